@@ -23,7 +23,9 @@ THREAD_LIMITS = (
 
 def pip_install(*arguments):
     command = [PYTHON, "-m", "pip", "install", "--quiet", "--prefer-binary", *arguments]
-    if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
+    done = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if done.returncode:
+        sys.stderr.buffer.write(done.stdout + done.stderr)
         sys.exit(f"Installing into {ENVIRONMENT} failed; pip's message is above.")
 
 
