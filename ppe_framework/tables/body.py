@@ -48,7 +48,7 @@ def end_of_rows(data: bytes, layout: Layout, first: Record) -> int:
         alone = len(cells) != layout.width if layout.delimiter == SPACES else len(cells) == 1
         alone = alone or (filled(cells) == 1 and " " in cells[0])  # a sheet pads its footer
         prose = alone and layout.width > 1 and layout.numeric[0] == 0 and '"' not in text
-        footer = prose and not any(map(is_reading, re.split(r"[\s,;]+", text.strip())))
+        footer = prose and not any(map(is_reading, re.findall(r"[^\s,;]+", text)))
         if any(cells) and not footer and not COMMENT.match(text):
             break
         end = start - 1

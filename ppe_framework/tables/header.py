@@ -125,8 +125,8 @@ def _labels(record: Record, layout: Layout) -> list[str]:
             return []
     # Instruments often space out their names, whatever separates the numbers.
     for text in (record.text.strip(), _LEAD_IN.sub("", record.text).strip()):
-        ways = [re.split(r"\s*\t\s*|\s{2,}", text), re.split(r"\s*[,;]\s*", text)]
-        if layout.delimiter in (SPACES, "\t") and len(cells) - len(named) == 0:
+        ways = [re.split(r"\s{2,}|\t", text), [label.strip() for label in re.split("[,;]", text)]]
+        if layout.delimiter in (SPACES, "\t") and cells == named:
             ways.insert(1, _WORD_AND_UNIT.findall(text))
         for labels in ways:
             if len(labels) == width and all(labels):

@@ -23,7 +23,7 @@ class Layout:
     delimiter: str
     width: int  # of a typical row, without empty cells at its end
     numeric: tuple[int, ...]  # the columns that mostly hold numbers
-    support: int  # the number of rows in which the delimiter finds a number
+    support: int  # the number of rows that the delimiter splits, and that have a number
     clean: bool  # no cell looks like several numbers
 
 
@@ -36,10 +36,7 @@ def layouts(data: bytes, delimiter: str | None) -> list[Layout]:
         raise InputError(f"{problem}. Expected columns of numbers, as text or in an xlsx workbook.")
     most = max(layout.support for layout in found)
     found = [layout for layout in found if layout.support >= most / 2]
-    several = [layout for layout in found if layout.width > 1]
-    return sorted(several, key=lambda layout: not layout.clean) or [
-        max(found, key=lambda layout: layout.support)
-    ]
+    return sorted(found, key=lambda layout: (not layout.clean, layout.width == 1))
 
 
 def _last_rows(data: bytes, delimiter: str) -> list[list[str]]:
@@ -76,4 +73,5 @@ def _layout(data: bytes, delimiter: str) -> Layout | None:
         runs += weight * any(map(_RUN_OF_NUMBERS.fullmatch, cells))
     most = max(numbers.values())
     numeric = tuple(sorted(index for index in numbers if numbers[index] > most / 3))
-    return Layout(delimiter, width, numeric, len(rows), clean=runs < widths.total() / 2)
+    support = sum(len(cells) > 1 for cells in rows)
+    return Layout(delimiter, width, numeric, support, clean=runs < widths.total() / 2)

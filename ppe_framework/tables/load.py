@@ -80,15 +80,13 @@ def read_table(
 
 
 def _choose_layout(data: bytes, delimiter: str | None, line: int | None) -> tuple[Layout, Header]:
-    """The likeliest layout, unless another alone splits the names as it does the rows."""
+    """The likeliest layout that splits the names as it does the rows, or else the likeliest."""
     choices = layouts(data, delimiter)
     for layout in choices:
         with suppress(InputError):
             header = find_header(data, layout, line)
-            if header.labels and layout.delimiter in header.text:
+            if len(split(header.text, layout.delimiter)) >= max(len(header.labels), 2):
                 return layout, header
-        if layout.clean and layout.delimiter != ",":  # only a comma is also part of numbers
-            break
     return choices[0], find_header(data, choices[0], line)
 
 

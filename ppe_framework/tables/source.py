@@ -23,6 +23,7 @@ MAX_CELLS = 100_000_000
 # In order of preference. A few symbols among numbers are too little for a detector's own ranking,
 # or to tell code pages apart, so the others are taken only by name.
 ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1", "utf_16_le"]
+_NOTHING = b" \t\r\n,;\0"
 
 
 def check_size(count: int, limit: int, what: str) -> None:
@@ -45,6 +46,9 @@ def read_source(path: str, encoding: str | None, sheet: str | None) -> tuple[byt
     text = _as_utf8(raw, encoding)
     if b"\r" in text and _has_lone_return(text):
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not text[-200:].strip(_NOTHING):  # a spreadsheet can append a million empty rows
+        end = text.find(b"\n", len(text.rstrip(_NOTHING)))
+        text = text[:end] if end >= 0 else text
     return text, None
 
 

@@ -187,3 +187,18 @@ def test_a_label_that_looks_like_a_comment_is_refused(write):
     with pytest.raises(InputError, match="line 3 starts with '#1'"):
         read_table(write("sample,x,y\nblank,0,0\n#1,1,2\n"))
     assert len(read_table(write('sample,x,y\nblank,0,0\n"#1",1,2\n# 2,3,4\n'))) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("x\ty\n1 234,5\t2\n2 000,5\t3\n", [1234.5, 2000.5]),
+        ("x,y\n1,\n2,\n3,\n4,5\n", [1, 2, 3, 4]),
+        ("x,y\n1,2\n3,4\n5;6\n", [1, 3, "5;6"]),
+        ("x,y\n1,2\n3,\n" + ",\n" * 5000, [1, 3]),
+        ("Run 5\nx\n1\n2\n", [1, 2]),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_rows_that_suit_another_delimiter(write, text, x):
+    assert read_table(write(text))["x"].tolist() == x
