@@ -104,6 +104,8 @@ def _rows_to_keep(
     suspect = frame[watched].isna().to_numpy(copy=True)
     if watched in text:
         return None
+    if frame[watched].dtype.kind not in "if":
+        suspect |= [type(c) is str and not c.strip(PADDING) for c in frame[watched].to_numpy()]
     if frame[0].dtype.kind not in "if" and any(sign in data for sign in b"#%/`"):
         suspect |= [isinstance(c, str) and bool(COMMENT.match(c)) for c in frame[0].to_numpy()]
     if not suspect.any():

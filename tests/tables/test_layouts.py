@@ -35,6 +35,7 @@ dialects = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=list(DIALEC
         "Run 5 of 12\n\nt,y\n\n" + ROWS + "\n,\n\n",
         "Operator,Bob\nSamples,3\nt,y\n" + ROWS,
         "Gain:,3\nOffset:,4\nt,y\n" + ROWS,
+        "t,y\n" + ROWS.replace("\n", "\n\t\n \n", 1),
         "2024\nt,y\n" + ROWS,
         "# made today\n# t,y\n" + ROWS,
         "# made today\nt,y\n# first\n" + ROWS.replace("\n", "\n# 7,8\n\n", 1) + "# end\n",
