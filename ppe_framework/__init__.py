@@ -1,1 +1,52 @@
-"""Parameter estimation under uncertainty."""
+"""Parameter estimation under uncertainty: state a problem once, and run any method on it."""
+
+from importlib.metadata import version
+
+from ppe_framework import markov, noise
+from ppe_framework.checks import Check
+from ppe_framework.errors import (
+    CheckWarning,
+    ConvergenceError,
+    Error,
+    IdentifiabilityError,
+    InputError,
+    PluginError,
+    UnsupportedError,
+)
+from ppe_framework.estimation import estimate
+from ppe_framework.models.formulas import formula
+from ppe_framework.models.functions import pointwise
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Estimator, Model, NoiseModel, Prior, Solver
+from ppe_framework.registry import available, create, estimator
+from ppe_framework.result import Result
+from ppe_framework.tables import read_table
+
+__version__ = version("ppe-framework")
+
+__all__ = [
+    "Check",
+    "CheckWarning",
+    "ConvergenceError",
+    "Error",
+    "Estimator",
+    "IdentifiabilityError",
+    "InputError",
+    "Model",
+    "NoiseModel",
+    "PluginError",
+    "Prior",
+    "Problem",
+    "Result",
+    "Solver",
+    "UnsupportedError",
+    "available",
+    "create",
+    "estimate",
+    "estimator",
+    "formula",
+    "markov",
+    "noise",
+    "pointwise",
+    "read_table",
+]

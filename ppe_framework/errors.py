@@ -30,10 +30,16 @@ class IdentifiabilityError(Error):
 
 
 class ConvergenceError(Error):
-    """A solver or sampler used up its budget. `result` holds what it had."""
+    """A solver or sampler used up its budget. `result` holds what it had.
 
-    def __init__(self, message: str, result: Result | None = None) -> None:
+    `interrupted` says that Ctrl-C ended the run, so a caller should stop too.
+    """
+
+    def __init__(
+        self, message: str, result: Result | None = None, interrupted: bool = False
+    ) -> None:
         super().__init__(message)
+        self.interrupted = interrupted
         self.result = result
 
 

@@ -1,0 +1,17 @@
+"""SciPy's least-squares solver."""
+
+from ppe_framework.plugin import Descriptor, hookimpl
+
+
+@hookimpl
+def ppe_plugins() -> list[Descriptor]:
+    return [
+        Descriptor(
+            name="scipy",
+            kind="solver",
+            summary="SciPy's trust-region least squares, one fit at a time",
+            api=1,
+            needs=["scipy"],
+            target="ppe_scipy.solver:Scipy",
+        )
+    ]

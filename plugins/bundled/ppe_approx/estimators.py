@@ -1,0 +1,28 @@
+"""The estimators `linear` and `quadratic`."""
+
+from dataclasses import dataclass
+
+from ppe_framework.plugin import Job, Result, SolverChoice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear:
+    """N(a, V_a), with V_a = (J' W J)^-1 at the weighted least-squares solution a."""
+
+    solver: SolverChoice = "scipy"
+    starts: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        fit = job.fit(self.solver, self.starts)
+        return job.closed_form(fit, meaning="both", uses_prior=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quadratic:
+    """N(a, V_a^Q), with V_a^Q the inverse Hessian of minus the log posterior at its mode."""
+
+    solver: SolverChoice = "scipy"
+    starts: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        return job.closed_form(job.laplace(self.solver, self.starts), meaning="inverse")

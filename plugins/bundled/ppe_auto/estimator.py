@@ -1,0 +1,116 @@
+"""`auto`: the linear answer if it holds, else the independence sampler, else `smc`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import ppe_framework as ppe
+from ppe_auto.verdict import TOLERANCE, ImportanceTest, Verdict, compare
+from ppe_framework.plugin import Array, Check, Fit, Job, Posterior, Result
+
+TEST_POINTS, COSTLY_TEST_POINTS = (4000, 16_000), (128, 256, 512)
+LEAST_OVERLAP = 0.7
+IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
+DECIDING_DRAWS = 60_000
+DECIDING_VALUES = 20_000_000  # model values that settling a close call may cost
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto:
+    """`max_evaluations` is the budget of each sampler that it tries."""
+
+    starts: int | None = None
+    max_evaluations: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        if job.is_exact(self.starts):
+            fit = job.laplace(starts=self.starts)
+            return replace(job.using("linear").closed_form(fit, meaning="both"), linear_holds=True)
+        posterior = job.posterior(self.starts)
+        try:
+            fit = job.fit(starts=1, start=posterior.best[: posterior.size])
+        except ppe.Error as error:
+            reason = str(error).partition(". ")[0]
+            message = f"There is no linear answer here, so the posterior was sampled. {reason}."
+            return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
+        if len(posterior.peaks) == 1 and not posterior.has_edges and not posterior.ridges:
+            test = ImportanceTest(posterior, fit.approximation, job.rng)
+            for count in COSTLY_TEST_POINTS if job.likelihood.is_costly else TEST_POINTS:
+                verdict = test.extend_to(count)
+                if verdict.fails or not test.overlap > LEAST_OVERLAP:
+                    break
+                if verdict.holds:
+                    draws = job.rng.choice(test.values, min(count, 4000), p=test.weights)
+                    return _linear(job, fit, posterior, verdict, draws)
+        sampled = self._sample(job)
+        verdict = compare(sampled, fit.approximation)
+        affordable = (
+            not job.likelihood.is_costly and DECIDING_DRAWS * job.likelihood.size < DECIDING_VALUES
+        )
+        close_call = not verdict.fails and not verdict.holds and len(posterior.peaks) == 1
+        if close_call and affordable and sampled.method == "imh" and job.draws < DECIDING_DRAWS:
+            verdict = self._decide(job, fit) or verdict
+        if verdict.holds and len(posterior.peaks) == 1:
+            return _linear(job, fit, posterior, verdict, sampled.samples)
+        return _annotated(sampled, _linear_checks(job, fit, verdict, False), False)
+
+    def _sample(self, job: Job) -> Result:
+        try:
+            return self._imh(job.using("imh"), IMH_EVALUATIONS_PER_DRAW)
+        except ppe.ConvergenceError as error:
+            if error.interrupted:
+                raise
+        smc = ppe.estimator("ppe-framework:smc", max_evaluations=self.max_evaluations)
+        message = "The independence sampler did not converge, so smc took over."
+        return _annotated(
+            smc.estimate(job.using("smc")), {"escalation": Check(1, True, message)}, False
+        )
+
+    def _decide(self, job: Job, fit: Fit) -> Verdict | None:
+        try:
+            return compare(self._imh(job.using("imh", DECIDING_DRAWS), 3), fit.approximation)
+        except ppe.ConvergenceError as error:
+            if error.interrupted:
+                raise
+            return None
+
+    def _imh(self, job: Job, evaluations_per_draw: int) -> Result:
+        budget = evaluations_per_draw * max(job.draws, 4000)
+        budget = min(budget, budget if self.max_evaluations is None else self.max_evaluations)
+        return ppe.estimator("ppe-framework:imh", max_evaluations=budget).estimate(job)
+
+
+def _linear(job: Job, fit: Fit, posterior: Posterior, verdict: Verdict, draws: Array) -> Result:
+    checks = _linear_checks(job, fit, verdict, True) | posterior.checks
+    result = job.using("linear").closed_form(replace(fit, checks=checks), meaning="both")
+    return replace(result, linear_holds=True, posterior_draws=draws)
+
+
+def _linear_checks(job: Job, fit: Fit, verdict: Verdict, holds: bool) -> dict[str, Check]:
+    """They all pass, since the result rests on the linear answer only where that is right."""
+    side, index = verdict.worst()
+    shift, error = abs(verdict.shifts[side, index]), verdict.errors[side, index]
+    where = (
+        f"{('lower', 'upper')[side]} end of the 95% interval of {job.problem.names[index]} is off "
+        f"by {shift:.2f} +- {error:.2f} standard uncertainties"
+    )
+    if holds:
+        message = f"The linear approximation holds. At worst, the {where}."
+        if "prior" in fit.checks:
+            message += (
+                " It leaves the prior out, and this test shows that the prior hardly matters."
+            )
+    else:
+        finding = "does not hold" if verdict.fails else f"can't be confirmed to {TOLERANCE} u"
+        message = f"The linear approximation {finding}, so the posterior was sampled. The {where}."
+    checks = {"linear": Check(shift, True, message)}
+    for name, check in fit.checks.items():
+        if name.endswith("curvature"):
+            checks[name] = Check(
+                check.value, True, check.message.partition("region.")[0] + "region."
+            )
+    return checks
+
+
+def _annotated(result: Result, checks: dict[str, Check], holds: bool) -> Result:
+    return replace(result, checks=checks | dict(result.checks), linear_holds=holds)

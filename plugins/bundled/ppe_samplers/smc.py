@@ -1,0 +1,101 @@
+"""Tempered sequential Monte Carlo.
+
+Particles are drawn from a mixture q over the modes and ridges, and carried through
+q^(1 - b) p^b to the posterior p, with b rising as fast as the weights allow. Chains then go on
+from the particles with the same moves, so that the result meets the rule for every sampler.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
+from ppe_samplers.mixture import Mixture, Weighted, effective_size, normalised, pilot_size
+from ppe_samplers.moves import Moves
+
+KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
+SWEEPS = 4
+MAX_STAGES = 200
+STRETCH = 25
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequentialMonteCarlo:
+    """`warmup` counts the sweeps of all particles at the posterior, before `chains` go on."""
+
+    particles: int | None = None
+    chains: int = 24
+    warmup: int = 12
+    starts: int | None = None
+    max_evaluations: int | None = None
+
+    def __post_init__(self) -> None:
+        require_count("chains", self.chains, most=100_000)
+        require_count("warmup", self.warmup, least=0, most=1_000_000)
+        if self.particles is not None:
+            require_count("particles", self.particles, least=50, most=10_000_000)
+
+    def estimate(self, job: Job) -> Result:
+        return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
+
+    def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
+        budget = self.max_evaluations or np.inf
+        count = self.particles or int(min(pilot_size(posterior), max(50, budget / 200)))
+        last = posterior.likelihood.evaluations + budget
+        moves = Moves(posterior, Mixture.over(posterior), job.rng)
+        z, power, stages = _temper(posterior, moves, count, last)
+        density = posterior.log_density(z)
+        for sweep in range(self.warmup):
+            if posterior.likelihood.evaluations < last:
+                moves.sweep(z, density, posterior.log_density, tune=True)
+            if sweep % SWEEPS == SWEEPS - 1:
+                moves.learn(z, np.full(len(z), 1 / len(z)), grow=False)
+        message = f"{count} particles took {stages} stage(s) to reach temperature {power:.3g}."
+        checks = {"tempering": Check(stages, power == 1, message)}
+        chosen = job.rng.choice(count, self.chains, replace=self.chains > count)
+        z, density = z[chosen], density[chosen]
+        while True:
+            stretch = np.empty((self.chains, STRETCH, posterior.dimension))
+            for step in range(STRETCH):
+                moves.sweep(z, density, posterior.log_density)
+                stretch[:, step] = z
+            yield Draws(stretch, checks=checks)
+
+
+def _temper(
+    posterior: Posterior, moves: Moves, count: int, last: float
+) -> tuple[Array, float, int]:
+    """The particles, the power that they reached by evaluation `last`, and the stages it took."""
+    rng, reference = moves.rng, moves.mixture
+    particles = Weighted.draw(posterior, reference, count, rng)
+    z, ratios = particles.z, particles.log_weights
+    if np.isfinite(ratios).sum() < 10:  # edges leave the mixture next to no room
+        z, ratios = posterior.initial_points(count, rng), np.zeros(count)
+    z, ratios, power = z[np.isfinite(ratios)], ratios[np.isfinite(ratios)], 0.0
+
+    def tempered(points: Array) -> Array:
+        density = power * posterior.log_density(points) + (1 - power) * reference.log_density(
+            points
+        )
+        return np.where(np.isfinite(density), density, -np.inf)
+
+    stages = 0
+    while (
+        power < 1
+        and stages < MAX_STAGES
+        and (not stages or posterior.likelihood.evaluations < last)
+    ):
+        rise = 1 - power
+        while effective_size(rise * ratios) < KEPT_SHARE * len(ratios):
+            rise *= 0.8
+        power, stages = 1.0 if rise == 1 - power else power + rise, stages + 1
+        weights = normalised(rise * ratios)
+        moves.learn(z, weights, grow=stages % 2 == 1)
+        ladder = (np.arange(count) + rng.random()) / count  # systematic resampling
+        z = z[np.searchsorted(np.cumsum(weights), ladder).clip(max=len(z) - 1)]
+        density = tempered(z)
+        for _ in range(SWEEPS):
+            moves.sweep(z, density, tempered, tune=True)
+        ratios = posterior.log_density(z) - reference.log_density(z)
+    return z, power, stages

@@ -1,0 +1,20 @@
+"""The core's own noise models, priors and models, offered by name like anyone's."""
+
+from ppe_framework.descriptors import Descriptor, hookimpl
+
+OFFERS = (
+    ("noise", "gaussian", "noise:Gaussian", "Independent Gaussian noise, known or estimated"),
+    ("noise", "block_gaussian", "noise:BlockGaussian", "A covariance matrix per observation"),
+    ("noise", "correlated_gaussian", "noise:CorrelatedGaussian", "One covariance matrix over y"),
+    ("noise", "independent", "noise:Independent", "Any univariate scipy.stats distribution"),
+    ("noise", "poisson", "noise:Poisson", "Counts whose mean is the model"),
+    ("model", "formula", "models.formulas:formula", "A model written as text"),
+)
+
+
+@hookimpl
+def ppe_plugins() -> list[Descriptor]:
+    return [
+        Descriptor(name=name, kind=kind, summary=summary, api=1, target=f"ppe_framework.{target}")
+        for kind, name, target, summary in OFFERS
+    ]

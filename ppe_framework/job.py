@@ -1,0 +1,320 @@
+"""`Job`: one run of one estimator, and the services that the core gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ppe_framework import registry
+from ppe_framework.checks import Check
+from ppe_framework.errors import (
+    ConvergenceError,
+    IdentifiabilityError,
+    InputError,
+    UnsupportedError,
+)
+from ppe_framework.numerics.chains import Draws, Run, thin
+from ppe_framework.numerics.curvature import curvature_checks
+from ppe_framework.numerics.fit import (
+    Fit,
+    approximate,
+    is_exact,
+    least_squares_optima,
+    no_freedom,
+    unseen_parameters,
+)
+from ppe_framework.numerics.fit_checks import data_checks, local_checks
+from ppe_framework.numerics.landscape import Landscape
+from ppe_framework.numerics.likelihood import Likelihood
+from ppe_framework.numerics.linear_algebra import covariance_root
+from ppe_framework.numerics.mode import hessian, search_for_mode
+from ppe_framework.numerics.objective import Objective
+from ppe_framework.numerics.posterior import Posterior
+from ppe_framework.numerics.search import Optima, Search
+from ppe_framework.options import require_count
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Array, Solver
+from ppe_framework.result import Result
+from ppe_framework.results.approximation import Approximation
+
+SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver
+"""A solver's name, a mapping with its "name" and options, or the solver itself."""
+
+EVALUATIONS_PER_DRAW = 2000  # the default budget
+POSTERIOR_METHODS = "'auto', 'imh', 'smc' or 'emcee'"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The `problem`, how many `draws` are wanted, and `rng`, the only source of randomness."""
+
+    problem: Problem
+    draws: int
+    seed: int
+    rng: np.random.Generator
+    method: str
+    options: Mapping[str, Any]
+    versions: Mapping[str, str]
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.problem)
+
+    def using(self, method: str, draws: int | None = None) -> Job:
+        """A job for another estimator to do, which shares what this one has found and spent."""
+        other = replace(self, method=method, draws=draws or self.draws)
+        vars(other).update(likelihood=self.likelihood, _found=self._found)
+        return other
+
+    def solver(self, choice: SolverChoice) -> Solver:
+        if isinstance(choice, Solver):
+            return choice
+        options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
+        if not isinstance(options.get("name"), str):
+            raise InputError(f"solver is {choice!r}, but must be a solver or its name.")
+        return registry.create("solver", options.pop("name"), **options)
+
+    def fit(
+        self, solver: SolverChoice = "scipy", starts: int | None = None, start: Array | None = None
+    ) -> Fit:
+        """The weighted least-squares solution, with N(a, V_a). The prior is left out."""
+        _check_starts(starts)
+        likelihood = self.likelihood
+        if not all(noise.finite_variance for noise in likelihood.noises):
+            raise UnsupportedError(
+                f"Least squares needs noise with a finite variance. Use {POSTERIOR_METHODS}."
+            )
+        objective = Objective(likelihood, posterior=False)
+        self._require_freedom(objective)
+        start = self.problem.parameters.start if start is None else start
+        optima = least_squares_optima(objective, self.solver(solver), start, starts)
+        self._require_solution(objective, optima)
+        fit = self._as_fit(objective, optima, approximate(objective, optima.best))
+        if not fit.exact:
+            fit.checks.update(curvature_checks(likelihood, fit.approximation))
+        if self.problem.parameters.priors or any(level.prior for level in self.problem.levels):
+            message = "This method leaves the prior out, apart from its support and the start."
+            fit.checks["prior"] = Check(0, True, message)
+        return fit
+
+    def laplace(self, solver: SolverChoice = "scipy", starts: int | None = None) -> Fit:
+        """The posterior's mode, with the inverse of the full Hessian there."""
+        search = self._mode(solver, starts)
+        objective, optima = search.objective, replace(search.optima)
+        if self.likelihood.has_edges:
+            best = self.posterior(starts).best[None, : len(optima.best.points)]
+            objective = Objective(self.likelihood, posterior=True, squares=False)
+            optima.best = objective.local(best)[0]
+        exact = is_exact(objective, optima.best)
+        matrix = np.eye(len(optima.best.points)) if exact else hessian(objective, optima.best)
+        if matrix is None or not np.isfinite(optima.best.values):
+            raise UnsupportedError(
+                "The log posterior has no curvature at its mode: it is flat there, or has a corner "
+                f"or an edge. Use {POSTERIOR_METHODS}, or 'linear'."
+            )
+        return self._as_fit(objective, optima, approximate(objective, optima.best, matrix))
+
+    def is_exact(self, starts: int | None = None) -> bool:
+        """Whether the residuals, and so an estimated noise level, are zero: nothing to sample."""
+        search = self._mode("scipy", starts)
+        return is_exact(search.objective, search.optima.best)
+
+    def posterior(self, starts: int | None = None) -> Posterior:
+        """The posterior, once it is known to be proper, with twins and endless tails cut off."""
+        if "posterior" in self._found:
+            return self._found["posterior"]
+        search = self._mode("scipy", starts)
+        objective = search.objective
+        landscape = Landscape(search, explore=starts != 1)
+        if landscape.improper:
+            names = self.problem.parameters.names
+            worst = sorted(landscape.improper, key=lambda tail: -tail.level)
+            sides = "; ".join(
+                f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
+                f"levels off at {tail.level:.2g} of the peak"
+                for tail in worst
+            )
+            raise self._unidentifiable(
+                f"The posterior is improper: {sides}. Give a bound or a prior that says what you know.",
+                list(dict.fromkeys(names[tail.index] for tail in worst)),
+                search.optima,
+            )
+        optima = replace(search.optima, twins=landscape.twins)
+        checks = data_checks(objective, optima, exact=False) | landscape.checks()
+        levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
+        limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
+        self._found["posterior"] = Posterior(
+            landscape, levels.clip(*limits.reshape(-1, 2).T), checks
+        )
+        return self._found["posterior"]
+
+    def sample(
+        self,
+        sampler: Callable[[Posterior, Job], Iterator[Draws]],
+        *,
+        starts: int | None = None,
+        max_evaluations: int | None = None,
+    ) -> Result:
+        """Take stretches of chains from `sampler` until they meet the R-hat and ESS rule."""
+        if max_evaluations is not None:
+            require_count("max_evaluations", max_evaluations)
+        if self.is_exact(starts):
+            return self.closed_form(self.laplace(starts=starts), meaning="inverse")
+        posterior = self.posterior(starts)
+        run = Run(posterior, self.draws)
+        budget = max_evaluations or EVALUATIONS_PER_DRAW * max(self.draws, 4000)
+        run.extend(sampler(posterior, self), budget, self.method)
+        if not run.chains.size:
+            raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")
+        result = self.from_samples(
+            thin(run.chains, self.draws), posterior.best, checks=posterior.checks | run.checks
+        )
+        result = replace(result, chains=run.chains, sampler_stats=run.stats)
+        result = replace(result, evaluations=max(result.evaluations, run.evaluations))
+        if run.stopped:
+            faults = " ".join(c.message for c in run.checks.values() if not c.passed)
+            raise ConvergenceError(
+                f"{self.method} did not converge: {run.stopped}. {faults} Raise max_evaluations, "
+                "or try the method 'smc'. The draws so far are in this error's result.",
+                result,
+                run.interrupted,
+            )
+        return result
+
+    def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
+        """The result for a Gaussian or Student's t distribution."""
+        found = fit.approximation
+        result = self._result(found.sample(self.draws, self.rng), found.mean, fit.checks, meaning)
+        return replace(result, approximation=found, uses_prior=uses_prior)
+
+    def from_samples(
+        self,
+        samples: Array,
+        best: Array,
+        *,
+        meaning: str = "inverse",
+        uses_prior: bool = True,
+        checks: Mapping[str, Check] | None = None,
+    ) -> Result:
+        """The result for independent `samples`, `(draws, len(names))`, with the optimum `best`."""
+        result = self._result(samples, best, checks or {}, meaning)
+        parameters, levels = self.problem.parameters, self.problem.levels
+        free = parameters.flat | (not uses_prior)
+        free &= np.isinf(parameters.upper - parameters.lower)
+        scale_free = [level.name for level in levels if level.is_default or not uses_prior]
+        if len(scale_free) == len(levels) > 0 and self.likelihood.size - free.sum() <= 2:
+            endless = (*np.array(parameters.names)[free].tolist(), *scale_free)
+            message = "With so few degrees of freedom no variance exists. Use the intervals."
+            checks = {**result.checks, "variance": Check(result.dof, False, message)}
+            result = replace(result, no_variance=endless, checks=checks)
+        return replace(result, uses_prior=uses_prior)
+
+    @cached_property
+    def _found(self) -> dict[str, Any]:
+        """The mode and the posterior, which one run looks for once."""
+        return {}
+
+    def _mode(self, solver: SolverChoice, starts: int | None) -> Search:
+        _check_starts(starts)
+        if "mode" not in self._found:
+            self._require_freedom(Objective(self.likelihood, posterior=True), posterior=True)
+            search = search_for_mode(self.likelihood, self.solver(solver), starts)
+            self._require_solution(search.objective, search.optima)
+            self._found["mode"] = search
+        return self._found["mode"]
+
+    def _require_freedom(self, objective: Objective, posterior: bool = False) -> None:
+        levels, parameters = self.problem.levels, self.problem.parameters
+        if posterior and (parameters.priors or not all(level.is_default for level in levels)):
+            return  # whether the data can be fitted exactly shows only at the mode
+        if levels and self.likelihood.size <= len(parameters.names):
+            raise no_freedom(levels[0].name, self.likelihood.size)
+
+    def _require_solution(self, objective: Objective, optima: Optima) -> None:
+        parameters, best = self.problem.parameters, optima.best
+        usable = np.isfinite(best.values)
+        if usable and (unseen := unseen_parameters(objective, best)).any():
+            names = np.array(parameters.names)[unseen].tolist()
+            raise self._unidentifiable(
+                f"The data do not determine {', '.join(names)}: near {parameters.describe(best.points, 6)}"
+                f", {'they can change together' if len(names) > 1 else 'it can change'} without "
+                "changing the fit. Fix a parameter, remove one, or give it a prior. If the fit "
+                "is poor, try a better start.",
+                names,
+                optima,
+            )
+        if not (usable and optima.converged):
+            raise ConvergenceError(
+                f"The solver did not converge, and stopped at {parameters.describe(best.points, 6)}. "
+                "Give a better start, or bounds.",
+                self._best_only(optima, parameters.names),
+            )
+
+    def _unidentifiable(
+        self, message: str, names: list[str], optima: Optima
+    ) -> IdentifiabilityError:
+        return IdentifiabilityError(message, names, self._best_only(optima, names))
+
+    def _best_only(self, optima: Optima, doubtful: Any) -> Result:
+        """What an error carries: the best fit, with no claim to the `doubtful` uncertainties."""
+        best, parameters = optima.best, self.problem.parameters
+        counts = self.likelihood.counts
+        dofs = np.maximum(counts - len(best.points), 1.0)
+        growth = np.sqrt(counts / dofs)
+        factors = np.zeros((len(counts) + 1, *best.root.shape))
+        factors[0] = covariance_root(best.root) * growth.max(initial=1)
+        found = Approximation(
+            best.points, factors, best.levels * growth, dofs, parameters.lower, parameters.upper
+        )
+        check = Check(len(doubtful), False, f"Not determined: {', '.join(doubtful)}.")
+        result = self._result(
+            np.tile(found.mean, (self.draws, 1)), found.mean, {"determined": check}, "both"
+        )
+        return replace(result, approximation=found, no_variance=tuple(doubtful))
+
+    def _as_fit(self, objective: Objective, optima: Optima, found: Approximation) -> Fit:
+        exact, size = is_exact(objective, optima.best), len(found.centre)
+        checks = data_checks(objective, optima, exact)
+        checks |= local_checks(self.problem.parameters, optima, found)
+        twins, rivals = (
+            np.reshape([one.points for one in some], (-1, size))
+            for some in (optima.twins, optima.others)
+        )
+        return Fit(found, checks, twins, rivals, exact)
+
+    def _result(
+        self, samples: Array, best: Array, checks: Mapping[str, Check], meaning: str
+    ) -> Result:
+        names, likelihood = self.problem.names, self.likelihood
+        checks = dict(checks)
+        if failures := likelihood.failures:
+            checks["model_failures"] = Check(
+                failures,
+                failures < likelihood.evaluations / 2,
+                f"The model failed or gave NaN at {failures:,} of the {likelihood.evaluations:,} "
+                "points tried. They count as zero density.",
+            )
+        return Result(
+            names=names,
+            best=dict(zip(names, np.asarray(best, dtype=float).tolist(), strict=True)),
+            samples=samples,
+            method=self.method,
+            meaning=meaning,
+            uses_prior=True,
+            seed=self.seed,
+            dof=likelihood.size - len(self.problem.parameters.names),
+            options=self.options,
+            versions=self.versions,
+            evaluations=likelihood.evaluations,
+            checks=checks,
+            problem=self.problem,
+        )
+
+
+def _check_starts(starts: int | None) -> None:
+    if starts is not None:
+        require_count("starts", starts, most=100_000)

@@ -1,0 +1,72 @@
+"""A noise model once it is bound to m data values."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.protocols import Array
+
+
+class Noise(ABC):
+    """What `NoiseModel.bind` returns. A subclass sets `sigma` and gives two methods.
+
+    `predicted` and `y` are `(..., m)` throughout.
+
+    Attributes:
+        sigma, mean: the standard deviation (or a like scale) and mean of y - predicted.
+        finite_variance: whether least squares makes sense.
+        additive: whether y - predicted has the same distribution whatever is predicted.
+        edges: the limits of y - predicted, where the density ends.
+        least_squares: whether the log density is -residuals^2/2 plus a constant.
+        levels: the names of estimated factors on the residuals; only with `least_squares`.
+        groups: `(m,)`, the index of each value's level.
+    """
+
+    sigma: Any = 1.0
+    mean: Any = 0.0
+    finite_variance = True
+    additive = True
+    edges: tuple[Any, Any] | None = None
+    least_squares = False
+    levels: tuple[str, ...] = ()
+    groups: Array | None = None
+
+    @abstractmethod
+    def log_terms(self, predicted: Array, y: Array) -> Array:
+        """The log density of each value, with every level at 1."""
+
+    @abstractmethod
+    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
+        """New data, `(k, m)`. `scale` holds each value's level, and is 1 if there are none."""
+
+    def whiten(self, deviations: Any) -> Any:
+        """The linear map after which the noise has unit covariance."""
+        return deviations / self.sigma
+
+    def residuals(self, predicted: Any, y: Any) -> Any:
+        """What least squares minimises the squares of."""
+        return self.whiten(predicted - (y - self.mean))
+
+    def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
+        """The Jacobian of `residuals`, from the model's, both `(k, n, m)`."""
+        return self.whiten(jacobian)
+
+    def information(self, predicted: Array, jacobian: Array) -> Array:
+        """The weighted Jacobian J, `(k, n, m)`, such that V_a is the inverse of J J'."""
+        return self.whiten(jacobian)
+
+    def score(self, predicted: Array, y: Array) -> Array:
+        """The derivative of `log_terms` by `predicted`."""
+        step = 1e-5 * self.sigma
+        # Differencing y - predicted keeps the step exact when y is far larger than its noise.
+        error, zero = y - predicted, np.zeros_like(predicted)
+        return (self.log_terms(zero + step, error) - self.log_terms(zero - step, error)) / (
+            2 * step
+        )
+
+    def scale(self, levels: Any) -> Any:
+        """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""
+        if not self.levels:
+            return 1.0
+        return levels if len(self.levels) == 1 else levels[..., self.groups]

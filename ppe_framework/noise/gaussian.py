@@ -1,0 +1,132 @@
+"""Gaussian noise: independent, in blocks, or correlated throughout."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.noise.base import Noise
+from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
+from ppe_framework.problem.arrays import is_ragged, numeric
+from ppe_framework.problem.observations import Observations
+from ppe_framework.problem.parameters import LEVEL
+from ppe_framework.protocols import Array
+
+
+class GaussianNoise(Noise):
+    """Any of the Gaussian models, bound to data."""
+
+    least_squares = True
+
+    def __init__(
+        self,
+        covariance: Diagonal | Blocks | Dense,
+        mean: Array,
+        levels: tuple[str, ...] = (),
+        groups: Array | None = None,
+    ) -> None:
+        self.covariance = covariance
+        self.sigma = covariance.diagonal
+        self.mean = mean if mean.any() else 0.0
+        self.levels = levels
+        self.groups = np.zeros(len(mean), dtype=int) if levels and groups is None else groups
+
+    def whiten(self, deviations: Any) -> Any:
+        return self.covariance.whiten(deviations)
+
+    def log_terms(self, predicted: Array, y: Array) -> Array:
+        return -0.5 * self.residuals(predicted, y) ** 2 - np.log(self.sigma * np.sqrt(2 * np.pi))
+
+    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
+        errors = self.covariance.colour(rng.standard_normal(predicted.shape) * scale)
+        return predicted + self.mean + errors
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """Independent Gaussian noise.
+
+    A given `sigma` is absolute, and with `rescale=True` known up to a factor. None means that it
+    is estimated. With `groups`, a label for each value, each group has its own estimate.
+    """
+
+    sigma: Any = None
+    _: KW_ONLY
+    mean: Any = 0
+    rescale: bool = False
+    groups: Any = None
+
+    def bind(self, observations: Observations) -> GaussianNoise:
+        given = 1.0 if self.sigma is None else self.sigma
+        covariance = Diagonal(observations.per_value(given, "sigma", positive=True))
+        mean = observations.per_value(self.mean, "mean")
+        estimated = self.sigma is None or self.rescale
+        if self.groups is None:
+            return GaussianNoise(covariance, mean, (LEVEL,) if estimated else ())
+        if not estimated:
+            raise InputError(
+                "groups= estimates a level per group. Drop sigma, or set rescale=True."
+            )
+        given = np.hstack(self.groups) if is_ragged(self.groups) else np.asarray(self.groups)
+        labels = observations.spread(given.astype(str), "groups")
+        unique, first, index = np.unique(labels, return_index=True, return_inverse=True)
+        order = np.argsort(first)  # in order of appearance
+        levels = tuple(f"{LEVEL}[{label}]" for label in unique[order])
+        return GaussianNoise(covariance, mean, levels, np.argsort(order)[index])
+
+
+@dataclass(frozen=True, eq=False)
+class BlockGaussian:
+    """A covariance matrix for each observation, or one for all, and no correlation between them."""
+
+    covs: Any
+    _: KW_ONLY
+    mean: Any = 0
+
+    def bind(self, observations: Observations) -> GaussianNoise:
+        sizes = observations.sizes
+        matrices: Any
+        if is_ragged(self.covs):
+            matrices = [np.atleast_2d(numeric(c, f"covs[{i}]")) for i, c in enumerate(self.covs)]
+        else:
+            matrices = numeric(self.covs, "covs")
+            if matrices.ndim < 2:
+                matrices = matrices.reshape(-1, 1, 1)
+            if matrices.ndim == 2:
+                matrices = [matrices] * len(sizes)
+        if len(matrices) != len(sizes):
+            raise InputError(f"covs has {len(matrices)} matrices for {len(sizes)} observations.")
+        for i, (matrix, size) in enumerate(zip(matrices, sizes, strict=True)):
+            _require_square(matrix, size, f"covs[{i}]")
+        kept = np.split(observations.kept, np.cumsum(sizes)[:-1])
+        return GaussianNoise(
+            Blocks(matrices, kept, "covs"), observations.per_value(self.mean, "mean")
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedGaussian:
+    """One covariance matrix over y flattened row by row; with `rescale`, up to a factor."""
+
+    cov: Any
+    _: KW_ONLY
+    mean: Any = 0
+    rescale: bool = False
+
+    def bind(self, observations: Observations) -> GaussianNoise:
+        matrix = numeric(self.cov, "cov")
+        _require_square(matrix, len(observations.kept), "cov")
+        return GaussianNoise(
+            Dense(matrix, observations.kept, "cov"),
+            observations.per_value(self.mean, "mean"),
+            (LEVEL,) if self.rescale else (),
+        )
+
+
+def _require_square(matrix: Array, size: int, name: str) -> None:
+    if matrix.shape != (size, size) or matrix.dtype.kind == "c":
+        raise InputError(
+            f"{name} has shape {matrix.shape}, but must be real and {size} by {size}: a row for "
+            "each value, and two for a complex one."
+        )

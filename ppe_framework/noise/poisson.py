@@ -1,0 +1,61 @@
+"""Counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.noise.base import Noise
+from ppe_framework.problem.observations import Observations
+from ppe_framework.protocols import Array
+
+TINY = 1e-300
+
+
+class PoissonNoise(Noise):
+    """Its residuals are signed roots of the deviance, so least squares is maximum likelihood."""
+
+    additive = False
+    least_squares = True
+
+    def log_terms(self, predicted: Array, y: Array) -> Array:
+        from scipy.special import gammaln, xlogy
+
+        return np.where(predicted < 0, -np.inf, xlogy(y, predicted) - predicted - gammaln(y + 1))
+
+    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
+        return rng.poisson(predicted).astype(float)
+
+    def residuals(self, predicted: Array, y: Array) -> Array:
+        counts = np.maximum(y, 1)
+        excess = (predicted - counts) / counts
+        logarithm = np.where(excess > -0.5, np.log1p(excess), np.log(predicted / counts))
+        series = excess**2 * (1 / 2 - excess / 3 + excess**2 / 4)  # where the difference cancels
+        half = counts * np.where(np.abs(excess) < 1e-4, series, excess - logarithm)
+        return np.sign(predicted - y) * np.sqrt(2 * np.where(y > 0, half, predicted))
+
+    def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
+        residuals = self.residuals(predicted, y)
+        mean = np.maximum(predicted, TINY)
+        slope = np.where(residuals == 0, mean**-0.5, (predicted - y) / mean / residuals)
+        return jacobian * slope[:, None]
+
+    def information(self, predicted: Array, jacobian: Array) -> Array:
+        return jacobian / np.sqrt(np.maximum(predicted, TINY))[:, None]
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """Counts whose mean is the model."""
+
+    def bind(self, observations: Observations) -> PoissonNoise:
+        y = observations.values
+        valid = (y >= 0) & (y == np.round(y)) & (not observations.is_complex)
+        if not valid.all():
+            first = int(np.argmin(valid))
+            raise InputError(
+                f"{observations.place(first)} is {y[first]:g}, but Poisson noise needs counts: "
+                "whole numbers from 0. Put any exposure or background in the model."
+            )
+        return PoissonNoise()

@@ -1,0 +1,132 @@
+"""Run any sampler on until its chains meet the rule, or its budget ends."""
+
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppe_framework.checks import Check
+from ppe_framework.numerics.diagnostics import diagnose, required_ess
+from ppe_framework.numerics.posterior import Posterior
+from ppe_framework.progress import progress
+from ppe_framework.protocols import Array
+
+FEWEST_STEPS = 20
+HELD_VALUES = 50_000_000  # past this, and ten times the draws, the chains are thinned
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The next stretch of every chain, after warm-up.
+
+    Attributes:
+        z: whitened points, `(chain, step, dimension)`.
+        stats: the sampler's own record of each draw, each `(chain, step)`.
+        checks: its own checks on the run so far. One that fails ends the run with an error.
+        evaluations: those spent on this stretch without calling the core, as compiled code does.
+        restart: whether to discard all earlier stretches.
+    """
+
+    z: Array
+    stats: Mapping[str, Array] = field(default_factory=dict)
+    checks: Mapping[str, Check] = field(default_factory=dict)
+    evaluations: int = 0
+    restart: bool = False
+
+
+class Run:
+    """The chains so far, in the user's parameters. `stopped` says why they fall short, if so."""
+
+    def __init__(self, posterior: Posterior, draws: int) -> None:
+        self.posterior, self.draws = posterior, draws
+        self.checks: dict[str, Check] = {}
+        self.stopped, self.interrupted = "", False
+        self.evaluations = 0
+        self._clear()
+
+    @property
+    def chains(self) -> Array:
+        if len(self._values) > 1:
+            self._values = [np.concatenate(self._values, axis=1)]
+        return self._values[0] if self._values else np.empty((0, 0, self.posterior.dimension))
+
+    @property
+    def stats(self) -> dict[str, Array]:
+        return {name: np.concatenate(parts, axis=1) for name, parts in self._stats.items()}
+
+    def extend(self, stretches: Iterator[Draws], budget: int, label: str) -> None:
+        likelihood = self.posterior.likelihood
+        before, outside = likelihood.evaluations, 0
+        self.stopped = "the sampler ended"
+        try:
+            with progress(f"Sampling with {label}") as report:
+                for stretch in stretches:
+                    self._append(stretch)
+                    outside += stretch.evaluations
+                    self.evaluations = likelihood.evaluations - before + outside
+                    report(min(self._steps / self._due, 1))
+                    if not all(check.passed for check in stretch.checks.values()):
+                        self.stopped = "the sampler could not go on"
+                        break
+                    if self._steps >= self._due and self._meets_rule():
+                        self.stopped = ""
+                        return
+                    if self.evaluations >= budget:
+                        self.stopped = f"its budget of {budget:,} evaluations ran out"
+                        break
+        except KeyboardInterrupt:
+            if not self._values:
+                raise
+            self.stopped, self.interrupted = "it was interrupted", True
+        finally:
+            if isinstance(stretches, Generator):
+                stretches.close()
+        met = self._steps >= 8 and self._meets_rule()
+        if met and not self.interrupted and all(check.passed for check in self.checks.values()):
+            self.stopped = ""
+
+    def _clear(self) -> None:
+        self._values: list[Array] = []
+        self._stats: dict[str, list[Array]] = {}
+        self._steps, self._due, self._stride, self._seen = 0, 0.0, 1, 0
+
+    def _append(self, stretch: Draws) -> None:
+        if stretch.restart:
+            self._clear()
+        z = np.asarray(stretch.z, dtype=float)
+        if z.ndim != 3 or z.shape[2] != self.posterior.dimension:
+            raise ValueError(f"Draws.z is {z.shape}, but must be (chain, step, dimension).")
+        kept = slice(-self._seen % self._stride, None, self._stride)
+        values = self.posterior.values(z[:, kept])
+        stats = {name: [np.asarray(value)[:, kept]] for name, value in stretch.stats.items()}
+        self._stats = {name: self._stats.get(name, []) + new for name, new in stats.items()}
+        self._values.append(values)
+        self.checks |= stretch.checks
+        self._seen, self._steps = self._seen + z.shape[1], self._steps + values.shape[1]
+        self._due = self._due or max(
+            FEWEST_STEPS, self.draws / len(z), 2 * required_ess(0) / len(z)
+        )
+        if self._steps * len(z) > max(HELD_VALUES / z.shape[2], 10 * self.draws):
+            self._values = [self.chains[:, ::2].copy()]
+            self._stats = {name: [value[:, ::2].copy()] for name, value in self.stats.items()}
+            self._steps, self._due, self._stride = (
+                self.chains.shape[1],
+                self._due / 2,
+                2 * self._stride,
+            )
+
+    def _meets_rule(self) -> bool:
+        diagnostics = diagnose(self.chains)
+        checks = diagnostics.checks(self.posterior.problem.names, self.draws)
+        self.checks |= checks
+        self._due = self._steps * np.clip(1.1 * diagnostics.shortfall(self.draws), 1.2, 3)
+        enough = self._steps * len(self.chains) >= self.draws
+        return enough and all(check.passed for check in checks.values())
+
+
+def thin(chains: Array, draws: int) -> Array:
+    """Exactly `draws` rows, evenly spaced in each chain, with neighbours from different chains."""
+    count, length, _ = chains.shape
+    each = -(-draws // count)
+    steps = np.linspace(length - 1, 0, each, endpoint=False)[::-1].round().astype(int)
+    return chains[:, steps].swapaxes(0, 1).reshape(each * count, -1)[:draws]

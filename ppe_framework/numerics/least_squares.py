@@ -1,0 +1,77 @@
+"""What a solver is given, and what it returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.numerics.likelihood import Likelihood
+from ppe_framework.protocols import Array
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """One model, fitted to one or many data sets inside the bounds `lower` and `upper`.
+
+    `data` is `(sets, d)`, or None for the observed data. `weights`, `(m,)` or `(1,)`, multiply
+    the whitened residuals. `covariance_root`, `(n, n)`, is a hint where one is known: an L such
+    that L L' is close to each solution's covariance.
+    """
+
+    likelihood: Likelihood
+    data: Array | None = None
+    weights: Array | None = None
+    covariance_root: Array | None = None
+
+    @property
+    def lower(self) -> Array:
+        return self.likelihood.parameters.lower
+
+    @property
+    def upper(self) -> Array:
+        return self.likelihood.parameters.upper
+
+    @property
+    def size(self) -> int:
+        """The number of residuals, m."""
+        return self.likelihood.size
+
+    def residuals(self, points: Array, sets: Array) -> Array:
+        """`(k, m)`: `points[i]` against the data set `sets[i]`, with NaN where the model fails."""
+        return self._weigh(self.likelihood.residuals(points, self._data(sets)))
+
+    def linearise(self, points: Array, sets: Array, *, rough: bool = False) -> tuple[Array, Array]:
+        """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits."""
+        residuals, jacobian = self.likelihood.linearise(points, self._data(sets), rough=rough)
+        return self._weigh(residuals), self._weigh(jacobian)
+
+    def _data(self, sets: Array) -> Array | None:
+        return None if self.data is None else self.data[sets]
+
+    def _weigh(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """`points`, `(k, n)`, their sums of squares, `(k,)`, and which ones `converged`."""
+
+    points: Array
+    costs: Array
+    converged: Array
+
+
+def triangle(rows: Array) -> Array:
+    """The triangular R, `(..., n, n)`, with R'R = J J' for `rows` J, `(..., n, m)`.
+
+    It comes from QR, since forming J J' would square the condition number.
+    """
+    *batch, size, length = rows.shape
+    block = max(2048, 8 * size)
+    if length > 2 * block:  # block by block stays in the cache
+        whole = length - length % block
+        blocks = rows[..., :whole].reshape(*batch, size, -1, block)
+        tops = np.linalg.qr(np.moveaxis(blocks, -3, -1), mode="r").reshape(*batch, -1, size)
+        rows = np.concatenate([tops.swapaxes(-1, -2), rows[..., whole:]], axis=-1)
+    elif length < size:
+        rows = np.concatenate([rows, np.zeros((*batch, size, size - length))], axis=-1)
+    return np.linalg.qr(rows.swapaxes(-1, -2), mode="r")

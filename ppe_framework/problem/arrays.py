@@ -1,0 +1,81 @@
+"""Private float64 copies of users' arrays, with errors that name the place."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.protocols import Array
+
+
+def numeric(value: Any, name: str) -> Array:
+    """A read-only copy as float64 or complex128, with NaN where `value` is masked."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"its type is {array.dtype}")
+        array = array.astype(complex if array.dtype.kind == "c" else float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers, but {error}.") from error
+    if np.ma.is_masked(value):
+        array[np.ma.getmaskarray(value)] = np.nan
+    array.flags.writeable = False
+    return array
+
+
+def require(valid: Array, array: Array, name: str, remedy: str) -> None:
+    """Refuse the first element of `array` that is not `valid`."""
+    if not np.all(valid):
+        index = np.unravel_index(np.argmin(valid), np.shape(valid))
+        raise InputError(f"{place(name, index)} is {array[index]:g}, but {remedy}")
+
+
+def place(name: str, index: tuple[Any, ...]) -> str:
+    return f"{name}[{', '.join(str(int(i)) for i in index)}]" if index else name
+
+
+def is_ragged(value: Any) -> bool:
+    """Whether `value` is a list of vectors of differing lengths."""
+    if not isinstance(value, list | tuple):
+        return False
+    return len({len(v) if np.iterable(v) else -1 for v in value}) > 1
+
+
+def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
+    """A copy of x in the same container, with numbers as float64, which must be finite.
+
+    `unused`, `(m,)`, marks observations that are left out, where anything goes.
+    """
+    if hasattr(x, "columns") and hasattr(x, "iloc"):
+        frame = x.copy()
+        for column in frame.columns:
+            if frame[column].dtype.kind in "iuf":
+                frame[column] = own_inputs(frame[column], unused, f"{name}[{column!r}]")
+        return frame
+    if isinstance(x, Mapping):
+        return {key: own_inputs(v, unused, f"{name}[{key!r}]") for key, v in x.items()}
+    if (isinstance(x, tuple) and not all(map(np.isscalar, x))) or is_ragged(x):
+        items = [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)]
+        return x._make(items) if hasattr(x, "_make") else type(x)(items)
+    if not isinstance(x, list | tuple | range) and not hasattr(x, "__array__"):
+        return copy.deepcopy(x)
+    if np.asarray(x).dtype.kind not in "iufc":
+        return np.array(x)
+    array = numeric(x, name)
+    valid = np.isfinite(array)
+    if unused is not None and array.shape[:1] == unused.shape:
+        valid[unused] = True
+    require(valid, array, name, "data must be finite. To leave a point out, mask it in y.")
+    return array
+
+
+def scratch(x: Any) -> Any:
+    """A copy of x that the model may change in place."""
+    if isinstance(x, dict):
+        return type(x)({key: scratch(value) for key, value in x.items()})
+    if isinstance(x, list | tuple):
+        items = [scratch(value) for value in x]
+        return x._make(items) if hasattr(x, "_make") else type(x)(items)
+    return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "iloc") else x

@@ -1,0 +1,234 @@
+"""The free parameters, from the user's start, bounds, fixed values and prior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.problem.arrays import numeric, require
+from ppe_framework.problem.distributions import Univariate
+from ppe_framework.problem.layout import Layout
+from ppe_framework.problem.priors import PriorTerm, dimension, is_joint
+from ppe_framework.protocols import Array, Model
+
+LEVEL = "noise.sigma"
+MAX_PARAMETERS = 2000
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The model's n free parameters. Every array is `(n,)`.
+
+    `lower` and `upper` are the support: the bounds, within the prior's own. `bounds`, `(2, n)`,
+    holds the user's alone. `given` says which starts are the user's.
+    """
+
+    names: tuple[str, ...]
+    start: Array
+    given: Array
+    lower: Array
+    upper: Array
+    bounds: Array
+    priors: tuple[PriorTerm, ...]
+
+    def indices(self, names: Sequence[str]) -> Array:
+        position = {name: i for i, name in enumerate(self.names)}
+        return np.array([position[name] for name in names], dtype=int)
+
+    @property
+    def flat(self) -> Array:
+        """Which parameters have no proper prior."""
+        proper = {name for term in self.priors for name in term.names}
+        return np.array([name not in proper for name in self.names])
+
+    def describe(self, point: Array, digits: int = 10) -> str:
+        return ", ".join(f"{n}={v:.{digits}g}" for n, v in zip(self.names, point, strict=True))
+
+
+@dataclass(frozen=True)
+class Level:
+    """An estimated noise level. Without a `prior`, its density is 1/sigma between the limits."""
+
+    name: str
+    prior: Univariate | None = None
+    lower: float = 0.0
+    upper: float = np.inf
+
+    @property
+    def is_default(self) -> bool:
+        return self.prior is None and self.lower == 0 and self.upper == np.inf
+
+    def log_density(self, sigma: Array) -> Array:
+        density = -np.log(sigma) if self.prior is None else self.prior.log_density(sigma)
+        return np.where((sigma >= self.lower) & (sigma <= self.upper), density, -np.inf)
+
+    def expand(self, sigma: Array) -> tuple[Array, Array]:
+        """The log density and its derivative."""
+        if self.prior is None:
+            return -np.log(sigma), -1 / sigma
+        step = 1e-5 * np.minimum(
+            np.minimum(sigma - self.lower, self.upper - sigma), self.prior.width
+        )
+        centre, high, low = self.prior.log_density(np.array([sigma, sigma + step, sigma - step]))
+        return centre, np.nan_to_num((high - low) / (2 * step))
+
+
+def make_level(name: str, prior: Any, bounds: Mapping[str, Any]) -> Level:
+    source = prior.get(name, prior.get(LEVEL)) if isinstance(prior, Mapping) else None
+    low, high = _pair(bounds.get(name, bounds.get(LEVEL, (None, None))), (), (), name)
+    distribution = None if source is None else Univariate(source, f"prior[{name!r}]")
+    if distribution:
+        low, high = max(low, float(distribution.low)), min(high, float(distribution.high))
+    if high <= max(low, 0):
+        raise InputError(f"The prior and bounds of {name} leave it no positive value.")
+    return Level(name, distribution, max(low, 0.0), high)
+
+
+def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
+    """`start` as a mapping. A sequence for a model's only argument makes that a vector."""
+    if start is None or isinstance(start, Mapping):
+        return start or {}
+    if hasattr(start, "to_dict") and all(isinstance(key, str) for key in start.index):
+        return start.to_dict()
+    names = list(model.parameters)
+    values = list(start) if np.iterable(start) else [start]
+    if len(names) == 1 and np.iterable(start):
+        return {names[0]: start}
+    if getattr(model, "starred", None) == names[-1] and len(values) >= len(names):
+        values[len(names) - 1 :] = [values[len(names) - 1 :]]
+    free = [name for name in names if name not in fixed]
+    for candidates in (names, free):
+        if len(values) == len(candidates):
+            return dict(zip(candidates, values, strict=True))
+    raise InputError(
+        f"start has {len(values)} values, but the model has {len(names)} parameters: "
+        f"{', '.join(names)}."
+    )
+
+
+def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) -> Layout:
+    """An argument takes its shape from its start, fixed value, default or multivariate prior."""
+    if not isinstance(fixed, Mapping):
+        raise InputError("fixed must be a dict from parameters' names to their values.")
+    priors = prior if isinstance(prior, Mapping) else {}
+    if len(model.parameters) == 1 and is_joint(prior):
+        priors = dict.fromkeys(model.parameters, prior)
+    shapes = {}
+    for name, default in model.parameters.items():
+        value = start.get(name, fixed.get(name, default))
+        length = sum(str(key).startswith(f"{name}[") for key in {*start, *fixed})
+        if value is not None:
+            shapes[name] = numeric(value, f"The value of {name}").shape
+        elif is_joint(priors.get(name)):
+            shapes[name] = (dimension(priors[name]),)
+        else:
+            shapes[name] = (length,) if length else ()
+    if (count := sum(int(np.prod(shape)) for shape in shapes.values())) > MAX_PARAMETERS:
+        raise InputError(f"The model has {count} parameters, and the limit is {MAX_PARAMETERS}.")
+    if any(str(key).startswith(LEVEL) for key in fixed):
+        raise InputError(f"To fix {LEVEL}, give it to the noise model: ppe.noise.Gaussian(0.1).")
+    layout = Layout(shapes, _numbers(Layout(shapes), fixed, "fixed"))
+    if not layout.names:
+        raise InputError("The model has no free parameter. It needs one: f(x, a, b, ...).")
+    return layout
+
+
+def make_parameters(
+    model: Model,
+    layout: Layout,
+    start: Mapping[str, Any],
+    bounds: Any,
+    priors: Sequence[PriorTerm],
+    level_keys: Sequence[str],
+) -> Parameters:
+    limits = {
+        name: _pair(value, index, layout.shape_of(name), name)
+        for name, (value, index) in layout.by_element(bounds, "bounds", level_keys).items()
+    }
+    for name, value in layout.fixed.items():
+        if name in limits and not limits[name][0] <= value <= limits[name][1]:
+            raise InputError(f"{name} is fixed at {value:g}, outside its bounds {limits[name]}.")
+    defaults = {name: value for name, value in model.parameters.items() if value is not None}
+    defaults = {n: v for n, v in defaults.items() if np.shape(v) in ((), layout.shapes[n])}
+    guesses = _numbers(layout, defaults, "The default")
+    for term in priors:
+        guesses |= dict(zip(term.names, term.centre, strict=True))
+    given = _numbers(layout, start, "start", level_keys)
+    return assemble(layout.names, given, guesses, limits, priors)
+
+
+def assemble(
+    names: Sequence[str],
+    given: Mapping[str, float],
+    guesses: Mapping[str, float],
+    limits: Mapping[str, tuple[float, float]],
+    priors: Sequence[PriorTerm],
+) -> Parameters:
+    """Intersect the bounds with the priors' support, and put a start inside."""
+    bounds = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
+    lower, upper = bounds.copy()
+    for term in priors:
+        at = [names.index(name) for name in term.names]
+        lower[at], upper[at] = np.maximum(lower[at], term.low), np.minimum(upper[at], term.high)
+    start = np.empty(len(names))
+    for i, (name, low, high) in enumerate(zip(names, lower, upper, strict=True)):
+        if not low < high:
+            raise InputError(f"The bounds and the prior of {name} have no value in common.")
+        if name in given and not low <= given[name] <= high:
+            raise InputError(
+                f"The start of {name} is {given[name]:g}, but its bounds and prior allow only "
+                f"[{low:g}, {high:g}]. Start inside them."
+            )
+        start[i] = given.get(name, _inside(guesses.get(name, 1.0), low, high))
+    is_given = np.array([name in given for name in names])
+    for array in (start, is_given, lower, upper, bounds):
+        array.flags.writeable = False
+    return Parameters(tuple(names), start, is_given, lower, upper, bounds, tuple(priors))
+
+
+def _inside(guess: float, low: float, high: float) -> float:
+    if low < guess < high:
+        return guess
+    if np.isfinite(low) and np.isfinite(high):
+        return (low + high) / 2
+    return low + max(1, abs(low) / 2) if np.isfinite(low) else high - max(1, abs(high) / 2)
+
+
+def _numbers(layout: Layout, given: Any, what: str, others: Sequence[str] = ()) -> dict[str, float]:
+    values = {}
+    for name, (value, index) in layout.by_element(given, what, others).items():
+        number = np.asarray(_element(value, index, layout.shape_of(name), f"{what} of {name}"))
+        require(np.isfinite(number), number, f"{what} of {name}", "it must be finite.")
+        values[name] = float(number)
+    return values
+
+
+def _element(value: Any, index: tuple[int, ...], shape: tuple[int, ...], label: str) -> float:
+    array = numeric(value, label)
+    if array.dtype.kind == "c":
+        raise InputError(f"{label} is complex. Write a complex parameter as two: a + 1j*b.")
+    if array.size == 1:
+        return float(array.item())
+    if not index or array.shape != shape:
+        raise InputError(f"{label} has shape {array.shape}, but needs {shape if index else ()}.")
+    return float(array[index])
+
+
+def _pair(
+    value: Any, index: tuple[int, ...], shape: tuple[int, ...], name: str
+) -> tuple[float, float]:
+    label = f"bounds of {name}"
+    if not np.iterable(value) or len(value) != 2:
+        raise InputError(f"{label} are {value!r}, but must be (low, high), with None if open.")
+    low, high = (
+        open_end if end is None else _element(end, index, shape, label)
+        for end, open_end in zip(value, (-np.inf, np.inf), strict=True)
+    )
+    if not low < high:
+        raise InputError(
+            f"{label} are ({low:g}, {high:g}), but low must be below high. "
+            "To hold a parameter, use fixed=."
+        )
+    return low, high

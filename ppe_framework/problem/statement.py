@@ -1,0 +1,157 @@
+"""`Problem`: a model, data, noise and a prior, stated once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.models.formulas import Formula
+from ppe_framework.models.functions import FunctionModel
+from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
+from ppe_framework.problem import joint
+from ppe_framework.problem.arrays import own_inputs
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.observations import Observations
+from ppe_framework.problem.parameters import (
+    LEVEL,
+    Level,
+    Parameters,
+    make_layout,
+    make_level,
+    make_parameters,
+    start_by_name,
+)
+from ppe_framework.problem.priors import prior_terms
+from ppe_framework.problem.start import takes_a_number, working_start
+from ppe_framework.protocols import Model, NoiseModel
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Problem:
+    """A model, data, noise and a prior. It is immutable, and keeps its own copy of the data.
+
+    Args:
+        model: `f(x, a, b, ...)`, `f(x, p)`, `pointwise(f)`, `formula(text)` or any `Model`.
+        x: whatever the model takes.
+        y: `(m,)` or `(m, l)`, real or complex, or a list of vectors. Masked values are left out.
+        noise: a model from `ppe.noise`. The default is one unknown standard deviation.
+        prior: `{name: scipy.stats distribution}`, one multivariate distribution, or a `Prior`.
+        start: `{name: value}` or a sequence. An array makes a vector parameter.
+        bounds: `{name: (low, high)}`, with None for an open side.
+        fixed: `{name: value}`.
+        x_noise: a Gaussian noise model for x.
+    """
+
+    datasets: tuple[Dataset, ...]
+    parameters: Parameters
+    levels: tuple[Level, ...]
+
+    def __init__(
+        self,
+        model: Any,
+        x: Any,
+        y: Any,
+        *,
+        noise: NoiseModel | None = None,
+        prior: Any = None,
+        start: Any = None,
+        bounds: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        x_noise: NoiseModel | None = None,
+    ) -> None:
+        bounds, fixed = {} if bounds is None else bounds, {} if fixed is None else fixed
+        observations = Observations(y)
+        model, x = _as_model(model, x)
+        x = own_inputs(x, None if observations.complete else observations.unused)
+        bound_noise = _bind(Gaussian() if noise is None else noise, observations, "noise")
+        level_keys = [LEVEL, *bound_noise.levels] if bound_noise.levels else []
+        starts = start_by_name(model, start, fixed)
+        if not isinstance(start, Mapping) and takes_a_number(model, x, starts):
+            starts = {name: np.ravel(value)[0] for name, value in starts.items()}
+        layout = make_layout(model, starts, prior, fixed)
+        priors = prior_terms(prior, layout, level_keys)
+        parameters = make_parameters(model, layout, starts, bounds, priors, level_keys)
+        dataset = Dataset(model, layout, x, observations, bound_noise)
+        if x_noise is not None:
+            dataset = _with_x_noise(dataset, x_noise)
+        levels = tuple(make_level(name, prior, bounds) for name in bound_noise.levels)
+        self._hold((dataset,), working_start(dataset, parameters), levels)
+
+    @classmethod
+    def joint(cls, problems: Iterable[Problem]) -> Problem:
+        """A global fit: parameters with the same name are shared, `noise.sigma` among them."""
+        parts = list(problems)
+        if not parts or not all(isinstance(part, Problem) for part in parts):
+            raise InputError("Problem.joint takes a list of one or more problems.")
+        datasets = tuple(dataset for part in parts for dataset in part.datasets)
+        parameters = joint.share_parameters([part.parameters for part in parts], datasets)
+        levels = joint.share_levels([level for part in parts for level in part.levels])
+        return cls.__new__(cls)._hold(datasets, parameters, levels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The free parameters: the model's own, then the estimated noise levels."""
+        return self.parameters.names + tuple(level.name for level in self.levels)
+
+    def simulate(self, truth: Mapping[str, float], rng: np.random.Generator) -> Problem:
+        """The same problem with new data, drawn with each of `names` at its value in `truth`."""
+        datasets = []
+        for dataset in self.datasets:
+            predicted = dataset.predict(np.array([float(truth[n]) for n in dataset.layout.names]))
+            levels = np.array([[truth[name] for name in dataset.noise.levels]])
+            scale = dataset.noise.scale(levels)
+            y = dataset.noise.sample(predicted[None], scale, rng)[0]
+            dataset = replace(dataset, observations=dataset.observations.with_values(y))
+            if dataset.inputs and dataset.x_noise:
+                x = dataset.x_noise.sample(dataset.inputs.values[None], np.max(scale), rng)[0]
+                inputs = dataset.inputs.with_values(x)
+                dataset = replace(dataset, inputs=inputs, x=inputs.unflatten(x))
+            datasets.append(dataset)
+        return Problem.__new__(Problem)._hold(tuple(datasets), self.parameters, self.levels)
+
+    def _hold(
+        self, datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
+    ) -> Problem:
+        vars(self).update(datasets=datasets, parameters=parameters, levels=levels)
+        return self
+
+    def __repr__(self) -> str:
+        size = sum(dataset.observations.size for dataset in self.datasets)
+        return f"<Problem: {size} values; parameters {', '.join(self.names)}>"
+
+
+def _as_model(model: Any, x: Any) -> tuple[Model, Any]:
+    if isinstance(model, Formula) and hasattr(x, "keys"):
+        model = model.with_columns([name for name in x if isinstance(name, str)])
+        # Gaps in a column that the formula never reads are no error.
+        x = {name: x[name] for name in model.data if name in x}
+    return (model if isinstance(model, Model) else FunctionModel(model)), x
+
+
+def _bind(noise: Any, observations: Observations, name: str) -> Any:
+    if isinstance(noise, type) or not isinstance(noise, NoiseModel):
+        raise InputError(
+            f"{name} must be a noise model, such as ppe.noise.Gaussian(sigma) or "
+            f"ppe.noise.Independent(distribution), and not {type(noise).__name__}."
+        )
+    return noise.bind(observations)
+
+
+def _with_x_noise(dataset: Dataset, x_noise: NoiseModel) -> Dataset:
+    y = dataset.observations
+    if not isinstance(dataset.x, np.ndarray) or dataset.x.shape[:1] != y.sizes.shape:
+        raise InputError("With x_noise, x must be one array with a row for each observation.")
+    inputs = Observations(dataset.x, "x", y.unused)
+    bound = _bind(x_noise, inputs, "x_noise")
+    if not (isinstance(bound, GaussianNoise) and isinstance(dataset.noise, GaussianNoise)):
+        raise InputError("With x_noise, both noise and x_noise must be Gaussian.")
+    if bound.levels != dataset.noise.levels or bound.levels not in ((), (LEVEL,)):
+        raise InputError(
+            "The scatter alone can't be split between x and y. Give the uncertainties of both, "
+            "or give both with rescale=True to estimate one common factor."
+        )
+    return replace(dataset, inputs=inputs, x_noise=bound)

@@ -1,0 +1,1 @@
+"""What a result is made of, and what can be done with one."""
