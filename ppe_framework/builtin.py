@@ -8,6 +8,11 @@ OFFERS = (
     ("noise", "correlated_gaussian", "noise:CorrelatedGaussian", "One covariance matrix over y"),
     ("noise", "independent", "noise:Independent", "Any univariate scipy.stats distribution"),
     ("noise", "poisson", "noise:Poisson", "Counts whose mean is the model"),
+    ("prior", "norm", "config.priors:norm", "Normal: mean loc, standard deviation scale"),
+    ("prior", "halfnorm", "config.priors:halfnorm", "The half of a normal above loc"),
+    ("prior", "lognorm", "config.priors:lognorm", "Log-normal: median scale, log's deviation s"),
+    ("prior", "uniform", "config.priors:uniform", "Uniform from loc to loc + scale"),
+    ("prior", "loguniform", "config.priors:loguniform", "Uniform in the logarithm, from a to b"),
     ("model", "formula", "models.formulas:formula", "A model written as text"),
 )
 

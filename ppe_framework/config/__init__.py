@@ -1,0 +1,1 @@
+"""From text to a `Problem`: what the command line and study files share."""

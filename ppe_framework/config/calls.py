@@ -1,0 +1,85 @@
+"""A plugin as text, such as "lognorm(1, scale=0.3)". It is parsed, and never run."""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ppe_framework import registry
+from ppe_framework.config.priors import family_names, frozen
+from ppe_framework.errors import InputError
+from ppe_framework.options import option_defaults
+
+MAX_LENGTH = 10_000
+_CALL = re.compile(r"(?:(?:scipy\.)?(?:stats|st)\.)?(?P<name>[\w.:-]+)\s*(?P<rest>\(.*\))?", re.S)
+_WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+
+
+@dataclass(frozen=True)
+class Column:
+    """An option whose value is a column of the data."""
+
+    name: str | int
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A plugin's name and its options."""
+
+    name: str
+    options: dict[str, Any]
+
+
+def read_choice(kind: str, text: str) -> Choice:
+    """ "name(1, key=2)". A bare word in it is a `Column`, and an inner call is a distribution."""
+    name, arguments, keywords = _split(text)
+    keys = list(option_defaults(registry.installed().find(kind, name).load()))
+    if len(arguments) > len(keys) or set(keys[: len(arguments)]) & set(keywords):
+        raise InputError(f"{text!r} has too many arguments. Its form is {name}({', '.join(keys)}).")
+    return Choice(name, dict(zip(keys, arguments, strict=False)) | keywords)
+
+
+def read_distribution(text: str) -> Any:
+    """A registered prior, or else any continuous distribution of scipy.stats."""
+    name, arguments, keywords = _split(text)
+    if words := [one.name for one in (*arguments, *keywords.values()) if isinstance(one, Column)]:
+        raise InputError(f"In {text!r}, {words[0]!r} is not a number.")
+    offered = [plugin.name for plugin in registry.available("prior")]
+    if name not in offered and name in family_names():
+        return frozen(name, *arguments, **keywords)
+    try:
+        registry.installed().find("prior", name)
+    except InputError as error:
+        raise InputError(f"{error} Any continuous scipy.stats distribution will do too.") from None
+    choice = read_choice("prior", text)
+    return registry.create("prior", choice.name, **choice.options)
+
+
+def _split(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"{text[:40]!r}... is over {MAX_LENGTH:,} characters long.")
+    try:
+        if not (match := _CALL.fullmatch(text.strip())):
+            raise ValueError
+        call = ast.parse(f"f{match['rest'] or '()'}", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError
+        keywords = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+        return match["name"], [_value(node) for node in call.args], keywords
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise InputError(
+            f"{text[:80]!r} must be a name with plain numbers, such as lognorm(1, scale=0.3)."
+        ) from None
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Name(word):
+            return _WORDS.get(word.lower(), Column(word))
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_value(operand)
+        case ast.Call():
+            return read_distribution(ast.unparse(node))
+    return ast.literal_eval(node)
