@@ -10,8 +10,11 @@ from ppe_framework.numerics.fit import Fit
 from ppe_framework.numerics.least_squares import LeastSquares, Solutions, triangle
 from ppe_framework.numerics.likelihood import Likelihood
 from ppe_framework.numerics.posterior import Peak, Posterior
+from ppe_framework.numerics.prior_density import PriorDensity
 from ppe_framework.numerics.ridges import Ridge
+from ppe_framework.nuts import Kernel, Nuts
 from ppe_framework.options import require_count
+from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.observations import Observations
 from ppe_framework.progress import progress
 from ppe_framework.protocols import Array, Estimator, Model, NoiseModel, Prior, Solver
@@ -24,19 +27,23 @@ __all__ = [
     "Approximation",
     "Array",
     "Check",
+    "Dataset",
     "Descriptor",
     "Draws",
     "Estimator",
     "Fit",
     "Job",
+    "Kernel",
     "LeastSquares",
     "Likelihood",
     "Model",
     "NoiseModel",
+    "Nuts",
     "Observations",
     "Peak",
     "Posterior",
     "Prior",
+    "PriorDensity",
     "Result",
     "Ridge",
     "Solutions",

@@ -13,11 +13,14 @@ from ppe_framework.protocols import Array
 
 FEWEST_STEPS = 20
 HELD_VALUES = 50_000_000  # past this, and ten times the draws, the chains are thinned
+PATIENCE = 500_000  # evaluations, after which a run that is far from the rule is given up
+HOPELESS = 4  # how many budgets such a run would need
+IN_WARMUP = Check(0, False, "The run ended during warm-up, so these draws are not to be trusted.")
 
 
 @dataclass(frozen=True)
 class Draws:
-    """The next stretch of every chain, after warm-up.
+    """The next stretch of every chain.
 
     Attributes:
         z: whitened points, `(chain, step, dimension)`.
@@ -25,6 +28,7 @@ class Draws:
         checks: its own checks on the run so far. One that fails ends the run with an error.
         evaluations: those spent on this stretch without calling the core, as compiled code does.
         restart: whether to discard all earlier stretches.
+        warmup: whether it is warm-up, which is kept only by a run that ends with nothing better.
     """
 
     z: Array
@@ -32,6 +36,7 @@ class Draws:
     checks: Mapping[str, Check] = field(default_factory=dict)
     evaluations: int = 0
     restart: bool = False
+    warmup: bool = False
 
 
 class Run:
@@ -68,14 +73,18 @@ class Run:
                     if not all(check.passed for check in stretch.checks.values()):
                         self.stopped = "the sampler could not go on"
                         break
-                    if self._steps >= self._due and self._meets_rule():
-                        self.stopped = ""
-                        return
+                    if self._steps >= self._due and not stretch.warmup:
+                        if self._meets_rule():
+                            self.stopped = ""
+                            return
+                        if self._is_hopeless(budget):
+                            self.stopped = f"it would need far more than {budget:,} evaluations"
+                            return
                     if self.evaluations >= budget:
                         self.stopped = f"its budget of {budget:,} evaluations ran out"
                         break
         except KeyboardInterrupt:
-            if not self._values:
+            if not self._steps:
                 raise
             self.stopped, self.interrupted = "it was interrupted", True
         finally:
@@ -89,19 +98,25 @@ class Run:
         self._values: list[Array] = []
         self._stats: dict[str, list[Array]] = {}
         self._steps, self._due, self._stride, self._seen = 0, 0.0, 1, 0
+        self._began, self._shortfall = self.evaluations, 1.0
+        self.checks.pop("warmup", None)
 
     def _append(self, stretch: Draws) -> None:
-        if stretch.restart:
-            self._clear()
+        warming = "warmup" in self.checks
+        if stretch.warmup and self._steps and not warming:
+            return
         z = np.asarray(stretch.z, dtype=float)
         if z.ndim != 3 or z.shape[2] != self.posterior.dimension:
             raise ValueError(f"Draws.z is {z.shape}, but must be (chain, step, dimension).")
+        if stretch.restart or warming != stretch.warmup:
+            self._clear()
         kept = slice(-self._seen % self._stride, None, self._stride)
         values = self.posterior.values(z[:, kept])
         stats = {name: [np.asarray(value)[:, kept]] for name, value in stretch.stats.items()}
-        self._stats = {name: self._stats.get(name, []) + new for name, new in stats.items()}
-        self._values.append(values)
-        self.checks |= stretch.checks
+        stats = {name: self._stats.get(name, []) + new for name, new in stats.items()}
+        # In one statement, so that Ctrl-C leaves the draws and their statistics in step.
+        self._values, self._stats = [*self._values, values], stats
+        self.checks |= {**stretch.checks, "warmup": IN_WARMUP} if stretch.warmup else stretch.checks
         self._seen, self._steps = self._seen + z.shape[1], self._steps + values.shape[1]
         self._due = self._due or max(
             FEWEST_STEPS, self.draws / len(z), 2 * required_ess(0) / len(z)
@@ -119,9 +134,15 @@ class Run:
         diagnostics = diagnose(self.chains)
         checks = diagnostics.checks(self.posterior.problem.names, self.draws)
         self.checks |= checks
-        self._due = self._steps * np.clip(1.1 * diagnostics.shortfall(self.draws), 1.2, 3)
+        self._shortfall = diagnostics.shortfall(self.draws)
+        self._due = self._steps * np.clip(1.1 * self._shortfall, 1.2, 3)
         enough = self._steps * len(self.chains) >= self.draws
         return enough and all(check.passed for check in checks.values())
+
+    def _is_hopeless(self, budget: int) -> bool:
+        """Patience grows with the budget, so that raising it always buys a longer run."""
+        spent = self.evaluations - self._began
+        return spent > max(PATIENCE, budget / 16) and spent * self._shortfall > HOPELESS * budget
 
 
 def thin(chains: Array, draws: int) -> Array:
