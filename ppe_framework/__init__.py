@@ -20,6 +20,7 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Estimator, Model, NoiseModel, Prior, Solver
 from ppe_framework.registry import available, create, estimator
 from ppe_framework.result import Result
+from ppe_framework.studies import compare, coverage
 from ppe_framework.tables import read_table
 
 __version__ = version("ppe-framework")
@@ -41,6 +42,8 @@ __all__ = [
     "Solver",
     "UnsupportedError",
     "available",
+    "compare",
+    "coverage",
     "create",
     "estimate",
     "estimator",

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli import fit, listing
+from ppe_framework.cli import fit, listing, run
 from ppe_framework.cli.terminal import complain
 
 NO_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -23,6 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("fit")(fit.fit)
+app.command("run")(run.run)
 app.command("list")(listing.list_plugins)
 
 

@@ -12,7 +12,7 @@ import typer
 import ppe_framework as ppe
 from ppe_framework.cli import arguments
 from ppe_framework.cli.terminal import complain, note, say, say_json
-from ppe_framework.config.calls import read_distribution
+from ppe_framework.config.calls import Choice, create_estimator, read_distribution
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.estimation import estimate_quietly
 from ppe_framework.tables import load_table
@@ -96,8 +96,10 @@ def fit(
         ).build(table)
         try:
             result = estimate_quietly(problem, method, draws=draws, seed=seed)
-        except ppe.Error:
+        except ppe.Error as error:
             note(usage)  # the wrong columns are a likely cause
+            if isinstance(error, ppe.IdentifiabilityError) and not usage.inputs:
+                error.add_note("The formula uses no column: write x, or a column's name.")
             raise
     try:
         if save:
@@ -111,15 +113,14 @@ def fit(
 def _estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
     options = arguments.by_name("--option", texts, arguments.setting)
     inner = {key[7:]: options.pop(key) for key in list(options) if key.startswith("solver.")}
-    solver = solver or options.pop("solver", "scipy" if inner else None)
+    solver = solver or options.pop("solver", None)
+    if inner and not solver:
+        raise ppe.InputError(f"--option solver.{next(iter(inner))} needs --solver, to say whose.")
     if solver:
-        ppe.create("solver", solver, **inner)
         options["solver"] = {"name": solver, **inner} if inner else solver
-        if name == "auto":
-            raise ppe.InputError(
-                "auto takes no solver. Add --estimator linear, or another that does."
-            )
-    return ppe.estimator(name, **options)
+        if name == "auto" and not hasattr(ppe.estimator(name), "solver"):
+            raise ppe.InputError("auto takes no solver. Add --estimator linear, or one that does.")
+    return create_estimator(Choice(name, options))
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Choice:
 
 
 def read_choice(kind: str, text: str) -> Choice:
-    """ "name(1, key=2)". A bare word in it is a `Column`, and an inner call is a distribution."""
+    """From "name(1, key=2)", where a bare word is a `Column` and a call a distribution."""
     name, arguments, keywords = _split(text)
     keys = list(option_defaults(registry.installed().find(kind, name).load()))
     if len(arguments) > len(keys) or set(keys[: len(arguments)]) & set(keywords):
@@ -53,6 +53,15 @@ def read_distribution(text: str) -> Any:
         raise InputError(f"{error} Any continuous scipy.stats distribution will do too.") from None
     choice = read_choice("prior", text)
     return registry.create("prior", choice.name, **choice.options)
+
+
+def create_estimator(chosen: Choice) -> Any:
+    """The estimator, with its solver checked now and not in the middle of the work."""
+    estimator = registry.estimator(chosen.name, **chosen.options)
+    if (solver := chosen.options.get("solver")) is not None:
+        options = dict(solver) if isinstance(solver, dict) else {"name": solver}
+        registry.create("solver", str(options.pop("name", "")), **options)
+    return estimator
 
 
 def _split(text: str) -> tuple[str, list[Any], dict[str, Any]]:

@@ -29,7 +29,7 @@ def assign(
         for name in formula.parameters
         if name not in parameters and (column := _lookup(table, name))
     }
-    inputs = {name: column for name, column in matches.items() if column.startswith(name)}
+    inputs = {name: column for name, column in matches.items() if column == name}
     if x is None:
         first = next((name for name in table.names if name != response), table.names[0])
         predictor = _lookup(table, "x") or first

@@ -19,10 +19,11 @@ Columns = str | int | list[str | int] | None
 
 @dataclass(frozen=True)
 class Usage:
-    """What was taken from a table. `columns` gives the column of each name, as in "x" or "y"."""
+    """What was taken from a table. `columns` gives the column of each name, the `inputs` first."""
 
     source: str
     columns: dict[str, str]
+    inputs: int
     rows: int
     dropped: int
 
@@ -80,7 +81,9 @@ class Recipe:
             )
         except InputError as error:
             raise InputError(_with_line(str(error), table.source, numbers, columns)) from error
-        return problem, Usage(table.source, columns, len(numbers.lines), numbers.dropped)
+        return problem, Usage(
+            table.source, columns, len(inputs), len(numbers.lines), numbers.dropped
+        )
 
     def _choose(self, table: Table, taken: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The columns of the model's inputs and outputs, by role."""

@@ -1,0 +1,45 @@
+"""`ppe run`: the studies in a TOML file."""
+
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ppe_framework.cli.terminal import note, say
+from ppe_framework.errors import Error, InputError
+from ppe_framework.studies.executors import dask_client, process_pool
+from ppe_framework.studies.runner import claim_folder, run_study
+from ppe_framework.studies.study_file import read_study
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="See docs/studies.md.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The default is STUDY-results, beside it.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Use N processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
+    ] = None,
+) -> None:
+    """Compare estimators, or measure their coverage. Running a study again resumes it."""
+    if workers is not None and scheduler is not None:
+        raise InputError("Give --workers or --scheduler, but not both.")
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        study, executor = read_study(file), None
+        if scheduler is not None:
+            executor = stack.enter_context(dask_client(scheduler))
+            if not executor.nthreads():
+                note(f"The scheduler at {scheduler} has no workers yet. Waiting for one.")
+        elif workers is not None:
+            executor = stack.enter_context(process_pool(workers))
+        folder, seed = claim_folder(study, out)
+        note(f"Writing to {folder}. If this run is stopped, the same command resumes it.")
+        found = run_study(study, folder, seed, executor)
+    say("\n\n".join(map(str, [study.usage, *found.values(), f"Report: {folder / 'report.html'}"])))
+    comparison, simulated = found.get("compare"), found.get("coverage")
+    compared = comparison and comparison.results
+    if not (compared or (simulated and (simulated.table.failed < simulated.repeats).any())):
+        raise Error("No estimator gave an answer.")

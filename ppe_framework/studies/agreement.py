@@ -1,0 +1,118 @@
+"""The table of a comparison: how far each method's intervals lie from the reference's, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppe_framework.numerics.diagnostics import diagnose
+from ppe_framework.protocols import Array
+from ppe_framework.result import Result
+from ppe_framework.studies.entrants import explain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TOLERANCE = 0.1  # standard uncertainties, as for `linear_holds`
+STANDARD_ERRORS = 3.5  # chance passes this once in 2,000 ends
+COLUMNS = (
+    *("estimator", "parameter", "mean", "std", "low", "high"),
+    *("low_shift", "low_shift_error", "high_shift", "high_shift_error", "verdict"),
+    *("method", "meaning", "uses_prior", "seconds", "evaluations", "ess", "ess_per_second"),
+    *("failed_checks", "error"),
+)
+
+
+def choose_reference(results: Mapping[str, Result]) -> str | None:
+    """The first sampled posterior; failing that, `auto`'s tested answer, or the first of all."""
+
+    def merit(label: str) -> tuple[bool, bool]:
+        result = results[label]
+        return result.meaning == "inverse" and not result.approximation, bool(result.linear_holds)
+
+    return max(results, key=merit, default=None)
+
+
+def tabulate(
+    outcomes: Mapping[str, Any], seconds: Mapping[str, float], reference: str | None, level: float
+) -> pd.DataFrame:
+    import pandas as pd
+
+    ends = {label: _ends(one, level) for label, one in outcomes.items() if isinstance(one, Result)}
+    rows = []
+    for label, result in outcomes.items():
+        shared = {"estimator": label, "seconds": seconds[label]}
+        if label not in ends:
+            rows.append(shared | {"parameter": "", "verdict": "failed", "error": explain(result)})
+            continue
+        shared |= {key: getattr(result, key) for key in ("method", "meaning", "uses_prior")}
+        failed = [name for name, check in result.checks.items() if not check.passed]
+        shared |= {"evaluations": result.evaluations, "failed_checks": ", ".join(failed)}
+        (low, high), ess = ends[label][0], _ess(result)
+        columns = {"parameter": result.names, "low": low, "high": high, "ess": ess}
+        columns |= {"mean": result.mean.values(), "std": result.std.values()}
+        columns["ess_per_second"] = ess / seconds[label]
+        if reference == label:
+            shared |= {"low_shift": 0.0, "high_shift": 0.0, "verdict": "reference"}
+        elif reference is not None:
+            columns |= _shifts(result, ends[label], outcomes[reference], ends[reference])
+        for values in zip(*columns.values(), strict=True):
+            rows.append(shared | dict(zip(columns, values, strict=True)))
+    text = dict.fromkeys(("verdict", "method", "meaning", "failed_checks", "error"), "")
+    return pd.DataFrame([text | row for row in rows], columns=COLUMNS)
+
+
+def _shifts(result: Result, ends: Array, reference: Result, marks: Array) -> dict[str, Any]:
+    from scipy.special import ndtri
+
+    unit = np.array(list(reference.std.values()))
+    low, high = np.array(list(reference.interval().values())).T
+    unit = np.where(np.isfinite(unit), unit, (high - low) / (2 * ndtri(0.975)))
+    with np.errstate(all="ignore"):
+        shift = np.where(ends[0] == marks[0], 0, (ends[0] - marks[0]) / unit)
+        error = np.nan_to_num(np.hypot(ends[1], marks[1]) / unit)
+    agrees = (np.abs(shift) <= np.maximum(TOLERANCE, STANDARD_ERRORS * error)).all(axis=0)
+    return {
+        "low_shift": shift[0],
+        "low_shift_error": error[0],
+        "high_shift": shift[1],
+        "high_shift_error": error[1],
+        "verdict": np.where(agrees, "agrees", _difference(result, reference)).tolist(),
+    }
+
+
+def _difference(result: Result, reference: Result) -> str:
+    """A verdict that names the reason to expect a difference, if there is one."""
+    problem, meanings = result.problem, {result.meaning, reference.meaning}
+    has_prior = problem and (problem.parameters.priors or any(v.prior for v in problem.levels))
+    reasons = {
+        "another question": len(meanings - {"both"}) > 1,
+        "prior left out": has_prior and result.uses_prior != reference.uses_prior,
+        "approximation": result.approximation or reference.approximation,
+    }
+    return f"differs: {', '.join(r for r in reasons if reasons[r]) or 'unexplained'}"
+
+
+def _ends(result: Result, level: float) -> Array:
+    """`(2, 2, parameter)`: the intervals' lower and upper ends, then their Monte Carlo errors."""
+    from arviz_stats.base import array_stats
+
+    ends = np.array(list(result.interval(level).values())).T
+    if result.approximation:
+        return np.array([ends, np.zeros_like(ends)])
+    chains = result.samples[None] if result.chains is None else result.chains
+    with np.errstate(all="ignore"):
+        errors = [
+            array_stats.mcse(chains, 0, 1, method="quantile", prob=share)
+            for share in ((1 - level) / 2, (1 + level) / 2)
+        ]
+    return np.array([ends, errors])
+
+
+def _ess(result: Result) -> Array:
+    """The bulk effective sample sizes. A closed form has none, and refits are independent."""
+    if result.chains is not None:
+        return diagnose(result.chains).ess_bulk
+    return np.full(len(result.names), np.nan if result.approximation else len(result.samples))

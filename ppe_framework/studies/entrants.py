@@ -1,0 +1,103 @@
+"""The estimators in a study: their labels, their seeds, and one run of one of them."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppe_framework import registry
+from ppe_framework.errors import InputError, PluginError
+from ppe_framework.estimation import choose_estimator, estimate_quietly
+from ppe_framework.options import option_defaults, require_count
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Estimator
+from ppe_framework.result import Result
+
+LEAST_DRAWS = 100
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that a worker needs. A backend that is missing or broken stands as its error."""
+
+    problem: Problem
+    entrants: dict[str, Estimator | PluginError]
+    draws: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.problem, Problem):
+            raise InputError(f"problem must be a ppe.Problem, not {type(self.problem).__name__}.")
+        require_count("draws", self.draws, least=LEAST_DRAWS)
+        require_count("seed", self.seed, least=0)
+
+    def stream(self, *task: int) -> np.random.Generator:
+        """Random numbers that depend on the study's seed and the task alone."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=task))
+
+    def attempt(self, label: str, problem: Problem, repeat: int = 0) -> Result | Exception:
+        """The result, or the error that stands for it. Only Ctrl-C stops a study."""
+        entrant = self.entrants[label]
+        if isinstance(entrant, PluginError):
+            return entrant
+        seed = int(self.stream(repeat, zlib.crc32(label.encode())).integers(2**31))
+        try:
+            return estimate_quietly(problem, entrant, draws=self.draws, seed=seed)
+        except SystemExit as error:
+            return PluginError(f"{label} tried to end the program, with {error!r}.")
+        except Exception as error:
+            if getattr(error, "interrupted", False):
+                raise
+            return error
+
+
+def enter(estimators: Any) -> dict[str, Estimator | PluginError]:
+    """By label, from names and objects or a dict of them. A mistyped name is refused here."""
+    if isinstance(estimators, str) or not isinstance(estimators, Iterable):
+        estimators = [estimators]
+    own = isinstance(estimators, Mapping)
+    entrants: dict[str, Estimator | PluginError] = {}
+    for key in estimators:
+        method = estimators[key] if own else key
+        try:
+            entrant = method if isinstance(method, PluginError) else choose_estimator(method, {})[1]
+        except PluginError as error:
+            entrant = error
+        label = str(key) if own or isinstance(key, str) else describe(key)
+        if label in entrants:
+            raise InputError(f"Two estimators have the label {label!r}. Name them in a dict.")
+        entrants[label] = entrant
+    if not entrants:
+        raise InputError("A study needs estimators, such as ['linear', 'imh'].")
+    return entrants
+
+
+def describe(plugin: Any) -> str:
+    """Its name, with the options that were given, as in "lsq(solver=lmfit)"."""
+    options = {}
+    if hasattr(plugin, "__dataclass_fields__"):
+        given = getattr(plugin, "_given_options", ())
+        for key, default in option_defaults(type(plugin)).items():
+            value = getattr(plugin, key, default)
+            if key in given or repr(value) != repr(default):
+                options[key] = value
+    return label_for(registry.name_of(plugin), options)
+
+
+def label_for(name: str, options: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{key}={_brief(value)}" for key, value in options.items())
+    return f"{name}({listed})" if listed else name
+
+
+def explain(error: BaseException) -> str:
+    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping) and "name" in value:
+        return label_for(value["name"], {key: value[key] for key in value if key != "name"})
+    if hasattr(value, "__dataclass_fields__"):
+        return describe(value)
+    return str(getattr(value, "__name__", value))

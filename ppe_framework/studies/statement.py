@@ -1,0 +1,152 @@
+"""The problem in a study file: its data, model, noise, priors, starts and bounds."""
+
+import re
+import runpy
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ppe_framework import registry
+from ppe_framework.config.calls import Choice, Column, read_choice, read_distribution
+from ppe_framework.config.recipe import Recipe, Usage
+from ppe_framework.errors import InputError, suggestion
+from ppe_framework.models.formulas import formula
+from ppe_framework.options import option_defaults
+from ppe_framework.problem.statement import Problem
+from ppe_framework.studies.entrants import explain
+from ppe_framework.studies.schema import Node
+from ppe_framework.tables import load_table
+
+READING = {"header": (int,), **dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))}
+DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
+FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+
+
+def read_problem(root: Node) -> tuple[Problem, Usage]:
+    data = root["data"].table(DATA | READING, "file")
+    for role in ("x", "y"):
+        if isinstance(data.get(role), list):
+            for element in root["data"][role].elements():
+                element.of(str, int)
+    prior = root["prior"]
+    recipe = Recipe(
+        model=_model(root["model"]),
+        x=data.get("x"),
+        y=data.get("y"),
+        drop_missing=data.get("drop_missing", False),
+        noise=_noise(root["noise"]),
+        x_noise=_noise(root["x_noise"]),
+        start=numbers(root["start"]),
+        fixed=numbers(root["fixed"]),
+        bounds={name: _limits(node) for name, node in _by_parameter(root["bounds"])},
+        prior=_prior(prior)
+        if isinstance(prior.value, str)
+        else {name: _prior(node) for name, node in _by_parameter(prior)},
+    )
+    with root["data"]["file"].blamed():
+        options = {key: data[key] for key in READING if key in data}
+        table = load_table(root.file.parent / data["file"], **options)
+    try:
+        return recipe.build(table)
+    except InputError as error:
+        # The library names the argument at fault, which is a table of the file.
+        match = re.match(r"(start|bounds|fixed|prior) names '(.+?)'", str(error))
+        raise (root[match[1]][match[2]] if match else root).fault(str(error)) from error
+    except Exception as error:
+        raise root["model"].fault(f"it failed at the start. {explain(error)}") from error
+
+
+def model_file(root: Node) -> Path | None:
+    match = FUNCTION.fullmatch(str(root["model"].value))
+    return root.file.parent / match["file"] if match else None
+
+
+def numbers(table: Node) -> dict[str, Any]:
+    return {name: node.of(float, list) for name, node in _by_parameter(table)}
+
+
+def choice(node: Node) -> Choice:
+    """From a table of a plugin's name and options."""
+    if node["name"].of(str) is None:
+        raise node.fault("the key 'name' is missing. For the names, run: ppe list")
+    return Choice(node["name"].value, {k: v for k, v in node.value.items() if k != "name"})
+
+
+def check_options(kind: str, node: Node, chosen: Choice) -> None:
+    """Refuse an unknown plugin or option at its own line."""
+    with node["name"].blamed():
+        known = option_defaults(registry.installed().find(kind, chosen.name).load())
+    for key in chosen.options.keys() - known.keys():
+        raise node[key].fault(f"{chosen.name} has no such option. {suggestion(key, known)}")
+
+
+def _by_parameter(table: Node) -> Iterator[tuple[str, Node]]:
+    for name, node in table.items():
+        if name == "noise" and node["sigma"].value is not None:  # TOML splits noise.sigma
+            yield from ((f"noise.{key}", inner) for key, inner in node.items())
+        else:
+            yield name, node
+
+
+def _limits(node: Node) -> Any:
+    if len(node.of(list)) != 2:
+        raise node.fault("it must be [low, high], with -inf or inf for an open side.")
+    return tuple(end.of(float, list) for end in node.elements())
+
+
+def _create(kind: str, node: Node) -> Any:
+    chosen = choice(node)
+    check_options(kind, node, chosen)
+    return registry.create(kind, chosen.name, **chosen.options)
+
+
+def _prior(node: Node) -> Any:
+    with node.blamed():
+        is_text = isinstance(node.of(str, dict), str)
+        return read_distribution(node.value) if is_text else _create("prior", node)
+
+
+def _noise(node: Node) -> Choice | None:
+    if node.value is None:
+        return None
+    with node.blamed():
+        if isinstance(node.value, str):
+            return read_choice("noise", node.value)
+        chosen = choice(replace(node, value={"name": "gaussian"} | node.value))
+        check_options("noise", node, chosen)
+    for key, value in chosen.options.items():
+        if isinstance(value, dict) and "column" in value:
+            chosen.options[key] = Column(node[key].table({"column": (str, int)})["column"])
+        elif isinstance(value, str) and key in ("sigma", "mean", "groups"):
+            chosen.options[key] = Column(value)
+        elif key == "dists":
+            chosen.options[key] = _prior(node[key])
+    return chosen
+
+
+def _model(node: Node) -> Any:
+    with node.blamed():
+        if isinstance(node.value, dict):
+            return _create("model", node)
+        if match := FUNCTION.fullmatch(node.value):
+            return _function(node.file.parent / match["file"], match["name"])
+        if node.value.endswith(".py"):
+            raise InputError(f"name the function too, as in '{node.value}:model'.")
+        return formula(node.value)
+
+
+def _function(file: Path, name: str) -> Any:
+    if not file.is_file():
+        raise InputError(f"there is no file {file}.")
+    sys.path.append(str(file.resolve().parent))  # it may import the files beside it
+    try:
+        # Under a name that is no module's, so that its code travels to the workers.
+        names = runpy.run_path(str(file), run_name="<study>")
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{file} failed to load. {explain(error)}") from error
+    if name not in names:
+        functions = [key for key, value in names.items() if callable(value)]
+        raise InputError(f"{file} has no function {name!r}. {suggestion(name, functions)}")
+    return names[name]

@@ -1,0 +1,139 @@
+"""A study file, read and checked in full before any work starts."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ppe_framework.config.calls import Choice, create_estimator
+from ppe_framework.config.recipe import Usage
+from ppe_framework.errors import PluginError, suggestion
+from ppe_framework.estimation import options_of
+from ppe_framework.options import require_count
+from ppe_framework.problem.statement import Problem
+from ppe_framework.result import require_level
+from ppe_framework.studies import statement
+from ppe_framework.studies.comparison import compare
+from ppe_framework.studies.entrants import LEAST_DRAWS, label_for
+from ppe_framework.studies.schema import Node
+from ppe_framework.studies.simulation import MAX_REPEATS, coverage
+from ppe_framework.studies.truth import checked_truth
+
+TOP: dict[str, tuple[type, ...]] = {
+    "seed": (int,),
+    "estimators": (list,),
+    **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
+    **dict.fromkeys(("data", "start", "bounds", "fixed", "compare", "coverage"), (dict,)),
+}
+SHARED = {"estimators": (list,), "draws": (int,), "level": (float,)}
+STUDIES: dict[str, dict[str, Any]] = {
+    "compare": SHARED | {"reference": (str,)},
+    "coverage": SHARED | {"truth": (dict,), "repeats": (int,)},
+}
+COUNTS = {"draws": (LEAST_DRAWS, None), "repeats": (1, MAX_REPEATS)}
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """`studies` holds the arguments of `compare` and `coverage`, for those that are to run."""
+
+    root: Node
+    problem: Problem
+    usage: Usage
+    studies: dict[str, dict[str, Any]]
+
+    def resolved(self, seed: int, folder: Path) -> dict[str, Any]:
+        """The same study with every default spelt out, and its paths relative to `folder`."""
+
+        def moved(path: Path) -> str:
+            return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+
+        config = {**self.root.value, "seed": seed}
+        config.pop("estimators", None)
+        data = config["data"] | {"file": moved(self.root.file.parent / config["data"]["file"])}
+        columns = {role: self.usage.columns[role] for role in "xy" if role in self.usage.columns}
+        config["data"] = {"file": "", **columns, **data}
+        if file := statement.model_file(self.root):
+            config["model"] = f"{moved(file)}:{config['model'].rpartition(':')[2]}"
+        for name, arguments in self.studies.items():
+            nodes = _listed(self.root, name).elements()
+            entrants = zip(nodes, arguments["estimators"].items(), strict=True)
+            listed = [_spelt_out(node, *entrant) for node, entrant in entrants]
+            config[name] = arguments | {"estimators": listed}
+        return _without_none(config)
+
+
+def read_study(file: Path) -> StudyFile:
+    root = Node.read(file)
+    config = root.table(TOP, "data", "model")
+    with root["seed"].blamed():
+        require_count("seed", config.get("seed", 0), least=0)
+    names = [name for name in STUDIES if name in config] or ["compare"]
+    studies = {name: _arguments(root, name) for name in names}
+    problem, usage = statement.read_problem(root)
+    if "coverage" in studies:
+        truth = root["coverage"]["truth"]
+        with (root["coverage"] if truth.value is None else truth).blamed():
+            given = None if truth.value is None else statement.numbers(truth)
+            studies["coverage"]["truth"] = checked_truth(problem, given)
+    return StudyFile(root, problem, usage, studies)
+
+
+def _arguments(root: Node, name: str) -> dict[str, Any]:
+    node, schema = root[name], STUDIES[name]
+    defaults = {"compare": compare, "coverage": coverage}[name].__kwdefaults__ or {}
+    arguments = {key: defaults.get(key) for key in schema} | node.table(schema)
+    for key in COUNTS.keys() & arguments.keys():
+        with node[key].blamed():
+            require_count(key, arguments[key], *COUNTS[key])
+    with node["level"].blamed():
+        require_level(arguments["level"])
+    entrants: dict[str, Any] = {}
+    for element in _listed(root, name).elements():
+        label, entrant = _entrant(element)
+        if label in entrants:
+            raise element.fault(f"two estimators have the label {label!r}. Give one a label.")
+        entrants[label] = entrant
+    if not entrants:
+        raise root.fault(f'{name} needs estimators, as in: estimators = ["linear", "imh"]')
+    if (reference := arguments.get("reference")) not in (None, *entrants):
+        raise node["reference"].fault(f"it is no label. {suggestion(reference, entrants)}")
+    return arguments | {"estimators": entrants}
+
+
+def _listed(root: Node, study: str) -> Node:
+    own = root[study]["estimators"]
+    return root["estimators"] if own.value is None else own
+
+
+def _choice(node: Node) -> Choice:
+    if isinstance(node.of(str, dict), str):
+        return Choice(node.value, {})
+    chosen = statement.choice(node)
+    chosen.options.pop("label", None)
+    return chosen
+
+
+def _entrant(node: Node) -> tuple[str, Any]:
+    chosen = _choice(node)
+    label = node["label"].of(str) or label_for(chosen.name, chosen.options)
+    try:
+        with node.blamed():
+            if chosen.options:
+                statement.check_options("estimator", node, chosen)
+            return label, create_estimator(chosen)
+    except PluginError as error:  # a row in the table, while the others run
+        return label, error
+
+
+def _spelt_out(node: Node, label: str, entrant: Any) -> dict[str, Any]:
+    chosen = _choice(node)
+    plain = {k: v for k, v in options_of(entrant).items() if isinstance(v, str | int | float)}
+    return {"name": chosen.name, "label": label} | plain | chosen.options
+
+
+def _without_none(value: Any) -> Any:
+    """TOML has no None."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return value

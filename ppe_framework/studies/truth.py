@@ -1,0 +1,102 @@
+"""The parameter values from which data are simulated: given, or drawn from the prior."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError, suggestion
+from ppe_framework.problem.arrays import numeric, place
+from ppe_framework.problem.priors import JointTerm
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Array
+
+CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
+
+
+def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
+    """A value for each of `problem.names`. With None, make sure that the prior can give them."""
+    if truth is None:
+        _require_proper(problem)
+        draw_truth(problem, np.random.default_rng(0))
+        return None
+    if not isinstance(truth, Mapping):
+        raise InputError("truth must be a dict from parameters' names to their values.")
+    values = {}
+    for key, value in truth.items():
+        array = numeric(value, f"truth[{key!r}]")
+        values |= {place(key, index): float(array[index]) for index in np.ndindex(array.shape)}
+    if "noise.sigma" in values and "noise.sigma" not in problem.names and problem.levels:
+        values = dict.fromkeys((v.name for v in problem.levels), values.pop("noise.sigma")) | values
+    fixed = {name: value for d in problem.datasets for name, value in d.layout.fixed.items()}
+    for name, value in values.items():
+        if name not in problem.names and fixed.get(name) != value:
+            hint = suggestion(name, problem.names)
+            raise InputError(f"truth names {name!r}, which is not a free parameter. {hint}")
+    for name, low, high in zip(problem.names, *_support(problem), strict=True):
+        if name not in values:
+            raise InputError(f"truth has no value for {name!r}, which the simulation needs.")
+        if not (low <= values[name] <= high and np.isfinite(values[name])):
+            raise InputError(f"truth[{name!r}] is {values[name]:g}, outside [{low:g}, {high:g}].")
+    try:
+        problem.simulate(values, np.random.default_rng(0))
+    except (ValueError, ArithmeticError) as error:
+        raise InputError(f"No data can be simulated at truth: {error}") from error
+    for dataset in problem.datasets:
+        if not np.isfinite(
+            dataset.predict(np.array([values[n] for n in dataset.layout.names]))
+        ).all():
+            raise InputError("The model is not finite at truth. Choose other values.")
+    return {name: values[name] for name in problem.names}
+
+
+def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
+    """One draw from the prior within the bounds. A flat prior between bounds is uniform."""
+    parameters = problem.parameters
+    lower, upper = _support(problem)
+    point = np.empty(len(lower))
+    flat = np.flatnonzero(parameters.flat)
+    point[flat] = rng.uniform(lower[flat], upper[flat])
+
+    def draw_inside(at: Any, sample: Callable[[int], Array]) -> None:
+        for count in CANDIDATES:
+            draws = sample(count).reshape(count, -1)
+            inside = ((draws >= lower[at]) & (draws <= upper[at])).all(axis=1)
+            if inside.any():
+                point[at] = draws[inside.argmax()]
+                return
+        name = problem.names[at[0]]
+        raise InputError(f"The prior of {name} lies almost wholly outside its bounds. Give truth.")
+
+    for term in parameters.priors:
+        draw_inside(parameters.indices(term.names), lambda n, term=term: term.sample(n, rng))
+    for i, level in enumerate(problem.levels, len(parameters.names)):
+        if level.prior:
+            draw_inside([i], lambda n, prior=level.prior: prior.sample((n,), rng))
+        else:
+            point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
+    return dict(zip(problem.names, point.tolist(), strict=True))
+
+
+def _support(problem: Problem) -> tuple[Array, Array]:
+    parameters, levels = problem.parameters, problem.levels
+    lower = np.append(parameters.lower, [level.lower for level in levels])
+    return lower, np.append(parameters.upper, [level.upper for level in levels])
+
+
+def _require_proper(problem: Problem) -> None:
+    parameters = problem.parameters
+    endless = parameters.flat & np.isinf(parameters.upper - parameters.lower)
+    names = np.array(parameters.names)[endless].tolist()
+    names += [v.name for v in problem.levels if not (v.prior or 0 < v.lower < v.upper < np.inf)]
+    if names:
+        raise InputError(
+            f"Without truth, it is drawn from the prior, but {', '.join(names)} can't be: give "
+            "each a proper prior or bounds on both sides, or give truth."
+        )
+    for term in parameters.priors:
+        if isinstance(term, JointTerm) and len(term.names) < len(term.constants):
+            raise InputError(
+                "A joint prior with a fixed parameter can't be drawn from. Give a prior over "
+                f"{', '.join(term.names)} alone, or give truth."
+            )

@@ -1,0 +1,165 @@
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pytest import approx
+
+import ppe_framework
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+STUDY = """model = "model.py:line"
+seed = 1
+estimators = [
+    "linear",
+    { name = "quadratic", starts = 1, label = "=mode" },
+]
+
+[data]
+file = "data.csv"
+
+[noise]
+sigma = "err"
+
+[prior]
+a = "norm(1, 10)"
+b = { name = "norm", loc = 2 }
+
+[compare]
+
+[coverage]
+repeats = 10
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    rows = "".join(f"{x},{1 + 2 * x},0.5\n" for x in range(10))
+    (folder / "data.csv").write_text(f"t,v,err\n{rows}")
+    (folder / "model.py").write_text("def line(x, a, b):\n    return a + b * x\n")
+    (folder / "study.toml").write_text(STUDY)
+    return folder / "study.toml"
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_a_study_writes_its_folder_and_its_resolved_config_repeats_it(ppe, study):
+    done, out = ppe("run", study), study.with_name("study-results")
+    assert done.status == 0 and "sigma = 'err'" in done.out
+    table = pd.read_csv(out / "compare.csv")
+    assert table["std"][:2].tolist() == approx([0.29388, 0.05505], abs=5e-6)
+    assert table.estimator[2] == "'=mode" and len(pd.read_csv(out / "ranks.csv")) == 20
+    assert ppe_framework.load(out / "compare" / "1-linear.nc").mean == approx({"a": 1, "b": 2})
+    assert "repeats = 10" in (out / "report.html").read_text(encoding="utf-8")
+    assert ppe("run", out / "resolved.toml", "--out", "again", "--workers", 2).status == 0
+    assert Path("again/coverage.csv").read_text() == (out / "coverage.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("study.toml", "= 10", "= 11"), ("data.csv", "0,1,", "0,1.1,"), ("model.py", "b *", "-b *")],
+)
+def test_a_changed_study_never_touches_the_old_output(ppe, study, name, old, new):
+    edit(study, "[compare]", "")
+    edit(study, "seed = 1", "")
+    ppe("run", study)
+    out = study.with_name("study-results")
+    table = (out / "coverage.csv").read_text()
+    assert ppe("run", study, "--out", out).status == 0
+    edit(study.with_name(name), old, new)
+    done = ppe("run", study, "--out", out)
+    assert done.status == 2 and "holds another study" in done.err
+    assert "study-results-2" in ppe("run", study).out
+    assert (out / "coverage.csv").read_text() == table
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place", "hint"),
+    [
+        ("seed", "sede", "line 2, sede", "Did you mean 'seed'"),
+        ("repeats = 10", 'repeats = "10"', "line 21, coverage.repeats", "a whole number"),
+        ("repeats = 10", "repeats = 0", "line 21, coverage.repeats", "from 1"),
+        ("repeats = 10", "truth = { a = 1 }", "line 21, coverage.truth", "no value for 'b'"),
+        ('"linear"', '"lineer"', "estimators[1]", "Did you mean 'linear'"),
+        ("starts = 1", "start = 1", "line 5, estimators[2].start", "Did you mean 'starts'"),
+        ("starts = 1", 'starts = "1"', "estimators[2]", "a whole number"),
+        ("starts = 1", 'solver = "scipi"', "estimators[2]", "Did you mean 'scipy'"),
+        ("sigma =", "sigm =", "line 12, noise.sigm", "Did you mean 'sigma'"),
+        ('"err"', '"error"', "study.toml", "Did you mean 'err'"),
+        ('a = "norm', 'aa = "norm', "line 15, prior.aa", "Did you mean 'a'"),
+        ('"norm(1', '"normal(1', "line 15, prior.a", "Did you mean 'norm'"),
+        ("[compare]", '[compare]\nreference = "liner"', "line 19", "Did you mean 'linear'"),
+        ("[compare]", "[bounds]\na = [1]", "line 19, bounds.a", "[low, high]"),
+        (":line", ":lin", "line 1, model", "Did you mean 'line'"),
+        ("data.csv", "gone.csv", "line 9, data.file", "gone.csv"),
+        ('"data.csv"', "data.csv", "line 9", "not valid TOML"),
+    ],
+)
+def test_a_fault_is_placed_before_any_work(ppe, study, old, new, place, hint):
+    edit(study, old, new)
+    done = ppe("run", study, "--out", "out")
+    assert done.status == 2 and place in done.err and hint in done.err
+    assert not Path("out").exists()
+
+
+def test_a_study_without_any_answer_is_status_1(ppe, study):
+    study.write_text('model = "a*b*x"\nestimators = ["linear"]\ndata.file = "data.csv"')
+    done = ppe("run", study)
+    assert done.status == 1 and "do not determine a, b" in done.out
+
+
+def kept(folder):
+    address = f"{(folder / 'coverage' / 'checkpoint.sqlite').as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        return database.execute("SELECT count(*) FROM tasks").fetchone()[0]
+    return 0
+
+
+def test_a_study_killed_half_way_resumes_to_the_same_table(ppe, study, tmp_path):
+    edit(study, "[compare]", "")
+    edit(study, "repeats = 10", "repeats = 150")
+    out = tmp_path / "killed"
+    command = [sys.executable, "-m", "ppe_framework", "run", study, "--out", out, "--workers=1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while kept(out) < 5 and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+        process.communicate(timeout=60)  # the pipe closes once the worker has gone too
+    assert 5 <= kept(out) < 150
+    assert ppe("run", study, "--out", out).status == ppe("run", study, "--out", "whole").status == 0
+    for name in ("coverage.csv", "ranks.csv"):
+        assert (out / name).read_text() == Path("whole", name).read_text()
+
+
+def test_a_dask_scheduler_by_its_address(ppe, study):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster:
+        assert ppe("run", study, "--out=dask", "--scheduler", cluster.scheduler_address).status == 0
+    ppe("run", study, "--out=here")
+    assert Path("dask/coverage.csv").read_text() == Path("here/coverage.csv").read_text()
+
+
+def test_the_coverage_example(ppe):
+    shutil.copytree(EXAMPLES, "examples")
+    edit(Path("examples/coverage.toml"), "repeats = 400", "repeats = 5")
+    assert ppe("run", "examples/coverage.toml", "--out", "out").status == 0
+    assert pd.read_csv("out/coverage.csv").failed.tolist() == [0] * 9
+
+
+def test_the_comparison_example(ppe):
+    assert ppe("run", EXAMPLES / "compare.toml", "--out", "out").status == 0
+    table = pd.read_csv("out/compare.csv").fillna("")
+    assert table.estimator.nunique() == 11
+    assert all("not installed" in error for error in table.error if error)
+    assert not table.verdict.str.contains("unexplained").any()

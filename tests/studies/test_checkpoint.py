@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import scipy.stats as st
+
+import ppe_framework as ppe
+from tests import cases
+
+TRUTH = {"a": 1, "b": 2}
+
+
+def line(model=cases.line, y=cases.X, sigma=0.5, **keywords):
+    return ppe.Problem(model, cases.X, y, noise=ppe.noise.Gaussian(sigma), **keywords)
+
+
+def counting():
+    runs = []
+
+    class Counted:
+        def estimate(self, job):
+            runs.append(job.seed)
+            return ppe.estimator("linear").estimate(job)
+
+    return {"linear": Counted()}, runs
+
+
+def test_only_the_missing_repeats_run(tmp_path):
+    entrants, runs = counting()
+    first = ppe.coverage(line(), entrants, truth=TRUTH, repeats=10, checkpoint=tmp_path)
+    longer = ppe.coverage(line(), entrants, truth=TRUTH, repeats=25, checkpoint=tmp_path)
+    shorter = ppe.coverage(line(), entrants, truth=TRUTH, repeats=10, checkpoint=tmp_path)
+    assert len(runs) == 25 and shorter.table.equals(first.table)
+    unbroken = ppe.coverage(line(), ["linear"], truth=TRUTH, repeats=25, seed=first.seed)
+    assert longer.table.equals(unbroken.table)
+
+
+def test_a_comparison_resumes_and_remakes_a_damaged_result(tmp_path):
+    entrants, runs = counting()
+    entrants["imh"] = "imh"
+    first = ppe.compare(line(), entrants, checkpoint=tmp_path)
+    again = ppe.compare(line(), entrants, checkpoint=tmp_path)
+    assert len(runs) == 1 and again.table.equals(first.table)
+    (tmp_path / "1-linear.nc").write_bytes(b"half")
+    assert ppe.compare(line(), entrants, checkpoint=tmp_path).table.low.equals(first.table.low)
+    assert len(runs) == 2
+
+
+def scaled(factor):
+    return lambda x, a, b: a + factor[0] * b * x
+
+
+def kinked(limit):
+    return lambda x, a, b: np.minimum(a + b * x, limit)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "part"),
+    [
+        ({}, {"y": cases.X + 1e-12}, "data"),
+        ({"model": scaled([1])}, {"model": scaled([1.001])}, "model"),
+        ({"model": kinked(1e6)}, {"model": kinked(1e7)}, "model"),
+        ({"model": kinked(1e6)}, {"model": lambda x, a, b: np.minimum(a + b * x, 1e7)}, "model"),
+        ({"model": ppe.formula("a + b*x")}, {"model": ppe.formula("a + b*abs(x)")}, "model"),
+        ({}, {"sigma": 0.6}, "noise"),
+        ({"prior": {"a": st.norm(1, 2)}}, {"prior": {"a": st.norm(1, 3)}}, "priors"),
+        ({}, {"bounds": {"a": (-99, 99)}}, "starts and bounds"),
+    ],
+)
+def test_a_changed_problem_is_never_mixed_with_old_results(tmp_path, before, after, part):
+    def run(keywords):
+        ppe.coverage(line(**keywords), "linear", truth=TRUTH, repeats=2, checkpoint=tmp_path)
+
+    run(before)
+    with pytest.raises(ppe.InputError, match=f"What differs: {part}\\."):
+        run(after)
+    run(before)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 2},
+        {"level": 0.9},
+        {"draws": 500},
+        {"truth": {"a": 1, "b": 3}},
+        {"estimators": {"linear": ppe.estimator("linear", starts=1)}},
+    ],
+)
+def test_nor_are_changed_settings(tmp_path, change):
+    settings = {"estimators": ["linear"], "truth": TRUTH, "repeats": 2, "seed": 1}
+    ppe.coverage(line(), **settings, checkpoint=tmp_path)
+    with pytest.raises(ppe.InputError, match=f"What differs: {next(iter(change))}"):
+        ppe.coverage(line(), **settings | change, checkpoint=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "checkpoint.sqlite"])
+def test_other_files_are_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("mine" * 50)
+    with pytest.raises(ppe.InputError, match=name):
+        ppe.compare(line(), "linear", checkpoint=tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine" * 50]
