@@ -19,7 +19,8 @@ from ppe_framework.models.functions import pointwise
 from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Estimator, Model, NoiseModel, Prior, Solver
 from ppe_framework.registry import available, create, estimator
-from ppe_framework.result import Result
+from ppe_framework.result import Result, load
+from ppe_framework.results.prediction import Prediction
 from ppe_framework.studies import compare, coverage
 from ppe_framework.tables import read_table
 
@@ -36,6 +37,7 @@ __all__ = [
     "Model",
     "NoiseModel",
     "PluginError",
+    "Prediction",
     "Prior",
     "Problem",
     "Result",
@@ -48,6 +50,7 @@ __all__ = [
     "estimate",
     "estimator",
     "formula",
+    "load",
     "markov",
     "noise",
     "pointwise",

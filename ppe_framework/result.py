@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,12 @@ from ppe_framework.protocols import Array
 from ppe_framework.results.approximation import Approximation
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ppe_framework.numerics.profile import Profile
     from ppe_framework.problem.statement import Problem
+    from ppe_framework.results.files import PathLike
+    from ppe_framework.results.prediction import Prediction
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,6 +43,8 @@ class Result:
         options: the estimator that was asked for, under "estimator", and its options.
         evaluations: how many points the model was evaluated at.
         linear_holds: from `auto`, whether the linear 95% intervals are right to 0.1 u.
+        problem: what was estimated. In a loaded result, stand-ins replace what was Python code.
+        log_likelihood: in a loaded result, the pointwise values that the file held, if any.
     """
 
     names: tuple[str, ...]
@@ -59,6 +66,7 @@ class Result:
     checks: Mapping[str, Check]
     linear_holds: bool | None = None
     problem: Problem | None = None
+    log_likelihood: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def mean(self) -> dict[str, float]:
@@ -126,10 +134,128 @@ class Result:
         factor = factor * np.sign(np.diag(factor))
         return multivariate_normal(self._moments[0], Covariance.from_cholesky(factor))
 
+    def predict(
+        self,
+        x: Any = None,
+        level: float = 0.95,
+        noise: Any = False,
+        *,
+        dataset: int | None = None,
+        group: Any = None,
+        x_sigma: Any = None,
+        model: Any = None,
+    ) -> Prediction:
+        """The curve at `x`, or a new reading there.
+
+        Args:
+            x: as the model takes it, or one observation's. The default is the data's own.
+            noise: True for a new reading with the noise that the data share, or its own sigma.
+            dataset: which data set of a joint problem, counted from 0.
+            group: the new reading's noise group.
+            x_sigma: the standard uncertainty of a single predictor x.
+            model: for a loaded result, the model again.
+        """
+        from ppe_framework.results.curves import chosen_dataset, predict
+
+        chosen = chosen_dataset(self, dataset, model)
+        return predict(*chosen, x, level, noise, group, x_sigma).announced()
+
+    def derive(self, g: Callable[..., Any] | str, level: float = 0.95) -> Prediction:
+        """A function of the parameters, which takes them by name, or a formula such as "a/b".
+
+        Fixed parameters count, a vector comes whole, and `noise_sigma` is the estimated level.
+        """
+        from ppe_framework.results.derived import derive
+
+        return derive(self, g, level).announced()
+
+    def invert(
+        self,
+        y: Any,
+        sigma: Any = None,
+        level: float = 0.95,
+        *,
+        within: tuple[float, float] | None = None,
+        dataset: int | None = None,
+        group: Any = None,
+        output: int | None = None,
+        model: Any = None,
+    ) -> Prediction:
+        """The one x that gave the new reading `y`, or all of several repeated readings.
+
+        Args:
+            sigma: each reading's standard deviation. The default is the one that the data share.
+            within: where to look for x. The default is among the data, and then around them.
+            output: which of an observation's values was read, if it has several.
+            dataset, group, model: as for `predict`.
+        """
+        from ppe_framework.results.curves import chosen_dataset
+        from ppe_framework.results.inversion import invert
+
+        chosen = chosen_dataset(self, dataset, model)
+        return invert(*chosen, y, sigma, level, within, group, output).announced()
+
+    def profile(self, name: str, level: float = 0.95) -> Profile:
+        """The profile likelihood of a parameter, with `low` and `high`, infinite where open."""
+        from ppe_framework.numerics.profile import profile
+
+        require_level(level)
+        return profile(self.stated_problem, self.best, name, level)
+
+    def plot(
+        self, parameters: Sequence[str] | None = None, *, dataset: int | None = None
+    ) -> Figure:
+        """The data with the fit and its band, the residuals, and a corner plot of `parameters`.
+
+        If pyplot has been imported, the figure is one of its own, which `pyplot.show()` shows.
+        """
+        from ppe_framework.results.figures import overview
+
+        return overview(self, parameters, dataset)
+
+    def report(self, path: PathLike, *, title: str = "Parameter estimates") -> None:
+        """Write one HTML file with the table, the checks, the plots and how to repeat the run."""
+        from ppe_framework.results.report import write_report
+
+        write_report(self, path, title)
+
+    def save(self, path: PathLike) -> None:
+        """Write a NetCDF file, which `ppe.load` and ArviZ open."""
+        from ppe_framework.results.storage.netcdf import save
+
+        save(self, path)
+
+    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+        """An `InferenceData` for ArviZ 0.x, and a `DataTree` for later versions.
+
+        By default it has the pointwise log-likelihood unless that is too large, which it says.
+        """
+        from ppe_framework.results.arviz import to_arviz
+
+        return to_arviz(self, log_likelihood)
+
+    @property
+    def stated_problem(self) -> Problem:
+        """`problem`, for what can't be done without one."""
+        if self.problem is None:
+            raise UnsupportedError("This result was made without its problem, which this needs.")
+        return self.problem
+
     def __repr__(self) -> str:
         from ppe_framework.results.text import as_text
 
         return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from ppe_framework.results.report import as_html
+
+        return as_html(self)
+
+    @cached_property
+    def _more_draws(self) -> Array | None:
+        from ppe_framework.results.propagation import more_draws
+
+        return more_draws(self)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -143,6 +269,18 @@ class Result:
 
     def _by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
+
+
+def load(path: PathLike, model: Any = None) -> Result:
+    """The result that `Result.save` wrote. Loading runs no code from the file.
+
+    Args:
+        model: the model again, unless it was a formula; for a joint problem, a list with one for
+            each data set, and None for any to leave as it is. It must predict what it did before.
+    """
+    from ppe_framework.results.storage import netcdf
+
+    return netcdf.load(path, model)
 
 
 def require_level(level: float) -> None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     from ppe_framework.result import Result
+
+Row: TypeAlias = tuple[str, str, str, str]
 
 MEANINGS = {
     "inverse": "the posterior: what the data say about the parameters",
@@ -35,34 +38,60 @@ def rounded(value: float, uncertainty: float) -> str:
     return f"{value / 10.0**size:.{digits}f}e{size}"
 
 
-def rows(result: Result) -> list[tuple[str, str, str, str]]:
-    table = []
+def summary_row(name: str, mean: float, std: float, low: float, high: float) -> Row:
+    """Each number rounded to the uncertainty. Without a variance, a mean of draws says nothing."""
+    u = std if math.isfinite(std) else (high - low) / 4
+    fine = min(u, (high - low) / 2) or u  # a long tail must not round the interval away
+    centre = "none" if std == math.inf and math.isfinite(u) else rounded(mean, u)
+    return name, centre, rounded(std, std), f"[{rounded(low, fine)}, {rounded(high, fine)}]"
+
+
+def rows(result: Result) -> list[Row]:
     mean, std = result.mean, result.std
-    for name, (low, high) in result.interval().items():
-        u = std[name] if math.isfinite(std[name]) else (high - low) / 4
-        fine = min(u, (high - low) / 2) or u  # a long tail must not round the interval away
-        centre = "none" if name in result.no_variance else rounded(mean[name], u)
-        interval = f"[{rounded(low, fine)}, {rounded(high, fine)}]"
-        table.append((name, centre, rounded(std[name], std[name]), interval))
-    return table
+    return [
+        summary_row(printable(name), mean[name], std[name], *ends)
+        for name, ends in result.interval().items()
+    ]
+
+
+def fixed_values(result: Result) -> str:
+    """The parameters that were held, as "a = 1, b = 2"."""
+    datasets = result.problem.datasets if result.problem else ()
+    held = (
+        f"{name} = {value:.10g}" for one in datasets for name, value in one.layout.fixed.items()
+    )
+    return printable(", ".join(dict.fromkeys(held)))
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name can't steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def title(result: Result) -> str:
     asked = result.options.get("estimator", result.method)
     chosen = f" (chosen by {asked})" if asked != result.method else ""
-    return f"{result.method}{chosen}: {MEANINGS.get(result.meaning, result.meaning)}"
+    return printable(f"{result.method}{chosen}: {MEANINGS.get(result.meaning, result.meaning)}")
 
 
-def as_text(result: Result) -> str:
-    table = [HEADER, *rows(result)]
+def subtitle(result: Result) -> str:
+    return f"{result.dof} degree{'s' * (result.dof != 1)} of freedom, seed {result.seed}"
+
+
+def aligned(table: Sequence[Row]) -> list[str]:
     widths = [max(len(row[i]) for row in table) for i in range(3)]
-    lines = [title(result), f"{result.dof} degrees of freedom, seed {result.seed}", ""]
-    lines += [
+    return [
         f"{name:<{widths[0]}}  {mean:>{widths[1]}}  {std:>{widths[2]}}  {interval}"
         for name, mean, std, interval in table
     ]
+
+
+def as_text(result: Result) -> str:
+    lines = [title(result), subtitle(result), "", *aligned([HEADER, *rows(result)])]
+    if held := fixed_values(result):
+        lines.append(textwrap.fill(f"fixed: {held}", 100))
     lines.append("")
     for name, check in result.checks.items():
-        text = f"{'ok' if check.passed else 'FAILED':<6}  {name}: {check.message}"
+        text = printable(f"{'ok' if check.passed else 'FAILED':<6}  {name}: {check.message}")
         lines.append(textwrap.fill(text, 100, subsequent_indent=" " * 8))
     return "\n".join(lines).rstrip()

@@ -1,0 +1,131 @@
+"""A result in ArviZ's groups, for `to_arviz` and for the saved file."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ppe_framework.errors import CheckWarning, PluginError, UnsupportedError
+from ppe_framework.protocols import Array
+from ppe_framework.result import Result
+from ppe_framework.results.inputs import numeric_columns
+from ppe_framework.results.leave_one_out import log_likelihood
+from ppe_framework.results.storage.values import storable
+
+MOST_LOG_LIKELIHOOD = 100_000_000  # values: 800 MB
+DRAW_DIMS = ("chain", "draw")
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    values: Array
+
+    @classmethod
+    def of(cls, name: str, values: Array, leading: tuple[str, ...] = ()) -> Self:
+        """With the dimensions that ArviZ would give it."""
+        own = (f"{name}_dim_{i}" for i in range(values.ndim - len(leading)))
+        return cls((*leading, *own), values)
+
+
+def to_arviz(result: Result, wanted: bool | None) -> Any:
+    try:
+        import arviz
+    except ImportError as error:
+        raise PluginError("to_arviz() needs ArviZ. Install it: pip install arviz") from error
+    import xarray
+
+    pointwise = {} if wanted is False else result.log_likelihood
+    try:
+        if wanted is not False and not pointwise:
+            pointwise = log_likelihood(result, np.inf if wanted else MOST_LOG_LIKELIHOOD)
+    except UnsupportedError as error:
+        if wanted:
+            raise
+        warnings.warn(f"The log-likelihood is left out. {error}", CheckWarning, stacklevel=3)
+    datasets = {
+        name: xarray.Dataset(
+            {key: (dims, values.copy()) for key, (dims, values) in variables.items()},
+            {key: tuple(variable) for key, variable in coordinates(variables).items()},
+            attributes(result),
+        )
+        for name, variables in groups(result, pointwise).items()
+    }
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)
+
+
+def groups(result: Result, pointwise: Mapping[str, Array]) -> dict[str, dict[str, Variable]]:
+    """Independent samples are one chain."""
+    draws = result.samples[None] if result.chains is None else result.chains
+    posterior = {name: draws[..., np.array(at)] for name, at in posterior_columns(result).items()}
+    names = safe_names(result.sampler_stats)
+    stats = {names[key]: np.asarray(values) for key, values in result.sampler_stats.items()}
+    observed, constant = {}, {}
+    for index, dataset in enumerate(result.problem.datasets if result.problem else ()):
+        y = dataset.observations.unflatten(dataset.observations.values)
+        suffix = f"_{index}" if len(result.stated_problem.datasets) > 1 else ""
+        used = dataset.observations
+        # The same rows as the log-likelihood has, which is what ArviZ's plots pair them with.
+        observed[f"y{suffix}"] = storable(y[~used.unused] if len(y) == len(used.sizes) else y)
+        columns = numeric_columns(dataset)
+        constant |= {name + suffix: values for name, values in columns.items()}
+    constant = {safe: constant[name] for name, safe in safe_names(constant).items()}
+    arrays = {
+        "posterior": (posterior, DRAW_DIMS),
+        "sample_stats": (stats, DRAW_DIMS),
+        "log_likelihood": (pointwise, DRAW_DIMS),
+        "observed_data": (observed, ()),
+        "constant_data": (constant, ()),
+    }
+    return {
+        group: {name: Variable.of(name, values, leading) for name, values in members.items()}
+        for group, (members, leading) in arrays.items()
+        if members
+    }
+
+
+def coordinates(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+    return {
+        dim: Variable((dim,), np.arange(size))
+        for dims, values in variables.values()
+        for dim, size in zip(dims, values.shape, strict=True)
+    }
+
+
+def attributes(result: Result) -> dict[str, str]:
+    return {
+        "inference_library": "ppe_framework",
+        "inference_library_version": result.versions.get("ppe-framework", ""),
+        "method": ascii(result.method)[1:-1],
+        "meaning": ascii(result.meaning)[1:-1],
+        "seed": str(result.seed),
+    }
+
+
+def posterior_columns(result: Result) -> dict[str, Any]:
+    """Each variable's column in `names`, or nested lists of them for a vector that is all free."""
+    position = {name: i for i, name in enumerate(result.names)}
+    variables: dict[str, Any] = dict(position)
+    for dataset in result.problem.datasets if result.problem else ():
+        for name, members in dataset.layout.members.items():
+            if members and members != [name] and all(member in variables for member in members):
+                columns = [variables.pop(member) for member in members]
+                variables[name] = np.reshape(columns, dataset.layout.shapes[name]).tolist()
+    ordered = sorted(variables, key=lambda name: np.min(variables[name]))
+    return {safe: variables[name] for name, safe in safe_names(ordered).items()}
+
+
+def safe_names(names: Iterable[str]) -> dict[str, str]:
+    """For each name, a distinct one that NetCDF accepts and that no dimension has."""
+    safe: dict[str, str] = {}
+    taken = set(DRAW_DIMS)
+    for name in names:
+        candidate = re.sub(r"^\W|[/\x00-\x1f\x7f\ud800-\udfff]|\s$", "_", str(name)[:60]) or "_"
+        while candidate in taken or re.search(r"_dim_\d+$", candidate):
+            candidate += "_"
+        taken.add(candidate)
+        safe[name] = candidate
+    return safe

@@ -1,0 +1,139 @@
+"""`derive`: the uncertainty of a function of the parameters."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError, suggestion
+from ppe_framework.models.formulas import Formula
+from ppe_framework.noise import Gaussian
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.layout import Layout
+from ppe_framework.problem.observations import Observations
+from ppe_framework.problem.parameters import LEVEL
+from ppe_framework.result import Result, require_level
+from ppe_framework.results.prediction import Prediction
+from ppe_framework.results.propagation import Propagation
+from ppe_framework.results.quantities import Function, centre_of
+
+LEVEL_ARGUMENT = "noise_sigma"
+MAX_VALUES = 100_000
+
+
+def derive(result: Result, g: Callable[..., Any] | str, level: float) -> Prediction:
+    require_level(level)
+    scope, centre = Scope(result), centre_of(result)
+    at_centre = dict(zip(result.names, centre, strict=False))
+    if isinstance(g, str):
+        g, keys = _from_text(g, scope)
+    else:
+        keys = _keys(g, scope)
+    try:
+        dataset, output = scope.evaluate(g, keys, at_centre)
+    except KeyError as error:
+        # **kwargs gets the model's arguments alone, so that it can be passed on to the model.
+        if not error.args or error.args[0] not in scope.keys.keys() - set(keys):
+            raise
+        dataset, output = scope.evaluate(g, list(scope.keys), at_centre)
+    if output.dtype.kind not in "biufc" or not 0 < output.size <= MAX_VALUES:
+        raise InputError(
+            f"g must return a number or an array of up to {MAX_VALUES:,} numbers, but gave "
+            f"{output.size:,} of type {output.dtype}."
+        )
+    with np.errstate(all="ignore"):
+        function = Function(result, dataset, np.atleast_1d(output + 0.0), centre)
+        propagation = Propagation(result, level, function.size, slow=False)
+        table = propagation(function)
+    if (table[5] == 1).all():
+        raise InputError(
+            "g has no finite value or slope at the estimate. Check where it is defined."
+        )
+    return Prediction.of(table, output.shape, level, propagation.notes(table[5], "g"))
+
+
+class Scope:
+    """What `g` may ask for. `keys` maps each name to the argument that it is, or is a part of."""
+
+    def __init__(self, result: Result) -> None:
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.fixed: dict[str, float] = {}
+        self.clashes: set[str] = set()
+        for dataset in result.problem.datasets if result.problem else ():
+            self.shapes |= dataset.layout.shapes
+            for name, value in dataset.layout.fixed.items():
+                if self.fixed.setdefault(name, value) != value:
+                    self.clashes.add(name)
+        self.arguments = list(self.shapes) or list(result.names)
+        layout = Layout(self.shapes)
+        self.shapes |= {name: () for name in result.names if name not in layout.elements}
+        self.keys: dict[str, tuple[str, tuple[int, ...]]] = {n: (n, ()) for n in self.shapes}
+        for name, members in layout.members.items():
+            places = np.ndindex(self.shapes[name])
+            self.keys |= {one: (name, at) for one, at in zip(members, places, strict=True)}
+        if LEVEL in self.keys:
+            self.keys.setdefault(LEVEL_ARGUMENT, (LEVEL, ()))
+
+    def evaluate(
+        self, g: Callable[..., Any], keys: Sequence[str], point: Mapping[str, float]
+    ) -> tuple[Dataset, Any]:
+        """`g` as a data set's model, and its value at `point`. Its own errors pass through."""
+        for key in self.clashes.intersection(keys):
+            raise InputError(f"{key} is fixed at different values in the data sets. Leave it out.")
+        shapes = {self.keys[key][0]: self.shapes[self.keys[key][0]] for key in keys}
+        elements = set(Layout(shapes).elements)
+        layout = Layout(shapes, {n: value for n, value in self.fixed.items() if n in elements})
+        model, nothing = Derived(g, {key: self.keys[key] for key in keys}), Observations([0])
+        dataset = Dataset(model, layout, None, nothing, Gaussian(1).bind(nothing))
+        values = layout.unpack(np.array([point[name] for name in layout.names]))
+        return dataset, dataset.call(values, None)
+
+
+class Derived:
+    """`g` with the face of a model, so that it gets the same verified fast paths."""
+
+    def __init__(self, g: Callable[..., Any], keys: Mapping[str, tuple[str, Any]]) -> None:
+        self.g, self.keys = g, keys
+        self.parameters = dict.fromkeys(keys)
+
+    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
+        named = {key: values[n][at] if at else values[n] for key, (n, at) in self.keys.items()}
+        output = self.g(**named)
+        if output is None:
+            raise InputError("g returned None. Does it lack a return statement?")
+        return np.broadcast_arrays(*output) if isinstance(output, list | tuple) else output
+
+
+def _keys(g: Any, scope: Scope) -> list[str]:
+    try:
+        arguments = inspect.signature(g).parameters.values()
+    except (TypeError, ValueError):
+        arguments = None
+    if arguments is None or any(a.kind in (a.POSITIONAL_ONLY, a.VAR_POSITIONAL) for a in arguments):
+        raise InputError(
+            f"g is {g!r}, but must take parameters by name: lambda {scope.arguments[0]}: ..."
+        )
+    keys = []
+    for argument in arguments:
+        if argument.kind is argument.VAR_KEYWORD:
+            keys += [name for name in scope.arguments if name not in keys]
+        elif argument.name in scope.keys:
+            keys.append(argument.name)
+        elif argument.default is argument.empty:
+            raise _unknown(argument.name, scope)
+    return keys
+
+
+def _from_text(text: str, scope: Scope) -> tuple[Callable[..., Any], list[str]]:
+    if text in scope.keys:
+        return lambda **values: values[text], [text]
+    formula = Formula(text, tuple(scope.keys))
+    for name in (*formula.parameters, *formula.data):
+        if name not in scope.keys:
+            raise _unknown(name, scope)
+    return lambda **values: formula.predict(values, {}), list(formula.data)
+
+
+def _unknown(name: str, scope: Scope) -> InputError:
+    return InputError(f"g takes {name!r}, which is not a parameter. {suggestion(name, scope.keys)}")

@@ -1,0 +1,100 @@
+"""The law of propagation of uncertainty, and whether posterior draws bear it out."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ppe_framework.protocols import Array
+from ppe_framework.result import Result
+from ppe_framework.results.quantities import Quantity, centre_of
+from ppe_framework.results.readings import Scatter
+
+PROBABILITIES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
+MARGIN = 3.5  # Monte Carlo standard errors
+TOLERANCE = 0.1  # standard uncertainties: what `linear_holds` allows an interval's end
+BEND = 0.15  # the same, plus the Monte Carlo error that going through the draws would bring
+READING_DRAWS = 4000
+
+
+class FirstOrder:
+    """A quantity's `value`, `std` and `dof`, each `(q,)`, from its `slopes`, `(q, N + 1)`."""
+
+    def __init__(self, result: Result, quantity: Quantity) -> None:
+        assert result.approximation
+        self.result, self.found = result, result.approximation
+        self.centre, self.size = centre_of(result), len(self.found.centre)
+        self.value = quantity(self.centre[None])[0]
+        self.slopes = quantity.slopes(self.centre)
+        by_level = self.slopes[:, self.size : -1] ** 2 * np.diag(self.found.cov)[self.size :]
+        self._others = np.vstack([by_level.T, np.zeros(quantity.size)])
+        extra = (self.slopes[:, -1] * quantity.extra.std) ** 2
+        self._others[self._source(quantity.extra.column)] += extra
+        self.std, self.dof = self.found.propagate(self.slopes[:, : self.size], self._others)
+
+    def table(self, tails: Array, reading: Scatter | None, rng: np.random.Generator) -> Array:
+        """As `propagation` describes it."""
+        mean, std, dof = self.value, self.std, self.dof
+        if reading:
+            others, each = self._others.copy(), np.arange(len(mean))
+            others[self._source(reading.column), each] += reading.std(self.centre[:-1], mean) ** 2
+            std, dof = self.found.propagate(self.slopes[:, : self.size], others)
+            mean = mean + reading.mean
+        ends = mean + _student(dof, tails) * std
+        if reading is None:
+            self._keep_own_intervals(ends, tails)
+        elif not reading.is_gaussian:
+            curves = self.value + self.std * rng.standard_normal((READING_DRAWS, 1))
+            drawn = reading.sample(np.tile(self.centre[:-1], (READING_DRAWS, 1)), curves, rng)
+            ends = np.quantile(drawn, tails, axis=0)
+        unknown = self.slopes[:, :-1][:, np.isin(self.result.names, self.result.no_variance)]
+        endless = unknown.any(axis=1)
+        std, ends = np.where(endless, np.inf, std), np.where(endless, [[-np.inf], [np.inf]], ends)
+        return np.array([mean, std, *ends, np.ones(len(mean)), ~np.isfinite(mean) | np.isnan(std)])
+
+    def is_confirmed(self, points: Array, values: Array, count: float, curved: bool) -> Array:
+        """Where `values` at posterior `points`, worth `count` independent ones, agree with this.
+
+        A quantity and its tangent share their Monte Carlo error, so few draws show any bend. But
+        on a curved ridge it is the tangent that is off, while the quantity may match first order.
+        With `curved`, for many draws, such a match within its Monte Carlo error is enough.
+        """
+        actual = np.sort(np.array((values - self.value).T, order="C"), axis=1)
+        tangent = np.sort(self.slopes @ (points - self.centre).T, axis=1)
+        rounding = 16 * np.finfo(float).eps * np.abs(self.value)
+        gap, near = actual - tangent, len(points) // 40
+        window = slice(near // 2, near + near // 2 + 1)
+        bends = [part.mean(axis=1) for part in (gap[:, window], gap[:, ::-1][:, window], gap)]
+        bends.append(2 * (actual.std(axis=1) - tangent.std(axis=1)))
+        straight = (np.abs(bends) <= BEND * self.std + rounding).all(axis=0)
+        confirmed = straight & self._matches(actual, count, TOLERANCE * self.std + rounding)
+        if curved:
+            off_ridge = ~self._matches(tangent, count, rounding)
+            confirmed |= off_ridge & self._matches(actual, count, rounding)
+        # Where the quantity has no value at any draw, the draws have nothing to add.
+        return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
+
+    def _matches(self, ordered: Array, count: float, allowed: Array) -> Array:
+        """Whether sorted deviations, `(q, k)`, have first order's quantiles."""
+        error = MARGIN * np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / count)
+        low, high = (
+            _student(self.dof, (PROBABILITIES + sign * error).clip(1e-9, 1 - 1e-9)) * self.std
+            for sign in (-1, 1)
+        )
+        seen = ordered[:, (PROBABILITIES * ordered.shape[1]).astype(int)].T
+        return ((seen >= low - allowed) & (seen <= high + allowed)).all(axis=0)
+
+    def _keep_own_intervals(self, ends: Array, tails: Array) -> None:
+        """A function of one parameter inherits its interval: cut at a bound, or chi-squared."""
+        alone = ((self.slopes != 0).sum(axis=1) == 1) & (self.slopes[:, -1] == 0)
+        columns = (self.slopes[alone] != 0).argmax(axis=1)
+        shifts = (self.found.interval(tails[1] - tails[0]) - self.centre[:-1])[:, columns]
+        ends[:, alone] = np.sort(self.value[alone] + self.slopes[alone, columns] * shifts, axis=0)
+
+    def _source(self, column: Array | int) -> Array:
+        """The source of error that a level's column is. The last is the one that is known."""
+        return np.where(np.asarray(column) < 0, -1, column - self.size)
+
+
+def _student(dof: Array, probabilities: Array) -> Array:
+    """Quantiles, `(probabilities, q)`. Most quantities share their degrees of freedom."""
+    distinct, index = np.unique(np.where(np.isnan(dof), np.inf, dof).round(9), return_inverse=True)
+    return stdtrit(distinct, probabilities[:, None])[:, index]

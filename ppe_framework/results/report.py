@@ -1,0 +1,175 @@
+"""A result as HTML: a table for a notebook, and a page that stands alone."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
+from ppe_framework.noise.covariances import Blocks, Dense
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.observations import Observations
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Array
+from ppe_framework.result import Result
+from ppe_framework.results import text
+from ppe_framework.results.files import PathLike
+from ppe_framework.results.inputs import by_observation, numeric_columns, value_labels
+from ppe_framework.results.page import render, write_page
+from ppe_framework.results.readings import marginal_sigma
+from ppe_framework.results.storage.distributions import distribution_record
+from ppe_framework.results.storage.models import model_source, model_text
+from ppe_framework.results.storage.values import described
+
+MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
+DATA_CELLS = 10_000
+
+
+def as_html(result: Result) -> str:
+    return render("summary.html", **_summary(result))
+
+
+def write_report(result: Result, path: PathLike, title: str) -> None:
+    from ppe_framework.results.figures import separate_figures
+
+    problem = result.problem
+    html = render(
+        "report.html",
+        title=title,
+        **_summary(result),
+        **_correlations(result),
+        failed=[name for name, check in result.checks.items() if not check.passed],
+        figures=separate_figures(result),
+        call=_call(result),
+        settings=_settings(problem) if problem else [],
+        datasets=[_data(dataset) for dataset in problem.datasets] if problem else [],
+        versions=result.versions,
+    )
+    write_page(path, html)
+
+
+def _summary(result: Result) -> dict[str, Any]:
+    return {
+        "heading": text.title(result),
+        "subtitle": text.subtitle(result),
+        "header": text.HEADER,
+        "rows": text.rows(result),
+        "fixed": text.fixed_values(result),
+        "checks": result.checks,
+    }
+
+
+def _correlations(result: Result) -> dict[str, Any]:
+    names, corr = result.names, result.corr
+    table: list[Any] = []
+    note = ""
+    if len(names) > MATRIX_SIZE:
+        first, second = np.triu_indices(len(names), 1)
+        order = np.argsort(-np.abs(corr[first, second]))[:STRONGEST_PAIRS]
+        pairs = zip(first[order], second[order], strict=True)
+        table = [
+            ("", "", "correlation"),
+            *((names[i], names[j], f"{corr[i, j]:z.3f}") for i, j in pairs),
+        ]
+        note = f"The {STRONGEST_PAIRS} strongest of {len(first):,} pairs."
+    elif len(names) > 1:
+        rows = ((name, *(f"{c:z.3f}" for c in row)) for name, row in zip(names, corr, strict=True))
+        table = [("", *names), *rows]
+    return {"correlations": table, "correlation_note": note}
+
+
+def _call(result: Result) -> str:
+    options = {**result.options, "seed": result.seed}
+    method = options.pop("estimator", result.method)
+    given = [f"{name}={described(value)}" for name, value in options.items()]
+    return f"ppe.estimate({', '.join(['problem', repr(method), *given])})"
+
+
+def _settings(problem: Problem) -> list[tuple[str, str, str, str]]:
+    parameters = problem.parameters
+    priors = {}
+    for term in parameters.priors:
+        priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"])
+    rows = [
+        (name, repr(float(start)), _limits(*ends), priors.get(name, "flat"))
+        for name, start, ends in zip(
+            parameters.names, parameters.start, parameters.bounds.T, strict=True
+        )
+    ]
+    for level in problem.levels:
+        prior = distribution_record(level.prior.source)["text"] if level.prior else "1/sigma"
+        rows.append((level.name, "", _limits(level.lower, level.upper), prior))
+    return rows
+
+
+def _limits(low: float, high: float) -> str:
+    return "none" if np.isinf([low, high]).all() else f"[{low:.15g}, {high:.15g}]"
+
+
+def _data(dataset: Dataset) -> dict[str, Any]:
+    observations = dataset.observations
+    masked = int((~observations.kept).sum())
+    facts = [
+        ("values", f"{observations.size:,}" + f", and {masked:,} masked" * bool(masked)),
+        ("noise", _noise(dataset.noise, observations)),
+    ]
+    columns = [*numeric_columns(dataset).items()]
+    if dataset.x_noise and dataset.inputs:
+        facts.append(("noise in x", _noise(dataset.x_noise, dataset.inputs)))
+        columns += _noise_columns("x", dataset.x_noise, dataset.inputs)
+    facts.append(("SHA-256 of y", hashlib.sha256(observations.values.astype("<f8")).hexdigest()))
+    y = by_observation(observations, observations.values)
+    columns += zip(value_labels(dataset), y.T, strict=True)
+    columns += _noise_columns("y", dataset.noise, observations)
+    columns = [(name, values) for name, values in columns if len(values) == len(y)]
+    shown = max(DATA_CELLS // len(columns), 1)
+    cells = np.column_stack([values[:shown] for _, values in columns]).tolist()
+    return {
+        "model": model_source(dataset.model).rstrip() or model_text(dataset.model),
+        "facts": facts,
+        "header": [name for name, _ in columns],
+        "rows": [["" if np.isnan(value) else repr(value) for value in row] for row in cells],
+        "count": len(y),
+    }
+
+
+def _noise_columns(of: str, noise: Noise, observations: Observations) -> list[tuple[str, Array]]:
+    """What differs from one value to the next."""
+    columns = []
+    groups = 0 if noise.groups is None else noise.groups
+    parts = {
+        "sigma": marginal_sigma(noise, observations),
+        "noise mean": noise.mean,
+        "group": groups,
+    }
+    for name, values in parts.items():
+        if np.ptp(values):
+            table = by_observation(observations, values).T
+            labels = [f"{of}[{i}]" for i in range(len(table))] if len(table) > 1 else [of]
+            columns += [(f"{name} of {label}", c) for label, c in zip(labels, table, strict=True)]
+    return columns
+
+
+def _noise(noise: Noise, observations: Observations) -> str:
+    if isinstance(noise, PoissonNoise):
+        return "Poisson"
+    if isinstance(noise, IndependentNoise):
+        first = distribution_record(noise.shares[0].distribution.source)["text"]
+        return f"independent, {first}" + " and others" * (len(noise.shares) > 1)
+    if not isinstance(noise, GaussianNoise):
+        return described(noise)
+    sigma = marginal_sigma(noise, observations)
+    parts = ["Gaussian"]
+    if isinstance(noise.covariance, Dense | Blocks):
+        scope = "all values" if isinstance(noise.covariance, Dense) else "each observation"
+        parts.append(f"with a covariance matrix over {scope}, which Result.save keeps")
+    if not (noise.levels and (sigma == 1).all()):
+        parts.append(f"sigma {_span(sigma)}" + " times a factor" * bool(noise.levels))
+    if noise.levels:
+        parts.append(f"estimated as {', '.join(noise.levels)}")
+    return ", ".join(parts + [f"mean {_span(noise.mean)}"] * bool(np.any(noise.mean)))
+
+
+def _span(values: Array) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.15g}" if low == high else f"from {low:.6g} to {high:.6g}"

@@ -1,0 +1,107 @@
+"""Solve a curve for x: once with care for how many solutions it has, and then for each draw."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from ppe_framework.errors import InputError
+from ppe_framework.protocols import Array
+
+GRID = 400
+FARTHEST = 1e6  # times the data's range
+MOST_STEPS = 80
+
+Miss = Callable[[Array, Array], Array]
+"""The curve minus the reading, given an x for each of some rows."""
+
+
+def only_solution(
+    curve: Callable[[Array], Array], target: float, known: Array, within: Array | None
+) -> float:
+    """The one x at which `curve` is `target`: `within` a range, or else among the `known` x.
+
+    Failing that, the curve is followed beyond them for as long as it nears `target`.
+    """
+    low, high = (known.min(), known.max()) if within is None else within
+    # The data's quantiles resolve a curve whose x span several decades.
+    dense = np.quantile(known, np.linspace(0, 1, GRID // 4)).clip(low, high)
+    grid = np.unique(np.concatenate([np.linspace(low, high, GRID), dense]))
+
+    def miss(x: Array, rows: Array) -> Array:
+        return curve(x) - target
+
+    misses = miss(grid, grid)
+    at = np.flatnonzero(np.sign(misses[:-1]) * np.sign(misses[1:]) < 0)
+    found = [
+        *grid[misses == 0],
+        *_refine(miss, at, grid[at], grid[at + 1], misses[at], misses[at + 1]),
+    ]
+    found = [x for x in found if not np.isnan(x)]
+    if not found and within is None and len(grid) > 1:
+        for end, inner in ((0, 1), (-1, -2)):
+            slope = (misses[end] - misses[inner]) / (grid[end] - grid[inner])
+            if abs(misses[end]) < abs(misses[inner]):
+                found += [*follow(miss, 1, grid[end], slope, FARTHEST * (high - low))]
+    solutions = np.unique([x for x in found if np.isfinite(x)])
+    if not len(solutions):
+        values = misses[np.isfinite(misses)] + target
+        reach = f"runs from {values.min():.6g} to {values.max():.6g}" if len(values) else "is NaN"
+        beyond = ", and it does not get there beyond them" if within is None else ""
+        raise InputError(
+            f"No x gives the reading {target:g}. For x from {low:g} to {high:g} the fitted curve "
+            f"{reach}{beyond}. To look elsewhere, pass within=(low, high)."
+        )
+    if len(solutions) > 1:
+        listed = ", ".join(f"{x:.6g}" for x in solutions[:6]) + ", ..." * (len(solutions) > 6)
+        raise InputError(
+            f"Several x give the reading {target:g}: {listed}. Choose with within=(low, high)."
+        )
+    return float(solutions[0])
+
+
+def follow(miss: Miss, count: int, start: float, slope: float, reach: float = np.inf) -> Array:
+    """For each of `count` rows, walk from `start` towards zero until `miss` changes its sign.
+
+    Steps grow while they help, and shrink at a turning point, a pole or the end of the curve's
+    domain. A row that never gets there has an infinite solution, in the direction of its walk.
+    """
+    rows, near = np.arange(count), np.full(count, start)
+    near_miss = miss(near, rows)
+    step = -1.2 * near_miss / slope
+    solutions = np.where(near_miss == 0, near, np.sign(step) * np.inf)
+    far, far_miss = np.full(count, np.nan), np.full(count, np.nan)
+    step = np.sign(step) * np.abs(step).clip(4 * np.spacing(abs(start)), reach / FARTHEST)
+    active = rows[np.isinf(solutions)]
+    for _ in range(MOST_STEPS):
+        if not len(active):
+            break
+        trial = near[active] + step[active]
+        trial_miss = miss(trial, active)
+        ratio = trial_miss / near_miss[active]
+        crossed, better = (ratio <= 0) & np.isfinite(ratio), (ratio > 0) & (ratio < 1)
+        far[active[crossed]], far_miss[active[crossed]] = trial[crossed], trial_miss[crossed]
+        near[active[better]], near_miss[active[better]] = trial[better], trial_miss[better]
+        step[active] *= np.where(better, 2, 0.25)
+        moving = near[active] + step[active] != near[active]
+        active = active[~crossed & moving & (np.abs(near[active] - start) < reach)]
+    at = rows[~np.isnan(far)]
+    refined = _refine(miss, at, near[at], far[at], near_miss[at], far_miss[at])
+    solutions[at] = np.where(np.isnan(refined), solutions[at], refined)
+    return solutions
+
+
+def _refine(miss: Miss, rows: Array, one: Array, other: Array, *misses: Array) -> Array:
+    """The zero in each bracket, given the `misses` at its ends, and NaN for a pole or a jump."""
+    if not len(rows):
+        return np.empty(0)
+    low, width = np.minimum(one, other), np.abs(other - one)
+
+    def scaled(share: Array, which: Array) -> Array:
+        at = which.astype(int)
+        return miss(low[at] + share * width[at], rows[at])
+
+    found = find_root(scaled, (0.0, 1.0), args=(np.arange(len(rows)),), tolerances={"xatol": 1e-11})
+    x = low + found.x * width
+    closed = np.abs(found.f_x) <= 1e-2 * np.abs(misses).max(axis=0)
+    return np.where(closed | (width <= 1e-9 * np.abs(x)), x, np.nan)

@@ -1,0 +1,1 @@
+"""Results as NetCDF files. docs/results.md specifies the format."""

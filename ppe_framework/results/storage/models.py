@@ -1,0 +1,126 @@
+"""A model in a file: a formula as its text, and any other by predictions that identify it."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.errors import InputError
+from ppe_framework.models.formulas import Formula
+from ppe_framework.models.functions import FunctionModel, Pointwise
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.protocols import Array, Model
+from ppe_framework.result import Result
+from ppe_framework.results.storage.values import described, is_whole
+
+PROBED_VALUES = 1000
+TOLERANCE = 1e-3  # of the noise; an integrator gives slightly different values on another machine
+
+
+@dataclass(frozen=True, eq=False)
+class AbsentModel:
+    """What a file knows of a Python model: its `values`, `(k, v)`, at `points` and in `rows`."""
+
+    text: str
+    source: str
+    pointwise: bool
+    points: Array
+    rows: Array
+    values: Array | None
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return {}
+
+    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
+        raise InputError(
+            f"The model {self.text} is Python code, which a saved result does not hold. "
+            "Pass it again: ppe.load(path, model=f)."
+        )
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def model_text(model: Model) -> str:
+    return model.text if isinstance(model, Formula) else str(described(model))
+
+
+def model_source(model: Model) -> str:
+    """The model's Python source where that can be found. It is shown, and never run."""
+    if isinstance(model, AbsentModel):
+        return model.source
+    with suppress(OSError, TypeError, SyntaxError):
+        if isinstance(model, FunctionModel):
+            return inspect.getsource(model.function)
+    return ""
+
+
+def model_record(result: Result, dataset: Dataset) -> dict[str, Any]:
+    if isinstance(dataset.model, Formula):
+        return {"formula": dataset.model.text, "columns": dataset.model.columns}
+    return dict(vars(_fingerprint(result, dataset)))
+
+
+def restore_model(record: Mapping[str, Any]) -> Model:
+    if "formula" in record:
+        return Formula(record["formula"], record["columns"])
+    return AbsentModel(**record)
+
+
+def with_model(result: Result, dataset: Dataset, model: Any) -> Dataset:
+    """`dataset` with `model`, which must predict what the fitted model did."""
+    known = _fingerprint(result, dataset)
+    if isinstance(model, str):
+        model = Formula(model)
+    if isinstance(model, Formula) and hasattr(dataset.x, "keys"):
+        model = model.with_columns([name for name in dataset.x if isinstance(name, str)])
+    if not isinstance(model, Model):
+        model = (Pointwise if known.pointwise else FunctionModel)(model)
+    if set(model.parameters) != set(dataset.layout.shapes):
+        raise InputError(
+            f"This model has the parameters {', '.join(model.parameters)}, but the one that was "
+            f"fitted, {known.text}, has {', '.join(dataset.layout.shapes)}."
+        )
+    dataset = replace(dataset, model=model)
+    if known.values is None or not is_whole(dataset.x):
+        return dataset  # nothing to compare with
+    levels = np.array([result.best[name] for name in dataset.noise.levels])
+    noise = dataset.noise.sigma * dataset.noise.scale(levels)
+    allowed = TOLERANCE * np.broadcast_to(noise, dataset.observations.size)[known.rows]
+    for point, expected in zip(known.points, known.values, strict=True):
+        values = dataset.predict(point)[known.rows]
+        rounding = 1e-12 * np.abs(expected).max()
+        if (wrong := ~(np.abs(values - expected) <= allowed + rounding)).any():
+            first = int(np.argmax(wrong))
+            raise InputError(
+                f"This is not the model that was fitted, {known.text}: it gives "
+                f"{values[first]:.10g} for {dataset.observations.place(known.rows[first])}, where "
+                f"that gave {expected[first]:.10g}."
+            )
+    return dataset
+
+
+def _fingerprint(result: Result, dataset: Dataset) -> AbsentModel:
+    model, size = dataset.model, dataset.observations.size
+    if isinstance(model, AbsentModel):
+        return model
+    columns = [result.names.index(name) for name in dataset.layout.names]
+    rows = np.linspace(0, size - 1, min(size, PROBED_VALUES)).astype(int)
+    points, values = [], []
+    for point in np.vstack([list(result.best.values()), result.samples[:2]])[:, columns]:
+        with suppress(Exception):  # a model that no longer runs must not cost the user a result
+            if np.isfinite(predicted := dataset.predict(point)[rows]).all():
+                points.append(point)
+                values.append(predicted)
+    return AbsentModel(
+        model_text(model),
+        model_source(model),
+        isinstance(model, Pointwise),
+        np.array(points),
+        rows,
+        np.array(values) if values else None,
+    )

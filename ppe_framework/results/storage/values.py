@@ -1,0 +1,147 @@
+"""Python values as JSON, with their numeric arrays set aside. Nothing here can run code.
+
+A value that JSON lacks is an object whose "$" names its kind. Any other object is kept as text.
+"""
+
+import math
+from collections import namedtuple
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.protocols import Array
+
+MAX_DEPTH = 50
+MAX_TEXT = 2000
+
+
+class Described(str):
+    """The text that stands for an object that a file can't hold."""
+
+
+def described(value: Any) -> Described:
+    try:
+        return Described(repr(value)[:MAX_TEXT])
+    except Exception:  # a broken __repr__ must not cost the user a result
+        return Described(f"<{type(value).__name__}>")
+
+
+def is_whole(value: Any) -> bool:
+    """Whether a decoded value is what was saved, with no part replaced by text."""
+    if isinstance(value, Mapping):
+        return all(map(is_whole, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(is_whole, value))
+    if np.asarray(getattr(value, "values", value)).dtype == object and hasattr(value, "shape"):
+        return not any(isinstance(item, Described) for item in np.ravel(value))
+    return not isinstance(value, Described)
+
+
+class Encoder:
+    """`arrays` collects the numeric arrays, by the names that the JSON gives them."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self._open: list[int] = []
+
+    def __call__(self, value: Any) -> Any:
+        if id(value) in self._open or len(self._open) > MAX_DEPTH:
+            return self._convert(described(value))
+        self._open.append(id(value))
+        try:
+            return self._convert(value)
+        finally:
+            self._open.pop()
+
+    def _convert(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufcU":
+            value = value.item()
+        if isinstance(value, Described):
+            return {"$": "text", "value": str(value)}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$": "float", "value": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, complex):
+            return {"$": "complex", "value": str(value)}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if isinstance(value, tuple):
+            return {"$": "tuple", "value": self([*value]), "fields": getattr(value, "_fields", [])}
+        if isinstance(value, Mapping):
+            if all(type(key) is str and key != "$" for key in value):
+                return {key: self(item) for key, item in value.items()}
+            return {"$": "mapping", "value": self([[*pair] for pair in value.items()])}
+        if isinstance(value, np.ndarray):
+            return self._array(np.asarray(value))
+        if hasattr(value, "columns") and hasattr(value, "iloc"):
+            columns = [[name, column.to_numpy()] for name, column in value.items()]
+            return {"$": "frame", "value": self(columns), "index": self(value.index.to_numpy())}
+        return self._convert(described(value))
+
+    def _array(self, array: Array) -> dict[str, Any]:
+        kind = array.dtype.kind
+        if array.dtype.names:
+            return {"$": "records", "value": {n: self(array[n]) for n in array.dtype.names}}
+        if kind in "biufcMm" and array.size:
+            name = f"array{len(self.arrays)}"
+            self.arrays[name] = storable(array)
+            content: dict[str, Any] = {"$": "array", "value": name}
+        else:
+            items = (np.strings.decode(array, "latin-1") if kind == "S" else array).ravel().tolist()
+            content = {"$": "items", "value": self(items)}
+        return content | {"dtype": "|O" if kind in "TV" else array.dtype.str, "shape": array.shape}
+
+
+def storable(array: Array) -> Array:
+    """`array` in a type that NetCDF has. A complex one gains a last axis for its two parts."""
+    kind = array.dtype.kind
+    if kind == "c":
+        return np.stack([array.real, array.imag], axis=-1).astype(float, copy=False)
+    plain = {"b": np.int8, "f": float, "M": np.int64, "m": np.int64}.get(kind)
+    return array.astype(plain or array.dtype.newbyteorder("="), copy=False)
+
+
+def decode(value: Any, read: Callable[[str], Array]) -> Any:
+    """The inverse of `Encoder`. `read` gives an array by its name."""
+    if isinstance(value, list):
+        return [decode(item, read) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$" not in value:
+        return {key: decode(item, read) for key, item in value.items()}
+    content = decode(value["value"], read)
+    match value["$"]:
+        case "text":
+            return Described(content)
+        case "float":
+            return float(content)
+        case "complex":
+            return complex(content)
+        case "tuple" if value["fields"]:
+            # namedtuple accepts identifiers only, so a file can put no code into it.
+            return namedtuple("Row", value["fields"], rename=True)(*content)
+        case "tuple":
+            return tuple(content)
+        case "mapping":
+            return dict(content)
+        case "frame":
+            import pandas as pd
+
+            frame = pd.DataFrame(dict(enumerate(column for _, column in content)))
+            frame = frame.set_axis([name for name, _ in content], axis=1)
+            return frame.set_axis(decode(value["index"], read))
+        case "records":
+            return np.asarray(np.rec.fromarrays(list(content.values()), names=list(content)))
+        case "items":
+            items = np.fromiter(content, object, len(content))
+            if np.dtype(value["dtype"]).kind == "S":
+                items = np.strings.encode(items.astype(str), "latin-1")
+            return items.astype(value["dtype"]).reshape(value["shape"])
+        case "array":
+            array = read(content)
+            if np.dtype(value["dtype"]).kind == "c":
+                array = np.ascontiguousarray(array, dtype=float).view(complex)
+            return array.astype(value["dtype"], copy=False).reshape(value["shape"])
+    raise ValueError(f"{value['$']!r} is no kind of value")
