@@ -1,0 +1,46 @@
+"""Levenberg-Marquardt on many data sets at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_batched.descents import gauss_newton, marquardt
+from ppe_batched.quadratics import Quadratics
+from ppe_batched.surface import approach
+from ppe_framework.plugin import Array, LeastSquares, Solutions, chunks, require_count
+
+STATE_VALUES = 300_000
+UNDAMPED = 12  # iterations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batched:
+    """`max_iterations` is a fit's budget of damped steps: by default 5000, or 100 for a refit."""
+
+    max_iterations: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_iterations is not None:
+            require_count("max_iterations", self.max_iterations)
+
+    def solve(self, task: LeastSquares, starts: Array) -> Solutions:
+        count = len(starts)
+        found = Solutions(starts.astype(float), np.full(count, np.inf), np.zeros(count, dtype=bool))
+        model, near = Quadratics(task), task.covariance_root is not None
+        budget = self.max_iterations or (100 if near else 5000)
+        with np.errstate(all="ignore"):
+            if near and task.tolerance:
+                approach(model, found)
+                for sets in _unfinished(found):
+                    gauss_newton(model, found, sets, min(UNDAMPED, budget))
+                for sets in _unfinished(found):  # a bold step may have done harm
+                    lower = task.costs(found.points[sets], sets) < task.costs(starts[sets], sets)
+                    found.points[sets[~lower]] = starts[sets[~lower]]
+            for sets in _unfinished(found):
+                marquardt(model, found, sets, budget)
+        return found
+
+
+def _unfinished(found: Solutions) -> list[Array]:
+    left, size = np.flatnonzero(~found.converged), found.points.shape[1]
+    return [left[rows] for rows in chunks(len(left), size * (size + 10), STATE_VALUES)]

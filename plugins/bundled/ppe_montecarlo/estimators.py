@@ -1,0 +1,92 @@
+"""The estimators `forward` and `lsq`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ppe_framework import ConvergenceError, UnsupportedError
+from ppe_framework.plugin import Array, Fit, Job, Result, SolverChoice, chunks, progress
+from ppe_montecarlo.landmarks import Perturb, survey
+from ppe_montecarlo.refits import Refitter
+from ppe_montecarlo.tally import Tally
+
+BLOCK_VALUES = 5_000_000  # of perturbed data held at once
+SIMULATED_VALUES = 50_000  # drawn at once, so that they stay in the cache
+LINEAR_CHECKS = ("intrinsic_curvature", "parameter_effects_curvature", "bounds", "rival_optimum")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forward:
+    """Refits of model(a) + e: how the estimate would scatter if a were the truth."""
+
+    solver: SolverChoice = "batched"
+    starts: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        fit, likelihood = job.fit(self.solver, self.starts), job.likelihood
+        perturb = partial(likelihood.simulate, likelihood.expected(fit.point))
+        return _refit(job, self, fit, perturb, "forward")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampled:
+    """Refits of y - e: the solution for each value that the data may have had without noise."""
+
+    solver: SolverChoice = "batched"
+    starts: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        likelihood = job.likelihood
+        if not all(noise.additive for noise in likelihood.noises):
+            raise UnsupportedError(
+                "lsq subtracts noise from the data, but this noise depends on the model, as "
+                "Poisson noise does. Use 'forward', 'linear' or 'auto'."
+            )
+        fit = job.fit(self.solver, self.starts)
+        # The residuals take the noise's mean off, so it must not go twice.
+        shifted, nothing = likelihood.data + likelihood.noise_mean, np.zeros(len(likelihood.data))
+
+        def perturb(levels: Array, rng: np.random.Generator) -> Array:
+            return shifted - likelihood.simulate(nothing, levels, rng)
+
+        return _refit(job, self, fit, perturb, "resampled")
+
+
+def _refit(
+    job: Job, options: Forward | Resampled, fit: Fit, perturb: Perturb, meaning: str
+) -> Result:
+    for name in LINEAR_CHECKS:  # they doubt the linear answer, on which refits do not rest
+        fit.checks.pop(name, None)
+    if fit.exact:  # there is no noise to draw
+        return job.closed_form(fit, meaning=meaning, uses_prior=False)
+    found, width = fit.approximation, len(job.likelihood.data)
+    pilot_rng, rng = job.rng.spawn(2)
+    refitter, tally = Refitter(job.likelihood, fit, job.solver(options.solver)), Tally(job)
+    with progress(f"{job.method} refits") as report:
+        if options.starts != 1:
+            refitter.landmarks = survey(refitter.task, fit, perturb, pilot_rng)
+        while tally.missing and not tally.too_many_lost:
+            levels = found.sample_levels(min(tally.missing, max(1, BLOCK_VALUES // width)), rng)
+            data = np.empty((len(levels), width))
+            for rows in chunks(len(levels), width, SIMULATED_VALUES):
+                data[rows] = perturb(levels[rows], rng)
+            for rows in chunks(len(levels), 1, refitter.at_once):
+                tally.add(refitter.refit(data[rows]), levels[rows])
+                report(1 - tally.missing / job.draws)
+                if tally.too_many_lost:
+                    break
+    result = None
+    if len(samples := tally.samples):
+        checks = fit.checks | tally.checks()
+        result = job.from_samples(
+            samples, found.mean, meaning=meaning, uses_prior=False, checks=checks
+        )
+    if result is None or tally.too_many_lost:
+        raise ConvergenceError(
+            f"{job.method}: {tally.losses()} Leaving so many out could move the intervals. Give "
+            "bounds that say what you know, or use a prior with the method 'auto'. The other "
+            "refits are in this error's result.",
+            result,
+        )
+    return result

@@ -1,0 +1,131 @@
+"""Find out whether perturbed data can have rival minima, and where to look for them.
+
+A refit is the point of the model's surface that is closest to its data. If the surface were flat,
+it would stay the closest however far the data moved along their residuals. So move them out, and
+see whether some other known point, a landmark, has become closer. That takes one matrix product,
+and does not depend on how the model is parameterised.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from ppe_batched.solver import Batched
+
+from ppe_framework.plugin import Array, Fit, LeastSquares, chunks
+
+Perturb = Callable[[Array, np.random.Generator], Array]
+"""Noise levels, `(k, g)`, to a perturbed data set for each, `(k, d)`."""
+
+SAME_COST = 1e-4
+STRETCH = 2.0  # of the residuals
+INFLATION = 2.2  # of the pilot's noise, so that it meets in dozens of sets what one in 10^4 would
+PILOT, COSTLY_PILOT, GROWTH = 48, 16, 6
+PILOT_VALUES = 2_000_000
+PILOT_SOLVER = Batched(max_iterations=12)  # a landmark need not be a minimum
+
+
+class Landmarks:
+    """`points`, `(j, n)`, with their `places`: the residuals of the observed data there."""
+
+    def __init__(self, task: LeastSquares, points: Array, centre: Array) -> None:
+        self._observed = replace(task, data=None)
+        self._origin = self._observed.residuals(centre[None], np.zeros(1, dtype=int))
+        places = self.place(points)
+        usable = np.isfinite(np.vecdot(places, places))
+        self.points, self.places = points[usable], places[usable]
+
+    def place(self, points: Array) -> Array:
+        return self._observed.residuals(points, np.zeros(len(points), dtype=int)) - self._origin
+
+    def nearest(self, places: Array) -> Array:
+        return self._remoteness(places).argmin(axis=1)
+
+    def suggest(self, task: LeastSquares, points: Array, sets: Array, tried: Array) -> Array:
+        """For each of `sets`, solved at `points`, a landmark worth a restart, or -1.
+
+        Landmarks that lie by one already `tried`, `(k, t)`, are passed over.
+        """
+        choices = np.empty(len(sets), dtype=int)
+        for rows in chunks(len(sets), max(task.size, len(self.points)), 100_000):
+            here = self.place(points[rows])
+            moved_out = here - STRETCH * task.residuals(points[rows], sets[rows])
+            remoteness = self._remoteness(moved_out)
+            for earlier in tried[rows].T:
+                remoteness[self._remoteness(self.places[earlier]) < self._remoteness(here)] = np.inf
+            best = remoteness.argmin(axis=1)
+            own = np.vecdot(here, here / 2 - moved_out)
+            closer = remoteness[np.arange(len(best)), best] < own - 0.02
+            choices[rows] = np.where(closer, best, -1)
+        return choices
+
+    def _remoteness(self, places: Array) -> Array:
+        """`(k, j)`: half the squared distances to the landmarks, up to a constant in each row."""
+        remoteness = places @ -self.places.T
+        remoteness += np.vecdot(self.places, self.places) / 2
+        return remoteness
+
+
+def survey(
+    task: LeastSquares, fit: Fit, perturb: Perturb, rng: np.random.Generator
+) -> Landmarks | None:
+    """Landmarks from a pilot with inflated noise, or None if it shows no sign of a rival."""
+    likelihood = task.likelihood
+    most = max(4, PILOT_VALUES // len(likelihood.data))
+    count = min(most, COSTLY_PILOT if likelihood.is_costly else PILOT)
+    pilot = _inflated(task, fit, perturb, count, rng)
+    home, away = _explore(pilot, fit, rng)
+    landmarks = Landmarks(task, np.vstack([fit.point, fit.rivals, home, away]), fit.point)
+    if (landmarks.suggest(pilot, home, np.arange(count), np.empty((count, 0), int)) < 0).all():
+        return None
+    more = _explore(_inflated(task, fit, perturb, min(most, GROWTH * count), rng), fit, rng)
+    return Landmarks(task, np.vstack([landmarks.points, *more]), fit.point)
+
+
+def _inflated(
+    task: LeastSquares, fit: Fit, perturb: Perturb, count: int, rng: np.random.Generator
+) -> LeastSquares:
+    levels = fit.approximation.sample_levels(count, rng)
+    data = perturb(levels, rng)
+    # The difference of two more draws widens any noise that adds to the model.
+    if all(noise.additive for noise in task.likelihood.noises):
+        spread = np.sqrt(np.linspace(0, (INFLATION**2 - 1) / 2, count))[:, None]
+        data += spread * (perturb(levels, rng) - perturb(levels, rng))
+    return replace(task, data=data)
+
+
+def _explore(pilot: LeastSquares, fit: Fit, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Each set's solution from the optimum, and the other solutions that scattered starts reach."""
+    assert pilot.data is not None
+    count = len(pilot.data)
+    starts = np.vstack([np.tile(fit.point, (count, 1)), _scattered(pilot, fit, count, rng)])
+    found = PILOT_SOLVER.solve(pilot.select(np.tile(np.arange(count), 2)), starts)
+    (home, away), (home_costs, costs) = np.split(found.points, 2), np.split(found.costs, 2)
+    other = np.flatnonzero(
+        (np.abs(costs - home_costs) > 0.01) & (costs < home_costs + 40)
+        & (found.converged[count:] | (costs < home_costs))
+    )  # fmt: skip
+    if not len(other):
+        return home, away[other]
+    # The same minimum may lie under the optimum's own labels, and then this one is its twin.
+    known = Landmarks(pilot, np.vstack([fit.point, home]), fit.point)
+    starts = known.points[known.nearest(known.place(away[other]))]
+    again = PILOT_SOLVER.solve(pilot.select(other), starts)
+    same = np.abs(again.costs - costs[other]) < 0.01
+    return home, np.where(same[:, None], again.points, away[other])
+
+
+def _scattered(task: LeastSquares, fit: Fit, count: int, rng: np.random.Generator) -> Array:
+    """Starts along the ellipsoid, across it, across the bounds, and at the known rivals."""
+    root, shape = fit.approximation.root, (count, len(fit.point))
+    # Far values can take a slow model, such as a stiff ODE, for ever.
+    widths = rng.choice([3, 6] if task.likelihood.is_costly else [3, 8, 20], (count, 1))
+    along = fit.point + widths * rng.standard_normal(shape) @ root.T
+    across = fit.point + widths * rng.standard_normal(shape) * np.linalg.norm(root, axis=1)
+    anywhere = task.lower + rng.random(shape) * (task.upper - task.lower)
+    across = np.where(np.isfinite(anywhere) & (rng.random(shape) < 0.6), anywhere, across)
+    across = np.where(rng.random(shape) < 0.7, across, fit.point)
+    starts = np.where(rng.random((count, 1)) < 0.3, along, across)
+    if len(fit.rivals):
+        starts[::3] = np.resize(fit.rivals, starts[::3].shape)
+    return task.clip(starts)
