@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -13,7 +13,6 @@ from ppe_framework import registry
 from ppe_framework.checks import Check
 from ppe_framework.errors import (
     ConvergenceError,
-    IdentifiabilityError,
     InputError,
     UnsupportedError,
 )
@@ -24,20 +23,17 @@ from ppe_framework.numerics.fit import (
     approximate,
     is_exact,
     least_squares_optima,
-    no_freedom,
-    unseen_parameters,
 )
 from ppe_framework.numerics.fit_checks import data_checks, local_checks
 from ppe_framework.numerics.landscape import Landscape
-from ppe_framework.numerics.likelihood import Likelihood
-from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.mode import hessian, search_for_mode
 from ppe_framework.numerics.objective import Objective
 from ppe_framework.numerics.posterior import Posterior
 from ppe_framework.numerics.search import Optima, Search
 from ppe_framework.options import require_count
-from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Array, Solver
+from ppe_framework.refusals import require_freedom, require_proper, require_solution
+from ppe_framework.request import Request
 from ppe_framework.result import Result
 from ppe_framework.results.approximation import Approximation
 
@@ -48,21 +44,8 @@ EVALUATIONS_PER_DRAW = 2000  # the default budget
 POSTERIOR_METHODS = "'auto', 'imh', 'smc' or 'emcee'"
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    """The `problem`, how many `draws` are wanted, and `rng`, the only source of randomness."""
-
-    problem: Problem
-    draws: int
-    seed: int
-    rng: np.random.Generator
-    method: str
-    options: Mapping[str, Any]
-    versions: Mapping[str, str]
-
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        return Likelihood(self.problem)
+class Job(Request):
+    """A request with the services that fulfil it. Each raises where it has no sound answer."""
 
     def using(self, method: str, draws: int | None = None) -> Job:
         """A job for another estimator to do, which shares what this one has found and spent."""
@@ -89,10 +72,10 @@ class Job:
                 f"Least squares needs noise with a finite variance. Use {POSTERIOR_METHODS}."
             )
         objective = Objective(likelihood, posterior=False)
-        self._require_freedom(objective)
+        require_freedom(self, with_priors=False)
         start = self.problem.parameters.start if start is None else start
         optima = least_squares_optima(objective, self.solver(solver), start, starts)
-        self._require_solution(objective, optima)
+        require_solution(self, objective, optima)
         fit = self._as_fit(objective, optima, approximate(objective, optima.best))
         if not fit.exact:
             fit.checks.update(curvature_checks(likelihood, fit.approximation))
@@ -130,19 +113,7 @@ class Job:
         search = self._mode("scipy", starts)
         objective = search.objective
         landscape = Landscape(search, explore=starts != 1)
-        if landscape.improper:
-            names = self.problem.parameters.names
-            worst = sorted(landscape.improper, key=lambda tail: -tail.level)
-            sides = "; ".join(
-                f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
-                f"levels off at {tail.level:.2g} of the peak"
-                for tail in worst
-            )
-            raise self._unidentifiable(
-                f"The posterior is improper: {sides}. Give a bound or a prior that says what you know.",
-                list(dict.fromkeys(names[tail.index] for tail in worst)),
-                search.optima,
-            )
+        require_proper(self, landscape)
         optima = replace(search.optima, twins=landscape.twins)
         checks = data_checks(objective, optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
@@ -185,34 +156,6 @@ class Job:
             )
         return result
 
-    def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
-        """The result for a Gaussian or Student's t distribution."""
-        found = fit.approximation
-        result = self._result(found.sample(self.draws, self.rng), found.mean, fit.checks, meaning)
-        return replace(result, approximation=found, uses_prior=uses_prior)
-
-    def from_samples(
-        self,
-        samples: Array,
-        best: Array,
-        *,
-        meaning: str = "inverse",
-        uses_prior: bool = True,
-        checks: Mapping[str, Check] | None = None,
-    ) -> Result:
-        """The result for independent `samples`, `(draws, len(names))`, with the optimum `best`."""
-        result = self._result(samples, best, checks or {}, meaning)
-        parameters, levels = self.problem.parameters, self.problem.levels
-        free = parameters.flat | (not uses_prior)
-        free &= np.isinf(parameters.upper - parameters.lower)
-        scale_free = [level.name for level in levels if level.is_default or not uses_prior]
-        if len(scale_free) == len(levels) > 0 and self.likelihood.size - free.sum() <= 2:
-            endless = (*np.array(parameters.names)[free].tolist(), *scale_free)
-            message = "With so few degrees of freedom no variance exists. Use the intervals."
-            checks = {**result.checks, "variance": Check(result.dof, False, message)}
-            result = replace(result, no_variance=endless, checks=checks)
-        return replace(result, uses_prior=uses_prior)
-
     @cached_property
     def _found(self) -> dict[str, Any]:
         """The mode and the posterior, which one run looks for once."""
@@ -221,98 +164,21 @@ class Job:
     def _mode(self, solver: SolverChoice, starts: int | None) -> Search:
         _check_starts(starts)
         if "mode" not in self._found:
-            self._require_freedom(Objective(self.likelihood, posterior=True), posterior=True)
+            require_freedom(self, with_priors=True)
             search = search_for_mode(self.likelihood, self.solver(solver), starts)
-            self._require_solution(search.objective, search.optima)
+            require_solution(self, search.objective, search.optima)
             self._found["mode"] = search
         return self._found["mode"]
-
-    def _require_freedom(self, objective: Objective, posterior: bool = False) -> None:
-        levels, parameters = self.problem.levels, self.problem.parameters
-        if posterior and (parameters.priors or not all(level.is_default for level in levels)):
-            return  # whether the data can be fitted exactly shows only at the mode
-        if levels and self.likelihood.size <= len(parameters.names):
-            raise no_freedom(levels[0].name, self.likelihood.size)
-
-    def _require_solution(self, objective: Objective, optima: Optima) -> None:
-        parameters, best = self.problem.parameters, optima.best
-        usable = np.isfinite(best.values)
-        if usable and (unseen := unseen_parameters(objective, best)).any():
-            names = np.array(parameters.names)[unseen].tolist()
-            raise self._unidentifiable(
-                f"The data do not determine {', '.join(names)}: near {parameters.describe(best.points, 6)}"
-                f", {'they can change together' if len(names) > 1 else 'it can change'} without "
-                "changing the fit. Fix a parameter, remove one, or give it a prior. If the fit "
-                "is poor, try a better start.",
-                names,
-                optima,
-            )
-        if not (usable and optima.converged):
-            raise ConvergenceError(
-                f"The solver did not converge, and stopped at {parameters.describe(best.points, 6)}. "
-                "Give a better start, or bounds.",
-                self._best_only(optima, parameters.names),
-            )
-
-    def _unidentifiable(
-        self, message: str, names: list[str], optima: Optima
-    ) -> IdentifiabilityError:
-        return IdentifiabilityError(message, names, self._best_only(optima, names))
-
-    def _best_only(self, optima: Optima, doubtful: Any) -> Result:
-        """What an error carries: the best fit, with no claim to the `doubtful` uncertainties."""
-        best, parameters = optima.best, self.problem.parameters
-        counts = self.likelihood.counts
-        dofs = np.maximum(counts - len(best.points), 1.0)
-        growth = np.sqrt(counts / dofs)
-        factors = np.zeros((len(counts) + 1, *best.root.shape))
-        factors[0] = covariance_root(best.root) * growth.max(initial=1)
-        found = Approximation(
-            best.points, factors, best.levels * growth, dofs, parameters.lower, parameters.upper
-        )
-        check = Check(len(doubtful), False, f"Not determined: {', '.join(doubtful)}.")
-        result = self._result(
-            np.tile(found.mean, (self.draws, 1)), found.mean, {"determined": check}, "both"
-        )
-        return replace(result, approximation=found, no_variance=tuple(doubtful))
 
     def _as_fit(self, objective: Objective, optima: Optima, found: Approximation) -> Fit:
         exact, size = is_exact(objective, optima.best), len(found.centre)
         checks = data_checks(objective, optima, exact)
-        checks |= local_checks(self.problem.parameters, optima, found)
+        checks |= local_checks(objective, optima, found)
         twins, rivals = (
             np.reshape([one.points for one in some], (-1, size))
             for some in (optima.twins, optima.others)
         )
         return Fit(found, checks, twins, rivals, exact)
-
-    def _result(
-        self, samples: Array, best: Array, checks: Mapping[str, Check], meaning: str
-    ) -> Result:
-        names, likelihood = self.problem.names, self.likelihood
-        checks = dict(checks)
-        if failures := likelihood.failures:
-            checks["model_failures"] = Check(
-                failures,
-                failures < likelihood.evaluations / 2,
-                f"The model failed or gave NaN at {failures:,} of the {likelihood.evaluations:,} "
-                "points tried. They count as zero density.",
-            )
-        return Result(
-            names=names,
-            best=dict(zip(names, np.asarray(best, dtype=float).tolist(), strict=True)),
-            samples=samples,
-            method=self.method,
-            meaning=meaning,
-            uses_prior=True,
-            seed=self.seed,
-            dof=likelihood.size - len(self.problem.parameters.names),
-            options=self.options,
-            versions=self.versions,
-            evaluations=likelihood.evaluations,
-            checks=checks,
-            problem=self.problem,
-        )
 
 
 def _check_starts(starts: int | None) -> None:

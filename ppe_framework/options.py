@@ -1,5 +1,6 @@
 """Build a plugin from options, the same way for Python, the command line and config files."""
 
+import dataclasses
 import inspect
 import numbers
 import types
@@ -30,7 +31,12 @@ def build(name: str, target: Callable[..., Any], options: Mapping[str, Any]) -> 
     for key, default in defaults.items():
         if default is inspect.Parameter.empty and key not in options:
             raise InputError(f"{name} needs the option {key!r}.")
-    return target(**options)
+    made = target(**options)
+    if dataclasses.is_dataclass(made) and hasattr(made, "__dict__"):
+        vars(made)["_given_options"] = tuple(
+            options
+        )  # a study's label names them, even at defaults
+    return made
 
 
 def require_count(name: str, value: Any, least: int = 1, most: int | None = None) -> None:

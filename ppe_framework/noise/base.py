@@ -56,14 +56,16 @@ class Noise(ABC):
         """The weighted Jacobian J, `(k, n, m)`, such that V_a is the inverse of J J'."""
         return self.whiten(jacobian)
 
-    def score(self, predicted: Array, y: Array) -> Array:
-        """The derivative of `log_terms` by `predicted`."""
-        step = 1e-5 * self.sigma
+    def pull(self, predicted: Array, y: Array, jacobian: Array) -> tuple[Array, Array]:
+        """An r and a J such that J r is the gradient of minus the log density, and J J' is close
+        to its curvature. `jacobian` is the model's, `(k, n, m)`.
+        """
+        if self.least_squares:
+            return self.residuals(predicted, y), self.residual_jacobian(predicted, y, jacobian)
         # Differencing y - predicted keeps the step exact when y is far larger than its noise.
-        error, zero = y - predicted, np.zeros_like(predicted)
-        return (self.log_terms(zero + step, error) - self.log_terms(zero - step, error)) / (
-            2 * step
-        )
+        errors, step = y - predicted, np.broadcast_to(1e-5 * self.sigma, predicted.shape)
+        fall = self.log_terms(-step, errors) - self.log_terms(step, errors)
+        return fall / 2e-5, self.whiten(jacobian)
 
     def scale(self, levels: Any) -> Any:
         """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""

@@ -41,6 +41,14 @@ class PoissonNoise(Noise):
         slope = np.where(residuals == 0, mean**-0.5, (predicted - y) / mean / residuals)
         return jacobian * slope[:, None]
 
+    def pull(self, predicted: Array, y: Array, jacobian: Array) -> tuple[Array, Array]:
+        # A count of zero has a slope of 1 and no curvature, though its residual's is endless.
+        width = np.sqrt(2 * np.maximum(predicted, 0.5 / y.shape[-1]))
+        residuals, weighted = super().pull(predicted, y, jacobian)
+        empty = np.broadcast_to(y == 0, predicted.shape)
+        rows = np.where(empty[:, None], jacobian / width[:, None], weighted)
+        return np.where(empty, width, residuals), rows
+
     def information(self, predicted: Array, jacobian: Array) -> Array:
         return jacobian / np.sqrt(np.maximum(predicted, TINY))[:, None]
 

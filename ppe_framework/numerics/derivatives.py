@@ -54,6 +54,9 @@ class Derivatives:
         """`(k, n, m)`, given `values` at `points`. `rough` trades digits for fewer evaluations."""
         steps = self.steps(points)
         if rough:
+            # The search visits sizes far below the calibrated one, where its step is a leap.
+            shrunk = (np.abs(self._point) > 1e3 * self._steps) & (points != 0) & self._smooth
+            steps = np.where(shrunk, np.minimum(steps, 1e-2 * np.abs(points)), steps)
             steps = np.where(self._smooth, 1e-2 * steps, steps)
             steps = np.maximum(steps, 4 * EPSILON * np.abs(points))
             moved = self._clip(points + np.where(points + steps > self.upper, -steps, steps))

@@ -10,6 +10,7 @@ from ppe_framework.protocols import Array
 
 LEAST_DAMPING = 1e-24
 STALLED = 1e8
+PACE_STEPS = 4
 RETRIES = np.array([2.0, 30.0, 1000.0])  # factors on the damping, tried together after a bad step
 
 
@@ -67,13 +68,15 @@ def descend(
 ) -> tuple[Local, Array]:
     """Minimise from each of `points`, `(k, n)`, until less than `tolerance` is left to gain.
 
-    `held`, `(k, n)`, marks parameters that stay. `abandon(local, gain)` marks descents that are
-    not worth finishing. Returns where each ended, and whether it converged.
+    `held`, `(k, n)`, marks parameters that stay. `abandon(local, hope)` marks descents that are
+    not worth finishing, given the most that each can still hope to fall.
+    Returns where each ended, and whether it converged.
     """
     state = surface.local(points, rough)
     dampings = np.full(len(points), damping)
     converged = np.zeros(len(points), dtype=bool)
     active = np.flatnonzero(np.isfinite(state.values))
+    past = np.full((PACE_STEPS, len(points)), np.inf)
     for iteration in range(iterations + 1):
         if not len(active):
             break
@@ -81,7 +84,10 @@ def descend(
         steps = Steps(surface, here, None if held is None else held[active])
         converged[active] = done = (steps.gain < tolerance) | (dampings[active] > STALLED)
         if abandon:
-            done = done | abandon(here, steps.gain)
+            pace = (past[iteration % PACE_STEPS, active] - here.values) / PACE_STEPS
+            past[iteration % PACE_STEPS, active] = here.values
+            hope = np.minimum(100 * steps.gain, pace * (iterations - iteration) / 2)
+            done = done | abandon(here, hope)
         rows = np.flatnonzero(~done)
         if not len(rows) or iteration == iterations:
             break

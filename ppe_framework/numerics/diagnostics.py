@@ -75,7 +75,7 @@ def diagnose(chains: Array) -> Diagnostics:
         ess = array_stats.ess(bulk, method="mean")
         # Where the tails are far past their mark, a share of the chains shows that as well as all.
         some = draws[: max(4, int(np.ceil(count * ENOUGH_FOR_TAILS / ess)))]
-        ends = ordered[[int(0.05 * total), int(0.95 * total)]]
+        ends = ordered[[int(0.05 * (total - 1)), int(0.95 * (total - 1))]]
         tail = min(array_stats.ess(1.0 * (some <= end), method="mean") for end in ends)
         table[:, j] = r_hat, ess, tail * count / len(some)
     return Diagnostics(np.nan_to_num(table[0], nan=np.inf), *np.nan_to_num(table[1:], nan=1))

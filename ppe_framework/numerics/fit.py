@@ -93,7 +93,7 @@ def _reweight(objective: Objective, point: Array) -> Array:
 
 
 def leverage(likelihood: Likelihood, rows: Array, spread: Array) -> Array:
-    """Each level's share of the precision, `(g, n, n)`, in the coordinates that `spread` whitens."""
+    """Each level's share of the precision, `(g, n, n)`, as whitened by `spread`."""
     size = len(spread)
     shares = np.empty((len(likelihood.counts), size, size))
     for level, count in enumerate(likelihood.counts):
@@ -126,9 +126,9 @@ def unseen_parameters(objective: Objective, optimum: Local) -> Array:
 def approximate(
     objective: Objective, optimum: Local, hessian: Array | None = None
 ) -> Approximation:
-    """The distribution about `optimum`: from the weighted Jacobian and any prior, or from `hessian`.
+    """The distribution about `optimum`: from the Jacobian and any prior, or from `hessian`.
 
-    `hessian` is the objective's at fixed levels, in the coordinates that `optimum.root` whitens.
+    `hessian` is the objective's, in the coordinates that `optimum.root` whitens.
     Each level is re-estimated with the degrees of freedom that the fit leaves it.
     """
     likelihood, size = objective.likelihood, len(optimum.points)

@@ -4,13 +4,11 @@ import numpy as np
 
 from ppe_framework.checks import Check
 from ppe_framework.numerics.goodness import goodness_of_fit
-from ppe_framework.numerics.linear_algebra import covariance_root
-from ppe_framework.numerics.objective import Local, Objective
-from ppe_framework.numerics.search import Optima
-from ppe_framework.problem.parameters import Parameters
+from ppe_framework.numerics.objective import Objective
+from ppe_framework.numerics.search import Optima, log_mass
 from ppe_framework.results.approximation import Approximation
 
-RIVAL_MASS = 0.02  # of the best optimum's
+NOTABLE_MASS = 0.02  # of the best optimum's
 
 
 def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, Check]:
@@ -38,9 +36,9 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
     return checks
 
 
-def local_checks(parameters: Parameters, optima: Optima, found: Approximation) -> dict[str, Check]:
+def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
-    checks = {}
+    parameters, checks = objective.likelihood.parameters, {}
     std = np.sqrt(np.diag(found.cov))[: len(found.centre)]
     room = np.minimum(found.centre - found.lower, found.upper - found.centre) / (std + 1e-300)
     if np.isfinite(room).any() and np.isfinite([found.lower, found.upper]).any():
@@ -50,11 +48,12 @@ def local_checks(parameters: Parameters, optima: Optima, found: Approximation) -
             "the stated mean and uncertainty ignore. The method 'auto' takes it into account."
         )
         checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
-    masses = [np.exp(log_mass(other) - log_mass(optima.best)) for other in optima.others]
+    own = log_mass(objective, optima.best)
+    masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
     rivals = [
         (mass, other)
         for mass, other in zip(masses, optima.others, strict=True)
-        if mass > RIVAL_MASS and other.values < optima.best.values + 6
+        if mass > NOTABLE_MASS and other.values < optima.best.values + 6
     ]
     if rivals:
         mass, rival = min(rivals, key=lambda pair: pair[1].values)
@@ -65,8 +64,3 @@ def local_checks(parameters: Parameters, optima: Optima, found: Approximation) -
             "This result leaves it out; the method 'auto' weighs both.",
         )
     return checks
-
-
-def log_mass(optimum: Local) -> float:
-    """Laplace's estimate of the mass about an optimum, up to a constant."""
-    return float(np.linalg.slogdet(covariance_root(optimum.root))[1] - optimum.values)

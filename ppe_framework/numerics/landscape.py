@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.checks import Check
-from ppe_framework.numerics.fit_checks import log_mass
 from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
-from ppe_framework.numerics.search import Search
+from ppe_framework.numerics.search import RIVAL_MASS, Search, log_mass
 from ppe_framework.numerics.traces import (
     IMPROPER,
     REMOTE,
@@ -20,8 +19,7 @@ from ppe_framework.numerics.traces import (
 )
 from ppe_framework.protocols import Array
 
-RIVAL_MASS = 1e-4  # of the best mode's: less is left out
-MAX_MODES = 12
+MAX_MODES = 40
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
 PRESSED = 0.02  # density at a bound, times its distance in standard deviations
 
@@ -44,14 +42,11 @@ class Mode:
     traces: list[Trace]
     tails: list[Tail]
     limits: Array
+    log_mass: float
 
     @property
     def point(self) -> Array:
         return self.optimum.points
-
-    @property
-    def log_mass(self) -> float:
-        return log_mass(self.optimum)
 
     def dip_towards(self, point: Array) -> tuple[float, int, float]:
         """The deepest dip in a marginal density on the way to `point`: depth, parameter, place."""
@@ -89,12 +84,14 @@ class Landscape:
         for twin in search.optima.twins:
             overlaps = main.dip_towards(twin.points)[0] > IMPROPER
             (rivals if overlaps else self.twins).append(twin)
-        for rival in [] if self.improper else sorted(rivals, key=log_mass, reverse=True):
-            if log_mass(rival) > main.log_mass + np.log(RIVAL_MASS) and len(self.modes) < MAX_MODES:
-                mode = self._survey(rival)
-                # A dimple in a plateau is part of the plateau, which the level has dealt with.
-                if all(tail.level < 30 * IMPROPER for tail in mode.tails):
-                    self.modes.append(mode)
+        masses = [log_mass(self.objective, rival) - main.log_mass for rival in rivals]
+        heavy = [rivals[i] for i in np.argsort(masses)[::-1] if masses[i] > np.log(RIVAL_MASS)]
+        self._left_out = max(len(heavy) + 1 - MAX_MODES, 0)
+        for rival in [] if self.improper else heavy[: MAX_MODES - 1]:
+            mode = self._survey(rival)
+            # A dimple in a plateau is part of the plateau, which the level has dealt with.
+            if all(tail.level < 30 * IMPROPER for tail in mode.tails):
+                self.modes.append(mode)
         for mode in self.modes:
             for twin in self.twins:
                 _, j, place = mode.dip_towards(twin.points)
@@ -102,10 +99,7 @@ class Landscape:
                     mode.limits[int(place > mode.point[j]), j] = place
         boxes = np.array([mode.limits for mode in self.modes])
         self.limits = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
-        self.apart = any(
-            main.dip_towards(mode.point)[0] < APART and mode.log_mass > main.log_mass - 7
-            for mode in self.modes[1:]
-        )
+        self.apart = any(main.dip_towards(mode.point)[0] < APART for mode in self.modes[1:])
 
     def checks(self) -> dict[str, Check]:
         names, main = self.objective.likelihood.parameters.names, self.modes[0]
@@ -125,8 +119,9 @@ class Landscape:
             places = "; ".join(describe(mode.point, 4) for mode in self.modes[:4])
             checks["modes"] = Check(
                 len(self.modes),
-                True,
-                f"The posterior has {len(self.modes)} modes, and all are weighed: {places}. "
+                not self._left_out,
+                f"The posterior has {len(self.modes) + self._left_out} modes, and "
+                f"{f'only {len(self.modes)}' if self._left_out else 'all'} are weighed: {places}. "
                 "A mean and an uncertainty describe it poorly.",
             )
         if np.isfinite(self.objective.likelihood.parameters.bounds).any():
@@ -168,15 +163,18 @@ class Landscape:
         for _ in range(2):  # the walk's long steps place a level too roughly
             segments = [_near_tails(objective, trace) for trace in traces]
             traces = subdivide(objective, traces, segments) if traces else []
+        # Edges, and counts of zero, put up walls that can make a trace fall too soon.
+        terms = [part.term for part in objective.likelihood.parts]
+        empty = any(not term.noise.additive and not term.data.all() for term in terms)
+        trim = not (objective.likelihood.has_edges or empty)
         limits, tails = np.array([parameters.lower, parameters.upper]), []
         for trace, side in ((trace, side) for trace in traces for side in (0, 1)):
             if tail := _tail(objective, trace, side):
                 tails.append(tail)
                 limits[side, trace.index] = tail.cut
-            elif trace.ends[side] is End.FELL and _is_open(objective, trace, side):
-                if not objective.likelihood.has_edges:  # whose true tails may be longer
-                    limits[side, trace.index] = trace.side(side)[0][-1]
-        return Mode(optimum, traces, tails, limits)
+            elif trace.ends[side] is End.FELL and trim and _is_open(objective, trace, side):
+                limits[side, trace.index] = trace.side(side)[0][-1]
+        return Mode(optimum, traces, tails, limits, log_mass(objective, optimum))
 
 
 def _is_open(objective: Objective, trace: Trace, side: int) -> bool:

@@ -125,11 +125,13 @@ class Likelihood:
         pulls, jacobians = [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
             noise = part.term.noise
-            residuals = self._add_misfit(part, predicted, y, known, sums, squares)
-            pulls.append(
-                -noise.score(predicted, y) * noise.sigma if residuals is None else residuals
-            )
-            jacobians.append(noise.residual_jacobian(predicted, y, jacobian))
+            self._add_misfit(part, predicted, y, known, sums, squares)
+            if squares and not noise.least_squares:
+                pull, rows = noise.residuals(predicted, y), noise.whiten(jacobian)
+            else:
+                pull, rows = noise.pull(predicted, y, jacobian)
+            pulls.append(pull)
+            jacobians.append(rows)
         return known, sums, _join(pulls), self._scatter(jacobians)
 
     def log_density(self, points: Array, levels: Array) -> Array:
@@ -192,19 +194,18 @@ class Likelihood:
 
     def _add_misfit(
         self, part: Part, predicted: Array, y: Array, known: Array, sums: Array, squares: bool
-    ) -> Array | None:
-        """Add a part's share in place. Returns its residuals, if it is a sum of their squares."""
+    ) -> None:
+        """Add a part's share in place."""
         noise = part.term.noise
         if not (noise.least_squares or squares):
             known -= noise.log_terms(predicted, y).sum(axis=1)
-            return None
+            return
         residuals = noise.residuals(predicted, y)
         if not noise.levels:
             known += 0.5 * np.vecdot(residuals, residuals)
         for i, level in enumerate(part.levels):
             own = residuals if len(part.levels) == 1 else residuals[:, noise.groups == i]
             sums[:, level] += np.vecdot(own, own)
-        return residuals
 
     def _scatter(self, jacobians: list[Array]) -> Array:
         if len(jacobians) == 1:

@@ -8,7 +8,7 @@ SINGULAR = 1e-13  # of a matrix with unit columns
 
 
 def covariance_root(root: Array) -> Array:
-    """An L with L L' the inverse of R'R, `(..., n, n)`. It is huge, but finite, where R is singular."""
+    """An L with L L' the inverse of R'R, `(..., n, n)`. Where R is singular, it is huge."""
     lengths = np.linalg.norm(root, axis=-2, keepdims=True)
     lengths = np.where(lengths > 1e-100, lengths, 1)
     _, singular, axes = np.linalg.svd(root / lengths, full_matrices=False)

@@ -78,6 +78,12 @@ class Objective:
         parts = [self._local(points[s], rough) for s in chunks(len(points), width, JACOBIAN_VALUES)]
         return parts[0] if len(parts) == 1 else Local.join(parts)
 
+    def bowl(self, optimum: Local, points: Array) -> Array:
+        """The rise from `optimum` to `points` that its curvature predicts."""
+        rise = 0.5 * np.linalg.norm((points - optimum.points) @ optimum.root.T, axis=1) ** 2
+        total = self.counts.sum()
+        return total / 2 * np.log1p(2 * rise / total) if total else rise
+
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)
 

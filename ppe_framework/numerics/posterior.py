@@ -17,7 +17,7 @@ from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.mode import simplex
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.numerics.prior_density import PriorDensity
-from ppe_framework.numerics.ridges import Ridge, find_ridges
+from ppe_framework.numerics.ridges import Ridge, find_ridges, stray_mass
 from ppe_framework.numerics.transforms import SoftBox
 from ppe_framework.numerics.whitening import Whitening, unconstrained_modes, whiten
 from ppe_framework.protocols import Array
@@ -56,8 +56,8 @@ class Posterior:
         self.checks = checks
         self.limits = landscape.limits
         self._prior = PriorDensity(self.problem.parameters)
-        self._modes = landscape.modes
-        self.best = np.concatenate([self._modes[0].point, levels])
+        self._modes = sorted(landscape.modes, key=lambda mode: -mode.log_mass)
+        self.best = np.concatenate([landscape.modes[0].point, levels])
         self._clouds = self._enter_edges(levels) if self.has_edges else []
 
     def log_density(self, z: Array) -> Array:
@@ -97,7 +97,9 @@ class Posterior:
         density = self._prior.log_density(points)
         for g, level in enumerate(self.problem.levels):
             density += level.log_density(levels[:, g])
-        inside = ((points >= self.limits[0]) & (points <= self.limits[1])).all(axis=1)
+        inside = np.zeros(len(points), dtype=bool)
+        for low, high in (mode.limits for mode in self._modes):
+            inside |= ((points >= low) & (points <= high)).all(axis=1)
         inside &= np.isfinite(density)
         if inside.all():
             return density + self.likelihood.log_density(points, levels)
@@ -131,7 +133,7 @@ class Posterior:
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        """The modes, best first."""
+        """The modes, heaviest first."""
         whitening, modes = self._frame
         masses = np.array([mode.log_mass for mode in self._modes])
         weights = np.exp(masses - masses.max())
@@ -150,6 +152,12 @@ class Posterior:
     def ridges(self) -> list[Ridge]:
         """Paths along which the mass leaves the Laplace approximation behind, if there are any."""
         return [] if self.has_edges else find_ridges(self._objective, self._modes, self.limits)
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether draws from a widened Laplace approximation would see all the mass."""
+        lone = len(self._modes) == 1 and not self.has_edges
+        return lone and stray_mass(self._objective, self._modes[0]) < 1e-3
 
     @cached_property
     def _frame(self) -> tuple[Whitening, Local]:

@@ -14,14 +14,29 @@ class PriorDensity:
 
     def __init__(self, parameters: Parameters) -> None:
         self.terms = [(term, parameters.indices(term.names)) for term in parameters.priors]
-        # A density may be zero or infinite at the edge of its support, so optimisers stop short.
         self.lower, self.upper = parameters.lower.copy(), parameters.upper.copy()
+        # A density may be zero or infinite at the edge of its support, so optimisers stop short.
         for term, at in self.terms:
-            margin = 1e-10 * np.minimum(term.width, self.upper[at] - self.lower[at])
-            margin = np.minimum(margin, 1e-10 * np.abs(term.centre - term.low))
-            low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)
-            self.lower[at] = np.maximum(self.lower[at], low + 1e-6 * margin)
-            self.upper[at] = np.minimum(self.upper[at], high - 1e-6 * margin)
+            margin = 1e-16 * np.minimum(term.width, term.centre - term.low)
+            self._keep_off(term, at, margin, margin)
+
+    def keep_off_spikes(self, widths: Array) -> None:
+        """Stop well short of an edge at which a density is infinite, as gamma(0.5)'s is at 0.
+
+        The point itself has no mass, and no scale. `widths` are those that the data allow.
+        """
+        for term, at in self.terms:
+            if isinstance(term, IndependentTerm):
+                margin = 1e-3 * np.fmin(term.width, widths[at])
+                low, high = term.log_terms(np.array([term.low, term.high])) == np.inf
+                self._keep_off(term, at, margin * low, margin * high)
+
+    def _keep_off(self, term: PriorTerm, at: Array, below: Array, above: Array) -> None:
+        low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)
+        room = (self.upper[at] - self.lower[at]) / 10
+        low = np.where(np.isfinite(term.low), low + np.minimum(below, room), -np.inf)
+        high = np.where(np.isfinite(term.high), high - np.minimum(above, room), np.inf)
+        self.lower[at], self.upper[at] = np.fmax(self.lower[at], low), np.fmin(self.upper[at], high)
 
     def log_density(self, points: Array) -> Array:
         """`(k, n)` to `(k,)`."""

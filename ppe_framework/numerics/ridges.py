@@ -12,6 +12,7 @@ from ppe_framework.protocols import Array
 
 MAX_RIDGES = 8
 DEPARTURE = 0.03  # from the Laplace approximation, beyond which a trace is worth following
+STRAY = 4.0
 NODES, COSTLY_NODES = 200, 24
 FLATTENING = 0.75  # a power on the segments' masses, so that the tails get more than their share
 
@@ -119,18 +120,31 @@ def _within(trace: Trace, limits: Array) -> Trace:
     return replace(trace, nodes=trace.nodes[rows], log_density=trace.log_density[rows])
 
 
+def stray_mass(objective: Objective, mode: Mode) -> float:
+    """The share of a mode's mass that draws from its Laplace approximation would hardly reach."""
+    shares = [0.0]
+    for trace in (_within(trace, mode.limits) for trace in mode.traces):
+        stray = _excess(objective, mode, trace) > STRAY
+        shares.append(_shares(trace) @ (stray[:-1] & stray[1:]))
+    return max(shares)
+
+
 def _departure(objective: Objective, mode: Mode, trace: Trace) -> float:
-    """Roughly the share of the mass that lies where the Laplace approximation has too little."""
+    """Roughly the share of the variance that the Laplace approximation misses."""
+    shortfall = -np.expm1(-np.maximum(_excess(objective, mode, trace) - 0.5, 0))
+    lost = shortfall * (1 + ((trace.positions - trace.origin) / trace.std) ** 2) + 0.01
+    return float(_shares(trace) @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
+
+
+def _excess(objective: Objective, mode: Mode, trace: Trace) -> Array:
+    """The log density at each node, over what the Laplace approximation gives it."""
     nodes, optimum = trace.nodes, mode.optimum
-    predicted = 0.5 * np.linalg.norm((nodes.points - optimum.points) @ optimum.root.T, axis=1) ** 2
-    if total := objective.counts.sum():
-        predicted = total / 2 * np.log1p(2 * predicted / total)
-    shortfall = -np.expm1(-np.maximum(predicted - (nodes.values - optimum.values) - 0.5, 0))
-    masses = np.exp(trace.log_masses() - np.logaddexp.reduce(trace.log_masses()))
-    # A far tail has little mass, but can hold much of the variance.
-    leverage = 1 + ((trace.positions - trace.origin) / trace.std) ** 2
-    lost = shortfall * leverage
-    return float(masses @ np.sqrt((lost[:-1] + 0.01) * (lost[1:] + 0.01)) - 0.01)
+    return objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
+
+
+def _shares(trace: Trace) -> Array:
+    masses = trace.log_masses()
+    return np.exp(masses - np.logaddexp.reduce(masses))
 
 
 def _apply(matrices: Array, which: Array, vectors: Array) -> Array:

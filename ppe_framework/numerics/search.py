@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.candidates import candidates
+from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.goodness import looks_poor
 from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
@@ -13,6 +14,7 @@ from ppe_framework.protocols import Array
 STARTS, COSTLY_STARTS = 24, 3
 SCREENED = 12  # candidates looked at for each descent
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
+RIVAL_MASS = 1e-3  # of the best mode's: less is left out
 ROUNDS = 4
 
 
@@ -38,34 +40,47 @@ class Search:
 
     def run(self, starts: int | None) -> Optima:
         """Try `starts` starts in all; or with None, as many as the evidence calls for."""
-        if starts is not None:
-            if starts > 1:
-                self.explore(self._choose_starts(starts - 1))
-            return self.optima
-        if self._has_one_optimum():
-            return self.optima
-        costly = self.likelihood.is_costly
-        count = COSTLY_STARTS if costly else max(8, min(STARTS, 400 // len(self.parameters.names)))
-        harder = 0
-        for _ in range(2 * ROUNDS):
-            improved = self.explore(self._choose_starts(count * (4 if harder else 1)))
-            poor = not self.optima.converged or looks_poor(self.likelihood, self.optima.best)
-            harder = harder + 1 if poor else 0
-            if not improved and not 0 < harder < (2 if self.likelihood.size > 1e5 else ROUNDS):
-                break
+        if starts is None:
+            self._run_rounds()
+        elif starts > 1:
+            self.explore(self._choose_starts(starts - 1))
+        if doubtful := self.optima.others:  # rough derivatives can stall short of an optimum
+            self.likelihood.calibrate(self.optima.best.points)
+            self.optima.others = []
+            self.explore(np.array([other.points for other in doubtful]), rough=False)
         return self.optima
 
-    def explore(self, points: Array) -> bool:
+    def _run_rounds(self) -> None:
+        if self._has_one_optimum():
+            return
+        costly = self.likelihood.is_costly
+        count = COSTLY_STARTS if costly else max(8, min(STARTS, 400 // len(self.parameters.names)))
+        harder, rivals, calm = 0, 0, 0
+        for _ in range(3 * ROUNDS):
+            improved = self.explore(self._choose_starts(count * (4 if harder or rivals else 1)))
+            poor = not self.optima.converged or looks_poor(self.likelihood, self.optima.best)
+            harder = harder + 1 if poor else 0
+            # Where there is one rival there may be many, so go on until no more turn up.
+            least = log_mass(self.objective, self.optima.best) + np.log(RIVAL_MASS)
+            found = sum(log_mass(self.objective, other) > least for other in self.optima.others)
+            rivals, calm = found, calm + 1 if found <= rivals else 0
+            unsettled = 0 < harder < (2 if self.likelihood.size > 1e5 else ROUNDS)
+            if not (improved or unsettled or calm < min(rivals, 2)):
+                break
+
+    def explore(self, points: Array, rough: bool = True) -> bool:
         """Descend from `points`, and file what they reach. Says whether the best has changed."""
         best = self.optima.best
 
-        def abandon(local: Local, gain: Array) -> Array:
-            gap = np.minimum(local.values - best.values - NEGLIGIBLE, self.likelihood.size)
+        def abandon(local: Local, hope: Array) -> Array:
+            gap = local.values - best.values - NEGLIGIBLE
+            if self.objective.counts.size:  # the log of the squares falls faster than it promises
+                gap = np.minimum(gap, self.likelihood.size)
             arrived = (_distance(best, local.points) < 1) & (local.values > best.values)
-            return (gain < 0.01 * gap) | (arrived & self.optima.converged)
+            return (hope < gap) | (arrived & self.optima.converged)
 
         found, converged = descend(
-            self.objective, points, tolerance=1e-4, iterations=60, damping=1e-2, rough=True,
+            self.objective, points, tolerance=1e-4, iterations=60, damping=1e-2, rough=rough,
             abandon=abandon,
         )  # fmt: skip
         lowest = min(found.values.min(), best.values)
@@ -114,14 +129,11 @@ class Search:
                 optima.twins.append(new)
             return False
         if new.values < best.values - 1e-3:
-            others = (
-                [*optima.others, best]
-                if optima.converged and not _on_plateau(best, new)
-                else optima.others
-            )
+            others = [*optima.others, best] if optima.converged else optima.others
+            others = [other for other in others if _may_rival(other, new)]
             self.optima, self._from_start = Optima(new, converged, [], others), False
             return True
-        if new.values < best.values + NEGLIGIBLE and not _on_plateau(new, best):
+        if _may_rival(new, best):
             for i, other in enumerate(optima.others):
                 if _same(new, other) or self._are_twins(new, other):
                     optima.others[i] = min(
@@ -157,50 +169,29 @@ class Search:
         best = self.optima.best
         size = len(best.points)
         mirrored = best.points * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-        pool = self.objective.clip(np.vstack([mirrored, self._candidates(count * SCREENED)]))
+        pool = self.objective.clip(
+            np.vstack([mirrored, candidates(self.objective, best, count * SCREENED, self._rng)])
+        )
         pool = pool[np.sort(np.unique(pool, axis=0, return_index=True)[1])]
         values = self.objective.values(pool)
-        inside = _distance(best, pool) < 3 if self.optima.converged else False
-        usable = np.flatnonzero(np.isfinite(values) & ~np.asarray(inside))
+        inside = (_distance(best, pool) < 3) & (values >= best.values) & self.optima.converged
+        usable = np.flatnonzero(np.isfinite(values) & ~inside)
         if not len(usable):
             return pool[:1]
         # A start that is lower than the best's own bowl predicts lies in some other bowl.
-        bowl = 0.5 * _distance(best, pool[usable]) ** 2
-        if total := self.objective.counts.sum():
-            bowl = total / 2 * np.log1p(2 * bowl / total)
+        bowl = self.objective.bowl(best, pool[usable])
         promise = values[usable] - best.values - 0.5 * np.minimum(bowl, 2 * NEGLIGIBLE)
         ranked = usable[np.argsort(promise)]
         top = (count + 1) // 2
         rest = self._rng.permutation(ranked[top:])[: count - top]
         return pool[np.concatenate([ranked[:top], rest])]
 
-    def _candidates(self, count: int) -> Array:
-        """Copies of the best or the start, with one, a few or all parameters drawn afresh."""
-        rng, best, parameters = self._rng, self.optima.best, self.parameters
-        lower, upper = self.objective.lower, self.objective.upper
-        shape = (count, len(lower))
-        base = np.where(rng.random((count, 1)) < 0.6, best.points, parameters.start)
-        # Far values can take a slow model, such as a stiff ODE, for ever.
-        decades = rng.choice(
-            [0.1, 0.3, 0.8] if self.likelihood.is_costly else [0.1, 0.3, 0.8, 2], shape
-        )
-        fresh = np.where(base == 0, 1, base) * 10 ** (decades * rng.standard_normal(shape))
-        fresh *= np.where(rng.random(shape) < 0.15, -1, 1)
-        spread = np.linalg.norm(covariance_root(best.root), axis=1)
-        spread = np.minimum(spread, 10 * np.abs(best.points) + 10 * np.abs(parameters.start))
-        nearby = best.points + 8 * spread * rng.standard_normal(shape)
-        fresh = np.where(rng.random(shape) < 0.15, nearby, fresh)
-        strata = (rng.permuted(np.indices(shape)[0], axis=0) + rng.random(shape)) / count
-        across = np.where(np.isfinite(upper - lower), lower + strata * (upper - lower), np.nan)
-        for term in parameters.priors:
-            across[:, parameters.indices(term.names)] = term.sample(count, rng)
-        outside = (fresh < lower) | (fresh > upper)
-        fresh = np.where(np.isfinite(across) & (outside | (rng.random(shape) < 0.7)), across, fresh)
-        fresh = np.where(fresh < lower, 2 * lower - fresh, fresh)
-        fresh = np.where(fresh > upper, 2 * upper - fresh, fresh)
-        changed = rng.random(shape) < rng.choice([0, 0.3, 1], (count, 1))
-        changed[np.arange(count), rng.integers(shape[1], size=count)] = True
-        return np.where(changed, fresh, base)
+
+def log_mass(objective: Objective, optimum: Local) -> float:
+    """Laplace's estimate of the mass about an optimum, up to a constant."""
+    # Against a bound the density falls exponentially, at the rate of its gradient.
+    rows = np.vstack([optimum.root, np.diag(optimum.gradient * pressed(objective, optimum))])
+    return float(np.linalg.slogdet(covariance_root(rows))[1] - optimum.values)
 
 
 def _distance(origin: Local, points: Array) -> Array:
@@ -208,10 +199,11 @@ def _distance(origin: Local, points: Array) -> Array:
     return np.linalg.norm((points - origin.points) @ origin.root.T, axis=-1)
 
 
-def _on_plateau(found: Local, best: Local) -> bool:
-    """Whether a descent stopped only because some parameter has ceased to matter."""
+def _may_rival(found: Local, best: Local) -> bool:
+    """Not if it is far worse, or on a plateau, where some parameter has ceased to matter."""
     width, usual = (np.linalg.norm(covariance_root(one.root), axis=1) for one in (found, best))
-    return bool((width > 30 * (usual + np.abs(found.points - best.points))).any())
+    on_plateau = (width > 30 * (usual + np.abs(found.points - best.points))).any()
+    return bool(found.values < best.values + NEGLIGIBLE and not on_plateau)
 
 
 def _same(first: Local, second: Local) -> bool:

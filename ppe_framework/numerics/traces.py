@@ -103,6 +103,9 @@ def curved_parameters(objective: Objective, optimum: Local) -> Array:
     for rows in np.array_split(np.flatnonzero(inside), 2 * size if likelihood.is_costly else 1):
         gap = likelihood.residuals(points[rows]) - residuals - shifts[rows] @ jacobian[0]
         bend[rows] = np.linalg.norm(gap * weights, axis=1)
+    if objective.prior or not objective.squares:  # heavy tails, which a straight model can have too
+        rise = objective.values(points) - optimum.values
+        bend[rise < 0.8 * objective.bowl(optimum, points)] = np.inf
     return np.flatnonzero(~(np.maximum(*np.split(bend, 2)) < 0.05 * reach))
 
 
@@ -160,7 +163,7 @@ class Walk:
         reach = np.abs(targets - self.origins[w]) / self.std[w]
         rough = self.costly and reach.max() < 15
         there, converged = settle(
-            self.objective, self._predict(here, indices, targets), indices, rough
+            self.objective, follow(self.objective, here, indices, targets), indices, rough
         )
         density = marginal_density(self.objective, there, indices)
         drop, depth = self.density[w] - density, self.peak[w] - self.density[w]
@@ -168,7 +171,8 @@ class Walk:
         allowed = (12 if self.costly else 7) + depth
         smooth = (drop < np.where(converged, allowed, 0.5)) & (drop > -3)
         shortest = lengths < 2e-3 * self.std[w] * np.maximum(reach, 0.01)
-        taken = smooth | (shortest & np.isfinite(drop) & (drop < 0))
+        steady = (np.abs(there.values - here.values) < 1) & (drop > -20)
+        taken = smooth | (shortest & steady & (drop < 0))
         aim = (8 if self.costly else 3) + depth / 3
         growth = np.clip(aim / np.maximum(drop, 1e-3), 0.5, np.where(reach > 30, 4, 2))
         self.steps[w] = lengths * np.where(taken, growth, 0.25)
@@ -189,7 +193,7 @@ class Walk:
         self.peak[w[higher]] = self.dip[w[higher]] = density[higher]
         span = np.maximum(np.where(self.bounded[w], left, np.minimum(reach, left)), 1)
         fell = density - self.peak[w] + np.log(span) < np.log(NO_MASS)
-        far = reach > np.where(self.open[w], FAR, REMOTE)
+        far = self.open[w] & (reach > FAR)
         for ended, end in (
             (far, End.OPEN),
             (fell, End.FELL),
@@ -199,26 +203,25 @@ class Walk:
             for walker in w[ended]:
                 self.ends[walker] = end
 
-    def _predict(self, here: Local, indices: Array, targets: Array) -> Array:
-        """The best of three guesses: along the tangent, along it in logarithms, and standing."""
-        rows = np.arange(len(indices))
-        spread = covariance_root(others_root(self.objective, here, indices))
-        pull = (here.root.swapaxes(1, 2) @ here.root[rows, :, indices, None])[..., 0]
-        pull[rows, indices] = 0
-        tangent = -(spread @ (spread.swapaxes(1, 2) @ pull[..., None]))[..., 0]
-        positions = here.points[rows, indices]
-        shift = tangent * (targets - positions)[:, None]
-        power = np.where(
-            targets / positions > 0, positions * np.log(targets / positions), targets - positions
-        )
-        relative = np.nan_to_num(tangent * power[:, None] / here.points).clip(-50, 50)
-        guesses = np.stack(
-            [here.points + shift, here.points * np.exp(relative), here.points], axis=1
-        )
-        guesses[rows, :, indices] = targets[:, None]
-        guesses = self.objective.clip(guesses[:, : 2 if self.costly else 3])
-        values = self.objective.values(guesses.reshape(-1, guesses.shape[2])).reshape(len(rows), -1)
-        return guesses[rows, values.argmin(axis=1)]
+
+def follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
+    """Guess the path at `targets`: the best of the tangent, that in logarithms, and standing."""
+    rows = np.arange(len(indices))
+    spread = covariance_root(others_root(objective, here, indices))
+    pull = (here.root.swapaxes(1, 2) @ here.root[rows, :, indices, None])[..., 0]
+    pull[rows, indices] = 0
+    tangent = -(spread @ (spread.swapaxes(1, 2) @ pull[..., None]))[..., 0]
+    positions = here.points[rows, indices]
+    shift = tangent * (targets - positions)[:, None]
+    power = np.where(
+        targets / positions > 0, positions * np.log(targets / positions), targets - positions
+    )
+    relative = np.nan_to_num(tangent * power[:, None] / here.points).clip(-50, 50)
+    guesses = np.stack([here.points + shift, here.points * np.exp(relative), here.points], axis=1)
+    guesses[rows, :, indices] = targets[:, None]
+    guesses = objective.clip(guesses[:, : 2 if objective.likelihood.is_costly else 3])
+    values = objective.values(guesses.reshape(-1, guesses.shape[2])).reshape(len(rows), -1)
+    return guesses[rows, values.argmin(axis=1)]
 
 
 def subdivide(objective: Objective, traces: list[Trace], segments: list[Array]) -> list[Trace]:

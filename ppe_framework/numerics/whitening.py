@@ -55,7 +55,7 @@ class Whitening:
         return np.hstack([z, levels])
 
     def pull_back(self, z: Array, gradient: Array) -> Array:
-        """The gradient in z of log density plus log volume, from that in the values, `(k, n + g)`."""
+        """The gradient in z of log density plus log volume, from that in the values."""
         size = len(self.centre)
         free_levels = self._free_levels(z)
         logs = self.level_box.constrain(free_levels)[0]

@@ -11,8 +11,8 @@ from ppe_framework.plugin import Array, Check, Fit, Job, Posterior, Result
 TEST_POINTS, COSTLY_TEST_POINTS = (4000, 16_000), (128, 256, 512)
 LEAST_OVERLAP = 0.7
 IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
-DECIDING_DRAWS = 60_000
-DECIDING_VALUES = 20_000_000  # model values that settling a close call may cost
+DECIDING_DRAWS = 100_000
+DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Auto:
             reason = str(error).partition(". ")[0]
             message = f"There is no linear answer here, so the posterior was sampled. {reason}."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
-        if len(posterior.peaks) == 1 and not posterior.has_edges and not posterior.ridges:
+        if posterior.is_compact:
             test = ImportanceTest(posterior, fit.approximation, job.rng)
             for count in COSTLY_TEST_POINTS if job.likelihood.is_costly else TEST_POINTS:
                 verdict = test.extend_to(count)

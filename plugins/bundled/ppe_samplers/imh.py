@@ -12,7 +12,7 @@ import numpy as np
 
 from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
 from ppe_samplers.components import ClosedForm, Component
-from ppe_samplers.mixture import Mixture, Weighted, adapt, normalised, pilot_size
+from ppe_samplers.mixture import Weighted, adapt, first_proposal, normalised, pilot_size
 
 STRETCH_VALUES = 2_000_000
 STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
@@ -46,10 +46,8 @@ class IndependenceSampler:
         steps = int(
             np.ceil(np.clip(stretch, 8 * count, STRETCH_VALUES / posterior.dimension) / count)
         )
-        mixture = Mixture.over(posterior)
-        pilot = Weighted.draw(
-            posterior, mixture, int(min(pilot_size(posterior), budget / 10 + 20)), rng
-        )
+        pilots = int(min(pilot_size(posterior), budget / 10 + 20))
+        mixture, pilot = first_proposal(posterior, pilots, rng)
         for readaptations in range(READAPTATIONS + 1):
             mixture, pilot = adapt(posterior, mixture, pilot, rng)
             proposal = mixture if self.proposal == "adaptive" else self._closed_form(posterior, job)

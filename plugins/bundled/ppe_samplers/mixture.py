@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Posterior
+from ppe_framework.plugin import Array, Posterior, Ridge
 from ppe_samplers.components import AlongRidge, Component, Student
 
 DEFENSIVE_SHARE = 0.04  # kept for wide tails, whatever the fit says
 RIDGE_SHARE = 0.2  # kept for the ridges, which reach mass that a pilot run may never see
 MAX_FITTED = 12
 GOOD_EFFICIENCY = 0.75
+NO_NEED_OF_RIDGES = 0.9
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Mixture:
     weights: Array
 
     @classmethod
-    def over(cls, posterior: Posterior) -> "Mixture":
-        peaks, ridges = posterior.peaks, posterior.ridges
+    def over(cls, posterior: Posterior, ridges: list[Ridge]) -> "Mixture":
+        peaks = posterior.peaks
         shares = np.array([peak.weight for peak in peaks]) + 0.2 / len(peaks)
         shares /= shares.sum()
         fixed: list[Component] = [Student(peak.centre, 1.4 * peak.spread, 3) for peak in peaks]
@@ -112,6 +113,19 @@ class Weighted:
         while power > 1e-6 and effective_size(power * self.log_weights) < least:
             power *= 0.7
         return normalised(power * self.log_weights)
+
+
+def first_proposal(
+    posterior: Posterior, count: int, rng: np.random.Generator
+) -> tuple[Mixture, Weighted]:
+    """The mixture before any fitting, with `count` draws. It has ridges only if it needs them."""
+    if posterior.is_compact:
+        mixture = Mixture.over(posterior, [])
+        pilot = Weighted.draw(posterior, mixture, count, rng)
+        if pilot.efficiency > NO_NEED_OF_RIDGES or not posterior.ridges:
+            return mixture, pilot
+    mixture = Mixture.over(posterior, posterior.ridges)
+    return mixture, Weighted.draw(posterior, mixture, count, rng)
 
 
 def adapt(

@@ -43,7 +43,7 @@ class SequentialMonteCarlo:
         budget = self.max_evaluations or np.inf
         count = self.particles or int(min(pilot_size(posterior), max(50, budget / 200)))
         last = posterior.likelihood.evaluations + budget
-        moves = Moves(posterior, Mixture.over(posterior), job.rng)
+        moves = Moves(posterior, Mixture.over(posterior, posterior.ridges), job.rng)
         z, power, stages = _temper(posterior, moves, count, last)
         density = posterior.log_density(z)
         for sweep in range(self.warmup):

@@ -1,0 +1,92 @@
+"""How often 95% intervals cover parameters drawn from the prior. Refusals count as misses.
+
+Also, how often `auto` answers on everyday small data under flat priors.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import scipy.stats as st
+
+import ppe_framework as ppe
+from ppe_framework.noise import Gaussian, Poisson
+from tests.cases import michaelis_menten, power, saturation
+
+SMALL = np.array([0.25, 0.5, 1, 1.5, 2, 3, 5, 8])
+WIDE = np.linspace(0, 10, 25)
+
+
+def peak(x, height, centre, width):
+    return 1 + height * np.exp(-0.5 * ((x - centre) / width) ** 2)
+
+
+def sine(x, amplitude, frequency):
+    return amplitude * np.sin(frequency * x)
+
+
+PROBLEMS = {
+    "Forbes' curve": (power, [1, 3], Gaussian([0.3, 0.2]), {"alpha": st.norm(0, 0.7)}),
+    "Saturation, sigma estimated": (
+        saturation,
+        SMALL,
+        Gaussian(),
+        {"A": st.lognorm(0.5), "k": st.lognorm(1), "noise.sigma": st.lognorm(0.4, scale=0.15)},
+    ),
+    "Michaelis-Menten": (
+        michaelis_menten,
+        SMALL,
+        Gaussian(0.1),
+        {"V": st.lognorm(0.5), "K": st.lognorm(1)},
+    ),
+    "Peak in counts": (
+        peak,
+        WIDE,
+        Poisson(),
+        {"height": st.gamma(4, scale=3), "centre": st.uniform(2, 6), "width": st.lognorm(0.3)},
+    ),
+    "Weak sine": (
+        sine,
+        WIDE,
+        Gaussian(1),
+        {"amplitude": st.lognorm(0.5, scale=0.7), "frequency": st.uniform(0.5, 3)},
+    ),
+}
+
+
+def coverage(model, x, noise, prior, repeats):
+    rng = np.random.default_rng(1)
+    template = ppe.Problem(model, x, np.ones(len(x)), noise=noise, prior=prior)
+    hits = {method: np.zeros(len(prior)) for method in ("auto", "linear")}
+    refused = dict.fromkeys(hits, 0)
+    for seed in range(repeats):
+        truth = {name: prior[name].rvs(random_state=rng) for name in template.names}
+        problem = template.simulate(truth, rng)
+        for method in hits:
+            try:
+                ends = ppe.estimate(problem, method, seed=seed).interval()
+                hits[method] += [ends[name][0] <= v <= ends[name][1] for name, v in truth.items()]
+            except ppe.Error:
+                refused[method] += 1
+    return {m: (np.round(100 * hits[m] / repeats, 1).tolist(), refused[m]) for m in hits}
+
+
+def answered(model, repeats):
+    rng, count = np.random.default_rng(2), 0
+    for seed in range(repeats):
+        y = model(SMALL, 1, 1) + 0.05 * rng.normal(size=len(SMALL))
+        try:
+            ppe.estimate(ppe.Problem(model, SMALL, y), seed=seed)
+            count += 1
+        except ppe.Error:
+            pass
+    return 100 * count / repeats
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ppe.CheckWarning)
+    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    for model in (michaelis_menten, saturation):
+        print(f"{model.__name__}: answered {answered(model, repeats):.1f}%", flush=True)
+    for name, problem in PROBLEMS.items():
+        print(f"{name}: (coverage %, refusals) {coverage(*problem, repeats)}", flush=True)
