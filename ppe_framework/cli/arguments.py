@@ -11,6 +11,7 @@ from typing import Any
 
 from ppe_framework.config.calls import Choice, Column, read_choice
 from ppe_framework.errors import InputError
+from ppe_framework.results.files import as_path
 from ppe_framework.tables import Table
 
 
@@ -90,10 +91,8 @@ def noises(
 
 def require_writable(outputs: Mapping[str, Path | None], data: str) -> None:
     """Refuse, before the fit, an output that would be lost or would replace the data."""
-    seen = {} if data == "-" else {"the data file": Path(data)}
-    for flag, path in outputs.items():
-        if path is None:
-            continue
+    seen = {} if data == "-" else {"the data file": as_path(data)}
+    for flag, path in ((flag, as_path(given)) for flag, given in outputs.items() if given):
         for role, other in seen.items():
             both_exist = path.exists() and other.exists()
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
@@ -101,7 +100,7 @@ def require_writable(outputs: Mapping[str, Path | None], data: str) -> None:
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise InputError(f"{flag} {path} is not a file that can be written. Choose another.")
         try:
-            tempfile.TemporaryFile(dir=path.parent).close()
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
         except OSError as error:
             raise InputError(f"{flag} {path} can't be written: {error.strerror}.") from error
         seen[f"the file for {flag}"] = path

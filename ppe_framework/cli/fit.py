@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
@@ -35,7 +35,8 @@ def _option(metavar: str, help: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help)
 
 
-Text, Texts = str | None, list[str] | None
+Text: TypeAlias = str | None
+Texts: TypeAlias = list[str] | None
 
 
 def fit(

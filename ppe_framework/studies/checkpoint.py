@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ppe_framework.errors import InputError
+from ppe_framework.results.files import PathLike, as_path
 
 FILE = "checkpoint.sqlite"
 SCHEMA = """
@@ -17,7 +18,7 @@ CREATE TABLE IF NOT EXISTS study (part TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE IF NOT EXISTS tasks (number INTEGER PRIMARY KEY, record TEXT);
 """
 
-Folder = str | os.PathLike[str] | None
+Folder = PathLike | None
 
 
 class Occupied(InputError):
@@ -70,7 +71,7 @@ class Checkpoint:
 @contextmanager
 def open_checkpoint(folder: Folder) -> Iterator[Checkpoint]:
     """The checkpoint in `folder`, which is made if need be. With None, a temporary one."""
-    path = None if folder is None else Path(folder)
+    path = None if folder is None else as_path(folder)
     if path is not None:
         try:
             path.mkdir(parents=True, exist_ok=True)

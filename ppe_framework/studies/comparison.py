@@ -14,7 +14,7 @@ from ppe_framework import registry
 from ppe_framework.errors import InputError, suggestion
 from ppe_framework.problem.statement import Problem
 from ppe_framework.progress import progress
-from ppe_framework.result import Result, require_level
+from ppe_framework.result import Result, load, require_level
 from ppe_framework.results.files import PathLike
 from ppe_framework.studies import plots, tables
 from ppe_framework.studies.agreement import choose_reference, tabulate
@@ -45,6 +45,7 @@ class Comparison:
     results: dict[str, Result]
     errors: dict[str, Exception]
     table: pd.DataFrame
+    problem: Problem
     reference: str | None
     level: float
     seed: int
@@ -106,6 +107,7 @@ def compare(
     reference = reference or choose_reference(results)
     reference = reference if reference in results else None
     return Comparison(
+        problem=problem,
         results=results,
         errors={label: one for label, one in outcomes.items() if label not in results},
         table=tabulate(outcomes, {label: runs[label][1] for label in labels}, reference, level),
@@ -139,8 +141,6 @@ def _holding(outcome: Any, problem: Problem | None) -> Any:
 
 
 def _restore(kept: Checkpoint, labels: list[str]) -> dict[str, tuple[Any, float]]:
-    from ppe_framework import load
-
     runs = {}
     for number, seconds in kept.records():
         assert kept.folder

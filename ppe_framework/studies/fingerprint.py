@@ -133,7 +133,8 @@ def _parts(value: Any) -> Any:
 
 def _reached(function: FunctionType) -> list[Any]:
     """The code and constants that a function reads. Lists and the like may be mere caches."""
-    names, codes = [], [function.__code__]
+    names: list[str] = []
+    codes = [function.__code__]
     for code in codes:
         names += code.co_names
         codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]

@@ -62,9 +62,9 @@ def coverage(study: Coverage) -> Figure:
     from scipy.stats import binom
 
     labels = list(dict.fromkeys(study.table.estimator))
-    figure, cells = _grid(study.names, 0.3 * len(labels) + 1.1)
+    figure, cells = _grid(study.problem.names, 0.3 * len(labels) + 1.1)
     band = 100 * np.array(binom.interval(CHANCE, study.repeats, study.level)) / study.repeats
-    for j, (name, cell) in enumerate(zip(study.names, cells, strict=False)):
+    for j, (name, cell) in enumerate(zip(study.problem.names, cells, strict=False)):
         axes = figure.add_subplot(cell, sharex=figure.axes[0] if j else None)
         axes.axvspan(*band, color=GREY)
         axes.axvline(100 * study.level, color="0.4", lw=0.8)
@@ -74,7 +74,7 @@ def coverage(study: Coverage) -> Figure:
         axes.set_title(_text(name))
         _label_rows(axes, labels, j % ACROSS == 0)
     caption = f"Coverage in %, with its error. Grey: {CHANCE:.0%} range for exact intervals"
-    figure.supxlabel(caption + _omitted(study.names), fontsize="small")
+    figure.supxlabel(caption + _omitted(study.problem.names), fontsize="small")
     return figure
 
 

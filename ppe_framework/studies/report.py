@@ -1,11 +1,46 @@
-"""A study as one HTML page."""
+"""One or both studies as an HTML page that stands alone."""
 
-from html import escape
-from typing import Any
+from __future__ import annotations
 
-from ppe_framework.results.files import PathLike, write_atomically
+from importlib.metadata import version
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from ppe_framework.results.files import PathLike
+from ppe_framework.results.page import environment, write_page
+from ppe_framework.studies import tables
+
+if TYPE_CHECKING:
+    from ppe_framework.studies.comparison import Comparison
+    from ppe_framework.studies.simulation import Coverage
 
 
-def write_report(path: PathLike, **parts: Any) -> None:
-    body = "".join(f"<pre>{escape(str(part))}</pre>" for part in parts.values() if part)
-    write_atomically(path, f'<!doctype html><meta charset="utf-8">{body}'.encode())
+def write_report(
+    path: PathLike,
+    *,
+    comparison: Comparison | None = None,
+    coverage: Coverage | None = None,
+    title: str = "Study",
+    data: str = "",
+    config: str = "",
+) -> None:
+    from ppe_framework.results.storage.models import model_source, model_text
+
+    sections = []
+    versions = {name: version(name) for name in ("ppe-framework", "numpy", "scipy")}
+    if comparison:
+        figures = [(comparison.plot(), "Densities and intervals")] if comparison.results else []
+        sections.append(("Comparison", tables.of_comparison(comparison), figures))
+        for result in comparison.results.values():
+            versions |= result.versions
+    if coverage:
+        figures = [(coverage.plot(), "Each method's coverage")]
+        figures += [(coverage.plot_ranks(), "Histograms of ranks")] if coverage.ranks else []
+        sections.append(("Coverage", tables.of_coverage(coverage), figures))
+    study = comparison or coverage
+    models = [dataset.model for dataset in study.problem.datasets] if study else []
+    template = files("ppe_framework.studies").joinpath("report.html").read_text(encoding="utf-8")
+    page = environment().from_string(template)
+    content = {"title": title, "data": data, "sections": sections, "config": config}
+    sources = [model_source(model).rstrip() or model_text(model) for model in models]
+    write_page(path, page.render(content, models=sources, versions=versions))

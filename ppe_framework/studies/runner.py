@@ -49,7 +49,7 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
     if simulated := found.get("coverage"):
         write_csv(simulated.failures, folder / "failures.csv")
         if simulated.ranks:
-            write_csv(_rank_table(simulated.ranks, simulated.names), folder / "ranks.csv")
+            write_csv(_rank_table(simulated.ranks, study.problem.names), folder / "ranks.csv")
     write_report(
         folder / "report.html",
         comparison=found.get("compare"),

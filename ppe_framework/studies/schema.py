@@ -11,8 +11,12 @@ from ppe_framework.errors import InputError, suggestion
 
 MAX_BYTES = 10_000_000
 WORDS = {
-    **{str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"},
-    **{list: "a list", dict: "a table"},
+    str: "text in quotes",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
 }
 
 Keys = tuple[str | int, ...]
@@ -77,7 +81,7 @@ class Node:
     def fault(self, message: str) -> Placed:
         path = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys)
         line = self._line()
-        place = [str(self.file), line and f"line {line}", path[1:]]
+        place = [str(self.file), f"line {line}" if line else "", path[1:]]
         return Placed(f"{', '.join(filter(None, place))}: {message}")
 
     @contextmanager

@@ -48,7 +48,7 @@ class Coverage:
     failures: pd.DataFrame
     ranks: dict[str, Array] | None
     truth: dict[str, float] | None
-    names: tuple[str, ...]
+    problem: Problem
     repeats: int
     level: float
     seed: int
@@ -61,7 +61,7 @@ class Coverage:
         """The histograms of `ranks`, against the range that chance allows."""
         if self.ranks is None:
             raise InputError("Ranks need a truth that is drawn from the prior. Leave out truth.")
-        return plots.ranks(self.ranks, self.names)
+        return plots.ranks(self.ranks, self.problem.names)
 
     def to_csv(self, path: PathLike) -> None:
         """Write `table`, such that a spreadsheet takes no text for a formula."""
@@ -122,7 +122,7 @@ def coverage(
         failures=pd.DataFrame(failures, columns=["estimator", "error", "count", "message"]),
         ranks=None if values else {label: tally.ranks for label, tally in tallies.items()},
         truth=values,
-        names=problem.names,
+        problem=problem,
         repeats=repeats,
         level=level,
         seed=trial.seed,

@@ -82,7 +82,7 @@ def read_study(file: Path) -> StudyFile:
 def _arguments(root: Node, name: str) -> dict[str, Any]:
     node, schema = root[name], STUDIES[name]
     defaults = {"compare": compare, "coverage": coverage}[name].__kwdefaults__ or {}
-    arguments = {key: defaults.get(key) for key in schema} | node.table(schema)
+    arguments: dict[str, Any] = {key: defaults.get(key) for key in schema} | node.table(schema)
     for key in COUNTS.keys() & arguments.keys():
         with node[key].blamed():
             require_count(key, arguments[key], *COUNTS[key])

@@ -71,7 +71,9 @@ def of_coverage(study: Coverage) -> list[Block]:
             *(_number(row.width, ".3g"), str(row.failed), str(row.flagged)),
             *([_number(row.rank_p, ".2g")] if ranked else []),
         )
-        for row in sorted(study.table.itertuples(), key=lambda r: study.names.index(r.parameter))
+        for row in sorted(
+            study.table.itertuples(), key=lambda r: study.problem.names.index(r.parameter)
+        )
     ]
     caption = (
         f"Coverage of {100 * study.level:g}% intervals over {study.repeats:,} data sets, simulated "

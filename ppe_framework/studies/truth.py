@@ -7,7 +7,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError, suggestion
 from ppe_framework.problem.arrays import numeric, place
-from ppe_framework.problem.priors import JointTerm
+from ppe_framework.problem.priors import IndependentTerm, JointTerm
 from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Array
 
@@ -22,7 +22,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
         return None
     if not isinstance(truth, Mapping):
         raise InputError("truth must be a dict from parameters' names to their values.")
-    values = {}
+    values: dict[str, float] = {}
     for key, value in truth.items():
         array = numeric(value, f"truth[{key!r}]")
         values |= {place(key, index): float(array[index]) for index in np.ndindex(array.shape)}
@@ -58,9 +58,9 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
     flat = np.flatnonzero(parameters.flat)
     point[flat] = rng.uniform(lower[flat], upper[flat])
 
-    def draw_inside(at: Any, sample: Callable[[int], Array]) -> None:
+    def draw_inside(at: Any, sample: Callable[[int, np.random.Generator], Array]) -> None:
         for count in CANDIDATES:
-            draws = sample(count).reshape(count, -1)
+            draws = sample(count, rng).reshape(count, -1)
             inside = ((draws >= lower[at]) & (draws <= upper[at])).all(axis=1)
             if inside.any():
                 point[at] = draws[inside.argmax()]
@@ -69,10 +69,12 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
         raise InputError(f"The prior of {name} lies almost wholly outside its bounds. Give truth.")
 
     for term in parameters.priors:
-        draw_inside(parameters.indices(term.names), lambda n, term=term: term.sample(n, rng))
+        draw_inside(parameters.indices(term.names), term.sample)
     for i, level in enumerate(problem.levels, len(parameters.names)):
         if level.prior:
-            draw_inside([i], lambda n, prior=level.prior: prior.sample((n,), rng))
+            draw_inside(
+                [i], IndependentTerm(level.prior.source, [level.name], {}, level.name).sample
+            )
         else:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
     return dict(zip(problem.names, point.tolist(), strict=True))

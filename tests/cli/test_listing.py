@@ -41,7 +41,7 @@ def test_options_from_source_are_those_of_the_class():
 def test_plugins_in_every_state_are_listed_and_none_is_imported(tmp_path):
     files = {
         "heavy/__init__.py": "raise SystemExit('imported')",
-        "heavy/base.py": "import dataclasses\n@dataclasses.dataclass\nclass Base:\n  tol: float = 1",
+        "heavy/base.py": "from dataclasses import *\n@dataclass\nclass Base:\n  tol: float = 1",
         "heavy/a.py": HEAVY,
     }
     modules = {"good": HOOK.format("mine", 1), "old": HOOK.format("dated", 0)}

@@ -143,7 +143,7 @@ def test_a_study_killed_half_way_resumes_to_the_same_table(ppe, study, tmp_path)
 
 def test_a_dask_scheduler_by_its_address(ppe, study):
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster:
         assert ppe("run", study, "--out=dask", "--scheduler", cluster.scheduler_address).status == 0
     ppe("run", study, "--out=here")
