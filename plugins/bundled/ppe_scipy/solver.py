@@ -1,19 +1,24 @@
-"""`scipy.optimize.least_squares`, with the core's derivatives."""
+"""SciPy's least-squares solvers, with the core's derivatives."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, leastsq
 
 from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, triangle
 
 TOLERANCE = 1e-13
 LARGE = 2000  # residuals
+ILL_CONDITIONED = 1e8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scipy:
-    """The trust-region reflective method. `max_evaluations` is the budget for each fit."""
+    """MINPACK's Levenberg-Marquardt, or once a step meets a bound the reflective method.
+
+    `max_evaluations` is the budget of each.
+    """
 
     max_evaluations: int = 5000
 
@@ -21,38 +26,112 @@ class Scipy:
         require_count("max_evaluations", self.max_evaluations)
 
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
-        fits = [self._solve_one(task, np.array([i]), start) for i, start in enumerate(starts)]
+        fits = [self._solve_one(OneFit(task, i, start)) for i, start in enumerate(starts)]
         return Solutions(*(np.array(column) for column in zip(*fits, strict=True)))
 
-    def _solve_one(self, task: LeastSquares, row: Array, start: Array) -> tuple[Array, float, bool]:
-        # The solver needs only |r|, J'r and J'J. For large data, a rotation that leaves r in the
-        # first row keeps those in n + 1 rows, and spares it a decomposition of all m.
-        large = task.size > max(LARGE, len(start))
+    def _solve_one(self, fit: "OneFit") -> tuple[Array, float, bool]:
+        task, converged = fit.task, False
+        if np.isfinite(fit.cost):
+            least = 1e-9 if fit.large else TOLERANCE
+            ftol = max(least, (0.2 * task.tolerance) ** 2 / (fit.cost + 1))
+            try:
+                converged = self._unbounded(fit, ftol)
+            except OutOfBounds:
+                with suppress(np.linalg.LinAlgError):
+                    converged = self._bounded(fit, least)
+        return fit.best, fit.cost, converged
 
+    def _unbounded(self, fit: "OneFit", ftol: float) -> bool:
         def residuals(point: Array) -> Array:
-            values = task.residuals(point[None], row)[0]
-            return np.linalg.norm(values) * np.eye(len(point) + 1)[0] if large else values
+            inside = fit.task.clip(point)
+            values = fit.residuals(inside)
+            if (inside != point).any():
+                raise OutOfBounds
+            return values
 
-        def jacobian(point: Array) -> Array:
-            values, slopes = task.linearise(point[None], row, rough=large)
-            slopes = np.nan_to_num(slopes[0], copy=False, posinf=0, neginf=0)
-            if not large:
-                return slopes.T
-            rotated = triangle(np.concatenate([values, slopes]))
-            return rotated[:, 1:] * np.copysign(1, rotated[0, 0])
+        # The first step may be as long as the start itself. MINPACK's default of a hundred times
+        # that lands on plateaus, but a start near zero needs room too.
+        length = np.linalg.norm(np.linalg.norm(fit.jacobian(fit.best), axis=0) * fit.best)
+        room = np.sqrt(fit.cost) * (1e-3 if fit.task.covariance_root is None else 100)
+        *_, status = leastsq(
+            residuals,
+            fit.best.copy(),
+            Dfun=fit.jacobian,
+            full_output=True,
+            ftol=ftol,
+            xtol=1e-15,
+            maxfev=self.max_evaluations,
+            factor=max(1, room / (length or 1)),
+        )
+        return status not in (0, 5)
 
-        try:
-            fit = least_squares(
-                residuals,
-                start,
-                jacobian,
-                bounds=(task.lower, task.upper),
-                x_scale="jac",
-                ftol=1e-10 if large else TOLERANCE,
-                xtol=TOLERANCE,
-                gtol=None,
-                max_nfev=self.max_evaluations,
-            )
-        except (ValueError, np.linalg.LinAlgError):  # the model fails at this start
-            return start, np.inf, False
-        return fit.x, 2 * fit.cost, fit.status > 0
+    def _bounded(self, fit: "OneFit", ftol: float) -> bool:
+        found = least_squares(
+            fit.residuals,
+            fit.best,
+            fit.jacobian,
+            bounds=(fit.task.lower, fit.task.upper),
+            x_scale="jac",
+            ftol=ftol,
+            xtol=TOLERANCE,
+            gtol=None,
+            max_nfev=self.max_evaluations,
+        )
+        return found.status > 0
+
+
+class OutOfBounds(Exception):
+    """Ends a run of MINPACK, which knows no bounds."""
+
+
+class OneFit:
+    """One data set's functions, as SciPy wants them. It notes the `best` point, and its `cost`.
+
+    A solver needs only |r|, J'r and J'J. For large data, a rotation that leaves r in the first row
+    keeps those in n + 1 rows, and spares the solver a decomposition of all m.
+    """
+
+    def __init__(self, task: LeastSquares, index: int, start: Array) -> None:
+        self.task, self.sets = task, np.array([index])
+        self.large = not len(start) < task.size <= LARGE
+        self.best, self.cost = start, np.inf
+        self._key = b""
+        self._linearise(start)
+
+    def residuals(self, point: Array) -> Array:
+        # A step is usually taken, so get its Jacobian at once and not the residuals twice.
+        return self._linearise(point)[0]
+
+    def jacobian(self, point: Array) -> Array:
+        return self._linearise(point)[1]
+
+    def _linearise(self, point: Array) -> tuple[Array, Array]:
+        if point.tobytes() != self._key:
+            rough = self.task.size > LARGE or self.task.allows_rough
+            (values,), (slopes,) = self.task.linearise(point[None], self.sets, rough=rough)
+            cost = float(values @ values)
+            if not np.isfinite(cost):  # where the model fails, look far worse than the best
+                values, slopes = np.full(len(values), 1e100), np.zeros_like(slopes)
+            elif cost < self.cost:
+                self.best, self.cost = point.copy(), cost
+            if not np.isfinite(np.vdot(slopes, slopes)):
+                slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
+            self._found = _rotate(values, slopes) if self.large else (values, slopes.T)
+            self._key = point.tobytes()
+        return self._found[0].copy(), self._found[1].copy()
+
+
+def _rotate(values: Array, slopes: Array) -> tuple[Array, Array]:
+    """Residuals, `(n + 1,)`, and a Jacobian, `(n + 1, n)`, with the same products as these."""
+    rows = [values, *slopes]
+    products = np.empty((len(rows), len(rows)))
+    products[0] = products[:, 0] = [values @ row for row in rows]
+    products[1:, 1:] = np.vecdot(slopes[:, None], slopes) if len(rows) < 8 else slopes @ slopes.T
+    lengths = np.sqrt(np.diag(products))
+    cosines = products / lengths / lengths[:, None]
+    if np.isfinite(cosines).all() and np.linalg.cond(cosines) < ILL_CONDITIONED:
+        root = np.linalg.cholesky(cosines).T * lengths
+    else:
+        root = triangle(np.array(rows))
+        root *= np.copysign(1, root[0, 0])
+    return root[:, 0], root[:, 1:]
