@@ -29,7 +29,7 @@ class Kernel(Protocol):
     Attributes:
         chains: how many chains suit it.
         stretch: about how many gradients make a call worth its overhead, yet let Ctrl-C in.
-        surplus: how many draws to make at least for each that is wanted.
+        surplus: how many draws are worth making for each that is wanted.
     """
 
     chains: int
@@ -49,7 +49,7 @@ class Nuts(ABC):
 
     chains: int | None = None
     warmup: int = 100
-    target_accept: float = 0.8
+    target_accept: float = 0.9
     starts: int | None = None
     max_evaluations: int | None = None
 
@@ -87,13 +87,12 @@ class Nuts(ABC):
             yield from chains.warm_up(self.warmup)
             done = 0
             while True:
-                # The rule is judged between stretches, so the first may not end before its share.
                 steps = wanted - done if done < wanted else max(done // 4, 10)
                 stretch = chains.advance(min(steps, chains.affordable, self._allowance(chains)))
                 diverged = int(stretch.stats["diverging"].sum())
                 checks = {**stretch.checks, "divergences": chains.divergences(diverged)}
                 if diverged and retry < RETRIES:
-                    yield replace(stretch, warmup=True, restart=True)
+                    yield replace(stretch, checks=checks, warmup=True)
                     break
                 yield replace(stretch, checks=checks, restart=not done)
                 done += stretch.z.shape[1]
@@ -151,7 +150,7 @@ class Chains:
         return Check(
             count,
             False,
-            f"{count} steps diverged even at a target acceptance of {self.target:.4g}, so part of "
+            f"{count} steps diverged at a target acceptance of {self.target:.4g}, so part of "
             "the posterior may be missing. Give bounds that keep out values at which the model "
             "fails or jumps, or use 'emcee'.",
         )

@@ -29,6 +29,7 @@ class Draws:
         evaluations: those spent on this stretch without calling the core, as compiled code does.
         restart: whether to discard all earlier stretches.
         warmup: whether it is warm-up, which is kept only by a run that ends with nothing better.
+            Its failed checks don't end the run, but stand until a later stretch replaces them.
     """
 
     z: Array
@@ -70,7 +71,7 @@ class Run:
                     outside += stretch.evaluations
                     self.evaluations = likelihood.evaluations - before + outside
                     report(min(self._steps / self._due, 1))
-                    if not all(check.passed for check in stretch.checks.values()):
+                    if not (stretch.warmup or all(c.passed for c in stretch.checks.values())):
                         self.stopped = "the sampler could not go on"
                         break
                     if self._steps >= self._due and not stretch.warmup:
@@ -104,6 +105,7 @@ class Run:
     def _append(self, stretch: Draws) -> None:
         warming = "warmup" in self.checks
         if stretch.warmup and self._steps and not warming:
+            self.checks |= stretch.checks
             return
         z = np.asarray(stretch.z, dtype=float)
         if z.ndim != 3 or z.shape[2] != self.posterior.dimension:

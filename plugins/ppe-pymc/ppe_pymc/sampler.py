@@ -1,0 +1,96 @@
+"""PyMC's NUTS on the core's gradient.
+
+Compiling a PyTensor graph takes longer than most whole runs, so nothing is compiled. The core's
+gradient costs little more for a batch than for one point, so the chains take their steps together.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
+
+from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
+from ppe_pymc.lockstep import ask, in_lockstep
+
+STATS = {  # ArviZ's name, and PyMC's
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "model_logp",
+    "n_steps": "tree_size",
+    "tree_depth": "depth",
+    "acceptance_rate": "mean_tree_accept",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyMCNuts(Nuts):
+    """PyMC's NUTS, in one process."""
+
+    def kernel(self, posterior: Posterior, rng: np.random.Generator) -> Kernel:
+        return PyMCKernel(posterior, rng)
+
+
+class PyMCKernel:
+    surplus = 1
+
+    def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
+        self.posterior, self.rng = posterior, rng
+        self.chains, self.stretch = (4, 300) if posterior.likelihood.is_costly else (8, 3000)
+        # Even a shape would be folded by compiled code.
+        with (
+            pytensor.config.change_flags(cxx="", mode="FAST_COMPILE", floatX="float64"),
+            pm.Model(model=None) as self.model,
+        ):
+            pm.Flat("z", shape=posterior.dimension)
+
+    def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
+        tasks = [
+            partial(self._chain, start, steps, step_size, variances, rng)
+            for start, rng in zip(z, self.rng.spawn(len(z)), strict=True)
+        ]
+        with pytensor.config.change_flags(floatX="float64"):
+            paths, records = zip(*in_lockstep(tasks, self.posterior.gradient), strict=True)
+        stats = {
+            name: np.array([[row[key] for row in record] for record in records])
+            for name, key in STATS.items()
+        }
+        return Draws(np.array(paths), stats)
+
+    def _chain(
+        self, z: Array, steps: int, step_size: float, variances: Array, rng: np.random.Generator
+    ) -> tuple[list[Array], list[dict[str, Any]]]:
+        known: dict[bytes, Any] = {}  # PyMC asks again for the point that it has just accepted
+
+        def gradient(point: Array) -> Any:
+            if (key := point.tobytes()) not in known:
+                known[key] = ask(point)
+            return known[key]
+
+        # All that NUTS uses of the compiled function which it would otherwise build.
+        function = SimpleNamespace(
+            _pytensor_function=gradient,
+            _raveled_inputs=True,
+            _extra_vars_shared={},
+            dtype="float64",
+        )
+        point, path, record = {"z": z}, [], []
+        nuts = pm.NUTS(
+            model=self.model,
+            logp_dlogp_func=function,
+            initial_point=point,
+            potential=QuadPotentialDiag(variances, rng=rng.spawn(1)[0]),
+            step_scale=step_size * len(z) ** 0.25,
+            adapt_step_size=False,
+            rng=rng,
+        )
+        nuts.stop_tuning()
+        for _ in range(steps):
+            point, (stats,) = nuts.step(point)
+            path.append(point["z"])
+            record.append(stats)
+        return path, record

@@ -1,0 +1,142 @@
+"""Smallest bulk ESS per second through ppe_framework, over that of the same backend used by hand.
+
+    python -m tests.benchmarks.backends [emcee] [numpyro] [pymc] [--seeds N] [--estimate-sigma]
+
+Each run is a fresh process. Compilation, our search and our checks count, and imports do not.
+By hand means default settings, flat priors and a start at the optimum. Ours starts from NIST's
+near start. The targets for the geometric mean are 5 with emcee, and 1.5 with NumPyro and PyMC.
+"""
+
+import argparse
+import importlib
+import subprocess
+import sys
+import time
+import types
+
+import numpy as np
+
+import ppe_framework as ppe
+from tests.reference import NIST
+
+PROBLEMS = ("Misra1a", "Rat42", "Chwirut2", "Gauss1")
+IMPORTS = {
+    "emcee": ["emcee", "ppe_emcee.sampler"],
+    "numpyro": ["numpyro.infer", "ppe_numpyro.sampler"],
+    "pymc": ["pymc", "numba", "ppe_pymc.sampler"],
+}
+SHARED_IMPORTS = ["arviz_stats.base", "scipy.optimize", "scipy.stats"]
+
+
+def rewritten(model, module):
+    """The model as a user would rewrite it, with `module` in place of NumPy."""
+    return types.FunctionType(model.__code__, {"np": module})
+
+
+def emcee_by_hand(case, sigma, seed):
+    import emcee
+
+    def log_density(p):
+        scale = sigma or np.exp(p[-1])
+        residuals = (case.model(case.x, *p[: len(case.names)]) - case.y) / scale
+        return -0.5 * residuals @ residuals - (0 if sigma else len(case.y) * p[-1])
+
+    centre = case.values if sigma else np.append(case.values, np.log(case.sigma))
+    ball = centre * (1 + 1e-4 * np.random.default_rng(seed).standard_normal((32, len(centre))))
+    sampler = emcee.EnsembleSampler(32, len(centre), log_density)
+    sampler.run_mcmc(emcee.State(ball, random_state=np.random.RandomState(seed).get_state()), 5000)
+    return sampler.get_chain(discard=500).swapaxes(0, 1)
+
+
+def numpyro_by_hand(case, sigma, seed):
+    import jax
+    import numpyro
+    import numpyro.distributions as dist
+    from numpyro.infer import MCMC, NUTS, init_to_value
+
+    numpyro.enable_x64()
+    curve, start = rewritten(case.model, jax.numpy), _optimum(case, sigma)
+
+    def model():
+        flat = dist.ImproperUniform(dist.constraints.real, (), ())
+        p = [numpyro.sample(name, flat) for name in start]
+        mean = curve(case.x, *p[: len(case.names)])
+        numpyro.sample("y", dist.Normal(mean, sigma or jax.numpy.exp(p[-1])), obs=case.y)
+
+    kernel = NUTS(model, init_strategy=init_to_value(values=start))
+    run = MCMC(kernel, num_warmup=1000, num_samples=2000, num_chains=2, progress_bar=False)
+    run.run(jax.random.key(seed))
+    return np.stack(list(run.get_samples(group_by_chain=True).values()), axis=-1)
+
+
+def pymc_by_hand(case, sigma, seed):
+    import pymc as pm
+
+    start = _optimum(case, sigma)
+    with pm.Model():
+        p = [pm.Flat(name) for name in start]
+        mean = rewritten(case.model, pm.math)(case.x, *p[: len(case.names)])
+        pm.Normal("y", mean, sigma or pm.math.exp(p[-1]), observed=case.y)
+        trace = pm.sample(
+            2000, tune=1000, chains=2, initvals=start, random_seed=seed, progressbar=False
+        )
+    return np.stack([trace.posterior[name].values for name in start], axis=-1)
+
+
+def _optimum(case, sigma):
+    level = {} if sigma else {"log_sigma": np.log(case.sigma)}
+    return dict(zip(case.names, case.values, strict=True)) | level
+
+
+BY_HAND = {"emcee": emcee_by_hand, "numpyro": numpyro_by_hand, "pymc": pymc_by_hand}
+
+
+def one_run(backend, name, way, seed, estimate_sigma):
+    """Print the smallest bulk ESS and the seconds that it took."""
+    for module in IMPORTS[backend] + SHARED_IMPORTS:
+        importlib.import_module(module)
+    case = NIST[name]
+    sigma = None if estimate_sigma else case.sigma
+    began = time.perf_counter()
+    if way == "hand":
+        chains = BY_HAND[backend](case, sigma, seed)
+    else:
+        noise = ppe.noise.Gaussian(sigma)
+        problem = ppe.Problem(case.model, case.x, case.y, noise=noise, start=case.starts[1])
+        chains = ppe.estimate(problem, backend, draws=4000, seed=seed).chains
+    seconds = time.perf_counter() - began
+    ess = sys.modules["arviz_stats.base"].array_stats.ess
+    print(min(ess(draws, method="bulk") for draws in np.moveaxis(chains, 2, 0)), seconds)
+
+
+def measure(*arguments):
+    code = f"from tests.benchmarks.backends import one_run; one_run{arguments}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return [float(word) for word in done.stdout.split()[-2:]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("backends", nargs="*", default=list(BY_HAND))
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--estimate-sigma", action="store_true")
+    options = parser.parse_args()
+    print(f"{'':20}{'ESS':>8}{'seconds':>9}{'ESS by hand':>13}{'seconds':>9}{'ratio':>8}")
+    for backend in options.backends:
+        ratios = []
+        for name in PROBLEMS:
+            for seed in range(1, options.seeds + 1):
+                (ess, seconds), (peer_ess, peer_seconds) = (
+                    measure(backend, name, way, seed, options.estimate_sigma)
+                    for way in ("ours", "hand")
+                )
+                ratios.append(ess / seconds / (peer_ess / peer_seconds))
+                figures = f"{ess:8.0f}{seconds:9.2f}{peer_ess:13.0f}{peer_seconds:9.2f}"
+                print(f"{backend:10}{name:10}{figures}{ratios[-1]:8.1f}", flush=True)
+        print(f"{backend:10}{'geometric mean':49}{np.exp(np.mean(np.log(ratios))):8.1f}")
+
+
+if __name__ == "__main__":
+    main()
