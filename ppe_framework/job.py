@@ -77,12 +77,14 @@ class Job(Request):
         optima = least_squares_optima(objective, self.solver(solver), start, starts)
         require_solution(self, objective, optima)
         fit = self._as_fit(objective, optima, approximate(objective, optima.best))
-        if not fit.exact:
-            fit.checks.update(curvature_checks(likelihood, fit.approximation))
         if self.problem.parameters.priors or any(level.prior for level in self.problem.levels):
             message = "This method leaves the prior out, apart from its support and the start."
             fit.checks["prior"] = Check(0, True, message)
         return fit
+
+    def curvature(self, fit: Fit) -> dict[str, Check]:
+        """Bates and Watts' two curvatures at a least-squares fit, where they are affordable."""
+        return {} if fit.exact else curvature_checks(self.likelihood, fit.approximation)
 
     def laplace(self, solver: SolverChoice = "scipy", starts: int | None = None) -> Fit:
         """The posterior's mode, with the inverse of the full Hessian there."""

@@ -17,7 +17,7 @@ from ppe_framework.protocols import Array
 class Diagonal:
     def __init__(self, sigma: Array) -> None:
         self.diagonal = sigma
-        self._weights = 1 / sigma
+        self._weights = 1 / (sigma[0] if (sigma == sigma[0]).all() else sigma)
 
     def whiten(self, values: Any) -> Any:
         return values * self._weights

@@ -95,7 +95,7 @@ def _family(source: Any) -> Any:
     """A key that is equal for frozen distributions that differ in their parameters alone."""
     import scipy.stats
 
-    family = getattr(source, "dist", None)
+    family: Any = getattr(source, "dist", None)
     if family is not None and type(getattr(scipy.stats, str(family.name), None)) is type(family):
         return family.name, len(source.args), tuple(sorted(source.kwds))
     return id(source)

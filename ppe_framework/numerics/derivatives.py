@@ -92,7 +92,8 @@ class Derivatives:
         exact = None if lean else self._try_complex_step(point, steps)
         chosen = self._differences(point, centre, np.arange(len(point)), steps)
         for j, difference in enumerate(chosen):
-            if exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
+            confirmed = exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH
+            if confirmed or (lean and not self._calibrated and difference.doubt < 1e-9):
                 self.errors[j] = GOOD_ENOUGH / 10
                 continue
             reach = 1e12 if thorough or (exact is not None and exact[j].any()) else 1
@@ -154,7 +155,8 @@ class Derivatives:
             changes -= centre
             lengths = np.abs(moved - point).sum(axis=1)
             for i, step in enumerate(steps[group]):
-                up, down, above, below = *changes[i :: len(group)], *lengths[i :: len(group)]
+                up, down = changes[i :: len(group)]
+                above, below = lengths[i :: len(group)]
                 slope = (up - down) / (above + below)
                 span = float(np.linalg.norm(slope)) * (above + below)
                 bend = _distance(up / above, down / -below) if above and below else 0.0

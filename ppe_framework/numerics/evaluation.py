@@ -139,7 +139,11 @@ class Evaluator:
 
     def _find_broadcast(self, probes: Array, inputs: Array | None) -> Broadcast | None:
         # A batch as long as another axis could broadcast by accident.
-        taken = {*self.dataset.observations.shape, *np.shape(inputs)[1:], probes.shape[1]}
+        taken = {
+            *self.dataset.observations.shape,
+            *getattr(inputs, "shape", ())[1:],
+            probes.shape[1],
+        }
         count = next(k for k in range(5, len(probes) + 1) if k not in taken)
         probes, inputs = probes[:count], None if inputs is None else inputs[:count]
         expected = None

@@ -79,7 +79,8 @@ class Landscape:
         if explore and len(bumps := _bumps(main)) and search.explore(bumps):
             main = self._survey(search.optima.best)
         self.improper = [tail for tail in main.tails if tail.level > IMPROPER]
-        self.modes, self.twins = [main], []
+        self.modes = [main]
+        self.twins: list[Local] = []
         rivals = list(search.optima.others)
         for twin in search.optima.twins:
             overlaps = main.dip_towards(twin.points)[0] > IMPROPER

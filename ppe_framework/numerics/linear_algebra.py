@@ -7,6 +7,11 @@ from ppe_framework.protocols import Array
 SINGULAR = 1e-13  # of a matrix with unit columns
 
 
+def upper_root(rows: Array) -> Array:
+    """The triangular R with R'R = A'A, for `rows` A, `(..., m, n)`."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def covariance_root(root: Array) -> Array:
     """An L with L L' the inverse of R'R, `(..., n, n)`. Where R is singular, it is huge."""
     lengths = np.linalg.norm(root, axis=-2, keepdims=True)

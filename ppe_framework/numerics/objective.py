@@ -8,6 +8,7 @@ import numpy as np
 from ppe_framework.numerics.evaluation import chunks
 from ppe_framework.numerics.least_squares import triangle
 from ppe_framework.numerics.likelihood import Likelihood
+from ppe_framework.numerics.linear_algebra import upper_root
 from ppe_framework.numerics.prior_density import PriorDensity
 from ppe_framework.protocols import Array
 
@@ -104,7 +105,7 @@ class Objective:
         if self.stiffness.any():
             extra.append(np.broadcast_to(np.diag(self.stiffness), root.shape))
         if extra:
-            root = np.linalg.qr(np.concatenate([root, *extra], axis=1), mode="r")
+            root = upper_root(np.concatenate([root, *extra], axis=1))
         failed = ~np.isfinite(values + gradient.sum(axis=1) + (root**2).sum(axis=(1, 2)))
         if failed.any():
             values[failed], gradient[failed], root[failed] = np.inf, 0, np.eye(points.shape[1])

@@ -13,7 +13,7 @@ from ppe_framework.checks import Check
 from ppe_framework.errors import InputError
 from ppe_framework.numerics import edges
 from ppe_framework.numerics.landscape import Landscape
-from ppe_framework.numerics.linear_algebra import covariance_root
+from ppe_framework.numerics.linear_algebra import covariance_root, upper_root
 from ppe_framework.numerics.mode import simplex
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.numerics.prior_density import PriorDensity
@@ -169,7 +169,7 @@ class Posterior:
         near |= (np.abs(self.limits - self._modes[0].point) < 3 * std).any(axis=0)
         frames = []
         for knee in KNEES if near.any() else KNEES[:1]:
-            box = SoftBox(*self.limits, std * np.where(near, knee, REMOTE_KNEE))
+            box = SoftBox(self.limits, std * np.where(near, knee, REMOTE_KNEE))
             points = np.array([mode.point for mode in self._modes])
             modes = unconstrained_modes(self._objective, box, points, std)
             frames.append((whiten(self._objective, box, modes[0]), modes))
@@ -184,13 +184,13 @@ class Posterior:
         return -float(np.abs(excess - np.median(excess)).clip(max=10).mean())
 
     def _frame_from_clouds(self) -> tuple[Whitening, Local]:
-        box = SoftBox(*self.limits, 0.2 * self._clouds[0].std(axis=0))
+        box = SoftBox(self.limits, 0.2 * self._clouds[0].std(axis=0))
         modes = Local.join([mode.optimum[None] for mode in self._modes])
         for i, cloud in enumerate(self._clouds):
             free = box.unconstrain(cloud)
             free = free[np.isfinite(free).all(axis=1)]
             modes.points[i] = free.mean(axis=0)
-            scatter = np.linalg.qr(free - modes.points[i], mode="r") / np.sqrt(len(free))
+            scatter = upper_root(free - modes.points[i]) / np.sqrt(len(free))
             modes.root[i] = covariance_root(scatter).T
         whitening = whiten(self._objective, box, modes[0])
         return replace(whitening, shares=0 * whitening.shares), modes
@@ -220,8 +220,6 @@ class Posterior:
         ]
         visited = np.vstack([found[0][1], *clouds])
         true = Objective(self.likelihood, posterior=True, squares=False)
-        spread = np.linalg.qr(clouds[0] - clouds[0].mean(axis=0), mode="r").T / np.sqrt(
-            len(clouds[0])
-        )
+        spread = upper_root(clouds[0] - clouds[0].mean(axis=0)).T / np.sqrt(len(clouds[0]))
         self.best[: self.size] = simplex(true, visited[log_density(visited).argmax()], spread)
         return clouds

@@ -97,7 +97,7 @@ def _side(
         return found, float(2 * (found.values[0] - optimum.values[0]))
 
     origin, limit = optimum.points[0, index], (objective.lower, objective.upper)[sign > 0][index]
-    std = np.linalg.norm(covariance_root(optimum.root[0])[index])
+    std = float(np.linalg.norm(covariance_root(optimum.root[0])[index]))
     here, curve, end = optimum, [(origin, 0.0)], None
     length = min(std, 1e3 * (abs(origin) or 1)) / 3
     for _ in range(MAX_STEPS):
@@ -147,7 +147,8 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
     def ends(deviance: float) -> Array:
         return best / np.sqrt(-lambertw(-np.exp(-1 - deviance / dof), np.array([-1, 0])).real)
 
-    values = np.geomspace(*ends(DRAWN_TO * threshold), 41)
+    first, last = ends(DRAWN_TO * threshold)
+    values = np.geomspace(first, last, 41)
     ratios = (best / values) ** 2
     low, high = ends(threshold).tolist()
     return Profile(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppe_framework.numerics.landscape import Mode
-from ppe_framework.numerics.linear_algebra import covariance_root
+from ppe_framework.numerics.linear_algebra import covariance_root, upper_root
 from ppe_framework.numerics.objective import Objective
 from ppe_framework.numerics.traces import Trace, others_root, subdivide
 from ppe_framework.protocols import Array
@@ -32,7 +32,7 @@ class Ridge:
         size = self._path.shape[1]
         self._others = np.arange(size) != self.index
         roots = others_root(objective, nodes, np.full(len(nodes), self.index))
-        roots = np.linalg.qr(roots[:, :, self._others], mode="r") if size > 1 else roots[:, :0, :0]
+        roots = upper_root(roots[:, :, self._others]) if size > 1 else roots[:, :0, :0]
         # Each segment takes its cross-section from its denser end.
         ends = np.arange(len(nodes) - 1) + (np.diff(trace.log_density) > 0)
         spreads = covariance_root(roots[ends]) if size > 1 else roots[ends]
@@ -125,7 +125,7 @@ def stray_mass(objective: Objective, mode: Mode) -> float:
     shares = [0.0]
     for trace in (_within(trace, mode.limits) for trace in mode.traces):
         stray = _excess(objective, mode, trace) > STRAY
-        shares.append(_shares(trace) @ (stray[:-1] & stray[1:]))
+        shares.append(float(_shares(trace) @ (stray[:-1] & stray[1:])))
     return max(shares)
 
 

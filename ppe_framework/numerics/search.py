@@ -16,6 +16,7 @@ SCREENED = 12  # candidates looked at for each descent
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
 RIVAL_MASS = 1e-3  # of the best mode's: less is left out
 ROUNDS = 4
+HUGE = 50_000  # residuals, with which a fit that looks good has rivals only by symmetry
 
 
 @dataclass
@@ -55,16 +56,19 @@ class Search:
             return
         costly = self.likelihood.is_costly
         count = COSTLY_STARTS if costly else max(8, min(STARTS, 400 // len(self.parameters.names)))
+        count = 1 if self.likelihood.size > HUGE else count
         harder, rivals, calm = 0, 0, 0
         for _ in range(3 * ROUNDS):
-            improved = self.explore(self._choose_starts(count * (4 if harder or rivals else 1)))
+            improved = self.explore(
+                self._choose_starts(max(4 * count, 12) if harder or rivals else count)
+            )
             poor = not self.optima.converged or looks_poor(self.likelihood, self.optima.best)
             harder = harder + 1 if poor else 0
             # Where there is one rival there may be many, so go on until no more turn up.
             least = log_mass(self.objective, self.optima.best) + np.log(RIVAL_MASS)
             found = sum(log_mass(self.objective, other) > least for other in self.optima.others)
             rivals, calm = found, calm + 1 if found <= rivals else 0
-            unsettled = 0 < harder < (2 if self.likelihood.size > 1e5 else ROUNDS)
+            unsettled = 0 < harder < (2 if self.likelihood.size > HUGE else ROUNDS)
             if not (improved or unsettled or calm < min(rivals, 2)):
                 break
 

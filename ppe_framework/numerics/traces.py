@@ -10,7 +10,7 @@ from enum import Enum, auto
 import numpy as np
 
 from ppe_framework.numerics.descent import descend, pressed
-from ppe_framework.numerics.linear_algebra import covariance_root
+from ppe_framework.numerics.linear_algebra import covariance_root, upper_root
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.protocols import Array
 
@@ -78,7 +78,7 @@ def others_root(objective: Objective, nodes: Local, indices: Array) -> Array:
     # Against a bound the density falls exponentially, at the rate of its gradient.
     stiff = np.where(held > 0, 1, np.abs(nodes.gradient) * pressed(objective, nodes))
     rows = [nodes.root * (1 - held[:, None]), stiff[:, None] * np.eye(held.shape[1])]
-    return np.linalg.qr(np.concatenate(rows, axis=1), mode="r")
+    return upper_root(np.concatenate(rows, axis=1))
 
 
 def marginal_density(objective: Objective, nodes: Local, indices: Array) -> Array:

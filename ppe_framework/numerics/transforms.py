@@ -14,7 +14,8 @@ class SoftBox:
     digits in a wide box. With a large knee this map becomes those.
     """
 
-    def __init__(self, lower: Array, upper: Array, knees: Array) -> None:
+    def __init__(self, limits: Array, knees: Array) -> None:
+        lower, upper = limits
         self.lower, self.upper, self.knees = lower, upper, np.minimum(knees, upper - lower)
         self._has_lower, self._has_upper = np.isfinite(lower), np.isfinite(upper)
         self._is_open = not (self._has_lower.any() or self._has_upper.any())

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.fit import leverage
-from ppe_framework.numerics.linear_algebra import covariance_root
+from ppe_framework.numerics.linear_algebra import covariance_root, upper_root
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.numerics.transforms import SoftBox
 from ppe_framework.protocols import Array
@@ -102,9 +102,7 @@ class Unconstrained:
         stiffness = np.sqrt(bend + np.maximum(gradient * lean, 0))[:, None] * np.eye(
             len(self.lower)
         )
-        root = np.linalg.qr(
-            np.concatenate([here.root * slope[:, None], stiffness], axis=1), mode="r"
-        )
+        root = upper_root(np.concatenate([here.root * slope[:, None], stiffness], axis=1))
         return Local(points.copy(), here.values - log_volume, gradient - lean, root, here.levels)
 
 
@@ -138,7 +136,7 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
     logs = np.log(mode.levels) + (np.log(objective.counts / 2) - digamma(dofs / 2)) / 2
     width = np.sqrt(polygamma(1, dofs / 2)) / 2
     limits = np.log([[level.lower, level.upper] for level in likelihood.problem.levels])
-    level_box = SoftBox(*limits.reshape(-1, 2).T, width)
+    level_box = SoftBox(limits.reshape(-1, 2).T, width)
     margin = 0.2 * level_box.knees
     centre = level_box.unconstrain(
         np.clip(logs, level_box.lower + margin, level_box.upper - margin)

@@ -1,7 +1,7 @@
 """Private float64 copies of users' arrays, with errors that name the place."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def is_ragged(value: Any) -> bool:
     """Whether `value` is a list of vectors of differing lengths."""
     if not isinstance(value, list | tuple):
         return False
-    return len({len(v) if np.iterable(v) else -1 for v in value}) > 1
+    return len({len(v) if isinstance(v, Sized) and np.iterable(v) else -1 for v in value}) > 1
 
 
 def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
@@ -56,10 +56,10 @@ def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
         return frame
     if isinstance(x, Mapping):
         return {key: own_inputs(v, unused, f"{name}[{key!r}]") for key, v in x.items()}
-    if (isinstance(x, tuple) and not all(map(np.isscalar, x))) or is_ragged(x):
+    if _has_parts(x):
         items = [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)]
         return x._make(items) if hasattr(x, "_make") else type(x)(items)
-    if not isinstance(x, list | tuple | range) and not hasattr(x, "__array__"):
+    if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
         return copy.deepcopy(x)
     if np.asarray(x).dtype.kind not in "iufc":
         return np.array(x)
@@ -69,6 +69,18 @@ def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
         valid[unused] = True
     require(valid, array, name, "data must be finite. To leave a point out, mask it in y.")
     return array
+
+
+def _has_parts(x: Any) -> bool:
+    """Whether x is a list or tuple that would not survive as one array."""
+    if not isinstance(x, list | tuple):
+        return False
+    if isinstance(x, tuple) and not all(map(np.isscalar, x)):
+        return True
+    try:
+        return np.asarray(x).dtype.kind not in "biufcM" and not all(isinstance(v, str) for v in x)
+    except ValueError:  # of differing lengths
+        return True
 
 
 def scratch(x: Any) -> Any:

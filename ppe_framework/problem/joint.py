@@ -45,8 +45,8 @@ def share_levels(levels: Sequence[Level]) -> tuple[Level, ...]:
     for level in levels:
         other = shared.get(level.name, level)
         if other.prior and level.prior:
-            quantiles = (one.quantile(PROBABILITIES) for one in (other.prior, level.prior))
-            if not np.array_equal(*quantiles):
+            first, second = (one.quantile(PROBABILITIES) for one in (other.prior, level.prior))
+            if not np.array_equal(first, second):
                 raise InputError(_two_priors(level.name))
         lower, upper = max(other.lower, level.lower), min(other.upper, level.upper)
         shared[level.name] = Level(level.name, other.prior or level.prior, lower, upper)

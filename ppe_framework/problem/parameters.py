@@ -220,7 +220,7 @@ def _pair(
     value: Any, index: tuple[int, ...], shape: tuple[int, ...], name: str
 ) -> tuple[float, float]:
     label = f"bounds of {name}"
-    if not np.iterable(value) or len(value) != 2:
+    if not np.iterable(value) or len(list(value)) != 2:
         raise InputError(f"{label} are {value!r}, but must be (low, high), with None if open.")
     low, high = (
         open_end if end is None else _element(end, index, shape, label)

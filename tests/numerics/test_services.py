@@ -78,7 +78,7 @@ def test_derivatives_are_verified_where_they_are_used(model, slope, start, at):
     hs.floats(-5, 5),
 )
 def test_the_box_inverts_and_has_the_right_volume(limits, knee, free):
-    box = SoftBox(*np.array(limits)[:, None], np.array([knee]))
+    box = SoftBox(np.array(limits)[:, None], np.array([knee]))
     inside, log_volume = box.constrain(free + np.array([[0], [1e-4], [-1e-4]]))
     assert limits[0] < inside[0, 0] < limits[1]
     assert box.unconstrain(inside)[0, 0] == pytest.approx(free, abs=1e-7)

@@ -371,3 +371,9 @@ def test_a_rate_that_may_not_go_below_zero():
     )
     problem = ppe.Problem(line, X, counts, noise=ppe.noise.Poisson())
     assert_draws_match(ppe.estimate(problem, seed=0), expected)
+
+
+def test_rivals_are_found_for_a_model_that_cannot_be_batched():
+    keywords = {"noise": Gaussian(0.2), "prior": {"a": st.norm(1, 2)}, "start": {"a": 1}}
+    result = ppe.estimate(ppe.Problem(lambda x, a: float(a) ** 2, None, [4], **keywords), seed=0)
+    assert_mean(result.chains[..., 0] > 0, 0.7308)

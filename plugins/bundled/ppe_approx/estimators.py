@@ -14,6 +14,7 @@ class Linear:
 
     def estimate(self, job: Job) -> Result:
         fit = job.fit(self.solver, self.starts)
+        fit.checks.update(job.curvature(fit))
         return job.closed_form(fit, meaning="both", uses_prior=False)
 
 

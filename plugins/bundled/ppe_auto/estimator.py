@@ -104,11 +104,9 @@ def _linear_checks(job: Job, fit: Fit, verdict: Verdict, holds: bool) -> dict[st
         finding = "does not hold" if verdict.fails else f"can't be confirmed to {TOLERANCE} u"
         message = f"The linear approximation {finding}, so the posterior was sampled. The {where}."
     checks = {"linear": Check(shift, True, message)}
-    for name, check in fit.checks.items():
-        if name.endswith("curvature"):
-            checks[name] = Check(
-                check.value, True, check.message.partition("region.")[0] + "region."
-            )
+    for name, check in job.curvature(fit).items():
+        figures = check.message.partition("region.")[0] + "region."
+        checks[name] = Check(check.value, True, figures)
     return checks
 
 
