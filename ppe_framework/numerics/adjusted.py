@@ -44,7 +44,8 @@ class AdjustedTerm(Term):
         self.y_covariance = _blocks(self.y_noise, self.blocks)
 
     def compare(self, points: Array, data: Array) -> tuple[Array, Array]:
-        return self._adjust(points, data)[0], np.zeros(self.size)
+        residuals = self._adjust(points, data)[0] if len(points) else np.empty((0, self.size))
+        return residuals, np.zeros(self.size)
 
     def linearise(self, points: Array, data: Array, rough: bool) -> tuple[Array, Array, Array]:
         residuals, inputs, predicted, factor = self._adjust(points, data)

@@ -74,7 +74,7 @@ class Evaluator:
         if not pieces:
             return np.empty((0, self.size))
         values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        if np.isnan(values.min() if values.dtype == float else 0):
+        if values.dtype == float and np.isnan(values.min(initial=0)):
             self.failures += int(np.isnan(values).any(axis=1).sum())
         return values
 

@@ -70,7 +70,7 @@ class Posterior:
         """`log_density`, and its gradient, `(k, dimension)`, which is 0 where the density is."""
         values, log_volume = self.whitening.constrain(z)
         points, levels = values[:, : self.size], values[:, self.size :]
-        known, sums, pulls, rows = self.likelihood.expand(points)
+        known, sums, pulls, rows = self.likelihood.expand(points, rough=self._is_benign)
         counts = self.likelihood.counts
         density = (
             log_volume - known - (0.5 * sums / levels**2 + counts * np.log(levels)).sum(axis=1)
@@ -158,6 +158,12 @@ class Posterior:
         """Whether draws from a widened Laplace approximation would see all the mass."""
         lone = len(self._modes) == 1 and not self.has_edges
         return lone and stray_mass(self._objective, self._modes[0]) < 1e-3
+
+    @cached_property
+    def _is_benign(self) -> bool:
+        """Whether whitening leaves enough digits of a cheap, rough gradient."""
+        root = self._modes[0].optimum.root
+        return bool(np.linalg.cond(root / np.linalg.norm(root, axis=0)) < 1e3)
 
     @cached_property
     def _frame(self) -> tuple[Whitening, Local]:

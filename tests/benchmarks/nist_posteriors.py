@@ -43,8 +43,8 @@ def project(case, linear, others):
     return factor[:, :-1, -1], factor[:, :-1, :-1], factor[:, -1, -1] ** 2
 
 
-def reference(case):
-    """Draws of the model's parameters, `(walker, draw, parameter)`."""
+def reference(case, reach):
+    """Draws within `reach` certified standard deviations, `(walker, draw, parameter)`."""
     rng, linear = np.random.default_rng(0), linear_parameters(case)
     centre, unit, dof = case.values[~linear], case.std[~linear], len(case.y) - linear.sum()
 
@@ -52,7 +52,7 @@ def reference(case):
         _, root, squares = project(case, linear, centre + unit * z)
         volume = np.log(np.abs(root.diagonal(axis1=1, axis2=2))).sum(axis=1)
         density = -dof / 2 * np.log(squares) - volume
-        return np.where(np.isfinite(density) & (np.abs(z) < 1e6).all(axis=1), density, -np.inf)
+        return np.where(np.isfinite(density) & (np.abs(z) < reach).all(axis=1), density, -np.inf)
 
     moves = [(emcee.moves.DEMove(sigma=0.3), 0.7), (emcee.moves.StretchMove(), 0.3)]
     sampler = emcee.EnsembleSampler(WALKERS, len(centre), log_density, moves=moves, vectorize=True)
@@ -81,19 +81,22 @@ def ends_and_errors(chains):
 
 
 def judge(case):
-    draws, size = reference(case), len(case.names)
+    size = len(case.names)
     try:
         result = ppe.estimate(ppe.Problem(case.model, case.x, case.y, start=case.starts[1]), seed=0)
     except ppe.IdentifiabilityError as error:
+        draws = reference(case, 1e6)
         away = (np.abs(draws[:, -1] - case.values) > RUNAWAY * case.std).any(axis=1).mean()
         return f"improper in {', '.join(error.parameters)}; {away:.0%} of the walkers ran away"
+    draws = reference(case, RUNAWAY)  # the local answer: far off, a low plateau may go on for ever
     expected, errors = ends_and_errors(draws)
     if result.chains is not None:
         errors = np.hypot(errors, ends_and_errors(result.chains[..., :size])[1])
     std = np.minimum(draws.std(axis=(0, 1)), list(result.std.values())[:size])
     gaps = np.abs(np.array(list(result.interval().values()))[:size].T - expected)
     verdict = "agrees" if (gaps <= 0.15 * std + 3 * errors).all() else "DISAGREES"
-    return f"{result.method:6} {verdict}: gap {(gaps / std).max():.2f} sd, Monte Carlo error {(errors / std).max():.2f} sd"
+    figures = f"gap {(gaps / std).max():.2f} sd, Monte Carlo error {(errors / std).max():.2f} sd"
+    return f"{result.method:6} {verdict}: {figures}"
 
 
 if __name__ == "__main__":

@@ -232,6 +232,15 @@ def test_errors_in_x_on_a_curve_with_two_responses():
     )
 
 
+def test_errors_in_x_with_a_bound_in_reach():
+    keywords = {"noise": Gaussian(1), "x_noise": Gaussian(0.3), "bounds": {"b": (1.9, 9)}}
+    problem = ppe.Problem(lambda x, b: float(b) * x, X, NOISY, **keywords)
+    grid = np.linspace(1.9, 3, 2000)
+    chi_squared = ((NOISY - grid[:, None] * X) ** 2).sum(axis=1) / (1 + 0.09 * grid**2)
+    chains = ppe.estimate(problem, "imh", seed=0, draws=800).chains
+    cases.assert_mean(chains[..., 0], np.average(grid, weights=np.exp(-chi_squared / 2)))
+
+
 def test_errors_in_x_need_each_row_to_stand_alone():
     problem = ppe.Problem(
         lambda x, a: a * (x - x.mean()), X, X, noise=Gaussian(1), x_noise=Gaussian(1)
