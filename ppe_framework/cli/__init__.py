@@ -49,14 +49,11 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("PPE_TRACEBACK"):
             raise
+        if getattr(error, "interrupted", False):
+            sys.exit(INTERRUPTED)
         message = " ".join([str(error), *getattr(error, "__notes__", ())])
         if not isinstance(error, ppe.Error | OSError):
             message = f"{type(error).__name__}: {message} (For details, set PPE_TRACEBACK=1.)"
         complain(message)
-        sys.exit(_status(error))
-
-
-def _status(error: Exception) -> int:
-    if getattr(error, "interrupted", False):
-        return INTERRUPTED
-    return BAD_INPUT if isinstance(error, ppe.InputError | ppe.PluginError | OSError) else NO_ANSWER
+        is_bad_input = isinstance(error, ppe.InputError | ppe.PluginError | OSError)
+        sys.exit(BAD_INPUT if is_bad_input else NO_ANSWER)

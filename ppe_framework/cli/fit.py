@@ -12,7 +12,7 @@ import typer
 import ppe_framework as ppe
 from ppe_framework.cli import arguments
 from ppe_framework.cli.terminal import complain, note, say, say_json
-from ppe_framework.config.calls import Choice, create_estimator, read_distribution
+from ppe_framework.config.calls import Choice, create_estimator, read_distribution, read_model
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.estimation import estimate_quietly
 from ppe_framework.tables import load_table
@@ -25,6 +25,7 @@ MEMBERS = (
 REMEDIES = {
     "ppe.noise.Poisson()": "--noise poisson",
     "ppe.noise.Gaussian(0.1)": "--sigma 0.1",
+    "start= or bounds=": "--start or --bound",
     "use fixed=": "use --fix",
     "Raise max_evaluations": "Raise --option max_evaluations=N",
     " The draws so far are in this error's result.": "",
@@ -73,7 +74,7 @@ def fit(
     # A backend may print, and standard output is for the answer alone.
     with redirect_stdout(sys.stderr), _remedies_as_options():
         method = _estimator(estimator, solver, option)
-        formula = ppe.formula(model)
+        formula = read_model(model)
         table = load_table(
             data,
             decimal=decimal,

@@ -8,6 +8,8 @@ from typing import Any
 from ppe_framework import registry
 from ppe_framework.config.priors import family_names, frozen
 from ppe_framework.errors import InputError
+from ppe_framework.models.formula_functions import FUNCTIONS
+from ppe_framework.models.formulas import formula
 from ppe_framework.options import option_defaults
 
 MAX_LENGTH = 10_000
@@ -53,6 +55,17 @@ def read_distribution(text: str) -> Any:
         raise InputError(f"{error} Any continuous scipy.stats distribution will do too.") from None
     choice = read_choice("prior", text)
     return registry.create("prior", choice.name, **choice.options)
+
+
+def read_model(text: str) -> Any:
+    """A registered model, or else a formula."""
+    match = _CALL.fullmatch(text.strip())
+    name = match["name"].rpartition(":")[2] if match else None
+    if name in FUNCTIONS or name not in [plugin.name for plugin in registry.available("model")]:
+        return formula(text)
+    choice = read_choice("model", text)
+    words = {key: one.name for key, one in choice.options.items() if isinstance(one, Column)}
+    return registry.create("model", choice.name, **choice.options | words)
 
 
 def create_estimator(chosen: Choice) -> Any:

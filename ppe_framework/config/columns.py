@@ -30,17 +30,13 @@ def assign(
         if name not in parameters and (column := _lookup(table, name))
     }
     inputs = {name: column for name, column in matches.items() if column == name}
-    if x is None:
-        first = next((name for name in table.names if name != response), table.names[0])
-        predictor = _lookup(table, "x") or first
-    else:
-        predictor = table.find(x)
+    predictor = default_predictor(table, response) if x is None else table.find(x)
     for name in formula.data:
         is_variable = name == "x" or f"`{name}`" not in formula.text  # or the t of "f(t) = ..."
         own = None if name == "x" else _lookup(table, name)
         inputs[name] = (own or predictor) if is_variable else table.find(name)
     loose = {n: c for n, c in matches.items() if n not in inputs and c not in (*taken, response)}
-    if predictor not in inputs.values():
+    if not inputs or (x is not None and predictor not in inputs.values()):
         likely = [name for name, column in loose.items() if column == predictor]
         if not likely and not inputs and len(loose) == 1:
             likely = [name for name in loose if len(name) > 1]
@@ -60,6 +56,12 @@ def assign(
                 f"column, write `{column}`. For a parameter, give it a start."
             )
     return inputs, response
+
+
+def default_predictor(table: Table, response: str | None) -> str:
+    """The column called x, or else the first that is not y."""
+    others = (name for name in table.names if name != (response or _lookup(table, "y")))
+    return _lookup(table, "x") or next(others, table.names[0])
 
 
 def default_response(table: Table, inputs: Iterable[str], taken: Collection[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework import registry
 from ppe_framework.config.calls import Choice, Column
-from ppe_framework.config.columns import assign, default_response
+from ppe_framework.config.columns import assign, default_predictor, default_response
 from ppe_framework.errors import InputError
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
@@ -99,10 +99,14 @@ class Recipe:
                     f"for it. Its parameters would be: {', '.join(self.model.parameters)}."
                 )
             return inputs, {"y" if "y" not in inputs else "response": response}
-        inputs = _roles(table, "x", 1 if self.x is None else self.x)
-        if self.y is None:
-            return inputs, {"y": default_response(table, inputs.values(), taken)}
-        return inputs, _roles(table, "y", self.y)
+        outputs = {} if self.y is None else _roles(table, "y", self.y)
+        if self.x is None:
+            inputs = {"x": default_predictor(table, outputs.get("y"))}
+        else:
+            inputs = _roles(table, "x", self.x)
+        if shared := set(inputs.values()) & set(outputs.values()):
+            raise InputError(f"The column {shared.pop()!r} can't be both x and y.")
+        return inputs, outputs or {"y": default_response(table, inputs.values(), taken)}
 
 
 def _roles(table: Table, role: str, given: str | int | list[str | int]) -> dict[str, str]:
@@ -133,4 +137,4 @@ def _with_line(message: str, source: str, numbers: Numbers, columns: dict[str, s
             if f"{numbers.values[column][row]:g}" == value:
                 place = f"{source}, line {numbers.lines[row]}, column {column!r}"
                 return f"{place}: {role} is {value},{message[match.end() :]}"
-    return message
+    return re.sub(r"\by\[(\d+)\]", lambda m: f"{source}, line {numbers.lines[int(m[1])]}", message)

@@ -5,6 +5,7 @@ the model, noise and priors are each put to work at fixed points, and their own 
 """
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -22,6 +23,7 @@ from ppe_framework.studies.entrants import Trial
 from ppe_framework.studies.local_code import is_local
 
 PROBES = 8
+CONSTANTS = (str, int, float, complex, tuple, np.ndarray, np.generic)
 
 
 def fingerprint(trial: Trial) -> dict[str, str]:
@@ -128,19 +130,24 @@ def _parts(value: Any) -> Any:
         case _ if dataclasses.is_dataclass(value):
             return type(value), [getattr(value, f.name) for f in dataclasses.fields(value)]
     inner = [getattr(value, name, None) for name in ("function", "__wrapped__")]
-    return type(value), type(value).__call__, inner
+    settings = [
+        one for one in getattr(value, "__dict__", {}).values() if isinstance(one, CONSTANTS)
+    ]
+    return type(value), type(value).__call__, inner, settings
 
 
 def _reached(function: FunctionType) -> list[Any]:
-    """The code and constants that a function reads. Lists and the like may be mere caches."""
+    """The code and constants that a function only reads. Lists and the like may be mere caches."""
     names: list[str] = []
     codes = [function.__code__]
     for code in codes:
         names += code.co_names
         codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    found = [function.__globals__.get(name) for name in names]
-    found += inspect.getclosurevars(function).nonlocals.values()
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    counters = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    scope = {name: function.__globals__.get(name) for name in names}
+    scope |= inspect.getclosurevars(function).nonlocals
+    found = [one for name, one in scope.items() if name not in counters]
     for module in [m for m in found if isinstance(m, ModuleType) and is_local(m.__name__)]:
         found += [vars(module).get(name) for name in names]
-    constants = (str, int, float, complex, tuple, np.ndarray, np.generic)
-    return [one for one in found if callable(one) or isinstance(one, constants)]
+    return [one for one in found if callable(one) or isinstance(one, CONSTANTS)]

@@ -115,7 +115,10 @@ def _label_rows(axes: Any, labels: list[str], named: bool) -> None:
 
 
 def _style(index: int, is_reference: bool = False) -> dict[str, Any]:
-    return {"color": "black", "zorder": 3} if is_reference else {"color": f"C{index}"}
+    from matplotlib import colormaps
+
+    colour = colormaps["tab20"](2 * (index % 10) + index // 10 % 2)  # ten dark, then ten light
+    return {"color": "black", "zorder": 3} if is_reference else {"color": colour}
 
 
 def _omitted(names: tuple[str, ...]) -> str:

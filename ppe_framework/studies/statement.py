@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ppe_framework import registry
-from ppe_framework.config.calls import Choice, Column, read_choice, read_distribution
+from ppe_framework.config.calls import Choice, Column, read_choice, read_distribution, read_model
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.errors import InputError, suggestion
-from ppe_framework.models.formulas import formula
 from ppe_framework.options import option_defaults
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.entrants import explain
@@ -134,7 +133,7 @@ def _model(node: Node) -> Any:
             return _function(node.file.parent / match["file"], match["name"])
         if node.value.endswith(".py"):
             raise InputError(f"name the function too, as in '{node.value}:model'.")
-        return formula(node.value)
+        return read_model(node.value)
 
 
 def _function(file: Path, name: str) -> Any:

@@ -128,7 +128,7 @@ def _estimate(row: Any) -> Sequence[str]:
         rounded(row.mean, u) if math.isfinite(row.std) else "none",
         rounded(row.std, row.std),
         f"[{rounded(row.low, u)}, {rounded(row.high, u)}]",
-        *(f"{shift:+.2f} +- {error:.2f}" if compared else "" for shift, error in shifts),
+        *(f"{shift:+z.2f} +- {error:.2f}" if compared else "" for shift, error in shifts),
         row.verdict,
     )
 

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +26,21 @@ def ppe(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(status=stop.value.code, out=out, err=err, json=parse)
 
     return run
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Make each module a plugin, for a new process that has the returned environment."""
+
+    def write(modules):
+        for name, source in modules.items():
+            (tmp_path / f"{name}.py").write_text(source)
+            (info := tmp_path / f"{name}-2.0.dist-info").mkdir()
+            (info / "METADATA").write_text(f"Name: {name}\nVersion: 2.0\n")
+            (info / "entry_points.txt").write_text(f"[ppe_framework]\n{name} = {name}\n")
+        return os.environ | {"PYTHONPATH": str(tmp_path)}
+
+    return write
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -38,7 +37,7 @@ def test_options_from_source_are_those_of_the_class():
             assert listed == list(option_defaults(plugin.load())), plugin.name
 
 
-def test_plugins_in_every_state_are_listed_and_none_is_imported(tmp_path):
+def test_plugins_in_every_state_are_listed_and_none_is_imported(tmp_path, install):
     files = {
         "heavy/__init__.py": "raise SystemExit('imported')",
         "heavy/base.py": "from dataclasses import *\n@dataclass\nclass Base:\n  tol: float = 1",
@@ -46,14 +45,10 @@ def test_plugins_in_every_state_are_listed_and_none_is_imported(tmp_path):
     }
     modules = {"good": HOOK.format("mine", 1), "old": HOOK.format("dated", 0)}
     modules |= {"twin": HOOK.format("linear", 1), "broken": "1 / 0"}
-    for name, source in modules.items():
-        files[f"{name}.py"] = source
-        files[f"{name}-2.0.dist-info/METADATA"] = f"Name: {name}\nVersion: 2.0\n"
-        files[f"{name}-2.0.dist-info/entry_points.txt"] = f"[ppe_framework]\n{name} = {name}\n"
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment = install(modules)
     done = subprocess.run([sys.executable, "-c", LIST], env=environment, capture_output=True)
     rows = {row["provider"]: row for row in json.loads(done.stdout)}
     assert (rows["good"]["state"], rows["good"]["version"]) == ("ready", "2.0")

@@ -118,6 +118,42 @@ def test_a_study_without_any_answer_is_status_1(ppe, study):
     assert done.status == 1 and "do not determine a, b" in done.out
 
 
+OTHERS = """
+import scipy.stats
+import ppe_framework as ppe
+from ppe_framework.plugin import Descriptor, hookimpl
+
+def model(intercept=1): return lambda x, b: intercept + b * x
+def noise(variance): return ppe.noise.Gaussian(variance**0.5)
+def prior(precision): return scipy.stats.norm(0, precision**-0.5)
+def solver(): return ppe.create("solver", "scipy")
+def estimator(solver): return ppe.estimator("quadratic", solver=solver)
+
+@hookimpl
+def ppe_plugins():
+    kinds = ("model", "noise", "prior", "solver", "estimator")
+    offers = [Descriptor(name="mine", kind=k, summary="", api=1, target=f"lab:{k}") for k in kinds]
+    gone = {"name": "gone", "kind": "estimator", "needs": ["no_such_backend"]}
+    return [*offers, Descriptor(**gone, summary="", api=1, target="lab:estimator")]
+"""
+WITH_OTHERS = """
+model = "mine"
+data.file = "data.csv"
+noise = { name = "mine", variance = { column = "err" } }
+prior.b = "mine(precision=30)"
+estimators = ["gone", { name = "lab:mine", solver = "mine" }]
+"""
+
+
+def test_every_kind_of_plugin_by_name(study, install):
+    study.write_text(WITH_OTHERS)
+    command = [sys.executable, "-m", "ppe_framework", "run", study]
+    subprocess.run(command, env=install({"lab": OTHERS}), check=True, capture_output=True)
+    gone, mine = pd.read_csv(study.with_name("study-results") / "compare.csv").itertuples()
+    assert "no_such_backend" in gone.error
+    assert (mine.mean, mine.std) == approx((2 * 570 / 600, 600**-0.5))  # sum(x^2)/0.5 = 570
+
+
 def kept(folder):
     address = f"{(folder / 'coverage' / 'checkpoint.sqlite').as_uri()}?mode=rw"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.stats as st
@@ -42,6 +47,44 @@ def test_a_comparison_resumes_and_remakes_a_damaged_result(tmp_path):
     (tmp_path / "1-linear.nc").write_bytes(b"half")
     assert ppe.compare(line(), entrants, checkpoint=tmp_path).table.low.equals(first.table.low)
     assert len(runs) == 2
+
+
+FINGERPRINTS = """
+import pandas, scipy.stats, ppe_framework as ppe
+from ppe_framework.studies.entrants import Trial, enter
+from ppe_framework.studies.fingerprint import fingerprint
+from tests import cases
+
+calls = 0
+def counted(x, a):
+    global calls
+    calls += 1
+    return a * x["t"] * ("t" in {"t", "u", "v"})
+
+problems = [
+    cases.julia(4), cases.ode(), cases.uniform_noise(), cases.counts(), cases.puromycin(),
+    ppe.Problem.joint([cases.exact_line(x_noise=ppe.noise.Gaussian(0.1)), cases.counts()]),
+    ppe.Problem(counted, pandas.DataFrame({"t": cases.X}), cases.X,
+                prior={"a": scipy.stats.Normal()}),
+]
+trials = [Trial(problem, enter(["linear", "imh"]), 100, 1) for problem in problems]
+first = [fingerprint(trial) for trial in trials]
+ppe.compare(problems[-1], ["quadratic"])
+assert first == [fingerprint(trial) for trial in trials]
+print(first)
+"""
+
+
+def test_a_study_is_known_again_in_another_process():
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", FINGERPRINTS],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+        )
+        for seed in "12"
+    }
+    assert len(outputs) == 1
 
 
 def scaled(factor):

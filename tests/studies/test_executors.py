@@ -1,8 +1,9 @@
 import importlib
+import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,6 +96,15 @@ def test_a_model_that_cannot_travel_is_refused(processes):
     lock = threading.Lock()
     with pytest.raises(ppe.InputError, match="can't be sent"):
         cover(decay(lambda t, a, k: a * np.exp(-k * t) + lock.locked()), processes)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows can't fork")
+def test_a_pool_that_would_fork_jax_is_refused():
+    pytest.importorskip("ppe_numpyro.sampler")
+    pytest.importorskip("jax")
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    with pool, pytest.raises(ppe.InputError, match="forks"):
+        cover(decay(), pool, ["numpyro"])
 
 
 @dataclass(frozen=True)
