@@ -55,7 +55,9 @@ def marquardt(model: Quadratics, found: Solutions, sets: Array, iterations: int)
     task, points = model.task, found.points[sets].T.copy()
     whitened = task.covariance_root is not None
     costs, gradient, curvature = model.expand(points, sets)
-    scale = np.where(whitened | (diagonal(curvature) == 0), 1, diagonal(curvature))
+    # A parameter that hardly matters yet must not leap by many times its own size.
+    scale = np.clip(costs / points**2, diagonal(curvature), 1e4 * diagonal(curvature))
+    scale = np.where(whitened | ~(scale > 0), 1, scale)
     damping, growth = np.full(len(sets), 1e-2), np.full(len(sets), 2.0)
     going = np.isfinite(costs)
     for _ in range(iterations):
@@ -82,5 +84,5 @@ def marquardt(model: Quadratics, found: Solutions, sets: Array, iterations: int)
         gradient = np.where(fell, new_gradient, gradient)
         curvature = np.where(fell, new_curvature, curvature)
         if not whitened:
-            scale = np.maximum(scale, diagonal(curvature))
+            scale = np.maximum(scale / 2, diagonal(curvature))
         found.points[sets], found.costs[sets], found.converged[sets] = points.T, costs, ~going

@@ -13,7 +13,7 @@ from ppe_batched.monomials import Monomials
 from ppe_batched.quadratics import Quadratics, dot, keep
 from ppe_framework.plugin import Array, Solutions, chunks
 
-MOST_TERMS = 220
+MOST_TERMS = {4: 55, 3: 220, 2: 220}  # for each degree
 VALUES = 96_000  # held at once
 AUDITS = 64
 CORRECTIONS = 3
@@ -28,7 +28,7 @@ def approach(model: Quadratics, found: Solutions) -> None:
     surface = Surface(model, found.points[0].copy())
     if not surface.is_regular:
         return
-    degree = next((d for d in (4, 3, 2) if comb(size + d, d) <= MOST_TERMS / (d - 2 or 1) ** 2), 0)
+    degree = next((d for d, most in MOST_TERMS.items() if comb(size + d, d) <= most), 0)
     lessons = 3 * comb(size + degree, degree) + 50
     if not (degree and count > 3 * lessons and surface.learn(Monomials(size, degree), lessons)):
         for rows in chunks(count, task.size, VALUES):
@@ -96,7 +96,8 @@ class Surface:
         if np.linalg.matrix_rank(normal, hermitian=True) < monomials.count:  # as on a bound
             return False
         fitted = np.linalg.solve(normal, weighted @ np.hstack([shifts, changes]))
-        self.monomials, self.shifts, self.changes = monomials, *np.hsplit(fitted, [len(along)])
+        self.monomials, self.shifts = monomials, fitted[:, : len(along)].copy()
+        self.changes = fitted[:, len(along) :].astype(np.float32)  # ample, and twice as fast
         return True
 
     def settle(self, found: Solutions, sets: Array) -> Array:
@@ -105,14 +106,14 @@ class Surface:
         first = task.residuals(self.start[None], sets)
         found.costs[sets] = ceiling = np.vecdot(first, first)
         origin = self.tangent @ first.T
-        guess = -monomials.gradient(self.changes @ first.T, monomials(-origin))
+        guess = -monomials.gradient(self._weigh(first), monomials(-origin))
         points = self._clip(self.start + monomials(guess).T @ self.shifts)
         reach = np.full(len(sets), np.inf)
         for _ in range(CORRECTIONS):
             residuals = task.residuals(points, sets)
             costs = np.vecdot(residuals, residuals)
             along = self.tangent @ residuals.T - origin
-            values, coefficients = monomials(along), self.changes @ residuals.T
+            values, coefficients = monomials(along), self._weigh(residuals)
             step = -monomials.gradient(coefficients, values)
             gain = dot(step, step)
             moved = points + (monomials(along + step) - values).T @ self.shifts
@@ -132,6 +133,10 @@ class Surface:
             sets, points, first = sets[rest], points[rest], first[rest]
             origin, ceiling = origin[:, rest], costs[rest] + task.tolerance
         return reach
+
+    def _weigh(self, residuals: Array) -> Array:
+        """The coefficients, `(q, k)`, of each row of residuals times the change in them."""
+        return (self.changes @ residuals.astype(np.float32).T).astype(float)
 
     def _clip(self, points: Array) -> Array:
         return self.task.clip(points) if self.model.bounded else points

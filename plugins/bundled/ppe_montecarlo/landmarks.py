@@ -19,10 +19,11 @@ Perturb = Callable[[Array, np.random.Generator], Array]
 
 SAME_COST = 1e-4
 STRETCH = 2.0  # of the residuals
+NEIGHBOUR = 0.3  # the squared distance to a tried landmark, over that to the refit
 INFLATION = 2.2  # of the pilot's noise, so that it meets in dozens of sets what one in 10^4 would
 PILOT, COSTLY_PILOT, GROWTH = 48, 16, 6
 PILOT_VALUES = 2_000_000
-PILOT_SOLVER = Batched(max_iterations=12)  # a landmark need not be a minimum
+PILOT_SOLVER = Batched(max_iterations=8)  # a landmark need not be a minimum
 
 
 class Landmarks:
@@ -34,36 +35,48 @@ class Landmarks:
         places = self.place(points)
         usable = np.isfinite(np.vecdot(places, places))
         self.points, self.places = points[usable], places[usable]
+        squares = np.vecdot(self.places, self.places)
+        self._extended = np.vstack([-2 * self.places.T, np.ones(len(squares)), squares])
 
     def place(self, points: Array) -> Array:
         return self._observed.residuals(points, np.zeros(len(points), dtype=int)) - self._origin
 
     def nearest(self, places: Array) -> Array:
-        return self._remoteness(places).argmin(axis=1)
+        return self._gaps(places).argmin(axis=1)
 
     def suggest(self, task: LeastSquares, points: Array, sets: Array, tried: Array) -> Array:
         """For each of `sets`, solved at `points`, a landmark worth a restart, or -1.
 
         Landmarks that lie by one already `tried`, `(k, t)`, are passed over.
         """
-        choices = np.empty(len(sets), dtype=int)
-        for rows in chunks(len(sets), max(task.size, len(self.points)), 100_000):
-            here = self.place(points[rows])
-            moved_out = here - STRETCH * task.residuals(points[rows], sets[rows])
-            remoteness = self._remoteness(moved_out)
-            for earlier in tried[rows].T:
-                remoteness[self._remoteness(self.places[earlier]) < self._remoteness(here)] = np.inf
-            best = remoteness.argmin(axis=1)
-            own = np.vecdot(here, here / 2 - moved_out)
-            closer = remoteness[np.arange(len(best)), best] < own - 0.02
-            choices[rows] = np.where(closer, best, -1)
+        choices = np.full(len(sets), -1)
+        for rows in chunks(len(sets), task.size, 50_000):
+            here, residuals = self.place(points[rows]), task.residuals(points[rows], sets[rows])
+            for some in chunks(len(here), len(self.points), 100_000):
+                choices[rows][some] = self._choose(here[some], residuals[some], tried[rows][some])
         return choices
 
-    def _remoteness(self, places: Array) -> Array:
-        """`(k, j)`: half the squared distances to the landmarks, up to a constant in each row."""
-        remoteness = places @ -self.places.T
-        remoteness += np.vecdot(self.places, self.places) / 2
-        return remoteness
+    def _choose(self, here: Array, residuals: Array, tried: Array) -> Array:
+        choices = np.full(len(here), -1)
+        moved_out = here - STRETCH * residuals
+        gaps = self._gaps(moved_out)
+        rows = np.flatnonzero(
+            gaps.min(axis=1) < STRETCH**2 * np.vecdot(residuals, residuals) - 0.04
+        )
+        here, residuals = here[rows], residuals[rows]
+        apart = self._gaps(here) + 0.1
+        rise = self._gaps(here - residuals) - np.vecdot(residuals, residuals)[:, None] + 0.1
+        # The lowest landmark if any is lower, and else the deepest dent: on a plane this is 1.
+        promise = np.where(rise < 0, rise, rise / apart)
+        for earlier in tried[rows].T:
+            promise[self._gaps(self.places[earlier]) < NEIGHBOUR * apart] = np.inf
+        choices[rows] = np.where(promise.min(axis=1) < 1 - 1 / STRETCH, promise.argmin(axis=1), -1)
+        return choices
+
+    def _gaps(self, places: Array) -> Array:
+        """The squared distances to the landmarks, `(k, j)`, as one matrix product."""
+        squares = np.vecdot(places, places)
+        return np.column_stack([places, squares, np.ones(len(places))]) @ self._extended
 
 
 def survey(

@@ -11,7 +11,7 @@ from ppe_montecarlo.twins import Twins
 
 TOLERANCE = 1.5e-3  # standard uncertainties
 FAR = 5.0  # standard uncertainties, beyond which a refit may be on a plateau
-ROUNDS = 4
+ROUNDS = 8
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Refitter:
     def _restart(
         self, task: LeastSquares, refits: Refits, sets: Array, starts: Array, allowed: float
     ) -> Array:
-        """Solve `sets` from `starts`. Take, and mark, those whose cost rises less than `allowed`."""
+        """Solve `sets` from `starts`. Take and mark those whose cost rises under `allowed`."""
         if not len(sets):
             return np.zeros(0, dtype=bool)
         new = self.solver.solve(task.select(sets), task.clip(starts))

@@ -6,6 +6,9 @@ import numpy as np
 
 from ppe_framework.plugin import Array, Fit, Likelihood
 
+SWEEPS = 10
+MARGIN = 0.01  # standard uncertainties
+
 
 class Twins:
     """Each twin's relabelling, as the linear map that matches its Jacobian to the solution's.
@@ -22,20 +25,33 @@ class Twins:
             return np.zeros(0, dtype=int), points[:0]
         distances = self._distance(points)
         rows = np.flatnonzero(distances > self._distance(self.twins).min() / 4)
-        points, best, least = points[rows], points[rows], distances[rows]
-        for twin, relabel in zip(self.twins, self._maps if len(rows) else [], strict=False):
-            images = self.centre + (points - twin) @ relabel
-            distance = self._distance(images)
-            best = np.where((distance < least)[:, None], images, best)
-            least = np.minimum(distance, least)
-        nearer = least < distances[rows] - 1e-3
-        return rows[nearer], best[nearer]
+        best, least = points[rows], distances[rows]
+        for _ in range(SWEEPS if len(rows) else 0):
+            before = least
+            for origin, relabel, target in self._maps:
+                images = target + (best - origin) @ relabel
+                distance = self._distance(images)
+                nearer = distance < least - MARGIN
+                best, least = (
+                    np.where(nearer[:, None], images, best),
+                    np.where(nearer, distance, least),
+                )
+            if (least == before).all():
+                break
+        moved = least < distances[rows]
+        return rows[moved], best[moved]
 
     @cached_property
-    def _maps(self) -> list[Array]:
+    def _maps(self) -> list[tuple[Array, Array, Array]]:
+        """Each twin's map to the solution, and its inverse, which goes a period the other way."""
         scaled = self.likelihood.information(self.centre) * self.std[:, None]
-        inverse = np.linalg.pinv(scaled) * self.std
-        return [self.likelihood.information(twin) @ inverse for twin in self.twins]
+        inverse, maps = np.linalg.pinv(scaled), []
+        for twin in self.twins:
+            relabel = self.likelihood.information(twin) * self.std[:, None] @ inverse
+            units = self.std / self.std[:, None]
+            maps.append((twin, relabel * units, self.centre))
+            maps.append((self.centre, np.linalg.pinv(relabel) * units, twin))
+        return maps
 
     def _distance(self, points: Array) -> Array:
         shifts = (points - self.centre) / self.std

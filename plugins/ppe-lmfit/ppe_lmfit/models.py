@@ -31,6 +31,10 @@ def problem(model: Any, x: Any, y: Any, params: Any = None, **keywords: Any) -> 
         raise InputError("params must be lmfit.Parameters, as from model.make_params().")
     if missing := [name for name in model.param_names if name not in params]:
         raise InputError(f"params lacks {', '.join(missing)}. Use model.make_params().")
+    offered = list(x.keys()) if hasattr(x, "keys") else model.independent_vars[:1]
+    offered += [name for part in model.components for name in part.make_funcargs()]  # defaults
+    if missing := [name for name in model.independent_vars if name not in offered]:
+        raise InputError(f"x lacks {', '.join(missing)}. Give a dict of the independent variables.")
     given = {key: keywords.pop(key, None) or {} for key in ("start", "bounds", "fixed")}
     if not all(isinstance(value, Mapping) for value in given.values()):
         raise InputError("With an lmfit.Model, start, bounds and fixed must be dicts by name.")
