@@ -128,7 +128,7 @@ class Result:
             factor[:size, :size] = self.approximation.root
         else:
             rows = (self.all_draws - self._moments[0]) / np.sqrt(max(len(self.all_draws) - 1, 1))
-            factor = np.linalg.qr(rows, mode="r").T
+            factor = np.transpose(np.linalg.qr(rows, mode="r"))
         if factor.shape[0] != factor.shape[1] or not np.diag(factor).all():
             return multivariate_normal(self._moments[0], self.cov, allow_singular=True)
         factor = factor * np.sign(np.diag(factor))

@@ -44,7 +44,7 @@ def to_arviz(result: Result, wanted: bool | None) -> Any:
         if wanted:
             raise
         warnings.warn(f"The log-likelihood is left out. {error}", CheckWarning, stacklevel=3)
-    datasets = {
+    datasets: dict[str, Any] = {
         name: xarray.Dataset(
             {key: (dims, values.copy()) for key, (dims, values) in variables.items()},
             {key: tuple(variable) for key, variable in coordinates(variables).items()},
@@ -63,7 +63,8 @@ def groups(result: Result, pointwise: Mapping[str, Array]) -> dict[str, dict[str
     posterior = {name: draws[..., np.array(at)] for name, at in posterior_columns(result).items()}
     names = safe_names(result.sampler_stats)
     stats = {names[key]: np.asarray(values) for key, values in result.sampler_stats.items()}
-    observed, constant = {}, {}
+    observed: dict[str, Array] = {}
+    constant: dict[str, Array] = {}
     for index, dataset in enumerate(result.problem.datasets if result.problem else ()):
         y = dataset.observations.unflatten(dataset.observations.values)
         suffix = f"_{index}" if len(result.stated_problem.datasets) > 1 else ""
@@ -91,6 +92,7 @@ def coordinates(variables: Mapping[str, Variable]) -> dict[str, Variable]:
     return {
         dim: Variable((dim,), np.arange(size))
         for dims, values in variables.values()
+        if dims[:2] == DRAW_DIMS
         for dim, size in zip(dims, values.shape, strict=True)
     }
 

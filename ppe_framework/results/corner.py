@@ -1,6 +1,7 @@
 """The corner plot: draws one by one and in pairs, under the linear approximation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ from ppe_framework.results.storage.problems import has_likelihood
 
 USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15
 SHOWN_DRAWS = 4000
+DOTS: dict[str, Any] = {"color": DATA_COLOUR, "ms": 2, "mew": 0, "alpha": 0.25, "rasterized": True}
 
 
 def chosen_columns(result: Result, parameters: Sequence[str] | None) -> list[int]:
@@ -51,8 +53,7 @@ def draw_corner(figure: FigureBase, result: Result, columns: list[int]) -> None:
             if i == j:
                 _marginal(axes, result.samples[:, down], views[down], linear, down)
             else:
-                style = {"markersize": 2, "markeredgewidth": 0, "alpha": 0.25, "rasterized": True}
-                axes.plot(draws[:, across], draws[:, down], "o", color=DATA_COLOUR, **style)
+                axes.plot(draws[:, across], draws[:, down], "o", **DOTS)
                 if linear and max(across, down) < len(linear.centre):
                     axes.plot(*ellipse(linear, across, down), color=FIT_COLOUR)
                 axes.set_ylim(views[down])
@@ -60,6 +61,9 @@ def draw_corner(figure: FigureBase, result: Result, columns: list[int]) -> None:
             axes.set_xlim(views[across])
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.tick_params(labelsize="small", labelbottom=i == count - 1, labelleft=j == 0)
+            for name, column in (("x", across), ("y", down)):  # an offset is easily overlooked
+                if np.ptp(views[column]) > 1e-6 * abs(views[column][0]):
+                    getattr(axes, f"{name}axis").get_major_formatter().set_useOffset(False)
             axes.tick_params("x", labelrotation=45 * (count > 2))
             for axis, column, outer in (
                 (axes.xaxis, across, i == count - 1),
@@ -83,7 +87,7 @@ def ellipse(linear: Approximation, first: int, second: int) -> Array:
     pair = [first, second]
     dof = linear.propagate(np.eye(len(linear.centre))[pair])[1].min()
     radius = np.sqrt(2 * np.log(20) if np.isinf(dof) else dof * np.expm1(2 * np.log(20) / dof))
-    factor = np.linalg.qr(linear.root[pair].T, mode="r").T
+    factor = np.linalg.qr(linear.root[pair].T).R.T
     angles = np.linspace(0, 2 * np.pi, 200)
     return linear.centre[pair, None] + radius * factor @ [np.cos(angles), np.sin(angles)]
 

@@ -21,7 +21,7 @@ from ppe_framework.results.quantities import EXTRA, Extra, Function, centre_of
 from ppe_framework.results.storage.netcdf import with_models
 from ppe_framework.results.storage.values import is_whole
 
-PIECE_VALUES = 4000  # each is held at up to 5,000 draws
+PIECE_VALUES = 1500  # each is held at thousands of draws
 FIRST_ORDER_PIECE = 2_000_000  # values times parameters
 MOST_UNDIVIDED = 100_000  # values
 

@@ -37,7 +37,7 @@ def overview(result: Result, parameters: Sequence[str] | None, dataset: int | No
     if not panels:
         draw_corner(figure, result, columns)
         return figure
-    left, right = figure.subfigures(1, 2, width_ratios=[size[0] - height, height])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[size[0] - height, height])[0]
     for place, series in zip(
         left.subfigures(down, across, squeeze=False).flat, panels, strict=False
     ):

@@ -1,7 +1,9 @@
 """The law of propagation of uncertainty, and whether posterior draws bear it out."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
@@ -9,7 +11,7 @@ from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 
 PROBABILITIES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
-MARGIN = 3.5  # Monte Carlo standard errors
+RARE = 1e-4  # the chance that Monte Carlo error alone takes a quantile past one of its limits
 TOLERANCE = 0.1  # standard uncertainties: what `linear_holds` allows an interval's end
 BEND = 0.15  # the same, plus the Monte Carlo error that going through the draws would bring
 READING_DRAWS = 4000
@@ -24,6 +26,7 @@ class FirstOrder:
         self.centre, self.size = centre_of(result), len(self.found.centre)
         self.value = quantity(self.centre[None])[0]
         self.slopes = quantity.slopes(self.centre)
+        self._alone = ((self.slopes != 0).sum(axis=1) == 1) & (self.slopes[:, -1] == 0)
         by_level = self.slopes[:, self.size : -1] ** 2 * np.diag(self.found.cov)[self.size :]
         self._others = np.vstack([by_level.T, np.zeros(quantity.size)])
         extra = (self.slopes[:, -1] * quantity.extra.std) ** 2
@@ -50,8 +53,8 @@ class FirstOrder:
         std, ends = np.where(endless, np.inf, std), np.where(endless, [[-np.inf], [np.inf]], ends)
         return np.array([mean, std, *ends, np.ones(len(mean)), ~np.isfinite(mean) | np.isnan(std)])
 
-    def is_confirmed(self, points: Array, values: Array, count: float, curved: bool) -> Array:
-        """Where `values` at posterior `points`, worth `count` independent ones, agree with this.
+    def is_confirmed(self, points: Array, values: Array, curved: bool) -> Array:
+        """Where `values` at posterior `points` agree with this.
 
         A quantity and its tangent share their Monte Carlo error, so few draws show any bend. But
         on a curved ridge it is the tangent that is off, while the quantity may match first order.
@@ -59,32 +62,27 @@ class FirstOrder:
         """
         actual = np.sort(np.array((values - self.value).T, order="C"), axis=1)
         tangent = np.sort(self.slopes @ (points - self.centre).T, axis=1)
+        count = effective_count(points)
         rounding = 16 * np.finfo(float).eps * np.abs(self.value)
         gap, near = actual - tangent, len(points) // 40
         window = slice(near // 2, near + near // 2 + 1)
         bends = [part.mean(axis=1) for part in (gap[:, window], gap[:, ::-1][:, window], gap)]
         bends.append(2 * (actual.std(axis=1) - tangent.std(axis=1)))
         straight = (np.abs(bends) <= BEND * self.std + rounding).all(axis=0)
-        confirmed = straight & self._matches(actual, count, TOLERANCE * self.std + rounding)
+        matches = has_quantiles(actual, count, self._quantiles, TOLERANCE * self.std + rounding)
+        confirmed = straight & (matches | self._alone)  # `auto` has tested each parameter alone
         if curved:
-            off_ridge = ~self._matches(tangent, count, rounding)
-            confirmed |= off_ridge & self._matches(actual, count, rounding)
+            off_ridge = ~has_quantiles(tangent, count, self._quantiles, rounding)
+            confirmed |= off_ridge & has_quantiles(actual, count, self._quantiles, rounding)
         # Where the quantity has no value at any draw, the draws have nothing to add.
         return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
 
-    def _matches(self, ordered: Array, count: float, allowed: Array) -> Array:
-        """Whether sorted deviations, `(q, k)`, have first order's quantiles."""
-        error = MARGIN * np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / count)
-        low, high = (
-            _student(self.dof, (PROBABILITIES + sign * error).clip(1e-9, 1 - 1e-9)) * self.std
-            for sign in (-1, 1)
-        )
-        seen = ordered[:, (PROBABILITIES * ordered.shape[1]).astype(int)].T
-        return ((seen >= low - allowed) & (seen <= high + allowed)).all(axis=0)
+    def _quantiles(self, probabilities: Array) -> Array:
+        return _student(self.dof, probabilities) * self.std
 
     def _keep_own_intervals(self, ends: Array, tails: Array) -> None:
         """A function of one parameter inherits its interval: cut at a bound, or chi-squared."""
-        alone = ((self.slopes != 0).sum(axis=1) == 1) & (self.slopes[:, -1] == 0)
+        alone = self._alone
         columns = (self.slopes[alone] != 0).argmax(axis=1)
         shifts = (self.found.interval(tails[1] - tails[0]) - self.centre[:-1])[:, columns]
         ends[:, alone] = np.sort(self.value[alone] + self.slopes[alone, columns] * shifts, axis=0)
@@ -92,6 +90,23 @@ class FirstOrder:
     def _source(self, column: Array | int) -> Array:
         """The source of error that a level's column is. The last is the one that is known."""
         return np.where(np.asarray(column) < 0, -1, column - self.size)
+
+
+def has_quantiles(
+    ordered: Array, count: float, quantiles: Callable[[Array], Array], allowed: Array | float = 0
+) -> Array:
+    """Whether sorted draws, `(q, k)`, worth `count` independent ones, have these `quantiles`."""
+    # The mass below an order statistic has a beta distribution, which is far from normal in a tail.
+    shape = PROBABILITIES * count + 0.5, (1 - PROBABILITIES) * count + 0.5
+    low, high = (quantiles(betaincinv(*shape, chance)) for chance in (RARE, 1 - RARE))
+    seen = ordered[:, (PROBABILITIES * ordered.shape[1]).astype(int)].T
+    return np.asarray(((seen >= low - allowed) & (seen <= high + allowed)).all(axis=0))
+
+
+def effective_count(points: Array) -> float:
+    """How many independent draws these are worth, given that they repeat."""
+    repeats = np.unique(points[:, 0], return_counts=True)[1]
+    return min(len(points) ** 2 / (repeats**2).sum(), len(points) / 2)
 
 
 def _student(dof: Array, probabilities: Array) -> Array:

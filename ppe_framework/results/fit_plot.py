@@ -72,8 +72,12 @@ def series_of(result: Result, index: int) -> Iterator[Series]:
     sigma = by_observation(observations, sigma)
     for i, label in enumerate(value_labels(dataset)):
         curve = np.vstack([places, curves[..., i]])
-        names = ", ".join(notes), abscissa.name if abscissa else "observation", label
-        yield Series(*names, x, y[:, i], x_sigma, sigma[:, i], residuals[:, i], curve)
+        across, name = x, abscissa.name if abscissa else "observation"
+        if not abscissa and len(np.unique(curve[1])) > 1:  # several predictors
+            across, name = curve[1], f"fitted {label}"
+            curve = curve[[1, 1, 2, 3]][:, np.argsort(across)]
+        data = across, y[:, i], x_sigma, sigma[:, i], residuals[:, i]
+        yield Series(", ".join(notes), name, label, *data, curve)
 
 
 def draw_fit(figure: FigureBase, series: Series) -> None:
@@ -101,7 +105,7 @@ def draw_fit(figure: FigureBase, series: Series) -> None:
         top.set_xscale("log")
     top.yaxis.set_label_text(**as_label(series.y_label))
     bottom.xaxis.set_label_text(**as_label(series.x_label))
-    bottom.set_ylabel("residual / sigma")
+    bottom.set_ylabel("residual / \N{GREEK SMALL LETTER SIGMA}")
     top.set_title(series.title, fontsize="small", loc="left")
     # Finding the best place means testing every point.
     place = "best" if count < 20_000 else "upper right"

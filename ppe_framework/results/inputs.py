@@ -17,7 +17,7 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
     """`x` as the model takes it, and whether it was a single observation and not a list of them."""
     data = dataset.x
     if isinstance(data, tuple):
-        if not np.iterable(x) or len(x) != len(data):
+        if not hasattr(x, "__len__") or len(x) != len(data):
             raise InputError(f"x must be a tuple of {len(data)} arrays, as it was in the fit.")
         columns, single = _as_rows(list(x), list(data))
         return own_inputs(data._make(columns) if hasattr(data, "_make") else tuple(columns)), single
@@ -48,7 +48,8 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
 
 def row_axis(dataset: Dataset) -> int:
     """Observations are rows of x, but columns if it is `(predictors, m)`, as for `curve_fit`."""
-    shape, count = getattr(dataset.x, "shape", ()), len(dataset.observations.sizes)
+    shape: Any = dataset.x.shape if isinstance(dataset.x, np.ndarray) else ()
+    count = len(dataset.observations.sizes)
     return int(len(shape) == 2 and shape[0] != count and shape[1] == count)
 
 

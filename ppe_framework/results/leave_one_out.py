@@ -50,6 +50,9 @@ def log_likelihood(result: Result, most: float, if_cheap: bool = False) -> dict[
             points, levels = draws[rows, :size], draws[rows, size:]
             terms = likelihood.pointwise(points, levels)
             values[rows] = np.hstack([combine(terms, points, levels) for combine in combiners])
+        # az.loo fails on a term that is the same at every draw, as at x = 0 for a*x.
+        constant = np.ptp(values, axis=0) == 0
+        values[:, constant] += 1e-12 * np.random.default_rng(0).random((len(values), 1))
     chains = 1 if result.chains is None else len(result.chains)
     return {"y": np.where(np.isnan(values), -np.inf, values).reshape(chains, -1, sum(counts))}
 

@@ -10,7 +10,7 @@ from ppe_framework.errors import ConvergenceError
 from ppe_framework.estimation import estimate_quietly
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
-from ppe_framework.results.first_order import FirstOrder
+from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 from ppe_framework.results.storage.problems import has_posterior
@@ -29,7 +29,7 @@ class Propagation:
     def __init__(self, result: Result, level: float, total: int, slow: bool = True) -> None:
         self.result, self.level, self.total, self.slow = result, level, total, slow
         self.tails = np.array([1 - level, 1 + level]) / 2
-        self._doubts: dict[str, None] = {}
+        self._doubt = ""
 
     def __call__(self, quantity: Quantity, reading: Scatter | None = None) -> Array:
         """The table for `quantity`, or for a `reading` of it."""
@@ -45,23 +45,25 @@ class Propagation:
         table = linear.table(self.tails, reading, self._rng(1))
         if result.posterior_draws is None:
             return table
-        count = max(CHEAP_VALUES // self.total, SCREENING_DRAWS)
-        points = self._points(quantity, result.posterior_draws, count)
+        draws = result.posterior_draws
+        points = self._points(quantity, draws, max(CHEAP_VALUES // self.total, SCREENING_DRAWS))
         values = quantity(points)
-        confirmed = linear.is_confirmed(points, values, effective_count(points), curved=False)
+        confirmed = linear.is_confirmed(points, values, curved=False)
         if confirmed.all():
             return table
-        draws = self._enough_draws()
-        if draws is not result.posterior_draws or len(points) < len(draws):
-            points = self._points(quantity, draws, self._affordable(quantity))
-            values = quantity(points)
-        curved = effective_count(draws) >= ENOUGH_DRAWS
-        confirmed = linear.is_confirmed(points, values, effective_count(points), curved)
+        enough = draws if effective_count(draws) >= ENOUGH_DRAWS else result._more_draws
+        if enough is None:
+            points, values = self._make_do(quantity, points, values)
+        else:
+            if enough is not draws or len(points) < len(draws):
+                points = self._points(quantity, enough, self._affordable(quantity))
+                values = quantity(points)
+            confirmed = linear.is_confirmed(points, values, curved=True)
         return np.where(confirmed, table, self._through(quantity, points, values, reading))
 
     def notes(self, undefined: Array, what: str) -> tuple[str, ...]:
         """What the caller must know, given each quantity's `undefined` share."""
-        notes = list(self._doubts)
+        notes = [self._doubt] if self._doubt else []
         if (undefined == 1).any():
             notes.append(f"{what} has no finite value at {(undefined == 1).sum():,} of the places.")
         if (partial := undefined[undefined < 1]).any():
@@ -75,7 +77,8 @@ class Propagation:
         return np.random.default_rng([self.result.seed, stream + 1])
 
     def _affordable(self, quantity: Quantity) -> int:
-        usual = int(np.clip(10 * CHEAP_VALUES // self.total, ENOUGH_DRAWS, USUAL_DRAWS))
+        by_time, by_memory = 10 * CHEAP_VALUES // self.total, CHEAP_VALUES // quantity.size
+        usual = int(np.clip(min(by_time, by_memory), ENOUGH_DRAWS, USUAL_DRAWS))
         if quantity.batched:
             return max(usual, CHEAP_VALUES // self.total)
         return usual if self.slow else max(usual, min(LOOPED_DRAWS, CHEAP_VALUES // self.total))
@@ -85,20 +88,20 @@ class Propagation:
             draws = draws[np.linspace(0, len(draws) - 1, most).astype(int)]
         return np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
 
-    def _enough_draws(self) -> Array:
-        draws = self.result.posterior_draws
-        assert draws is not None
-        if effective_count(draws) >= ENOUGH_DRAWS:
-            return draws
-        if (more := self.result._more_draws) is not None:
-            return more
-        doubt = (
-            f"First order is not confirmed here, and the answer rests on only "
-            f"{len(np.unique(draws, axis=0))} distinct draws. Estimate with a sampler, or give a "
-            "loaded result its model: ppe.load(path, model=f)."
+    def _make_do(self, quantity: Quantity, few: Array, values: Array) -> tuple[Array, Array]:
+        """With only a `few` true draws to be had: the closed form's, if those bear them out."""
+        assert self.result.approximation
+        draws = self.result.approximation.sample(USUAL_DRAWS, self._rng(2))
+        points = self._points(quantity, draws, self._affordable(quantity))
+        many = quantity(points)
+        ordered, count = np.sort(values.T, axis=1), effective_count(few)
+        if has_quantiles(ordered, count, lambda at: np.quantile(many, at, 0, method="lower")).all():
+            return points, many
+        self._doubt = (
+            f"The answer rests on only {len(np.unique(few[:, 0]))} distinct draws. Estimate with a "
+            "sampler, or give a loaded result its model: ppe.load(path, model=f)."
         )
-        self._doubts[doubt] = None
-        return draws
+        return few, values
 
     def _through(
         self, quantity: Quantity, points: Array, values: Array, reading: Scatter | None
@@ -143,12 +146,6 @@ def summarise(values: Array, tails: Array) -> Array:
     squares = np.maximum(np.vecdot(ordered, ordered) - count * shift**2, 0)
     std = np.sqrt(squares / np.maximum(count - 1, 1))
     return np.array([middle[:, 0] + shift, std, *ends.T, 0 * count, 1 - count / len(values)])
-
-
-def effective_count(points: Array) -> float:
-    """How many independent draws these are worth, given that they repeat."""
-    repeats = np.unique(points[:, 0], return_counts=True)[1]
-    return min(len(points) ** 2 / (repeats**2).sum(), len(points) / 2)
 
 
 def more_draws(result: Result) -> Array | None:

@@ -79,12 +79,12 @@ def data_scatter(
         return Scatter(np.ones(size), np.zeros(size), np.full(size, -1), counts=True)
     if is_correlated(noise):
         raise InputError(f"The data's noise is correlated, so a new reading's is unknown. {remedy}")
-    chosen = np.ones(observations.size, dtype=bool)
+    chosen: Array = np.ones(observations.size, dtype=bool)
     labels = [level[len(LEVEL) + 1 : -1] for level in noise.levels if level != LEVEL]
     if group is not None:
         if str(group) not in labels:
             raise InputError(f"There is no noise group {group!r}. {suggestion(group, labels)}")
-        chosen = noise.groups == labels.index(str(group))
+        chosen = np.asarray(noise.groups == labels.index(str(group)))
     sigma, mean, column = (
         common(values, observations, chosen)
         for values in (marginal_sigma(noise, observations), noise.mean, _columns(noise, names))
@@ -94,12 +94,11 @@ def data_scatter(
     shape = None
     if isinstance(noise, IndependentNoise) and len(noise.shares) == 1:
         shape = noise.shares[0].distribution
-        if shape.median.size > 1:  # the same one many times over, if the scales agree
-            shape = _first_of(shape) if np.size(sigma) == np.size(mean) == 1 else None
+        shape = shape if shape.median.size == 1 else _only_one(shape)
     if sigma is None or mean is None or not (shape or isinstance(noise, GaussianNoise)):
         raise InputError(f"The data have no one noise that a new reading would share. {remedy}")
     sigma = sigma if noise.finite_variance else sigma * np.inf
-    return Scatter(*(np.resize(values, size) for values in (sigma, mean, column)), shape)
+    return Scatter(np.resize(sigma, size), np.resize(mean, size), np.resize(column, size), shape)
 
 
 def own_scatter(dataset: Dataset, names: tuple[str, ...]) -> Scatter | None:
@@ -166,7 +165,8 @@ def _columns(noise: Noise, names: tuple[str, ...]) -> Any:
     return np.array([*map(names.index, noise.levels)])[noise.groups] if noise.levels else -1
 
 
-def _first_of(many: Univariate) -> Univariate | None:
+def _only_one(many: Univariate) -> Univariate | None:
+    """The distribution, if its arrays of parameters all repeat one value."""
     source = many.source
     if not hasattr(source, "dist") or any(np.ptp(v) for v in (*source.args, *source.kwds.values())):
         return None

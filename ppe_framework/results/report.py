@@ -87,7 +87,7 @@ def _call(result: Result) -> str:
 
 def _settings(problem: Problem) -> list[tuple[str, str, str, str]]:
     parameters = problem.parameters
-    priors = {}
+    priors: dict[str, str] = {}
     for term in parameters.priors:
         priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"])
     rows = [

@@ -49,9 +49,9 @@ def distribution_record(source: Any) -> dict[str, Any]:
     kind = type(source)
     if isinstance(source, Absent) or not kind.__module__.startswith("scipy.stats"):
         return {"text": str(described(source))}
-    family = getattr(source, "dist", None)
-    if family is not None and type(getattr(scipy.stats, str(family.name), None)) is type(family):
-        name, args, keywords = family.name, source.args, source.kwds
+    name = str(source.dist.name) if hasattr(source, "dist") else ""
+    if name and type(getattr(scipy.stats, name, None)) is type(source.dist):
+        args, keywords = source.args, source.kwds
     elif kind.__name__ in FAMILIES:
         name, attributes = FAMILIES[kind.__name__]
         args, keywords = (), {key: getattr(source, key) for key in attributes}

@@ -54,8 +54,8 @@ def model_source(model: Model) -> str:
     if isinstance(model, AbsentModel):
         return model.source
     with suppress(OSError, TypeError, SyntaxError):
-        if isinstance(model, FunctionModel):
-            return inspect.getsource(model.function)
+        if not isinstance(model, Formula):
+            return inspect.getsource(getattr(model, "function", type(model)))
     return ""
 
 

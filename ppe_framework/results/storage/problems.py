@@ -94,7 +94,7 @@ def _dataset_record(result: Result, dataset: Dataset) -> dict[str, Any]:
 
 
 def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
-    y = np.ma.masked_invalid(record["y"])
+    y: Any = np.ma.masked_invalid(record["y"])
     if record["lengths"] is not None:
         y = np.split(y, np.cumsum(record["lengths"])[:-1])
     observations = Observations(y)
@@ -107,7 +107,7 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
         observations,
         restore_noise(record["noise"], observations),
         inputs,
-        inputs and restore_noise(record["x_noise"], inputs),
+        restore_noise(record["x_noise"], inputs) if inputs else None,
     )
 
 

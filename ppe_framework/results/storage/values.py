@@ -6,6 +6,7 @@ A value that JSON lacks is an object whose "$" names its kind. Any other object 
 import math
 from collections import namedtuple
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,21 @@ class Encoder:
         if isinstance(value, np.ndarray):
             return self._array(np.asarray(value))
         if hasattr(value, "columns") and hasattr(value, "iloc"):
-            columns = [[name, column.to_numpy()] for name, column in value.items()]
-            return {"$": "frame", "value": self(columns), "index": self(value.index.to_numpy())}
+            columns = [[self(name), self._column(column)] for name, column in value.items()]
+            return {"$": "frame", "value": columns, "index": self._column(value.index)}
         return self._convert(described(value))
+
+    def _column(self, column: Any) -> Any:
+        values, dtype = column.array, column.dtype
+        if hasattr(dtype, "categories"):
+            parts = [self(values.codes), self._column(dtype.categories), bool(dtype.ordered)]
+            return {"$": "categories", "value": parts}
+        if getattr(dtype, "tz", None):
+            return {
+                "$": "zoned",
+                "value": self([values.tz_convert(None).to_numpy(), str(dtype.tz)]),
+            }
+        return self(column.to_numpy())
 
     def _array(self, array: Array) -> dict[str, Any]:
         kind = array.dtype.kind
@@ -126,14 +139,13 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
             return tuple(content)
         case "mapping":
             return dict(content)
-        case "frame":
-            import pandas as pd
-
-            frame = pd.DataFrame(dict(enumerate(column for _, column in content)))
-            frame = frame.set_axis([name for name, _ in content], axis=1)
-            return frame.set_axis(decode(value["index"], read))
+        case "frame" | "categories" | "zoned":
+            return _for_pandas(value["$"], content, decode(value.get("index"), read))
         case "records":
-            return np.asarray(np.rec.fromarrays(list(content.values()), names=list(content)))
+            fields = [(name, part.dtype) for name, part in content.items()]
+            return np.array(
+                np.rec.fromarrays(list(content.values()), dtype=fields).tolist(), fields
+            )
         case "items":
             items = np.fromiter(content, object, len(content))
             if np.dtype(value["dtype"]).kind == "S":
@@ -145,3 +157,17 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
                 array = np.ascontiguousarray(array, dtype=float).view(complex)
             return array.astype(value["dtype"], copy=False).reshape(value["shape"])
     raise ValueError(f"{value['$']!r} is no kind of value")
+
+
+def _for_pandas(kind: str, content: Any, index: Any) -> Any:
+    import pandas as pd
+
+    if kind == "categories":
+        return pd.Categorical.from_codes(*content)
+    if kind == "zoned":
+        times = pd.DatetimeIndex(content[0], tz="UTC")
+        with suppress(LookupError, ValueError):  # a zone unknown here leaves the same times in UTC
+            times = times.tz_convert(content[1])
+        return times
+    frame = pd.DataFrame(dict(enumerate(column for _, column in content)))
+    return frame.set_axis([name for name, _ in content], axis=1).set_axis(index)
