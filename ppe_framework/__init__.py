@@ -18,7 +18,7 @@ from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
 from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Estimator, Model, NoiseModel, Prior, Solver
-from ppe_framework.registry import available, create, estimator
+from ppe_framework.registry import available, create, estimator, register
 from ppe_framework.result import Result, load
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.studies import compare, coverage
@@ -55,4 +55,5 @@ __all__ = [
     "noise",
     "pointwise",
     "read_table",
+    "register",
 ]

@@ -7,7 +7,14 @@ import pluggy
 
 API_VERSION = 1
 GROUP = "ppe_framework"
-KINDS = ("estimator", "solver", "noise", "prior", "model")
+# Each kind of plugin, with the method that tells it from the others.
+KINDS = {
+    "estimator": "estimate",
+    "solver": "solve",
+    "noise": "bind",
+    "prior": "log_density",
+    "model": "predict",
+}
 
 hookimpl = pluggy.HookimplMarker(GROUP)
 
@@ -26,6 +33,10 @@ class Descriptor:
     api: int
     target: str
     needs: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.needs, str):  # ("emcee") is an easy slip for ("emcee",)
+            object.__setattr__(self, "needs", (self.needs,))
 
 
 class Hooks:

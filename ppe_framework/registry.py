@@ -1,11 +1,12 @@
 """Find plugins by their entry points, and load one by name. A broken one harms only itself."""
 
 import importlib.util
+import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -17,6 +18,7 @@ from ppe_framework.options import build
 
 # Plugins that live beside the root distribution, so that "not installed" differs from "unknown".
 SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("lmfit",)}
+LOCAL = "local"  # the provider of all that `register` adds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,7 @@ class Plugin:
     target: str = ""
     needs: tuple[str, ...] = ()
     fault: str = ""
+    factory: Callable[..., Any] | None = field(default=None, repr=False)  # in place of `target`
 
     def load(self) -> Callable[..., Any]:
         """Import the class that it names."""
@@ -38,7 +41,7 @@ class Plugin:
         if self.fault:
             raise PluginError(f"{title} can't be used: {self.fault}")
         try:
-            return pkgutil.resolve_name(self.target)
+            return self.factory or pkgutil.resolve_name(self.target)
         except (Exception, SystemExit) as error:
             raise PluginError(f"{title} failed to import: {error!r}") from error
 
@@ -49,9 +52,7 @@ class Registry:
 
     def find(self, kind: str, name: str) -> Plugin:
         """The one plugin called `name` or `distribution:name`."""
-        kind = str(kind).lower().removesuffix(" model").removesuffix("_model")
-        if kind not in KINDS:
-            raise InputError(f"{kind!r} is not a kind of plugin. {suggestion(kind, KINDS)}")
+        kind = known_kind(kind)
         provider, _, bare = str(name).rpartition(":")
         offered = [p for p in self.plugins if not provider or p.provider == _normalise(provider)]
         matches = [p for p in offered if p.kind == kind and p.name == bare]
@@ -73,10 +74,27 @@ class Registry:
         faults = "".join(f" It may be in {p.provider}, but {p.fault}" for p in broken)
         raise InputError(f"There is no {kind} {name!r}. {suggestion(bare, names)}{faults}")
 
+    def add(self, plugin: Plugin) -> None:
+        """Replace an earlier local plugin of that name, as when a notebook's cell runs again."""
+        same = [p for p in self.plugins if (p.kind, p.name) == (plugin.kind, plugin.name)]
+        if packaged := [p.provider for p in same if not p.factory]:
+            raise InputError(
+                f"{packaged[0]} offers the {plugin.kind} {plugin.name!r} already. Choose a new name."
+            )
+        self.plugins = [p for p in self.plugins if p not in same] + [plugin]
+
+
+def known_kind(kind: str) -> str:
+    kind = str(kind).lower().removesuffix(" model").removesuffix("_model")
+    if kind not in KINDS:
+        raise InputError(f"{kind!r} is not a kind of plugin. {suggestion(kind, KINDS)}")
+    return kind
+
 
 def _offered_by(entry: EntryPoint) -> list[Plugin]:
     provider = _normalise(entry.dist.name) if entry.dist else entry.module
-    origin = {"provider": provider, "version": entry.dist.version if entry.dist else ""}
+    version = entry.dist.version if entry.dist else ""
+    origin: dict[str, Any] = {"provider": provider, "version": version}
     # A manager for each entry point, as one failure would abort a shared call of the hook.
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(Hooks)
@@ -139,8 +157,39 @@ def estimator(name: str, /, **options: Any) -> Any:
     return create("estimator", name, **options)
 
 
+def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> Any:
+    """Offer a class by name in this process, without a package. It serves as a decorator too.
+
+    Args:
+        factory: the class, or a function that builds the plugin from its options.
+        kind: "estimator", "solver", "noise", "prior" or "model".
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name)):
+        raise InputError(
+            f'name is {name!r}, but must be a word, as in @ppe.register("mine") or '
+            'ppe.register("mine", Mine).'
+        )
+    kind = known_kind(kind)
+    if factory is None:
+        return partial(register, name, kind=kind)
+    if not callable(factory):
+        raise InputError(f"Register the class {type(factory).__name__}, and not an instance of it.")
+    if isinstance(factory, type) and not hasattr(factory, KINDS[kind]):
+        raise InputError(
+            f"{factory.__name__} has no method {KINDS[kind]!r}, which every {kind} needs. For "
+            "another kind of plugin, give kind=."
+        )
+    summary = inspect.cleandoc(factory.__doc__ or "").partition("\n")[0]
+    origin: dict[str, Any] = {"provider": LOCAL, "version": "unpackaged"}
+    installed().add(Plugin(name=name, kind=kind, summary=summary, factory=factory, **origin))
+    if isinstance(factory, type):
+        factory._registered_as = name  # type: ignore[attr-defined]  # it travels to workers
+    return factory
+
+
 def name_of(instance: object) -> str:
     """The name under which an object's class is registered, or else the class's own."""
     cls = type(instance)
     target = f"{cls.__module__}:{cls.__qualname__}"
-    return next((p.name for p in installed().plugins if p.target == target), cls.__name__)
+    own = vars(cls).get("_registered_as", cls.__name__)
+    return next((p.name for p in installed().plugins if p.target == target), own)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli import fit, listing, run
+from ppe_framework.cli import check, fit, listing, new_plugin, run
 from ppe_framework.cli.terminal import complain
 
 NO_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -25,6 +25,8 @@ app = typer.Typer(
 app.command("fit")(fit.fit)
 app.command("run")(run.run)
 app.command("list")(listing.list_plugins)
+app.command("new-plugin")(new_plugin.new_plugin)
+app.command("check")(check.check)
 
 
 @app.callback(invoke_without_command=True)

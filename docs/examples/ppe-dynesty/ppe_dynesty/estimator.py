@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+from typing import Literal
+
+import dynesty
+import numpy as np
+from dynesty.utils import merge_runs
+
+from ppe_framework import ConvergenceError, UnsupportedError
+from ppe_framework.plugin import Array, Check, Job, Result, require_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nested:
+    live_points: int = 400
+    bound: Literal["multi", "single"] = "multi"
+    max_evaluations: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        require_count("live_points", self.live_points, least=50)
+        require_count("max_evaluations", self.max_evaluations)
+
+    def estimate(self, job: Job) -> Result:
+        if job.is_exact():  # the data have no scatter, so there is nothing to sample
+            return job.closed_form(job.laplace(), meaning="inverse")
+        posterior = job.posterior()
+        if posterior.modes_apart or posterior.ridges:
+            raise UnsupportedError("dynesty could miss a far mode or a long ridge. Use 'smc'.")
+
+        # dynesty needs a proper prior. Give it a Cauchy distribution in z, and divide that out.
+        def from_cube(u: Array) -> Array:
+            return np.tan(np.pi * (u - 0.5))
+
+        def log_ratio(z: Array) -> float:
+            return posterior.log_density(z[None])[0] + np.log1p(z**2).sum()
+
+        runs, ess, needed, left = [], 0.0, max(400, job.draws), self.max_evaluations
+        while ess < needed and left > 0:
+            sampler = dynesty.NestedSampler(
+                log_ratio,
+                from_cube,
+                posterior.dimension,
+                nlive=self.live_points,
+                bound=self.bound,
+                rstate=job.rng,
+            )
+            sampler.run_nested(dlogz=0.5, maxcall=left, print_progress=False)
+            runs.append(sampler.results)
+            merged = merge_runs(runs, print_progress=False)
+            weights = merged.importance_weights()
+            ess, left = 1 / np.sum(weights**2), left - sampler.ncall
+
+        # Resampling adds error of its own, which leaves an effective size of job.draws / 2.
+        picks = job.rng.choice(merged.samples, job.draws, p=weights)
+        check = Check(ess, ess >= needed, f"The effective sample size is {ess:.0f}, of {needed}.")
+        result = job.from_samples(
+            posterior.values(picks), posterior.best, checks=posterior.checks | {"ess": check}
+        )
+        if not check.passed:
+            raise ConvergenceError(f"{check.message} Raise max_evaluations.", result)
+        return result

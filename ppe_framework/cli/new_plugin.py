@@ -1,0 +1,58 @@
+"""`ppe new-plugin`: write a working estimator package to start from."""
+
+import importlib.util
+import re
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
+import typer
+
+from ppe_framework import registry
+from ppe_framework.cli.terminal import say
+from ppe_framework.descriptors import API_VERSION
+from ppe_framework.errors import InputError
+
+LAYOUT = {
+    "pyproject.toml": "pyproject",
+    "README.md": "readme",
+    "$package/__init__.py": "hook",
+    "$package/estimator.py": "estimator",
+    "tests/test_conformance.py": "tests",
+}
+
+
+def new_plugin(
+    name: Annotated[str, typer.Argument(help="What users will call the estimator.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The default is ppe-NAME.")
+    ] = None,
+) -> None:
+    """Write a package with a working estimator, its entry point and its tests."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name) or len(name) > 40:
+        raise InputError(
+            f"{name!r} can't name a plugin. Use up to 40 small letters and digits, with a letter "
+            "first and - or _ between words, as in slice-sampler."
+        )
+    name = re.sub(r"^ppe[-_](?=[a-z])", "", name)
+    package = f"ppe_{name}".replace("-", "_")
+    distribution = package.replace("_", "-")
+    taken = {plugin.name for plugin in registry.available("estimator")}
+    if name in taken.union(*registry.SEPARATE.values()) or importlib.util.find_spec(package):
+        raise InputError(f"Another plugin is called {name!r} or {package!r}. Choose a new name.")
+    folder = out or Path(distribution)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already. Choose an empty or new folder with --out.")
+    words = {"name": name, "package": package, "distribution": distribution, "api": API_VERSION}
+    for place, template in LAYOUT.items():
+        text = (files(__package__) / "templates" / f"{template}.txt").read_text(encoding="utf-8")
+        path = folder / Template(place).substitute(words)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(text).substitute(words), encoding="utf-8")
+    say(
+        f"Wrote {folder}. The method is in {Path(package, 'estimator.py')}. Install and check it:\n"
+        f"  pip install -e {shlex.quote(str(folder.absolute()))}\n"
+        f"  ppe check {name}"
+    )

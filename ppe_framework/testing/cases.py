@@ -1,0 +1,205 @@
+"""Problems whose answers are known in closed form. None of the answers comes from the core."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ppe_framework import noise
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Array
+
+X = np.linspace(1, 4, 7)
+DESIGN = np.column_stack([X, np.ones_like(X)])
+SIGMA = np.array([0.1, 0.1, 0.15, 0.2, 0.2, 0.3, 0.3])
+Y = np.array([3.06, 3.89, 5.12, 6.21, 6.83, 8.34, 8.77])
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A distribution by its `marginals`, each with a label and the weights that project on it."""
+
+    marginals: Mapping[str, tuple[Any, Any]]
+    best: Any = None  # the model's own parameters, where the optimum is one point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A problem, its `posterior`, and the scatter of least-squares `refits`, which have no prior.
+
+    `exact` says that a closed form can be right. `optional` lets a method refuse the problem.
+    """
+
+    model: Callable[..., Any]
+    x: Array
+    y: Array
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    posterior: Answer
+    refits: Answer
+    cause: str
+    exact: bool = True
+    optional: bool = True
+
+    def problem(self, prior: Mapping[str, Any] | None = None) -> Problem:
+        """With `prior` for the parameters that have none of their own."""
+        prior = {**(prior or {}), **self.keywords.get("prior", {})}
+        return Problem(self.model, self.x, self.y, **{**self.keywords, "prior": prior})
+
+
+@dataclass(frozen=True)
+class Clipped:
+    """The distribution of max(0, v) for v from `inner`."""
+
+    inner: Any
+
+    def cdf(self, values: Array) -> Array:
+        """The values at the bound share its probability evenly, as if they were continuous."""
+        near = 0.01 * self.inner.std()  # some solvers stop just inside
+        shares, stuck = self.inner.cdf(values), values < near
+        shares[stuck] = self.inner.cdf(near) * (np.arange(stuck.sum()) + 0.5) / stuck.sum()
+        return shares
+
+    def ppf(self, shares: Array) -> Array:
+        return np.maximum(self.inner.ppf(shares), 0)
+
+
+def line(x: Array, slope: float, offset: float) -> Array:
+    return slope * x + offset
+
+
+def constant(x: Array, level: float) -> Array:
+    return level + 0 * x
+
+
+def least_squares(cov: Array, y: Array = Y) -> tuple[Array, Array]:
+    """The line's generalised least-squares solution, and its covariance."""
+    weighted = np.linalg.solve(cov, DESIGN).T
+    spread = np.linalg.inv(weighted @ DESIGN)
+    return spread @ weighted @ y, spread
+
+
+def known_noise() -> Case:
+    answer = _line_answer(*least_squares(np.diag(SIGMA**2)))
+    cause = (
+        "sigma taken for a variance, weights left out or rescaled by the residuals, a factor of 2 "
+        "in the log density, or draws that are far from independent."
+    )
+    return _line_case(answer, answer, cause, noise=noise.Gaussian(SIGMA))
+
+
+def informative_prior() -> Case:
+    fit, cov = least_squares(np.diag(SIGMA**2))
+    centre, width = 2.2, 0.05  # as precise as the data, and three such widths away
+    gain = cov[0] / (cov[0, 0] + width**2)
+    posterior = _line_answer(fit + gain * (centre - fit[0]), cov - np.outer(gain, cov[0]))
+    cause = (
+        "the prior is dropped, or counted twice. posterior.log_density has it already. A method "
+        "that leaves it out must say uses_prior=False, and a meaning other than 'inverse'."
+    )
+    keywords = {"noise": noise.Gaussian(SIGMA), "prior": {"slope": stats.norm(centre, width)}}
+    return _line_case(posterior, _line_answer(fit, cov), cause, **keywords)
+
+
+def correlated_noise() -> Case:
+    cov = 0.2**2 * 0.8 ** np.abs(np.subtract.outer(range(len(X)), range(len(X))))
+    answer = _line_answer(*least_squares(cov))
+    cause = (
+        "the noise's correlations are ignored, as by dividing by its sigma. Use the whitened "
+        "job.likelihood.residuals, or posterior.log_density."
+    )
+    return _line_case(answer, answer, cause, noise=noise.CorrelatedGaussian(cov))
+
+
+def estimated_noise() -> Case:
+    fit, unit_cov = least_squares(np.eye(len(X)))
+    dof, squares = len(X) - 2, np.sum((Y - DESIGN @ fit) ** 2)
+    student = _line_answer(fit, unit_cov * squares / dof, dof)
+    # 1/sigma^2 has a gamma distribution, so sigma has a generalised one.
+    level = stats.gengamma(dof / 2, -2, scale=np.sqrt(squares / 2))
+    answer = Answer({**student.marginals, "noise.sigma": ([0, 0, 1], level)}, fit)
+    cause = (
+        "noise.sigma is held at its estimate, or is sampled by its logarithm without the "
+        "transform's Jacobian. Its prior is 1/sigma."
+    )
+    return Case(model=line, x=X, y=Y, posterior=answer, refits=answer, cause=cause)
+
+
+def bounded_parameter() -> Case:
+    y = np.array([0.45, -0.35, 0.3, 0.0])
+    free = stats.norm(0.1, 0.2)
+    return Case(
+        model=constant,
+        x=np.arange(4.0),
+        y=y,
+        keywords={"noise": noise.Gaussian(0.4), "bounds": {"level": (0, None)}},
+        posterior=_level_answer(stats.truncnorm(-0.5, np.inf, 0.1, 0.2), 0.1),
+        refits=_level_answer(Clipped(free), 0.1),
+        cause="a transform to unconstrained coordinates without its Jacobian, or draws that are "
+        "clipped to the bound. posterior.log_density has the Jacobian; log_density_at has none.",
+        exact=False,
+    )
+
+
+def counts() -> Case:
+    y = np.array([1012.0, 963, 1041, 987, 1025, 970, 1003, 999])  # so many that all methods agree
+    return Case(
+        model=constant,
+        x=np.arange(8.0),
+        y=y,
+        keywords={"noise": noise.Poisson(), "start": {"level": 900}},
+        posterior=_level_answer(stats.gamma(y.sum() + 1, scale=1 / len(y)), y.mean()),
+        refits=_level_answer(stats.norm(y.mean(), np.sqrt(y.mean() / len(y))), y.mean()),
+        cause="Poisson noise is treated as additive, with a fixed sigma. If the method needs "
+        "that, raise UnsupportedError unless all job.likelihood.noises are additive.",
+    )
+
+
+def hard_edge() -> Case:
+    y = 2 + np.array([0.2, 1.1, -0.3, 0.7, 0.4, 1.3, 0.0, 0.9, -0.1, 0.5, 0.3, 0.1])
+    low, high = y.max() - 1.5, y.min() + 0.5
+    mean = stats.norm(y.mean() - 0.5, 1 / 6)  # of twelve uniform errors, which is all but normal
+    return Case(
+        model=constant,
+        x=np.arange(12.0),
+        y=y,
+        keywords={"noise": noise.Independent(stats.uniform(-0.5, 2))},
+        posterior=_level_answer(stats.uniform(low, high - low), None),
+        refits=_level_answer(mean, mean.mean()),
+        cause="uniform noise is treated as Gaussian, or its mean as zero. A method that needs a "
+        "smooth density should raise UnsupportedError if job.likelihood.has_edges.",
+        exact=False,
+    )
+
+
+CASES = (
+    known_noise,
+    informative_prior,
+    correlated_noise,
+    estimated_noise,
+    bounded_parameter,
+    counts,
+    hard_edge,
+)
+
+
+def _line_case(posterior: Answer, refits: Answer, cause: str, **keywords: Any) -> Case:
+    answers: dict[str, Any] = {"posterior": posterior, "refits": refits}
+    return Case(model=line, x=X, y=Y, keywords=keywords, **answers, cause=cause, optional=False)
+
+
+def _line_answer(mean: Array, cov: Array, dof: float = np.inf) -> Answer:
+    """The line's value amid the data is right only if the parameters' correlation is."""
+    rows = {"slope": [1, 0], "offset": [0, 1], "2*slope + offset": [2, 1]}
+    return Answer(
+        {
+            label: (row, stats.t(dof, row @ mean, np.sqrt(row @ cov @ row)))
+            for label, row in rows.items()
+        },
+        mean,
+    )
+
+
+def _level_answer(distribution: Any, best: float | None) -> Answer:
+    return Answer({"level": ([1], distribution)}, None if best is None else [best])

@@ -1,0 +1,172 @@
+"""The checks on an estimator."""
+
+import copy
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ppe_framework import noise, registry
+from ppe_framework.errors import ConvergenceError, IdentifiabilityError, UnsupportedError
+from ppe_framework.estimation import estimate_quietly, options_of
+from ppe_framework.numerics.diagnostics import LEAST_ESS
+from ppe_framework.options import require_count
+from ppe_framework.problem.statement import Problem
+from ppe_framework.protocols import Array, Estimator
+from ppe_framework.result import Result
+from ppe_framework.testing import cases
+from ppe_framework.testing.answers import judge
+from ppe_framework.testing.options import check_options
+from ppe_framework.testing.verdicts import (
+    Checks,
+    ConformanceError,
+    expect,
+    expect_seeded,
+    expect_shape,
+    expect_untouched,
+)
+
+DRAWS = 4000
+FEW_DRAWS = 101  # a prime, which no number of chains divides
+RESERVED = ("problem", "method", "draws", "seed", "name")
+WIDE = stats.uniform(-20, 40)  # a proper prior that changes no answer
+
+
+def checks(draws: int = DRAWS, seed: int = 1) -> Checks:
+    require_count("draws", draws, least=2 * LEAST_ESS)
+    require_count("seed", seed, least=0)
+    return {
+        "shapes_and_names": shapes_and_names,
+        **{case.__name__: partial(known_answer, case, draws, seed) for case in cases.CASES},
+        "seeding": seeding,
+        "undetermined_parameters": undetermined_parameters,
+        "options": partial(check_options, use=_quick_run, reserved=RESERVED),
+    }
+
+
+def shapes_and_names(estimator: Estimator) -> None:
+    """A vector parameter, a fixed one, and two values for each observation."""
+
+    def model(x: Array, gain: float, beta: Array) -> Array:
+        return np.stack([gain * beta[0] * x, beta[1] + 0 * x], axis=-1)
+
+    y = np.column_stack([cases.Y, cases.Y - 2 * cases.X])
+    keywords = {"noise": noise.Gaussian(0.5), "start": {"beta": [1, 1]}, "fixed": {"gain": 2}}
+    _required(estimator, partial(Problem, model, cases.X, y, **keywords), FEW_DRAWS, 1)
+
+
+def known_answer(
+    make: Callable[[], cases.Case], draws: int, seed: int, estimator: Estimator
+) -> str | None:
+    case = make()
+    try:
+        if case.optional:
+            result = _run(estimator, case.problem(), draws, seed)
+        else:
+            result = _required(estimator, case.problem, draws, seed)
+    except UnsupportedError as refusal:
+        return _honest(refusal, estimator)
+    except ConvergenceError as error:
+        raise ConformanceError(
+            f"Expected an answer to this easy problem, but: {error} Likely cause: {case.cause}"
+        ) from error
+    judge(result, case)
+    return None
+
+
+def seeding(estimator: Estimator) -> None:
+    expect_seeded(lambda seed: _quick_run(estimator, seed).samples, "job.rng")
+
+
+def undetermined_parameters(estimator: Estimator) -> str | None:
+    problem = Problem(lambda x, a, b: (a + b) * x, cases.X, cases.Y, noise=noise.Gaussian(0.5))
+    try:
+        estimate_quietly(problem, estimator, draws=FEW_DRAWS, seed=1)
+    except IdentifiabilityError:
+        return None
+    except UnsupportedError as refusal:
+        return _honest(refusal, estimator)
+    except Exception as error:
+        found = f"{type(error).__name__}: {error}"
+    else:
+        found = "a result"
+    raise ConformanceError(
+        f"Expected IdentifiabilityError for the model (a + b)*x, but got {found}. Likely cause: "
+        "the estimator calls none of job.fit, job.laplace, job.posterior and job.sample, which "
+        "raise it, or it catches their error."
+    )
+
+
+def _quick_run(estimator: Estimator, seed: int = 1) -> Result:
+    return _required(estimator, cases.known_noise().problem, FEW_DRAWS, seed)
+
+
+def _required(estimator: Estimator, make: Callable[..., Problem], draws: int, seed: int) -> Result:
+    """The answer to a problem that no method may refuse, except for want of a proper prior."""
+    problem = make()
+    try:
+        return _run(estimator, problem, draws, seed)
+    except UnsupportedError:
+        proper = make(prior=dict.fromkeys(problem.names, WIDE))
+    try:
+        return _run(estimator, proper, draws, seed)
+    except UnsupportedError as refusal:
+        raise ConformanceError(
+            f"Expected an answer for a linear model with known Gaussian noise and proper priors, "
+            f"which every method must treat, but it was refused: {refusal}"
+        ) from refusal
+
+
+def _honest(refusal: UnsupportedError, estimator: Estimator) -> str:
+    others = {plugin.name for plugin in registry.available("estimator")}
+    others.discard(registry.name_of(estimator))
+    expect(
+        others & set(re.findall(r"[\w-]+", str(refusal))),
+        f"Expected the refusal to name a method that can treat the problem, but got: {refusal}",
+        "the message lacks a remedy, such as \"Use 'auto'.\"",
+    )
+    return str(refusal)
+
+
+def _run(estimator: Estimator, problem: Problem, draws: int, seed: int) -> Result:
+    """One run, with all that must hold of any run."""
+    before = copy.deepcopy(_inputs(estimator, problem))
+    result = estimate_quietly(problem, estimator, draws=draws, seed=seed)
+    for label, after in _inputs(estimator, problem).items():
+        expect_untouched(label, before[label], after)
+    expect(
+        isinstance(result, Result) and result.names == tuple(result.best) == problem.names,
+        f"Expected a Result for {problem.names}, but got {getattr(result, 'names', result)!r}.",
+        "estimate does not return what job.sample, job.from_samples or job.closed_form gave.",
+    )
+    expect(
+        np.shape(result.samples) == (draws, len(problem.names)),
+        f"Expected samples of shape {(draws, len(problem.names))}, but got "
+        f"{np.shape(result.samples)}.",
+        "there must be exactly job.draws rows, and a column for each of job.problem.names, "
+        "estimated noise levels included.",
+    )
+    if result.chains is not None:
+        expect_shape("chains", result.chains, (*result.chains.shape[:2], len(problem.names)))
+    parameters = problem.parameters
+    points = result.samples[:, : len(parameters.names)]
+    expect(
+        np.isfinite(result.samples).all()
+        and ((points >= parameters.lower) & (points <= parameters.upper)).all(),
+        "Expected samples that are finite and inside the bounds, but some are not.",
+        "job.problem.parameters.lower and .upper are ignored, or posterior.values(z) is missing.",
+    )
+    return result
+
+
+def _inputs(estimator: Estimator, problem: Problem) -> dict[str, Any]:
+    dataset, parameters = problem.datasets[0], problem.parameters
+    return {
+        "the data": (dataset.x, dataset.observations.values, dataset.noise.sigma),
+        "the start and the bounds": (parameters.start, parameters.lower, parameters.upper),
+        "the estimator's options": repr(options_of(estimator)),
+        "NumPy's global random state": np.random.get_state(),  # noqa: NPY002
+    }

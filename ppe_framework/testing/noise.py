@@ -1,0 +1,133 @@
+"""The checks on a noise model. Its draws are the reference for all else that it says."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ppe_framework.noise.base import Noise
+from ppe_framework.problem.observations import Observations
+from ppe_framework.protocols import Array, NoiseModel
+from ppe_framework.testing.verdicts import (
+    MANY,
+    Checks,
+    expect,
+    expect_seeded,
+    expect_shape,
+    expect_untouched,
+    expect_zero_mean,
+)
+
+COUNTS = (4, 7, 3, 9, 6, 5, 8, 4, 6, 7, 5, 3)  # data that nearly any noise model takes
+
+
+def checks(y: Any = None) -> Checks:
+    observations = Observations(COUNTS if y is None else y)
+
+    def bound(function: Any, model: NoiseModel) -> None:
+        noise = model.bind(observations)
+        expect(
+            isinstance(noise, Noise),
+            f"Expected bind to return a ppe.noise.Noise, but got {type(noise).__name__}.",
+            "the bound class does not inherit from it, or bind lacks a return statement.",
+        )
+        function(noise, observations.values)
+
+    functions = (shapes, seeding, density_matches_draws, sigma_and_mean, declarations, gradient)
+    return {function.__name__: partial(bound, function) for function in functions}
+
+
+def shapes(noise: Noise, centre: Array) -> None:
+    predicted = np.tile(centre, (3, 1))
+    y = noise.sample(predicted, 1.0, np.random.default_rng(1))
+    expect_shape("sample", y, predicted.shape)
+    drawn = y.copy()
+    expect_shape("log_terms", noise.log_terms(predicted, y), predicted.shape)
+    expect_shape("log_terms for one y", noise.log_terms(predicted, y[0]), predicted.shape)
+    expect_untouched("predicted and y", (np.tile(centre, (3, 1)), drawn), (predicted, y))
+
+
+def seeding(noise: Noise, centre: Array) -> None:
+    expect_seeded(lambda seed: _draw(noise, centre, 10, seed), "rng")
+
+
+def density_matches_draws(noise: Noise, centre: Array) -> None:
+    """Draw about two predictions. The density must give the true odds of which it was."""
+    for size in (0.3, 1, 3):
+        other = centre + size * noise.sigma / np.sqrt(len(centre))
+        y = np.vstack([_draw(noise, centre, MANY, 1), _draw(noise, other, MANY, 2)])
+        near, far = (_log_density(noise, np.tile(one, (len(y), 1)), y) for one in (centre, other))
+        chance = expit(far - near)
+        surprise = np.repeat([0, 1], MANY) - chance
+        expect_zero_mean(
+            np.column_stack([surprise, surprise * (2 * chance - 1)]),
+            "Expected log_terms to be the density of what sample draws",
+            "the two differ in scale or sign, as with sigma for a variance or predicted - y for "
+            "y - predicted, or the density lacks a factor that depends on the prediction.",
+        )
+
+
+def sigma_and_mean(noise: Noise, centre: Array) -> None:
+    if not (noise.finite_variance and noise.additive):
+        return  # then they are only rough scales
+    errors = noise.whiten(_draw(noise, centre, MANY, 1) - centre - noise.mean)
+    expect_zero_mean(errors, "Expected y - predicted to average `mean`", "`mean` is not set.")
+    expect_zero_mean(
+        np.column_stack([(errors**2 - 1).mean(axis=1), (errors[:, 1:] * errors[:, :-1]).sum(1)]),
+        "Expected whitened noise to have unit variance and no correlation",
+        "`sigma` is not the standard deviation, correlated noise lacks its own `whiten`, or "
+        "`finite_variance` should be False.",
+    )
+
+
+def declarations(noise: Noise, centre: Array) -> None:
+    y = _draw(noise, centre, 200, 1)
+    predicted = np.tile(centre, (len(y), 1))
+    here, moved = _log_density(noise, predicted, y), predicted + 0.1 * noise.sigma
+    if noise.additive:
+        expect(
+            np.allclose(_log_density(noise, moved, y + 0.1 * noise.sigma), here),
+            "Expected a density of y - predicted alone, as `additive` is True.",
+            "noise that depends on the prediction. Set additive = False.",
+        )
+        low, high = noise.edges or (-np.inf, np.inf)
+        for side, edge in ((-1, low), (1, high)):
+            outside = np.where(np.isfinite(edge), edge + side * 1e-6 * noise.sigma, np.nan)
+            probe = np.where(np.isnan(outside), noise.mean + side * 4 * noise.sigma, outside)
+            ends = np.isneginf(_log_density(noise, predicted[:1], centre + probe))
+            expect(
+                ends.all() == np.isfinite(edge).any() and (side * (y - centre - edge) <= 0).all(),
+                f"Expected the density to end at `edges`, which is {noise.edges}, and only there.",
+                "`edges` is not set to the lower and upper limits of y - predicted.",
+            )
+    if noise.least_squares:
+        squares = [(noise.residuals(one, y) ** 2).sum(axis=1) for one in (predicted, moved)]
+        expect(
+            np.allclose(here - _log_density(noise, moved, y), (squares[1] - squares[0]) / 2),
+            "Expected the log density to be -residuals^2/2 plus a constant.",
+            "least_squares = True for noise that is not Gaussian. Leave it False.",
+        )
+
+
+def gradient(noise: Noise, centre: Array) -> None:
+    """What the search for the mode and NUTS follow, along one direction of the predictions."""
+    y = _draw(noise, centre, 200, 1)
+    predicted = np.tile(centre, (len(y), 1))
+    direction = noise.sigma * np.random.default_rng(2).standard_normal(y.shape)
+    pull, rows = noise.pull(predicted, y, direction[:, None])
+    up, down = (_log_density(noise, predicted + step * direction, y) for step in (1e-6, -1e-6))
+    agrees = np.isclose((rows[:, 0] * pull).sum(axis=1), (down - up) / 2e-6, rtol=1e-3, atol=1e-3)
+    expect(
+        agrees.mean() > 0.9,  # a few draws may lie at a kink or an edge
+        "Expected `pull` to give the gradient of minus the log density, but it does not.",
+        "`whiten`, `residuals` or `residual_jacobian` is overridden, and `pull` does not match.",
+    )
+
+
+def _draw(noise: Noise, centre: Array, count: int, seed: int) -> Array:
+    return noise.sample(np.tile(centre, (count, 1)), 1.0, np.random.default_rng(seed))
+
+
+def _log_density(noise: Noise, predicted: Array, y: Array) -> Array:
+    return noise.log_terms(predicted, y).sum(axis=-1)

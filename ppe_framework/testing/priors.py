@@ -1,0 +1,86 @@
+"""The checks on a prior: a `Prior`, or a scipy.stats distribution."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ppe_framework.problem.priors import IndependentTerm, JointTerm, dimension, is_joint
+from ppe_framework.protocols import Array, Prior
+from ppe_framework.testing.verdicts import (
+    MANY,
+    Checks,
+    expect,
+    expect_seeded,
+    expect_shape,
+    expect_untouched,
+    expect_zero_mean,
+)
+
+
+def checks() -> Checks:
+    def adapted(function: Any, prior: Any) -> None:
+        function(prior if isinstance(prior, Prior) else _term(prior))
+
+    functions = (shapes, seeding, density_matches_draws)
+    return {**{f.__name__: partial(adapted, f) for f in functions}, "support": support}
+
+
+def shapes(prior: Prior) -> None:
+    for count in (1, 7):
+        points = _draw(prior, count)
+        expect_shape("sample", points, (count, np.size(points) // count))
+        drawn = points.copy()
+        expect_shape("log_density", prior.log_density(points), (count,))
+        expect_untouched("points", drawn, points)
+
+
+def seeding(prior: Prior) -> None:
+    expect_seeded(partial(_draw, prior, 10), "rng")
+
+
+def density_matches_draws(prior: Prior) -> None:
+    """A Metropolis step under the density must leave the draws' distribution as it is."""
+    points = _draw(prior, MANY)
+    low, centre, high = np.quantile(points, [0.16, 0.5, 0.84], axis=0)
+    width = (high - low) / 2
+
+    def features(values: Array) -> Array:  # bounded, so that heavy tails do no harm
+        scaled = np.tanh((values - centre) / width / 2)
+        return np.hstack([scaled, scaled**2, scaled[:, 1:] * scaled[:, :-1]])
+
+    steps = np.random.default_rng(2).standard_normal(points.shape) / np.sqrt(points.shape[1])
+    moved = points + 1.5 * width * steps
+    here, there = prior.log_density(points), prior.log_density(moved)
+    expect(
+        np.isfinite(here).all() and not np.isnan(there).any(),
+        "Expected a log density that is finite at the prior's own draws, and never NaN.",
+        "the logarithm of a negative number. Return -inf outside the support.",
+    )
+    expect_zero_mean(
+        expit(there - here)[:, None] * (features(moved) - features(points)),
+        "Expected log_density to be the density of what sample draws",
+        "the two differ in scale, or the density lacks the Jacobian of a change of variables.",
+    )
+
+
+def support(prior: Any) -> None:
+    term = _term(prior)
+    points = _draw(term, 1000)
+    expect(
+        ((points >= term.low) & (points <= term.high)).all(),
+        f"Expected draws inside the support, from {term.low} to {term.high}, but some are not.",
+        "support() does not return the lower limits and then the upper ones.",
+    )
+
+
+def _term(prior: Any) -> IndependentTerm | JointTerm:
+    """The prior as a problem holds it."""
+    if is_joint(prior):
+        return JointTerm(prior, [f"p[{i}]" for i in range(dimension(prior))], {}, "prior")
+    return IndependentTerm(prior, ["p"], {}, "prior")
+
+
+def _draw(prior: Prior, count: int, seed: int = 1) -> Array:
+    return prior.sample(count, np.random.default_rng(seed))

@@ -1,0 +1,66 @@
+"""How a check fails, and the comparisons that several kinds of plugin share."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ppe_framework.errors import Error
+from ppe_framework.protocols import Array
+
+STANDARD_ERRORS = 5  # correct code fails one such comparison in 1.7 million
+MANY = 40_000  # draws from a noise model or a prior
+
+Checks: TypeAlias = dict[str, Callable[[Any], str | None]]
+"""By name, functions of a plugin. One that returns text was refused, for that reason."""
+
+
+class ConformanceError(Error, AssertionError):
+    """A plugin failed the kit. The message says what was expected, and the likely cause."""
+
+
+def expect(holds: Any, finding: str, cause: str) -> None:
+    if not holds:
+        raise ConformanceError(f"{finding} Likely cause: {cause}")
+
+
+def expect_shape(label: str, value: Any, shape: tuple[int, ...]) -> None:
+    found = value.shape if isinstance(value, np.ndarray) else type(value).__name__
+    expect(
+        found == shape,
+        f"Expected {label} to be an array of shape {shape}, but got {found}.",
+        "a missing or swapped axis. The first axis counts the points.",
+    )
+
+
+def expect_zero_mean(terms: Array, finding: str, cause: str) -> None:
+    """Each column of `terms`, `(draws, ...)`, must average zero, within its Monte Carlo error."""
+    errors = terms.std(axis=0) / np.sqrt(len(terms))
+    worst = np.max(np.abs(terms.mean(axis=0)) / np.maximum(errors, 1e-12))
+    expect(worst < STANDARD_ERRORS, f"{finding}, but it is {worst:.1f} standard errors off.", cause)
+
+
+def expect_seeded(draw: Callable[[int], Array], source: str) -> None:
+    """`draw` takes a seed, and gives the plugin its randomness in `source`."""
+    first = draw(1)
+    expect(
+        np.array_equal(first, draw(1), equal_nan=True),
+        "Expected the same draws from the same seed, but they differ.",
+        f"randomness that does not come from {source}, such as a backend's own generator, or "
+        "state that is kept between calls.",
+    )
+    expect(
+        not np.array_equal(first, draw(2), equal_nan=True),
+        "Expected other draws from another seed, but they are the same.",
+        f"a fixed seed. Take all randomness from {source}.",
+    )
+
+
+def expect_untouched(label: str, before: Any, after: Any) -> None:
+    try:
+        np.testing.assert_equal(after, before)
+    except AssertionError:
+        raise ConformanceError(
+            f"Expected {label} to be left untouched, but there is a change. Likely cause: work "
+            "done in place, as by += or np.random.seed. Work on a copy."
+        ) from None
