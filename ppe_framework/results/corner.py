@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from scipy.special import stdtr
 
 from ppe_framework.errors import Error, InputError, suggestion
@@ -57,21 +58,11 @@ def draw_corner(figure: FigureBase, result: Result, columns: list[int]) -> None:
                 if linear and max(across, down) < len(linear.centre):
                     axes.plot(*ellipse(linear, across, down), color=FIT_COLOUR)
                 axes.set_ylim(views[down])
-                axes.yaxis.set_major_locator(MaxNLocator(3))
+                _mark(axes.yaxis, result.names[down], views[down], outer=j == 0)
             axes.set_xlim(views[across])
-            axes.xaxis.set_major_locator(MaxNLocator(3))
+            _mark(axes.xaxis, result.names[across], views[across], outer=i == count - 1)
             axes.tick_params(labelsize="small", labelbottom=i == count - 1, labelleft=j == 0)
-            for name, column in (("x", across), ("y", down)):  # an offset is easily overlooked
-                if np.ptp(views[column]) > 1e-6 * abs(views[column][0]):
-                    getattr(axes, f"{name}axis").get_major_formatter().set_useOffset(False)
             axes.tick_params("x", labelrotation=45 * (count > 2))
-            for axis, column, outer in (
-                (axes.xaxis, across, i == count - 1),
-                (axes.yaxis, down, j == 0 < i),
-            ):
-                axis.get_offset_text().set(visible=outer, fontsize="x-small")
-                if outer:
-                    axis.set_label_text(**as_label(result.names[column]))
     handles = [Line2D([], [], color=DATA_COLOUR, marker=".", linestyle="", label="samples")]
     if linear:
         name = "quadratic" if result.approximation and result.method == "quadratic" else "linear"
@@ -90,6 +81,15 @@ def ellipse(linear: Approximation, first: int, second: int) -> Array:
     factor = np.linalg.qr(linear.root[pair].T).R.T
     angles = np.linspace(0, 2 * np.pi, 200)
     return linear.centre[pair, None] + radius * factor @ [np.cos(angles), np.sin(angles)]
+
+
+def _mark(axis: Axis, name: str, view: tuple[float, float], outer: bool) -> None:
+    axis.set_major_locator(MaxNLocator(3))
+    # An offset is easily overlooked, so it is kept for numbers that would be too long without one.
+    axis.set_major_formatter(ScalarFormatter(useOffset=bool(np.ptp(view) < 1e-6 * abs(view[0]))))
+    axis.get_offset_text().set(visible=outer, fontsize="x-small")
+    if outer:
+        axis.set_label_text(**as_label(name))
 
 
 def _marginal(

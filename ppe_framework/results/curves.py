@@ -93,6 +93,12 @@ def evaluate(result: Result, dataset: Dataset, x: Any, point: Array) -> Array:
     rows, each = row_count(x, row_axis(dataset)), dataset.observations.shape[1:]
     if rows is not None and (output.size == 1 or (output.shape == each and np.prod(each) > 1)):
         return np.broadcast_to(output.squeeze(), (rows, *output.squeeze().shape))
+    one_each = row_count(dataset.x, row_axis(dataset)) == dataset.observations.shape[0]
+    if one_each and rows is not None and rows not in output.shape:
+        raise InputError(
+            f"x has {rows} rows, but the model returns shape {output.shape} for it. To predict, "
+            "a model must compute its values from the x that it is given."
+        )
     return np.atleast_1d(output)
 
 

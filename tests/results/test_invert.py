@@ -46,13 +46,13 @@ def test_iso_28037_inverse_evaluation(method):
 
 @pytest.mark.parametrize("method", ["auto", "imh"])
 def test_a_skewed_answer_has_fiellers_interval(method):
-    """Far beyond the data, where first order is 0.5 u off at both ends."""
+    """Far beyond the data, where the slope's uncertainty skews it."""
     found = fit(cases.exact_line(noise=Gaussian(2.5)), method, draws=20_000).invert(90)
-    spread = (1.959964 * 2.5) ** 2
-    ends = 4.5 + np.sort(np.roots([4 - spread / 82.5, -2 * 2 * 80, 80**2 - 1.1 * spread]))
-    # Half the difference of the ends at 2.5% plus and minus 4.5 Monte Carlo errors is 1.9 and 0.7.
-    assert found.low == pytest.approx(ends[0], abs=0.7)
-    assert found.high == pytest.approx(ends[1], abs=1.9)
+    x = np.array([found.low, found.high])
+    pivot = (1 + 2 * x - 90) / (2.5 * np.sqrt(1.1 + (x - 4.5) ** 2 / 82.5))
+    count = 10_000 if method == "imh" else 1500  # effective draws
+    error = np.sqrt(0.025 * 0.975 / count) / st.norm.pdf(1.96)
+    assert pivot == pytest.approx([-1.96, 1.96], abs=4.5 * error) and not found.first_order
 
 
 def test_readings_are_weighted_and_lose_the_noise_mean():

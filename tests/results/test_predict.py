@@ -221,6 +221,12 @@ def test_a_model_of_all_x_at_once_is_not_split():
         result.predict(np.linspace(0, 1, 200_000))
 
 
+def test_a_model_that_ignores_its_x_is_refused():
+    result = fit(ppe.Problem(lambda _, a, b: a + b * X, X, Y), "linear")
+    with pytest.raises(ppe.InputError, match="x has 2 rows"):
+        result.predict([1, 2])
+
+
 def test_the_best_fit_of_an_error_claims_no_uncertainty():
     with pytest.raises(ppe.IdentifiabilityError) as caught:
         fit(
