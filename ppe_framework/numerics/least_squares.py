@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.numerics.evaluation import chunks
 from ppe_framework.numerics.likelihood import Likelihood
+from ppe_framework.numerics.linear_algebra import upper_root
 from ppe_framework.protocols import Array
 
 ROUGH_ERROR = 3e-7
@@ -112,8 +113,8 @@ def triangle(rows: Array) -> Array:
     if length > 2 * block:  # block by block stays in the cache
         whole = length - length % block
         blocks = rows[..., :whole].reshape(*batch, size, -1, block)
-        tops = np.linalg.qr(np.moveaxis(blocks, -3, -1), mode="r").reshape(*batch, -1, size)
+        tops = upper_root(np.moveaxis(blocks, -3, -1)).reshape(*batch, -1, size)
         rows = np.concatenate([tops.swapaxes(-1, -2), rows[..., whole:]], axis=-1)
     elif length < size:
         rows = np.concatenate([rows, np.zeros((*batch, size, size - length))], axis=-1)
-    return np.linalg.qr(rows.swapaxes(-1, -2), mode="r")
+    return upper_root(rows.swapaxes(-1, -2))

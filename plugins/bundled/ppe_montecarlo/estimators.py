@@ -11,7 +11,7 @@ from ppe_montecarlo.landmarks import Perturb, survey
 from ppe_montecarlo.refits import Refitter
 from ppe_montecarlo.tally import Tally
 
-BLOCK_VALUES = 5_000_000  # of perturbed data held at once
+BLOCK_VALUES = 2_500_000  # of perturbed data held at once
 SIMULATED_VALUES = 50_000  # drawn at once, so that they stay in the cache
 LINEAR_CHECKS = ("intrinsic_curvature", "parameter_effects_curvature", "bounds", "rival_optimum")
 
@@ -63,12 +63,12 @@ def _refit(
     found, width = fit.approximation, len(job.likelihood.data)
     pilot_rng, rng = job.rng.spawn(2)
     refitter, tally = Refitter(job.likelihood, fit, job.solver(options.solver)), Tally(job)
+    data = np.empty((min(job.draws, max(1, BLOCK_VALUES // width)), width))
     with progress(f"{job.method} refits") as report:
         if options.starts != 1:
             refitter.landmarks = survey(refitter.task, fit, perturb, pilot_rng)
         while tally.missing and not tally.too_many_lost:
-            levels = found.sample_levels(min(tally.missing, max(1, BLOCK_VALUES // width)), rng)
-            data = np.empty((len(levels), width))
+            levels = found.sample_levels(min(tally.missing, len(data)), rng)
             for rows in chunks(len(levels), width, SIMULATED_VALUES):
                 data[rows] = perturb(levels[rows], rng)
             for rows in chunks(len(levels), 1, refitter.at_once):

@@ -10,6 +10,7 @@ from ppe_montecarlo.landmarks import SAME_COST, Landmarks
 from ppe_montecarlo.twins import Twins
 
 TOLERANCE = 1.5e-3  # standard uncertainties
+UNDETERMINED = 30.0  # a parameter's uncertainty on a plateau, over the way that it has come
 FAR = 5.0  # standard uncertainties, beyond which a refit may be on a plateau
 ROUNDS = 8
 
@@ -129,6 +130,6 @@ class Refitter:
             root = triangle(np.nan_to_num(slopes, posinf=0, neginf=0) * inside[at, :, None])
             # A weak pull towards where it is keeps the inverse finite.
             pull = np.broadcast_to(1e-6 * np.eye(size), root.shape)
-            root = np.linalg.qr(np.concatenate([root, pull], axis=1), mode="r")
-            flat[at] &= np.linalg.norm(np.linalg.inv(root), axis=2) > 30
+            root = triangle(np.concatenate([root, pull], axis=1).swapaxes(1, 2))
+            flat[at] &= np.linalg.norm(np.linalg.inv(root), axis=2) > UNDETERMINED
         return flat

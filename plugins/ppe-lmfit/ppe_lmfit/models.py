@@ -20,7 +20,7 @@ def problem(model: Any, x: Any, y: Any, params: Any = None, **keywords: Any) -> 
         x: the independent variable, or a dict or data frame of several by name.
         params: `lmfit.Parameters`, by default `model.make_params()`. Their values are the start,
             `min` and `max` the bounds, `vary=False` fixes one, and `expr` ties it to others.
-        keywords: those of `ppe.Problem`. Entries in `start`, `bounds` and `fixed` win over `params`.
+        keywords: those of `ppe.Problem`. Its `start`, `bounds` and `fixed` win over `params`.
     """
     import lmfit
 

@@ -23,35 +23,28 @@ class ScaledFit:
         self.cost = float(values @ values)
         if not np.isfinite(self.cost):
             return
-        self.scatter = np.sqrt(self.cost / len(values)) or 1.0
-        if task.covariance_root is not None:
-            self.scatter = 1.0
+        near = task.covariance_root is not None  # and then the residuals have unit noise
+        self.scatter = 1.0 if near else np.sqrt(self.cost / len(values)) or 1.0
         lengths = np.linalg.norm(slopes, axis=1)
         units = np.where(lengths > 1e-100, self.scatter / lengths, np.abs(point) + 1)
-        pull = slopes @ values * units**2 / self.scatter**2
-        downhill = np.where(pull > 0, task.lower, task.upper)
-        self.free = ~(np.abs(downhill - point) <= np.minimum(MARGIN * units, np.abs(pull)))
+        gradient = slopes @ values
+
+        downhill = np.where(gradient > 0, task.lower, task.upper)
+        reach = units * np.minimum(MARGIN, np.abs(gradient) * units / self.scatter**2)
+        self.free = np.abs(downhill - point) > reach
         self.origin = np.where(self.free, point, downhill)
+        self.low, self.high = ((np.array([task.lower, task.upper]) - point) / units)[:, self.free]
+        unbounded = np.isinf([self.low, self.high]).all()
+
         self.basis = np.diag(units)[:, self.free]
-        self.low, self.high = (
-            ((end - point) / units)[self.free] for end in (task.lower, task.upper)
-        )
         tangent, sizes, axes = np.linalg.svd(slopes.T @ self.basis / self.scatter, False)
         seen = sizes > 1e-12
-        self.gain = (
-            np.sum((values @ tangent[:, seen]) ** 2) + 2 * (point - self.origin) @ slopes @ values
-        )
-        near = task.covariance_root is not None
-        if (
-            (whiten or near)
-            and seen.sum() == len(self.low)
-            and np.isinf([self.low, self.high]).all()
-        ):
+        self.gain = np.sum((values @ tangent[:, seen]) ** 2) + 2 * (point - self.origin) @ gradient
+        if (whiten or near) and unbounded and seen.sum() == len(self.low):
             self.basis = self.basis @ axes.T / sizes
-        # MINPACK's first step: as long as the start itself, since longer ones land on plateaus.
-        self.radius = 100.0 if near else max(np.linalg.norm(point / units), 0.01)
-        if not np.isinf([self.low, self.high]).all():
-            self.radius = 1.0
+        # MINPACK's first step is as long as the start itself, since longer ones land on plateaus.
+        length = 100.0 if near else max(np.linalg.norm(point / units), 0.01)
+        self.radius = length if unbounded else 1.0
         if not self.free.all():
             self._note(self.origin)
 
