@@ -4,7 +4,7 @@ In whitened coordinates little is left to tune, so all chains share one short wa
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -15,11 +15,12 @@ from ppe_framework.errors import InputError, UnsupportedError
 from ppe_framework.job import Job
 from ppe_framework.numerics.chains import Draws
 from ppe_framework.numerics.posterior import Posterior
+from ppe_framework.numerics.stiffness import stable_step
 from ppe_framework.options import require_count
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
 
-RETRIES = 4
+RETRIES = 5  # each with half the step size
 BLOCK = 5  # warm-up steps between two changes of the step size
 
 
@@ -59,7 +60,7 @@ class Nuts(ABC):
         require_count("warmup", self.warmup, least=0, most=1_000_000)
         if not 0 < self.target_accept < 1:
             raise InputError(
-                f"target_accept is {self.target_accept!r}, but must lie between 0 and 1, as 0.9 does."
+                f"target_accept is {self.target_accept!r}, but must lie between 0 and 1."
             )
 
     @abstractmethod
@@ -81,82 +82,74 @@ class Nuts(ABC):
             )
         kernel = self.kernel(posterior, job.rng)
         z = posterior.initial_points(self.chains or kernel.chains, job.rng)
-        chains = Chains(kernel, z, self.target_accept)
+        chains = Chains(kernel, z, self.target_accept, self.max_evaluations)
+        yield from chains.warm_up(self.warmup)
+        chains.step_size = min(chains.step_size, stable_step(posterior, chains.variances, job.rng))
         wanted = -(-kernel.surplus * job.draws // len(z))
-        for retry in range(RETRIES + 1):
-            yield from chains.warm_up(self.warmup)
-            done = 0
-            while True:
-                steps = wanted - done if done < wanted else max(done // 4, 10)
-                stretch = chains.advance(min(steps, chains.affordable, self._allowance(chains)))
-                diverged = int(stretch.stats["diverging"].sum())
-                checks = {**stretch.checks, "divergences": chains.divergences(diverged)}
-                if diverged and retry < RETRIES:
-                    yield replace(stretch, checks=checks, warmup=True)
-                    break
-                yield replace(stretch, checks=checks, restart=not done)
+        done, retries = 0, RETRIES
+        while True:
+            stretch = chains.advance(wanted - done if done < wanted else max(done // 4, 10))
+            check = _divergences(stretch)
+            stretch = replace(stretch, checks={**stretch.checks, "divergences": check})
+            if check.passed or not retries:
+                yield replace(stretch, restart=not done)
                 done += stretch.z.shape[1]
-            chains.slow_down()
-
-    def _allowance(self, chains: "Chains") -> int:
-        """The most steps in a stretch, so that a small budget is not overshot by much."""
-        each = 4 * chains.z.size * chains.leapfrogs
-        return max(int((self.max_evaluations or 1e18) / each), 1)
+            else:
+                yield replace(stretch, warmup=True)
+                chains.step_size /= 2
+                done, retries = 0, retries - 1
 
 
 class Chains:
     """Where the chains are, `z`, and the tuning that they share."""
 
-    def __init__(self, kernel: Kernel, z: Array, target: float) -> None:
+    def __init__(self, kernel: Kernel, z: Array, target: float, budget: int | None) -> None:
         self.kernel, self.z, self.target = kernel, z, target
         self.variances = np.ones(z.shape[1])
         # About right for a standard normal. Rejections grow as the square of the step.
         self.step_size = min(3 * np.sqrt(1 - target), 1.5) * z.shape[1] ** -0.2
-        self.ceiling = np.inf
-        self.leapfrogs = 3.0  # in one step, lately
+        # A small budget shortens the stretches, so that the last does not overshoot it by much.
+        self._gradients = min(kernel.stretch, (budget or np.inf) / 4 / z.shape[1])
+        self._duration = 3 * self.step_size  # of a trajectory, lately
 
-    @property
-    def affordable(self) -> int:
-        return max(int(self.kernel.stretch / self.leapfrogs / len(self.z)), 1)
-
-    def advance(self, steps: int) -> Draws:
+    def advance(self, most: int) -> Draws:
+        """Take `most` steps, or as many as fit in one stretch."""
+        each = len(self.z) * self._duration / self.step_size
+        steps = int(np.clip(self._gradients / each, 1, most))
         stretch = self.kernel.advance(self.z, steps, self.step_size, self.variances)
-        self.z, self.leapfrogs = stretch.z[:, -1], stretch.stats["n_steps"].mean()
+        self.z = stretch.z[:, -1]
+        self._duration = stretch.stats["n_steps"].mean() * self.step_size
         sizes = np.full(stretch.z.shape[:2], self.step_size)
         return replace(stretch, stats={**stretch.stats, "step_size": sizes})
 
-    def warm_up(self, steps: int) -> Generator[Draws]:
+    def warm_up(self, steps: int) -> Iterator[Draws]:
         """Tune the step size by stochastic approximation, and the masses once, half way."""
-        visited, blocks, age = [], -(-steps // BLOCK), 0
-        for block in range(blocks):
-            stretch = self.advance(min(BLOCK, steps - block * BLOCK))
+        visited, done, age = [], 0, 1
+        while done < steps:
+            stretch = self.advance(min(BLOCK, steps - done))
             yield replace(stretch, warmup=True)
-            visited.append(stretch.z)
-            age += 1
+            visited.append(np.concatenate(stretch.z))
             excess = (1 - stretch.stats["acceptance_rate"].mean()) / (1 - self.target) - 1
             self.step_size *= np.exp(-0.4 * min(excess, 4) / age**0.7)
-            self.step_size = min(self.step_size, self.ceiling)
-            if block == blocks // 2 and block and self.ceiling == np.inf:
-                self._fit_masses(np.concatenate(visited, axis=1).reshape(-1, self.z.shape[1]))
-                age = 2
+            before, done, age = done, done + stretch.z.shape[1], age + 1
+            if BLOCK < before < steps / 2 <= done:
+                self.variances, age = _variances(np.concatenate(visited)), 3
 
-    def slow_down(self) -> None:
-        self.target = 1 - (1 - self.target) / 4
-        self.step_size = self.ceiling = self.step_size / 2
 
-    def divergences(self, count: int) -> Check:
-        if not count:
-            return Check(0, True, f"No step diverged, at a target acceptance of {self.target:.4g}.")
-        return Check(
-            count,
-            False,
-            f"{count} steps diverged at a target acceptance of {self.target:.4g}, so part of "
-            "the posterior may be missing. Give bounds that keep out values at which the model "
-            "fails or jumps, or use 'emcee'.",
-        )
+def _variances(z: Array) -> Array:
+    """The whitening's unit variances, but for departures in the draws that are more than noise."""
+    logs, noise = np.log(np.maximum(z.var(axis=0), 1e-4)), 4 / np.sqrt(len(z))
+    logs -= np.clip(logs, -noise, noise)
+    return np.exp(logs - logs.mean())
 
-    def _fit_masses(self, z: Array) -> None:
-        """Keep the whitening's unit variances, but for departures that are more than noise."""
-        logs = np.log(np.maximum(z.var(axis=0), 1e-4))
-        logs -= np.clip(logs, *np.array([-4, 4]) / np.sqrt(len(z)))
-        self.variances = np.exp(logs - logs.mean())
+
+def _divergences(stretch: Draws) -> Check:
+    if not (count := stretch.stats["diverging"].sum()):
+        return Check(0, True, "No step diverged.")
+    return Check(
+        count,
+        False,
+        f"{count} steps diverged at a step size of {stretch.stats['step_size'].max():.2g}, so part "
+        "of the posterior may be missing. Give bounds that keep out values at which the model "
+        "fails or jumps, or use 'emcee'.",
+    )

@@ -14,7 +14,6 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile than it saves
 MOST_OBJECTS = 100  # in an array that `np.array` builds from traced values
-REDUCTIONS = {"add": jnp.sum, "multiply": jnp.prod, "maximum": jnp.max, "minimum": jnp.min}
 
 
 class TooLongError(Exception):
@@ -36,8 +35,6 @@ class Proxy(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         (target,) = options.pop("out", (None,))
-        if method == "reduce":
-            return self._apply(REDUCTIONS[ufunc.__name__], *inputs, **{"axis": 0} | options)
         twin = _twin(ufunc.__name__)
         if ufunc is np.power and type(inputs[1]) in (float, np.float64) and inputs[1] % 1 == 0:
             inputs = inputs[0], int(inputs[1])  # far faster, and smooth at zero

@@ -53,7 +53,9 @@ class NumPyroKernel:
                         for start in starts
                     ]
                 )
-        stats = {name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())}
+        stats: dict[str, Array] = {
+            name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())
+        }
         uncounted = int(stats["n_steps"].sum()) if self.target.check.value else 0
         return Draws(table[..., len(STATS) :], stats, {"compiled": self.target.check}, uncounted)
 

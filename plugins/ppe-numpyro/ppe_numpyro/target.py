@@ -20,6 +20,9 @@ PROBES = np.repeat([1, 2, 4], 4)  # how far out the trace is verified, against t
 class Target:
     """`log_density` takes one whitened point. `check` says how it is computed, and why."""
 
+    log_density: densities.Density
+    _evaluate: Any
+
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self.posterior, self.callbacks = posterior, Callbacks()
         z = posterior.initial_points(len(PROBES), rng) * PROBES[:, None]
@@ -61,7 +64,7 @@ class Target:
         total += self._prior(point)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
-    def _likelihood(self, noise: Noise, predicted: jax.Array, y: Array, levels: Any) -> jax.Array:
+    def _likelihood(self, noise: Noise, predicted: jax.Array, y: Array, levels: Any) -> Any:
         if isinstance(noise, GaussianNoise) or noise.levels:
             scale = noise.scale(levels)
             return -jnp.sum((noise.residuals(predicted, y) / scale) ** 2 / 2 + jnp.log(scale))
@@ -74,9 +77,12 @@ class Target:
             if all(twins):
                 pairs: Any = zip(twins, noise.shares, strict=True)
                 return sum(twin((y - predicted)[share.values]) for twin, share in pairs)
-        return self.callbacks.differentiable(
-            lambda f: (noise.log_terms(f, y).sum(axis=1), noise.score(f, y))
-        )(predicted)
+
+        def on_host(rows: Array) -> tuple[Array, Array]:
+            pulls, slopes = noise.pull(rows, y, np.ones((1, *rows.shape)))
+            return noise.log_terms(rows, y).sum(axis=1), -pulls * slopes[0]
+
+        return self.callbacks.differentiable(on_host)(predicted)
 
     def _prior(self, point: jax.Array) -> Any:
         prior = PriorDensity(self.posterior.problem.parameters)

@@ -1,0 +1,29 @@
+"""posteriordb's Lotka-Volterra posterior with each backend, which is too slow for the tests.
+
+    python -m tests.benchmarks.lotka_volterra [emcee] [numpyro] [pymc]
+
+It fails unless every mean is within 0.1 reference sd, and every sd within 10%.
+"""
+
+import sys
+import time
+
+import ppe_framework as ppe
+from tests.plugins.posteriordb import errors, lotka_volterra
+
+
+def main(backends):
+    print(f"{'':10}{'mean, in sds':>14}{'sd':>8}{'ESS':>8}{'CPU seconds':>13}")
+    worst = 0
+    for backend in backends:
+        began = time.process_time()
+        result = ppe.estimate(lotka_volterra(), backend, seed=1)
+        seconds, ess = time.process_time() - began, result.checks["ess_bulk"].value
+        mean, std = errors("lotka_volterra", result)
+        print(f"{backend:10}{mean:14.3f}{std:8.1%}{ess:8.0f}{seconds:13.0f}", flush=True)
+        worst = max(worst, mean, std)
+    return int(worst > 0.1)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:] or ["emcee", "numpyro", "pymc"]))

@@ -1,0 +1,120 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+import scipy.stats as st
+from ppe_numpyro.densities import STANDARD, univariate
+from ppe_numpyro.target import Target
+
+import ppe_framework as ppe
+from ppe_framework.job import Job
+from ppe_framework.noise import Gaussian, Independent
+from tests import cases
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
+
+X = np.linspace(0, 4, 9)
+Y = 2 * np.exp(-0.5 * X) + 0.03 * np.cos(7 * X)
+
+
+def decay(x, a, k):
+    return a * np.exp(-k * x)
+
+
+def in_place(x, a, k):
+    x *= -1
+    total = np.zeros_like(x)
+    total += np.exp(k * x)
+    total[1:] *= a
+    total[0] = a
+    return total
+
+
+def through_a_view(x, a, k):
+    curve = np.exp(-k * x)
+    view = curve[:]
+    view *= a
+    return curve * a**0.5
+
+
+def long_loop(x, a, k):
+    for _ in range(1000):
+        a = a * (1 - k * x / 1000)
+    return a
+
+
+def problem(model=decay, x=X, y=Y, **keywords):
+    return ppe.Problem(model, x, y, **{"noise": Gaussian(0.03), "start": [2, 0.5]} | keywords)
+
+
+COMPILED = {
+    "jax.numpy": lambda: problem(lambda x, a, k: a * jnp.exp(-k * x)),
+    "formula": lambda: problem(ppe.formula("a*exp(-k*x)*erfc(k*x^2/100)")),
+    "in place": lambda: problem(in_place),
+    "asarray": lambda: problem(lambda x, p: np.exp(np.asarray(p))[0] * np.exp(-p[1] * x)),
+    "array": lambda: problem(lambda x, a, k: np.vander(x, 2) @ np.array([-k, a])),
+    "polyval": lambda: problem(lambda x, a, k: np.polyval([k**2.0 / 8, -k, a], x)),
+    "special": lambda: problem(lambda x, a, k: a * scipy.special.expit(-k * x) / np.sum(k + x)),
+    "frame": lambda: problem(lambda d, a, k: a * np.exp(-d.t * k), pd.DataFrame({"t": X})),
+    "complex": lambda: problem(lambda x, a, k: a * np.exp(1j * k * x), y=2 * np.exp(0.5j * X)),
+    "masked, fixed": lambda: problem(y=np.ma.masked_greater(Y, 1.9), fixed={"a": 2}),
+    "groups": lambda: problem(
+        noise=Gaussian(groups=list("abababab" + "a")), prior={"noise.sigma": st.lognorm(1, 0, 0.03)}
+    ),
+    "robust": lambda: problem(noise=Independent([st.t(4, 0, 0.03 + x / 100) for x in X])),
+    "new-style prior": lambda: problem(prior={"a": st.Normal(mu=2.1, sigma=0.05)}),
+    "joint": lambda: ppe.Problem.joint([problem(), problem(lambda x, b, k: b * np.exp(-k * x))]),
+}
+IN_PART = {
+    "prior": lambda: problem(prior={"a": st.gumbel_r(2, 0.05)}),
+    "level's prior": lambda: problem(noise=Gaussian(), prior={"noise.sigma": st.maxwell(0, 0.02)}),
+    "noise": lambda: problem(noise=Independent(st.hypsecant(0, 0.03))),
+}
+BY_CALLBACK = {
+    "math": lambda: problem(lambda x, a, k: a * math.exp(-k) ** x),
+    "branch": lambda: problem(lambda x, a, k: decay(x, a, k if k > 0 else 0)),
+    "a wrong trace": lambda: problem(through_a_view),
+    "NaN slope": lambda: problem(lambda x, a, k: a - np.where(x > 1, np.sqrt(k * (x - 1)), 0)),
+    "long loop": lambda: problem(long_loop),
+}
+
+
+@pytest.mark.parametrize("name", COMPILED | IN_PART | BY_CALLBACK)
+def test_the_route_taken_gives_the_posterior(name):
+    rng = np.random.default_rng(1)
+    job = Job((COMPILED | IN_PART | BY_CALLBACK)[name](), 1, 1, rng, "numpyro", {}, {})
+    with np.errstate(all="ignore"), jax.enable_x64(True):
+        posterior = job.posterior(starts=1)
+        target = Target(posterior, rng)
+        assert target.check.value == (name not in BY_CALLBACK), target.check.message
+        assert target.callbacks.used == (name not in COMPILED)
+        z = posterior.initial_points(3, rng)
+        function = jax.jit(target.log_density)
+        found = np.diff([function(point) for point in z])
+        assert found == pytest.approx(np.diff(posterior.log_density(z)), abs=1e-8)
+
+
+@pytest.mark.parametrize("name", STANDARD)
+def test_densities_are_those_of_scipy(name):
+    family = getattr(st, name)
+    source = family(*[1.5, 4][: family.numargs], loc=[0.5, 1], scale=2)
+    first, second = source.ppf([[0.2, 0.4], [0.9, 0.7]])
+    with jax.enable_x64(True):
+        twin = univariate(source, np.arange(2))
+        change = float(twin(jnp.array(first)) - twin(jnp.array(second)))
+    assert change == pytest.approx(source.logpdf(first).sum() - source.logpdf(second).sum())
+
+
+@pytest.mark.parametrize(
+    "model", [lambda x, c: c * jnp.ones(25), lambda x, c: jnp.ones(25) * (c if c > 0 else 0)]
+)
+def test_float64_while_jax_is_at_its_default(model):
+    y = 1e7 + 0.001 * np.cos(np.arange(25))
+    readings = ppe.Problem(model, np.arange(25), y, noise=Gaussian(0.001), start={"c": 1e7})
+    result = ppe.estimate(readings, "numpyro", draws=400, seed=1)
+    cases.assert_draws_match(result, {"c": (y.mean(), 0.0002, {})})
+    assert jnp.ones(1).dtype == np.float32
