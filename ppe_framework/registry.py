@@ -79,7 +79,7 @@ class Registry:
         same = [p for p in self.plugins if (p.kind, p.name) == (plugin.kind, plugin.name)]
         if packaged := [p.provider for p in same if not p.factory]:
             raise InputError(
-                f"{packaged[0]} offers the {plugin.kind} {plugin.name!r} already. Choose a new name."
+                f"{packaged[0]} offers the {plugin.kind} {plugin.name!r} already. Rename yours."
             )
         self.plugins = [p for p in self.plugins if p not in same] + [plugin]
 

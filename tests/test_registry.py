@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 from importlib.metadata import distributions
 
 import pytest
 
 import ppe_framework as ppe
 from ppe_framework.registry import Registry, installed
+from ppe_framework.studies.executors import process_pool
 from tests import cases
 
 HOOK = """
@@ -44,6 +46,7 @@ def registry_of(tmp_path, monkeypatch):
         ("", "no ppe_plugins hook"),
         ({"name": "bad", "api": 99}, "API version 99"),
         ({"name": "bad", "needs": ["no_such_backend"]}, "needs no_such_backend"),
+        ({"name": "bad", "needs": "no_such_backend"}, "needs no_such_backend"),
         ({"name": "bad", "target": "json:Missing"}, "failed to import"),
     ],
 )
@@ -98,6 +101,69 @@ def test_every_kind_is_built_by_name():
 def test_bad_options(method, options, message):
     with pytest.raises(ppe.InputError, match=message):
         ppe.estimate(cases.exact_line(), method, **options)
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """What a test registers is gone after it."""
+    monkeypatch.setattr(installed(), "plugins", installed().plugins.copy())
+
+
+def notebook_cell(meaning):
+    @ppe.register("mine")
+    @dataclass(frozen=True, kw_only=True)
+    class Mine:
+        """The linear answer again."""
+
+        starts: int = 1
+
+        def estimate(self, job):
+            return job.closed_form(job.fit(starts=self.starts), meaning=meaning, uses_prior=False)
+
+    return Mine
+
+
+def test_a_registered_class_runs_by_name(own_registry):
+    cls = notebook_cell("both")
+    result = ppe.estimate(cases.exact_line(), "mine", starts=2)
+    assert (result.method, result.options["starts"]) == ("mine", 2)
+    assert result.std["b"] == pytest.approx(0.05505, abs=5e-6)
+    assert ppe.estimate(cases.exact_line(), cls()).method == "mine"
+    (row,) = [plugin for plugin in ppe.available() if plugin.name == "mine"]
+    assert (row.provider, row.summary) == ("local", "The linear answer again.")
+    with pytest.raises(ppe.InputError, match="Did you mean 'starts'"):
+        ppe.estimator("local:mine", start=2)
+
+
+def test_running_the_cell_again_replaces_it(own_registry):
+    notebook_cell("both")
+    notebook_cell("forward")
+    assert ppe.estimate(cases.exact_line(), "mine").meaning == "forward"
+
+
+def test_a_registered_class_keeps_its_name_in_other_processes(own_registry):
+    notebook_cell("both")
+    with process_pool(1) as pool:
+        found = ppe.compare(cases.exact_line(), ["mine", "linear"], seed=1, executor=pool)
+    assert found.results["mine"].method == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "message"),
+    [
+        (("linear", print), "estimator", "ppe-framework offers the estimator 'linear' already"),
+        ((dict,), "estimator", r'@ppe.register\("mine"\)'),
+        (("a:b", print), "estimator", "must be a word"),
+        (("mine", ppe.noise.Poisson()), "noise", "not an instance"),
+        (("mine", ppe.noise.Poisson), "estimator", "no method 'estimate'"),
+        (("mine", print), "sampler", "not a kind"),
+    ],
+)
+def test_bad_registrations_change_nothing(own_registry, arguments, kind, message):
+    before = ppe.available()
+    with pytest.raises(ppe.InputError, match=message):
+        ppe.register(*arguments, kind=kind)
+    assert ppe.available() == before
 
 
 def test_importing_and_listing_load_nothing_slow():

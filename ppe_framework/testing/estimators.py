@@ -54,8 +54,8 @@ def shapes_and_names(estimator: Estimator) -> None:
         return np.stack([gain * beta[0] * x, beta[1] + 0 * x], axis=-1)
 
     y = np.column_stack([cases.Y, cases.Y - 2 * cases.X])
-    keywords = {"noise": noise.Gaussian(0.5), "start": {"beta": [1, 1]}, "fixed": {"gain": 2}}
-    _required(estimator, partial(Problem, model, cases.X, y, **keywords), FEW_DRAWS, 1)
+    make = partial(Problem, model, cases.X, y, start={"beta": [1, 1]}, fixed={"gain": 2})
+    _required(estimator, partial(make, noise=noise.Gaussian(0.5)), FEW_DRAWS, 1)
 
 
 def known_answer(

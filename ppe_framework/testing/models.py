@@ -21,7 +21,7 @@ def checks(x: Any = None, values: Mapping[str, Any] | None = None) -> Checks:
     def at_values(function: Any, model: Model) -> None:
         expect(
             isinstance(model, Model) and isinstance(model.parameters, Mapping),
-            "Expected `predict`, and `parameters` as a mapping from each name to its start or None.",
+            "Expected `predict`, and `parameters` as a mapping from a name to its start or None.",
             "`parameters` is a list or a method.",
         )
         chosen = {

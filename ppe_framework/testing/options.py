@@ -15,7 +15,7 @@ def check_options(plugin: Any, use: Callable[[Any], Any], reserved: Sequence[str
     cls = type(plugin)
     expect(
         dataclasses.is_dataclass(plugin)
-        and plugin.__dataclass_params__.frozen
+        and cls.__dataclass_params__.frozen
         and all(field.kw_only for field in dataclasses.fields(plugin)),
         f"Expected {cls.__name__} to be a frozen keyword-only dataclass.",
         "it lacks @dataclass(frozen=True, kw_only=True). Its fields are its options.",
