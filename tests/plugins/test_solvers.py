@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import lsq_linear
+from scipy.optimize import curve_fit, lsq_linear
 
 import ppe_framework as ppe
 from ppe_framework.noise import Gaussian
@@ -89,3 +89,14 @@ def test_a_spent_budget_is_not_convergence(solver):
     problem = ppe.Problem(case.model, case.x, case.y, start=case.starts[0])
     with pytest.raises((ppe.ConvergenceError, ppe.IdentifiabilityError)):
         ppe.estimate(problem, "linear", solver=solver, starts=1)
+
+
+def test_large_data_take_few_jacobians():
+    t = np.linspace(0, 10, 5000)
+    y = np.random.default_rng(1).normal(cases.saturation(t, 5, 0.3), 0.1)
+    likelihood = Likelihood(ppe.Problem(cases.saturation, t, y, start=[4, 0.2]))
+    before = likelihood.evaluations
+    found = ppe.create("solver", "scipy").solve(LeastSquares(likelihood), np.array([[4, 0.2]]))
+    exact, cov = curve_fit(cases.saturation, t, y, [4, 0.2], ftol=1e-14, xtol=1e-14)
+    assert (found.points[0] - exact) / np.sqrt(np.diag(cov)) == pytest.approx(0, abs=0.005)
+    assert likelihood.evaluations - before <= 5 * 3

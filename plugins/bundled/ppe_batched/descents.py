@@ -23,7 +23,7 @@ def gauss_newton(model: Quadratics, found: Solutions, sets: Array, iterations: i
         plain = model.steps(points, gradient, curvature)
         steps = _accelerate(plain, last, last_plain)
         trial, gain = model.move(points, steps), -dot(steps, gradient)
-        stride = np.sqrt(np.maximum(gain, dot(steps, steps)))
+        stride = np.sqrt(np.max([gain, dot(steps, steps), dot(plain, plain)], axis=0))
         rate = np.fmin(np.fmax(stride / np.sqrt(dot(last, last)), FASTEST_RATE), 0.9)
         lowest = costs - gain < found.costs[sets] + model.task.tolerance
         arrived = lowest & (stride * rate / (1 - rate) < model.task.tolerance)
@@ -75,7 +75,8 @@ def marquardt(model: Quadratics, found: Solutions, sets: Array, iterations: int)
         fell = new_costs < costs
         quality = np.where(fell, (costs - new_costs) / np.abs(gain), 0)
         # A small gain proves nothing while less damping would do better.
-        small = np.abs(gain) <= np.maximum((0.1 * task.tolerance) ** 2, ROUNDING * costs)
+        stride = np.sqrt(np.maximum(np.abs(gain), dot(steps, steps)))
+        small = (stride < 0.1 * task.tolerance) | (np.abs(gain) <= ROUNDING * costs)
         going = ~(small & ((quality < 0.75) | (damping <= LEAST_DAMPING)))
         # Nielsen's (1999) rule for the damping.
         damping *= np.where(fell, np.maximum(1 / 5, 1 - (2 * quality - 1) ** 3), growth)

@@ -10,6 +10,7 @@ from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, 
 
 TOLERANCE = 1e-13
 LARGE = 2000  # residuals
+LEFT_TO_GAIN = 1e-5  # in chi-squared
 ILL_CONDITIONED = 1e8
 
 
@@ -33,9 +34,11 @@ class Scipy:
         task, converged = fit.task, False
         if np.isfinite(fit.cost):
             least = 1e-9 if fit.large else TOLERANCE
-            ftol = max(least, (0.2 * task.tolerance) ** 2 / (fit.cost + 1))
+            ftol = max(least, (0.01 * task.tolerance) ** 2 / (fit.cost + 1))
             try:
                 converged = self._unbounded(fit, ftol)
+            except Finished:
+                converged = True
             except OutOfBounds:
                 with suppress(np.linalg.LinAlgError):
                     converged = self._bounded(fit, least)
@@ -47,6 +50,8 @@ class Scipy:
             values = fit.residuals(inside)
             if (inside != point).any():
                 raise OutOfBounds
+            if fit.task.size > LARGE and fit.finish(point):
+                raise Finished
             return values
 
         # The first step may be as long as the start itself. MINPACK's default of a hundred times
@@ -84,6 +89,10 @@ class OutOfBounds(Exception):
     """Ends a run of MINPACK, which knows no bounds."""
 
 
+class Finished(Exception):
+    """Ends a run of MINPACK, which would spend several more Jacobians to confirm a minimum."""
+
+
 class OneFit:
     """One data set's functions, as SciPy wants them. It notes the `best` point, and its `cost`.
 
@@ -95,7 +104,7 @@ class OneFit:
         self.task, self.sets = task, np.array([index])
         self.large = not len(start) < task.size <= LARGE
         self.best, self.cost = start, np.inf
-        self._key = b""
+        self._key, self._gain = b"", 0.0
         self._linearise(start)
 
     def residuals(self, point: Array) -> Array:
@@ -104,6 +113,21 @@ class OneFit:
 
     def jacobian(self, point: Array) -> Array:
         return self._linearise(point)[1]
+
+    def finish(self, point: Array) -> bool:
+        """Take a last Gauss-Newton step unseen, if the steps shrink so fast that it will do."""
+        if (point != self.best).any() or not self.cost:
+            return False
+        values, slopes = self._linearise(point)
+        lengths = np.linalg.norm(slopes, axis=0) + 1e-300
+        step = np.linalg.lstsq(slopes / lengths, -values)[0] / lengths
+        fall = float(np.sum((slopes @ step) ** 2))
+        before, self._gain = self._gain, fall / self.cost * self.task.size  # in units of the noise
+        inside = (self.task.clip(point + step) == point + step).all()
+        done = inside and self._gain < 1 and self._gain**2 < LEFT_TO_GAIN * before
+        if done:
+            self.best, self.cost = point + step, self.cost - fall
+        return bool(done)
 
     def _linearise(self, point: Array) -> tuple[Array, Array]:
         if point.tobytes() != self._key:
