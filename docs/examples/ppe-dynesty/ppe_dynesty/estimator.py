@@ -23,8 +23,8 @@ class Nested:
         if job.is_exact():  # the data have no scatter, so there is nothing to sample
             return job.closed_form(job.laplace(), meaning="inverse")
         posterior = job.posterior()
-        if posterior.modes_apart or posterior.ridges:
-            raise UnsupportedError("dynesty could miss a far mode or a long ridge. Use 'smc'.")
+        if posterior.modes_apart:
+            raise UnsupportedError("dynesty could miss one of these distant modes. Use 'smc'.")
 
         # dynesty needs a proper prior. Give it a Cauchy distribution in z, and divide that out.
         def from_cube(u: Array) -> Array:
