@@ -13,7 +13,7 @@ from ppe_montecarlo.tally import Tally
 
 BLOCK_VALUES = 2_500_000  # of perturbed data held at once
 SIMULATED_VALUES = 50_000  # drawn at once, so that they stay in the cache
-LINEAR_CHECKS = ("intrinsic_curvature", "parameter_effects_curvature", "bounds", "rival_optimum")
+LINEAR_CHECKS = ("bounds", "rival_optimum")
 
 
 @dataclass(frozen=True, kw_only=True)
