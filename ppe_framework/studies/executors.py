@@ -1,5 +1,6 @@
 """Run a study's tasks here, on a `concurrent.futures` executor or on a Dask cluster."""
 
+import gc
 import multiprocessing.connection
 import os
 import pickle
@@ -171,7 +172,11 @@ def _refuse_fork(executor: Any, trial: Trial) -> None:
 
 def _run_batch(work: Work, trial: Trial, tasks: list[Any]) -> tuple[Batch, float]:
     began = time.perf_counter()
-    return [(task, work(trial, task)) for task in tasks], time.perf_counter() - began + 1e-9
+    done = [(task, work(trial, task)) for task in tasks]
+    seconds = time.perf_counter() - began + 1e-9
+    if seconds > BATCH_SECONDS * len(tasks):
+        gc.collect()  # backends that compile leave megabytes in cycles, which Python seldom visits
+    return done, seconds
 
 
 def _run_parcel(parcel: bytes, tasks: list[Any]) -> bytes:

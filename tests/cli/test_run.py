@@ -195,7 +195,7 @@ def test_the_coverage_example(ppe):
 
 def test_the_comparison_example(ppe):
     assert ppe("run", EXAMPLES / "compare.toml", "--out", "out").status == 0
-    table = pd.read_csv("out/compare.csv").fillna("")
+    table = pd.read_csv("out/compare.csv", keep_default_na=False)
     assert table.estimator.nunique() == 11
     assert all("not installed" in error for error in table.error if error)
     assert not table.verdict.str.contains("unexplained").any()
