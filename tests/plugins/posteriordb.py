@@ -46,18 +46,19 @@ def sblrc():
 
 def log_populations(years, theta, z_init):
     """Hares and lynxes, once a year, by the classical Runge-Kutta method in their logarithms."""
+    growth, coupling = np.stack([theta[0], -theta[2]]), np.stack([-theta[1], theta[3]])
 
     def rates(z):
-        return np.stack([theta[0] - theta[1] * np.exp(z[1]), theta[3] * np.exp(z[0]) - theta[2]])
+        return growth + coupling * np.exp(z[::-1])
 
-    path, h = [np.log(z_init)], 1 / 3
-    for _ in range(3 * (len(years) - 1)):
+    path, h = [np.log(z_init)], 1 / 2
+    for _ in range(2 * (len(years) - 1)):
         z = path[-1]
         k1 = rates(z)
         k2 = rates(z + h / 2 * k1)
         k3 = rates(z + h / 2 * k2)
         path.append(z + h / 6 * (k1 + 2 * k2 + 2 * k3 + rates(z + h * k3)))
-    return np.stack(path[::3])
+    return np.stack(path[::2])
 
 
 def lotka_volterra():

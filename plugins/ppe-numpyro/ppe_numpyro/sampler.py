@@ -34,42 +34,29 @@ class NumPyroKernel:
         with _our_settings():
             self.target = Target(posterior, rng)
         self._chain = jax.jit(self._steps)
-        slow = self.target.callbacks.used
-        self.stretch = 300 if slow else max(100_000_000 // (posterior.likelihood.size + 500), 300)
-        # Beside the compilation, draws are nearly free.
-        self.surplus = 1 if slow or posterior.likelihood.is_costly else 4
+        if self.target.callbacks.used:
+            self.stretch, self.surplus = 300, 1
+        elif posterior.likelihood.is_costly:
+            self.stretch, self.surplus = 1000, 1
+        else:  # beside the compilation, draws are nearly free
+            self.stretch, self.surplus = 100_000_000 // (posterior.likelihood.size + 500), 4
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
         seeds = self.rng.integers(2**32, size=(len(z), 2), dtype=np.uint32)
-        with _our_settings():
+        tuning = steps, np.float64(step_size), variances
+        with _our_settings(), self.target.callbacks.watched():
             starts = zip(z, *self.target.evaluate(z), seeds, strict=True)
-            with self.target.callbacks.watched():
-                table = np.array(
-                    [
-                        np.asarray(self._chain(*start, steps, np.float64(step_size), variances))[
-                            :steps
-                        ]
-                        for start in starts
-                    ]
-                )
+            table = np.array([np.asarray(self._chain(start, tuning))[:steps] for start in starts])
         stats: dict[str, Array] = {
             name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())
         }
         uncounted = int(stats["n_steps"].sum()) if self.target.check.value else 0
         return Draws(table[..., len(STATS) :], stats, {"compiled": self.target.check}, uncounted)
 
-    def _steps(
-        self,
-        z: Any,
-        density: Any,
-        gradient: Any,
-        seed: Any,
-        steps: Any,
-        step_size: Any,
-        variances: Any,
-    ) -> jax.Array:
+    def _steps(self, origin: tuple[Any, ...], tuning: tuple[Any, ...]) -> jax.Array:
         """One chain: a row of `STATS` and the point for each step, padded to a fixed length."""
+        (z, density, gradient, seed), (steps, step_size, variances) = origin, tuning
         start, step = hmc(lambda z: -self.target.log_density(z), algo="NUTS")
         state = start(
             ParamInfo(z, -density, -gradient),
@@ -83,19 +70,12 @@ class NumPyroKernel:
         )
 
         def record(i: jax.Array, carried: Any) -> Any:
-            state = step(carried[0])
-            stats = [
-                -state.potential_energy,
-                state.energy,
-                state.accept_prob,
-                state.num_steps,
-                state.diverging,
-            ]
-            return state, carried[1].at[i].set(jnp.concatenate([jnp.array(stats), state.z]))
+            new = step(carried[0])
+            row = -new.potential_energy, new.energy, new.accept_prob, new.num_steps, new.diverging
+            return new, carried[1].at[i].set(jnp.concatenate([jnp.array(row), new.z]))
 
-        return jax.lax.fori_loop(
-            0, steps, record, (state, jnp.zeros((LONGEST, len(STATS) + len(z))))
-        )[1]
+        table = jnp.zeros((LONGEST, len(STATS) + len(z)))
+        return jax.lax.fori_loop(0, steps, record, (state, table))[1]
 
 
 @contextmanager
