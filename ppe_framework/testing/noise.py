@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from ppe_framework.errors import InputError
 from ppe_framework.noise.base import Noise
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array, NoiseModel
@@ -20,10 +21,16 @@ from ppe_framework.testing.verdicts import (
 )
 
 COUNTS = (4, 7, 3, 9, 6, 5, 8, 4, 6, 7, 5, 3)  # data that nearly any noise model takes
+MOST_VALUES = 5000
 
 
 def checks(y: Any = None) -> Checks:
     observations = Observations(COUNTS if y is None else y)
+    if observations.size > MOST_VALUES:
+        raise InputError(
+            f"y has {observations.size:,} values, but the kit takes {MOST_VALUES:,} at most. A "
+            "dozen make the sharpest test."
+        )
 
     def bound(function: Any, model: NoiseModel) -> None:
         noise = model.bind(observations)
@@ -54,12 +61,13 @@ def seeding(noise: Noise, centre: Array) -> None:
 
 def density_matches_draws(noise: Noise, centre: Array) -> None:
     """Draw about two predictions. The density must give the true odds of which it was."""
+    count = _many(centre)
     for size in (0.3, 1, 3):
         other = centre + size * noise.sigma / np.sqrt(len(centre))
-        y = np.vstack([_draw(noise, centre, MANY, 1), _draw(noise, other, MANY, 2)])
+        y = np.vstack([_draw(noise, centre, count, 1), _draw(noise, other, count, 2)])
         near, far = (_log_density(noise, np.tile(one, (len(y), 1)), y) for one in (centre, other))
         chance = expit(far - near)
-        surprise = np.repeat([0, 1], MANY) - chance
+        surprise = np.repeat([0, 1], count) - chance
         expect_zero_mean(
             np.column_stack([surprise, surprise * (2 * chance - 1)]),
             "Expected log_terms to be the density of what sample draws",
@@ -71,7 +79,7 @@ def density_matches_draws(noise: Noise, centre: Array) -> None:
 def sigma_and_mean(noise: Noise, centre: Array) -> None:
     if not (noise.finite_variance and noise.additive):
         return  # then they are only rough scales
-    errors = noise.whiten(_draw(noise, centre, MANY, 1) - centre - noise.mean)
+    errors = noise.whiten(_draw(noise, centre, _many(centre), 1) - centre - noise.mean)
     expect_zero_mean(errors, "Expected y - predicted to average `mean`", "`mean` is not set.")
     expect_zero_mean(
         np.column_stack([(errors**2 - 1).mean(axis=1), (errors[:, 1:] * errors[:, :-1]).sum(1)]),
@@ -123,6 +131,11 @@ def gradient(noise: Noise, centre: Array) -> None:
         "Expected `pull` to give the gradient of minus the log density, but it does not.",
         "`whiten`, `residuals` or `residual_jacobian` is overridden, and `pull` does not match.",
     )
+
+
+def _many(centre: Array) -> int:
+    """How many data sets to draw: fewer of larger ones, which bounds the memory."""
+    return min(MANY, 1000 * MOST_VALUES // len(centre))
 
 
 def _draw(noise: Noise, centre: Array, count: int, seed: int) -> Array:

@@ -33,6 +33,7 @@ def test_our_solvers_pass(solver, check):
     [
         ("gaussian", None),
         ("poisson", None),
+        ("gaussian", np.ones(300)),
         (noise.Gaussian([0.1, 2, 30], mean=1), [1, 2, 3]),
         (noise.BlockGaussian([[[1, 0.7], [0.7, 2]]] * 3), np.ones((3, 2))),
         (noise.CorrelatedGaussian(0.8**LAGS), None),
@@ -43,6 +44,11 @@ def test_our_solvers_pass(solver, check):
 )
 def test_our_noise_models_pass(model, y):
     check_noise(model, y)
+
+
+def test_too_much_data_for_the_noise_checks_is_refused():
+    with pytest.raises(ppe.InputError, match="5,000 at most"):
+        check_noise("gaussian", np.ones(5001))
 
 
 @pytest.mark.parametrize(
