@@ -18,6 +18,7 @@ from ppe_framework.errors import (
 )
 from ppe_framework.numerics.chains import Draws, Run, thin
 from ppe_framework.numerics.curvature import curvature_checks
+from ppe_framework.numerics.diagnostics import required_ess
 from ppe_framework.numerics.fit import (
     Fit,
     approximate,
@@ -41,6 +42,7 @@ SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver
 """A solver's name, a mapping with its "name" and options, or the solver itself."""
 
 EVALUATIONS_PER_DRAW = 2000  # the default budget
+OWN_SOLVER = "ppe-framework:scipy"  # in full, so that a stranger's "scipy" can't break every method
 POSTERIOR_METHODS = "'auto', 'imh', 'smc' or 'emcee'"
 
 
@@ -62,7 +64,10 @@ class Job(Request):
         return registry.create("solver", options.pop("name"), **options)
 
     def fit(
-        self, solver: SolverChoice = "scipy", starts: int | None = None, start: Array | None = None
+        self,
+        solver: SolverChoice = OWN_SOLVER,
+        starts: int | None = None,
+        start: Array | None = None,
     ) -> Fit:
         """The weighted least-squares solution, with N(a, V_a). The prior is left out."""
         _check_starts(starts)
@@ -86,7 +91,7 @@ class Job(Request):
         """Bates and Watts' two curvatures at a least-squares fit, where they are affordable."""
         return {} if fit.exact else curvature_checks(self.likelihood, fit.approximation)
 
-    def laplace(self, solver: SolverChoice = "scipy", starts: int | None = None) -> Fit:
+    def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
         """The posterior's mode, with the inverse of the full Hessian there."""
         search = self._mode(solver, starts)
         objective, optima = search.objective, replace(search.optima)
@@ -105,14 +110,14 @@ class Job(Request):
 
     def is_exact(self, starts: int | None = None) -> bool:
         """Whether the residuals, and so an estimated noise level, are zero: nothing to sample."""
-        search = self._mode("scipy", starts)
+        search = self._mode(OWN_SOLVER, starts)
         return is_exact(search.objective, search.optima.best)
 
     def posterior(self, starts: int | None = None) -> Posterior:
         """The posterior, once it is known to be proper, with twins and endless tails cut off."""
         if "posterior" in self._found:
             return self._found["posterior"]
-        search = self._mode("scipy", starts)
+        search = self._mode(OWN_SOLVER, starts)
         objective = search.objective
         landscape = Landscape(search, explore=starts != 1)
         require_proper(self, landscape)
@@ -150,12 +155,27 @@ class Job(Request):
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
         if run.stopped:
             faults = " ".join(c.message for c in run.checks.values() if not c.passed)
+            more = "Raise max_evaluations, or try" if run.evaluations >= budget else "Try"
+            advice = "" if run.interrupted or self.method == "smc" else f" {more} the method 'smc'."
             raise ConvergenceError(
-                f"{self.method} did not converge: {run.stopped}. {faults} Raise max_evaluations, "
-                "or try the method 'smc'. The draws so far are in this error's result.",
+                f"{self.method} did not converge: {run.stopped}. {faults}{advice} The draws so far "
+                "are in this error's result.",
                 result,
                 run.interrupted,
             )
+        return result
+
+    def from_weighted(self, z: Array, weights: Array) -> Result:
+        """The result for whitened points, `(k, dimension)`, with importance `weights`, `(k,)`."""
+        posterior, shares = self.posterior(), weights / weights.sum()
+        # Resampling adds error of its own, which halves the effective size at this limit.
+        ess, needed = 1 / (shares @ shares), 2 * required_ess(self.draws)
+        message = f"The weights' effective sample size is {ess:.0f}; {needed:.0f} is needed."
+        checks = posterior.checks | {"ess": Check(ess, ess >= needed, message)}
+        samples = posterior.values(self.rng.choice(z, self.draws, p=shares))
+        result = self.from_samples(samples, posterior.best, checks=checks)
+        if ess < needed:
+            raise ConvergenceError(f"{self.method} did not converge. {message}", result)
         return result
 
     @cached_property

@@ -63,8 +63,9 @@ class Noise(ABC):
         if self.least_squares:
             return self.residuals(predicted, y), self.residual_jacobian(predicted, y, jacobian)
         # Differencing y - predicted keeps the step exact when y is far larger than its noise.
-        errors, step = y - predicted, np.broadcast_to(1e-5 * self.sigma, predicted.shape)
-        fall = self.log_terms(-step, errors) - self.log_terms(step, errors)
+        origin = predicted if self.additive else 0
+        centre, step = predicted - origin, 1e-5 * self.sigma
+        fall = self.log_terms(centre - step, y - origin) - self.log_terms(centre + step, y - origin)
         return fall / 2e-5, self.whiten(jacobian)
 
     def scale(self, levels: Any) -> Any:

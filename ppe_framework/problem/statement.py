@@ -125,7 +125,7 @@ class Problem:
 
 
 def _as_model(model: Any, x: Any) -> tuple[Model, Any]:
-    if isinstance(model, Formula) and hasattr(x, "keys"):
+    if isinstance(model, Formula) and hasattr(x, "keys") and getattr(x, "ndim", 2) != 1:
         model = model.with_columns([name for name in x if isinstance(name, str)])
         # Gaps in a column that the formula never reads are no error.
         x = {name: x[name] for name in model.data if name in x}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppe_framework.numerics.linear_algebra import upper_root
 from ppe_framework.protocols import Array
 
 REJECTION_ROUNDS = 30
@@ -62,7 +63,7 @@ class Approximation:
     @property
     def root(self) -> Array:
         """A lower triangular L, `(n, n)`, with L L' the parameters' covariance."""
-        lower = np.linalg.qr(np.hstack(list(self.factors)).T, mode="r").T
+        lower = upper_root(np.hstack(list(self.factors)).T).T
         return lower * np.where(np.diag(lower) < 0, -1, 1)
 
     def sample_levels(self, count: int, rng: np.random.Generator) -> Array:
@@ -84,7 +85,7 @@ class Approximation:
 
     def _ratios(self, count: int, rng: np.random.Generator) -> Array:
         """Each source's true scale over its estimate."""
-        ratios = np.sqrt(self.dofs / rng.chisquare(self.dofs, (count, len(self.dofs))))
+        ratios = np.sqrt(self.dofs / rng.chisquare(self.dofs, size=(count, len(self.dofs))))
         return np.hstack([ratios, np.ones((count, 1))])
 
     def _unbounded(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

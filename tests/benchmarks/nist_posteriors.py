@@ -43,16 +43,20 @@ def project(case, linear, others):
     return factor[:, :-1, -1], factor[:, :-1, :-1], factor[:, -1, -1] ** 2
 
 
-def reference(case, reach):
-    """Draws within `reach` certified standard deviations, `(walker, draw, parameter)`."""
+def reference(case, limits):
+    """Draws with the nonlinear parameters inside `limits`, `(walker, draw, parameter)`."""
     rng, linear = np.random.default_rng(0), linear_parameters(case)
     centre, unit, dof = case.values[~linear], case.std[~linear], len(case.y) - linear.sum()
+
+    low, high = (limits[:, ~linear] - centre) / unit
 
     def log_density(z):
         _, root, squares = project(case, linear, centre + unit * z)
         volume = np.log(np.abs(root.diagonal(axis1=1, axis2=2))).sum(axis=1)
         density = -dof / 2 * np.log(squares) - volume
-        return np.where(np.isfinite(density) & (np.abs(z) < reach).all(axis=1), density, -np.inf)
+        return np.where(
+            np.isfinite(density) & ((z > low) & (z < high)).all(axis=1), density, -np.inf
+        )
 
     moves = [(emcee.moves.DEMove(sigma=0.3), 0.7), (emcee.moves.StretchMove(), 0.3)]
     sampler = emcee.EnsembleSampler(WALKERS, len(centre), log_density, moves=moves, vectorize=True)
@@ -85,18 +89,24 @@ def judge(case):
     try:
         result = ppe.estimate(ppe.Problem(case.model, case.x, case.y, start=case.starts[1]), seed=0)
     except ppe.IdentifiabilityError as error:
-        draws = reference(case, 1e6)
+        draws = reference(case, case.values + np.outer([-1e6, 1e6], case.std))
         away = (np.abs(draws[:, -1] - case.values) > RUNAWAY * case.std).any(axis=1).mean()
         return f"improper in {', '.join(error.parameters)}; {away:.0%} of the walkers ran away"
-    draws = reference(case, RUNAWAY)  # the local answer: far off, a low plateau may go on for ever
-    expected, errors = ends_and_errors(draws)
+    # The answer is local. Where walkers find the endless mass beyond, hold them to its extent.
+    wide, note = case.values + np.outer([-RUNAWAY, RUNAWAY], case.std), ""
+    for limits in (wide, np.quantile(result.all_draws[:, :size], [0, 1], axis=0)):
+        draws = reference(case, limits)
+        expected, errors = ends_and_errors(draws)
+        if (errors < 0.3 * np.array(list(result.std.values())[:size])).all():
+            break
+        note = " (within the range of its draws)"
     if result.chains is not None:
         errors = np.hypot(errors, ends_and_errors(result.chains[..., :size])[1])
     std = np.minimum(draws.std(axis=(0, 1)), list(result.std.values())[:size])
     gaps = np.abs(np.array(list(result.interval().values()))[:size].T - expected)
     verdict = "agrees" if (gaps <= 0.15 * std + 3 * errors).all() else "DISAGREES"
     figures = f"gap {(gaps / std).max():.2f} sd, Monte Carlo error {(errors / std).max():.2f} sd"
-    return f"{result.method:6} {verdict}: {figures}"
+    return f"{result.method:6} {verdict}{note}: {figures}"
 
 
 if __name__ == "__main__":

@@ -147,6 +147,7 @@ class OwnModel:
         (ppe.formula("a + b*t"), pd.DataFrame({"t": X, "gap": np.nan}), {}, ("a", "b")),
         (ppe.pointwise(lambda x, a, b: a + b * x if x else a), X, {}, ("a", "b")),
         (ppe.pointwise(lambda x, a, b: a + b * x[0]), [(t, "run") for t in X], {}, ("a", "b")),
+        (ppe.formula("a + b*x"), pd.Series(X), {}, ("a", "b")),
         (with_settings, X, {}, ("a", "b")),
         (functools.partial(with_settings, scale=1.0), X, {}, ("a", "b")),
         (OwnModel(), X, {}, ("a", "b")),
