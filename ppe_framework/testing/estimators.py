@@ -78,7 +78,16 @@ def known_answer(
 
 
 def seeding(estimator: Estimator) -> None:
-    expect_seeded(lambda seed: _quick_run(estimator, seed).samples, "job.rng")
+    states = []
+
+    def draw(seed: int) -> Array:
+        samples = _quick_run(estimator, seed).samples
+        states.append(np.random.get_state())  # noqa: NPY002
+        return samples
+
+    expect_seeded(draw, "job.rng")
+    # From the end of the first run, since some libraries draw numbers as they are imported.
+    expect_untouched("NumPy's global random state", states[0], states[-1])
 
 
 def undetermined_parameters(estimator: Estimator) -> str | None:
@@ -168,5 +177,4 @@ def _inputs(estimator: Estimator, problem: Problem) -> dict[str, Any]:
         "the data": (dataset.x, dataset.observations.values, dataset.noise.sigma),
         "the start and the bounds": (parameters.start, parameters.lower, parameters.upper),
         "the estimator's options": repr(options_of(estimator)),
-        "NumPy's global random state": np.random.get_state(),  # noqa: NPY002
     }

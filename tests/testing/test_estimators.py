@@ -114,7 +114,7 @@ class FixedSeed(Importance):
 
 class SeedsGlobally(Importance):
     def generator(self, job):
-        np.random.seed(job.rng.integers(2**31) + np.random.randint(9))  # noqa: NPY002
+        np.random.seed(job.seed)  # noqa: NPY002
         return job.rng
 
 
@@ -195,7 +195,7 @@ def test_the_base_of_the_wrong_estimators_is_right():
         (LacksTheJacobian, "estimated_noise", "Jacobian"),
         (Unseeded, "seeding", "same draws from the same seed"),
         (FixedSeed, "seeding", "a fixed seed"),
-        (SeedsGlobally, "known_noise", "global random state to be left untouched"),
+        (SeedsGlobally, "seeding", "global random state to be left untouched"),
         (DoublesTheData, "known_noise", "the data to be left untouched"),
         (RefusesEverything, "known_noise", "every method must treat"),
         (RefusesEverything, "informative_prior", "every method must treat"),
