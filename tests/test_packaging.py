@@ -45,8 +45,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework import ConvergenceError
-from ppe_framework.plugin import Check, require_count
+from ppe_framework.plugin import require_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,15 +59,7 @@ class Resampler:
         posterior = job.posterior()
         z = job.rng.standard_t(3, (self.surplus * job.draws, posterior.dimension))
         logs = posterior.log_density(z) + 2 * np.log1p(z**2 / 3).sum(axis=1)
-        weights = np.exp(logs - logs.max())
-        weights /= weights.sum()
-        ess = 1 / np.sum(weights**2)
-        check = Check(ess, ess > job.draws, f"The effective sample size is {ess:.0f}.")
-        samples = posterior.values(job.rng.choice(z, job.draws, p=weights))
-        result = job.from_samples(samples, posterior.best, checks={"ess": check})
-        if not check.passed:
-            raise ConvergenceError(f"{check.message} Raise surplus.", result)
-        return result
+        return job.from_weighted(z, np.exp(logs - logs.max()))
 """
 
 

@@ -5,8 +5,8 @@ import dynesty
 import numpy as np
 from dynesty.utils import merge_runs
 
-from ppe_framework import ConvergenceError, UnsupportedError
-from ppe_framework.plugin import Array, Check, Job, Result, require_count
+from ppe_framework import UnsupportedError
+from ppe_framework.plugin import Array, Job, Result, require_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +33,8 @@ class Nested:
         def log_ratio(z: Array) -> float:
             return posterior.log_density(z[None])[0] + np.log1p(z**2).sum()
 
-        runs, ess, needed, left = [], 0.0, max(400, job.draws), self.max_evaluations
-        while ess < needed and left > 0:
+        runs, ess, left = [], 0.0, self.max_evaluations
+        while ess < max(800, job.draws) and left > 0:
             sampler = dynesty.NestedSampler(
                 log_ratio,
                 from_cube,
@@ -48,13 +48,4 @@ class Nested:
             merged = merge_runs(runs, print_progress=False)
             weights = merged.importance_weights()
             ess, left = 1 / np.sum(weights**2), left - sampler.ncall
-
-        # Resampling adds error of its own, which leaves an effective size of job.draws / 2.
-        picks = job.rng.choice(merged.samples, job.draws, p=weights)
-        check = Check(ess, ess >= needed, f"The effective sample size is {ess:.0f}, of {needed}.")
-        result = job.from_samples(
-            posterior.values(picks), posterior.best, checks=posterior.checks | {"ess": check}
-        )
-        if not check.passed:
-            raise ConvergenceError(f"{check.message} Raise max_evaluations.", result)
-        return result
+        return job.from_weighted(merged.samples, weights)
