@@ -91,15 +91,18 @@ class Derivatives:
         centre = self.whiten(self.function(point[None])[0])
         exact = None if lean else self._try_complex_step(point, steps)
         chosen = self._differences(point, centre, np.arange(len(point)), steps)
+        clean = np.zeros(len(point), dtype=bool)
         for j, difference in enumerate(chosen):
-            confirmed = exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH
-            if confirmed or (lean and not self._calibrated and difference.doubt < 1e-9):
+            if exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
                 self.errors[j] = GOOD_ENOUGH / 10
+                continue
+            if lean and difference.doubt < 1e-9:  # an error this small would have shown as a bend
+                self.errors[j], clean[j] = np.sqrt(difference.doubt), True
                 continue
             reach = 1e12 if thorough or (exact is not None and exact[j].any()) else 1
             chosen[j], self.errors[j] = self._choose(point, centre, j, difference, reach, thorough)
         self._point, self._steps = point.copy(), np.array([d.step for d in chosen])
-        self._smooth, self._calibrated = self.errors < GOOD_ENOUGH, True
+        self._smooth, self._calibrated = clean | (self.errors < GOOD_ENOUGH), True
         self.by_complex_step = exact is not None and all(
             _distance(column, d.slope) < min(max(10 * error, GOOD_ENOUGH), 1e-2)
             for column, d, error in zip(exact, chosen, self.errors, strict=True)
@@ -157,11 +160,17 @@ class Derivatives:
             for i, step in enumerate(steps[group]):
                 up, down = changes[i :: len(group)]
                 above, below = lengths[i :: len(group)]
-                slope = (up - down) / (above + below)
-                span = float(np.linalg.norm(slope)) * (above + below)
-                bend = _distance(up / above, down / -below) if above and below else 0.0
-                doubt = bend**2 + EPSILON * size / span if span > 0 else np.inf
-                change = float(max(np.linalg.norm(up), np.linalg.norm(down)))
+                rise, fall = float(np.linalg.norm(up)), float(np.linalg.norm(down))
+                slope = up - down
+                span = float(np.linalg.norm(slope))
+                slope /= above + below
+                bend = 0.0
+                if above and below and (rise or fall):
+                    down *= above / below
+                    down += up
+                    bend = float(np.linalg.norm(down) / max(rise, fall * above / below))
+                doubt = bend * bend + EPSILON * size / span if 0 < span < np.inf else np.inf
+                change = max(rise, fall)
                 results.append(Difference(step, slope, np.nan_to_num(change, nan=np.inf), doubt))
         return results
 

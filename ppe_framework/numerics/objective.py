@@ -120,6 +120,9 @@ def _magnitudes(likelihood: Likelihood) -> Array:
     squares = np.zeros(len(likelihood.counts) + 1)
     for part in likelihood.parts:
         y = part.term.dataset.observations.values / part.term.dataset.noise.sigma
-        groups = likelihood.groups[part.rows] % len(squares)
-        squares += np.bincount(groups, y**2, minlength=len(squares))
+        groups = likelihood.groups[part.rows]
+        if len(part.levels) > 1:
+            squares += np.bincount(groups, y**2, minlength=len(squares))
+        else:
+            squares[groups[0]] += y @ y
     return np.sqrt(squares)

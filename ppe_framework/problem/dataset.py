@@ -53,5 +53,5 @@ class Dataset:
 
 def double_precision() -> AbstractContextManager[Any]:
     """Make a model written with jax.numpy use float64, without touching global settings."""
-    jax = sys.modules.get("jax")
+    jax = sys.modules["jax"] if "jax._src" in sys.modules else None  # "jax" may be a lazy stub
     return jax.enable_x64(True) if jax and hasattr(jax, "enable_x64") else nullcontext()

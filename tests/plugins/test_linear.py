@@ -341,3 +341,13 @@ def test_generalised_least_squares_in_any_units(seed, size, exponent):
     )
     assert result.cov / np.outer(units, units) == pytest.approx(cov, abs=1e-7)
     assert result.distribution().cov == pytest.approx(result.cov)
+
+
+def test_large_data_tell_ill_conditioned_from_unidentifiable():
+    t = 1.7e9 + np.arange(30_000.0)
+    y = 1e-3 * (t - t[0]) + 0.05 * np.random.default_rng(0).normal(size=len(t))
+    result = ppe.estimate(ppe.Problem(line, t, y, noise=Gaussian(0.05)), "linear")
+    assert result.std["b"] == pytest.approx(0.05 / t.std() / np.sqrt(len(t)), rel=1e-6)
+    assert result.mean["b"] == pytest.approx(np.polyfit(t - t[0], y, 1)[0], rel=1e-8)
+    with pytest.raises(ppe.IdentifiabilityError):
+        ppe.estimate(ppe.Problem(lambda x, a, b: a * np.exp(b) * x, t - t[0], y), "linear")
