@@ -29,8 +29,9 @@ from ppe_framework.numerics.fit_checks import data_checks, local_checks
 from ppe_framework.numerics.landscape import Landscape
 from ppe_framework.numerics.mode import hessian, search_for_mode
 from ppe_framework.numerics.objective import Objective
+from ppe_framework.numerics.optima import Optima
 from ppe_framework.numerics.posterior import Posterior
-from ppe_framework.numerics.search import Optima, Search
+from ppe_framework.numerics.search import Search
 from ppe_framework.options import require_count
 from ppe_framework.protocols import Array, Solver
 from ppe_framework.refusals import require_freedom, require_proper, require_solution
@@ -153,6 +154,12 @@ class Job(Request):
         )
         result = replace(result, chains=run.chains, sampler_stats=run.stats)
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
+        if posterior.is_cut_short(result.samples) and len(result.samples) > 1000:
+            raise ConvergenceError(
+                "The draws reach where the search saw no mass, so its optimum is false. If the "
+                "model is jagged or rounded, smooth it, or give bounds.",
+                result,
+            )
         if run.stopped:
             faults = " ".join(c.message for c in run.checks.values() if not c.passed)
             more = "Raise max_evaluations, or try" if run.evaluations >= budget else "Try"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ppe_framework.errors import ConvergenceError, IdentifiabilityError
+from ppe_framework.errors import ConvergenceError, IdentifiabilityError, UnsupportedError
 from ppe_framework.numerics.fit import no_freedom, unseen_parameters
-from ppe_framework.numerics.landscape import Landscape
+from ppe_framework.numerics.landscape import LEFT_OUT, Landscape
 from ppe_framework.numerics.objective import Objective
-from ppe_framework.numerics.search import Optima
+from ppe_framework.numerics.optima import MAX_MODES, Optima
 from ppe_framework.request import Request
 
 
@@ -51,4 +51,15 @@ def require_proper(request: Request, landscape: Landscape) -> None:
             f"The posterior is improper: {sides}. Give a bound or a prior that says what you know.",
             doubtful,
             request.best_only(landscape.modes[0].optimum, doubtful),
+        )
+    if landscape.left_out > LEFT_OUT:
+        raise UnsupportedError(
+            f"The posterior has more than {MAX_MODES} modes that matter, which no method here can "
+            "weigh. If some differ only by a sign or a period, give bounds that keep one."
+        )
+    prior = landscape.objective.prior
+    for index in (i for mode in landscape.modes if prior for i in prior.unresolved(mode.point)):
+        raise UnsupportedError(
+            f"The prior of {names[index]} has much of its mass closer to its edge than floating "
+            "point can resolve, and the data allow that. Use a milder prior, or give a bound."
         )

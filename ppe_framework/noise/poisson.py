@@ -11,6 +11,7 @@ from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
 
 TINY = 1e-300
+VANISHED = 1e-8
 
 
 class PoissonNoise(Noise):
@@ -50,7 +51,9 @@ class PoissonNoise(Noise):
         return np.where(empty, width, residuals), rows
 
     def information(self, predicted: Array, jacobian: Array) -> Array:
-        return jacobian / np.sqrt(np.maximum(predicted, TINY))[:, None]
+        # A mean of zero would carry endless information. Say that m such values hide one count.
+        mean = np.where(predicted < VANISHED, 1 / predicted.shape[-1], predicted)
+        return jacobian / np.sqrt(mean)[:, None]
 
 
 @dataclass(frozen=True)

@@ -77,57 +77,88 @@ class AdjustedTerm(Term):
         return tuple(np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
 
     def _minimise(self, points: Array, y: Array, x: Array) -> tuple[Array, ...]:
-        """Gauss-Newton in each block, with the step halved where chi-squared would rise."""
+        """From the observed x, and from either side of it wherever the model turns within reach."""
+        found = self._descend(points, y, x, x)
+        if self.blocks < self.rows:  # rows can't choose apart, so only leave a stationary point
+            return (
+                self._descend(points, y, x, x + 10 * self.steps)
+                if self._turns(points, x, self.x_noise.sigma)
+                else found
+            )
+        cost = self._squares(found[0])
+        reach = np.sqrt(cost).clip(1, 6) * self._blocked(
+            np.broadcast_to(self.x_noise.sigma, x.shape)
+        )
+        if not self._turns(points, x, reach.reshape(x.shape)):
+            return found
+        for share in (0.4, -0.4, 1, -1):
+            other = self._descend(points, y, x, x + share * reach.reshape(x.shape))
+            lower = self._squares(other[0]) < self._squares(found[0]) - 1e-9
+            found = tuple(self._choose(lower, *pair) for pair in zip(other, found, strict=True))
+        return found
 
-        def blocked(values: Array) -> Array:
-            return values.reshape(len(points), self.blocks, -1, 1)
+    def _turns(self, points: Array, x: Array, reach: Array) -> bool:
+        high, centre, low = (self._at_inputs(points, x + side * reach) for side in (1, 0, -1))
+        bend = np.abs(high + low - 2 * centre)
+        return bool(((bend > 0.5 * np.abs(high - low)) & (bend > 0.3 * self.y_noise.sigma)).any())
+
+    def _descend(self, points: Array, y: Array, x: Array, inputs: Array) -> tuple[Array, ...]:
+        """Gauss-Newton in each block, with the step halved where chi-squared would rise."""
+        blocked = self._blocked
 
         def chi_squared(inputs: Array, predicted: Array) -> Array:
-            parts = self.y_noise.whiten(predicted - y), self.x_noise.whiten(inputs - x)
-            return sum((blocked(part) ** 2).sum(axis=2, keepdims=True) for part in parts)  # type: ignore[return-value]
+            misfit = self._squares(self.y_noise.whiten(predicted - y))
+            return misfit + self._squares(self.x_noise.whiten(inputs - x))
 
-        inputs, predicted = x, self._at_inputs(points, x)
+        predicted = self._at_inputs(points, inputs)
         cost, stride = chi_squared(inputs, predicted), np.ones((len(points), self.blocks, 1, 1))
         for _ in range(MAX_ITERATIONS):
-            slope = self._slope(points, inputs)
+            slope, moved = self._slope(points, inputs, predicted), blocked(inputs - x)
             cross = _product(self.x_covariance, slope.swapaxes(-1, -2))
             factor = _root(self.y_covariance + _product(slope, cross))
-            residuals = _solve(
-                factor, blocked(predicted - y) - _product(slope, blocked(inputs - x))
-            )
-            step = -_product(cross, _solve(factor.swapaxes(-1, -2), residuals)) - blocked(
-                inputs - x
-            )
-            step *= stride
+            residuals = _solve(factor, blocked(predicted - y) - _product(slope, moved))
+            step = stride * (-_product(cross, _solve(factor.swapaxes(-1, -2), residuals)) - moved)
             if not (np.abs(step).reshape(x.shape) > 1e-3 * self.steps).any():
                 break
             trial = inputs + step.reshape(x.shape)
             trial_predicted = self._at_inputs(points, trial)
             trial_cost = chi_squared(trial, trial_predicted)
             better = trial_cost <= cost
-            inputs = np.where(better, blocked(trial), blocked(inputs)).reshape(x.shape)
-            predicted = np.where(better, blocked(trial_predicted), blocked(predicted)).reshape(
-                y.shape
-            )
+            inputs = self._choose(better, trial, inputs)
+            predicted = self._choose(better, trial_predicted, predicted)
             # A poor gain means overshoot, which would go on for many steps.
-            promised = cost - (residuals**2).sum(axis=2, keepdims=True)
+            promised = cost - self._squares(residuals)
             stride = np.where(cost - trial_cost > 0.25 * stride * promised, stride, stride / 2)
             cost = np.where(better, trial_cost, cost)
         # Where the search stalled, at a kink say, the linearisation promises too much.
-        length = (residuals**2).sum(axis=2, keepdims=True)
+        length = self._squares(residuals)
         stretch = np.where(cost > length * (1 + 1e-6) + 1e-9, np.sqrt(cost / length), 1)
         return (residuals * stretch).reshape(y.shape), inputs, predicted, factor
 
-    def _slope(self, points: Array, inputs: Array) -> Array:
+    def _blocked(self, values: Array) -> Array:
+        return values.reshape(len(values), self.blocks, -1, 1)
+
+    def _squares(self, values: Array) -> Array:
+        return (self._blocked(values) ** 2).sum(axis=2, keepdims=True)
+
+    def _choose(self, which: Array, these: Array, others: Array) -> Array:
+        """Block by block."""
+        return np.where(which, self._blocked(these), self._blocked(others)).reshape(these.shape)
+
+    def _slope(self, points: Array, inputs: Array, predicted: Array) -> Array:
         """B, `(k, blocks, y values, x values)`. One difference serves a column of x in all rows."""
         count, width = len(points), self.inputs.size // self.rows
         columns = []
         for column in range(width):
             shift = np.where(np.arange(self.inputs.size) % width == column, self.steps, 0)
-            high, low = inputs + shift, inputs - shift
-            change = self._at_inputs(points, high) - self._at_inputs(points, low)
-            span = (high - low)[:, column::width, None]
-            columns.append(change.reshape(count, self.rows, -1) / span)
+            up, down = (
+                (self._at_inputs(points, moved) - predicted).reshape(count, self.rows, -1)
+                / (moved - inputs)[:, column::width, None]
+                for moved in (inputs + shift, inputs - shift)
+            )
+            both = (up + down) / 2
+            # At the edge of the model's domain, one side has to do.
+            columns.append(np.where(np.isnan(both), np.fmax(up, down), both))
         slope = np.stack(columns, axis=-1)
         if self.blocks == self.rows:
             return slope
@@ -153,15 +184,16 @@ class AdjustedTerm(Term):
         if not (whole and even) or self.inputs.is_complex:
             raise UnsupportedError("x_noise needs real x, and whole observations of one length.")
         x = self.inputs.values.reshape(1, self.rows, -1)
-        odd = (np.arange(self.rows) % 2 == 1)[:, None]
-        moved = x + odd * self.steps.reshape(x.shape) / SLOPE_STEP
-        before, after = (self._at_inputs(point, v.reshape(1, -1)) for v in (x, moved))
-        change = self.y_noise.covariance.diagonal**-1 * np.abs(after - before)
-        if (change.reshape(self.rows, -1)[::2] > 1e-3).any():
-            raise UnsupportedError(
-                "x_noise needs a model in which each observation depends on its own x alone. "
-                "Replace anything like x.mean() or x[0] in the model by its value."
-            )
+        before = self._at_inputs(point, x.reshape(1, -1))
+        for parity in (0, 1):
+            moves = np.arange(self.rows) % 2 == parity
+            moved = x + moves[:, None] * self.x_noise.sigma.reshape(x.shape)
+            change = np.abs(self._at_inputs(point, moved.reshape(1, -1)) - before)
+            if ((change / self.y_noise.sigma).reshape(self.rows, -1)[~moves] > 1e-3).any():
+                raise UnsupportedError(
+                    "x_noise needs a model in which each observation depends on its own x alone. "
+                    "Replace anything like x.mean() or x[0] in the model by its value."
+                )
 
 
 def _blocks(noise: GaussianNoise, count: int) -> Array:

@@ -93,7 +93,9 @@ class Derivatives:
         chosen = self._differences(point, centre, np.arange(len(point)), steps)
         clean = np.zeros(len(point), dtype=bool)
         for j, difference in enumerate(chosen):
-            if exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
+            # Two zeros confirm nothing: a rounded model hides both kinds of step.
+            moved = difference.change > 0
+            if moved and exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
                 self.errors[j] = GOOD_ENOUGH / 10
                 continue
             if lean and difference.doubt < 1e-9:  # an error this small would have shown as a bend

@@ -82,10 +82,14 @@ def descend(
             break
         here = state[active]
         steps = Steps(surface, here, None if held is None else held[active])
-        converged[active] = done = (steps.gain < tolerance) | (dampings[active] > STALLED)
+        pace = (past[iteration % PACE_STEPS, active] - here.values) / PACE_STEPS
+        past[iteration % PACE_STEPS, active] = here.values
+        # At a jump in the model, the gradient goes on promising what no step delivers.
+        creeping = (pace > 0) & (pace < 1e-6 * np.minimum(steps.gain, 1))
+        converged[active] = done = (
+            (steps.gain < tolerance) | (dampings[active] > STALLED) | creeping
+        )
         if abandon:
-            pace = (past[iteration % PACE_STEPS, active] - here.values) / PACE_STEPS
-            past[iteration % PACE_STEPS, active] = here.values
             hope = np.minimum(100 * steps.gain, pace * (iterations - iteration) / 2)
             done = done | abandon(here, hope)
         rows = np.flatnonzero(~done)

@@ -11,7 +11,8 @@ from ppe_framework.numerics.least_squares import LeastSquares, triangle
 from ppe_framework.numerics.likelihood import Likelihood
 from ppe_framework.numerics.linear_algebra import covariance_root, matrix_root, undetermined
 from ppe_framework.numerics.objective import Local, Objective
-from ppe_framework.numerics.search import Optima, Search
+from ppe_framework.numerics.optima import Optima
+from ppe_framework.numerics.search import Search
 from ppe_framework.protocols import Array, Solver
 from ppe_framework.results.approximation import Approximation
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from ppe_framework.checks import Check
+from ppe_framework.noise.poisson import VANISHED, PoissonNoise
 from ppe_framework.numerics.goodness import goodness_of_fit
+from ppe_framework.numerics.likelihood import Likelihood
 from ppe_framework.numerics.objective import Objective
-from ppe_framework.numerics.search import Optima, log_mass
+from ppe_framework.numerics.optima import Optima, log_mass
 from ppe_framework.results.approximation import Approximation
 
 NOTABLE_MASS = 0.02  # of the best optimum's
@@ -48,6 +50,8 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
             "the stated mean and uncertainty ignore. The method 'auto' takes it into account."
         )
         checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
+    if any(isinstance(noise, PoissonNoise) for noise in objective.likelihood.noises):
+        checks |= _zero_mean_check(objective.likelihood, found)
     own = log_mass(objective, optima.best)
     masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
     rivals = [
@@ -64,3 +68,20 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
             "This result leaves it out; the method 'auto' weighs both.",
         )
     return checks
+
+
+def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
+    """A mean count can't be negative, which acts as a bound."""
+    vanished = np.concatenate(
+        [
+            (part.term.expected(found.centre[part.columns])[: part.term.size] < VANISHED)
+            & isinstance(part.term.noise, PoissonNoise)
+            for part in likelihood.parts
+        ]
+    )
+    leverage = ((found.root.T @ likelihood.information(found.centre)[:, vanished]) ** 2).sum()
+    message = (
+        "The best fit has a mean count of zero, which acts as a bound that the stated "
+        "uncertainty ignores. The method 'auto' takes it into account."
+    )
+    return {"bounds": Check(0, False, message)} if leverage > 0.01 else {}

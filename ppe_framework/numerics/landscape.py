@@ -7,7 +7,8 @@ import numpy as np
 from ppe_framework.checks import Check
 from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
-from ppe_framework.numerics.search import RIVAL_MASS, Search, log_mass
+from ppe_framework.numerics.optima import MAX_MODES, RIVAL_MASS, log_mass
+from ppe_framework.numerics.search import Search
 from ppe_framework.numerics.traces import (
     IMPROPER,
     REMOTE,
@@ -19,7 +20,7 @@ from ppe_framework.numerics.traces import (
 )
 from ppe_framework.protocols import Array
 
-MAX_MODES = 40
+LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
 PRESSED = 0.02  # density at a bound, times its distance in standard deviations
 
@@ -87,8 +88,9 @@ class Landscape:
             (rivals if overlaps else self.twins).append(twin)
         masses = [log_mass(self.objective, rival) - main.log_mass for rival in rivals]
         heavy = [rivals[i] for i in np.argsort(masses)[::-1] if masses[i] > np.log(RIVAL_MASS)]
-        self._left_out = max(len(heavy) + 1 - MAX_MODES, 0)
-        for rival in [] if self.improper else heavy[: MAX_MODES - 1]:
+        shares = np.sort(np.exp([0, *masses]))[::-1]
+        self.left_out = float(shares[MAX_MODES:].sum() / shares.sum())
+        for rival in [] if self.improper or self.left_out > LEFT_OUT else heavy[: MAX_MODES - 1]:
             mode = self._survey(rival)
             # A dimple in a plateau is part of the plateau, which the level has dealt with.
             if all(tail.level < 30 * IMPROPER for tail in mode.tails):
@@ -120,14 +122,27 @@ class Landscape:
             places = "; ".join(describe(mode.point, 4) for mode in self.modes[:4])
             checks["modes"] = Check(
                 len(self.modes),
-                not self._left_out,
-                f"The posterior has {len(self.modes) + self._left_out} modes, and "
-                f"{f'only {len(self.modes)}' if self._left_out else 'all'} are weighed: {places}. "
+                True,
+                f"{len(self.modes)} modes of the posterior were found and weighed: {places}. "
                 "A mean and an uncertainty describe it poorly.",
             )
         if np.isfinite(self.objective.likelihood.parameters.bounds).any():
             checks["bounds"] = self._bounds_check()
         return checks
+
+    def crowding(self, points: Array) -> float:
+        """The share of `points` next to a limit at which the density was thought to have ended."""
+        parameters, main = self.objective.likelihood.parameters, self.modes[0]
+        ended = self.limits != np.array([parameters.lower, parameters.upper])
+        for tail in (tail for mode in self.modes for tail in mode.tails):
+            ended[tail.side, tail.index] = False
+        ended &= self.limits == main.limits
+        near = 0.03 * np.abs(self.limits - main.point)
+        counts = [
+            (np.abs(points[:, j] - self.limits[side, j]) < near[side, j]).mean()
+            for side, j in np.argwhere(ended)
+        ]
+        return float(max(counts, default=0))
 
     def pressure(self, limits: Array) -> Array:
         """The density at each of `limits`, `(2, n)`, relative to the peak, times its reach."""

@@ -106,6 +106,10 @@ class Posterior:
         density[inside] += self.likelihood.log_density(points[inside], levels[inside])
         return np.where(inside, density, -np.inf)
 
+    def is_cut_short(self, values: Array) -> bool:
+        """Whether draws pile up where the survey saw no mass, as a jagged model can make it."""
+        return self._landscape.crowding(values) > 0.002
+
     def initial_points(self, count: int, rng: np.random.Generator) -> Array:
         """Whitened starts for chains, from the Laplace approximation, each with a fair density."""
         chosen = rng.choice(len(self.peaks), count, p=[peak.weight for peak in self.peaks])

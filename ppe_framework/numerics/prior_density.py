@@ -1,5 +1,7 @@
 """The prior of the model's parameters, with its derivatives."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ppe_framework.problem.parameters import Parameters
@@ -9,12 +11,20 @@ from ppe_framework.protocols import Array
 STEP = 1e-4  # of the prior's width, or of the distance to its edge if that is less
 
 
+class Spike(NamedTuple):
+    index: int
+    stop: float
+    excess: float
+    resolved: bool
+
+
 class PriorDensity:
     """`terms` pairs each term with its parameters' indices. The bounds are not applied here."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.terms = [(term, parameters.indices(term.names)) for term in parameters.priors]
         self.lower, self.upper = parameters.lower.copy(), parameters.upper.copy()
+        self._spikes: list[Spike] = []
         # A density may be zero or infinite at the edge of its support, so optimisers stop short.
         for term, at in self.terms:
             margin = 1e-16 * np.minimum(term.width, term.centre - term.low)
@@ -30,6 +40,18 @@ class PriorDensity:
                 margin = 1e-3 * np.fmin(term.width, widths[at])
                 low, high = term.log_terms(np.array([term.low, term.high])) == np.inf
                 self._keep_off(term, at, margin * low, margin * high)
+                for side, spiked in enumerate((low, high)):
+                    self._spikes += _spikes(
+                        term, at, (self.lower, self.upper)[side][at], side, spiked
+                    )
+
+    def spike_excess(self, point: Array) -> float:
+        """The log of the true mass behind `point`, over Laplace's, where it stops at a spike."""
+        return sum(spike.excess for spike in self._spikes if point[spike.index] == spike.stop)
+
+    def unresolved(self, point: Array) -> list[int]:
+        """The parameters of `point` that stop at a spike too sharp for floating point."""
+        return [s.index for s in self._spikes if point[s.index] == s.stop and not s.resolved]
 
     def _keep_off(self, term: PriorTerm, at: Array, below: Array, above: Array) -> None:
         low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)
@@ -71,6 +93,18 @@ class PriorDensity:
                 value += centre
                 root[:, at[:, None], at] = term.precision_root
         return value, gradient, root
+
+
+def _spikes(
+    term: IndependentTerm, at: Array, stops: Array, side: int, spiked: Array
+) -> list[Spike]:
+    """Near its edge such a density is a power of the distance, d^(a - 1), with mass d^a / a."""
+    edges = (term.low, term.high)[side]
+    here, halfway = term.log_terms(np.array([stops, (stops + edges) / 2]))
+    power = np.clip(1 - (halfway - here) / np.log(2), 1e-6, 0.99)
+    finest = np.maximum(np.abs(np.spacing(edges)), 1e-300) / np.abs(stops - edges)
+    excess, resolved = np.log((1 - power) / power), finest**power < 0.01
+    return [Spike(at[i], stops[i], excess[i], resolved[i]) for i in np.flatnonzero(spiked)]
 
 
 def _stencil(term: PriorTerm, points: Array) -> tuple[Array, Array, Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError, UnsupportedError, suggestion
 from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.fit import is_exact
 from ppe_framework.numerics.likelihood import Likelihood
 from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
@@ -59,6 +60,9 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
         likelihood.calibrate(point)
         objective = Objective(likelihood, posterior=False, squares=False)
         optimum = descend(objective, point[None], tolerance=1e-14, iterations=2000)[0]
+        if is_exact(objective, optimum[0]):
+            only = best[name]
+            return Profile(name, level, only, only, only, np.array([only]), np.zeros(1), 0.0)
         if name not in names:
             return _of_level(objective, optimum[0], name, level)
         index, threshold = names.index(name), _threshold(likelihood, level)

@@ -1,32 +1,27 @@
 """Look for the best optimum from several starts, and sort the others into twins and rivals."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
-from ppe_framework.numerics.candidates import candidates
-from ppe_framework.numerics.descent import descend, pressed
+from ppe_framework.numerics.candidates import combinations, promising_starts, sweep_minima
+from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.goodness import looks_poor
-from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
+from ppe_framework.numerics.optima import (
+    MAX_MODES,
+    NEGLIGIBLE,
+    RIVAL_MASS,
+    Optima,
+    are_twins,
+    distance,
+    log_mass,
+    may_rival,
+    same,
+)
 from ppe_framework.protocols import Array
 
 STARTS, COSTLY_STARTS = 24, 3
-SCREENED = 12  # candidates looked at for each descent
-NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
-RIVAL_MASS = 1e-3  # of the best mode's: less is left out
 ROUNDS = 4
 HUGE = 50_000  # residuals, with which a fit that looks good has rivals only by symmetry
-
-
-@dataclass
-class Optima:
-    """The `best` optimum, its `twins`, which predict the same, and the other local optima."""
-
-    best: Local
-    converged: bool = True
-    twins: list[Local] = field(default_factory=list)
-    others: list[Local] = field(default_factory=list)
 
 
 class Search:
@@ -44,7 +39,7 @@ class Search:
         if starts is None:
             self._run_rounds()
         elif starts > 1:
-            self.explore(self._choose_starts(starts - 1))
+            self.explore(promising_starts(self.objective, self.optima, starts - 1, self._rng))
         if doubtful := self.optima.others:  # rough derivatives can stall short of an optimum
             self.likelihood.calibrate(self.optima.best.points)
             self.optima.others = []
@@ -57,19 +52,25 @@ class Search:
         costly = self.likelihood.is_costly
         count = COSTLY_STARTS if costly else max(8, min(STARTS, 400 // len(self.parameters.names)))
         count = 1 if self.likelihood.size > HUGE else count
-        harder, rivals, calm = 0, 0, 0
+        harder, calm, improved = 0, 0, True
+        rivals: list[Local] = []
         for _ in range(3 * ROUNDS):
-            improved = self.explore(
-                self._choose_starts(max(4 * count, 12) if harder or rivals else count)
-            )
+            wanted = max(4 * count, 12) if harder or rivals else count
+            points = [promising_starts(self.objective, self.optima, wanted, self._rng)]
+            if not costly and (improved or harder == 1):
+                points.append(sweep_minima(self.objective, self.optima.best, thorough=harder > 0))
+            points.append(combinations(self.objective, self.optima, rivals))
+            improved = self.explore(np.vstack(points))
             poor = not self.optima.converged or looks_poor(self.likelihood, self.optima.best)
             harder = harder + 1 if poor else 0
             # Where there is one rival there may be many, so go on until no more turn up.
             least = log_mass(self.objective, self.optima.best) + np.log(RIVAL_MASS)
-            found = sum(log_mass(self.objective, other) > least for other in self.optima.others)
-            rivals, calm = found, calm + 1 if found <= rivals else 0
+            found = [one for one in self.optima.others if log_mass(self.objective, one) > least]
+            rivals, calm = found, calm + 1 if len(found) <= len(rivals) else 0
             unsettled = 0 < harder < (2 if self.likelihood.size > HUGE else ROUNDS)
-            if not (improved or unsettled or calm < min(rivals, 2)):
+            if len(rivals) > 2 * MAX_MODES or not (
+                improved or unsettled or calm < min(len(rivals), 2)
+            ):
                 break
 
     def explore(self, points: Array, rough: bool = True) -> bool:
@@ -80,7 +81,7 @@ class Search:
             gap = local.values - best.values - NEGLIGIBLE
             if self.objective.counts.size:  # the log of the squares falls faster than it promises
                 gap = np.minimum(gap, self.likelihood.size)
-            arrived = (_distance(best, local.points) < 1) & (local.values > best.values)
+            arrived = (distance(best, local.points) < 1) & (local.values > best.values)
             return (hope < gap) | (arrived & self.optima.converged)
 
         found, converged = descend(
@@ -110,36 +111,32 @@ class Search:
         change = (points - best) @ jacobian[0]
         bend = np.linalg.norm(self.likelihood.residuals(points) - residuals - change, axis=1)
         moved = (points != best).any(axis=0).all() and jacobian[0].any(axis=1).all()
-        return bool(
-            moved
-            and (
-                bend
-                < np.minimum(
-                    1e-7 * np.linalg.norm(change, axis=1), 1e-3 * np.linalg.norm(residuals) + 1e-9
-                )
-            ).all()
+        allowed = np.minimum(
+            1e-7 * np.linalg.norm(change, axis=1), 1e-3 * np.linalg.norm(residuals) + 1e-9
         )
+        return bool(moved and (bend < allowed).all())
 
     def _file(self, new: Local, converged: bool) -> bool:
         optima, best = self.optima, self.optima.best
-        if _same(new, best):
+        if same(new, best):
             if new.values < best.values - 1e-3:
                 optima.best, optima.converged = new, converged
             return False
-        if self._are_twins(new, best):
-            if not any(_same(new, twin) for twin in optima.twins):
+        if are_twins(self.objective, new, best):
+            if not any(same(new, twin) for twin in optima.twins):
                 if not self._from_start and self._remoteness(new) < self._remoteness(best):
                     optima.best, new = new, best
                 optima.twins.append(new)
             return False
         if new.values < best.values - 1e-3:
             others = [*optima.others, best] if optima.converged else optima.others
-            others = [other for other in others if _may_rival(other, new)]
+            others = [other for other in others if may_rival(other, new)]
             self.optima, self._from_start = Optima(new, converged, [], others), False
             return True
-        if _may_rival(new, best):
+        if may_rival(new, best):
             for i, other in enumerate(optima.others):
-                if _same(new, other) or self._are_twins(new, other):
+                level = abs(new.values - other.values) < 0.1
+                if same(new, other) or (level and are_twins(self.objective, new, other)):
                     optima.others[i] = min(
                         other, new, key=lambda o: self._remoteness(o, best.points)
                     )
@@ -147,69 +144,8 @@ class Search:
             optima.others.append(new)
         return False
 
-    def _are_twins(self, first: Local, second: Local) -> bool:
-        """Whether they predict the same, and differ only in parameters with flat priors."""
-        if abs(first.values - second.values) > 0.1 and not self.objective.counts.size:
-            return False
-        residuals = self.likelihood.residuals(np.array([first.points, second.points]))
-        gap = residuals[0] - residuals[1]
-        levels = np.minimum(first.levels, second.levels)
-        same = np.linalg.norm(gap * self.likelihood.weights(levels)) < 0.05
-        if not same and np.linalg.norm(gap) > 1e-13 * np.linalg.norm(self.objective.magnitudes):
-            return False
-        if self.objective.prior is None:
-            return True
-        spread = np.linalg.norm(covariance_root(second.root), axis=1)
-        return bool(self.parameters.flat[np.abs(first.points - second.points) > 0.2 * spread].all())
-
     def _remoteness(self, optimum: Local, origin: Array | None = None) -> float:
         origin = self.parameters.start if origin is None else origin
         unit = np.where(origin == 0, 1, np.abs(origin))
         flipped = optimum.points * origin < 0
         return float((np.log1p(np.abs(optimum.points - origin) / unit) + flipped).sum())
-
-    def _choose_starts(self, count: int) -> Array:
-        """The most promising of many candidates, and some at random, since a valley is narrow."""
-        best = self.optima.best
-        size = len(best.points)
-        mirrored = best.points * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-        pool = self.objective.clip(
-            np.vstack([mirrored, candidates(self.objective, best, count * SCREENED, self._rng)])
-        )
-        pool = pool[np.sort(np.unique(pool, axis=0, return_index=True)[1])]
-        values = self.objective.values(pool)
-        inside = (_distance(best, pool) < 3) & (values >= best.values) & self.optima.converged
-        usable = np.flatnonzero(np.isfinite(values) & ~inside)
-        if not len(usable):
-            return pool[:1]
-        # A start that is lower than the best's own bowl predicts lies in some other bowl.
-        bowl = self.objective.bowl(best, pool[usable])
-        promise = values[usable] - best.values - 0.5 * np.minimum(bowl, 2 * NEGLIGIBLE)
-        ranked = usable[np.argsort(promise)]
-        top = (count + 1) // 2
-        rest = self._rng.permutation(ranked[top:])[: count - top]
-        return pool[np.concatenate([ranked[:top], rest])]
-
-
-def log_mass(objective: Objective, optimum: Local) -> float:
-    """Laplace's estimate of the mass about an optimum, up to a constant."""
-    # Against a bound the density falls exponentially, at the rate of its gradient.
-    rows = np.vstack([optimum.root, np.diag(optimum.gradient * pressed(objective, optimum))])
-    return float(np.linalg.slogdet(covariance_root(rows))[1] - optimum.values)
-
-
-def _distance(origin: Local, points: Array) -> Array:
-    """How far `points` are from an optimum, in its standard deviations."""
-    return np.linalg.norm((points - origin.points) @ origin.root.T, axis=-1)
-
-
-def _may_rival(found: Local, best: Local) -> bool:
-    """Not if it is far worse, or on a plateau, where some parameter has ceased to matter."""
-    width, usual = (np.linalg.norm(covariance_root(one.root), axis=1) for one in (found, best))
-    on_plateau = (width > 30 * (usual + np.abs(found.points - best.points))).any()
-    return bool(found.values < best.values + NEGLIGIBLE and not on_plateau)
-
-
-def _same(first: Local, second: Local) -> bool:
-    close = max(_distance(first, second.points), _distance(second, first.points)) < 0.5
-    return bool(close or np.allclose(first.points, second.points, rtol=1e-7, atol=0))

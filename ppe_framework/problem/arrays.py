@@ -83,11 +83,15 @@ def _has_parts(x: Any) -> bool:
         return True
 
 
-def scratch(x: Any) -> Any:
-    """A copy of x that the model may change in place."""
+def scratch(x: Any, integers: bool = False) -> Any:
+    """A copy of x that the model may change in place; with `integers`, whole numbers as such."""
     if isinstance(x, dict):
-        return type(x)({key: scratch(value) for key, value in x.items()})
+        return type(x)({key: scratch(value, integers) for key, value in x.items()})
     if isinstance(x, list | tuple):
-        items = [scratch(value) for value in x]
+        items = [scratch(value, integers) for value in x]
         return x._make(items) if hasattr(x, "_make") else type(x)(items)
+    if integers and hasattr(x, "columns") and hasattr(x, "iloc"):
+        return x.apply(lambda column: scratch(column.to_numpy(), integers))
+    if integers and isinstance(x, np.ndarray) and x.dtype == float and (x == np.round(x)).all():
+        return x.astype(int)
     return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "iloc") else x

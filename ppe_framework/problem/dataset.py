@@ -31,10 +31,22 @@ class Dataset:
     def call(self, values: dict[str, Any], x: Any) -> Array:
         """The model's output as it comes, for arguments by name."""
         with double_precision(), np.errstate(all="ignore"):
-            output = self.model.predict(scratch(x), values)
+            try:
+                output = self.model.predict(scratch(x), values)
+            except (IndexError, TypeError) as error:
+                output = self._with_integers(values, x, error)
         if output is None:
             raise InputError("The model returned None. Does it lack a return statement?")
         return np.ma.filled(output, np.nan) if np.ma.is_masked(output) else np.asarray(output)
+
+    def _with_integers(self, values: dict[str, Any], x: Any, error: Exception) -> Any:
+        """Try again with whole numbers as integers, for a model that indexes or counts by them."""
+        fixed = self.layout.fixed.items()
+        counts = {name: int(v) for name, v in fixed if name in values and float(v).is_integer()}
+        try:
+            return self.model.predict(scratch(x, integers=True), values | counts)
+        except Exception:
+            raise error from None
 
     def predict(self, point: Array, x: Any = None) -> Array:
         """The plain path: `(n,)` to `(m,)`, at the data's own x unless another is given."""

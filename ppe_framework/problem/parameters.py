@@ -223,7 +223,7 @@ def _pair(
     if not np.iterable(value) or len(list(value)) != 2:
         raise InputError(f"{label} are {value!r}, but must be (low, high), with None if open.")
     low, high = (
-        open_end if end is None else _element(end, index, shape, label)
+        _element(_opened(end, open_end), index, shape, label)
         for end, open_end in zip(value, (-np.inf, np.inf), strict=True)
     )
     if not low < high:
@@ -232,3 +232,9 @@ def _pair(
             "To hold a parameter, use fixed=."
         )
     return low, high
+
+
+def _opened(end: Any, open_end: float) -> Any:
+    if isinstance(end, list | tuple):
+        return [_opened(item, open_end) for item in end]
+    return open_end if end is None else end

@@ -60,9 +60,12 @@ class IndependentTerm(PriorTerm):
             raise InputError(
                 f"{label} has {one.median.size} sets of parameters for {len(elements)}."
             )
+        low, high = one.low, one.high
+        if np.any(source.cdf(one.median + 1e6 * one.width) > 1.5):  # periodic, as von Mises' is
+            low, high = _one_period(one)
         self.low, self.high, self.centre, self.width = (
             np.broadcast_to(np.ravel(value), len(elements))[self.columns]
-            for value in (one.low, one.high, one.median, one.width)
+            for value in (low, high, one.median, one.width)
         )
         self.precision_root = np.diag(1 / self.width)
 
@@ -81,7 +84,10 @@ class IndependentTerm(PriorTerm):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         size = len(self.constants)
         leading = (count, size) if self.distribution.median.size == 1 else (count,)
-        return self.distribution.sample(leading, rng).reshape(count, size)[:, self.columns]
+        draws = self.distribution.sample(leading, rng).reshape(count, size)[:, self.columns]
+        outside = (draws < self.low) | (draws > self.high)  # a periodic one may wrap elsewhere
+        with np.errstate(invalid="ignore"):
+            return np.where(outside, self.low + (draws - self.low) % (self.high - self.low), draws)
 
 
 class JointTerm(PriorTerm):
@@ -107,10 +113,10 @@ class JointTerm(PriorTerm):
         self.width = (high - low) / 2
         scaled = (pilot - self.centre) / self.width
         bulk = scaled[np.abs(scaled).max(axis=1) < 5]  # heavy tails would swamp the correlation
-        try:
-            root = np.linalg.cholesky(np.atleast_2d(np.corrcoef(bulk.T)))
-        except np.linalg.LinAlgError:
-            raise InputError(f"{label} is singular. Drop a parameter that others fix.") from None
+        correlation = np.atleast_2d(np.corrcoef(bulk.T))
+        if not np.linalg.eigvalsh(np.nan_to_num(correlation))[0] > 1e-14:
+            raise InputError(f"{label} is singular. Drop a parameter that the others fix.")
+        root = np.linalg.cholesky(correlation)
         self.precision_root = np.linalg.inv(root) / self.width
 
     def log_density(self, points: Array) -> Array:
@@ -151,6 +157,13 @@ def prior_terms(prior: Any, layout: Layout, level_keys: Sequence[str]) -> list[P
         if any(name not in taken for name in elements):
             terms.append(_term(source, elements, taken, f"prior[{key!r}]"))
     return terms
+
+
+def _one_period(one: Univariate) -> tuple[Array, Array]:
+    """The period about the median, over which the distribution function gains 1."""
+    far = 1e12 * one.width
+    period = 2 * far / (one.source.cdf(one.median + far) - one.source.cdf(one.median - far))
+    return one.median - period / 2, one.median + period / 2
 
 
 def _term(

@@ -59,6 +59,7 @@ def predict(
     if at_data:
         output = dataset.observations.conform(output)
     reading = _reading(result, dataset, Observations(np.zeros_like(output)), noise, group, at_data)
+    doubts = [] if at_data else _doubts(result, dataset, x, output)
     extra = None
     if x_sigma is not None:
         dataset, x, extra = _with_uncertain_x(dataset, x, x_sigma)
@@ -75,7 +76,31 @@ def predict(
     if (undefined == 1).all():
         raise InputError("The model has no finite value at this x. Check where it is defined.")
     shape = output.shape[1:] if single and len(output) == 1 else output.shape
-    return Prediction.of(table, shape, level, propagation.notes(undefined, "The model"))
+    return Prediction.of(table, shape, level, (*doubts, *propagation.notes(undefined, "The model")))
+
+
+def _doubts(result: Result, dataset: Dataset, x: Any, output: Array) -> list[str]:
+    """A note if the model's value at one x depends on the others, as with x - x.mean().
+
+    It is no error, since a convolution on a finer grid does too, and is what the user means.
+    """
+    data = dataset.x
+    if not (
+        isinstance(x, np.ndarray) and isinstance(data, np.ndarray) and x.ndim == data.ndim == 1
+    ):
+        return []
+    both, where = np.unique(np.concatenate([data, x]), return_inverse=True)
+    try:
+        together = evaluate(result, dataset, both, centre_of(result))[where]
+        apart = np.concatenate([evaluate(result, dataset, data, centre_of(result)), output])
+        differs = (np.abs(together - apart) > 0.01 * np.nanmax(np.abs(apart))).any()
+    except Exception:  # it takes only certain grids, so this can't be judged
+        return []
+    note = (
+        "The model's value at one x depends on the others, so at new x it is not the fitted "
+        "curve. Replace anything like x.mean() or x[0] in the model by its value."
+    )
+    return [note] if differs else []
 
 
 def evaluate(result: Result, dataset: Dataset, x: Any, point: Array) -> Array:

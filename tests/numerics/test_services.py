@@ -241,9 +241,39 @@ def test_errors_in_x_with_a_bound_in_reach():
     cases.assert_mean(chains[..., 0], np.average(grid, weights=np.exp(-chi_squared / 2)))
 
 
-def test_errors_in_x_need_each_row_to_stand_alone():
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (lambda x, a: a * np.exp(-(x**2) / 2), np.linspace(-3, 3, 13)),
+        (lambda x, a: a * np.clip(x, -1, 1.2), np.linspace(-2, 2, 13)),
+        (lambda x, a: a * np.sqrt(x), np.linspace(0, 3, 13)),
+    ],
+)
+def test_the_adjusted_x_is_the_best_and_not_the_nearest(model, x):
+    y = model(np.maximum(x + 0.3 * np.cos(7 * np.arange(13)), x[0]), 1)
+    problem = ppe.Problem(model, x, y, noise=Gaussian(0.02), x_noise=Gaussian(0.3))
+    shifts = np.linspace(-5, 5, 100_001)[:, None]
+    expected = np.nanmin(((model(x + 0.3 * shifts, 1.05) - y) / 0.02) ** 2 + shifts**2, axis=0)
+    assert Likelihood(problem).residuals(np.array([[1.05]]))[0] ** 2 == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def test_the_profile_of_an_exact_fit_is_a_point():
+    profile = ppe.estimate(cases.exact_line(noise=None)).profile("a")
+    assert (profile.low, profile.high) == pytest.approx((1, 1))
+
+
+def test_a_prediction_says_when_the_model_moves_with_its_x():
+    result = ppe.estimate(ppe.Problem(lambda x, a, b: a + b * (x - x.mean()), X, NOISY), "linear")
+    with pytest.warns(ppe.CheckWarning, match="not the fitted curve"):
+        result.predict([2, 3])
+
+
+@pytest.mark.parametrize("origin", [np.mean, np.min, lambda x: x[0]])
+def test_errors_in_x_need_each_row_to_stand_alone(origin):
     problem = ppe.Problem(
-        lambda x, a: a * (x - x.mean()), X, X, noise=Gaussian(1), x_noise=Gaussian(1)
+        lambda x, a: a * (x - origin(x)), X, X, noise=Gaussian(1), x_noise=Gaussian(1)
     )
     with pytest.raises(ppe.UnsupportedError, match="its own x alone"):
         ppe.estimate(problem)

@@ -351,3 +351,11 @@ def test_large_data_tell_ill_conditioned_from_unidentifiable():
     assert result.mean["b"] == pytest.approx(np.polyfit(t - t[0], y, 1)[0], rel=1e-8)
     with pytest.raises(ppe.IdentifiabilityError):
         ppe.estimate(ppe.Problem(lambda x, a, b: a * np.exp(b) * x, t - t[0], y), "linear")
+
+
+def test_a_mean_count_of_zero_is_a_bound():
+    result = ppe.estimate(
+        ppe.Problem(cases.constant, X, 0 * X, noise=ppe.noise.Poisson()), "linear"
+    )
+    assert result.std["c"] == pytest.approx(0.1)  # the posterior's
+    assert not result.checks["bounds"].passed

@@ -377,3 +377,69 @@ def test_rivals_are_found_for_a_model_that_cannot_be_batched():
     keywords = {"noise": Gaussian(0.2), "prior": {"a": st.norm(1, 2)}, "start": {"a": 1}}
     result = ppe.estimate(ppe.Problem(lambda x, a: float(a) ** 2, None, [4], **keywords), seed=0)
     assert_mean(result.chains[..., 0] > 0, 0.7308)
+
+
+def test_independent_choices_multiply_into_many_modes():
+    keywords = {"noise": Gaussian(0.2), "prior": {"p": st.norm(1, 2)}, "start": [1] * 5}
+    result = ppe.estimate(ppe.Problem(lambda x, p: p * p, None, [4] * 5, **keywords), seed=0)
+    assert result.checks["modes"].value == 32
+    for j in range(5):
+        assert_mean(result.chains[..., j] > 0, 0.7308)
+
+
+def test_more_modes_than_can_be_weighed_are_refused():
+    keywords = {"noise": Gaussian(0.2), "prior": {"p": st.norm(0, 2)}, "start": [1] * 8}
+    with pytest.raises(ppe.UnsupportedError, match="more than 100 modes"):
+        ppe.estimate(ppe.Problem(lambda x, p: p * p, None, [4] * 8, **keywords))
+
+
+def test_a_narrow_rival_in_a_wide_range():
+    def peak(x, m):
+        return np.exp(-0.5 * ((x - m) / 0.3) ** 2)
+
+    x, keywords = np.arange(2000) / 2, {"noise": Gaussian(0.2), "bounds": {"m": (0, 1000)}}
+    problem = ppe.Problem(peak, x, peak(x, 200) + peak(x, 800), start=[200], **keywords)
+    assert_mean(ppe.estimate(problem, seed=0).chains[..., 0] > 500, 0.5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_with_rounded_output(method):
+    problem = ppe.Problem(lambda x, a, b: np.round(a + b * x, 3), X, 1 + 2 * X, noise=Gaussian(0.5))
+    result = ppe.estimate(problem, method, seed=0)
+    assert_draws_match(result, {"a": (1, 0.29388, {}), "b": (2, 0.05505, {})})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("limit", [{"bounds": {"c": (0, 99)}}, {"prior": {"c": st.uniform(0, 99)}}])
+def test_a_change_point(limit, seed):
+    x = np.arange(100.0)
+    y = (x > 49.5) + 0.5 * np.random.default_rng(seed).normal(size=100)
+    squares = np.array([y[:k].var() * k + y[k:].var() * (100 - k) for k in range(1, 100)])
+    weights = np.exp(-2 * (squares - squares.min())) / np.sqrt(x[1:] * (100 - x[1:]))
+    problem = ppe.Problem(lambda x, a, h, c: a + h * (x > c), x, y, noise=Gaussian(0.5), **limit)
+    assert_mean(
+        ppe.estimate(problem, seed=0).chains[..., 2], np.average(x[1:] - 0.5, weights=weights)
+    )
+
+
+def test_a_periodic_prior_covers_one_period():
+    x, prior = np.linspace(0, 6, 20), st.vonmises(2, loc=2)
+    keywords = {"noise": Gaussian(0.5), "prior": {"phase": prior}}
+    problem = ppe.Problem(lambda x, phase: np.sin(x + phase), x, np.sin(x + 4), **keywords)
+    expected = by_quadrature(
+        lambda p: (
+            -2 * ((np.sin(x + p[:, None]) - np.sin(x + 4)) ** 2).sum(axis=1) + prior.logpdf(p)
+        ),
+        phase=np.linspace(2 - np.pi, 2 + np.pi, 5000),
+    )
+    assert_draws_match(ppe.estimate(problem, "imh", seed=0), expected)
+
+
+def test_a_spike_too_sharp_for_floating_point_is_refused_only_where_it_matters():
+    def problem(reading):
+        prior = {"c": st.gamma(0.001, scale=1000)}
+        return ppe.Problem(cases.constant, None, [reading], noise=Gaussian(0.1), prior=prior)
+
+    with pytest.raises(ppe.UnsupportedError, match="floating point"):
+        ppe.estimate(problem(0.4))
+    assert ppe.estimate(problem(5), seed=0).mean["c"] == pytest.approx(4.998, abs=0.01)

@@ -210,6 +210,7 @@ def test_many_x_in_bounded_memory():
     assert found.std == pytest.approx(0.5 * np.sqrt(1.1 + (x - 4.5) ** 2 / 82.5), rel=0.07)
 
 
+@pytest.mark.filterwarnings("ignore:.*depends on the others")
 def test_a_model_of_all_x_at_once_is_not_split():
     def centred(x, b):
         return b * (x - x.mean())

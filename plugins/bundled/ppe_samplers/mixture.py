@@ -75,7 +75,7 @@ class Mixture:
         return mixture
 
     def _grown(self, z: Array, weights: Array) -> "Mixture":
-        seeds = z[np.argsort(-weights)[: min(2, MAX_FITTED - len(self.fitted))]]
+        seeds = z[np.argsort(-weights)[: np.clip(MAX_FITTED - len(self.fitted), 0, 2)]]
         added = []
         for seed in seeds:
             nearest = min(self.fitted, key=lambda one, at=seed: one.distances(at[None])[0])  # type: ignore[misc]
