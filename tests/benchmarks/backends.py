@@ -45,7 +45,7 @@ def emcee_by_hand(case, sigma, seed):
     ball = centre * (1 + 1e-4 * np.random.default_rng(seed).standard_normal((32, len(centre))))
     sampler = emcee.EnsembleSampler(32, len(centre), log_density)
     sampler.run_mcmc(emcee.State(ball, random_state=np.random.RandomState(seed).get_state()), 5000)
-    return sampler.get_chain(discard=500).swapaxes(0, 1)
+    return sampler.get_chain(discard=1000).swapaxes(0, 1)
 
 
 def numpyro_by_hand(case, sigma, seed):

@@ -210,14 +210,14 @@ def test_many_x_in_bounded_memory():
     assert found.std == pytest.approx(0.5 * np.sqrt(1.1 + (x - 4.5) ** 2 / 82.5), rel=0.07)
 
 
-@pytest.mark.filterwarnings("ignore:.*depends on the others")
 def test_a_model_of_all_x_at_once_is_not_split():
     def centred(x, b):
         return b * (x - x.mean())
 
     result = fit(ppe.Problem(centred, X, X - 4.5, noise=Gaussian(0.5)))
     x = np.linspace(0, 1, 2000)
-    assert result.predict(x).mean == pytest.approx(x - 0.5)
+    with pytest.warns(ppe.CheckWarning, match="depends on the others"):
+        assert result.predict(x).mean == pytest.approx(x - 0.5)
     with pytest.raises(ppe.InputError, match="fewer x"):
         result.predict(np.linspace(0, 1, 200_000))
 

@@ -118,14 +118,15 @@ class Weighted:
 def first_proposal(
     posterior: Posterior, count: int, rng: np.random.Generator
 ) -> tuple[Mixture, Weighted]:
-    """The mixture before any fitting, with `count` draws. It has ridges only if it needs them."""
-    if posterior.is_compact:
-        mixture = Mixture.over(posterior, [])
+    """The mixture before any fitting, with `count` draws. It has only the ridges that it needs."""
+    for most in (0, 1, None) if posterior.is_compact else (None,):
+        ridges = posterior.ridges[:most] if most != 0 else []
+        mixture = Mixture.over(posterior, ridges)
         pilot = Weighted.draw(posterior, mixture, count, rng)
-        if pilot.efficiency > NO_NEED_OF_RIDGES or not posterior.ridges:
-            return mixture, pilot
-    mixture = Mixture.over(posterior, posterior.ridges)
-    return mixture, Weighted.draw(posterior, mixture, count, rng)
+        enough = GOOD_EFFICIENCY if ridges else NO_NEED_OF_RIDGES
+        if pilot.efficiency > enough or len(ridges) == len(posterior.ridges):
+            break
+    return mixture, pilot
 
 
 def adapt(
