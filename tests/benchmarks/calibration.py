@@ -86,7 +86,7 @@ def answered(model, repeats):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ppe.CheckWarning)
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    for model in (michaelis_menten, saturation):
+    for name in sys.argv[2:] or PROBLEMS:
+        print(f"{name}: (coverage %, refusals) {coverage(*PROBLEMS[name], repeats)}", flush=True)
+    for model in () if sys.argv[2:] else (michaelis_menten, saturation):
         print(f"{model.__name__}: answered {answered(model, repeats):.1f}%", flush=True)
-    for name, problem in PROBLEMS.items():
-        print(f"{name}: (coverage %, refusals) {coverage(*problem, repeats)}", flush=True)
