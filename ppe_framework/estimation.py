@@ -91,7 +91,7 @@ def options_of(plugin: Any) -> dict[str, Any]:
 def _versions(name: str, estimator: Estimator) -> dict[str, str]:
     solver = options_of(estimator).get("solver")
     used = {name, solver.get("name") if isinstance(solver, dict) else solver}
-    versions = dict(_core_versions())
+    versions = {"python": platform.python_version()} | core_versions()
     for plugin in registry.installed().plugins:
         if plugin.name in used and not plugin.fault:
             versions |= {plugin.provider: plugin.version} | _module_versions(plugin.needs)
@@ -99,9 +99,9 @@ def _versions(name: str, estimator: Estimator) -> dict[str, str]:
 
 
 @cache
-def _core_versions() -> dict[str, str]:
-    packages = ("ppe-framework", "numpy", "scipy")
-    return {"python": platform.python_version()} | {name: version(name) for name in packages}
+def core_versions() -> dict[str, str]:
+    """Of the packages that every result rests on. The dict is shared, so copy it to change it."""
+    return {name: version(name) for name in ("ppe-framework", "numpy", "scipy")}
 
 
 @cache

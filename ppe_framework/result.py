@@ -11,6 +11,7 @@ import numpy as np
 
 from ppe_framework.checks import Check
 from ppe_framework.errors import InputError, UnsupportedError
+from ppe_framework.numerics.linear_algebra import upper_root
 from ppe_framework.protocols import Array
 from ppe_framework.results.approximation import Approximation
 
@@ -128,7 +129,7 @@ class Result:
             factor[:size, :size] = self.approximation.root
         else:
             rows = (self.all_draws - self._moments[0]) / np.sqrt(max(len(self.all_draws) - 1, 1))
-            factor = np.transpose(np.linalg.qr(rows, mode="r"))
+            factor = upper_root(rows).T
         if factor.shape[0] != factor.shape[1] or not np.diag(factor).all():
             return multivariate_normal(self._moments[0], self.cov, allow_singular=True)
         factor = factor * np.sign(np.diag(factor))

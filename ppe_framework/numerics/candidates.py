@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.numerics.optima import NEGLIGIBLE, Optima, distance
 from ppe_framework.problem.statement import Problem
@@ -23,9 +22,8 @@ def promising_starts(
     best = optima.best
     size = len(best.points)
     mirrored = best.points * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-    pool = objective.clip(
-        np.vstack([mirrored, _candidates(objective, best, count * SCREENED, rng)])
-    )
+    fresh = _candidates(objective, best, count * SCREENED, rng)
+    pool = objective.clip(np.vstack([mirrored, fresh]))
     pool = pool[np.sort(np.unique(pool, axis=0, return_index=True)[1])]
     values = objective.values(pool)
     inside = (distance(best, pool) < 3) & (values >= best.values) & optima.converged
@@ -48,12 +46,8 @@ def sweep_minima(objective: Objective, best: Local, *, thorough: bool) -> Array:
         low[at] = np.maximum(low[at], term.centre - 5 * term.width)
         high[at] = np.minimum(high[at], term.centre + 5 * term.width)
     ranged = np.flatnonzero(np.isfinite(high - low) & (low < high))
-    most = (
-        SWEPT_VALUES
-        * (30 if thorough else 1)
-        / max(objective.likelihood.size, 100)
-        / max(len(ranged), 1)
-    )
+    budget = SWEPT_VALUES * (30 if thorough else 1)
+    most = budget / max(objective.likelihood.size, 100) / max(len(ranged), 1)
     dips, depths = [np.empty((0, len(low)))], [np.empty(0)]
     for j in ranged:
         widths = (high[j] - low[j]) * np.linalg.norm(best.root[:, j])
@@ -94,8 +88,7 @@ def _candidates(objective: Objective, best: Local, count: int, rng: np.random.Ge
     # Far values can take a slow model, such as a stiff ODE, for ever.
     decades = rng.choice([0.1, 0.3, 0.8] if likelihood.is_costly else [0.1, 0.3, 0.8, 2], shape)
     fresh = np.where(base == 0, 1, base) * 10 ** (decades * rng.standard_normal(shape))
-    spread = np.linalg.norm(covariance_root(best.root), axis=1)
-    spread = np.minimum(spread, 10 * np.abs(best.points) + 10 * np.abs(parameters.start))
+    spread = np.minimum(best.std, 10 * np.abs(best.points) + 10 * np.abs(parameters.start))
     fresh = sometimes(0.15, best.points + 8 * spread * rng.standard_normal(shape), fresh)
     chance = np.where(parameters.given, 0 if likelihood.is_costly else 0.1, 0.5)
     fresh = sometimes(chance, _natural_values(likelihood.problem, shape, rng), fresh)

@@ -21,6 +21,11 @@ def chunks(count: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice
     return (slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces))
 
 
+def evenly_spaced(length: int, count: int) -> Array:
+    """`count` indices into `length` rows, from the first to the last."""
+    return np.linspace(0, length - 1, count).astype(int)
+
+
 class Columns(dict[Any, Array]):
     """A data frame's columns as arrays, which broadcast where pandas' own refuse."""
 
@@ -109,9 +114,8 @@ class Evaluator:
                 values[i] = np.nan
             except Exception as error:
                 names = zip(self.dataset.layout.names, point, strict=True)
-                error.add_note(
-                    f"The model raised this at {', '.join(f'{n}={v}' for n, v in names)}."
-                )
+                place = ", ".join(f"{name}={value}" for name, value in names)
+                error.add_note(f"The model raised this at {place}.")
                 raise
         return values
 
@@ -139,11 +143,8 @@ class Evaluator:
 
     def _find_broadcast(self, probes: Array, inputs: Array | None) -> Broadcast | None:
         # A batch as long as another axis could broadcast by accident.
-        taken = {
-            *self.dataset.observations.shape,
-            *getattr(inputs, "shape", ())[1:],
-            probes.shape[1],
-        }
+        of_inputs = () if inputs is None else inputs.shape[1:]
+        taken = {*self.dataset.observations.shape, *of_inputs, probes.shape[1]}
         count = next(k for k in range(5, len(probes) + 1) if k not in taken)
         probes, inputs = probes[:count], None if inputs is None else inputs[:count]
         expected = None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.checks import Check
-from ppe_framework.numerics.linear_algebra import covariance_root
 from ppe_framework.numerics.objective import Local, Objective
 from ppe_framework.numerics.optima import MAX_MODES, RIVAL_MASS, log_mass
 from ppe_framework.numerics.search import Search
@@ -51,7 +50,7 @@ class Mode:
 
     def dip_towards(self, point: Array) -> tuple[float, int, float]:
         """The deepest dip in a marginal density on the way to `point`: depth, parameter, place."""
-        std = np.linalg.norm(covariance_root(self.optimum.root), axis=1)
+        std = self.optimum.std
         traces = {trace.index: trace for trace in self.traces}
         dips = []
         for j, (origin, target) in enumerate(zip(self.point, point, strict=True)):

@@ -8,7 +8,7 @@ import numpy as np
 from ppe_framework.numerics.evaluation import chunks
 from ppe_framework.numerics.least_squares import triangle
 from ppe_framework.numerics.likelihood import Likelihood
-from ppe_framework.numerics.linear_algebra import upper_root
+from ppe_framework.numerics.linear_algebra import covariance_root, upper_root
 from ppe_framework.numerics.prior_density import PriorDensity
 from ppe_framework.protocols import Array
 
@@ -38,6 +38,11 @@ class Local:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def std(self) -> Array:
+        """Each parameter's standard deviation under this curvature."""
+        return np.linalg.norm(covariance_root(self.root), axis=-1)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

@@ -39,8 +39,7 @@ def distance(origin: Local, points: Array) -> Array:
 
 def may_rival(found: Local, best: Local) -> bool:
     """Not if it is far worse, or on a plateau, where some parameter has ceased to matter."""
-    width, usual = (np.linalg.norm(covariance_root(one.root), axis=1) for one in (found, best))
-    on_plateau = (width > 30 * (usual + np.abs(found.points - best.points))).any()
+    on_plateau = (found.std > 30 * (best.std + np.abs(found.points - best.points))).any()
     return bool(found.values < best.values + NEGLIGIBLE and not on_plateau)
 
 
@@ -56,14 +55,10 @@ def are_twins(objective: Objective, first: Local, second: Local) -> bool:
     residuals = objective.likelihood.residuals(np.array([first.points, second.points]))
     gap = residuals[0] - residuals[1]
     levels = np.minimum(first.levels, second.levels)
-    same = np.linalg.norm(gap * objective.likelihood.weights(levels)) < 0.05
-    if not same and np.linalg.norm(gap) > 1e-13 * np.linalg.norm(objective.magnitudes):
+    alike = np.linalg.norm(gap * objective.likelihood.weights(levels)) < 0.05
+    if not alike and np.linalg.norm(gap) > 1e-13 * np.linalg.norm(objective.magnitudes):
         return False
     if objective.prior is None:
         return True
-    spread = np.linalg.norm(covariance_root(second.root), axis=1)
-    return bool(
-        objective.likelihood.parameters.flat[
-            np.abs(first.points - second.points) > 0.2 * spread
-        ].all()
-    )
+    differing = np.abs(first.points - second.points) > 0.2 * second.std
+    return bool(objective.likelihood.parameters.flat[differing].all())

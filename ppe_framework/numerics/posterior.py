@@ -72,9 +72,8 @@ class Posterior:
         points, levels = values[:, : self.size], values[:, self.size :]
         known, sums, pulls, rows = self.likelihood.expand(points, rough=self._is_benign)
         counts = self.likelihood.counts
-        density = (
-            log_volume - known - (0.5 * sums / levels**2 + counts * np.log(levels)).sum(axis=1)
-        )
+        under_levels = (0.5 * sums / levels**2 + counts * np.log(levels)).sum(axis=1)
+        density = log_volume - known - under_levels
         slope = -(rows @ (pulls * self.likelihood.weights(levels) ** 2)[..., None])[..., 0]
         level_slope = (sums / levels**2 - counts) / levels
         if self._prior.terms:
@@ -172,9 +171,9 @@ class Posterior:
     @cached_property
     def _frame(self) -> tuple[Whitening, Local]:
         """The whitening, and the modes in its box's coordinates."""
-        std = np.linalg.norm(covariance_root(self._modes[0].optimum.root), axis=1)
         if self.has_edges:
             return self._frame_from_clouds()
+        std = self._modes[0].optimum.std
         near = (self._landscape.pressure(self.limits) > NO_PRESSURE).any(axis=0)
         near |= (np.abs(self.limits - self._modes[0].point) < 3 * std).any(axis=0)
         frames = []
@@ -207,9 +206,8 @@ class Posterior:
 
     def _whitened(self, points: Array) -> Array:
         levels = np.tile(self.best[self.size :], (len(points), 1))
-        return np.nan_to_num(
-            self.whitening.unconstrain(np.hstack([points, levels])), posinf=0, neginf=0
-        )
+        z = self.whitening.unconstrain(np.hstack([points, levels]))
+        return np.nan_to_num(z, posinf=0, neginf=0)
 
     def _enter_edges(self, levels: Array) -> list[Array]:
         """Rough draws about each mode that has a way in. Moves `best` to the true mode."""

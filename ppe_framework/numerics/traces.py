@@ -119,7 +119,7 @@ class Walk:
         self.here = optimum[None][np.zeros(len(self.indices), dtype=int)]
         self.density = marginal_density(objective, self.here, self.indices)
         self.origins = optimum.points[self.indices]
-        self.std = np.linalg.norm(covariance_root(optimum.root), axis=1)[self.indices]
+        self.std = optimum.std[self.indices]
         self.limits = np.where(
             self.signs > 0, objective.upper[self.indices], objective.lower[self.indices]
         )
@@ -162,9 +162,8 @@ class Walk:
         targets = np.where(lengths == room, self.limits[w], positions + self.signs[w] * lengths)
         reach = np.abs(targets - self.origins[w]) / self.std[w]
         rough = self.costly and reach.max() < 15
-        there, converged = settle(
-            self.objective, follow(self.objective, here, indices, targets), indices, rough
-        )
+        guesses = follow(self.objective, here, indices, targets)
+        there, converged = settle(self.objective, guesses, indices, rough)
         density = marginal_density(self.objective, there, indices)
         drop, depth = self.density[w] - density, self.peak[w] - self.density[w]
         # A sudden fall may be the optimiser losing the ridge, and a sudden rise may hide a dip.

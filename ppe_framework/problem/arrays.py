@@ -43,12 +43,22 @@ def is_ragged(value: Any) -> bool:
     return len({len(v) if isinstance(v, Sized) and np.iterable(v) else -1 for v in value}) > 1
 
 
+def is_frame(value: Any) -> bool:
+    """Whether `value` is a data frame, judged without importing pandas."""
+    return hasattr(value, "columns") and hasattr(value, "iloc")
+
+
+def refilled(sequence: Any, items: list[Any]) -> Any:
+    """`items` in a list, tuple or named tuple like `sequence`."""
+    return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
+
+
 def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
     """A copy of x in the same container, with numbers as float64, which must be finite.
 
     `unused`, `(m,)`, marks observations that are left out, where anything goes.
     """
-    if hasattr(x, "columns") and hasattr(x, "iloc"):
+    if is_frame(x):
         frame = x.copy()
         for column in frame.columns:
             if frame[column].dtype.kind in "iuf":
@@ -57,8 +67,7 @@ def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
     if isinstance(x, Mapping):
         return {key: own_inputs(v, unused, f"{name}[{key!r}]") for key, v in x.items()}
     if _has_parts(x):
-        items = [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)]
-        return x._make(items) if hasattr(x, "_make") else type(x)(items)
+        return refilled(x, [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)])
     if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
         return copy.deepcopy(x)
     if np.asarray(x).dtype.kind not in "iufc":
@@ -88,9 +97,8 @@ def scratch(x: Any, integers: bool = False) -> Any:
     if isinstance(x, dict):
         return type(x)({key: scratch(value, integers) for key, value in x.items()})
     if isinstance(x, list | tuple):
-        items = [scratch(value, integers) for value in x]
-        return x._make(items) if hasattr(x, "_make") else type(x)(items)
-    if integers and hasattr(x, "columns") and hasattr(x, "iloc"):
+        return refilled(x, [scratch(value, integers) for value in x])
+    if integers and is_frame(x):
         return x.apply(lambda column: scratch(column.to_numpy(), integers))
     if integers and isinstance(x, np.ndarray) and x.dtype == float and (x == np.round(x)).all():
         return x.astype(int)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppe_framework.errors import InputError
-from ppe_framework.problem.arrays import is_ragged, numeric, require
+from ppe_framework.problem.arrays import is_ragged, numeric, place, require
 from ppe_framework.protocols import Array
 
 
@@ -63,10 +63,15 @@ class Observations:
             flat = xp.stack([flat.real, flat.imag], axis=-1).reshape(*leading, -1)
         return flat if self.complete else flat[..., self.kept]
 
-    def unflatten(self, values: Array) -> Array:
-        """`(m,)` to the shape of y, with NaN where y is masked."""
+    def padded(self, values: Any) -> Array:
+        """`(m,)` to all the values, with NaN where y is masked."""
         full = np.full(len(self.kept), np.nan)
         full[self.kept] = values
+        return full
+
+    def unflatten(self, values: Array) -> Array:
+        """`(m,)` to the shape of y, with NaN where y is masked."""
+        full = self.padded(values)
         return (full.view(complex) if self.is_complex else full).reshape(self.shape)
 
     def with_values(self, values: Array) -> Self:
@@ -138,7 +143,7 @@ class Observations:
     def place(self, index: int) -> str:
         """Where the value `values[index]` stands in y, for a message."""
         position = np.flatnonzero(self.kept)[index] // (2 if self.is_complex else 1)
-        return f"{self.name}[{', '.join(map(str, np.unravel_index(position, self.shape)))}]"
+        return place(self.name, np.unravel_index(position, self.shape))
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -143,7 +143,7 @@ def prior_terms(prior: Any, layout: Layout, level_keys: Sequence[str]) -> list[P
     if prior is None:
         return []
     if not isinstance(prior, Mapping):
-        return [_term(prior, layout.elements, layout.fixed, "prior")]
+        return [make_term(prior, layout.elements, layout.fixed, "prior")]
     layout.by_element(prior, "prior", level_keys)
     terms = []
     for key, source in prior.items():
@@ -155,7 +155,7 @@ def prior_terms(prior: Any, layout: Layout, level_keys: Sequence[str]) -> list[P
             raise InputError(f"prior names both {key!r} and {own[0]!r}. Give only one of them.")
         taken = layout.fixed | dict.fromkeys(own, 0.0)
         if any(name not in taken for name in elements):
-            terms.append(_term(source, elements, taken, f"prior[{key!r}]"))
+            terms.append(make_term(source, elements, taken, f"prior[{key!r}]"))
     return terms
 
 
@@ -166,7 +166,7 @@ def _one_period(one: Univariate) -> tuple[Array, Array]:
     return one.median - period / 2, one.median + period / 2
 
 
-def _term(
+def make_term(
     source: Any, elements: Sequence[str], fixed: Mapping[str, float], label: str
 ) -> PriorTerm:
     return (JointTerm if is_joint(source) else IndependentTerm)(source, elements, fixed, label)

@@ -111,7 +111,7 @@ class Problem:
                 inputs = dataset.inputs.with_values(x)
                 dataset = replace(dataset, inputs=inputs, x=inputs.unflatten(x))
             datasets.append(dataset)
-        return Problem.__new__(Problem)._hold(tuple(datasets), self.parameters, self.levels)
+        return assembled(tuple(datasets), self.parameters, self.levels)
 
     def _hold(
         self, datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
@@ -122,6 +122,13 @@ class Problem:
     def __repr__(self) -> str:
         size = sum(dataset.observations.size for dataset in self.datasets)
         return f"<Problem: {size} values; parameters {', '.join(self.names)}>"
+
+
+def assembled(
+    datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
+) -> Problem:
+    """A problem from parts that were checked when it was first stated."""
+    return Problem.__new__(Problem)._hold(datasets, parameters, levels)
 
 
 def _as_model(model: Any, x: Any) -> tuple[Model, Any]:

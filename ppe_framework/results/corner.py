@@ -13,6 +13,7 @@ from scipy.special import stdtr
 
 from ppe_framework.errors import Error, InputError, suggestion
 from ppe_framework.job import Job
+from ppe_framework.numerics.linear_algebra import upper_root
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
 from ppe_framework.results.approximation import Approximation
@@ -66,9 +67,8 @@ def draw_corner(figure: FigureBase, result: Result, columns: list[int]) -> None:
     handles = [Line2D([], [], color=DATA_COLOUR, marker=".", linestyle="", label="samples")]
     if linear:
         name = "quadratic" if result.approximation and result.method == "quadratic" else "linear"
-        handles.append(
-            Line2D([], [], color=FIT_COLOUR, label=f"{name}, 95% region" if count > 1 else name)
-        )
+        label = f"{name}, 95% region" if count > 1 else name
+        handles.append(Line2D([], [], color=FIT_COLOUR, label=label))
     part = f"{count} of {len(result.names)} parameters" if count < len(result.names) else None
     figure.legend(handles=handles, title=part, loc="upper right", frameon=False, fontsize="small")
 
@@ -78,7 +78,7 @@ def ellipse(linear: Approximation, first: int, second: int) -> Array:
     pair = [first, second]
     dof = linear.propagate(np.eye(len(linear.centre))[pair])[1].min()
     radius = np.sqrt(2 * np.log(20) if np.isinf(dof) else dof * np.expm1(2 * np.log(20) / dof))
-    factor = np.linalg.qr(linear.root[pair].T).R.T
+    factor = upper_root(linear.root[pair].T).T
     angles = np.linspace(0, 2 * np.pi, 200)
     return linear.centre[pair, None] + radius * factor @ [np.cos(angles), np.sin(angles)]
 
@@ -96,9 +96,8 @@ def _marginal(
     axes: Axes, draws: Array, view: tuple[float, float], linear: Approximation | None, column: int
 ) -> None:
     edges = np.linspace(*view, 41)
-    axes.stairs(
-        np.histogram(draws, edges)[0] / len(draws), edges, fill=True, color=DATA_COLOUR, alpha=0.45
-    )
+    heights = np.histogram(draws, edges)[0] / len(draws)
+    axes.stairs(heights, edges, fill=True, color=DATA_COLOUR, alpha=0.45)
     if linear and column < len(linear.centre):
         std, dof = linear.propagate(np.eye(len(linear.centre))[[column]])
         if std > 0:

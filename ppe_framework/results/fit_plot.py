@@ -10,6 +10,7 @@ from matplotlib.figure import FigureBase
 
 from ppe_framework.noise import GaussianNoise
 from ppe_framework.numerics.adjusted import AdjustedTerm
+from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
@@ -137,7 +138,7 @@ def _curves(
     fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
     if abscissa:
         used = np.flatnonzero(~observations.unused)
-        some = used[np.linspace(0, len(used) - 1, 50).astype(int)]
+        some = used[evenly_spaced(len(used), 50)]
         space = np.geomspace if _spans_decades(x[used]) else np.linspace
         grid = space(x[used].min(), x[used].max(), np.clip(len(used), 200, 1500))
         grid = np.union1d(grid, x[some])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError
 from ppe_framework.numerics.evaluation import Columns
-from ppe_framework.problem.arrays import is_ragged, own_inputs, place
+from ppe_framework.problem.arrays import is_frame, is_ragged, own_inputs, place, refilled
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
@@ -20,8 +20,8 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         if not hasattr(x, "__len__") or len(x) != len(data):
             raise InputError(f"x must be a tuple of {len(data)} arrays, as it was in the fit.")
         columns, single = _as_rows(list(x), list(data))
-        return own_inputs(data._make(columns) if hasattr(data, "_make") else tuple(columns)), single
-    if isinstance(data, Mapping) or _is_frame(data):
+        return own_inputs(refilled(data, columns)), single
+    if isinstance(data, Mapping) or is_frame(data):
         keys = list(data)
         if not hasattr(x, "keys") or (hasattr(x, "dtype") and not set(keys) & set(x.keys())):
             if len(keys) > 1:
@@ -30,7 +30,7 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         keys = [key for key in keys if key in x] or list(x.keys())
         columns, single = _as_rows([x[key] for key in keys], [data.get(key, ()) for key in keys])
         table = dict(zip(keys, columns, strict=True))
-        return own_inputs(type(data)(table) if _is_frame(data) else table), single
+        return own_inputs(type(data)(table) if is_frame(data) else table), single
     if (
         not isinstance(data, np.ndarray)
         or is_ragged(x)
@@ -67,17 +67,16 @@ def take_rows(x: Any, rows: slice, count: int, axis: int = 0) -> Any:
     if isinstance(x, Mapping):
         return {key: take_rows(part, rows, count) for key, part in x.items()}
     if isinstance(x, tuple):
-        parts = [take_rows(part, rows, count) for part in x]
-        return x._make(parts) if hasattr(x, "_make") else tuple(parts)
+        return refilled(x, [take_rows(part, rows, count) for part in x])
     if row_count(x, axis) != count:
         return x
-    return x.iloc[rows] if _is_frame(x) else x[:, rows] if axis else x[rows]
+    return x.iloc[rows] if is_frame(x) else x[:, rows] if axis else x[rows]
 
 
 def numeric_columns(dataset: Dataset) -> dict[str, Array]:
     """The parts of the data's x that have one real number per observation, by name."""
     x, count = dataset.x, len(dataset.observations.sizes)
-    if isinstance(x, Mapping) or _is_frame(x):
+    if isinstance(x, Mapping) or is_frame(x):
         parts = {str(key): part for key, part in x.items()}
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", [f"x[{i}]" for i in range(len(x))])
@@ -95,9 +94,7 @@ def by_observation(observations: Observations, values: Any) -> Array:
 
     Vectors of differing lengths give a row for each of their elements.
     """
-    full = np.full(len(observations.kept), np.nan)
-    full[observations.kept] = values
-    return full.reshape(observations.shape[0], -1)
+    return observations.padded(values).reshape(observations.shape[0], -1)
 
 
 def value_labels(dataset: Dataset) -> list[str]:
@@ -123,7 +120,7 @@ class Abscissa:
             parts = x.values() if isinstance(x, Mapping) else x
             width = sum(row_count(part) is not None for part in parts)
         else:
-            width = len(x.columns) if _is_frame(x) else len(columns)
+            width = len(x.columns) if is_frame(x) else len(columns)
         return cls(dataset, *columns.popitem()) if width == len(columns) == 1 else None
 
     def within(self, x: Any) -> Array:
@@ -136,18 +133,13 @@ class Abscissa:
     def as_x(self, values: Array) -> Any:
         """`(..., count)` in the container that the model takes."""
         x = self._x
-        if _is_frame(x):
+        if is_frame(x):
             return (type(x) if values.ndim == 1 else Columns)({x.columns[0]: values})
         if isinstance(x, Mapping):
             return {key: part if row_count(part) is None else values for key, part in x.items()}
         if isinstance(x, tuple):
-            parts = [part if row_count(part) is None else values for part in x]
-            return x._make(parts) if hasattr(x, "_make") else tuple(parts)
+            return refilled(x, [part if row_count(part) is None else values for part in x])
         return np.expand_dims(values, -1 - self._axis) if x.ndim == 2 else values
-
-
-def _is_frame(x: Any) -> bool:
-    return hasattr(x, "columns") and hasattr(x, "iloc")
 
 
 def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:
@@ -161,12 +153,9 @@ def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:
         len(p) for p, one, wanted in zip(given, short, rowwise, strict=True) if wanted and not one
     ]
     count = lengths[0] if lengths else 1
+    arrays = [np.asarray(part) if hasattr(part, "iloc") else part for part in given]
     columns = [
-        np.repeat(np.asarray(part)[None], count, axis=0)
-        if one
-        else np.asarray(part)
-        if hasattr(part, "iloc")
-        else part
-        for part, one in zip(given, short, strict=True)
+        np.repeat(np.asarray(part)[None], count, axis=0) if one else part
+        for part, one in zip(arrays, short, strict=True)
     ]
     return columns, not lengths

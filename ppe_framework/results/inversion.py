@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.errors import InputError, UnsupportedError
+from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.problem.arrays import numeric, require
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.observations import Observations
@@ -83,7 +84,7 @@ class Inverse:
             return self._curve_at(np.tile(centre, (len(x), 1)), x)
 
         together = np.ascontiguousarray(whole[used]).view(float).reshape(len(known), -1)[:, output]
-        some = np.linspace(0, len(known) - 1, 7).astype(int)
+        some = evenly_spaced(len(known), 7)
         alone = at(known[some])
         wrong = np.abs(alone - together[some]) > 1e-3 * np.ptp(together) + 1e-9 * np.abs(alone)
         if wrong.any() or np.isnan(alone).all():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppe_framework.errors import ConvergenceError
 from ppe_framework.estimation import estimate_quietly
+from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
 from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
@@ -85,7 +86,7 @@ class Propagation:
 
     def _points(self, quantity: Quantity, draws: Array, most: int) -> Array:
         if len(draws) > most:
-            draws = draws[np.linspace(0, len(draws) - 1, most).astype(int)]
+            draws = draws[evenly_spaced(len(draws), most)]
         return np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
 
     def _make_do(self, quantity: Quantity, few: Array, values: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ppe_framework.numerics.derivatives import Derivatives
-from ppe_framework.numerics.evaluation import Evaluator, probes_near
+from ppe_framework.numerics.evaluation import Evaluator, evenly_spaced, probes_near
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
@@ -73,7 +73,7 @@ class Function:
             return values
         # A maximum or a branch taken over the whole batch may show in the tails alone.
         extremes = np.concatenate([points.argmin(axis=0), points.argmax(axis=0)])[:SPOT_CHECKS]
-        rows = np.concatenate([extremes, np.linspace(0, len(points) - 1, SPOT_CHECKS).astype(int)])
+        rows = np.concatenate([extremes, evenly_spaced(len(points), SPOT_CHECKS)])
         plain = self._one_by_one(points[rows])
         allowed = 1e-9 * np.nan_to_num(np.abs(plain), posinf=0).max(axis=0)
         if np.isclose(values[rows], plain, 0, allowed, equal_nan=True).all():

@@ -18,7 +18,7 @@ from ppe_framework.results.inputs import by_observation, numeric_columns, value_
 from ppe_framework.results.page import render, write_page
 from ppe_framework.results.readings import marginal_sigma
 from ppe_framework.results.storage.distributions import distribution_record
-from ppe_framework.results.storage.models import model_source, model_text
+from ppe_framework.results.storage.models import model_listing
 from ppe_framework.results.storage.values import described
 
 MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
@@ -125,7 +125,7 @@ def _data(dataset: Dataset) -> dict[str, Any]:
     shown = max(DATA_CELLS // len(columns), 1)
     cells = np.column_stack([values[:shown] for _, values in columns]).tolist()
     return {
-        "model": model_source(dataset.model).rstrip() or model_text(dataset.model),
+        "model": model_listing(dataset.model),
         "facts": facts,
         "header": [name for name, _ in columns],
         "rows": [["" if np.isnan(value) else repr(value) for value in row] for row in cells],

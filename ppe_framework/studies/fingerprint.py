@@ -10,13 +10,13 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Iterator, Mapping
-from importlib.metadata import version
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ppe_framework import registry
+from ppe_framework.estimation import core_versions
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.protocols import Array
 from ppe_framework.studies.entrants import Trial
@@ -52,7 +52,7 @@ def fingerprint(trial: Trial) -> dict[str, str]:
         "estimators": list(trial.entrants.items()),
         "draws": trial.draws,
         "seed": trial.seed,
-        "versions": (providers, [version(name) for name in ("ppe-framework", "numpy", "scipy")]),
+        "versions": (providers, list(core_versions().values())),
     }
     return {name: digest(part) for name, part in parts.items()}
 

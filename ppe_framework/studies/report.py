@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from importlib.metadata import version
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from ppe_framework.estimation import core_versions
 from ppe_framework.results.files import PathLike
 from ppe_framework.results.page import environment, write_page
 from ppe_framework.studies import tables
@@ -24,10 +24,10 @@ def write_report(
     data: str = "",
     config: str = "",
 ) -> None:
-    from ppe_framework.results.storage.models import model_source, model_text
+    from ppe_framework.results.storage.models import model_listing
 
     sections = []
-    versions = {name: version(name) for name in ("ppe-framework", "numpy", "scipy")}
+    versions = dict(core_versions())
     if comparison:
         figures = [(comparison.plot(), "Densities and intervals")] if comparison.results else []
         sections.append(("Comparison", tables.of_comparison(comparison), figures))
@@ -42,5 +42,5 @@ def write_report(
     template = files("ppe_framework.studies").joinpath("report.html").read_text(encoding="utf-8")
     page = environment().from_string(template)
     content = {"title": title, "data": data, "sections": sections, "config": config}
-    sources = [model_source(model).rstrip() or model_text(model) for model in models]
+    sources = [model_listing(model) for model in models]
     write_page(path, page.render(content, models=sources, versions=versions))

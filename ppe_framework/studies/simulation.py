@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppe_framework.errors import InputError
+from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.options import require_count
 from ppe_framework.problem.statement import Problem
 from ppe_framework.progress import progress
@@ -151,7 +152,7 @@ def _score(result: Result | Exception, truth: Array, level: float) -> str | dict
     centre = np.array(list(result.mean.values()))
     if result.no_variance:  # nor, perhaps, a mean
         centre = np.median(result.samples, axis=0)
-    some = result.samples[np.linspace(0, len(result.samples) - 1, RANKS - 1).astype(int)]
+    some = result.samples[evenly_spaced(len(result.samples), RANKS - 1)]
     return {
         "covered": ((low <= truth) & (truth <= high)).tolist(),
         "error": (centre - truth).tolist(),

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError, suggestion
 from ppe_framework.problem.arrays import numeric, place
+from ppe_framework.problem.parameters import LEVEL
 from ppe_framework.problem.priors import IndependentTerm, JointTerm
 from ppe_framework.problem.statement import Problem
 from ppe_framework.protocols import Array
@@ -26,8 +27,8 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
     for key, value in truth.items():
         array = numeric(value, f"truth[{key!r}]")
         values |= {place(key, index): float(array[index]) for index in np.ndindex(array.shape)}
-    if "noise.sigma" in values and "noise.sigma" not in problem.names and problem.levels:
-        values = dict.fromkeys((v.name for v in problem.levels), values.pop("noise.sigma")) | values
+    if LEVEL in values and LEVEL not in problem.names and problem.levels:
+        values = dict.fromkeys((v.name for v in problem.levels), values.pop(LEVEL)) | values
     fixed = {name: value for d in problem.datasets for name, value in d.layout.fixed.items()}
     for name, value in values.items():
         if name not in problem.names and fixed.get(name) != value:
@@ -43,9 +44,8 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"No data can be simulated at truth: {error}") from error
     for dataset in problem.datasets:
-        if not np.isfinite(
-            dataset.predict(np.array([values[n] for n in dataset.layout.names]))
-        ).all():
+        point = np.array([values[name] for name in dataset.layout.names])
+        if not np.isfinite(dataset.predict(point)).all():
             raise InputError("The model is not finite at truth. Choose other values.")
     return {name: values[name] for name in problem.names}
 
@@ -72,9 +72,8 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
         draw_inside(parameters.indices(term.names), term.sample)
     for i, level in enumerate(problem.levels, len(parameters.names)):
         if level.prior:
-            draw_inside(
-                [i], IndependentTerm(level.prior.source, [level.name], {}, level.name).sample
-            )
+            own = IndependentTerm(level.prior.source, [level.name], {}, level.name)
+            draw_inside([i], own.sample)
         else:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
     return dict(zip(problem.names, point.tolist(), strict=True))

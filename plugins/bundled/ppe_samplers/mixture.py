@@ -55,7 +55,9 @@ class Mixture:
         z, weights = z[weights > 0], weights[weights > 0] / weights.sum()
         mixture = self._grown(z, weights) if grow else self
         count = len(self.fixed)
-        fixed_terms = _finite(np.array([component.log_density(z) for component in self.fixed]))
+        fixed_terms = finite_or_impossible(
+            np.array([component.log_density(z) for component in self.fixed])
+        )
         for _ in range(6 if len(mixture.fitted) > 1 or count > 1 else 2):
             terms = np.vstack([fixed_terms, *(one.log_density(z) for one in mixture.fitted)])
             terms += np.log(mixture.weights)[:, None]
@@ -85,7 +87,7 @@ class Mixture:
 
     def _log_terms(self, z: Array) -> Array:
         terms = np.array([one.log_density(z) for one in (*self.fixed, *self.fitted)])
-        return _finite(terms) + np.log(self.weights)[:, None]
+        return finite_or_impossible(terms) + np.log(self.weights)[:, None]
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Weighted:
         cls, posterior: Posterior, proposal: Component, count: int, rng: np.random.Generator
     ) -> "Weighted":
         z = proposal.sample(count, rng)
-        return cls(z, _finite(posterior.log_density(z) - proposal.log_density(z)))
+        return cls(z, finite_or_impossible(posterior.log_density(z) - proposal.log_density(z)))
 
     @property
     def efficiency(self) -> float:
@@ -169,5 +171,5 @@ def effective_size(log_weights: Array) -> float:
     return float(1 / (weights @ weights)) if weights.any() else 0.0
 
 
-def _finite(log_values: Array) -> Array:
+def finite_or_impossible(log_values: Array) -> Array:
     return np.where(np.isfinite(log_values), log_values, -np.inf)

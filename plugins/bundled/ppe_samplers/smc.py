@@ -11,7 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
-from ppe_samplers.mixture import Mixture, Weighted, effective_size, normalised, pilot_size
+from ppe_samplers.mixture import (
+    Mixture,
+    Weighted,
+    effective_size,
+    finite_or_impossible,
+    normalised,
+    pilot_size,
+)
 from ppe_samplers.moves import Moves
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
@@ -75,10 +82,8 @@ def _temper(
     z, ratios, power = z[np.isfinite(ratios)], ratios[np.isfinite(ratios)], 0.0
 
     def tempered(points: Array) -> Array:
-        density = power * posterior.log_density(points) + (1 - power) * reference.log_density(
-            points
-        )
-        return np.where(np.isfinite(density), density, -np.inf)
+        target, start = posterior.log_density(points), reference.log_density(points)
+        return finite_or_impossible(power * target + (1 - power) * start)
 
     stages = 0
     while (

@@ -11,6 +11,7 @@ import numpy as np
 from ppe_framework.errors import InputError
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
+from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.protocols import Array, Model
 from ppe_framework.result import Result
@@ -57,6 +58,11 @@ def model_source(model: Model) -> str:
         if not isinstance(model, Formula):
             return inspect.getsource(getattr(model, "function", type(model)))
     return ""
+
+
+def model_listing(model: Model) -> str:
+    """What a report shows of a model."""
+    return model_source(model).rstrip() or model_text(model)
 
 
 def model_record(result: Result, dataset: Dataset) -> dict[str, Any]:
@@ -109,7 +115,7 @@ def _fingerprint(result: Result, dataset: Dataset) -> AbsentModel:
     if isinstance(model, AbsentModel):
         return model
     columns = [result.names.index(name) for name in dataset.layout.names]
-    rows = np.linspace(0, size - 1, min(size, PROBED_VALUES)).astype(int)
+    rows = evenly_spaced(size, min(size, PROBED_VALUES))
     points, values = [], []
     for point in np.vstack([list(result.best.values()), result.samples[:2]])[:, columns]:
         with suppress(Exception):  # a model that no longer runs must not cost the user a result

@@ -12,6 +12,7 @@ import numpy as np
 
 from ppe_framework.checks import Check
 from ppe_framework.errors import InputError
+from ppe_framework.problem.statement import assembled
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
 from ppe_framework.results.approximation import Approximation
@@ -26,7 +27,7 @@ from ppe_framework.results.arviz import (
 from ppe_framework.results.files import PathLike, as_path, write_atomically
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.storage.models import with_model
-from ppe_framework.results.storage.problems import assembled, problem_record, restore_problem
+from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
 FORMAT, FORMAT_VERSION = "ppe-framework result", 1

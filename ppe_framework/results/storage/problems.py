@@ -11,8 +11,8 @@ from ppe_framework.problem.distributions import Univariate
 from ppe_framework.problem.layout import Layout
 from ppe_framework.problem.observations import Observations
 from ppe_framework.problem.parameters import Level, Parameters
-from ppe_framework.problem.priors import IndependentTerm, JointTerm, PriorTerm, is_joint
-from ppe_framework.problem.statement import Problem
+from ppe_framework.problem.priors import make_term
+from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.result import Result
 from ppe_framework.results.storage.distributions import (
     Absent,
@@ -54,13 +54,6 @@ def restore_problem(record: Mapping[str, Any]) -> Problem:
     )
 
 
-def assembled(
-    datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
-) -> Problem:
-    """A problem from parts that were checked when it was first stated."""
-    return Problem.__new__(Problem)._hold(datasets, parameters, levels)
-
-
 def has_likelihood(problem: Problem) -> bool:
     """Whether every model, x and noise model is at hand."""
     return all(
@@ -79,6 +72,7 @@ def has_posterior(problem: Problem) -> bool:
 def _dataset_record(result: Result, dataset: Dataset) -> dict[str, Any]:
     observations = dataset.observations
     ragged = len(observations.sizes) != observations.shape[0]
+    x_noise, inputs = dataset.x_noise, dataset.inputs
     return {
         "model": model_record(result, dataset),
         "shapes": dataset.layout.shapes,
@@ -87,9 +81,7 @@ def _dataset_record(result: Result, dataset: Dataset) -> dict[str, Any]:
         "y": observations.unflatten(observations.values),
         "lengths": observations.sizes // (1 + observations.is_complex) if ragged else None,
         "noise": noise_record(dataset.noise, observations),
-        "x_noise": dataset.inputs
-        and dataset.x_noise
-        and noise_record(dataset.x_noise, dataset.inputs),
+        "x_noise": noise_record(x_noise, inputs) if x_noise and inputs else None,
     }
 
 
@@ -119,10 +111,7 @@ def _restore_prior(record: Mapping[str, Any]) -> Any:
     free = dict(zip(record["columns"].tolist(), record["names"], strict=True))
     elements = [free.get(i, f"fixed {i}") for i in range(len(record["constants"]))]
     fixed = {elements[i]: value for i, value in enumerate(record["constants"]) if i not in free}
-    term: PriorTerm = (JointTerm if is_joint(source) else IndependentTerm)(
-        source, elements, fixed, "prior"
-    )
-    return term
+    return make_term(source, elements, fixed, "prior")
 
 
 def _restore_level(record: Mapping[str, Any]) -> Level:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppe_framework.problem.arrays import is_frame
 from ppe_framework.protocols import Array
 
 MAX_DEPTH = 50
@@ -76,7 +77,7 @@ class Encoder:
             return {"$": "mapping", "value": self([[*pair] for pair in value.items()])}
         if isinstance(value, np.ndarray):
             return self._array(np.asarray(value))
-        if hasattr(value, "columns") and hasattr(value, "iloc"):
+        if is_frame(value):
             columns = [[self(name), self._column(column)] for name, column in value.items()]
             return {"$": "frame", "value": columns, "index": self._column(value.index)}
         return self._convert(described(value))
@@ -87,10 +88,8 @@ class Encoder:
             parts = [self(values.codes), self._column(dtype.categories), bool(dtype.ordered)]
             return {"$": "categories", "value": parts}
         if getattr(dtype, "tz", None):
-            return {
-                "$": "zoned",
-                "value": self([values.tz_convert(None).to_numpy(), str(dtype.tz)]),
-            }
+            times = values.tz_convert(None).to_numpy()
+            return {"$": "zoned", "value": self([times, str(dtype.tz)])}
         return self(column.to_numpy())
 
     def _array(self, array: Array) -> dict[str, Any]:
@@ -143,9 +142,8 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
             return _for_pandas(value["$"], content, decode(value.get("index"), read))
         case "records":
             fields = [(name, part.dtype) for name, part in content.items()]
-            return np.array(
-                np.rec.fromarrays(list(content.values()), dtype=fields).tolist(), fields
-            )
+            rows = np.rec.fromarrays(list(content.values()), dtype=fields).tolist()
+            return np.array(rows, fields)
         case "items":
             items = np.fromiter(content, object, len(content))
             if np.dtype(value["dtype"]).kind == "S":
