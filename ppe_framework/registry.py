@@ -182,8 +182,8 @@ def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> A
     summary = inspect.cleandoc(factory.__doc__ or "").partition("\n")[0]
     origin: dict[str, Any] = {"provider": LOCAL, "version": "unpackaged"}
     installed().add(Plugin(name=name, kind=kind, summary=summary, factory=factory, **origin))
-    if isinstance(factory, type):
-        factory._registered_as = name  # type: ignore[attr-defined]  # it travels to workers
+    if inspect.isclass(factory):
+        factory._registered_as = name  # on the class, so that it travels to workers
     return factory
 
 

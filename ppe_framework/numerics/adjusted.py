@@ -25,7 +25,8 @@ class AdjustedTerm(Term):
 
     def __init__(self, dataset: Dataset, start: Array, lower: Array, upper: Array) -> None:
         super().__init__(dataset, start, lower, upper)
-        assert dataset.inputs and dataset.x_noise and isinstance(dataset.noise, GaussianNoise)
+        if not (dataset.inputs and dataset.x_noise and isinstance(dataset.noise, GaussianNoise)):
+            raise UnsupportedError("Adjusting x needs Gaussian noise in both x and y.")
         self.inputs, self.x_noise, self.y_noise = dataset.inputs, dataset.x_noise, dataset.noise
         self.data = np.concatenate([self.data, self.inputs.values])
         self.noise = GaussianNoise(

@@ -7,6 +7,7 @@ from scipy.special import betaincinv, stdtrit
 
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
+from ppe_framework.results.approximation import Approximation
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 
@@ -20,9 +21,8 @@ READING_DRAWS = 4000
 class FirstOrder:
     """A quantity's `value`, `std` and `dof`, each `(q,)`, from its `slopes`, `(q, N + 1)`."""
 
-    def __init__(self, result: Result, quantity: Quantity) -> None:
-        assert result.approximation
-        self.result, self.found = result, result.approximation
+    def __init__(self, result: Result, found: Approximation, quantity: Quantity) -> None:
+        self.result, self.found = result, found
         self.centre, self.size = centre_of(result), len(self.found.centre)
         self.value = quantity(self.centre[None])[0]
         self.slopes = quantity.slopes(self.centre)

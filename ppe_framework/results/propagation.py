@@ -11,6 +11,7 @@ from ppe_framework.estimation import estimate_quietly
 from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.protocols import Array
 from ppe_framework.result import Result
+from ppe_framework.results.approximation import Approximation
 from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
@@ -28,7 +29,7 @@ class Propagation:
     """
 
     def __init__(self, result: Result, level: float, total: int, slow: bool = True) -> None:
-        self.result, self.level, self.total, self.slow = result, level, total, slow
+        self.result, self.total, self.slow = result, total, slow
         self.tails = np.array([1 - level, 1 + level]) / 2
         self._doubt = ""
 
@@ -42,7 +43,7 @@ class Propagation:
                 draws = result.all_draws
             points = self._points(quantity, draws, count)
             return self._through(quantity, points, quantity(points), reading)
-        linear = FirstOrder(result, quantity)
+        linear = FirstOrder(result, result.approximation, quantity)
         table = linear.table(self.tails, reading, self._rng(1))
         if result.posterior_draws is None:
             return table
@@ -54,7 +55,7 @@ class Propagation:
             return table
         enough = draws if effective_count(draws) >= ENOUGH_DRAWS else result._more_draws
         if enough is None:
-            points, values = self._make_do(quantity, points, values)
+            points, values = self._make_do(result.approximation, quantity, points, values)
         else:
             if enough is not draws or len(points) < len(draws):
                 points = self._points(quantity, enough, self._affordable(quantity))
@@ -89,10 +90,11 @@ class Propagation:
             draws = draws[evenly_spaced(len(draws), most)]
         return np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
 
-    def _make_do(self, quantity: Quantity, few: Array, values: Array) -> tuple[Array, Array]:
+    def _make_do(
+        self, found: Approximation, quantity: Quantity, few: Array, values: Array
+    ) -> tuple[Array, Array]:
         """With only a `few` true draws to be had: the closed form's, if those bear them out."""
-        assert self.result.approximation
-        draws = self.result.approximation.sample(USUAL_DRAWS, self._rng(2))
+        draws = found.sample(USUAL_DRAWS, self._rng(2))
         points = self._points(quantity, draws, self._affordable(quantity))
         many = quantity(points)
         ordered, count = np.sort(values.T, axis=1), effective_count(few)

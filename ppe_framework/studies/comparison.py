@@ -94,7 +94,7 @@ def compare(
         trial = replace(trial, seed=kept.seed(seed))
         if kept.folder:
             kept.claim({"study": "compare"} | fingerprint(trial), trial.seed)
-        runs = _restore(kept, labels)
+        runs = _restore(kept, kept.folder, labels) if kept.folder else {}
         waiting = [label for label in labels if label not in runs]
         for [(label, (outcome, seconds))] in run_tasks(_timed, trial, waiting, executor):
             runs[label] = _holding(outcome, problem), seconds
@@ -140,12 +140,11 @@ def _holding(outcome: Any, problem: Problem | None) -> Any:
     return outcome
 
 
-def _restore(kept: Checkpoint, labels: list[str]) -> dict[str, tuple[Any, float]]:
+def _restore(kept: Checkpoint, folder: Path, labels: list[str]) -> dict[str, tuple[Any, float]]:
     runs = {}
     for number, seconds in kept.records():
-        assert kept.folder
         with suppress(InputError, OSError):  # a file that is gone or damaged is made again
-            runs[labels[number]] = load(_file(kept.folder, labels, labels[number])), seconds
+            runs[labels[number]] = load(_file(folder, labels, labels[number])), seconds
     return runs
 
 

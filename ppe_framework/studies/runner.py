@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +26,12 @@ def claim_folder(study: StudyFile, out: Path | None) -> tuple[Path, int]:
     if out is not None:
         return out, _claim(study, out)
     base = study.root.file.with_name(f"{study.root.file.stem}-results")
-    for number in count(1):
-        folder = base if number == 1 else base.with_name(f"{base.name}-{number}")
+    folder, number = base, 1
+    while True:
         with suppress(Occupied):
             return folder, _claim(study, folder)
-    raise AssertionError
+        number += 1
+        folder = base.with_name(f"{base.name}-{number}")
 
 
 def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,17 +25,27 @@ PROBE_ROWS = 200
 
 @dataclass(frozen=True)
 class Column:
-    values: NDArray[np.float64] | None  # (rows,), NaN where there is no number; None if unread
+    values: NDArray[np.float64]  # (rows,), NaN where there is no number
     cells: Any = None  # (rows,), kept only if some cell is neither a number nor a gap
     doubt: tuple[int, str] | None = None  # the line and text of a cell with two readings
 
     def is_empty(self) -> bool:
-        return self.cells is None and self.values is not None and bool(np.isnan(self.values).all())
+        return self.cells is None and bool(np.isnan(self.values).all())
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """One that looks like text, in which numbers are sought only if it is asked for."""
+
+    cells: list[str]
+
+    def is_empty(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
 class Body:
-    columns: list[Column]
+    columns: Sequence[Column | TextColumn]
     lines: NDArray[np.int64]  # (rows,)
     ragged: list[int] = field(default_factory=list)  # rows whose cells do not fit the columns
 
@@ -69,16 +80,11 @@ def read_cell_by_cell(
         if not cells:
             continue
         if len(cells) != width:
-            if (
-                filled(cells) > width
-                and width - 1 > layout.numeric[-1]
-                and not is_reading(cells[width - 1])
-            ):
+            too_many = filled(cells) > width
+            if too_many and width - 1 > layout.numeric[-1] and not is_reading(cells[width - 1]):
                 # A closing remark may hold the delimiter.
                 cells[width - 1] = layout.delimiter.join(cells[width - 1 : filled(cells)])
-            elif filled(cells) > width or (
-                layout.delimiter == SPACES and len(cells) <= layout.numeric[-1]
-            ):
+            elif too_many or (layout.delimiter == SPACES and len(cells) <= layout.numeric[-1]):
                 ragged.append(len(lines))  # spaces do not show which cell is the missing one
                 cells = []
         flat += padded(cells, width)

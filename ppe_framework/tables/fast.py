@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppe_framework.tables.body import PROBE_ROWS, Body, Column, padded
+from ppe_framework.tables.body import PROBE_ROWS, Body, Column, TextColumn, padded
 from ppe_framework.tables.cells import MISSING, is_missing, is_number, proven_marks, to_float
 from ppe_framework.tables.layout import Layout
 from ppe_framework.tables.records import COMMENT, PADDING, SPACES, Record, line_starts, records
@@ -43,11 +43,11 @@ def read_fast(
     keep = _rows_to_keep(data, layout, first, frame, text)
     if keep is None:
         return None
-    columns = []
+    columns: list[Column | TextColumn] = []
     for index in range(width):
         cells = frame[index].to_numpy()[keep]
         if index in text:
-            columns.append(Column(None, [cell.strip(PADDING) for cell in cells]))
+            columns.append(TextColumn([cell.strip(PADDING) for cell in cells]))
             continue
         settled = decimal or marks[index] == [mark] or (mark == "." and layout.delimiter != ";")
         if cells.dtype.kind == "i" or (

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppe_framework.errors import InputError, suggestion
-from ppe_framework.tables.body import Column, end_of_rows, padded, read_cell_by_cell, read_column
+from ppe_framework.tables.body import (
+    Column,
+    TextColumn,
+    end_of_rows,
+    padded,
+    read_cell_by_cell,
+    read_column,
+)
 from ppe_framework.tables.cells import is_number
 from ppe_framework.tables.fast import read_fast
 from ppe_framework.tables.header import Header
@@ -119,7 +126,6 @@ class Table:
 
     def _values(self, index: int) -> NDArray[np.float64]:
         column = self._column(index)
-        assert column.values is not None
         if column.doubt:
             line, cell = column.doubt
             raise InputError(
@@ -131,11 +137,9 @@ class Table:
 
     def _column(self, index: int) -> Column:
         column = self._body.columns[index]
-        if column.values is not None:
+        if isinstance(column, Column):
             return column
-        return read_column(
-            column.cells or [], self._body.lines, self._decimal, set(), self._delimiter
-        )
+        return read_column(column.cells, self._body.lines, self._decimal, set(), self._delimiter)
 
     def _fault(self, row: int, index: int) -> str:
         line = int(self._body.lines[row])
@@ -161,9 +165,11 @@ class Table:
             raise InputError(f"{fault} Correct it, or pass columns= and drop_missing=True.")
         arrays: dict[str, Any] = {}
         for index, (name, column) in enumerate(zip(self.names, self._body.columns, strict=True)):
-            if column.cells is None:
+            if isinstance(column, TextColumn):
+                arrays[name] = column.cells
+            elif column.cells is None:
                 arrays[name] = self._values(index)
-            elif column.values is None or np.isfinite(column.values).mean() < 0.5:  # text
+            elif np.isfinite(column.values).mean() < 0.5:  # mostly text
                 arrays[name] = column.cells
             else:
                 values = self._values(index)

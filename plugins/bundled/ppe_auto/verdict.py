@@ -93,10 +93,10 @@ class ImportanceTest:
 
 def compare(sampled: Result, linear: Approximation) -> Verdict:
     """The verdict from posterior draws."""
-    assert sampled.chains is not None
+    chains = sampled.samples[None] if sampled.chains is None else sampled.chains
     steps = np.array([[TAIL, 1 - TAIL]]).T + 0.4 * TAIL * np.array([-1, 0, 1])
     before, ends, after = np.quantile(sampled.all_draws, steps.T, axis=0)
-    error = np.sqrt(TAIL * (1 - TAIL) / diagnose(sampled.chains).ess_tail)
+    error = np.sqrt(TAIL * (1 - TAIL) / diagnose(chains).ess_tail)
     std = np.sqrt(np.diag(linear.cov))
     shifts = ends - _unbounded(linear).interval(1 - 2 * TAIL)
     return Verdict(shifts / std, error * (after - before) / (0.8 * TAIL) / std)

@@ -59,10 +59,8 @@ class Landmarks:
     def _choose(self, here: Array, residuals: Array, tried: Array) -> Array:
         choices = np.full(len(here), -1)
         moved_out = here - STRETCH * residuals
-        gaps = self._gaps(moved_out)
-        rows = np.flatnonzero(
-            gaps.min(axis=1) < STRETCH**2 * np.vecdot(residuals, residuals) - 0.04
-        )
+        closest = self._gaps(moved_out).min(axis=1)
+        rows = np.flatnonzero(closest < STRETCH**2 * np.vecdot(residuals, residuals) - 0.04)
         here, residuals = here[rows], residuals[rows]
         apart = self._gaps(here) + 0.1
         rise = self._gaps(here - residuals) - np.vecdot(residuals, residuals)[:, None] + 0.1
@@ -87,11 +85,12 @@ def survey(
     most = max(4, PILOT_VALUES // len(likelihood.data))
     count = min(most, COSTLY_PILOT if likelihood.is_costly else PILOT)
     pilot = _inflated(task, fit, perturb, count, rng)
-    home, away = _explore(pilot, fit, rng)
+    home, away = _explore(pilot, fit, count, rng)
     landmarks = Landmarks(task, np.vstack([fit.point, fit.rivals, home, away]), fit.point)
     if (landmarks.suggest(pilot, home, np.arange(count), np.empty((count, 0), int)) < 0).all():
         return None
-    more = _explore(_inflated(task, fit, perturb, min(most, GROWTH * count), rng), fit, rng)
+    count = min(most, GROWTH * count)
+    more = _explore(_inflated(task, fit, perturb, count, rng), fit, count, rng)
     return Landmarks(task, np.vstack([landmarks.points, *more]), fit.point)
 
 
@@ -107,17 +106,15 @@ def _inflated(
     return replace(task, data=data)
 
 
-def _explore(pilot: LeastSquares, fit: Fit, rng: np.random.Generator) -> tuple[Array, Array]:
+def _explore(
+    pilot: LeastSquares, fit: Fit, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Each set's solution from the optimum, and the other solutions that scattered starts reach."""
-    assert pilot.data is not None
-    count = len(pilot.data)
     starts = np.vstack([np.tile(fit.point, (count, 1)), _scattered(pilot, fit, count, rng)])
     found = PILOT_SOLVER.solve(pilot.select(np.tile(np.arange(count), 2)), starts)
     (home, away), (home_costs, costs) = np.split(found.points, 2), np.split(found.costs, 2)
-    other = np.flatnonzero(
-        (np.abs(costs - home_costs) > 0.01) & (costs < home_costs + 40)
-        & (found.converged[count:] | (costs < home_costs))
-    )  # fmt: skip
+    rivals = (np.abs(costs - home_costs) > 0.01) & (costs < home_costs + 40)
+    other = np.flatnonzero(rivals & (found.converged[count:] | (costs < home_costs)))
     if not len(other):
         return home, away[other]
     # The same minimum may lie under the optimum's own labels, and then this one is its twin.

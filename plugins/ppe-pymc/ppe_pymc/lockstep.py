@@ -13,7 +13,8 @@ from ppe_framework.plugin import Array
 def ask(point: Array) -> Any:
     """Inside a task: wait for the answer at `point`."""
     caller = getcurrent().parent
-    assert caller is not None
+    if caller is None:
+        raise RuntimeError("ask works only inside a task of in_lockstep.")
     return caller.switch(point)
 
 
