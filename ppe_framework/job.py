@@ -11,20 +11,11 @@ import numpy as np
 
 from ppe_framework import registry
 from ppe_framework.checks import Check
-from ppe_framework.errors import (
-    ConvergenceError,
-    InputError,
-    UnsupportedError,
-)
+from ppe_framework.errors import ConvergenceError, InputError, UnsupportedError
 from ppe_framework.numerics.chains import Draws, Run, thin
 from ppe_framework.numerics.curvature import curvature_checks
 from ppe_framework.numerics.diagnostics import required_ess
-from ppe_framework.numerics.fit import (
-    Fit,
-    approximate,
-    is_exact,
-    least_squares_optima,
-)
+from ppe_framework.numerics.fit import Fit, approximate, is_exact, least_squares_optima
 from ppe_framework.numerics.fit_checks import data_checks, local_checks
 from ppe_framework.numerics.landscape import Landscape
 from ppe_framework.numerics.mode import hessian, search_for_mode
@@ -126,9 +117,8 @@ class Job(Request):
         checks = data_checks(objective, optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
         limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
-        self._found["posterior"] = Posterior(
-            landscape, levels.clip(*limits.reshape(-1, 2).T), checks
-        )
+        levels = levels.clip(*limits.reshape(-1, 2).T)
+        self._found["posterior"] = Posterior(landscape, levels, checks)
         return self._found["posterior"]
 
     def sample(

@@ -33,9 +33,8 @@ def build(name: str, target: Callable[..., Any], options: Mapping[str, Any]) -> 
             raise InputError(f"{name} needs the option {key!r}.")
     made = target(**options)
     if dataclasses.is_dataclass(made) and hasattr(made, "__dict__"):
-        vars(made)["_given_options"] = tuple(
-            options
-        )  # a study's label names them, even at defaults
+        # A study's label names them, even at their defaults.
+        vars(made)["_given_options"] = tuple(options)
     return made
 
 

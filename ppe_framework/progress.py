@@ -25,9 +25,8 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
         def report(share: float) -> None:
             nonlocal show
             if show is None and time.monotonic() - began > PATIENCE:
-                show = stack.enter_context(
-                    (_in_notebook if _is_notebook() else _in_terminal)(description)
-                )
+                bar = _in_notebook if _is_notebook() else _in_terminal
+                show = stack.enter_context(bar(description))
             if show:
                 show(share)
 

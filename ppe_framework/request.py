@@ -74,9 +74,8 @@ class Request:
             best.points, factors, best.levels * growth, dofs, parameters.lower, parameters.upper
         )
         check = Check(len(doubtful), False, f"Not determined: {', '.join(doubtful)}.")
-        result = self._result(
-            np.tile(found.mean, (self.draws, 1)), found.mean, {"determined": check}, "both"
-        )
+        samples = np.tile(found.mean, (self.draws, 1))
+        result = self._result(samples, found.mean, {"determined": check}, "both")
         return replace(result, approximation=found, no_variance=tuple(doubtful))
 
     def _result(

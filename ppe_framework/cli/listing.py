@@ -28,19 +28,12 @@ def list_plugins(
     table = [{key: key.upper() for key in COLUMNS}, *rows]
     widths = {key: max(len(str(row[key])) for row in table) for key in COLUMNS}
     indent = " " * (widths["kind"] + 4)
+    wrapper = textwrap.TextWrapper(100, indent, indent, break_on_hyphens=False)
     for row in table:
         say("  ".join(f"{row[key]!s:<{widths[key]}}" for key in COLUMNS).rstrip())
         options = row.get("options") and f"options: {', '.join(row['options'])}"
         for text in filter(None, (row.get("summary"), options, row.get("fault"))):
-            say(
-                textwrap.fill(
-                    str(text),
-                    100,
-                    initial_indent=indent,
-                    subsequent_indent=indent,
-                    break_on_hyphens=False,
-                )
-            )
+            say(wrapper.fill(str(text)))
 
 
 def _rows() -> list[dict[str, Any]]:

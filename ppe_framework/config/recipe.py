@@ -81,9 +81,8 @@ class Recipe:
             )
         except InputError as error:
             raise InputError(_with_line(str(error), table.source, numbers, columns)) from error
-        return problem, Usage(
-            table.source, columns, len(inputs), len(numbers.lines), numbers.dropped
-        )
+        usage = Usage(table.source, columns, len(inputs), len(numbers.lines), numbers.dropped)
+        return problem, usage
 
     def _choose(self, table: Table, taken: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The columns of the model's inputs and outputs, by role."""

@@ -35,9 +35,8 @@ def _options(module: str, name: str) -> dict[str, ast.expr | None]:
                 for alias in aliases:
                     if (alias.asname or alias.name) == name:
                         relative = "." * level + (origin or "")
-                        return _options(
-                            importlib.util.resolve_name(relative, spec.parent), alias.name
-                        )
+                        absolute = importlib.util.resolve_name(relative, spec.parent)
+                        return _options(absolute, alias.name)
     raise LookupError(name)
 
 

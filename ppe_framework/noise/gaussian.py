@@ -100,9 +100,8 @@ class BlockGaussian:
         for i, (matrix, size) in enumerate(zip(matrices, sizes, strict=True)):
             _require_square(matrix, size, f"covs[{i}]")
         kept = np.split(observations.kept, np.cumsum(sizes)[:-1])
-        return GaussianNoise(
-            Blocks(matrices, kept, "covs"), observations.per_value(self.mean, "mean")
-        )
+        covariance = Blocks(matrices, kept, "covs")
+        return GaussianNoise(covariance, observations.per_value(self.mean, "mean"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,9 +30,8 @@ class IndependentNoise(Noise):
         table = np.empty((6, size))
         for share in shares:
             one = share.distribution
-            for row, item in zip(
-                table, (*one.moments(), one.median, one.width, one.low, one.high), strict=True
-            ):
+            facts = (*one.moments(), one.median, one.width, one.low, one.high)
+            for row, item in zip(table, facts, strict=True):
                 row[share.values] = np.broadcast_to(item, one.shape).ravel()[share.slots]
         mean, variance, median, width, low, high = table
         self.finite_variance = bool(np.isfinite(variance).all())

@@ -29,9 +29,8 @@ class AdjustedTerm(Term):
             raise UnsupportedError("Adjusting x needs Gaussian noise in both x and y.")
         self.inputs, self.x_noise, self.y_noise = dataset.inputs, dataset.x_noise, dataset.noise
         self.data = np.concatenate([self.data, self.inputs.values])
-        self.noise = GaussianNoise(
-            Diagonal(np.ones(self.size)), np.zeros(self.size), self.noise.levels
-        )
+        unit = Diagonal(np.ones(self.size))
+        self.noise = GaussianNoise(unit, np.zeros(self.size), self.noise.levels)
         self.rows = int((~dataset.observations.unused).sum())
         self.steps = SLOPE_STEP * self.x_noise.sigma + 1e-10 * np.abs(self.inputs.values)
         probes = probes_near(start, lower, upper)
@@ -81,19 +80,14 @@ class AdjustedTerm(Term):
         """From the observed x, and from either side of it wherever the model turns within reach."""
         found = self._descend(points, y, x, x)
         if self.blocks < self.rows:  # rows can't choose apart, so only leave a stationary point
-            return (
-                self._descend(points, y, x, x + 10 * self.steps)
-                if self._turns(points, x, self.x_noise.sigma)
-                else found
-            )
-        cost = self._squares(found[0])
-        reach = np.sqrt(cost).clip(1, 6) * self._blocked(
-            np.broadcast_to(self.x_noise.sigma, x.shape)
-        )
-        if not self._turns(points, x, reach.reshape(x.shape)):
+            turns = self._turns(points, x, self.x_noise.sigma)
+            return self._descend(points, y, x, x + 10 * self.steps) if turns else found
+        sigma = self._blocked(np.broadcast_to(self.x_noise.sigma, x.shape))
+        reach = (np.sqrt(self._squares(found[0])).clip(1, 6) * sigma).reshape(x.shape)
+        if not self._turns(points, x, reach):
             return found
         for share in (0.4, -0.4, 1, -1):
-            other = self._descend(points, y, x, x + share * reach.reshape(x.shape))
+            other = self._descend(points, y, x, x + share * reach)
             lower = self._squares(other[0]) < self._squares(found[0]) - 1e-9
             found = tuple(self._choose(lower, *pair) for pair in zip(other, found, strict=True))
         return found

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ppe_framework.checks import Check
-from ppe_framework.numerics.diagnostics import diagnose, required_ess
+from ppe_framework.numerics.diagnostics import LEAST_ESS, diagnose
 from ppe_framework.numerics.posterior import Posterior
 from ppe_framework.progress import progress
 from ppe_framework.protocols import Array
@@ -120,17 +120,13 @@ class Run:
         self._values, self._stats = [*self._values, values], stats
         self.checks |= {**stretch.checks, "warmup": IN_WARMUP} if stretch.warmup else stretch.checks
         self._seen, self._steps = self._seen + z.shape[1], self._steps + values.shape[1]
-        self._due = self._due or max(
-            FEWEST_STEPS, self.draws / len(z), 2 * required_ess(0) / len(z)
-        )
+        wanted = max(self.draws, 2 * LEAST_ESS)
+        self._due = self._due or max(FEWEST_STEPS, wanted / len(z))
         if self._steps * len(z) > max(HELD_VALUES / z.shape[2], 10 * self.draws):
             self._values = [self.chains[:, ::2].copy()]
             self._stats = {name: [value[:, ::2].copy()] for name, value in self.stats.items()}
-            self._steps, self._due, self._stride = (
-                self.chains.shape[1],
-                self._due / 2,
-                2 * self._stride,
-            )
+            self._steps = self.chains.shape[1]
+            self._due, self._stride = self._due / 2, 2 * self._stride
 
     def _meets_rule(self) -> bool:
         diagnostics = diagnose(self.chains)

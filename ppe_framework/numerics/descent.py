@@ -86,9 +86,8 @@ def descend(
         past[iteration % PACE_STEPS, active] = here.values
         # At a jump in the model, the gradient goes on promising what no step delivers.
         creeping = (pace > 0) & (pace < 1e-6 * np.minimum(steps.gain, 1))
-        converged[active] = done = (
-            (steps.gain < tolerance) | (dampings[active] > STALLED) | creeping
-        )
+        done = (steps.gain < tolerance) | (dampings[active] > STALLED) | creeping
+        converged[active] = done
         if abandon:
             hope = np.minimum(100 * steps.gain, pace * (iterations - iteration) / 2)
             done = done | abandon(here, hope)

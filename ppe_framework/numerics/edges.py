@@ -64,9 +64,8 @@ def spread_out(log_density: Callable[[Array], Array], point: Array, spread: Arra
     for sweep in range(SWEEPS + 10 * size):
         steps = walkers[rng.permutation(count)] - walkers[rng.permutation(count)]
         steps *= 1.7 / np.sqrt(size) * rng.random((count, 1))
-        steps += (
-            rng.standard_normal((count, size)) @ spread.T * 10 ** rng.uniform(-6, -1, (count, 1))
-        )
+        jitter = rng.standard_normal((count, size)) @ spread.T
+        steps += jitter * 10 ** rng.uniform(-6, -1, (count, 1))
         proposed = log_density(walkers + steps)
         taken = np.log(rng.random(count)) < proposed - density
         walkers[taken], density[taken] = (walkers + steps)[taken], proposed[taken]

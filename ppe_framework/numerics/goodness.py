@@ -22,14 +22,10 @@ def goodness_of_fit(likelihood: Likelihood, point: Array, fitted: float) -> Chec
     mean, variance, name = dof, 2 * dof, "Chi-squared"
     for part in likelihood.parts:
         if not part.term.noise.additive:
-            name, (excess, spread) = (
-                "The deviance",
-                _deviance_excess(part.term.expected(point[part.columns])),
-            )
-            mean, variance = (
-                mean + excess * dof / known.sum(),
-                variance + spread * dof / known.sum(),
-            )
+            name = "The deviance"
+            excess, spread = _deviance_excess(part.term.expected(point[part.columns]))
+            mean += excess * dof / known.sum()
+            variance += spread * dof / known.sum()
     scale = max(variance, 1e-9) / (2 * max(mean, 1e-9))
     tail = chdtrc(max(mean, 1e-9) / scale, chi_squared / scale)
     message = f"{name} is {chi_squared:.4g} on {dof:.6g} degrees of freedom (p = {tail:.2g})."

@@ -148,9 +148,8 @@ class Likelihood:
             terms.append(noise.log_terms(predicted, y))
             if noise.levels:
                 scale = noise.scale(levels[:, part.levels])
-                terms[-1] += noise.residuals(predicted, y) ** 2 * (1 - scale**-2) / 2 - np.log(
-                    scale
-                )
+                squares = noise.residuals(predicted, y) ** 2
+                terms[-1] += squares * (1 - scale**-2) / 2 - np.log(scale)
         return _join(terms)
 
     def weights(self, levels: Array) -> Array:
@@ -166,12 +165,11 @@ class Likelihood:
     def simulate(self, expected: Array, levels: Array, rng: np.random.Generator) -> Array:
         """A data set about `expected`, `(d,)`, for each row of `levels`: `(k, d)`."""
         tiled = np.broadcast_to(expected, (len(levels), len(expected)))
-        return _join(
-            [
-                p.term.sample(tiled[:, p.data], p.term.noise.scale(levels[:, p.levels]), rng)
-                for p in self.parts
-            ]
-        )
+        samples = [
+            p.term.sample(tiled[:, p.data], p.term.noise.scale(levels[:, p.levels]), rng)
+            for p in self.parts
+        ]
+        return _join(samples)
 
     @property
     def noise_mean(self) -> Array:

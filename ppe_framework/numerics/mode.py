@@ -18,9 +18,8 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     """The finished search. Noise with hard edges is taken as Gaussian here."""
     start = likelihood.parameters.start
     nearest, converged = solve(Objective(likelihood, posterior=False), solver, start)
-    objective = Objective(
-        likelihood, posterior=True, squares=likelihood.has_edges or likelihood.is_least_squares
-    )
+    squares = likelihood.has_edges or likelihood.is_least_squares
+    objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
         objective.prior.keep_off_spikes(1 / np.linalg.norm(nearest.root, axis=0))
     _mimic_level_priors(objective, nearest.points)

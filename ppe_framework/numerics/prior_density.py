@@ -41,9 +41,8 @@ class PriorDensity:
                 low, high = term.log_terms(np.array([term.low, term.high])) == np.inf
                 self._keep_off(term, at, margin * low, margin * high)
                 for side, spiked in enumerate((low, high)):
-                    self._spikes += _spikes(
-                        term, at, (self.lower, self.upper)[side][at], side, spiked
-                    )
+                    stops = (self.lower, self.upper)[side][at]
+                    self._spikes += _spikes(term, at, stops, side, spiked)
 
     def spike_excess(self, point: Array) -> float:
         """The log of the true mass behind `point`, over Laplace's, where it stops at a spike."""
@@ -73,11 +72,8 @@ class PriorDensity:
         The curvature is never less than a quarter of that of a Gaussian that reaches as far.
         """
         count, size = points.shape
-        value, gradient, root = (
-            np.zeros(count),
-            np.zeros((count, size)),
-            np.zeros((count, size, size)),
-        )
+        value, gradient = np.zeros(count), np.zeros((count, size))
+        root = np.zeros((count, size, size))
         for term, at in self.terms:
             own = points[:, at]
             centre, high, low, steps = _stencil(term, own)
@@ -116,11 +112,10 @@ def _stencil(term: PriorTerm, points: Array) -> tuple[Array, Array, Array, Array
         stacked = term.log_terms(np.concatenate([points, points + steps, points - steps]))
         centre, high, low = np.split(stacked, 3)
         return centre, high, low, steps
-    shifts = steps[:, :, None] * np.eye(points.shape[1])
+    size = points.shape[1]
+    shifts = steps[:, :, None] * np.eye(size)
     high, low = (
-        term.log_density((points[:, None] + side).reshape(-1, points.shape[1])).reshape(
-            points.shape
-        )
+        term.log_density((points[:, None] + side).reshape(-1, size)).reshape(points.shape)
         for side in (shifts, -shifts)
     )
     return term.log_density(points), high, low, steps

@@ -70,9 +70,8 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             _side(objective, optimum, index, sign, threshold) for sign in (-1, 1)
         )
     values, deviance = np.array([*down[::-1], *up[1:]]).T
-    return Profile(
-        name, level, float(optimum.points[0, index]), low, high, values, deviance, threshold
-    )
+    centre = float(optimum.points[0, index])
+    return Profile(name, level, centre, low, high, values, deviance, threshold)
 
 
 def _threshold(likelihood: Likelihood, level: float) -> float:
@@ -106,11 +105,8 @@ def _side(
     length = min(std, 1e3 * (abs(origin) or 1)) / 3
     for _ in range(MAX_STEPS):
         position, deviance = curve[-1]
-        if (
-            position == limit
-            or deviance > DRAWN_TO * threshold
-            or abs(position - origin) > FAR * std
-        ):
+        is_far = abs(position - origin) > FAR * std
+        if position == limit or deviance > DRAWN_TO * threshold or is_far:
             break
         target = limit if length >= abs(limit - position) else position + sign * length
         there, next_deviance = step(here, target)
@@ -145,7 +141,7 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
     if likelihood.counts[0] < likelihood.size:
         raise UnsupportedError(f"{name} shares the data with other noise. Use interval() for it.")
     dof, threshold = likelihood.size - len(optimum.points), float(chdtri(1, 1 - level))
-    _threshold(likelihood, level)
+    _threshold(likelihood, level)  # it refuses a fit with no degrees of freedom
     best = float(optimum.levels[0] * np.sqrt(likelihood.size / dof))
 
     def ends(deviance: float) -> Array:
@@ -155,6 +151,5 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
     values = np.geomspace(first, last, 41)
     ratios = (best / values) ** 2
     low, high = ends(threshold).tolist()
-    return Profile(
-        name, level, best, low, high, values, dof * (ratios - 1 - np.log(ratios)), threshold
-    )
+    deviance = dof * (ratios - 1 - np.log(ratios))
+    return Profile(name, level, best, low, high, values, deviance, threshold)

@@ -104,9 +104,8 @@ def find_ridges(objective: Objective, modes: list[Mode], limits: Array) -> list[
         segments = []
         for trace in traces:
             weights = np.exp(0.4 * (trace.log_masses() - trace.log_masses().max()))
-            weights *= np.diff(trace.positions) / (
-                np.abs(trace.positions[1:] - trace.origin) + trace.std
-            )
+            reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
+            weights *= np.diff(trace.positions) / reach
             wanted = np.flatnonzero(weights > weights.sum() / most)
             segments.append(wanted if len(trace.nodes) < most else wanted[:0])
         traces = subdivide(objective, traces, segments)

@@ -68,9 +68,8 @@ class Search:
             found = [one for one in self.optima.others if log_mass(self.objective, one) > least]
             rivals, calm = found, calm + 1 if len(found) <= len(rivals) else 0
             unsettled = 0 < harder < (2 if self.likelihood.size > HUGE else ROUNDS)
-            if len(rivals) > 2 * MAX_MODES or not (
-                improved or unsettled or calm < min(len(rivals), 2)
-            ):
+            promising = improved or unsettled or calm < min(len(rivals), 2)
+            if len(rivals) > 2 * MAX_MODES or not promising:
                 break
 
     def explore(self, points: Array, rough: bool = True) -> bool:
@@ -90,9 +89,8 @@ class Search:
         )  # fmt: skip
         lowest = min(found.values.min(), best.values)
         # On exact data the log of the squares is ruled by rounding, and twins differ widely in it.
-        worthwhile = converged & (
-            found.values < lowest + NEGLIGIBLE + 5 * self.objective.counts.sum()
-        )
+        ceiling = lowest + NEGLIGIBLE + 5 * self.objective.counts.sum()
+        worthwhile = converged & (found.values < ceiling)
         worthwhile |= (found.values == lowest) & np.isfinite(lowest)
         order = np.flatnonzero(worthwhile)[np.argsort(found.values[worthwhile])]
         improved = False
@@ -137,9 +135,8 @@ class Search:
             for i, other in enumerate(optima.others):
                 level = abs(new.values - other.values) < 0.1
                 if same(new, other) or (level and are_twins(self.objective, new, other)):
-                    optima.others[i] = min(
-                        other, new, key=lambda o: self._remoteness(o, best.points)
-                    )
+                    nearer = min(other, new, key=lambda one: self._remoteness(one, best.points))
+                    optima.others[i] = nearer
                     return False
             optima.others.append(new)
         return False

@@ -56,11 +56,8 @@ class SoftBox:
         low = 1 / (1 + np.exp((self.lower - free) / self.knees))
         high = 1 / (1 + np.exp((free - self.upper) / self.knees))
         slope = low * high * -np.expm1((self.lower - self.upper) / self.knees)
-        return (
-            slope,
-            (high - low) / self.knees,
-            (low * (1 - low) + high * (1 - high)) / self.knees**2,
-        )
+        bend = (low * (1 - low) + high * (1 - high)) / self.knees**2
+        return slope, (high - low) / self.knees, bend
 
     def unconstrain(self, points: Array) -> Array:
         """The inverse of `constrain`, and not finite outside the box."""

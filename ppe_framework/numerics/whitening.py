@@ -65,9 +65,8 @@ class Whitening:
         if not self.reference.size:
             return along
         coupling = ((along * z[:, :size] + 1) * scales**2) @ self.shares.T
-        by_log = (
-            gradient[:, size:] * np.exp(logs) + 1 + coupling * np.exp(2 * (self.reference - logs))
-        )
+        coupling = coupling * np.exp(2 * (self.reference - logs))
+        by_log = gradient[:, size:] * np.exp(logs) + 1 + coupling
         slope, lean, _ = self.level_box.slopes(free_levels)
         return np.hstack([along, (by_log * slope + lean) * self.level_spread])
 
@@ -99,9 +98,8 @@ class Unconstrained:
         here = self.objective.local(self.objective.clip(inside), rough)
         slope, lean, bend = self.box.slopes(points)
         gradient = here.gradient * slope
-        stiffness = np.sqrt(bend + np.maximum(gradient * lean, 0))[:, None] * np.eye(
-            len(self.lower)
-        )
+        diagonal = np.sqrt(bend + np.maximum(gradient * lean, 0))
+        stiffness = diagonal[:, None] * np.eye(len(self.lower))
         root = upper_root(np.concatenate([here.root * slope[:, None], stiffness], axis=1))
         return Local(points.copy(), here.values - log_volume, gradient - lean, root, here.levels)
 
@@ -127,21 +125,16 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
         matrices = leverage(likelihood, rows, spread)
         # Axes in which the shares are diagonal: exactly for one level, and nearly for several.
         axes = np.linalg.eigh(np.tensordot(np.arange(1, len(matrices) + 1), matrices, 1))[1]
-        spread, shares = (
-            spread @ axes,
-            np.einsum("ia,gij,ja->ga", axes, matrices, axes, optimize=True),
-        )
-        shares = np.maximum(shares, 0)
+        spread = spread @ axes
+        shares = np.maximum(np.einsum("ia,gij,ja->ga", axes, matrices, axes, optimize=True), 0)
         dofs = np.maximum(objective.counts - shares.sum(axis=1), 0.7)
     logs = np.log(mode.levels) + (np.log(objective.counts / 2) - digamma(dofs / 2)) / 2
     width = np.sqrt(polygamma(1, dofs / 2)) / 2
     limits = np.log([[level.lower, level.upper] for level in likelihood.problem.levels])
     level_box = SoftBox(limits.reshape(-1, 2).T, width)
     margin = 0.2 * level_box.knees
-    centre = level_box.unconstrain(
-        np.clip(logs, level_box.lower + margin, level_box.upper - margin)
-    )
+    inside = np.clip(logs, level_box.lower + margin, level_box.upper - margin)
+    centre = level_box.unconstrain(inside)
     width = width / np.sqrt(level_box.slopes(centre)[0])
-    return Whitening(
-        box, mode.points, spread, level_box, centre, width, shares, np.log(mode.levels)
-    )
+    reference = np.log(mode.levels)
+    return Whitening(box, mode.points, spread, level_box, centre, width, shares, reference)

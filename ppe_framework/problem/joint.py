@@ -54,10 +54,10 @@ def share_levels(levels: Sequence[Level]) -> tuple[Level, ...]:
 
 
 def _same(first: PriorTerm, second: PriorTerm) -> bool:
+    if first.names != second.names:
+        return False
     points = first.sample(5, np.random.default_rng(0))
-    return first.names == second.names and np.array_equal(
-        first.log_density(points), second.log_density(points)
-    )
+    return np.array_equal(first.log_density(points), second.log_density(points))
 
 
 def _two_priors(name: str) -> str:

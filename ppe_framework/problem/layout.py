@@ -61,9 +61,8 @@ class Layout:
             if key in self.elements:
                 single[key] = (value, ())
             elif key in self.shapes:
-                for element, index in zip(
-                    self.members[key], np.ndindex(self.shapes[key]), strict=True
-                ):
+                indices = np.ndindex(self.shapes[key])
+                for element, index in zip(self.members[key], indices, strict=True):
                     whole[element] = (value, index)
             elif key not in others:
                 choices = dict.fromkeys([*self.shapes, *self.elements, *others])

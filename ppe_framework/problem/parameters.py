@@ -68,9 +68,8 @@ class Level:
         """The log density and its derivative."""
         if self.prior is None:
             return -np.log(sigma), -1 / sigma
-        step = 1e-5 * np.minimum(
-            np.minimum(sigma - self.lower, self.upper - sigma), self.prior.width
-        )
+        room = np.minimum(sigma - self.lower, self.upper - sigma)
+        step = 1e-5 * np.minimum(room, self.prior.width)
         centre, high, low = self.prior.log_density(np.array([sigma, sigma + step, sigma - step]))
         return centre, np.nan_to_num((high - low) / (2 * step))
 

@@ -107,9 +107,8 @@ class Approximation:
         cov = self.cov[:size, :size]
         bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
         std = np.sqrt(np.diag(cov))[bounded] + 1e-300
-        precision = np.linalg.pinv(
-            cov[np.ix_(bounded, bounded)] / np.outer(std, std), hermitian=True
-        )
+        correlation = cov[np.ix_(bounded, bounded)] / np.outer(std, std)
+        precision = np.linalg.pinv(correlation, hermitian=True)
         low, high = ((end - self.centre)[bounded] / std for end in (self.lower, self.upper))
         z = np.zeros((count, len(std)))
         for j in np.tile(np.flatnonzero(np.diag(precision)), GIBBS_SWEEPS):
@@ -119,6 +118,5 @@ class Approximation:
         # The other parameters follow by conditioning a free draw on the bounded ones.
         free = self._unbounded(count, rng)[0]
         gap = z - (free - self.centre)[:, bounded] / std
-        return np.clip(
-            free + gap @ precision @ (cov[bounded] / std[:, None]), self.lower, self.upper
-        )
+        points = free + gap @ precision @ (cov[bounded] / std[:, None])
+        return np.clip(points, self.lower, self.upper)

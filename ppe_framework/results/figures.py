@@ -38,9 +38,8 @@ def overview(result: Result, parameters: Sequence[str] | None, dataset: int | No
         draw_corner(figure, result, columns)
         return figure
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[size[0] - height, height])[0]
-    for place, series in zip(
-        left.subfigures(down, across, squeeze=False).flat, panels, strict=False
-    ):
+    places = left.subfigures(down, across, squeeze=False).flat
+    for place, series in zip(places, panels, strict=False):
         draw_fit(place, series)
     if note:
         left.suptitle(note, fontsize="small")

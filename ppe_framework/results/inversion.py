@@ -141,9 +141,8 @@ def _reading(
         extra = Extra(std, -1, lambda draws, rng: std * readings.normals(len(draws), rng))
         return np.average(y, weights=weights) - mean, extra
     remedy = "Give the reading's own standard deviation, as in sigma=0.1."
-    scatter = readings.data_scatter(dataset, result.names, width, group, remedy)[
-        output : output + 1
-    ]
+    of_outputs = readings.data_scatter(dataset, result.names, width, group, remedy)
+    scatter = of_outputs[output : output + 1]
     if scatter.counts:
         require((y >= 0) & (y == y.round()), y, "y", "Poisson readings are whole numbers from 0.")
 
@@ -151,9 +150,8 @@ def _reading(
         if scatter.counts:  # the posterior of their mean under a flat prior
             return rng.gamma(y.sum() + 1, 1 / count, len(draws)) - y.mean()
         if scatter.shape:
-            return (
-                scatter.mean - scatter.shape.sample((len(draws), count), rng).mean(axis=1).ravel()
-            )
+            errors = scatter.shape.sample((len(draws), count), rng)
+            return scatter.mean - errors.mean(axis=1).ravel()
         return scatter.std(draws)[:, 0] / np.sqrt(count) * readings.normals(len(draws), rng)
 
     std = scatter.std(centre_of(result)[:-1], np.maximum(y.mean(keepdims=True), 1 / count))[0]

@@ -40,7 +40,7 @@ class Prediction:
     def of(
         cls, table: Array, shape: tuple[int, ...], level: float, notes: tuple[str, ...] = ()
     ) -> Self:
-        """From the rows that `propagate` gives. A complex quantity has two columns there."""
+        """From the table that `Propagation` gives. A complex quantity has two columns there."""
         parts = table.reshape(len(table), *shape, -1)
         numbers = np.ascontiguousarray(parts[:4]).view(complex if parts.shape[-1] == 2 else float)
         fields = [*numbers[..., 0], parts[4].all(axis=-1), parts[5].max(axis=-1)]

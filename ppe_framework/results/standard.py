@@ -13,11 +13,8 @@ class StandardForm:
     """
 
     def __init__(self, approximation: Approximation) -> None:
-        self._of, self._size, self._root = (
-            approximation,
-            len(approximation.centre),
-            approximation.root,
-        )
+        self._of, self._root = approximation, approximation.root
+        self._size = len(approximation.centre)
         self._sources = [i for i, factor in enumerate(approximation.factors) if factor.any()]
         whitened = np.linalg.solve(self._root, approximation.factors)
         self._shares = whitened @ whitened.swapaxes(1, 2)
@@ -43,18 +40,14 @@ class StandardForm:
         half, levels = self._of.dofs / 2, values[:, self._size :]
         ratios = levels / self._of.levels
         scale = self._scale(ratios)
-        shifts = np.linalg.solve(self._root, (values[:, : self._size] - self._of.centre).T).T[
-            ..., None
-        ]
+        offsets = values[:, : self._size] - self._of.centre
+        shifts = np.linalg.solve(self._root, offsets.T).T[..., None]
         normal = shifts / scale if self.has_exact_intervals else np.linalg.solve(scale, shifts)
         volume = np.log(scale.diagonal(axis1=1, axis2=2)).mean(axis=1) * self._size
         volume += np.log(np.diag(self._root) * np.sqrt(2 * np.pi)).sum()
         inverse_chi = half * np.log(half / ratios**2) - half / ratios**2 - gammaln(half)
-        return (
-            (inverse_chi + np.log(2 / levels)).sum(axis=1)
-            - 0.5 * (normal**2).sum(axis=(1, 2))
-            - volume
-        )
+        of_levels = (inverse_chi + np.log(2 / levels)).sum(axis=1)
+        return of_levels - 0.5 * (normal**2).sum(axis=(1, 2)) - volume
 
     def _scale(self, ratios: Array) -> Array:
         """The whitened parameters' root covariance given the levels: a number with one source."""
@@ -62,6 +55,5 @@ class StandardForm:
         if self.has_exact_intervals:
             return ratios[:, self._sources, None]
         squares = np.nan_to_num(ratios, nan=1).clip(1e-4, 1e4) ** 2
-        return np.linalg.cholesky(
-            np.tensordot(squares, self._shares, 1) + 1e-12 * np.eye(self._size)
-        )
+        cov = np.tensordot(squares, self._shares, 1)
+        return np.linalg.cholesky(cov + 1e-12 * np.eye(self._size))

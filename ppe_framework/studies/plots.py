@@ -33,9 +33,8 @@ def overlay(study: Comparison) -> Figure:
     names, height = results[0].names, 0.22 * len(labels) + 0.2
     figure, cells = _grid(names, 2.2 + height)
     for j, (name, cell) in enumerate(zip(names, cells, strict=False)):
-        top, bottom = cell.subgridspec(2, 1, height_ratios=[1.8, height], hspace=0).subplots(
-            sharex=True
-        )
+        halves = cell.subgridspec(2, 1, height_ratios=[1.8, height], hspace=0)
+        top, bottom = halves.subplots(sharex=True)
         tails = np.array([np.quantile(one.samples[:, j], [0.003, 0.997]) for one in results])
         low, high = tails.min(), tails.max()
         edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-9, 121)

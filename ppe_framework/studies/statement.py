@@ -29,7 +29,6 @@ def read_problem(root: Node) -> tuple[Problem, Usage]:
         if isinstance(data.get(role), list):
             for element in root["data"][role].elements():
                 element.of(str, int)
-    prior = root["prior"]
     recipe = Recipe(
         model=_model(root["model"]),
         x=data.get("x"),
@@ -40,9 +39,7 @@ def read_problem(root: Node) -> tuple[Problem, Usage]:
         start=numbers(root["start"]),
         fixed=numbers(root["fixed"]),
         bounds={name: _limits(node) for name, node in _by_parameter(root["bounds"])},
-        prior=_prior(prior)
-        if isinstance(prior.value, str)
-        else {name: _prior(node) for name, node in _by_parameter(prior)},
+        prior=_priors(root["prior"]),
     )
     with root["data"]["file"].blamed():
         options = {key: data[key] for key in READING if key in data}
@@ -99,6 +96,13 @@ def _create(kind: str, node: Node) -> Any:
     chosen = choice(node)
     check_options(kind, node, chosen)
     return registry.create(kind, chosen.name, **chosen.options)
+
+
+def _priors(node: Node) -> Any:
+    """One joint distribution as text, or a table of them by parameter."""
+    if isinstance(node.value, str):
+        return _prior(node)
+    return {name: _prior(inner) for name, inner in _by_parameter(node)}
 
 
 def _prior(node: Node) -> Any:

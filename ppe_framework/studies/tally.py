@@ -76,6 +76,5 @@ class Tally:
 def rank_counts(ranks: Array) -> Array:
     """`(answers, parameters)` to a histogram, `(bins, parameters)`, with 5 or more to a bin."""
     bins = next((bins for bins in (20, 10, 5) if len(ranks) >= 5 * bins), 2)
-    return np.array(
-        [np.bincount(column // (RANKS // bins), minlength=bins) for column in ranks.T]
-    ).T
+    counts = [np.bincount(column // (RANKS // bins), minlength=bins) for column in ranks.T]
+    return np.array(counts).T

@@ -79,6 +79,5 @@ def _nudged(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _contents(x: Any, values: dict[str, Any]) -> Any:
-    return copy.deepcopy(
-        ({key: np.array(x[key]) for key in x} if hasattr(x, "keys") else x, values)
-    )
+    columns = {key: np.array(x[key]) for key in x} if hasattr(x, "keys") else x
+    return copy.deepcopy((columns, values))

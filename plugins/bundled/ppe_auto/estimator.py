@@ -62,9 +62,8 @@ class Auto:
                 raise
         smc = ppe.estimator("ppe-framework:smc", max_evaluations=self.max_evaluations)
         message = "The independence sampler did not converge, so smc took over."
-        return _annotated(
-            smc.estimate(job.using("smc")), {"escalation": Check(1, True, message)}, False
-        )
+        sampled = smc.estimate(job.using("smc"))
+        return _annotated(sampled, {"escalation": Check(1, True, message)}, False)
 
     def _decide(self, job: Job, fit: Fit) -> Verdict | None:
         try:
@@ -76,7 +75,8 @@ class Auto:
 
     def _imh(self, job: Job, evaluations_per_draw: int) -> Result:
         budget = evaluations_per_draw * max(job.draws, 4000)
-        budget = min(budget, budget if self.max_evaluations is None else self.max_evaluations)
+        if self.max_evaluations is not None:
+            budget = min(budget, self.max_evaluations)
         return ppe.estimator("ppe-framework:imh", max_evaluations=budget).estimate(job)
 
 

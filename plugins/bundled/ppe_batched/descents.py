@@ -28,13 +28,8 @@ def gauss_newton(model: Quadratics, found: Solutions, sets: Array, iterations: i
         lowest = costs - gain < found.costs[sets] + model.task.tolerance
         arrived = lowest & (stride * rate / (1 - rate) < model.task.tolerance)
         record = arrived | (costs < found.costs[sets])
-        at, best, cost, done = keep(
-            record,
-            sets,
-            np.where(arrived, trial, points),
-            costs - np.where(arrived, gain, 0),
-            arrived,
-        )
+        reached, left = np.where(arrived, trial, points), costs - np.where(arrived, gain, 0)
+        at, best, cost, done = keep(record, sets, reached, left, arrived)
         found.points[at], found.costs[at], found.converged[at] = best.T, cost, done
         going = ~arrived & np.isfinite(stride + costs)
         sets, points, last, last_plain = keep(going, sets, trial, steps, plain)

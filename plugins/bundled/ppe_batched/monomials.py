@@ -38,9 +38,5 @@ class Monomials:
     def gradient(self, coefficients: Array, values: Array) -> Array:
         """`(n, k)`, of the polynomials with `coefficients` where the monomials have `values`."""
         lower = values[: self._raised.shape[1]]
-        return np.array(
-            [
-                p @ (coefficients[at] * lower)
-                for at, p in zip(self._raised, self._powers, strict=True)
-            ]
-        )
+        pairs = zip(self._raised, self._powers, strict=True)
+        return np.array([powers @ (coefficients[at] * lower) for at, powers in pairs])

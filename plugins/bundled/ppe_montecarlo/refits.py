@@ -37,9 +37,8 @@ class Refitter:
         self.std = np.linalg.norm(found.root, axis=1)
         self.twins = Twins(likelihood, fit, self.std)
         self.landmarks: Landmarks | None = None
-        self.at_once = (
-            (500 if likelihood.is_costly else 50_000) if isinstance(solver, Batched) else 50
-        )
+        in_batch = 500 if likelihood.is_costly else 50_000
+        self.at_once = in_batch if isinstance(solver, Batched) else 50
 
     def refit(self, data: Array) -> Refits:
         task, failures = replace(self.task, data=data), self.task.likelihood.failures

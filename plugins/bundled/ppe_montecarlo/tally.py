@@ -68,9 +68,8 @@ class Tally:
             return {}
         points = self.samples[:, : len(self.names)]
         close = 1e-6 * points.std(axis=0)  # some solvers only ever approach a bound
-        shares = ((points <= parameters.lower + close) | (points >= parameters.upper - close)).mean(
-            0
-        )
+        at_bound = (points <= parameters.lower + close) | (points >= parameters.upper - close)
+        shares = at_bound.mean(axis=0)
         name, share = self.names[shares.argmax()], shares.max()
         message = f"{share:.1%} of the refits have {name} at a bound."
         if sets_interval := share > 0.025:

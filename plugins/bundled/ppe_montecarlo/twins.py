@@ -32,10 +32,8 @@ class Twins:
                 images = target + (best - origin) @ relabel
                 distance = self._distance(images)
                 nearer = distance < least - MARGIN
-                best, least = (
-                    np.where(nearer[:, None], images, best),
-                    np.where(nearer, distance, least),
-                )
+                best = np.where(nearer[:, None], images, best)
+                least = np.where(nearer, distance, least)
             if (least == before).all():
                 break
         moved = least < distances[rows]

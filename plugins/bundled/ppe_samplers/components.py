@@ -63,9 +63,8 @@ class AlongRidge:
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         positions = self.ridge.sample_positions(count, rng)
-        return self.whitening.unconstrain(
-            self.ridge.place(positions, self.offsets.sample(count, rng))
-        )
+        offsets = self.offsets.sample(count, rng)
+        return self.whitening.unconstrain(self.ridge.place(positions, offsets))
 
     def log_density(self, z: Array) -> Array:
         values, log_volume = self.whitening.constrain(z)
@@ -81,9 +80,8 @@ class ClosedForm:
         self.dimension = posterior.dimension
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        return self.whitening.unconstrain(
-            self.form.values(rng.standard_normal((count, self.dimension)))
-        )
+        normal = rng.standard_normal((count, self.dimension))
+        return self.whitening.unconstrain(self.form.values(normal))
 
     def log_density(self, z: Array) -> Array:
         values, log_volume = self.whitening.constrain(z)

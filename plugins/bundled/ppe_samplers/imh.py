@@ -33,7 +33,8 @@ class IndependenceSampler:
     max_evaluations: int | None = None
 
     def __post_init__(self) -> None:
-        require_count("chains", 2 if self.chains is None else self.chains, least=1, most=100_000)
+        if self.chains is not None:
+            require_count("chains", self.chains, most=100_000)
         require_count("warmup", self.warmup, least=0, most=1_000_000)
 
     def estimate(self, job: Job) -> Result:
@@ -43,9 +44,8 @@ class IndependenceSampler:
         rng, count = job.rng, self.chains or int(np.clip(job.draws // 400, 8, 1000))
         budget = self.max_evaluations or np.inf
         stretch = min(job.draws, 500 if posterior.likelihood.is_costly else np.inf, budget / 2)
-        steps = int(
-            np.ceil(np.clip(stretch, 8 * count, STRETCH_VALUES / posterior.dimension) / count)
-        )
+        stretch = np.clip(stretch, 8 * count, STRETCH_VALUES / posterior.dimension)
+        steps = int(np.ceil(stretch / count))
         pilots = int(min(pilot_size(posterior), budget / 10 + 20))
         mixture, pilot = first_proposal(posterior, pilots, rng)
         for readaptations in range(READAPTATIONS + 1):
@@ -61,9 +61,8 @@ class IndependenceSampler:
                 restart, length = False, max(steps // 2, 8)
                 sticky = normalised(pilot.log_weights).max() * len(pilot.z) > STICKY
                 if sticky and proposal is mixture and readaptations < READAPTATIONS:
-                    mixture = mixture.refitted(
-                        pilot.z, pilot.flattened(10 * posterior.dimension), grow=True
-                    )
+                    weights = pilot.flattened(10 * posterior.dimension)
+                    mixture = mixture.refitted(pilot.z, weights, grow=True)
                     pilot = Weighted.draw(posterior, mixture, pilot_size(posterior), rng)
                     break
 

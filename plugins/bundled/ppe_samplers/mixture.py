@@ -155,10 +155,8 @@ def adapt(
 
 
 def pilot_size(posterior: Posterior) -> int:
-    dimension = posterior.dimension
-    return (
-        max(300, 40 * dimension) if posterior.likelihood.is_costly else max(2000, 150 * dimension)
-    )
+    least, per_dimension = (300, 40) if posterior.likelihood.is_costly else (2000, 150)
+    return max(least, per_dimension * posterior.dimension)
 
 
 def normalised(log_weights: Array) -> Array:

@@ -46,12 +46,8 @@ class Jumps:
 
     def _log_densities(self, z: Array) -> tuple[Array, Array]:
         """Of each peak, `(peak, k)`, and of the mixture, up to one constant."""
-        offsets = np.array(
-            [
-                (z - p.centre) @ inverse.T
-                for p, inverse in zip(self.peaks, self._inverses, strict=True)
-            ]
-        )
+        pairs = zip(self.peaks, self._inverses, strict=True)
+        offsets = np.array([(z - peak.centre) @ inverse.T for peak, inverse in pairs])
         falls = (self.dof + z.shape[1]) / 2 * np.log1p(np.vecdot(offsets, offsets) / self.dof)
         each = self._heights[:, None] - falls
         return each, np.logaddexp.reduce(each)

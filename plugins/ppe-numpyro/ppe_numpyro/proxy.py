@@ -38,9 +38,8 @@ class Proxy(NDArrayOperatorsMixin):
         twin = _twin(ufunc.__name__)
         if ufunc is np.power and type(inputs[1]) in (float, np.float64) and inputs[1] % 1 == 0:
             inputs = inputs[0], int(inputs[1])  # far faster, and smooth at zero
-        result = self._apply(
-            twin if method == "__call__" else getattr(twin, method), *inputs, **options
-        )
+        function = twin if method == "__call__" else getattr(twin, method)
+        result = self._apply(function, *inputs, **options)
         if isinstance(target, Proxy):
             target.value = result.value
             return target
@@ -107,13 +106,9 @@ def _unwrap(value: Any) -> Any:
         return value.value
     if isinstance(value, list | tuple):
         items = [_unwrap(item) for item in value]
-        return (
-            tuple(items)
-            if isinstance(value, tuple)
-            else jnp.asarray(items)
-            if _is_vector(items)
-            else items
-        )
+        if isinstance(value, tuple):
+            return tuple(items)
+        return jnp.asarray(items) if _is_vector(items) else items
     if isinstance(value, np.ndarray) and value.dtype == object:
         return jnp.array([_unwrap(item) for item in value.flat]).reshape(value.shape)
     return value.to_numpy() if hasattr(value, "to_numpy") else value
@@ -121,6 +116,5 @@ def _unwrap(value: Any) -> Any:
 
 def _is_vector(items: list[Any]) -> bool:
     """NumPy takes a list of numbers for an array, and JAX does not."""
-    return any(isinstance(item, float | jax.Array) for item in items) and not any(
-        map(np.ndim, items)
-    )
+    has_number = any(isinstance(item, float | jax.Array) for item in items)
+    return has_number and not any(map(np.ndim, items))

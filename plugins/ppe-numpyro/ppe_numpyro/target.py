@@ -116,9 +116,8 @@ def _predict(dataset: Dataset, point: jax.Array) -> jax.Array:
     if observations.is_complex:
         output = output.astype(complex)
     elif jnp.iscomplexobj(output):
-        output = jnp.where(
-            jnp.abs(output.imag) <= 1e-12 * jnp.abs(output.real), output.real, jnp.nan
-        )
+        rounding = jnp.abs(output.imag) <= 1e-12 * jnp.abs(output.real)
+        output = jnp.where(rounding, output.real, jnp.nan)
     return observations.flatten(observations.conform(output))
 
 
