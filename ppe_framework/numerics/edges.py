@@ -25,19 +25,22 @@ class Violation:
                 self.high[part.rows] = (noise.mean - noise.edges[0]) / noise.sigma - margin
 
     def values(self, points: Array) -> Array:
-        excess = self._excess(self.likelihood.residuals(points))
-        return np.nan_to_num(0.5 * (excess**2).sum(axis=1), nan=np.inf)
+        return _half_squares(self._excess(self.likelihood.residuals(points)))
 
     def local(self, points: Array, rough: bool = False) -> Local:
         residuals, jacobian = self.likelihood.linearise(points)
         excess, jacobian = self._excess(residuals), np.nan_to_num(jacobian, posinf=0, neginf=0)
         gradient = (jacobian @ np.nan_to_num(excess)[..., None])[..., 0]
         root = triangle(jacobian * np.where(excess != 0, 1, 1e-3)[:, None])
-        values = np.nan_to_num(0.5 * (excess**2).sum(axis=1), nan=np.inf)
-        return Local(points.copy(), values, gradient, root, np.empty((len(points), 0)))
+        levels = np.empty((len(points), 0))
+        return Local(points.copy(), _half_squares(excess), gradient, root, levels)
 
     def _excess(self, residuals: Array) -> Array:
         return residuals - np.clip(residuals, self.low, self.high)
+
+
+def _half_squares(excess: Array) -> Array:
+    return np.nan_to_num(0.5 * (excess**2).sum(axis=1), nan=np.inf)
 
 
 def way_in(

@@ -73,9 +73,6 @@ def _parse(
 
     file = io.BytesIO(data)
     file.seek(first.offset)
-    # Before 3.1, pandas by default keeps 17 digits and counts leading zeros among them.
-    old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-    options: dict[str, Any] = {"float_precision": "round_trip"} if old else {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -90,7 +87,6 @@ def _parse(
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 nrows=count,
-                **options,
             )
     except (ValueError, OverflowError):
         return None

@@ -55,9 +55,7 @@ class Mixture:
         z, weights = z[weights > 0], weights[weights > 0] / weights.sum()
         mixture = self._grown(z, weights) if grow else self
         count = len(self.fixed)
-        fixed_terms = finite_or_impossible(
-            np.array([component.log_density(z) for component in self.fixed])
-        )
+        fixed_terms = screened(np.array([component.log_density(z) for component in self.fixed]))
         for _ in range(6 if len(mixture.fitted) > 1 or count > 1 else 2):
             terms = np.vstack([fixed_terms, *(one.log_density(z) for one in mixture.fitted)])
             terms += np.log(mixture.weights)[:, None]
@@ -80,14 +78,17 @@ class Mixture:
         seeds = z[np.argsort(-weights)[: np.clip(MAX_FITTED - len(self.fitted), 0, 2)]]
         added = []
         for seed in seeds:
-            nearest = min(self.fitted, key=lambda one, at=seed: one.distances(at[None])[0])  # type: ignore[misc]
+            nearest = self._nearest(seed)
             added.append(Student(seed, nearest.spread, 4 + len(seed)))
         shares = np.concatenate([self.weights, np.full(len(added), 0.1)])
         return Mixture(self.fixed, self.floors, self.fitted + added, shares / shares.sum())
 
+    def _nearest(self, point: Array) -> Student:
+        return min(self.fitted, key=lambda one: one.distances(point[None])[0])
+
     def _log_terms(self, z: Array) -> Array:
         terms = np.array([one.log_density(z) for one in (*self.fixed, *self.fitted)])
-        return finite_or_impossible(terms) + np.log(self.weights)[:, None]
+        return screened(terms) + np.log(self.weights)[:, None]
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Weighted:
         cls, posterior: Posterior, proposal: Component, count: int, rng: np.random.Generator
     ) -> "Weighted":
         z = proposal.sample(count, rng)
-        return cls(z, finite_or_impossible(posterior.log_density(z) - proposal.log_density(z)))
+        return cls(z, screened(posterior.log_density(z) - proposal.log_density(z)))
 
     @property
     def efficiency(self) -> float:
@@ -169,5 +170,6 @@ def effective_size(log_weights: Array) -> float:
     return float(1 / (weights @ weights)) if weights.any() else 0.0
 
 
-def finite_or_impossible(log_values: Array) -> Array:
+def screened(log_values: Array) -> Array:
+    """With -inf, a density of zero, for whatever is not finite."""
     return np.where(np.isfinite(log_values), log_values, -np.inf)

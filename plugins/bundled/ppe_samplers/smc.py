@@ -11,14 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
-from ppe_samplers.mixture import (
-    Mixture,
-    Weighted,
-    effective_size,
-    finite_or_impossible,
-    normalised,
-    pilot_size,
-)
+from ppe_samplers.mixture import Mixture, Weighted, effective_size, normalised, pilot_size, screened
 from ppe_samplers.moves import Moves
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
@@ -83,7 +76,7 @@ def _temper(
 
     def tempered(points: Array) -> Array:
         target, start = posterior.log_density(points), reference.log_density(points)
-        return finite_or_impossible(power * target + (1 - power) * start)
+        return screened(power * target + (1 - power) * start)
 
     stages = 0
     while (
