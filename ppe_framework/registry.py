@@ -174,7 +174,8 @@ def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> A
         return partial(register, name, kind=kind)
     if not callable(factory):
         raise InputError(f"Register the class {type(factory).__name__}, and not an instance of it.")
-    if isinstance(factory, type) and not hasattr(factory, KINDS[kind]):
+    is_class = isinstance(factory, type)
+    if is_class and not hasattr(factory, KINDS[kind]):
         raise InputError(
             f"{factory.__name__} has no method {KINDS[kind]!r}, which every {kind} needs. For "
             "another kind of plugin, give kind=."
@@ -182,7 +183,7 @@ def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> A
     summary = inspect.cleandoc(factory.__doc__ or "").partition("\n")[0]
     origin: dict[str, Any] = {"provider": LOCAL, "version": "unpackaged"}
     installed().add(Plugin(name=name, kind=kind, summary=summary, factory=factory, **origin))
-    if inspect.isclass(factory):
+    if is_class:
         factory._registered_as = name  # on the class, so that it travels to workers
     return factory
 

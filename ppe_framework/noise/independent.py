@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError
 from ppe_framework.noise.base import Noise
-from ppe_framework.problem.distributions import Univariate
+from ppe_framework.problem.distributions import Univariate, family_name
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
 
@@ -92,11 +92,8 @@ class Independent:
 
 def _family(source: Any) -> Any:
     """A key that is equal for frozen distributions that differ in their parameters alone."""
-    import scipy.stats
-
-    family: Any = getattr(source, "dist", None)
-    if family is not None and type(getattr(scipy.stats, str(family.name), None)) is type(family):
-        return family.name, len(source.args), tuple(sorted(source.kwds))
+    if name := family_name(source):
+        return name, len(source.args), tuple(sorted(source.kwds))
     return id(source)
 
 

@@ -43,6 +43,9 @@ class Draws:
 class Run:
     """The chains so far, in the user's parameters. `stopped` says why they fall short, if so."""
 
+    _values: list[Array]
+    _stats: dict[str, list[Array]]
+
     def __init__(self, posterior: Posterior, draws: int) -> None:
         self.posterior, self.draws = posterior, draws
         self.checks: dict[str, Check] = {}
@@ -96,8 +99,7 @@ class Run:
             self.stopped = ""
 
     def _clear(self) -> None:
-        self._values: list[Array] = []
-        self._stats: dict[str, list[Array]] = {}
+        self._values, self._stats = [], {}
         self._steps, self._due, self._stride, self._seen = 0, 0.0, 1, 0
         self._began, self._shortfall = self.evaluations, 1.0
         self.checks.pop("warmup", None)

@@ -12,7 +12,7 @@ STEP = 1e-4  # of the prior's width, or of the distance to its edge if that is l
 
 
 class Spike(NamedTuple):
-    index: int
+    parameter: int
     stop: float
     excess: float
     resolved: bool
@@ -46,11 +46,12 @@ class PriorDensity:
 
     def spike_excess(self, point: Array) -> float:
         """The log of the true mass behind `point`, over Laplace's, where it stops at a spike."""
-        return sum(spike.excess for spike in self._spikes if point[spike.index] == spike.stop)
+        return sum(spike.excess for spike in self._spikes if point[spike.parameter] == spike.stop)
 
     def unresolved(self, point: Array) -> list[int]:
         """The parameters of `point` that stop at a spike too sharp for floating point."""
-        return [s.index for s in self._spikes if point[s.index] == s.stop and not s.resolved]
+        reached = (spike for spike in self._spikes if point[spike.parameter] == spike.stop)
+        return [spike.parameter for spike in reached if not spike.resolved]
 
     def _keep_off(self, term: PriorTerm, at: Array, below: Array, above: Array) -> None:
         low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)

@@ -47,3 +47,12 @@ class Univariate:
         if self._frozen:
             return self.source.rvs(size=leading + self.shape, random_state=rng)
         return self.source.sample(leading, rng=rng)
+
+
+def family_name(source: Any) -> str:
+    """The name in scipy.stats of a frozen distribution's family, or "" if it is not there."""
+    import scipy.stats
+
+    family = getattr(source, "dist", None)
+    name = str(getattr(family, "name", ""))
+    return name if name and type(getattr(scipy.stats, name, None)) is type(family) else ""

@@ -97,7 +97,7 @@ class Approximation:
         return self.centre + shifts, ratios
 
     def _outside(self, points: Array) -> Array:
-        return ((points < self.lower) | (points > self.upper)).any(axis=1)
+        return np.asarray(((points < self.lower) | (points > self.upper)).any(axis=1))
 
     def _truncated(self, count: int, rng: np.random.Generator) -> Array:
         """Gibbs sampling, for when the bounds leave too little room for rejection."""

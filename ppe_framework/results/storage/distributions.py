@@ -9,7 +9,7 @@ from ppe_framework.errors import UnsupportedError
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
 from ppe_framework.noise.independent import Share
-from ppe_framework.problem.distributions import Univariate
+from ppe_framework.problem.distributions import Univariate, family_name
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
 from ppe_framework.results.readings import block_factors, block_sizes
@@ -44,13 +44,10 @@ class Absent:
 
 
 def distribution_record(source: Any) -> dict[str, Any]:
-    import scipy.stats
-
     kind = type(source)
     if isinstance(source, Absent) or not kind.__module__.startswith("scipy.stats"):
         return {"text": str(described(source))}
-    name = str(source.dist.name) if hasattr(source, "dist") else ""
-    if name and type(getattr(scipy.stats, name, None)) is type(source.dist):
+    if name := family_name(source):
         args, keywords = source.args, source.kwds
     elif kind.__name__ in FAMILIES:
         name, attributes = FAMILIES[kind.__name__]
