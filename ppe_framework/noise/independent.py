@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.errors import InputError
 from ppe_framework.noise.base import Noise
-from ppe_framework.problem.distributions import Univariate
+from ppe_framework.problem.distributions import Univariate, family_name
 from ppe_framework.problem.observations import Observations
 from ppe_framework.protocols import Array
 
@@ -30,9 +30,8 @@ class IndependentNoise(Noise):
         table = np.empty((6, size))
         for share in shares:
             one = share.distribution
-            for row, item in zip(
-                table, (*one.moments(), one.median, one.width, one.low, one.high), strict=True
-            ):
+            facts = (*one.moments(), one.median, one.width, one.low, one.high)
+            for row, item in zip(table, facts, strict=True):
                 row[share.values] = np.broadcast_to(item, one.shape).ravel()[share.slots]
         mean, variance, median, width, low, high = table
         self.finite_variance = bool(np.isfinite(variance).all())
@@ -93,11 +92,8 @@ class Independent:
 
 def _family(source: Any) -> Any:
     """A key that is equal for frozen distributions that differ in their parameters alone."""
-    import scipy.stats
-
-    family: Any = getattr(source, "dist", None)
-    if family is not None and type(getattr(scipy.stats, str(family.name), None)) is type(family):
-        return family.name, len(source.args), tuple(sorted(source.kwds))
+    if name := family_name(source):
+        return name, len(source.args), tuple(sorted(source.kwds))
     return id(source)
 
 
