@@ -214,11 +214,16 @@ class Result:
 
         return overview(self, parameters, dataset)
 
-    def report(self, path: PathLike, *, title: str = "Parameter estimates") -> None:
-        """Write one HTML file with the table, the checks, the plots and how to repeat the run."""
+    def report(
+        self, path: PathLike, *, title: str = "Parameter estimates", source: str = ""
+    ) -> None:
+        """Write one HTML file with the table, the checks, the plots and how to repeat the run.
+
+        `source` is a line under the title that says where the data came from.
+        """
         from ppe_framework.results.report import write_report
 
-        write_report(self, path, title)
+        write_report(self, path, title, source)
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file, which `ppe.load` and ArviZ open."""

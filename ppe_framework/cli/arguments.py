@@ -60,6 +60,8 @@ def uncertainty(flag: str, text: str, table: Table) -> float | Column:
     try:
         value = float(text)
     except ValueError:
+        if re.fullmatch(r"\d*,\d+", text) and text not in table.names:
+            raise InputError(f"{flag} {text}: write decimals with a point, as in 0.5.") from None
         return Column(text)
     if not 0 < value < math.inf:
         raise InputError(f"{flag} is {text}, but an uncertainty must be positive.")

@@ -107,12 +107,14 @@ def fit(
         if save:
             result.save(save)
         if report:
-            result.report(report)
+            result.report(report, source=str(usage))
     finally:
         _show(result, usage, as_json)
 
 
 def _estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
+    if "(" in name:
+        raise ppe.InputError("--estimator takes a name. Give its options as --option KEY=VALUE.")
     options = arguments.by_name("--option", texts, arguments.setting)
     inner = {key[7:]: options.pop(key) for key in list(options) if key.startswith("solver.")}
     solver = solver or options.pop("solver", None)

@@ -37,6 +37,8 @@ def run(
             executor = stack.enter_context(process_pool(workers))
         folder, seed = claim_folder(study, out)
         note(f"Writing to {folder}. If this run is stopped, the same command resumes it.")
+        if (folder / "report.html").exists():
+            note("It holds this study already, and its finished tasks are reused.")
         found = run_study(study, folder, seed, executor)
     say("\n\n".join(map(str, [study.usage, *found.values(), f"Report: {folder / 'report.html'}"])))
     comparison, simulated = found.get("compare"), found.get("coverage")

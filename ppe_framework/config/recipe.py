@@ -65,7 +65,9 @@ class Recipe:
         model, x = self.model, _stack([data[role] for role in inputs] or [numbers.lines])
         if isinstance(model, Formula):
             model = model.with_columns(inputs)
-            x = {name: data[name] for name in inputs} if len(inputs) > 1 else x
+            # By name, so that plots have it; but errors in x need the plain array.
+            named = len(inputs) > 1 or (set(inputs) - {"x"} and self.x_noise is None)
+            x = {name: data[name] for name in inputs} if named else x
         try:
             noise, x_noise = (_noise(choice, table, numbers) for choice in noises.values())
             problem = Problem(

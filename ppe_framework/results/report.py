@@ -29,13 +29,14 @@ def as_html(result: Result) -> str:
     return render("summary.html", **_summary(result))
 
 
-def write_report(result: Result, path: PathLike, title: str) -> None:
+def write_report(result: Result, path: PathLike, title: str, source: str) -> None:
     from ppe_framework.results.figures import separate_figures
 
     problem = result.problem
     html = render(
         "report.html",
         title=title,
+        source=source,
         **_summary(result),
         **_correlations(result),
         failed=[name for name, check in result.checks.items() if not check.passed],

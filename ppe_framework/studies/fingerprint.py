@@ -9,7 +9,9 @@ import dis
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -49,7 +51,7 @@ def fingerprint(trial: Trial) -> dict[str, str]:
                 for v in problem.levels
             ],
         ),
-        "estimators": list(trial.entrants.items()),
+        "estimators": (list(trial.entrants.items()), [*map(_source, trial.entrants.values())]),
         "draws": trial.draws,
         "seed": trial.seed,
         "versions": (providers, list(core_versions().values())),
@@ -62,6 +64,16 @@ def digest(value: Any) -> str:
     for piece in _pieces(value, {}):
         hasher.update(piece if isinstance(piece, bytes) else repr(piece).encode())
     return hasher.hexdigest()
+
+
+def _source(plugin: Any) -> list[bytes]:
+    """The code of a plugin's package, which its author edits without changing the version."""
+    package = sys.modules.get(type(plugin).__module__.partition(".")[0])
+    if package is None or (is_local(package.__name__) and not hasattr(package, "__path__")):
+        return []  # a script's classes are digested by themselves
+    files = [f for folder in getattr(package, "__path__", ()) for f in Path(folder).rglob("*.py")]
+    files = files or [Path(name) for name in [getattr(package, "__file__", None)] if name]
+    return [file.read_bytes() for file in sorted(files) if file.is_file()]
 
 
 def _responses(dataset: Dataset, parameters: Any, points: Array) -> Iterator[Any]:

@@ -66,7 +66,7 @@ def of_coverage(study: Coverage) -> list[Block]:
     rows: list[Sequence[str]] = [
         (
             *(row.parameter, row.estimator),
-            f"{100 * row.coverage:.1f}% +- {100 * row.coverage_error:.1f}",
+            _percentage(row.coverage, row.coverage_error, study.repeats),
             _with_error(row.bias, row.bias_error),
             *(_number(row.width, ".3g"), str(row.failed), str(row.flagged)),
             *([_number(row.rank_p, ".2g")] if ranked else []),
@@ -140,6 +140,11 @@ def _cost(rows: pd.DataFrame) -> Sequence[str]:
         *(f"{row.seconds:.3f}", f"{row.evaluations:,.0f}"),
         _number(rows.ess_per_second.min(), ",.0f"),
     )
+
+
+def _percentage(share: float, error: float, repeats: int) -> str:
+    # At 0% and 100% the binomial error is 0, so show the width of Wilson's interval.
+    return f"{100 * share:.1f}% +- {100 * (error or 1 / (repeats + 1)):.1f}"
 
 
 def _with_error(value: float, error: float) -> str:

@@ -9,7 +9,7 @@ def ppe_plugins() -> list[Descriptor]:
         Descriptor(
             name="scipy",
             kind="solver",
-            summary="SciPy's trust-region least squares, one fit at a time",
+            summary="SciPy's least-squares solvers, one fit at a time",
             api=1,
             needs=["scipy"],
             target="ppe_scipy.solver:Scipy",
