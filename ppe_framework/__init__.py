@@ -3,8 +3,8 @@
 from importlib.metadata import version
 
 from ppe_framework import markov, noise
-from ppe_framework.checks import Check
-from ppe_framework.errors import (
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import (
     CheckWarning,
     ConvergenceError,
     Error,
@@ -13,14 +13,18 @@ from ppe_framework.errors import (
     PluginError,
     UnsupportedError,
 )
-from ppe_framework.estimation import estimate
+from ppe_framework.base.registry import available, create, estimator, register
+from ppe_framework.estimation.estimate import estimate
+from ppe_framework.estimation.job import Estimator
 from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
+from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import NoiseModel
+from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Estimator, Model, NoiseModel, Prior, Solver
-from ppe_framework.registry import available, create, estimator, register
-from ppe_framework.result import Result, load
 from ppe_framework.results.prediction import Prediction
+from ppe_framework.results.result import Result, load
 from ppe_framework.studies import compare, coverage
 from ppe_framework.tables import read_table
 

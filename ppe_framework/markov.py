@@ -8,7 +8,7 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 
 MAX_STATES = 10_000
 MAX_WALK_VALUES = 10**9

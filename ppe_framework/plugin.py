@@ -1,26 +1,29 @@
 """All that a plugin needs from the core. The bundled plugins use nothing else."""
 
-from ppe_framework.checks import Check
-from ppe_framework.descriptors import API_VERSION, Descriptor, hookimpl
-from ppe_framework.job import Job, SolverChoice
-from ppe_framework.numerics.chains import Draws
-from ppe_framework.numerics.diagnostics import diagnose
-from ppe_framework.numerics.evaluation import chunks
-from ppe_framework.numerics.fit import Fit
-from ppe_framework.numerics.least_squares import LeastSquares, Solutions, triangle
-from ppe_framework.numerics.likelihood import Likelihood
-from ppe_framework.numerics.posterior import Peak, Posterior
-from ppe_framework.numerics.prior_density import PriorDensity
-from ppe_framework.numerics.ridges import Ridge
-from ppe_framework.nuts import Kernel, Nuts
-from ppe_framework.options import require_count
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.checks import Check
+from ppe_framework.base.descriptors import API_VERSION, Descriptor, hookimpl
+from ppe_framework.base.options import require_count
+from ppe_framework.base.progress import progress
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
+from ppe_framework.estimation.job import Estimator, Job, SolverChoice
+from ppe_framework.estimation.nuts import Kernel, Nuts
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import NoiseModel
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.fit import Fit
+from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver, triangle
+from ppe_framework.optimise.standard import StandardForm
+from ppe_framework.posterior.posterior import Peak, Posterior
+from ppe_framework.posterior.ridges import Ridge
+from ppe_framework.priors.density import PriorDensity
+from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
-from ppe_framework.progress import progress
-from ppe_framework.protocols import Array, Estimator, Model, NoiseModel, Prior, Solver
-from ppe_framework.result import Result
-from ppe_framework.results.approximation import Approximation
-from ppe_framework.results.standard import StandardForm
+from ppe_framework.results.result import Result
+from ppe_framework.sampling.chains import Draws
+from ppe_framework.sampling.diagnostics import diagnose
 
 __all__ = [
     "API_VERSION",

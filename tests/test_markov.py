@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ppe_framework import markov
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 
 GRID = np.linspace(-1, 1.5, 251)
 FLIP = [[0.9, 0.1], [0.3, 0.7]]

@@ -5,9 +5,9 @@ import pytest
 import scipy.stats as st
 
 import ppe_framework as ppe
-from ppe_framework.job import Job
+from ppe_framework.estimation.job import Job
 from ppe_framework.noise import Gaussian
-from ppe_framework.numerics.stiffness import MARGIN, stable_step
+from ppe_framework.sampling.stiffness import MARGIN, stable_step
 from tests import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")

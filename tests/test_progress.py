@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from ppe_framework import progress as module
-from ppe_framework.progress import progress
+from ppe_framework.base import progress as module
+from ppe_framework.base.progress import progress
 
 SCRIPT = """
-import ppe_framework as ppe, ppe_framework.progress
-ppe_framework.progress.PATIENCE = {patience}
+import ppe_framework as ppe, ppe_framework.base.progress
+ppe_framework.base.progress.PATIENCE = {patience}
 problem = ppe.Problem(lambda x, a: a * x, [1, 2, 3], [1.1, 1.9, 3.1], noise=ppe.noise.Gaussian(0.1))
 print(len(ppe.estimate(problem, "forward", draws=200, solver="scipy").samples))
 """

@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 import pytest
 
 import ppe_framework as ppe
-from ppe_framework.registry import Registry, installed
+from ppe_framework.base.registry import Registry, installed
 from ppe_framework.studies.executors import process_pool
 from tests import cases
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.files import as_path
 from ppe_framework.config.calls import Choice, Column, read_choice
-from ppe_framework.errors import InputError
-from ppe_framework.results.files import as_path
 from ppe_framework.tables import Table
 
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.descriptors import KINDS
+from ppe_framework.base.errors import Error, InputError
 from ppe_framework.cli.terminal import say
 from ppe_framework.config.calls import read_choice
-from ppe_framework.descriptors import KINDS
-from ppe_framework.errors import Error, InputError
 
 
 def check(

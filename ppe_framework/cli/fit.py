@@ -14,7 +14,7 @@ from ppe_framework.cli import arguments
 from ppe_framework.cli.terminal import complain, note, say, say_json
 from ppe_framework.config.calls import Choice, create_estimator, read_distribution, read_model
 from ppe_framework.config.recipe import Recipe, Usage
-from ppe_framework.estimation import estimate_quietly
+from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.tables import load_table
 
 MEMBERS = (

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.descriptors import KINDS
+from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.cli.terminal import say, say_json
 from ppe_framework.config.signatures import options_in_source
-from ppe_framework.descriptors import KINDS
-from ppe_framework.errors import InputError, suggestion
 
 COLUMNS = ("kind", "name", "provider", "version", "state")
 

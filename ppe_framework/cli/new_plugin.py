@@ -10,10 +10,10 @@ from typing import Annotated
 
 import typer
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.descriptors import API_VERSION
+from ppe_framework.base.errors import InputError
 from ppe_framework.cli.terminal import say
-from ppe_framework.descriptors import API_VERSION
-from ppe_framework.errors import InputError
 
 LAYOUT = {
     "pyproject.toml": "pyproject",

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from ppe_framework.base.errors import Error, InputError
 from ppe_framework.cli.terminal import note, say
-from ppe_framework.errors import Error, InputError
 from ppe_framework.studies.executors import dask_client, process_pool
 from ppe_framework.studies.runner import claim_folder, run_study
 from ppe_framework.studies.study_file import read_study

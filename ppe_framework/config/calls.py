@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.options import option_defaults
 from ppe_framework.config.priors import family_names, frozen
-from ppe_framework.errors import InputError
 from ppe_framework.models.formula_functions import FUNCTIONS
 from ppe_framework.models.formulas import formula
-from ppe_framework.options import option_defaults
 
 MAX_LENGTH = 10_000
 _CALL = re.compile(r"(?:(?:scipy\.)?(?:stats|st)\.)?(?P<name>[\w.:-]+)\s*(?P<rest>\(.*\))?", re.S)

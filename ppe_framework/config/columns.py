@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.models.formulas import Formula
 from ppe_framework.tables import Table
 

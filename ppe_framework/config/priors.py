@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
 
 
 def norm(loc: Any = 0, scale: Any = 1) -> Any:

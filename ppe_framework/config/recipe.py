@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError
 from ppe_framework.config.calls import Choice, Column
 from ppe_framework.config.columns import assign, default_predictor, default_response
-from ppe_framework.errors import InputError
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Numbers, Table

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ppe_framework.errors import suggestion
+from ppe_framework.base.errors import suggestion
 from ppe_framework.models.formula_functions import FUNCTIONS, OPERATORS, Operation, comparison_chain
 from ppe_framework.models.formula_syntax import MAX_DEPTH, TOO_DEEP, Token, canonical, parse, refuse
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NoReturn
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.models.formula_functions import FUNCTIONS
 
 MAX_LENGTH = 20_000

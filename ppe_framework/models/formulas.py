@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.models.formula_program import Program
 
 

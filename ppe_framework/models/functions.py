@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 
 
 class FunctionModel:

@@ -1,11 +1,14 @@
 """A noise model once it is bound to m data values."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ppe_framework.protocols import Array
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
+
+LEVEL = "noise.sigma"
 
 
 class Noise(ABC):
@@ -73,3 +76,11 @@ class Noise(ABC):
         if not self.levels:
             return 1.0
         return levels if len(self.levels) == 1 else levels[..., self.groups]
+
+
+@runtime_checkable
+class NoiseModel(Protocol):
+    """How data scatter about the model. It is stated before the data's layout is known."""
+
+    def bind(self, observations: Observations) -> Noise:
+        """Check this model against the data, and do once whatever is costly."""

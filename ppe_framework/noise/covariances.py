@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.problem.arrays import require
-from ppe_framework.protocols import Array
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import require
 
 
 class Diagonal:

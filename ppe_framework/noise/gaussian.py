@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.noise.base import Noise
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import is_ragged, numeric
+from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
-from ppe_framework.problem.arrays import is_ragged, numeric
-from ppe_framework.problem.observations import Observations
-from ppe_framework.problem.parameters import LEVEL
-from ppe_framework.protocols import Array
 
 
 class GaussianNoise(Noise):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array
 
 TINY = 1e-300
 VANISHED = 1e-8

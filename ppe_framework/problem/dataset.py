@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import scratch
+from ppe_framework.data.layout import Layout
+from ppe_framework.data.observations import Observations
+from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.gaussian import GaussianNoise
-from ppe_framework.problem.arrays import scratch
-from ppe_framework.problem.layout import Layout
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array, Model
 
 
 @dataclass(frozen=True)

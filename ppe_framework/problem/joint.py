@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
+from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Level, Parameters, assemble
-from ppe_framework.problem.priors import PriorTerm
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.problem.arrays import numeric, require
-from ppe_framework.problem.distributions import Univariate
-from ppe_framework.problem.layout import Layout
-from ppe_framework.problem.priors import PriorTerm, dimension, is_joint
-from ppe_framework.protocols import Array, Model
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.distributions import Univariate
+from ppe_framework.data.layout import Layout
+from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import LEVEL
+from ppe_framework.priors.density import PriorDensity
+from ppe_framework.priors.terms import PriorTerm, dimension, is_joint
 
-LEVEL = "noise.sigma"
 MAX_PARAMETERS = 2000
 
 
@@ -42,6 +44,10 @@ class Parameters:
         """Which parameters have no proper prior."""
         proper = {name for term in self.priors for name in term.names}
         return np.array([name not in proper for name in self.names])
+
+    def density(self) -> PriorDensity:
+        terms = [(term, self.indices(term.names)) for term in self.priors]
+        return PriorDensity(terms, self.lower, self.upper)
 
     def describe(self, point: Array, digits: int = 10) -> str:
         return ", ".join(f"{n}={v:.{digits}g}" for n, v in zip(self.names, point, strict=True))

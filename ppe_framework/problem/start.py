@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.problem.arrays import scratch
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import scratch
+from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters
-from ppe_framework.protocols import Array, Model
 
 OTHER_GUESSES = 60
 

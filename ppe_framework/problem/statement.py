@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
+from ppe_framework.data.arrays import own_inputs
+from ppe_framework.data.observations import Observations
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
+from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import NoiseModel
 from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
+from ppe_framework.priors.terms import prior_terms
 from ppe_framework.problem import joint
-from ppe_framework.problem.arrays import own_inputs
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
 from ppe_framework.problem.parameters import (
     LEVEL,
     Level,
@@ -25,9 +28,7 @@ from ppe_framework.problem.parameters import (
     make_parameters,
     start_by_name,
 )
-from ppe_framework.problem.priors import prior_terms
 from ppe_framework.problem.start import takes_a_number, working_start
-from ppe_framework.protocols import Model, NoiseModel
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

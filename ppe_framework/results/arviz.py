@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ppe_framework.errors import CheckWarning, PluginError, UnsupportedError
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
+from ppe_framework.base.errors import CheckWarning, PluginError, UnsupportedError
+from ppe_framework.base.types import Array
 from ppe_framework.results.inputs import numeric_columns
 from ppe_framework.results.leave_one_out import log_likelihood
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.values import storable
 
 MOST_LOG_LIKELIHOOD = 100_000_000  # values: 800 MB

@@ -11,13 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from scipy.special import stdtr
 
-from ppe_framework.errors import Error, InputError, suggestion
-from ppe_framework.job import Job
-from ppe_framework.numerics.linear_algebra import upper_root
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
-from ppe_framework.results.approximation import Approximation
+from ppe_framework.base.errors import Error, InputError, suggestion
+from ppe_framework.base.linear_algebra import upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.job import Job
+from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.fit_plot import DATA_COLOUR, FIT_COLOUR, as_label
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.problems import has_likelihood
 
 USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.numerics.evaluation import chunks
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.layout import Layout
+from ppe_framework.data.observations import Observations
+from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.layout import Layout
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array, Model
-from ppe_framework.result import Result, require_level
 from ppe_framework.results import readings
 from ppe_framework.results.inputs import Abscissa, like_data, row_axis, row_count, take_rows
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import EXTRA, Extra, Function, centre_of
+from ppe_framework.results.result import Result, require_level
 from ppe_framework.results.storage.netcdf import with_models
 from ppe_framework.results.storage.values import is_whole
 

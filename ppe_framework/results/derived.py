@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.data.layout import Layout
+from ppe_framework.data.observations import Observations
 from ppe_framework.models.formulas import Formula
 from ppe_framework.noise import Gaussian
+from ppe_framework.noise.base import LEVEL
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.layout import Layout
-from ppe_framework.problem.observations import Observations
-from ppe_framework.problem.parameters import LEVEL
-from ppe_framework.result import Result, require_level
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Function, centre_of
+from ppe_framework.results.result import Result, require_level
 
 LEVEL_ARGUMENT = "noise_sigma"
 MAX_VALUES = 100_000

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
-from ppe_framework.results.approximation import Approximation
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
+from ppe_framework.results.result import Result
 
 PROBABILITIES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 RARE = 1e-4  # the chance that Monte Carlo error alone takes a quantile past one of its limits

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import FigureBase
 
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.noise import GaussianNoise
-from ppe_framework.numerics.adjusted import AdjustedTerm
-from ppe_framework.numerics.evaluation import evenly_spaced
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
 from ppe_framework.results.curves import evaluate, predict
 from ppe_framework.results.inputs import Abscissa, by_observation, value_labels
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.quantities import centre_of, limits
 from ppe_framework.results.readings import marginal_sigma
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.models import AbsentModel
 from ppe_framework.results.storage.values import is_whole
 from ppe_framework.results.text import printable

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.numerics.evaluation import Columns
-from ppe_framework.problem.arrays import is_frame, is_ragged, own_inputs, place, refilled
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import is_frame, is_ragged, own_inputs, place, refilled
+from ppe_framework.data.observations import Observations
+from ppe_framework.models.evaluation import Columns
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array
 
 
 def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError, UnsupportedError
-from ppe_framework.numerics.evaluation import evenly_spaced
-from ppe_framework.problem.arrays import numeric, require
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.observations import Observations
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result, require_level
 from ppe_framework.results import readings
 from ppe_framework.results.curves import Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
+from ppe_framework.results.result import Result, require_level
 from ppe_framework.results.roots import follow, only_solution
 
 

@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppe_framework.errors import UnsupportedError
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood, Part
 from ppe_framework.noise.covariances import Blocks
-from ppe_framework.numerics.evaluation import chunks
-from ppe_framework.numerics.likelihood import Likelihood, Part
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
 from ppe_framework.results.readings import block_sizes, is_correlated
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.problems import has_likelihood
 
 CHUNK_VALUES = 1_000_000

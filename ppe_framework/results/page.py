@@ -11,7 +11,7 @@ import warnings
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ppe_framework.results.files import PathLike, write_atomically
+from ppe_framework.base.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.errors import CheckWarning
-from ppe_framework.problem.arrays import place
-from ppe_framework.protocols import Array
+from ppe_framework.base.errors import CheckWarning
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import place
 from ppe_framework.results.text import aligned, summary_row
 
 SHOWN = 20

@@ -6,15 +6,15 @@ two ends, whether first order was used, and the share of draws that had no value
 
 import numpy as np
 
-from ppe_framework.errors import ConvergenceError
-from ppe_framework.estimation import estimate_quietly
-from ppe_framework.numerics.evaluation import evenly_spaced
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
-from ppe_framework.results.approximation import Approximation
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import ConvergenceError
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.problems import has_posterior
 
 CHEAP_VALUES = 20_000_000  # draws times quantities that take about a second, and 160 MB

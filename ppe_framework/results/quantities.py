@@ -9,12 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
-from ppe_framework.numerics.derivatives import Derivatives
-from ppe_framework.numerics.evaluation import Evaluator, evenly_spaced, probes_near
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
+from ppe_framework.models.derivatives import Derivatives
+from ppe_framework.models.evaluation import Evaluator, probes_near
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
 
 EXTRA = "extra input"  # no function's argument has this name
 SPOT_CHECKS = 48

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.distributions import Univariate
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
+from ppe_framework.noise.base import LEVEL
 from ppe_framework.noise.covariances import Blocks, Dense
-from ppe_framework.problem.arrays import numeric, require
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.distributions import Univariate
-from ppe_framework.problem.observations import Observations
-from ppe_framework.problem.parameters import LEVEL
-from ppe_framework.protocols import Array
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.files import PathLike
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
 from ppe_framework.noise.covariances import Blocks, Dense
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.observations import Observations
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
 from ppe_framework.results import text
-from ppe_framework.results.files import PathLike
 from ppe_framework.results.inputs import by_observation, numeric_columns, value_labels
 from ppe_framework.results.page import render, write_page
 from ppe_framework.results.readings import marginal_sigma
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.distributions import distribution_record
 from ppe_framework.results.storage.models import model_listing
 from ppe_framework.results.storage.values import described

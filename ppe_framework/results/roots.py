@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from ppe_framework.errors import InputError
-from ppe_framework.protocols import Array
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
 
 GRID = 400
 FARTHEST = 1e6  # times the data's range

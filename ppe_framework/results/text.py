@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from ppe_framework.result import Result
+    from ppe_framework.results.result import Result
 
 Row: TypeAlias = tuple[str, str, str, str]
 

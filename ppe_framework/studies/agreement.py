@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.numerics.diagnostics import diagnose
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
+from ppe_framework.base.types import Array
+from ppe_framework.results.result import Result
+from ppe_framework.sampling.diagnostics import diagnose
 from ppe_framework.studies.entrants import explain
 
 if TYPE_CHECKING:

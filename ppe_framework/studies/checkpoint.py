@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ppe_framework.errors import InputError
-from ppe_framework.results.files import PathLike, as_path
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.files import PathLike, as_path
 
 FILE = "checkpoint.sqlite"
 SCHEMA = """

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppe_framework import registry
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.files import PathLike
+from ppe_framework.base.progress import progress
 from ppe_framework.problem.statement import Problem
-from ppe_framework.progress import progress
-from ppe_framework.result import Result, load, require_level
-from ppe_framework.results.files import PathLike
+from ppe_framework.results.result import Result, load, require_level
 from ppe_framework.studies import plots, tables
 from ppe_framework.studies.agreement import choose_reference, tabulate
 from ppe_framework.studies.checkpoint import Checkpoint, Folder, open_checkpoint

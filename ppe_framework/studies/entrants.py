@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework import registry
-from ppe_framework.errors import InputError, PluginError
-from ppe_framework.estimation import choose_estimator, estimate_quietly
-from ppe_framework.options import option_defaults, require_count
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError, PluginError
+from ppe_framework.base.options import option_defaults, require_count
+from ppe_framework.estimation.estimate import choose_estimator, estimate_quietly
+from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Estimator
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
 
 LEAST_DRAWS = 100
 

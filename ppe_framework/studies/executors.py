@@ -16,9 +16,9 @@ from typing import Any
 
 import cloudpickle
 
-from ppe_framework import registry
-from ppe_framework.errors import ConvergenceError, Error, InputError, PluginError
-from ppe_framework.options import require_count
+from ppe_framework.base import registry
+from ppe_framework.base.errors import ConvergenceError, Error, InputError, PluginError
+from ppe_framework.base.options import require_count
 from ppe_framework.studies.entrants import Trial, explain
 from ppe_framework.studies.local_code import pack
 

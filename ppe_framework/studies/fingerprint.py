@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework import registry
-from ppe_framework.estimation import core_versions
+from ppe_framework.base import registry
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.protocols import Array
 from ppe_framework.studies.entrants import Trial
 from ppe_framework.studies.local_code import is_local
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from ppe_framework import registry
+from ppe_framework.base import registry
 
 _registering = threading.Lock()
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.errors import UnsupportedError
-from ppe_framework.protocols import Array
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.types import Array
 from ppe_framework.studies.tally import RANKS, rank_counts
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from ppe_framework.estimation import core_versions
-from ppe_framework.results.files import PathLike
+from ppe_framework.base.files import PathLike
+from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.results.page import environment, write_page
 from ppe_framework.studies import tables
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ppe_framework.results.files import write_atomically
+from ppe_framework.base.files import write_atomically
 from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
 from ppe_framework.studies.comparison import compare
 from ppe_framework.studies.entrants import LEAST_DRAWS, Trial

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
 
 MAX_BYTES = 10_000_000
 WORDS = {

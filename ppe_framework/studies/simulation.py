@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
-from ppe_framework.numerics.evaluation import evenly_spaced
-from ppe_framework.options import require_count
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.files import PathLike
+from ppe_framework.base.options import require_count
+from ppe_framework.base.progress import progress
+from ppe_framework.base.types import Array
 from ppe_framework.problem.statement import Problem
-from ppe_framework.progress import progress
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result, require_level
-from ppe_framework.results.files import PathLike
+from ppe_framework.results.result import Result, require_level
 from ppe_framework.studies import plots, tables
 from ppe_framework.studies.checkpoint import Folder, open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, explain

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ppe_framework import registry
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.options import option_defaults
 from ppe_framework.config.calls import Choice, Column, read_choice, read_distribution, read_model
 from ppe_framework.config.recipe import Recipe, Usage
-from ppe_framework.errors import InputError, suggestion
-from ppe_framework.options import option_defaults
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.entrants import explain
 from ppe_framework.studies.schema import Node

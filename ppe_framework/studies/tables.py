@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ppe_framework.results.files import PathLike, write_atomically
+from ppe_framework.base.files import PathLike, write_atomically
 from ppe_framework.results.text import MEANINGS, rounded
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.protocols import Array
+from ppe_framework.base.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd

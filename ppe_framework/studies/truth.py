@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError, suggestion
-from ppe_framework.problem.arrays import numeric, place
-from ppe_framework.problem.parameters import LEVEL
-from ppe_framework.problem.priors import IndependentTerm, JointTerm
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, place
+from ppe_framework.noise.base import LEVEL
+from ppe_framework.priors.terms import IndependentTerm, JointTerm
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Array
 
 CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import islice
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables.cells import is_missing, is_number, is_reading
 from ppe_framework.tables.layout import Layout
 from ppe_framework.tables.names import is_unit

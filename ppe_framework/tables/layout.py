@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables.cells import is_number
 from ppe_framework.tables.records import MAX_LINE_BYTES, SPACES, filled, records
 from ppe_framework.tables.source import MAX_COLUMNS, check_size

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables.cells import is_number
 from ppe_framework.tables.header import Header, find_header
 from ppe_framework.tables.layout import Layout, layouts

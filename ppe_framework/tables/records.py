@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables.cells import SHEET_ERROR, is_number
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs

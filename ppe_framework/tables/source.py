@@ -13,7 +13,7 @@ from codecs import BOM_UTF8
 from contextlib import nullcontext
 from typing import Any
 
-from ppe_framework.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.tables.cells import TWO_WAYS, is_number
 
 MAX_BYTES = 500_000_000

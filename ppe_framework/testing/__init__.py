@@ -7,7 +7,10 @@ Each `check_*` function takes a plugin or its name. It returns a `Report`, or ra
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ppe_framework.protocols import Estimator, Model, NoiseModel, Solver
+from ppe_framework.estimation.job import Estimator
+from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import NoiseModel
+from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.testing.estimators import DRAWS
 from ppe_framework.testing.runner import Outcome, Report, rules_for, run_rules
 from ppe_framework.testing.verdicts import ConformanceError

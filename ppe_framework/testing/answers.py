@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ppe_framework.numerics.diagnostics import required_ess
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
+from ppe_framework.sampling.diagnostics import required_ess
 from ppe_framework.testing.cases import Answer, Case
 from ppe_framework.testing.verdicts import STANDARD_ERRORS, expect
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import stats
 
 from ppe_framework import noise
+from ppe_framework.base.types import Array
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Array
 
 X = np.linspace(1, 4, 7)
 DESIGN = np.column_stack([X, np.ones_like(X)])

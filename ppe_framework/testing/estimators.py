@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ppe_framework import noise, registry
-from ppe_framework.errors import ConvergenceError, IdentifiabilityError, UnsupportedError
-from ppe_framework.estimation import estimate_quietly, options_of
-from ppe_framework.numerics.diagnostics import LEAST_ESS
-from ppe_framework.options import require_count
+from ppe_framework import noise
+from ppe_framework.base import registry
+from ppe_framework.base.errors import ConvergenceError, IdentifiabilityError, UnsupportedError
+from ppe_framework.base.options import require_count
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.estimate import estimate_quietly, options_of
+from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Array, Estimator
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
+from ppe_framework.sampling.diagnostics import LEAST_ESS
 from ppe_framework.testing import cases
 from ppe_framework.testing.answers import judge
 from ppe_framework.testing.options import check_options

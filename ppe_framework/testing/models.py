@@ -9,9 +9,9 @@ import cloudpickle
 import numpy as np
 
 from ppe_framework import noise
-from ppe_framework.estimation import estimate_quietly
+from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.models.protocol import Model
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Model
 from ppe_framework.testing.verdicts import Checks, expect, expect_untouched
 
 

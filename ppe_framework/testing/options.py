@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ppe_framework.errors import InputError, UnsupportedError
-from ppe_framework.options import build
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.options import build
 from ppe_framework.testing.verdicts import ConformanceError, expect
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ppe_framework.problem.priors import IndependentTerm, JointTerm, dimension, is_joint
-from ppe_framework.protocols import Array, Prior
+from ppe_framework.base.types import Array
+from ppe_framework.priors.terms import IndependentTerm, JointTerm, Prior, dimension, is_joint
 from ppe_framework.testing.verdicts import (
     MANY,
     Checks,

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ppe_framework import registry
-from ppe_framework.errors import InputError
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError
 from ppe_framework.testing import estimators, models, noise, priors, solvers
 from ppe_framework.testing.verdicts import Checks, ConformanceError
 

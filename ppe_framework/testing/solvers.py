@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ppe_framework import noise
-from ppe_framework.numerics.least_squares import LeastSquares, Solutions
-from ppe_framework.numerics.likelihood import Likelihood
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
 from ppe_framework.problem.statement import Problem
-from ppe_framework.protocols import Array, Solver
 from ppe_framework.testing.cases import SIGMA, X, Y, least_squares, line
 from ppe_framework.testing.options import check_options
 from ppe_framework.testing.verdicts import Checks, expect, expect_shape, expect_untouched

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ppe_framework.errors import Error
-from ppe_framework.protocols import Array
+from ppe_framework.base.errors import Error
+from ppe_framework.base.types import Array
 
 STANDARD_ERRORS = 5  # correct code fails one such comparison in 1.7 million
 MANY = 40_000  # draws from a noise model or a prior

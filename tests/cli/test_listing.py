@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 from ppe_framework import available
+from ppe_framework.base.options import option_defaults
 from ppe_framework.config.signatures import options_in_source
-from ppe_framework.options import option_defaults
 
 HOOK = """
 from ppe_framework.plugin import Descriptor, hookimpl

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.models.formula_functions import FUNCTIONS
 from ppe_framework.models.formula_syntax import MAX_BRACKETS, MAX_DEPTH, MAX_LENGTH
 from ppe_framework.models.formulas import formula

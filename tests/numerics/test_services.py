@@ -13,8 +13,8 @@ from scipy.signal import lfilter
 
 import ppe_framework as ppe
 from ppe_framework.noise import BlockGaussian, Gaussian, Independent, Poisson
-from ppe_framework.numerics.transforms import SoftBox
 from ppe_framework.plugin import Draws, Likelihood, diagnose
+from ppe_framework.posterior.transforms import SoftBox
 from tests import cases
 from tests.cases import X, line
 

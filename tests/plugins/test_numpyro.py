@@ -11,7 +11,7 @@ from ppe_numpyro.densities import STANDARD, univariate
 from ppe_numpyro.target import Target
 
 import ppe_framework as ppe
-from ppe_framework.job import Job
+from ppe_framework.estimation.job import Job
 from ppe_framework.noise import Gaussian, Independent
 from tests import cases
 

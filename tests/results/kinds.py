@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.stats as st
 
 import ppe_framework as ppe
-from ppe_framework.estimation import estimate_quietly
+from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.noise import BlockGaussian, CorrelatedGaussian, Gaussian, Independent, Poisson
 from tests import cases
 from tests.cases import X, line

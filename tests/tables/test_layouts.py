@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables import load_table, read_table
 
 ROWS = "0.5,10.25\n1.5,-2\n2.5,3e-4\n"

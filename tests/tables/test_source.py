@@ -7,7 +7,7 @@ import sys
 import openpyxl
 import pytest
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.tables import load_table, read_table
 from ppe_framework.tables.source import MAX_BYTES, MAX_COLUMNS
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import ppe_framework as ppe
-from ppe_framework.registry import installed
+from ppe_framework.base.registry import installed
 from tests import cases
 from tests.test_docs import script_of
 

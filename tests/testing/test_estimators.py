@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ppe_framework as ppe
+from ppe_framework.base.registry import SEPARATE
 from ppe_framework.plugin import Draws
-from ppe_framework.registry import SEPARATE
 from ppe_framework.testing import (
     ConformanceError,
     cases,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
-from ppe_framework.plugin import Array, Check, Dataset, Posterior, PriorDensity
+from ppe_framework.plugin import Array, Check, Dataset, Posterior
 from ppe_numpyro import densities
 from ppe_numpyro.callbacks import Callbacks
 from ppe_numpyro.proxy import TooLongError, trace
@@ -85,7 +85,7 @@ class Target:
         return self.callbacks.differentiable(on_host)(predicted)
 
     def _prior(self, point: jax.Array) -> Any:
-        prior = PriorDensity(self.posterior.problem.parameters)
+        prior = self.posterior.problem.parameters.density()
         twins: list[Any] = [(densities.prior_term(term), at) for term, at in prior.terms]
         if all(twin for twin, _ in twins):
             return sum(twin(point[at]) for twin, at in twins)

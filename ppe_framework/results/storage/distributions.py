@@ -5,13 +5,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ppe_framework.errors import UnsupportedError
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.data.distributions import Univariate, family_name
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
 from ppe_framework.noise.independent import Share
-from ppe_framework.problem.distributions import Univariate, family_name
-from ppe_framework.problem.observations import Observations
-from ppe_framework.protocols import Array
 from ppe_framework.results.readings import block_factors, block_sizes
 from ppe_framework.results.storage.values import described
 

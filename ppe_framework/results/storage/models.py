@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.errors import InputError
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
-from ppe_framework.numerics.evaluation import evenly_spaced
+from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.protocols import Array, Model
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.values import described, is_whole
 
 PROBED_VALUES = 1000

@@ -10,12 +10,12 @@ from typing import Any
 import h5netcdf
 import numpy as np
 
-from ppe_framework.checks import Check
-from ppe_framework.errors import InputError
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.files import PathLike, as_path, write_atomically
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.problem.statement import assembled
-from ppe_framework.protocols import Array
-from ppe_framework.result import Result
-from ppe_framework.results.approximation import Approximation
 from ppe_framework.results.arviz import (
     Variable,
     attributes,
@@ -24,8 +24,8 @@ from ppe_framework.results.arviz import (
     posterior_columns,
     safe_names,
 )
-from ppe_framework.results.files import PathLike, as_path, write_atomically
 from ppe_framework.results.leave_one_out import log_likelihood
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.models import with_model
 from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable

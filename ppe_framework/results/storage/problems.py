@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.problem.arrays import own_inputs
+from ppe_framework.data.arrays import own_inputs
+from ppe_framework.data.distributions import Univariate
+from ppe_framework.data.layout import Layout
+from ppe_framework.data.observations import Observations
+from ppe_framework.priors.terms import make_term
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.distributions import Univariate
-from ppe_framework.problem.layout import Layout
-from ppe_framework.problem.observations import Observations
 from ppe_framework.problem.parameters import Level, Parameters
-from ppe_framework.problem.priors import make_term
 from ppe_framework.problem.statement import Problem, assembled
-from ppe_framework.result import Result
+from ppe_framework.results.result import Result
 from ppe_framework.results.storage.distributions import (
     Absent,
     AbsentNoise,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.problem.arrays import is_frame
-from ppe_framework.protocols import Array
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import is_frame
 
 MAX_DEPTH = 50
 MAX_TEXT = 2000

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, checks, options, progress and the registry."""

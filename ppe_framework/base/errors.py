@@ -1,0 +1,56 @@
+"""The errors. A method raises when it cannot compute what it names; a doubt is a failed check."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that this library raises."""
+
+
+class InputError(Error, ValueError):
+    """Bad data, model, option or name."""
+
+
+class IdentifiabilityError(Error):
+    """The data do not determine `parameters`. `result` holds the best fit."""
+
+    def __init__(self, message: str, parameters: Iterable[str] = (), result: Any = None) -> None:
+        super().__init__(message)
+        self.parameters = tuple(parameters)
+        self.result = result
+
+
+class ConvergenceError(Error):
+    """A solver or sampler used up its budget. `result` holds what it had.
+
+    `interrupted` says that Ctrl-C ended the run, so a caller should stop too.
+    """
+
+    def __init__(self, message: str, result: Any = None, interrupted: bool = False) -> None:
+        super().__init__(message)
+        self.interrupted = interrupted
+        self.result = result
+
+
+class UnsupportedError(Error):
+    """This method cannot treat this problem. The message names methods that can."""
+
+
+class PluginError(Error):
+    """A backend is missing, incompatible, broken or named twice."""
+
+
+class CheckWarning(UserWarning):
+    """A result came with failed checks."""
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence for an error message: the choice nearest to `word`, and the others."""
+    known = list(choices)
+    by_lower = {choice.lower(): choice for choice in known}
+    close = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
+    listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
+    nearest = f"Did you mean {by_lower[close[0]]!r}? " if close else ""
+    return f"{nearest}The choices are: {listed}." if known else "There are none to choose from."

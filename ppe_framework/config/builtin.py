@@ -1,0 +1,25 @@
+"""The core's own noise models, priors and models, offered by name like anyone's."""
+
+from ppe_framework.base.descriptors import Descriptor, hookimpl
+
+OFFERS = (
+    ("noise", "gaussian", "noise:Gaussian", "Independent Gaussian noise, known or estimated"),
+    ("noise", "block_gaussian", "noise:BlockGaussian", "A covariance matrix per observation"),
+    ("noise", "correlated_gaussian", "noise:CorrelatedGaussian", "One covariance matrix over y"),
+    ("noise", "independent", "noise:Independent", "Any univariate scipy.stats distribution"),
+    ("noise", "poisson", "noise:Poisson", "Counts whose mean is the model"),
+    ("prior", "norm", "config.priors:norm", "Normal: mean loc, standard deviation scale"),
+    ("prior", "halfnorm", "config.priors:halfnorm", "The half of a normal above loc"),
+    ("prior", "lognorm", "config.priors:lognorm", "Log-normal: median scale, log's deviation s"),
+    ("prior", "uniform", "config.priors:uniform", "Uniform from loc to loc + scale"),
+    ("prior", "loguniform", "config.priors:loguniform", "Uniform in the logarithm, from a to b"),
+    ("model", "formula", "models.formulas:formula", "A model written as text"),
+)
+
+
+@hookimpl
+def ppe_plugins() -> list[Descriptor]:
+    return [
+        Descriptor(name=name, kind=kind, summary=summary, api=1, target=f"ppe_framework.{target}")
+        for kind, name, target, summary in OFFERS
+    ]

@@ -1,0 +1,105 @@
+"""Private float64 copies of users' arrays, with errors that name the place."""
+
+import copy
+from collections.abc import Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+
+
+def numeric(value: Any, name: str) -> Array:
+    """A read-only copy as float64 or complex128, with NaN where `value` is masked."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"its type is {array.dtype}")
+        array = array.astype(complex if array.dtype.kind == "c" else float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers, but {error}.") from error
+    if np.ma.is_masked(value):
+        array[np.ma.getmaskarray(value)] = np.nan
+    array.flags.writeable = False
+    return array
+
+
+def require(valid: Array, array: Array, name: str, remedy: str) -> None:
+    """Refuse the first element of `array` that is not `valid`."""
+    if not np.all(valid):
+        index = np.unravel_index(np.argmin(valid), np.shape(valid))
+        raise InputError(f"{place(name, index)} is {array[index]:g}, but {remedy}")
+
+
+def place(name: str, index: tuple[Any, ...]) -> str:
+    return f"{name}[{', '.join(str(int(i)) for i in index)}]" if index else name
+
+
+def is_ragged(value: Any) -> bool:
+    """Whether `value` is a list of vectors of differing lengths."""
+    if not isinstance(value, list | tuple):
+        return False
+    return len({len(v) if isinstance(v, Sized) and np.iterable(v) else -1 for v in value}) > 1
+
+
+def is_frame(value: Any) -> bool:
+    """Whether `value` is a data frame, judged without importing pandas."""
+    return hasattr(value, "columns") and hasattr(value, "iloc")
+
+
+def refilled(sequence: Any, items: list[Any]) -> Any:
+    """`items` in a list, tuple or named tuple like `sequence`."""
+    return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
+
+
+def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
+    """A copy of x in the same container, with numbers as float64, which must be finite.
+
+    `unused`, `(m,)`, marks observations that are left out, where anything goes.
+    """
+    if is_frame(x):
+        frame = x.copy()
+        for column in frame.columns:
+            if frame[column].dtype.kind in "iuf":
+                frame[column] = own_inputs(frame[column], unused, f"{name}[{column!r}]")
+        return frame
+    if isinstance(x, Mapping):
+        return {key: own_inputs(v, unused, f"{name}[{key!r}]") for key, v in x.items()}
+    if _has_parts(x):
+        return refilled(x, [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)])
+    if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
+        return copy.deepcopy(x)
+    if np.asarray(x).dtype.kind not in "iufc":
+        return np.array(x)
+    array = numeric(x, name)
+    valid = np.isfinite(array)
+    if unused is not None and array.shape[:1] == unused.shape:
+        valid[unused] = True
+    require(valid, array, name, "data must be finite. To leave a point out, mask it in y.")
+    return array
+
+
+def _has_parts(x: Any) -> bool:
+    """Whether x is a list or tuple that would not survive as one array."""
+    if not isinstance(x, list | tuple):
+        return False
+    if isinstance(x, tuple) and not all(map(np.isscalar, x)):
+        return True
+    try:
+        return np.asarray(x).dtype.kind not in "biufcM" and not all(isinstance(v, str) for v in x)
+    except ValueError:  # of differing lengths
+        return True
+
+
+def scratch(x: Any, integers: bool = False) -> Any:
+    """A copy of x that the model may change in place; with `integers`, whole numbers as such."""
+    if isinstance(x, dict):
+        return type(x)({key: scratch(value, integers) for key, value in x.items()})
+    if isinstance(x, list | tuple):
+        return refilled(x, [scratch(value, integers) for value in x])
+    if integers and is_frame(x):
+        return x.apply(lambda column: scratch(column.to_numpy(), integers))
+    if integers and isinstance(x, np.ndarray) and x.dtype == float and (x == np.round(x)).all():
+        return x.astype(int)
+    return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "iloc") else x

@@ -1,0 +1,58 @@
+"""One face for scipy.stats' frozen and new-style univariate distributions."""
+
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+
+
+class Univariate:
+    """A continuous distribution, `source`, whose parameters may be arrays of `shape`."""
+
+    def __init__(self, source: Any, name: str) -> None:
+        self._frozen = hasattr(source, "ppf")
+        discrete = any("Discrete" in cls.__name__ for cls in type(source).__mro__)
+        if discrete or not hasattr(source, "logpdf") or not hasattr(source, "support"):
+            raise InputError(
+                f"{name} is {source!r}, but must be a continuous univariate scipy.stats "
+                "distribution, such as scipy.stats.norm(0, 1)."
+            )
+        self.source = source
+        try:
+            self.low, self.high = (np.asarray(end, dtype=float) for end in source.support())
+        except TypeError as error:
+            raise InputError(f"{name} needs its parameters, as in scipy.stats.gamma(2).") from error
+        self.median = np.asarray(self.quantile(0.5), dtype=float)
+        self.shape = self.median.shape
+        # The standard deviation if it is normal, and finite whatever it is.
+        self.width = np.asarray(self.quantile(0.8413) - self.quantile(0.1587)) / 2
+        if not np.all(np.isfinite(self.median) & (self.width > 0)):
+            raise InputError(f"{name} has invalid parameters. Is its scale positive?")
+
+    def log_density(self, values: Array) -> Array:
+        return self.source.logpdf(values)
+
+    def quantile(self, probability: Any) -> Array:
+        return (self.source.ppf if self._frozen else self.source.icdf)(probability)
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the variance."""
+        variance = self.source.var() if self._frozen else self.source.variance()
+        return np.asarray(self.source.mean()), np.asarray(variance)
+
+    def sample(self, leading: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Draws of shape `(*leading, *shape)`."""
+        if self._frozen:
+            return self.source.rvs(size=leading + self.shape, random_state=rng)
+        return self.source.sample(leading, rng=rng)
+
+
+def family_name(source: Any) -> str:
+    """The name in scipy.stats of a frozen distribution's family, or "" if it is not there."""
+    import scipy.stats
+
+    family = getattr(source, "dist", None)
+    name = str(getattr(family, "name", ""))
+    return name if name and type(getattr(scipy.stats, name, None)) is type(family) else ""

@@ -1,0 +1,150 @@
+"""The data y as one flat real vector, whatever their shape."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import is_ragged, numeric, place, require
+
+
+class Observations:
+    """y, flattened row by row. A complex number is two values, and masked values are left out.
+
+    Attributes:
+        values: the m values that count.
+        shape: the shape of y; for vectors of differing lengths, their total length.
+        sizes: how many values each observation has, masked ones included.
+        kept: which of all the values count.
+    """
+
+    def __init__(self, y: Any, name: str = "y", unused: Array | None = None) -> None:
+        self.name = name
+        lengths = None
+        if is_ragged(y):
+            lengths = np.array([np.size(v) for v in y])
+            y = np.ma.concatenate([np.ma.ravel(v) for v in y])
+        elif isinstance(y, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in y):
+            y = np.ma.array(y)
+        array = np.atleast_1d(numeric(y, name))
+        masked = np.broadcast_to(np.ma.getmask(y), array.shape).copy()
+        if unused is not None and unused.shape == array.shape[:1]:
+            masked[unused] = True
+        if masked.all():
+            raise InputError(f"{name} has no values to fit.")
+        remedy = "data must be finite. To leave such points out, use np.ma.masked_invalid(y)."
+        require(np.isfinite(array) | masked, array, name, remedy)
+        self.shape = array.shape
+        self.is_complex = array.dtype.kind == "c"
+        self._lengths = lengths
+        parts = 2 if self.is_complex else 1
+        self.sizes = parts * (np.full(len(array), array[0].size) if lengths is None else lengths)
+        self.kept = np.repeat(~masked.ravel(), parts)
+        self.complete = bool(self.kept.all())
+        self.values = self.flatten(array)
+        self.values.flags.writeable = False
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def unused(self) -> Array:
+        """Which observations are masked whole."""
+        return ~np.logical_or.reduceat(self.kept, np.cumsum(self.sizes) - self.sizes)
+
+    def flatten(self, array: Any, leading: tuple[int, ...] = ()) -> Any:
+        """`(*leading, *shape)` to `(*leading, m)`. It takes JAX arrays too."""
+        flat = array.reshape(*leading, -1)
+        if self.is_complex:
+            xp = flat.__array_namespace__()
+            flat = xp.stack([flat.real, flat.imag], axis=-1).reshape(*leading, -1)
+        return flat if self.complete else flat[..., self.kept]
+
+    def padded(self, values: Any) -> Array:
+        """`(m,)` to all the values, with NaN where y is masked."""
+        full = np.full(len(self.kept), np.nan)
+        full[self.kept] = values
+        return full
+
+    def unflatten(self, values: Array) -> Array:
+        """`(m,)` to the shape of y, with NaN where y is masked."""
+        full = self.padded(values)
+        return (full.view(complex) if self.is_complex else full).reshape(self.shape)
+
+    def with_values(self, values: Array) -> Self:
+        other = copy.copy(self)
+        other.values = numeric(values, self.name)
+        return other
+
+    def conform(self, output: Any) -> Any:
+        """A model's output in the shape of y. Only a constant is broadcast."""
+        if output.shape == self.shape:
+            return output
+        wanted, given = _squeezed(self.shape), _squeezed(output.shape)
+        if given == wanted:
+            return output.reshape(self.shape)
+        if given in ((), _squeezed(self.shape[1:])):
+            row = output.reshape(self.shape[1:] if given else ())
+            return output.__array_namespace__().broadcast_to(row, self.shape)
+        hint = " Stack its outputs with np.stack([...], axis=-1)." if given[::-1] == wanted else ""
+        raise InputError(
+            f"The model returns shape {output.shape}, but y has shape {self.shape}. "
+            f"x and y need one row per observation.{hint}"
+        )
+
+    def per_value(self, given: Any, name: str, *, positive: bool = False) -> Array:
+        """Numbers for all, each observation, each column or each value, as `(m,)`.
+
+        For complex y, a complex number gives the two parts, and a real one serves both.
+        """
+        array = numeric(np.hstack(given) if is_ragged(given) else given, name)
+        if array.dtype.kind == "c" and not self.is_complex:
+            raise InputError(f"{name} is complex, but {self.name} is real.")
+        flat = self.spread(array, name)
+        imaginary = np.zeros(self.size, dtype=bool)
+        if array.dtype.kind == "c":
+            imaginary = np.flatnonzero(self.kept) % 2 == 1
+        flat = np.where(imaginary, flat.imag, flat.real)
+        valid = np.isfinite(flat) & ((flat > 0) | (not positive))
+        if not valid.all():
+            source = self.spread(np.arange(array.size).reshape(array.shape), name)
+            remedy = "uncertainties must be positive. For counts, use ppe.noise.Poisson()."
+            good = ~np.isin(np.arange(array.size), source[~valid]).reshape(array.shape)
+            require(good, array, name, remedy if positive else "it must be finite.")
+        return flat
+
+    def spread(self, array: Array, name: str) -> Array:
+        """As `per_value`, for an array of any type, unchecked."""
+        rows, shape = len(self.sizes), self.shape
+        given = _squeezed(array.shape)
+        if given == _squeezed(shape):
+            array = array.reshape(shape)
+        elif self._lengths is not None and given == (rows,):
+            array = np.repeat(array, self._lengths)
+        elif array.shape == (rows,) and len(shape) > 1:
+            if shape[-1] == rows:
+                raise InputError(
+                    f"{name} could be one per row or one per column of {self.name}. "
+                    f"Give it the shape ({rows}, 1) or (1, {rows})."
+                )
+            array = array.reshape(rows, *[1] * (len(shape) - 1))
+        try:
+            flat = np.broadcast_to(array, shape).ravel()
+        except ValueError:
+            raise InputError(
+                f"{name} has shape {array.shape}, but {self.name} has shape {shape}. "
+                "Give one for all, or one for each."
+            ) from None
+        return (np.repeat(flat, 2) if self.is_complex else flat)[self.kept]
+
+    def place(self, index: int) -> str:
+        """Where the value `values[index]` stands in y, for a message."""
+        position = np.flatnonzero(self.kept)[index] // (2 if self.is_complex else 1)
+        return place(self.name, np.unravel_index(position, self.shape))
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)

@@ -1,0 +1,1 @@
+"""Run an estimator on a problem, with the services of the layers below."""

@@ -1,0 +1,109 @@
+"""The front door: `estimate`."""
+
+import dataclasses
+import platform
+import secrets
+import warnings
+from functools import cache
+from importlib.metadata import distributions, version
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base import registry
+from ppe_framework.base.errors import CheckWarning, InputError
+from ppe_framework.base.options import require_count
+from ppe_framework.estimation.job import Estimator, Job
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.result import Result
+
+MAX_SAMPLE_VALUES = 200_000_000  # draws times parameters: 1.6 GB
+
+
+def estimate(
+    problem: Problem,
+    method: str | Estimator = "auto",
+    *,
+    draws: int = 4000,
+    seed: int | None = None,
+    **options: Any,
+) -> Result:
+    """A distribution over the parameters of `problem`.
+
+    Args:
+        method: an estimator's name, or an object from `estimator(name, **options)`.
+        draws: how many rows `Result.samples` has.
+        seed: the same seed gives the same result. None draws one, which the result records.
+        options: the estimator's own.
+
+    Warns:
+        CheckWarning: once, if any check failed.
+    """
+    result = estimate_quietly(problem, method, draws=draws, seed=seed, **options)
+    if failed := [check.message for check in result.checks.values() if not check.passed]:
+        warnings.warn(" ".join(failed), CheckWarning, stacklevel=2)
+    return result
+
+
+def estimate_quietly(
+    problem: Problem, method: str | Estimator, *, draws: int, seed: int | None, **options: Any
+) -> Result:
+    """`estimate`, for callers that show the checks themselves."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a ppe.Problem, and not {type(problem).__name__}.")
+    require_count("draws", draws, most=MAX_SAMPLE_VALUES // len(problem.names))
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    require_count("seed", seed, least=0)
+    name, estimator = choose_estimator(method, options)
+    recorded = {"estimator": name, "draws": int(draws), **options_of(estimator)}
+    rng = np.random.default_rng(seed)
+    job = Job(problem, int(draws), int(seed), rng, name, recorded, _versions(name, estimator))
+    with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
+        return estimator.estimate(job)
+
+
+def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[str, Estimator]:
+    """The estimator that `method` and `options` describe, and its name."""
+    if isinstance(method, str):
+        return method.rpartition(":")[2], registry.estimator(method, **options)
+    if isinstance(method, type) or not isinstance(method, Estimator):
+        raise InputError(f"method is {method!r}, but must be a name or ppe.estimator(name).")
+    if options:
+        raise InputError(
+            f"Give {', '.join(options)} to ppe.estimator(), or choose the method by name."
+        )
+    return registry.name_of(method), method
+
+
+def options_of(plugin: Any) -> dict[str, Any]:
+    """A plugin's options as plain data. One that is itself a plugin gets its name and options."""
+    fields = dataclasses.fields(plugin) if dataclasses.is_dataclass(plugin) else ()
+    values = {field.name: getattr(plugin, field.name) for field in fields}
+    return {
+        key: {"name": registry.name_of(value), **options_of(value)}
+        if dataclasses.is_dataclass(value)
+        else value
+        for key, value in values.items()
+    }
+
+
+def _versions(name: str, estimator: Estimator) -> dict[str, str]:
+    solver = options_of(estimator).get("solver")
+    used = {name, solver.get("name") if isinstance(solver, dict) else solver}
+    versions = {"python": platform.python_version()} | core_versions()
+    for plugin in registry.installed().plugins:
+        if plugin.name in used and not plugin.fault:
+            versions |= {plugin.provider: plugin.version} | _module_versions(plugin.needs)
+    return versions
+
+
+@cache
+def core_versions() -> dict[str, str]:
+    """Of the packages that every result rests on. The dict is shared, so copy it to change it."""
+    return {name: version(name) for name in ("ppe-framework", "numpy", "scipy")}
+
+
+@cache
+def _module_versions(modules: tuple[str, ...]) -> dict[str, str]:
+    # A module that is not named as its distribution is has no version to record.
+    return {name: found.version for name in modules for found in distributions(name=name)}

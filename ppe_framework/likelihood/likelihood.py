@@ -1,0 +1,218 @@
+"""The likelihood of a whole problem, for a batch of points.
+
+Throughout, k counts points, n the model's free parameters, g the estimated noise levels, and m
+the residuals. Residuals are whitened with every level at 1.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.adjusted import AdjustedTerm
+from ppe_framework.likelihood.terms import Term
+from ppe_framework.problem.statement import Problem
+
+LARGE = 20_000  # residuals
+
+
+@dataclass(frozen=True)
+class Part:
+    """A term, and where its parameters, levels, residuals and data stand in the whole."""
+
+    term: Term
+    columns: Array
+    levels: Array
+    rows: slice
+    data: slice
+
+
+class Likelihood:
+    """Residuals, densities and simulated data. It counts what it spends.
+
+    Attributes:
+        data: the observed values, `(d,)`; d is m, plus the values of x that have errors.
+        groups: each residual's level, `(m,)`, and -1 where the noise is known.
+        counts: how many residuals each level has, `(g,)`.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.parameters = parameters = problem.parameters
+        level_names = [level.name for level in problem.levels]
+        self.parts: list[Part] = []
+        self.size = data_size = 0
+        for dataset in problem.datasets:
+            at = parameters.indices(dataset.layout.names)
+            kind = AdjustedTerm if dataset.x_noise else Term
+            term = kind(dataset, parameters.start[at], parameters.lower[at], parameters.upper[at])
+            levels = np.array([level_names.index(name) for name in term.noise.levels], dtype=int)
+            rows = slice(self.size, self.size + term.size)
+            data = slice(data_size, data_size + len(term.data))
+            self.parts.append(Part(term, at, levels, rows, data))
+            self.size, data_size = rows.stop, data.stop
+        self.data = _join([part.term.data for part in self.parts])
+        self.groups = np.full(self.size, -1, dtype=np.int32)
+        for part in self.parts:
+            if part.term.noise.levels:
+                self.groups[part.rows] = part.levels[part.term.noise.groups]
+        self.counts = np.bincount(self.groups + 1, minlength=len(level_names) + 1)[1:]
+        self.noises = [part.term.noise for part in self.parts]
+        self.has_edges = any(noise.edges is not None for noise in self.noises)
+        self.is_least_squares = all(noise.least_squares for noise in self.noises)
+        self.calibrate(parameters.start)
+
+    @property
+    def evaluations(self) -> int:
+        """How many points the model has been evaluated at."""
+        return max(part.term.evaluations for part in self.parts)
+
+    @property
+    def failures(self) -> int:
+        """At how many of those it raised or gave NaN."""
+        return max(part.term.evaluator.failures for part in self.parts)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether to spend evaluations with care. A clock would make results irreproducible."""
+        return self.size > LARGE or not all(part.term.evaluator.batched for part in self.parts)
+
+    def calibrate(self, point: Array, *, thorough: bool = False) -> None:
+        """Verify the derivatives at `point`, and note their relative `derivative_errors`."""
+        self.derivative_errors = errors = np.zeros(len(point))
+        for part in self.parts:
+            derivatives = part.term.derivatives
+            lean = self.size > LARGE and not thorough
+            derivatives.calibrate(point[part.columns], lean=lean, thorough=thorough)
+            errors[part.columns] = np.maximum(errors[part.columns], derivatives.errors)
+
+    def residuals(self, points: Array, data: Array | None = None) -> Array:
+        """`(k, m)`, against the observed data or against `data`, `(k, d)`."""
+        return _join([p.term.noise.residuals(*pair) for p, pair in self._compare(points, data)])
+
+    def linearise(
+        self, points: Array, data: Array | None = None, *, rough: bool = False
+    ) -> tuple[Array, Array]:
+        """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits."""
+        residuals, jacobians = [], []
+        for part, (predicted, y, jacobian) in self._linearise(points, data, rough):
+            residuals.append(part.term.noise.residuals(predicted, y))
+            jacobians.append(part.term.noise.residual_jacobian(predicted, y, jacobian))
+        return _join(residuals), self._scatter(jacobians)
+
+    def information(self, point: Array) -> Array:
+        """The weighted Jacobian J, `(n, m)`, such that V_a is the inverse of J J'."""
+        pieces = self._linearise(point[None], None, False)
+        return self._scatter([p.term.noise.information(f, j) for p, (f, _, j) in pieces])[0]
+
+    def misfit(self, points: Array, *, squares: bool = False) -> tuple[Array, Array]:
+        """Minus the log likelihood of the values with known noise, `(k,)`, up to a constant, and
+        the sum of squares under each level, `(k, g)`. `squares` treats all noise as Gaussian.
+        """
+        known, sums = np.zeros(len(points)), np.zeros((len(points), len(self.counts)))
+        for rows in chunks(len(points), self.size):
+            for part, (predicted, y) in self._compare(points[rows], None):
+                self._add_misfit(part, predicted, y, known[rows], sums[rows], squares)
+        return known, sums
+
+    def expand(
+        self, points: Array, *, squares: bool = False, rough: bool = False
+    ) -> tuple[Array, Array, Array, Array]:
+        """`misfit`, and residuals r and a Jacobian J such that J r is its gradient at level 1."""
+        known, sums = np.zeros(len(points)), np.zeros((len(points), len(self.counts)))
+        pulls, jacobians = [], []
+        for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
+            noise = part.term.noise
+            self._add_misfit(part, predicted, y, known, sums, squares)
+            if squares and not noise.least_squares:
+                pull, rows = noise.residuals(predicted, y), noise.whiten(jacobian)
+            else:
+                pull, rows = noise.pull(predicted, y, jacobian)
+            pulls.append(pull)
+            jacobians.append(rows)
+        return known, sums, _join(pulls), self._scatter(jacobians)
+
+    def log_density(self, points: Array, levels: Array) -> Array:
+        """`(k,)`, up to a constant, and -inf where the model fails. `levels` is `(k, g)`."""
+        known, sums = self.misfit(points)
+        total = -known - (0.5 * sums / levels**2 + self.counts * np.log(levels)).sum(axis=1)
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def pointwise(self, points: Array, levels: Array) -> Array:
+        """The log density of each value, given those before it if they are correlated: `(k, m)`."""
+        terms = []
+        for part, (predicted, y) in self._compare(points, None):
+            noise = part.term.noise
+            terms.append(noise.log_terms(predicted, y))
+            if noise.levels:
+                scale = noise.scale(levels[:, part.levels])
+                squares = noise.residuals(predicted, y) ** 2
+                terms[-1] += squares * (1 - scale**-2) / 2 - np.log(scale)
+        return _join(terms)
+
+    def weights(self, levels: Array) -> Array:
+        """The factor that takes residuals to units of the `levels`: `(..., g)` to `(..., m)`."""
+        padded = np.concatenate([1 / levels, np.ones((*levels.shape[:-1], 1))], axis=-1)
+        uniform = not len(self.counts) or self.counts[0] == self.size
+        return padded[..., :1] if uniform else padded[..., self.groups]
+
+    def expected(self, point: Array) -> Array:
+        """The data without their noise, `(d,)`."""
+        return _join([part.term.expected(point[part.columns]) for part in self.parts])
+
+    def simulate(self, expected: Array, levels: Array, rng: np.random.Generator) -> Array:
+        """A data set about `expected`, `(d,)`, for each row of `levels`: `(k, d)`."""
+        tiled = np.broadcast_to(expected, (len(levels), len(expected)))
+        samples = [
+            p.term.sample(tiled[:, p.data], p.term.noise.scale(levels[:, p.levels]), rng)
+            for p in self.parts
+        ]
+        return _join(samples)
+
+    @property
+    def noise_mean(self) -> Array:
+        """The mean of the data minus `expected`, `(d,)`. `residuals` subtracts it."""
+        return _join([part.term.noise_mean for part in self.parts])
+
+    def _compare(
+        self, points: Array, data: Array | None
+    ) -> Iterator[tuple[Part, tuple[Array, Array]]]:
+        data = self.data if data is None else data
+        for part in self.parts:
+            yield part, part.term.compare(points[:, part.columns], data[..., part.data])
+
+    def _linearise(
+        self, points: Array, data: Array | None, rough: bool
+    ) -> Iterator[tuple[Part, tuple[Array, Array, Array]]]:
+        data = self.data if data is None else data
+        for part in self.parts:
+            yield part, part.term.linearise(points[:, part.columns], data[..., part.data], rough)
+
+    def _add_misfit(
+        self, part: Part, predicted: Array, y: Array, known: Array, sums: Array, squares: bool
+    ) -> None:
+        """Add a part's share in place."""
+        noise = part.term.noise
+        if not (noise.least_squares or squares):
+            known -= noise.log_terms(predicted, y).sum(axis=1)
+            return
+        residuals = noise.residuals(predicted, y)
+        if not noise.levels:
+            known += 0.5 * np.vecdot(residuals, residuals)
+        for i, level in enumerate(part.levels):
+            own = residuals if len(part.levels) == 1 else residuals[:, noise.groups == i]
+            sums[:, level] += np.vecdot(own, own)
+
+    def _scatter(self, jacobians: list[Array]) -> Array:
+        if len(jacobians) == 1:
+            return jacobians[0]
+        whole = np.zeros((len(jacobians[0]), len(self.parameters.names), self.size))
+        for part, jacobian in zip(self.parts, jacobians, strict=True):
+            whole[:, part.columns, part.rows] = jacobian
+        return whole
+
+
+def _join(arrays: list[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)

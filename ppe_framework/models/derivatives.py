@@ -1,0 +1,210 @@
+"""Jacobians by a complex step where differences confirm it, and otherwise by differences."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+EPSILON = np.finfo(float).eps
+COMPLEX_STEP = 1e-20  # of the differencing step
+GOOD_ENOUGH = 1e-7
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A central difference of the whitened model, and what casts doubt on it."""
+
+    step: float
+    slope: Array
+    change: float  # how far the step moved the model
+    doubt: float  # the relative error that curvature and rounding explain
+
+
+class Derivatives:
+    """The Jacobian of `function`, `(k, n)` to `(k, m)`, which is called only inside the bounds.
+
+    `calibrate` chooses the method and the steps. `errors`, `(n,)`, is then each column's relative
+    error, which tells an ill-conditioned problem from a singular one.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        whiten: Callable[[Array], Array],
+        lower: Array,
+        upper: Array,
+        *,
+        allow_complex: bool,
+    ) -> None:
+        self.function, self.whiten, self.lower, self.upper = function, whiten, lower, upper
+        self.allow_complex = allow_complex
+        self.by_complex_step = False
+        self.errors = np.zeros(len(lower))
+        self._point, self._steps = np.ones(len(lower)), np.full(len(lower), 1e-5)
+        self._smooth = np.ones(len(lower), dtype=bool)
+        self._calibrated = False
+
+    def __call__(
+        self, points: Array, values: Array, rough: bool = False, inputs: Array | None = None
+    ) -> Array:
+        """`(k, n, m)`, given `values` at `points`. `rough` trades digits for fewer evaluations."""
+        steps = self.steps(points)
+        if rough:
+            # The search visits sizes far below the calibrated one, where its step is a leap.
+            shrunk = (np.abs(self._point) > 1e3 * self._steps) & (points != 0) & self._smooth
+            steps = np.where(shrunk, np.minimum(steps, 1e-2 * np.abs(points)), steps)
+            steps = np.where(self._smooth, 1e-2 * steps, steps)
+            steps = np.maximum(steps, 4 * EPSILON * np.abs(points))
+            moved = self._clip(points + np.where(points + steps > self.upper, -steps, steps))
+            jacobian = self._displaced(points, moved, inputs)
+            jacobian -= values[:, None]
+            jacobian *= 1 / (moved - points)[..., None]
+            return jacobian
+        if self.by_complex_step:
+            try:
+                return self._complex_step(points, steps, inputs)
+            except Exception:  # a branch that the calibration never took
+                self.by_complex_step = self.allow_complex = False
+        high, low = self._clip(points + steps), self._clip(points - steps)
+        jacobian = self._displaced(points, high, inputs)
+        jacobian -= self._displaced(points, low, inputs)
+        jacobian *= 1 / (high - low)[..., None]
+        return jacobian
+
+    def steps(self, points: Array) -> Array:
+        """The calibrated steps, grown or shrunk with a parameter that has since moved far."""
+        cushion = 1e3 * self._steps
+        return self._steps * (np.abs(points) + cushion) / (np.abs(self._point) + cushion)
+
+    def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
+        """Verify the derivatives at `point`.
+
+        `lean` skips the complex step, which is slow on large data. `thorough` looks for the best
+        step and not just a good one.
+        """
+        first = np.where(point == 0, 1e-5, 1e-5 * np.abs(point))
+        steps = self.steps(point) if self._calibrated else first
+        centre = self.whiten(self.function(point[None])[0])
+        exact = None if lean else self._try_complex_step(point, steps)
+        chosen = self._differences(point, centre, np.arange(len(point)), steps)
+        clean = np.zeros(len(point), dtype=bool)
+        for j, difference in enumerate(chosen):
+            # Two zeros confirm nothing: a rounded model hides both kinds of step.
+            moved = difference.change > 0
+            if moved and exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
+                self.errors[j] = GOOD_ENOUGH / 10
+                continue
+            if lean and difference.doubt < 1e-9:  # an error this small would have shown as a bend
+                self.errors[j], clean[j] = np.sqrt(difference.doubt), True
+                continue
+            reach = 1e12 if thorough or (exact is not None and exact[j].any()) else 1
+            chosen[j], self.errors[j] = self._choose(point, centre, j, difference, reach, thorough)
+        self._point, self._steps = point.copy(), np.array([d.step for d in chosen])
+        self._smooth, self._calibrated = clean | (self.errors < GOOD_ENOUGH), True
+        self.by_complex_step = exact is not None and all(
+            _distance(column, d.slope) < min(max(10 * error, GOOD_ENOUGH), 1e-2)
+            for column, d, error in zip(exact, chosen, self.errors, strict=True)
+        )
+        if self.by_complex_step:
+            self.errors[:] = EPSILON
+        elif exact is not None:
+            self.allow_complex = False
+
+    def _choose(
+        self, point: Array, centre: Array, j: int, start: Difference, reach: float, thorough: bool
+    ) -> tuple[Difference, float]:
+        """The step at which differences agree best, and their error. Size is a poor guide."""
+
+        def at(steps: list[float]) -> list[Difference]:
+            return self._differences(point, centre, np.full(len(steps), j), np.array(steps))
+
+        size, scale = float(np.linalg.norm(centre)), max(abs(point[j]), 1)
+        for _ in range(12):  # first a step that moves the model at all
+            if start.change > 1e-9 * size or (not start.change and start.step >= reach * scale):
+                break
+            growth = 1e-6 * size / start.change if start.change else 1e3
+            step = start.step * growth if start.change else max(start.step * growth, 1e-9 * scale)
+            (start,) = at([step if start.change else min(step, reach * scale)])
+        if start.change == 0:
+            return Difference(1e-5 * (abs(point[j]) or 1), start.slope, 0, 0), 0.0
+        ladder = {0: start}
+        for rungs, enough in (
+            ([1], GOOD_ENOUGH),
+            ([-2, -1, 2, 3], 1e-5),
+            ([*range(-8, -2), 4, 5], 0),
+        ):
+            ladder |= dict(zip(rungs, at([start.step * 10.0**r for r in rungs]), strict=True))
+            error, rung = min(
+                (_distance(ladder[a].slope, ladder[b].slope) + ladder[a].doubt, a)
+                for a, b in pairwise(sorted(ladder))
+            )
+            if error < enough and not thorough:
+                break
+        # At a kink or a stationary point no two steps agree, and the first is as good as any.
+        return (ladder[rung], error) if error < 0.1 else (start, 1e-3)
+
+    def _differences(
+        self, point: Array, centre: Array, columns: Array, steps: Array
+    ) -> list[Difference]:
+        results = []
+        size = float(np.linalg.norm(centre))
+        # All at once for small data, and a column at a time for large.
+        for group in np.array_split(np.arange(len(steps)), 1 if len(centre) < 1e4 else len(steps)):
+            shifts = np.eye(len(point))[columns[group]] * steps[group, None]
+            moved = self._clip(np.concatenate([point + shifts, point - shifts]))
+            changes = self.whiten(self.function(moved))
+            changes -= centre
+            lengths = np.abs(moved - point).sum(axis=1)
+            for i, step in enumerate(steps[group]):
+                up, down = changes[i :: len(group)]
+                above, below = lengths[i :: len(group)]
+                rise, fall = float(np.linalg.norm(up)), float(np.linalg.norm(down))
+                slope = up - down
+                span = float(np.linalg.norm(slope))
+                slope /= above + below
+                bend = 0.0
+                if above and below and (rise or fall):
+                    down *= above / below
+                    down += up
+                    bend = float(np.linalg.norm(down) / max(rise, fall * above / below))
+                doubt = bend * bend + EPSILON * size / span if 0 < span < np.inf else np.inf
+                change = max(rise, fall)
+                results.append(Difference(step, slope, np.nan_to_num(change, nan=np.inf), doubt))
+        return results
+
+    def _try_complex_step(self, point: Array, steps: Array) -> Array | None:
+        if not self.allow_complex:
+            return None
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")  # a cast to float only warns that it drops the step
+                return self.whiten(self._complex_step(point[None], steps[None], None)[0])
+        except Exception:  # the model is not written for complex numbers
+            self.allow_complex = False
+            return None
+
+    def _complex_step(self, points: Array, steps: Array, inputs: Array | None) -> Array:
+        steps = COMPLEX_STEP * steps
+        values = self._displaced(points.astype(complex), points + 1j * steps, inputs)
+        return np.where(np.isfinite(values.real), values.imag / steps[..., None], np.nan)
+
+    def _displaced(self, points: Array, moved: Array, inputs: Array | None) -> Array:
+        """The function with each parameter in turn at its `moved` value: `(k, n, m)`."""
+        count, size = points.shape
+        grid = np.repeat(points[:, None], size, axis=1)
+        grid.reshape(count, -1)[:, :: size + 1] = moved
+        extra = () if inputs is None else (np.repeat(inputs, size, axis=0),)
+        return self.function(grid.reshape(-1, size), *extra).reshape(count, size, -1)
+
+    def _clip(self, points: Array) -> Array:
+        return np.minimum(np.maximum(points, self.lower), self.upper)
+
+
+def _distance(first: Array, second: Array) -> float:
+    """The relative distance between two vectors: 0 if both vanish, and infinite on NaN."""
+    gap, size = np.linalg.norm(first - second), max(np.linalg.norm(first), np.linalg.norm(second))
+    return 0.0 if gap == 0 else float(gap / size) if np.isfinite(gap) else np.inf

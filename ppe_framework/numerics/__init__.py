@@ -1,1 +1,0 @@
-"""The numerics that every estimator shares."""

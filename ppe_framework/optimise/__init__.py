@@ -1,0 +1,1 @@
+"""Find optima, and describe the density about them."""

@@ -1,0 +1,174 @@
+"""The least-squares fit, and the closed-form distribution about an optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.linear_algebra import covariance_root, matrix_root, undetermined
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.descent import Steps, descend, polish
+from ppe_framework.optimise.least_squares import LeastSquares, Solver, triangle
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.search import Search
+
+EXACT = 30  # residuals within this many roundings of the data are zero
+
+
+@dataclass(frozen=True)
+class Fit:
+    """An optimum with its closed-form distribution.
+
+    `twins` and `rivals` are the other optima that were found, each `(count, n)`: those that
+    predict the same, and those that don't. `exact` says that the residuals are zero, and with
+    them an estimated noise level.
+    """
+
+    approximation: Approximation
+    checks: dict[str, Check]
+    twins: Array
+    rivals: Array
+    exact: bool
+
+    @property
+    def point(self) -> Array:
+        return self.approximation.centre
+
+
+def least_squares_optima(
+    objective: Objective, solver: Solver, start: Array, starts: int | None
+) -> Optima:
+    """Solve from `start`, search for anything better, and solve again from there."""
+    search = Search(objective, *solve(objective, solver, start))
+    first = search.optima.best
+    optima = search.run(starts)
+    if optima.best is not first:
+        optima.best, optima.converged = solve(objective, solver, optima.best.points)
+    return optima
+
+
+def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bool]:
+    """One local solution, with its derivatives verified there, and whether it converged."""
+    likelihood = objective.likelihood
+    tolerance = 1e-8 if likelihood.is_costly else 1e-20
+    weighted = likelihood.counts.size and likelihood.counts[0] < likelihood.size
+    task, point = LeastSquares(likelihood), start
+    for _ in range(3):
+        solution = solver.solve(task, point[None])
+        point, converged = objective.clip(solution.points[0]), bool(solution.converged[0])
+        likelihood.calibrate(point)
+        if weighted:
+            point = _reweight(objective, point)
+        optimum = polish(objective, point, tolerance)
+        point = optimum.points
+        # Steps that were chosen at the start, or a kink, can stop a solver short.
+        if (
+            not converged
+            or Steps(objective, optimum[None]).gain[0] < 1e-6
+            or is_exact(objective, optimum)
+        ):
+            return optimum, converged
+        if weighted:
+            task = LeastSquares(likelihood, weights=likelihood.weights(optimum.levels))
+    finish, arrived = descend(objective, point[None], tolerance=max(tolerance, 1e-12))
+    return finish[0], bool(arrived[0])
+
+
+def _reweight(objective: Objective, point: Array) -> Array:
+    """Weigh each group by its own level, counting only the freedom that the fit leaves it."""
+    for _ in range(30):
+        optimum = descend(objective, point[None], tolerance=1e-12)[0][0]
+        rows = objective.likelihood.information(optimum.points)
+        rows *= objective.likelihood.weights(optimum.levels)
+        shares = leverage(objective.likelihood, rows, covariance_root(triangle(rows)))
+        counts = np.maximum(objective.likelihood.counts - shares.trace(axis1=1, axis2=2), 1e-3)
+        settled = np.allclose(counts, objective.counts, rtol=1e-8)
+        objective.counts, point = counts, optimum.points
+        if settled:
+            break
+    return point
+
+
+def leverage(likelihood: Likelihood, rows: Array, spread: Array) -> Array:
+    """Each level's share of the precision, `(g, n, n)`, as whitened by `spread`."""
+    size = len(spread)
+    shares = np.empty((len(likelihood.counts), size, size))
+    for level, count in enumerate(likelihood.counts):
+        own = rows if count == likelihood.size else rows[:, likelihood.groups == level]
+        whitened = triangle(own) @ spread
+        shares[level] = whitened.T @ whitened
+    return shares
+
+
+def is_exact(objective: Objective, optimum: Local) -> bool:
+    """Whether a level's residuals are no more than rounding in the data or in the model's terms."""
+    if not optimum.levels.size:
+        return False
+    terms = np.linalg.norm(optimum.root * optimum.points) * optimum.levels.min()
+    rounding = np.sqrt(objective.rounding) + np.finfo(float).eps * terms
+    return bool((optimum.levels * np.sqrt(objective.counts) <= EXACT * rounding).any())
+
+
+def unseen_parameters(objective: Objective, optimum: Local) -> Array:
+    """Which parameters the curvature at `optimum` does not determine."""
+    likelihood = objective.likelihood
+    unseen = undetermined(optimum.root, likelihood.derivative_errors)
+    if unseen.any():  # better derivatives may show that it is only ill-conditioned
+        likelihood.calibrate(optimum.points, thorough=True)
+        optimum.root = objective.local(optimum.points[None]).root[0]
+        unseen = undetermined(optimum.root, likelihood.derivative_errors)
+    return unseen
+
+
+def approximate(
+    objective: Objective, optimum: Local, hessian: Array | None = None
+) -> Approximation:
+    """The distribution about `optimum`: from the Jacobian and any prior, or from `hessian`.
+
+    `hessian` is the objective's, in the coordinates that `optimum.root` whitens.
+    Each level is re-estimated with the degrees of freedom that the fit leaves it.
+    """
+    likelihood, size = objective.likelihood, len(optimum.points)
+    plain = hessian is None and objective.prior is None and not objective.stiffness.any()
+    root = optimum.root
+    if plain and not all(noise.additive for noise in likelihood.noises):
+        root = triangle(likelihood.information(optimum.points) * likelihood.weights(optimum.levels))
+    spread = covariance_root(root)
+    if not likelihood.counts.size:
+        shares = np.empty((0, size, size))
+    elif likelihood.counts[0] == likelihood.size and objective.prior is None:
+        shares = np.eye(size)[None]
+    else:
+        rows = likelihood.information(optimum.points) * likelihood.weights(optimum.levels)
+        shares = leverage(likelihood, rows, spread)
+    fitted = np.round(shares.trace(axis1=1, axis2=2), 6)
+    dofs = (likelihood.counts if plain else objective.counts) - fitted
+    for level, dof, count in zip(likelihood.problem.levels, dofs, likelihood.counts, strict=True):
+        if dof < 0.5 and (plain or level.prior is None):
+            raise no_freedom(level.name, count)
+    dofs = np.maximum(dofs, 0.5)
+    growth = np.sqrt(objective.counts / dofs)
+    # The curvature was taken at other levels, and each level's share scales with its own.
+    known = np.eye(size) - shares.sum(axis=0)
+    precision = np.concatenate([shares / growth[:, None, None] ** 2, known[None]])
+    inverse_root = np.linalg.inv(matrix_root(precision.sum(axis=0)))
+    if hessian is not None:
+        spread = spread @ np.linalg.inv(matrix_root(hessian))
+    factors = np.array([spread @ inverse_root @ inverse_root @ matrix_root(p) for p in precision])
+    if np.abs(known).max() < 1e-9:
+        factors[-1] = 0
+    parameters = likelihood.parameters
+    levels = optimum.levels * growth
+    return Approximation(optimum.points, factors, levels, dofs, parameters.lower, parameters.upper)
+
+
+def no_freedom(name: str, count: int) -> InputError:
+    return InputError(
+        f"There are no degrees of freedom left to estimate {name}: the parameters can fit its "
+        f"{count} value(s) exactly. State the noise, as in ppe.noise.Gaussian(0.1), or add data. "
+        f"The posterior methods can also use a proper prior on {name}."
+    )

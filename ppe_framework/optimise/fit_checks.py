@@ -1,0 +1,87 @@
+"""The checks that come with an optimum."""
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.noise.poisson import VANISHED, PoissonNoise
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.goodness import goodness_of_fit
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import Optima, log_mass
+
+NOTABLE_MASS = 0.02  # of the best optimum's
+
+
+def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, Check]:
+    """What holds for every method: the goodness of fit, an exact fit, and twins."""
+    likelihood, best = objective.likelihood, optima.best
+    parameters, checks = likelihood.parameters, {}
+    if goodness := goodness_of_fit(likelihood, best.points, len(best.points)):
+        checks["goodness_of_fit"] = goodness
+    if exact:
+        checks["exact_fit"] = Check(
+            best.levels.min(),
+            False,
+            "The residuals are zero to rounding, so the estimated noise and the uncertainties are "
+            "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma).",
+        )
+    if optima.twins:
+        twin = min(optima.twins, key=lambda t: np.linalg.norm(best.root @ (t.points - best.points)))
+        more = f" (and {len(optima.twins) - 1} more)" if len(optima.twins) > 1 else ""
+        checks["twins"] = Check(
+            len(optima.twins),
+            True,
+            f"A twin solution predicts the same: {parameters.describe(twin.points, 6)}{more}. "
+            "This result is for the one reached from the start.",
+        )
+    return checks
+
+
+def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
+    """What a distribution about one optimum can't show: a bound, or a rival."""
+    parameters, checks = objective.likelihood.parameters, {}
+    std = np.sqrt(np.diag(found.cov))[: len(found.centre)]
+    room = np.minimum(found.centre - found.lower, found.upper - found.centre) / (std + 1e-300)
+    if np.isfinite(room).any() and np.isfinite([found.lower, found.upper]).any():
+        near = ", ".join(np.array(parameters.names)[room < 2])
+        message = (
+            f"The estimate of {near} is at or within two standard uncertainties of a bound, which "
+            "the stated mean and uncertainty ignore. The method 'auto' takes it into account."
+        )
+        checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
+    if any(isinstance(noise, PoissonNoise) for noise in objective.likelihood.noises):
+        checks |= _zero_mean_check(objective.likelihood, found)
+    own = log_mass(objective, optima.best)
+    masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
+    rivals = [
+        (mass, other)
+        for mass, other in zip(masses, optima.others, strict=True)
+        if mass > NOTABLE_MASS and other.values < optima.best.values + 6
+    ]
+    if rivals:
+        mass, rival = min(rivals, key=lambda pair: pair[1].values)
+        checks["rival_optimum"] = Check(
+            mass,
+            False,
+            f"Another optimum fits nearly as well: {parameters.describe(rival.points, 6)}. "
+            "This result leaves it out; the method 'auto' weighs both.",
+        )
+    return checks
+
+
+def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
+    """A mean count can't be negative, which acts as a bound."""
+    vanished = np.concatenate(
+        [
+            (part.term.expected(found.centre[part.columns])[: part.term.size] < VANISHED)
+            & isinstance(part.term.noise, PoissonNoise)
+            for part in likelihood.parts
+        ]
+    )
+    leverage = ((found.root.T @ likelihood.information(found.centre)[:, vanished]) ** 2).sum()
+    message = (
+        "The best fit has a mean count of zero, which acts as a bound that the stated "
+        "uncertainty ignores. The method 'auto' takes it into account."
+    )
+    return {"bounds": Check(0, False, message)} if leverage > 0.01 else {}

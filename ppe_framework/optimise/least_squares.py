@@ -1,0 +1,129 @@
+"""What a solver is given, and what it returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.linear_algebra import upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+
+ROUGH_ERROR = 3e-7
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """One model, fitted to one or many data sets inside the bounds `lower` and `upper`.
+
+    `data` is `(sets, d)`, or None for the observed data. `weights`, `(m,)` or `(1,)`, multiply
+    the whitened residuals. `covariance_root`, `(n, n)`, is a hint where one is known: an L such
+    that L L' is close to each solution's covariance. A solver may stop once the rest of the
+    way would move the residuals by less than `tolerance`; 0 asks for all the digits.
+    """
+
+    likelihood: Likelihood
+    data: Array | None = None
+    weights: Array | None = None
+    covariance_root: Array | None = None
+    tolerance: float = 0.0
+
+    @property
+    def lower(self) -> Array:
+        return self.likelihood.parameters.lower
+
+    @property
+    def upper(self) -> Array:
+        return self.likelihood.parameters.upper
+
+    @property
+    def size(self) -> int:
+        """The number of residuals, m."""
+        return self.likelihood.size
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether the data only shift the residuals, so that all sets have one Jacobian."""
+        likelihood = self.likelihood
+        return len(likelihood.data) == self.size and all(n.additive for n in likelihood.noises)
+
+    @cached_property
+    def allows_rough(self) -> bool:
+        """Whether the problem is so well conditioned that a rough Jacobian meets the tolerance."""
+        if self.covariance_root is None:
+            return False
+        axes = self.covariance_root / np.linalg.norm(self.covariance_root, axis=1, keepdims=True)
+        error = max(ROUGH_ERROR, 100 * self.likelihood.derivative_errors.max())
+        return bool(error * np.linalg.cond(axes) < self.tolerance)
+
+    def select(self, sets: Array) -> "LeastSquares":
+        """The task for these data sets alone."""
+        return replace(self, data=self._data(sets))
+
+    def clip(self, points: Array) -> Array:
+        return np.minimum(np.maximum(points, self.lower), self.upper)
+
+    def residuals(self, points: Array, sets: Array) -> Array:
+        """`(k, m)`: `points[i]` against the data set `sets[i]`, with NaN where the model fails.
+
+        One point may stand for all k.
+        """
+        if len(points) < len(sets) and not self.is_additive:
+            points = np.repeat(points, len(sets), axis=0)
+        residuals = self._weigh(self.likelihood.residuals(points, self._data(sets)))
+        return residuals if len(residuals) == len(sets) else np.repeat(residuals, len(sets), axis=0)
+
+    def costs(self, points: Array, sets: Array) -> Array:
+        """The sums of the squared `residuals`, `(k,)`."""
+        costs = np.empty(len(sets))
+        for rows in chunks(len(sets), self.size):
+            residuals = self.residuals(points[rows], sets[rows])
+            costs[rows] = np.vecdot(residuals, residuals)
+        return costs
+
+    def linearise(self, points: Array, sets: Array, *, rough: bool = False) -> tuple[Array, Array]:
+        """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits."""
+        residuals, jacobian = self.likelihood.linearise(points, self._data(sets), rough=rough)
+        return self._weigh(residuals), self._weigh(jacobian)
+
+    def _data(self, sets: Array) -> Array | None:
+        return None if self.data is None else self.data.take(sets, axis=0)
+
+    def _weigh(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """`points`, `(k, n)`, their sums of squares, `(k,)`, and which ones `converged`."""
+
+    points: Array
+    costs: Array
+    converged: Array
+
+
+@runtime_checkable
+class Solver(Protocol):
+    """A local least-squares minimiser. One fit is a batch of one."""
+
+    def solve(self, task: LeastSquares, starts: Array) -> Solutions:
+        """Minimise the task's i-th sum of squares from `starts[i]`; `starts` is `(k, n)`."""
+
+
+def triangle(rows: Array) -> Array:
+    """The triangular R, `(..., n, n)`, with R'R = J J' for `rows` J, `(..., n, m)`.
+
+    It comes from QR, since forming J J' would square the condition number.
+    """
+    *batch, size, length = rows.shape
+    block = max(2048, 8 * size)
+    if length > 2 * block:  # block by block stays in the cache
+        whole = length - length % block
+        blocks = rows[..., :whole].reshape(*batch, size, -1, block)
+        tops = upper_root(np.moveaxis(blocks, -3, -1)).reshape(*batch, -1, size)
+        rows = np.concatenate([tops.swapaxes(-1, -2), rows[..., whole:]], axis=-1)
+    elif length < size:
+        rows = np.concatenate([rows, np.zeros((*batch, size, size - length))], axis=-1)
+    return upper_root(rows.swapaxes(-1, -2))

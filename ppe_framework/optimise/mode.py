@@ -1,0 +1,161 @@
+"""The posterior's mode in the user's own parameters, and its curvature there."""
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.descent import descend, polish
+from ppe_framework.optimise.fit import leverage, solve
+from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.search import Search
+from ppe_framework.problem.parameters import Level
+
+SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
+
+
+def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Search:
+    """The finished search. Noise with hard edges is taken as Gaussian here."""
+    start = likelihood.parameters.start
+    nearest, converged = solve(Objective(likelihood, posterior=False), solver, start)
+    squares = likelihood.has_edges or likelihood.is_least_squares
+    objective = Objective(likelihood, posterior=True, squares=squares)
+    if objective.prior:
+        objective.prior.keep_off_spikes(1 / np.linalg.norm(nearest.root, axis=0))
+    _mimic_level_priors(objective, nearest.points)
+    points = [nearest.points]
+    if objective.prior or not likelihood.is_least_squares:
+        points.append(start)
+    found, arrived = descend(objective, objective.clip(np.array(points)), tolerance=1e-6)
+    pick = int(found.values[-1] < found.values[0] - 1e-3)
+    search = Search(objective, found[pick], bool(arrived[pick]))
+    optima = search.run(starts)
+    if not (converged and np.array_equal(optima.best.points, nearest.points)):
+        likelihood.calibrate(optima.best.points)
+        _mimic_level_priors(objective, optima.best.points)
+        found, arrived = descend(objective, optima.best.points[None], iterations=2000)
+        point, optima.converged = found.points[0], bool(arrived[0])
+        if not (likelihood.is_least_squares or likelihood.has_edges):
+            point = simplex(objective, point, covariance_root(found.root[0]))
+        optima.best = polish(objective, point, 1e-8 if likelihood.is_costly else 1e-20)
+    if optima.converged and _add_hidden_stiffness(objective, optima.best):
+        optima.best = objective.local(optima.best.points[None])[0]
+    return search
+
+
+def simplex(objective: Objective, point: Array, spread: Array) -> Array:
+    """Finish without derivatives, since the noise's density may have a corner or an edge."""
+    from scipy.optimize import minimize
+
+    size = len(point)
+    if size > SIMPLEX_PARAMETERS:
+        return point
+
+    def value(z: Array) -> float:
+        return float(objective.values(objective.clip(point + spread @ z)[None])[0])
+
+    corners = np.vstack([np.zeros(size), 0.05 * np.eye(size)])
+    options = {"initial_simplex": corners, "xatol": 1e-5, "fatol": 1e-8}
+    found = minimize(value, np.zeros(size), method="Nelder-Mead", options=options)
+    return objective.clip(point + spread @ found.x)
+
+
+def hessian(objective: Objective, optimum: Local) -> Array | None:
+    """The objective's Hessian in the coordinates that `optimum.root` whitens, if it has one.
+
+    Differences of the gradient are taken with ever smaller steps until two agree.
+    """
+    spread = covariance_root(optimum.root)
+    best, least, previous = None, 0.05, None
+    for step in 10.0 ** -np.arange(1, 7):
+        reach = step * np.abs(spread).max(axis=1)
+        centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
+        both = objective.local(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
+        high, low = np.split(both.gradient @ spread, 2)
+        matrix = (high - low + (high - low).T) / (4 * step)
+        if not np.isfinite(both.values).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
+            previous = None
+            continue
+        if previous is not None:
+            gap = float(np.abs(np.linalg.solve(matrix, previous - matrix)).max())
+            if gap < least:
+                best, least = matrix, gap
+            if gap < 1e-5:
+                break
+        previous = matrix
+    return best
+
+
+def _add_hidden_stiffness(objective: Objective, optimum: Local) -> bool:
+    """Measure the width of any parameter in which the model is stationary, as a^2 is at 0."""
+    size = len(optimum.points)
+
+    def rise(axes: Array, widths: Array) -> Array:
+        shifts = np.eye(size)[axes] * widths[:, None]
+        points = objective.clip(optimum.points + np.vstack([shifts, -shifts]))
+        moved = (points != optimum.points).any(axis=1)
+        rises = np.where(moved, objective.values(points) - optimum.values, np.nan)
+        return np.fmin(*np.split(rises, 2))
+
+    widths = 1 / np.linalg.norm(optimum.root, axis=0)
+    scales = np.maximum(np.abs(optimum.points), 1)
+    suspect = widths > 1e3 * scales
+    plain = np.flatnonzero(~suspect)
+    suspect[plain] = rise(plain, widths[plain]) > 10
+    before = objective.stiffness.copy()
+    for j in np.flatnonzero(suspect):
+        ladder = min(widths[j], 1e3 * scales[j]) / 3.0 ** np.arange(36)
+        steep = ladder[rise(np.full(len(ladder), j), ladder) > 0.5]
+        if len(steep) and steep[-1] > ladder[-1]:
+            objective.stiffness[j] = max(objective.stiffness[j], 1.5 / steep[-1])
+    return not np.array_equal(before, objective.stiffness)
+
+
+def _mimic_level_priors(objective: Objective, point: Array) -> None:
+    """Set counts and offsets so that each level gets the spread that its own prior gives it.
+
+    This only guides the search and the whitening. Samplers use the prior itself.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import digamma, polygamma
+
+    likelihood = objective.likelihood
+    levels = likelihood.problem.levels
+    if all(level.is_default for level in levels):
+        return
+    point = objective.clip(point)
+    sums = likelihood.misfit(point[None])[1][0] + objective.rounding
+    rows = likelihood.information(point)
+    for _ in range(3):
+        here = objective.local(point[None])[0]
+        weighted = rows * likelihood.weights(here.levels)
+        shares = leverage(likelihood, weighted, covariance_root(here.root))
+        fitted = np.minimum(shares.trace(axis1=1, axis2=2), likelihood.counts)
+        for g, level in enumerate(levels):
+            if level.is_default:
+                continue
+            mean, variance = _log_level_moments(level, sums[g], likelihood.counts[g] - fitted[g])
+            half = brentq(lambda h, v=variance: polygamma(1, h) / 4 - v, 1e-3, 1e30, maxiter=500)
+            total = 2 * np.exp(2 * mean + digamma(half))
+            objective.counts[g] = 2 * half * max(1, sums[g] / total) + fitted[g]
+            objective.offsets[g] = max(total - sums[g], objective.rounding[g])
+
+
+def _log_level_moments(level: Level, squares: float, dof: float) -> tuple[float, float]:
+    """The posterior mean and variance of log sigma, by quadrature."""
+    guesses = [np.sqrt(squares / max(dof, 1))]
+    if level.prior:
+        guesses += list(level.prior.quantile(np.array([1e-9, 1 - 1e-9])))
+    ends = np.log(np.clip(guesses, max(level.lower, 1e-100), level.upper))
+    low, high = ends.min() - 8, ends.max() + 8
+    for _ in range(3):  # zoom in on the mass
+        grid = np.linspace(max(low, np.log(level.lower)), min(high, np.log(level.upper)), 600)
+        sigma = np.exp(grid)
+        log_weights = level.log_density(sigma) + (1 - dof) * grid - squares / (2 * sigma**2)
+        log_weights[~np.isfinite(log_weights)] = -np.inf
+        mass = grid[log_weights > log_weights.max() - 20]
+        low, high = mass[0] - (grid[1] - grid[0]), mass[-1] + (grid[1] - grid[0])
+    weights = np.exp(log_weights - log_weights.max())
+    mean = np.average(grid, weights=weights)
+    return mean, max(np.average((grid - mean) ** 2, weights=weights), 1e-20)

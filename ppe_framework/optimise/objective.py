@@ -1,0 +1,132 @@
+"""What the optimiser minimises: minus a log density, with the noise levels integrated out."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.least_squares import triangle
+
+JACOBIAN_VALUES = 200_000  # held at once
+
+
+@dataclass
+class Local:
+    """An objective to second order at k points. Indexing takes rows, and one row drops the k.
+
+    `root`, `(k, n, n)`, is an R such that R'R is the Gauss-Newton curvature. `levels`, `(k, g)`,
+    are the noise levels that suit each point.
+    """
+
+    points: Array
+    values: Array
+    gradient: Array
+    root: Array
+    levels: Array
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(array[rows] for array in vars(self).values()))
+
+    def __setitem__(self, rows: Any, other: Self) -> None:
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine[rows] = theirs
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def std(self) -> Array:
+        """Each parameter's standard deviation under this curvature."""
+        return np.linalg.norm(covariance_root(self.root), axis=-1)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+class Objective:
+    """Least squares, or with `posterior` the likelihood times the prior.
+
+    Under the prior 1/sigma, a level with c residuals whose squares sum to S integrates to
+    S^(-c/2). Another prior is mimicked by changing `counts` and `offsets`, which add to S.
+    `squares` treats all noise as Gaussian. `stiffness`, `(n,)`, is curvature that the Jacobian
+    can't show.
+    """
+
+    def __init__(self, likelihood: Likelihood, *, posterior: bool, squares: bool = True) -> None:
+        parameters = likelihood.parameters
+        self.likelihood = likelihood
+        self.squares = squares
+        self.prior = parameters.density() if posterior and parameters.priors else None
+        self.lower, self.upper = (self.prior or parameters).lower, (self.prior or parameters).upper
+        self.counts = likelihood.counts.astype(float)
+        self.magnitudes = _magnitudes(likelihood)
+        self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
+        self.offsets = self.rounding.copy()
+        self.stiffness = np.zeros(len(self.lower))
+        if posterior:  # that of a Gaussian as wide as the bounds
+            self.stiffness = np.sqrt(12) / (self.upper - self.lower)
+
+    def values(self, points: Array) -> Array:
+        """`(k,)`, and infinite where the model fails."""
+        total = self._total(*self.likelihood.misfit(points, squares=self.squares))
+        if self.prior:
+            total -= self.prior.log_density(points)
+        return np.where(np.isfinite(total), total, np.inf)
+
+    def local(self, points: Array, rough: bool = False) -> Local:
+        width = self.likelihood.size * points.shape[1]
+        parts = [self._local(points[s], rough) for s in chunks(len(points), width, JACOBIAN_VALUES)]
+        return parts[0] if len(parts) == 1 else Local.join(parts)
+
+    def bowl(self, optimum: Local, points: Array) -> Array:
+        """The rise from `optimum` to `points` that its curvature predicts."""
+        rise = 0.5 * np.linalg.norm((points - optimum.points) @ optimum.root.T, axis=1) ** 2
+        total = self.counts.sum()
+        return total / 2 * np.log1p(2 * rise / total) if total else rise
+
+    def clip(self, points: Array) -> Array:
+        return np.minimum(np.maximum(points, self.lower), self.upper)
+
+    def _local(self, points: Array, rough: bool) -> Local:
+        known, sums, pulls, rows = self.likelihood.expand(points, squares=self.squares, rough=rough)
+        values = self._total(known, sums)
+        levels = np.sqrt((sums + self.offsets) / self.counts)
+        if levels.size:
+            weights = self.likelihood.weights(levels)
+            pulls = pulls * weights
+            rows *= weights[:, None]
+        gradient = (rows @ pulls[..., None])[..., 0]
+        root = triangle(rows)
+        extra = []
+        if self.prior:
+            density, slope, prior_root = self.prior.expand(points)
+            values, gradient, extra = values - density, gradient - slope, [prior_root]
+        if self.stiffness.any():
+            extra.append(np.broadcast_to(np.diag(self.stiffness), root.shape))
+        if extra:
+            root = upper_root(np.concatenate([root, *extra], axis=1))
+        failed = ~np.isfinite(values + gradient.sum(axis=1) + (root**2).sum(axis=(1, 2)))
+        if failed.any():
+            values[failed], gradient[failed], root[failed] = np.inf, 0, np.eye(points.shape[1])
+        return Local(points.copy(), values, gradient, root, levels)
+
+    def _total(self, known: Array, sums: Array) -> Array:
+        return known + np.log(sums + self.offsets) @ self.counts / 2
+
+
+def _magnitudes(likelihood: Likelihood) -> Array:
+    """The length of the whitened data under each level, and last of those under none."""
+    squares = np.zeros(len(likelihood.counts) + 1)
+    for part in likelihood.parts:
+        y = part.term.dataset.observations.values / part.term.dataset.noise.sigma
+        groups = likelihood.groups[part.rows]
+        if len(part.levels) > 1:
+            squares += np.bincount(groups, y**2, minlength=len(squares))
+        else:
+            squares[groups[0]] += y @ y
+    return np.sqrt(squares)

@@ -1,0 +1,64 @@
+"""Local optima, and how two of them relate."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.descent import pressed
+from ppe_framework.optimise.objective import Local, Objective
+
+NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
+RIVAL_MASS = 1e-3  # of the best mode's: less is left out
+MAX_MODES = 100
+
+
+@dataclass
+class Optima:
+    """The `best` optimum, its `twins`, which predict the same, and the other local optima."""
+
+    best: Local
+    converged: bool = True
+    twins: list[Local] = field(default_factory=list)
+    others: list[Local] = field(default_factory=list)
+
+
+def log_mass(objective: Objective, optimum: Local) -> float:
+    """Laplace's estimate of the mass about an optimum, up to a constant."""
+    # Against a bound the density falls exponentially, at the rate of its gradient.
+    rows = np.vstack([optimum.root, np.diag(optimum.gradient * pressed(objective, optimum))])
+    spike = objective.prior.spike_excess(optimum.points) if objective.prior else 0
+    return float(np.linalg.slogdet(covariance_root(rows))[1] - optimum.values + spike)
+
+
+def distance(origin: Local, points: Array) -> Array:
+    """How far `points` are from an optimum, in its standard deviations."""
+    return np.linalg.norm((points - origin.points) @ origin.root.T, axis=-1)
+
+
+def may_rival(found: Local, best: Local) -> bool:
+    """Not if it is far worse, or on a plateau, where some parameter has ceased to matter."""
+    on_plateau = (found.std > 30 * (best.std + np.abs(found.points - best.points))).any()
+    return bool(found.values < best.values + NEGLIGIBLE and not on_plateau)
+
+
+def same(first: Local, second: Local) -> bool:
+    close = max(distance(first, second.points), distance(second, first.points)) < 0.5
+    return bool(close or np.allclose(first.points, second.points, rtol=1e-7, atol=0))
+
+
+def are_twins(objective: Objective, first: Local, second: Local) -> bool:
+    """Whether they predict the same, and differ only in parameters with flat priors."""
+    if abs(first.values - second.values) > 0.1 and not objective.counts.size:
+        return False
+    residuals = objective.likelihood.residuals(np.array([first.points, second.points]))
+    gap = residuals[0] - residuals[1]
+    levels = np.minimum(first.levels, second.levels)
+    alike = np.linalg.norm(gap * objective.likelihood.weights(levels)) < 0.05
+    if not alike and np.linalg.norm(gap) > 1e-13 * np.linalg.norm(objective.magnitudes):
+        return False
+    if objective.prior is None:
+        return True
+    differing = np.abs(first.points - second.points) > 0.2 * second.std
+    return bool(objective.likelihood.parameters.flat[differing].all())

@@ -1,0 +1,59 @@
+"""A closed-form distribution as a map from a standard normal, which gives it a density."""
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.approximation import Approximation
+
+
+class StandardForm:
+    """Standard normal points, `(k, n + g)`, to and from the values of an `Approximation`.
+
+    The bounds are ignored.
+    """
+
+    def __init__(self, approximation: Approximation) -> None:
+        self._of, self._root = approximation, approximation.root
+        self._size = len(approximation.centre)
+        self._sources = [i for i, factor in enumerate(approximation.factors) if factor.any()]
+        whitened = np.linalg.solve(self._root, approximation.factors)
+        self._shares = whitened @ whitened.swapaxes(1, 2)
+
+    @property
+    def has_exact_intervals(self) -> bool:
+        """With several sources of error, the intervals are Welch and Satterthwaite's, and close."""
+        return len(self._sources) == 1
+
+    def values(self, normal: Array) -> Array:
+        from scipy.special import chdtri, ndtr
+
+        dofs = self._of.dofs
+        ratios = np.sqrt(dofs / chdtri(dofs, ndtr(normal[:, self._size :].clip(-7, 7))))
+        scale = self._scale(ratios)
+        shifts = normal[:, : self._size, None]
+        shifts = (scale * shifts if self.has_exact_intervals else scale @ shifts)[..., 0]
+        return np.hstack([self._of.centre + shifts @ self._root.T, self._of.levels * ratios])
+
+    def log_density(self, values: Array) -> Array:
+        from scipy.special import gammaln
+
+        half, levels = self._of.dofs / 2, values[:, self._size :]
+        ratios = levels / self._of.levels
+        scale = self._scale(ratios)
+        offsets = values[:, : self._size] - self._of.centre
+        shifts = np.linalg.solve(self._root, offsets.T).T[..., None]
+        normal = shifts / scale if self.has_exact_intervals else np.linalg.solve(scale, shifts)
+        volume = np.log(scale.diagonal(axis1=1, axis2=2)).mean(axis=1) * self._size
+        volume += np.log(np.diag(self._root) * np.sqrt(2 * np.pi)).sum()
+        inverse_chi = half * np.log(half / ratios**2) - half / ratios**2 - gammaln(half)
+        of_levels = (inverse_chi + np.log(2 / levels)).sum(axis=1)
+        return of_levels - 0.5 * (normal**2).sum(axis=(1, 2)) - volume
+
+    def _scale(self, ratios: Array) -> Array:
+        """The whitened parameters' root covariance given the levels: a number with one source."""
+        ratios = np.hstack([ratios, np.ones((len(ratios), 1))])
+        if self.has_exact_intervals:
+            return ratios[:, self._sources, None]
+        squares = np.nan_to_num(ratios, nan=1).clip(1e-4, 1e4) ** 2
+        cov = np.tensordot(squares, self._shares, 1)
+        return np.linalg.cholesky(cov + 1e-12 * np.eye(self._size))

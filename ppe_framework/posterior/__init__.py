@@ -1,0 +1,1 @@
+"""Where the posterior's mass lies, in coordinates that suit a sampler."""

@@ -1,0 +1,243 @@
+"""Where the posterior's mass lies: its modes, and the limits outside which there is no answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, log_mass
+from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.traces import (
+    IMPROPER,
+    REMOTE,
+    End,
+    Trace,
+    Walk,
+    curved_parameters,
+    subdivide,
+)
+
+LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
+APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
+PRESSED = 0.02  # density at a bound, times its distance in standard deviations
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A side on which a flat parameter's density stops falling, at `level` times its peak."""
+
+    index: int
+    side: int
+    level: float
+    cut: float
+
+
+@dataclass
+class Mode:
+    """A local optimum with its `traces`, and the `limits`, `(2, n)`, of the mass about it."""
+
+    optimum: Local
+    traces: list[Trace]
+    tails: list[Tail]
+    limits: Array
+    log_mass: float
+
+    @property
+    def point(self) -> Array:
+        return self.optimum.points
+
+    def dip_towards(self, point: Array) -> tuple[float, int, float]:
+        """The deepest dip in a marginal density on the way to `point`: depth, parameter, place."""
+        std = self.optimum.std
+        traces = {trace.index: trace for trace in self.traces}
+        dips = []
+        for j, (origin, target) in enumerate(zip(self.point, point, strict=True)):
+            middle = (origin + target) / 2
+            if j not in traces:
+                dips.append((np.exp(-0.5 * ((middle - origin) / std[j]) ** 2), j, middle))
+                continue
+            positions, density = traces[j].side(int(target > origin))
+            before = np.abs(positions - origin) <= abs(target - origin)
+            lowest = density[before].argmin()
+            place = middle if before.all() else positions[lowest]
+            dips.append((np.exp(density[lowest] - density[0]), j, place))
+        return min(dips)
+
+
+class Landscape:
+    """The `modes` that count, best first, and the `limits` that hold them all.
+
+    `improper` lists the tails that leave no answer. `apart` says that some modes are too well
+    separated for a sampler that moves by small steps.
+    """
+
+    def __init__(self, search: Search, explore: bool) -> None:
+        self.objective = search.objective
+        main = self._survey(search.optima.best)
+        if explore and len(bumps := _bumps(main)) and search.explore(bumps):
+            main = self._survey(search.optima.best)
+        self.improper = [tail for tail in main.tails if tail.level > IMPROPER]
+        self.modes = [main]
+        self.twins: list[Local] = []
+        rivals = list(search.optima.others)
+        for twin in search.optima.twins:
+            overlaps = main.dip_towards(twin.points)[0] > IMPROPER
+            (rivals if overlaps else self.twins).append(twin)
+        masses = [log_mass(self.objective, rival) - main.log_mass for rival in rivals]
+        heavy = [rivals[i] for i in np.argsort(masses)[::-1] if masses[i] > np.log(RIVAL_MASS)]
+        shares = np.sort(np.exp([0, *masses]))[::-1]
+        self.left_out = float(shares[MAX_MODES:].sum() / shares.sum())
+        for rival in [] if self.improper or self.left_out > LEFT_OUT else heavy[: MAX_MODES - 1]:
+            mode = self._survey(rival)
+            # A dimple in a plateau is part of the plateau, which the level has dealt with.
+            if all(tail.level < 30 * IMPROPER for tail in mode.tails):
+                self.modes.append(mode)
+        for mode in self.modes:
+            for twin in self.twins:
+                _, j, place = mode.dip_towards(twin.points)
+                if mode.limits[0, j] < place < mode.limits[1, j]:
+                    mode.limits[int(place > mode.point[j]), j] = place
+        boxes = np.array([mode.limits for mode in self.modes])
+        self.limits = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        self.apart = any(main.dip_towards(mode.point)[0] < APART for mode in self.modes[1:])
+
+    def checks(self) -> dict[str, Check]:
+        names, main = self.objective.likelihood.parameters.names, self.modes[0]
+        checks = {}
+        tails = [t for t in main.tails if self.limits[t.side, t.index] == t.cut]
+        if tails:
+            cuts = " and ".join(f"{names[t.index]} {'<>'[t.side]} {t.cut:.4g}" for t in tails)
+            level = max(tail.level for tail in tails)
+            checks["level"] = Check(
+                level,
+                level <= IMPROPER,
+                f"Far from the optimum the density stops falling, at {level:.1e} of its peak. "
+                f"This is the local answer, without {cuts}.",
+            )
+        if len(self.modes) > 1:
+            describe = self.objective.likelihood.parameters.describe
+            places = "; ".join(describe(mode.point, 4) for mode in self.modes[:4])
+            checks["modes"] = Check(
+                len(self.modes),
+                True,
+                f"{len(self.modes)} modes of the posterior were found and weighed: {places}. "
+                "A mean and an uncertainty describe it poorly.",
+            )
+        if np.isfinite(self.objective.likelihood.parameters.bounds).any():
+            checks["bounds"] = self._bounds_check()
+        return checks
+
+    def crowding(self, points: Array) -> float:
+        """The share of `points` next to a limit at which the density was thought to have ended."""
+        parameters, main = self.objective.likelihood.parameters, self.modes[0]
+        ended = self.limits != np.array([parameters.lower, parameters.upper])
+        for tail in (tail for mode in self.modes for tail in mode.tails):
+            ended[tail.side, tail.index] = False
+        ended &= self.limits == main.limits
+        near = 0.03 * np.abs(self.limits - main.point)
+        counts = [
+            (np.abs(points[:, j] - self.limits[side, j]) < near[side, j]).mean()
+            for side, j in np.argwhere(ended)
+        ]
+        return float(max(counts, default=0))
+
+    def pressure(self, limits: Array) -> Array:
+        """The density at each of `limits`, `(2, n)`, relative to the peak, times its reach."""
+        pressure = np.zeros_like(limits)
+        for mode in self.modes:
+            share = min(1, np.exp(mode.log_mass - self.modes[0].log_mass))
+            for trace, side in ((trace, side) for trace in mode.traces for side in (0, 1)):
+                positions, density = trace.side(side)
+                limit = abs(limits[side, trace.index] - trace.origin)
+                distances = np.abs(positions - trace.origin)
+                if limit <= distances[-1] + 0.1 * trace.std:
+                    height = np.exp(np.interp(limit, distances, density) - trace.log_density.max())
+                    force = share * height * max(1, limit / trace.std)
+                    pressure[side, trace.index] = max(pressure[side, trace.index], force)
+        return pressure
+
+    def _bounds_check(self) -> Check:
+        parameters = self.objective.likelihood.parameters
+        pressure = self.pressure(parameters.bounds)
+        places = [
+            f"{parameters.names[j]} {('>=', '<=')[side]} {parameters.bounds[side, j]:g}"
+            for side, j in np.argwhere(pressure > PRESSED)
+        ]
+        message = f"A bound, and not the data alone, sets this answer: {', '.join(places)}."
+        return Check(
+            pressure.max(), not places, message if places else "No bound shapes the answer."
+        )
+
+    def _survey(self, optimum: Local) -> Mode:
+        objective = self.objective
+        parameters = objective.likelihood.parameters
+        curved = curved_parameters(objective, optimum)
+        traces = Walk(objective, optimum, curved).run() if len(curved) else []
+        for _ in range(2):  # the walk's long steps place a level too roughly
+            segments = [_near_tails(objective, trace) for trace in traces]
+            traces = subdivide(objective, traces, segments) if traces else []
+        # Edges, and counts of zero, put up walls that can make a trace fall too soon.
+        terms = [part.term for part in objective.likelihood.parts]
+        empty = any(not term.noise.additive and not term.data.all() for term in terms)
+        trim = not (objective.likelihood.has_edges or empty)
+        limits, tails = np.array([parameters.lower, parameters.upper]), []
+        for trace, side in ((trace, side) for trace in traces for side in (0, 1)):
+            if tail := _tail(objective, trace, side):
+                tails.append(tail)
+                limits[side, trace.index] = tail.cut
+            elif trace.ends[side] is End.FELL and trim and _is_open(objective, trace, side):
+                limits[side, trace.index] = trace.side(side)[0][-1]
+        return Mode(optimum, traces, tails, limits, log_mass(objective, optimum))
+
+
+def _is_open(objective: Objective, trace: Trace, side: int) -> bool:
+    limit = (objective.lower, objective.upper)[side][trace.index]
+    flat = objective.likelihood.parameters.flat[trace.index]
+    return bool(flat and abs(limit - trace.origin) > REMOTE * trace.std)
+
+
+def _tail(objective: Objective, trace: Trace, side: int) -> Tail | None:
+    """The level of an open side, unless its tail integrates."""
+    end = trace.ends[side]
+    positions, density = trace.side(side)
+    reach = np.maximum(np.abs(positions - trace.origin) / trace.std, 1)
+    near_wall = end is End.WALL and reach[-1] < 30
+    if end in (End.FELL, End.BOUND) or near_wall or not _is_open(objective, trace, side):
+        return None
+    depth = density - np.maximum.accumulate(density)
+    decade = np.flatnonzero(reach >= reach[-1] / 30)[0]
+    fall = (density[decade] - density[-1]) / max(np.log(reach[-1] / reach[decade]), 1e-9)
+    if end is not End.ROSE and fall > 1.3:
+        return None
+    level = depth.min()
+    if end is not End.ROSE and fall > 0.3:
+        # It falls, but too slowly to integrate. What levels off is the mass in each decade.
+        mass = np.where(reach > 2, depth + np.log(reach), np.inf)
+        level = depth[np.argmax(mass < mass.min() + np.log(2))] - np.log(2)
+    target = min(level + np.log(2), 0)
+    past = max(int(np.argmax(depth <= target)), 1)
+    cut = np.interp(target, depth[[past, past - 1]], positions[[past, past - 1]])
+    return Tail(trace.index, side, float(np.exp(level)), float(cut))
+
+
+def _near_tails(objective: Objective, trace: Trace) -> Array:
+    """The segments about each cut and about the lowest point behind it."""
+    places = []
+    for side in (0, 1):
+        if tail := _tail(objective, trace, side):
+            positions, density = trace.side(side)
+            places += [tail.cut, positions[density.argmin()]]
+    nearest = np.searchsorted(trace.positions, places)[:, None] + np.array([-1, 0])
+    return np.unique(nearest.clip(0, len(trace.positions) - 2)).astype(int)
+
+
+def _bumps(mode: Mode) -> Array:
+    """Nodes past which the profile climbs again, so that another optimum may be near."""
+    points = []
+    for trace in mode.traces:
+        values = np.concatenate([[np.inf], trace.nodes.values, [np.inf]])
+        lowest = (values[1:-1] < values[:-2] - 0.05) & (values[1:-1] < values[2:] - 0.05)
+        points += list(trace.nodes.points[lowest & (trace.positions != trace.origin)])
+    return np.array(points)

@@ -1,0 +1,156 @@
+"""A trace as a distribution that follows the posterior's ridge, however thin and curved."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.traces import Trace, others_root, subdivide
+from ppe_framework.posterior.landscape import Mode
+
+MAX_RIDGES = 8
+DEPARTURE = 0.03  # from the Laplace approximation, beyond which a trace is worth following
+STRAY = 4.0
+NODES, COSTLY_NODES = 200, 24
+FLATTENING = 0.75  # a power on the segments' masses, so that the tails get more than their share
+
+
+class Ridge:
+    """Coordinates along and across the trace of parameter `index`.
+
+    A point is its `position`, which is that parameter's value, and standardised `offsets` of the
+    other parameters and the levels from their best there. Offsets are `(k, n + g - 1)`, and are
+    close to standard normal wherever on the ridge the point is. `log_mass` is the ridge's share
+    of the posterior, up to a constant.
+    """
+
+    def __init__(self, objective: Objective, trace: Trace) -> None:
+        nodes, self.index = trace.nodes, trace.index
+        self._knots, self._path = trace.positions, nodes.points
+        size = self._path.shape[1]
+        self._others = np.arange(size) != self.index
+        roots = others_root(objective, nodes, np.full(len(nodes), self.index))
+        roots = upper_root(roots[:, :, self._others]) if size > 1 else roots[:, :0, :0]
+        # Each segment takes its cross-section from its denser end.
+        ends = np.arange(len(nodes) - 1) + (np.diff(trace.log_density) > 0)
+        spreads = covariance_root(roots[ends]) if size > 1 else roots[ends]
+        self._spreads, self._roots = spreads, np.linalg.inv(spreads)
+        self._log_volumes = np.linalg.slogdet(spreads)[1]
+        dofs = np.maximum(objective.counts - size + 1, 1)
+        self._log_levels = np.log(nodes.levels[ends])
+        self._level_shift = 0.5 * np.log(objective.counts / dofs) + 0.5 / dofs
+        self._level_width = np.sqrt((1 + 1 / dofs) / (2 * dofs))
+        # Parameters widen with the noise as far as the data, and not a prior, hold them.
+        self._coupling = objective.likelihood.parameters.flat.mean() / max(len(dofs), 1)
+        masses = trace.log_masses()
+        self.log_mass = float(np.logaddexp.reduce(masses))
+        lengths = np.log(np.diff(self._knots))
+        reach = np.log(np.maximum(np.abs(self._knots[ends] - trace.origin), trace.std))
+        flattened = FLATTENING * (masses - lengths + reach) + lengths - reach
+        self._chances = np.exp(flattened - np.logaddexp.reduce(flattened))
+        self._log_heights = np.log(self._chances) - lengths
+
+    def sample_positions(self, count: int, rng: np.random.Generator) -> Array:
+        """From the marginal density, a little flattened."""
+        return np.interp(rng.random(count), np.append(0, np.cumsum(self._chances)), self._knots)
+
+    def place(self, positions: Array, offsets: Array) -> Array:
+        """The values, `(k, n + g)`, at these coordinates."""
+        segments, points = self._locate(positions)
+        across, levels = np.split(offsets, [points.shape[1] - 1], axis=1)
+        logs = self._level_shift + self._level_width * levels
+        across = across * np.exp(self._coupling * logs.sum(axis=1, keepdims=True))
+        points[:, self._others] += _apply(self._spreads, segments, across)
+        return np.hstack([points, np.exp(self._log_levels[segments] + logs)])
+
+    def measure(self, values: Array) -> tuple[Array, Array]:
+        """The offsets of `values`, and the log density there, bar that of the offsets."""
+        positions = values[:, self.index]
+        segments, centres = self._locate(positions)
+        size = centres.shape[1]
+        logs = np.log(values[:, size:]) - self._log_levels[segments]
+        widening = self._coupling * logs.sum(axis=1)
+        across = _apply(self._roots, segments, (values[:, :size] - centres)[:, self._others])
+        levels = (logs - self._level_shift) / self._level_width
+        volume = self._log_volumes[segments] + (size - 1) * widening
+        volume += np.log(values[:, size:] * self._level_width).sum(axis=1)
+        on_ridge = (positions >= self._knots[0]) & (positions <= self._knots[-1])
+        density = np.where(on_ridge, self._log_heights[segments] - volume, -np.inf)
+        return np.hstack([across * np.exp(-widening)[:, None], levels]), density
+
+    def _locate(self, positions: Array) -> tuple[Array, Array]:
+        segments = (np.searchsorted(self._knots, positions) - 1).clip(0, len(self._knots) - 2)
+        first, second = self._path[segments], self._path[segments + 1]
+        share = (positions - first[:, self.index]) / (second - first)[:, self.index]
+        centres = first + share[:, None] * (second - first)
+        centres[:, self.index] = positions
+        return segments, centres
+
+
+def find_ridges(objective: Objective, modes: list[Mode], limits: Array) -> list[Ridge]:
+    """The traces that depart most from their mode's Laplace approximation, finely divided."""
+    scored = []
+    for mode in modes:
+        share = min(1, np.exp(mode.log_mass - modes[0].log_mass))
+        for trace in (_within(trace, limits) for trace in mode.traces):
+            if len(trace.nodes) > 2 and (score := _departure(objective, mode, trace)) > DEPARTURE:
+                scored.append((score * np.sqrt(share), trace))
+    traces = [trace for _, trace in sorted(scored, key=lambda pair: -pair[0])[:MAX_RIDGES]]
+    size = limits.shape[1]
+    most = COSTLY_NODES if objective.likelihood.is_costly else min(NODES, max(30, 2000 // size))
+    for _ in range(7 if traces else 0):
+        segments = []
+        for trace in traces:
+            weights = np.exp(0.4 * (trace.log_masses() - trace.log_masses().max()))
+            reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
+            weights *= np.diff(trace.positions) / reach
+            wanted = np.flatnonzero(weights > weights.sum() / most)
+            segments.append(wanted if len(trace.nodes) < most else wanted[:0])
+        traces = subdivide(objective, traces, segments)
+    return [Ridge(objective, trace) for trace in traces]
+
+
+def _within(trace: Trace, limits: Array) -> Trace:
+    """The trace up to the first node beyond each limit."""
+    low, high = np.searchsorted(trace.positions, limits[:, trace.index])
+    rows = slice(max(low - 1, 0), high + 1)
+    return replace(trace, nodes=trace.nodes[rows], log_density=trace.log_density[rows])
+
+
+def stray_mass(objective: Objective, mode: Mode) -> float:
+    """The share of a mode's mass that draws from its Laplace approximation would hardly reach."""
+    shares = [0.0]
+    for trace in (_within(trace, mode.limits) for trace in mode.traces):
+        stray = _excess(objective, mode, trace) > STRAY
+        shares.append(float(_shares(trace) @ (stray[:-1] & stray[1:])))
+    return max(shares)
+
+
+def _departure(objective: Objective, mode: Mode, trace: Trace) -> float:
+    """Roughly the share of the variance that the Laplace approximation misses."""
+    shortfall = -np.expm1(-np.maximum(_excess(objective, mode, trace) - 0.5, 0))
+    lost = shortfall * (1 + ((trace.positions - trace.origin) / trace.std) ** 2) + 0.01
+    return float(_shares(trace) @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
+
+
+def _excess(objective: Objective, mode: Mode, trace: Trace) -> Array:
+    """The log density at each node, over what the Laplace approximation gives it."""
+    nodes, optimum = trace.nodes, mode.optimum
+    return objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
+
+
+def _shares(trace: Trace) -> Array:
+    masses = trace.log_masses()
+    return np.exp(masses - np.logaddexp.reduce(masses))
+
+
+def _apply(matrices: Array, which: Array, vectors: Array) -> Array:
+    """`matrices[which[i]] @ vectors[i]`, without a copy of a large matrix for every row."""
+    if vectors.shape[1] <= 8:
+        return np.einsum("kij,kj->ki", matrices[which], vectors)
+    products = np.empty_like(vectors)
+    for index in np.unique(which):
+        products[which == index] = vectors[which == index] @ matrices[index].T
+    return products

@@ -1,0 +1,140 @@
+"""Unconstrained coordinates z in which the Laplace approximation is a standard normal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.fit import leverage
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.posterior.transforms import SoftBox
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """z, `(..., n + g)`, to the parameters and the noise levels.
+
+    The parameters are `box` of `centre + spread @ (scales * z)`, and the log levels `level_box` of
+    `level_centre + level_spread * z`. The scales follow the levels, by each level's share of the
+    precision, `shares`, `(g, n)`. That straightens the funnel between noise and parameters.
+    """
+
+    box: SoftBox
+    centre: Array
+    spread: Array
+    level_box: SoftBox
+    level_centre: Array
+    level_spread: Array
+    shares: Array
+    reference: Array  # the log levels at which the scales are 1
+
+    def constrain(self, z: Any) -> tuple[Any, Any]:
+        """The values, and the log Jacobian determinant. It takes JAX arrays too."""
+        xp, size = z.__array_namespace__(), len(self.centre)
+        if not self.reference.size:
+            points, volume = self.box.constrain(self.centre + z @ self.spread.T)
+            return points, volume + self._log_determinant
+        logs, level_volume = self.level_box.constrain(self._free_levels(z))
+        scales = self._scales(logs, xp)
+        points, volume = self.box.constrain(self.centre + (scales * z[..., :size]) @ self.spread.T)
+        volume = volume + level_volume + logs.sum(axis=-1) + xp.log(scales).sum(axis=-1)
+        return xp.concatenate([points, xp.exp(logs)], axis=-1), volume + self._log_determinant
+
+    def unconstrain(self, values: Array) -> Array:
+        """The inverse of `constrain`, `(k, n + g)`, and not finite outside the limits."""
+        size = len(self.centre)
+        logs = np.log(values[:, size:])
+        lengths = np.linalg.norm(self.spread, axis=1)
+        offsets = (self.box.unconstrain(values[:, :size]) - self.centre) / lengths
+        z = offsets @ np.linalg.inv(self.spread / lengths[:, None]).T / self._scales(logs, np)
+        levels = (self.level_box.unconstrain(logs) - self.level_centre) / self.level_spread
+        return np.hstack([z, levels])
+
+    def pull_back(self, z: Array, gradient: Array) -> Array:
+        """The gradient in z of log density plus log volume, from that in the values."""
+        size = len(self.centre)
+        free_levels = self._free_levels(z)
+        logs = self.level_box.constrain(free_levels)[0]
+        scales = self._scales(logs, np)
+        slope, lean, _ = self.box.slopes(self.centre + (scales * z[:, :size]) @ self.spread.T)
+        along = (gradient[:, :size] * slope + lean) @ self.spread * scales
+        if not self.reference.size:
+            return along
+        coupling = ((along * z[:, :size] + 1) * scales**2) @ self.shares.T
+        coupling = coupling * np.exp(2 * (self.reference - logs))
+        by_log = gradient[:, size:] * np.exp(logs) + 1 + coupling
+        slope, lean, _ = self.level_box.slopes(free_levels)
+        return np.hstack([along, (by_log * slope + lean) * self.level_spread])
+
+    @cached_property
+    def _log_determinant(self) -> float:
+        return float(np.linalg.slogdet(self.spread)[1] + np.log(self.level_spread).sum())
+
+    def _free_levels(self, z: Any) -> Any:
+        return self.level_centre + self.level_spread * z[..., len(self.centre) :]
+
+    def _scales(self, logs: Any, xp: Any) -> Any:
+        rest = np.maximum(1 - self.shares.sum(axis=0), 0)
+        return (xp.exp(2 * (self.reference - logs)) @ self.shares + rest) ** -0.5
+
+
+class Unconstrained:
+    """An objective in the coordinates of a box, with the box's Jacobian."""
+
+    def __init__(self, objective: Objective, box: SoftBox) -> None:
+        self.objective, self.box = objective, box
+        self.lower, self.upper = np.full((2, len(box.knees)), [[-np.inf], [np.inf]])
+
+    def values(self, points: Array) -> Array:
+        inside, log_volume = self.box.constrain(points)
+        return self.objective.values(self.objective.clip(inside)) - log_volume
+
+    def local(self, points: Array, rough: bool = False) -> Local:
+        inside, log_volume = self.box.constrain(points)
+        here = self.objective.local(self.objective.clip(inside), rough)
+        slope, lean, bend = self.box.slopes(points)
+        gradient = here.gradient * slope
+        diagonal = np.sqrt(bend + np.maximum(gradient * lean, 0))
+        stiffness = diagonal[:, None] * np.eye(len(self.lower))
+        root = upper_root(np.concatenate([here.root * slope[:, None], stiffness], axis=1))
+        return Local(points.copy(), here.values - log_volume, gradient - lean, root, here.levels)
+
+
+def unconstrained_modes(objective: Objective, box: SoftBox, points: Array, std: Array) -> Local:
+    """The modes nearest to `points` in the box's coordinates, where none lies on an edge."""
+    margin = np.minimum(np.minimum(0.3 * std, 0.3 * box.knees), (box.upper - box.lower) / 4)
+    inside = np.clip(points, box.lower + margin, box.upper - margin)
+    surface = Unconstrained(objective, box)
+    return descend(surface, box.unconstrain(inside), tolerance=1e-3, iterations=50)[0]
+
+
+def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
+    """The whitening about `mode`, which is in the box's coordinates."""
+    from scipy.special import digamma, polygamma
+
+    likelihood, size = objective.likelihood, len(mode.points)
+    spread = covariance_root(mode.root)
+    shares, dofs = np.empty((0, size)), np.empty(0)
+    if mode.levels.size:
+        rows = likelihood.information(objective.clip(box.constrain(mode.points)[0]))
+        rows *= likelihood.weights(mode.levels) * box.slopes(mode.points)[0][:, None]
+        matrices = leverage(likelihood, rows, spread)
+        # Axes in which the shares are diagonal: exactly for one level, and nearly for several.
+        axes = np.linalg.eigh(np.tensordot(np.arange(1, len(matrices) + 1), matrices, 1))[1]
+        spread = spread @ axes
+        shares = np.maximum(np.einsum("ia,gij,ja->ga", axes, matrices, axes, optimize=True), 0)
+        dofs = np.maximum(objective.counts - shares.sum(axis=1), 0.7)
+    logs = np.log(mode.levels) + (np.log(objective.counts / 2) - digamma(dofs / 2)) / 2
+    width = np.sqrt(polygamma(1, dofs / 2)) / 2
+    limits = np.log([[level.lower, level.upper] for level in likelihood.problem.levels])
+    level_box = SoftBox(limits.reshape(-1, 2).T, width)
+    margin = 0.2 * level_box.knees
+    inside = np.clip(logs, level_box.lower + margin, level_box.upper - margin)
+    centre = level_box.unconstrain(inside)
+    width = width / np.sqrt(level_box.slopes(centre)[0])
+    reference = np.log(mode.levels)
+    return Whitening(box, mode.points, spread, level_box, centre, width, shares, reference)

@@ -1,0 +1,1 @@
+"""What samplers share: the run of their chains, its diagnostics, and proposals."""
