@@ -23,14 +23,10 @@ class IdentifiabilityError(Error):
 
 
 class ConvergenceError(Error):
-    """A solver or sampler used up its budget. `result` holds what it had.
+    """A solver or sampler used up its budget. `result` holds what it had."""
 
-    `interrupted` says that Ctrl-C ended the run, so a caller should stop too.
-    """
-
-    def __init__(self, message: str, result: Any = None, interrupted: bool = False) -> None:
+    def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
-        self.interrupted = interrupted
         self.result = result
 
 

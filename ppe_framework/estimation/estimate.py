@@ -1,6 +1,7 @@
 """The front door: `estimate`."""
 
 import dataclasses
+import numbers
 import platform
 import secrets
 import warnings
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import CheckWarning, InputError
+from ppe_framework.base.budget import Budget, Exhausted
+from ppe_framework.base.errors import CheckWarning, ConvergenceError, InputError
 from ppe_framework.base.options import require_count
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.problem.statement import Problem
@@ -26,6 +28,7 @@ def estimate(
     *,
     draws: int = 4000,
     seed: int | None = None,
+    max_seconds: float | None = None,
     **options: Any,
 ) -> Result:
     """A distribution over the parameters of `problem`.
@@ -34,19 +37,28 @@ def estimate(
         method: an estimator's name, or an object from `estimator(name, **options)`.
         draws: how many rows `Result.samples` has.
         seed: the same seed gives the same result. None draws one, which the result records.
+        max_seconds: when to stop with a `ConvergenceError`, which holds what the run had.
         options: the estimator's own.
 
     Warns:
         CheckWarning: once, if any check failed.
     """
-    result = estimate_quietly(problem, method, draws=draws, seed=seed, **options)
+    result = estimate_quietly(
+        problem, method, draws=draws, seed=seed, max_seconds=max_seconds, **options
+    )
     if failed := [check.message for check in result.checks.values() if not check.passed]:
         warnings.warn(" ".join(failed), CheckWarning, stacklevel=2)
     return result
 
 
 def estimate_quietly(
-    problem: Problem, method: str | Estimator, *, draws: int, seed: int | None, **options: Any
+    problem: Problem,
+    method: str | Estimator,
+    *,
+    draws: int,
+    seed: int | None,
+    max_seconds: float | None = None,
+    **options: Any,
 ) -> Result:
     """`estimate`, for callers that show the checks themselves."""
     if not isinstance(problem, Problem):
@@ -57,9 +69,20 @@ def estimate_quietly(
     name, estimator = choose_estimator(method, options)
     recorded = {"estimator": name, "draws": int(draws), **options_of(estimator)}
     rng = np.random.default_rng(seed)
-    job = Job(problem, int(draws), int(seed), rng, name, recorded, _versions(name, estimator))
-    with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
-        return estimator.estimate(job)
+    if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and max_seconds > 0):
+        raise InputError(f"max_seconds is {max_seconds!r}, but must be a positive number.")
+    if (most := recorded.get("max_evaluations")) is not None:
+        require_count("max_evaluations", most)
+    versions, budget = _versions(name, estimator), Budget(most, max_seconds)
+    job = Job(problem, int(draws), int(seed), rng, name, recorded, versions, budget)
+    try:
+        with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
+            return estimator.estimate(job)
+    except Exhausted as cause:
+        raise ConvergenceError(f"{name} did not finish: {cause}.") from None
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt).setdefault("result", None)
+        raise
 
 
 def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[str, Estimator]:

@@ -145,6 +145,9 @@ class Job(Request):
         )
         result = replace(result, chains=run.chains, sampler_stats=run.stats)
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
+        if run.interrupt:
+            vars(run.interrupt)["result"] = result
+            raise run.interrupt
         if posterior.is_cut_short(result.samples) and len(result.samples) > 1000:
             raise ConvergenceError(
                 "The draws reach where the search saw no mass, so its optimum is false. If the "
@@ -153,13 +156,12 @@ class Job(Request):
             )
         if run.stopped:
             faults = " ".join(c.message for c in run.checks.values() if not c.passed)
-            more = "Raise max_evaluations, or try" if run.evaluations >= budget else "Try"
-            advice = "" if run.interrupted or self.method == "smc" else f" {more} the method 'smc'."
+            more = "Raise the budget, or try" if "budget" in run.stopped else "Try"
+            advice = "" if self.method == "smc" else f" {more} the method 'smc'."
             raise ConvergenceError(
                 f"{self.method} did not converge: {run.stopped}. {faults}{advice} The draws so far "
                 "are in this error's result.",
                 result,
-                run.interrupted,
             )
         return result
 

@@ -1,12 +1,13 @@
 """What a call of `estimate` asked for, and the results that answer it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
@@ -29,10 +30,11 @@ class Request:
     method: str
     options: Mapping[str, Any]
     versions: Mapping[str, str]
+    budget: Budget = field(default_factory=Budget)
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.problem)
+        return Likelihood(self.problem, self.budget)
 
     def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
         """The result for a Gaussian or Student's t distribution."""

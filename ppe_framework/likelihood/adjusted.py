@@ -9,6 +9,7 @@ matrix block diagonal, and it is built in full only for noise that is correlated
 import numpy as np
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.terms import Term
@@ -24,8 +25,15 @@ SLOPE_STEP = 1e-3  # of x's standard uncertainty
 class AdjustedTerm(Term):
     """Its `data` are the values of y followed by those of x."""
 
-    def __init__(self, dataset: Dataset, start: Array, lower: Array, upper: Array) -> None:
-        super().__init__(dataset, start, lower, upper)
+    def __init__(
+        self,
+        dataset: Dataset,
+        start: Array,
+        lower: Array,
+        upper: Array,
+        budget: Budget | None = None,
+    ) -> None:
+        super().__init__(dataset, start, lower, upper, budget)
         if not (dataset.inputs and dataset.x_noise and isinstance(dataset.noise, GaussianNoise)):
             raise UnsupportedError("Adjusting x needs Gaussian noise in both x and y.")
         self.inputs, self.x_noise, self.y_noise = dataset.inputs, dataset.x_noise, dataset.noise
@@ -36,7 +44,9 @@ class AdjustedTerm(Term):
         self.steps = SLOPE_STEP * self.x_noise.sigma + 1e-10 * np.abs(self.inputs.values)
         probes = probes_near(start, lower, upper)
         wobble = np.random.default_rng(0).normal(size=(len(probes), self.inputs.size)) * self.steps
-        self.evaluator = Evaluator(dataset, probes, self._shaped(self.inputs.values + wobble))
+        self.evaluator = Evaluator(
+            dataset, probes, self._shaped(self.inputs.values + wobble), budget
+        )
         self.derivatives.function = self._at_inputs
         self._require_rowwise(probes[1:2])
         dense = any(isinstance(n.covariance, Dense) for n in (self.x_noise, self.y_noise))

@@ -4,12 +4,14 @@ Throughout, k counts points, n the model's free parameters, g the estimated nois
 the residuals. Residuals are whitened with every level at 1.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.likelihood.terms import Term
@@ -38,8 +40,8 @@ class Likelihood:
         counts: how many residuals each level has, `(g,)`.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, budget: Budget | None = None) -> None:
+        self.problem, self.budget = problem, budget or Budget()
         self.parameters = parameters = problem.parameters
         level_names = [level.name for level in problem.levels]
         self.parts: list[Part] = []
@@ -47,7 +49,13 @@ class Likelihood:
         for dataset in problem.datasets:
             at = parameters.indices(dataset.layout.names)
             kind = AdjustedTerm if dataset.x_noise else Term
-            term = kind(dataset, parameters.start[at], parameters.lower[at], parameters.upper[at])
+            term = kind(
+                dataset,
+                parameters.start[at],
+                parameters.lower[at],
+                parameters.upper[at],
+                self.budget,
+            )
             levels = np.array([level_names.index(name) for name in term.noise.levels], dtype=int)
             rows = slice(self.size, self.size + term.size)
             data = slice(data_size, data_size + len(term.data))
@@ -78,6 +86,14 @@ class Likelihood:
     def is_costly(self) -> bool:
         """Whether to spend evaluations with care. A clock would make results irreproducible."""
         return self.size > LARGE or not all(part.term.evaluator.batched for part in self.parts)
+
+    def affordable(self, least: int, most: int) -> int:
+        """How many to take of something that costs evaluations: `most` if they are cheap, falling
+        to `least` for large data or a model that takes one point at a time.
+        """
+        batched = all(part.term.evaluator.batched for part in self.parts)
+        thrift = min(max(math.log(self.size / 2000, 5), 0), 1) if batched else 1
+        return round(most * (least / most) ** thrift)
 
     def calibrate(self, point: Array, *, thorough: bool = False) -> None:
         """Verify the derivatives at `point`, and note their relative `derivative_errors`."""

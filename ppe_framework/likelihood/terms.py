@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
 from ppe_framework.models.derivatives import Derivatives
 from ppe_framework.models.evaluation import Evaluator, probes_near
@@ -12,12 +13,19 @@ from ppe_framework.problem.dataset import Dataset
 class Term:
     """`data` is `(d,)` for the observed values, or `(k, d)` for a data set per point."""
 
-    def __init__(self, dataset: Dataset, start: Array, lower: Array, upper: Array) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        start: Array,
+        lower: Array,
+        upper: Array,
+        budget: Budget | None = None,
+    ) -> None:
         self.dataset = dataset
         self.noise: Noise = dataset.noise
         self.size = dataset.observations.size
         self.data = dataset.observations.values
-        self.evaluator = Evaluator(dataset, probes_near(start, lower, upper))
+        self.evaluator = Evaluator(dataset, probes_near(start, lower, upper), budget=budget)
         real = not dataset.observations.is_complex
         self.derivatives = Derivatives(
             self.evaluator, dataset.noise.whiten, lower, upper, allow_complex=real

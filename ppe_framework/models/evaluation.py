@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.problem.dataset import Dataset
@@ -45,8 +46,14 @@ class Evaluator:
     With `inputs`, each point has its own x. `probes` are where broadcasting is first tried.
     """
 
-    def __init__(self, dataset: Dataset, probes: Array, inputs: Array | None = None) -> None:
-        self.dataset = dataset
+    def __init__(
+        self,
+        dataset: Dataset,
+        probes: Array,
+        inputs: Array | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.dataset, self.budget = dataset, budget or Budget()
         self.size = dataset.observations.size
         self.evaluations = self.failures = 0
         self._broadcast = None
@@ -60,6 +67,7 @@ class Evaluator:
         return self._broadcast is not None
 
     def __call__(self, points: Array, inputs: Array | None = None) -> Array:
+        self.budget.allow(self.evaluations + len(points))
         self.evaluations += len(points)
         pieces = [
             self._chunk(points[rows], None if inputs is None else inputs[rows])
@@ -95,6 +103,7 @@ class Evaluator:
     def _loop(self, points: Array, inputs: Array | None) -> Array:
         values = np.empty((len(points), self.size), dtype=points.dtype)
         for i, point in enumerate(points):
+            self.budget.allow(0)
             try:
                 values[i] = self.dataset.predict(point, None if inputs is None else inputs[i])
             except InputError:

@@ -160,7 +160,5 @@ def more_draws(result: Result) -> Array | None:
         return estimate_quietly(
             result.problem, "ppe-framework:imh", draws=USUAL_DRAWS, seed=result.seed, **options
         ).samples
-    except ConvergenceError as error:
-        if error.interrupted:
-            raise KeyboardInterrupt from None
+    except ConvergenceError:
         return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
@@ -49,7 +50,8 @@ class Run:
     def __init__(self, posterior: Posterior, draws: int) -> None:
         self.posterior, self.draws = posterior, draws
         self.checks: dict[str, Check] = {}
-        self.stopped, self.interrupted = "", False
+        self.stopped = ""
+        self.interrupt: KeyboardInterrupt | None = None
         self.evaluations = 0
         self._clear()
 
@@ -87,15 +89,20 @@ class Run:
                     if self.evaluations >= budget:
                         self.stopped = f"its budget of {budget:,} evaluations ran out"
                         break
-        except KeyboardInterrupt:
+                    likelihood.budget.allow(likelihood.evaluations + outside)
+        except KeyboardInterrupt as interrupt:
             if not self._steps:
                 raise
-            self.stopped, self.interrupted = "it was interrupted", True
+            self.stopped, self.interrupt = "it was interrupted", interrupt
+        except Exhausted as cause:
+            if not self._steps:
+                raise
+            self.stopped = str(cause)
         finally:
             if isinstance(stretches, Generator):
                 stretches.close()
         met = self._steps >= 8 and self._meets_rule()
-        if met and not self.interrupted and all(check.passed for check in self.checks.values()):
+        if met and not self.interrupt and all(check.passed for check in self.checks.values()):
             self.stopped = ""
 
     def _clear(self) -> None:

@@ -165,9 +165,8 @@ def test_chains_that_disagree_end_in_an_error_that_holds_the_draws():
 
 
 def test_an_interrupt_keeps_the_draws():
-    with pytest.raises(ppe.ConvergenceError, match="interrupted") as caught:
+    with pytest.raises(KeyboardInterrupt) as caught:
         ppe.estimate(cases.exact_line(), Scripted(interrupt_after=2), seed=0)
-    assert caught.value.interrupted
     assert caught.value.result.chains.shape == (4, 500, 2)
 
 

@@ -111,10 +111,9 @@ def test_what_the_model_raises_while_sampling(backend, error):
         return float(np.real(a)) + b * x  # neither batched nor traced
 
     problem = ppe.Problem(line, cases.X, 1 + 2 * cases.X, noise=Gaussian(0.5))
-    with pytest.raises(ppe.ConvergenceError if error is KeyboardInterrupt else error) as caught:
+    with pytest.raises(error) as caught:
         ppe.estimate(problem, backend, draws=100_000, warmup=20, seed=1)
     if error is KeyboardInterrupt:
-        assert caught.value.interrupted
         assert "warmup" not in caught.value.result.checks
         cases.assert_draws_match(caught.value.result, {"b": (2, 0.05505, {})})
 

@@ -79,11 +79,11 @@ def test_a_failure_is_a_row_and_the_rest_run():
 
 @pytest.mark.parametrize("study", [ppe.compare, ppe.coverage])
 def test_an_interrupted_sampler_stops_the_study(study):
-    entrants = {"stopped": Raises(ppe.ConvergenceError("Ctrl-C", interrupted=True)), "b": "linear"}
+    entrants = {"stopped": Raises(KeyboardInterrupt()), "b": "linear"}
     problem = cases.exact_line(bounds={"a": (0, 2), "b": (1, 3)})
     with ThreadPoolExecutor(1) as pool:
         for executor in (None, pool):
-            with pytest.raises(ppe.ConvergenceError):
+            with pytest.raises(KeyboardInterrupt):
                 study(problem, entrants, executor=executor)
 
 

@@ -1,5 +1,6 @@
 """`auto`: the linear answer if it holds, else the independence sampler, else `smc`."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,11 +56,8 @@ class Auto:
         return _annotated(sampled, _linear_checks(job, fit, verdict, False), False)
 
     def _sample(self, job: Job) -> Result:
-        try:
+        with suppress(ppe.ConvergenceError):
             return self._imh(job.using("imh"), IMH_EVALUATIONS_PER_DRAW)
-        except ppe.ConvergenceError as error:
-            if error.interrupted:
-                raise
         smc = ppe.estimator("ppe-framework:smc", max_evaluations=self.max_evaluations)
         message = "The independence sampler did not converge, so smc took over."
         sampled = smc.estimate(job.using("smc"))
@@ -68,9 +66,7 @@ class Auto:
     def _decide(self, job: Job, fit: Fit) -> Verdict | None:
         try:
             return compare(self._imh(job.using("imh", DECIDING_DRAWS), 3), fit.approximation)
-        except ppe.ConvergenceError as error:
-            if error.interrupted:
-                raise
+        except ppe.ConvergenceError:
             return None
 
     def _imh(self, job: Job, evaluations_per_draw: int) -> Result:

@@ -1,0 +1,29 @@
+"""What one run may spend, in evaluations of the model and in time."""
+
+import math
+import time
+
+
+class Exhausted(BaseException):
+    """The budget has ended. As with Ctrl-C, code that forgives a model's errors lets it through."""
+
+
+class Budget:
+    """At most `evaluations` points, within `seconds` from now. None sets no limit."""
+
+    def __init__(self, evaluations: int | None = None, seconds: float | None = None) -> None:
+        self.evaluations = math.inf if evaluations is None else evaluations
+        self.seconds = math.inf if seconds is None else seconds
+        self.is_limited = evaluations is not None or seconds is not None
+        self._deadline = time.monotonic() + self.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def allow(self, total: float) -> None:
+        """Go on to `total` evaluations in all, or raise `Exhausted`."""
+        if total > self.evaluations:
+            raise Exhausted(f"its budget of {self.evaluations:,} evaluations ran out")
+        if self.is_limited and self.seconds_left < 0:
+            raise Exhausted(f"its budget of {self.seconds:g} seconds ran out")
