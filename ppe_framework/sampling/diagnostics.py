@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppe_framework.base.batches import chunks
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 
@@ -51,41 +52,61 @@ def required_ess(draws: int) -> float:
 
 
 def diagnose(chains: Array) -> Diagnostics:
-    """From `(chain, draw, dimension)`.
-
-    The values are those of arviz-stats. Its own rank normalisation would take most of a fast
-    sampler's time, so that is done here, once.
-    """
-    from arviz_stats.base import array_stats
+    """From `(chain, draw, dimension)`. Chains that never move, or are too short, fail the rule."""
     from scipy.special import ndtri
 
     count, length, dimension = chains.shape
-    total = count * length
+    half, table = length // 2, np.full((3, dimension), np.nan)
+    total = 2 * count * half
     half_ranks = np.arange(2, 2 * total + 1) / 2  # ties share the mean of their ranks
     scores = ndtri((half_ranks - 3 / 8) / (total + 1 / 4))
-    table = np.empty((3, dimension))
-    for j in range(dimension):
-        draws = np.ascontiguousarray(chains[..., j])
+    for some in chunks(dimension, total) if half > 1 else ():
+        draws = np.moveaxis(chains[..., some], 2, 0)
+        draws = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
         bulk, ordered = _normal_scores(draws, scores)
-        if ordered[0] == ordered[-1]:
-            table[:, j] = np.inf, 1, 1
-            continue
-        folded = _normal_scores(np.abs(draws - ordered[total // 2]), scores)[0]
-        r_hat = max(array_stats.rhat(z, method="split") for z in (bulk, folded))
-        ess = array_stats.ess(bulk, method="mean")
-        # Where the tails are far past their mark, a share of the chains shows that as well as all.
-        some = draws[: max(4, int(np.ceil(count * ENOUGH_FOR_TAILS / ess)))]
-        ends = ordered[[int(0.05 * (total - 1)), int(0.95 * (total - 1))]]
-        tail = min(array_stats.ess(1.0 * (some <= end), method="mean") for end in ends)
-        table[:, j] = r_hat, ess, tail * count / len(some)
+        median = (ordered[:, total // 2 - 1] + ordered[:, total // 2]) / 2
+        folded = _normal_scores(np.abs(draws - median[:, None, None]), scores)[0]
+        ends = ordered.T[[int(0.05 * (total - 1)), int(0.95 * (total - 1))], :, None, None]
+        with np.errstate(all="ignore"):
+            ess = _ess(bulk)
+            # Where the tails are far past their mark, a share of the chains shows that as well.
+            used = max(4, int(np.fmin(count, np.ceil(count * ENOUGH_FOR_TAILS / ess.min()))))
+            halves = np.arange(2 * count) % count < used
+            tail = np.fmin(*_ess(1.0 * (draws[:, halves] <= ends))) / halves.mean()
+            table[:, some] = np.fmax(_r_hat(bulk), _r_hat(folded)), ess, tail
     return Diagnostics(np.nan_to_num(table[0], nan=np.inf), *np.nan_to_num(table[1:], nan=1))
 
 
 def _normal_scores(draws: Array, scores: Array) -> tuple[Array, Array]:
-    """Each draw's score by its rank, and the draws in order."""
-    order = np.argsort(draws, axis=None)
-    ordered = draws.ravel()[order]
-    firsts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    result = np.empty(draws.size)
-    result[order] = np.repeat(scores[firsts[:-1] + firsts[1:] - 1], np.diff(firsts))
+    """Each draw's score by its rank, `(dimension, chain, draw)`, and each parameter's in order."""
+    rows = draws.reshape(len(draws), -1)
+    order = np.argsort(rows) + rows.shape[1] * np.arange(len(rows))[:, None]
+    ordered, is_new = rows.take(order), np.ones(rows.shape, dtype=bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(is_new)
+    ties, result = np.diff(firsts, append=rows.size), np.empty(rows.size)
+    result[order.ravel()] = np.repeat(scores[2 * (firsts % rows.shape[1]) + ties - 1], ties)
     return result.reshape(draws.shape), ordered
+
+
+def _r_hat(draws: Array) -> Array:
+    """`(..., chain, draw)` to `(...)`."""
+    within = draws.var(axis=-1, ddof=1).mean(axis=-1)
+    return np.sqrt(draws.mean(axis=-1).var(axis=-1, ddof=1) / within + 1 - 1 / draws.shape[-1])
+
+
+def _ess(draws: Array) -> Array:
+    """`(..., chain, draw)` to `(...)`, by Geyer's initial monotone sequence."""
+    count, length = draws.shape[-2:]
+    means, padded = draws.mean(axis=-1, keepdims=True), 1 << (2 * length - 1).bit_length()
+    power = (np.abs(np.fft.rfft(draws - means, padded)) ** 2).mean(axis=-2)
+    covariances = np.fft.irfft(power)[..., : max((length - 1) // 2, 1) * 2] / length
+    variance = covariances[..., :1]
+    pooled = variance + means.var(axis=-2, ddof=1)
+    correlations = 1 - (variance * length / (length - 1) - covariances) / pooled
+    correlations[..., 0] = 1
+    even, odd = correlations[..., ::2], correlations[..., 1::2]
+    pairs = np.minimum.accumulate(even + odd, axis=-1)[..., :-1].clip(min=0)
+    following = np.take_along_axis(even, (pairs > 0).sum(axis=-1, keepdims=True), axis=-1)
+    time = 2 * pairs.sum(axis=-1) - 1 + following[..., 0].clip(min=0)
+    return count * length / np.maximum(time, 1 / np.log10(count * length))

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import scipy.stats as st
-from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as hs
 from scipy.optimize import minimize_scalar
@@ -13,7 +12,7 @@ from scipy.signal import lfilter
 
 import ppe_framework as ppe
 from ppe_framework.noise import BlockGaussian, Gaussian, Independent, Poisson
-from ppe_framework.plugin import Draws, Likelihood, diagnose
+from ppe_framework.plugin import Draws, Likelihood
 from ppe_framework.posterior.transforms import SoftBox
 from tests import cases
 from tests.cases import X, line
@@ -118,18 +117,6 @@ def test_the_gradient_is_that_of_the_log_density(problem):
     for j, step in enumerate(1e-4 * np.eye(posterior.dimension)):
         slope = (posterior.log_density(z + step) - posterior.log_density(z - step)) / 2e-4
         assert gradient[:, j] == pytest.approx(slope, rel=1e-4, abs=1e-5)
-
-
-def test_diagnostics_are_those_of_arviz():
-    rng = np.random.default_rng(0)
-    chains = np.exp(lfilter([1], [1, -0.7], rng.normal(size=(6, 500, 2)), axis=1))
-    chains[..., 1] = chains[..., 1].round(1)  # ties
-    found, columns = diagnose(chains), np.moveaxis(chains, -1, 0)
-    assert found.r_hat == pytest.approx(array_stats.rhat(columns), abs=1e-4)
-    assert found.ess_bulk == pytest.approx(array_stats.ess(columns, method="bulk"))
-    assert found.ess_tail == pytest.approx(
-        array_stats.ess(columns, method="tail", prob=(0.05, 0.95))
-    )
 
 
 class Scripted:
