@@ -16,6 +16,7 @@ from ppe_framework.base.errors import (
 from ppe_framework.base.registry import available, create, estimator, register
 from ppe_framework.estimation.estimate import estimate
 from ppe_framework.estimation.job import Estimator
+from ppe_framework.estimation.redraw import load
 from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
 from ppe_framework.models.protocol import Model
@@ -24,7 +25,7 @@ from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.prediction import Prediction
-from ppe_framework.results.result import Result, load
+from ppe_framework.results.result import Result
 from ppe_framework.studies import compare, coverage
 from ppe_framework.tables import read_table
 

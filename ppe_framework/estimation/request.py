@@ -16,6 +16,7 @@ from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.objective import Local
 from ppe_framework.problem.statement import Problem
+from ppe_framework.results.record import Redraw
 from ppe_framework.results.result import Result
 
 
@@ -31,6 +32,7 @@ class Request:
     options: Mapping[str, Any]
     versions: Mapping[str, str]
     budget: Budget = field(default_factory=Budget)
+    redraw: Redraw | None = None
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -106,4 +108,5 @@ class Request:
             evaluations=likelihood.evaluations,
             checks=checks,
             problem=self.problem,
+            redraw=self.redraw,
         )

@@ -11,7 +11,7 @@ from ppe_framework.base.errors import CheckWarning, PluginError, UnsupportedErro
 from ppe_framework.base.types import Array
 from ppe_framework.results.inputs import numeric_columns
 from ppe_framework.results.leave_one_out import log_likelihood
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import storable
 
 MOST_LOG_LIKELIHOOD = 100_000_000  # values: 800 MB
@@ -29,7 +29,7 @@ class Variable(NamedTuple):
         return cls((*leading, *own), values)
 
 
-def to_arviz(result: Result, wanted: bool | None) -> Any:
+def to_arviz(result: Record, wanted: bool | None) -> Any:
     try:
         import arviz
     except ImportError as error:
@@ -57,7 +57,7 @@ def to_arviz(result: Result, wanted: bool | None) -> Any:
     return xarray.DataTree.from_dict(datasets)
 
 
-def groups(result: Result, pointwise: Mapping[str, Array]) -> dict[str, dict[str, Variable]]:
+def groups(result: Record, pointwise: Mapping[str, Array]) -> dict[str, dict[str, Variable]]:
     """Independent samples are one chain."""
     draws = result.samples[None] if result.chains is None else result.chains
     posterior = {name: draws[..., np.array(at)] for name, at in posterior_columns(result).items()}
@@ -97,7 +97,7 @@ def coordinates(variables: Mapping[str, Variable]) -> dict[str, Variable]:
     }
 
 
-def attributes(result: Result) -> dict[str, str]:
+def attributes(result: Record) -> dict[str, str]:
     return {
         "inference_library": "ppe_framework",
         "inference_library_version": result.versions.get("ppe-framework", ""),
@@ -107,7 +107,7 @@ def attributes(result: Result) -> dict[str, str]:
     }
 
 
-def posterior_columns(result: Result) -> dict[str, Any]:
+def posterior_columns(result: Record) -> dict[str, Any]:
     """Each variable's column in `names`, or nested lists of them for a vector that is all free."""
     position = {name: i for i, name in enumerate(result.names)}
     variables: dict[str, Any] = dict(position)

@@ -1,6 +1,7 @@
 """The corner plot: draws one by one and in pairs, under the linear approximation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from scipy.special import stdtr
 from ppe_framework.base.errors import Error, InputError, suggestion
 from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.job import Job
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.nearby import linear_answer_near
 from ppe_framework.results.fit_plot import DATA_COLOUR, FIT_COLOUR, as_label
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
 USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15
@@ -25,7 +26,7 @@ SHOWN_DRAWS = 4000
 DOTS: dict[str, Any] = {"color": DATA_COLOUR, "ms": 2, "mew": 0, "alpha": 0.25, "rasterized": True}
 
 
-def chosen_columns(result: Result, parameters: Sequence[str] | None) -> list[int]:
+def chosen_columns(result: Record, parameters: Sequence[str] | None) -> list[int]:
     """Where `parameters` stand in `names`. A vector's name stands for its elements."""
     if parameters is None:
         return list(range(min(len(result.names), USUAL_PARAMETERS)))
@@ -44,7 +45,7 @@ def chosen_columns(result: Result, parameters: Sequence[str] | None) -> list[int
     return columns
 
 
-def draw_corner(figure: FigureBase, result: Result, columns: list[int]) -> None:
+def draw_corner(figure: FigureBase, result: Record, columns: list[int]) -> None:
     count, draws = len(columns), result.samples[:SHOWN_DRAWS]
     linear = _linear(result)
     views = {column: _view(result.samples[:, column]) for column in columns}
@@ -114,7 +115,7 @@ def _view(draws: Array) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _linear(result: Result) -> Approximation | None:
+def _linear(result: Record) -> Approximation | None:
     """The result's own closed form, or else the linear answer where there is one."""
     if result.approximation:
         return None if result.no_variance else result.approximation
@@ -122,9 +123,6 @@ def _linear(result: Result) -> Approximation | None:
     if not (problem and has_likelihood(problem)):
         return None
     start = np.array([result.best[name] for name in problem.parameters.names])
-    job = Job(problem, 1, result.seed, np.random.default_rng(result.seed), "linear", {}, {})
-    try:
-        with np.errstate(all="ignore"):
-            return job.fit(starts=1, start=start).approximation
-    except Error:
-        return None
+    with suppress(Error), np.errstate(all="ignore"):
+        return linear_answer_near(problem, start)
+    return None

@@ -18,8 +18,8 @@ from ppe_framework.results.inputs import Abscissa, like_data, row_axis, row_coun
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import EXTRA, Extra, Function, centre_of
-from ppe_framework.results.result import Result, require_level
-from ppe_framework.results.storage.netcdf import with_models
+from ppe_framework.results.record import Record, require_level
+from ppe_framework.results.storage.models import with_models
 from ppe_framework.results.storage.values import is_whole
 
 PIECE_VALUES = 1500  # each is held at thousands of draws
@@ -27,7 +27,7 @@ FIRST_ORDER_PIECE = 2_000_000  # values times parameters
 MOST_UNDIVIDED = 100_000  # values
 
 
-def chosen_dataset(result: Result, index: int | None, model: Any = None) -> tuple[Result, Dataset]:
+def chosen_dataset(result: Record, index: int | None, model: Any = None) -> tuple[Record, Dataset]:
     """The data set that the user means, and the result with any `model` in its place."""
     count = len(result.stated_problem.datasets)
     if index is None and count > 1:
@@ -41,7 +41,7 @@ def chosen_dataset(result: Result, index: int | None, model: Any = None) -> tupl
 
 
 def predict(
-    result: Result,
+    result: Record,
     dataset: Dataset,
     x: Any,
     level: float = 0.95,
@@ -80,7 +80,7 @@ def predict(
     return Prediction.of(table, shape, level, (*doubts, *propagation.notes(undefined, "The model")))
 
 
-def _doubts(result: Result, dataset: Dataset, x: Any, output: Array) -> list[str]:
+def _doubts(result: Record, dataset: Dataset, x: Any, output: Array) -> list[str]:
     """A note if the model's value at one x depends on the others, as with x - x.mean().
 
     It is no error, since a convolution on a finer grid does too, and is what the user means.
@@ -104,7 +104,7 @@ def _doubts(result: Result, dataset: Dataset, x: Any, output: Array) -> list[str
     return [note] if differs else []
 
 
-def evaluate(result: Result, dataset: Dataset, x: Any, point: Array) -> Array:
+def evaluate(result: Record, dataset: Dataset, x: Any, point: Array) -> Array:
     """The model at `x` for a point, `(N + 1,)`, with a constant repeated for each row."""
     values = dict(zip((*result.names, EXTRA), point, strict=True))
     own = np.array([values[name] for name in dataset.layout.names])
@@ -157,7 +157,7 @@ def _with_uncertain_x(dataset: Dataset, x: Any, x_sigma: Any) -> tuple[Dataset, 
 
 
 def _reading(
-    result: Result, dataset: Dataset, new: Observations, noise: Any, group: Any, at_data: bool
+    result: Record, dataset: Dataset, new: Observations, noise: Any, group: Any, at_data: bool
 ) -> readings.Scatter | None:
     is_flag = noise is None or isinstance(noise, bool | np.bool_)
     if group is not None and not (is_flag and noise):
@@ -173,7 +173,7 @@ def _reading(
 
 
 def _pieces(
-    result: Result, dataset: Dataset, x: Any, output: Array, reading: readings.Scatter | None
+    result: Record, dataset: Dataset, x: Any, output: Array, reading: readings.Scatter | None
 ) -> Iterator[tuple[Any, Array]]:
     """Parts of x with their parts of `output`, if the model gives the same for them alone."""
     has_draws = result.approximation is None or result.posterior_draws is not None
@@ -194,7 +194,7 @@ def _pieces(
     return iter([(x, output)])
 
 
-def _is_rowwise(result: Result, dataset: Dataset, x: Any, pieces: list[Any], point: Array) -> bool:
+def _is_rowwise(result: Record, dataset: Dataset, x: Any, pieces: list[Any], point: Array) -> bool:
     try:
         whole = evaluate(result, dataset, x, point)
         joined = np.concatenate([evaluate(result, dataset, piece, point) for piece in pieces])

@@ -16,13 +16,13 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Function, centre_of
-from ppe_framework.results.result import Result, require_level
+from ppe_framework.results.record import Record, require_level
 
 LEVEL_ARGUMENT = "noise_sigma"
 MAX_VALUES = 100_000
 
 
-def derive(result: Result, g: Callable[..., Any] | str, level: float) -> Prediction:
+def derive(result: Record, g: Callable[..., Any] | str, level: float) -> Prediction:
     require_level(level)
     scope, centre = Scope(result), centre_of(result)
     at_centre = dict(zip(result.names, centre, strict=False))
@@ -56,7 +56,7 @@ def derive(result: Result, g: Callable[..., Any] | str, level: float) -> Predict
 class Scope:
     """What `g` may ask for. `keys` maps each name to the argument that it is, or is a part of."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Record) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.fixed: dict[str, float] = {}
         self.clashes: set[str] = set()

@@ -10,7 +10,7 @@ from ppe_framework.results.corner import chosen_columns, draw_corner
 from ppe_framework.results.curves import chosen_dataset
 from ppe_framework.results.fit_plot import Series, draw_fit, series_of
 from ppe_framework.results.page import png
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 
 OVERVIEW_PANELS, REPORT_PANELS = 4, 24
 PANEL_INCHES = 5.4, 4.6
@@ -23,7 +23,7 @@ class Picture(Figure):
         return png(self, self.dpi)
 
 
-def overview(result: Result, parameters: Sequence[str] | None, dataset: int | None) -> Figure:
+def overview(result: Record, parameters: Sequence[str] | None, dataset: int | None) -> Figure:
     columns = chosen_columns(result, parameters)
     if dataset is not None:
         chosen_dataset(result, dataset)
@@ -47,7 +47,7 @@ def overview(result: Result, parameters: Sequence[str] | None, dataset: int | No
     return figure
 
 
-def separate_figures(result: Result) -> Iterator[tuple[Figure, str]]:
+def separate_figures(result: Record) -> Iterator[tuple[Figure, str]]:
     """Each figure with a description. They leave pyplot alone."""
     panels, note = _panels(result, None, REPORT_PANELS)
     for series in panels:
@@ -63,7 +63,7 @@ def separate_figures(result: Result) -> Iterator[tuple[Figure, str]]:
     yield figure, "The parameters' distribution, one by one and in pairs"
 
 
-def _panels(result: Result, only: int | None, most: int) -> tuple[list[Series], str]:
+def _panels(result: Record, only: int | None, most: int) -> tuple[list[Series], str]:
     indices = range(len(result.problem.datasets) if result.problem else 0)
     wanted = indices if only is None else [indices[only]]
     every = (series for index in wanted for series in series_of(result, index))

@@ -9,7 +9,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 
 PROBABILITIES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 RARE = 1e-4  # the chance that Monte Carlo error alone takes a quantile past one of its limits
@@ -21,7 +21,7 @@ READING_DRAWS = 4000
 class FirstOrder:
     """A quantity's `value`, `std` and `dof`, each `(q,)`, from its `slopes`, `(q, N + 1)`."""
 
-    def __init__(self, result: Result, found: Approximation, quantity: Quantity) -> None:
+    def __init__(self, result: Record, found: Approximation, quantity: Quantity) -> None:
         self.result, self.found = result, found
         self.centre, self.size = centre_of(result), len(self.found.centre)
         self.value = quantity(self.centre[None])[0]

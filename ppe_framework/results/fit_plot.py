@@ -18,7 +18,7 @@ from ppe_framework.results.inputs import Abscissa, by_observation, value_labels
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.quantities import centre_of, limits
 from ppe_framework.results.readings import marginal_sigma
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
 from ppe_framework.results.storage.values import is_whole
 from ppe_framework.results.text import printable
@@ -46,7 +46,7 @@ class Series:
     curve: Array
 
 
-def series_of(result: Result, index: int) -> Iterator[Series]:
+def series_of(result: Record, index: int) -> Iterator[Series]:
     datasets = result.stated_problem.datasets
     dataset, centre = datasets[index], centre_of(result)
     observations, noise = dataset.observations, dataset.noise
@@ -120,7 +120,7 @@ def as_label(name: str) -> dict[str, Any]:
     return {"label": text, "parse_math": False, "usetex": False}
 
 
-def _residuals(result: Result, dataset: Dataset) -> Array:
+def _residuals(result: Record, dataset: Dataset) -> Array:
     """The data minus the fit, whitened, `(m,)`."""
     columns = [result.names.index(name) for name in dataset.layout.names]
     point = centre_of(result)[columns]
@@ -131,7 +131,7 @@ def _residuals(result: Result, dataset: Dataset) -> Array:
 
 
 def _curves(
-    result: Result, dataset: Dataset, abscissa: Abscissa | None, x: Array
+    result: Record, dataset: Dataset, abscissa: Abscissa | None, x: Array
 ) -> tuple[Array, Array, bool]:
     """Places, the fit and its band there, `(3, places, series)`, and whether that is doubtful."""
     centre, observations = centre_of(result), dataset.observations

@@ -17,12 +17,12 @@ from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
-from ppe_framework.results.result import Result, require_level
+from ppe_framework.results.record import Record, require_level
 from ppe_framework.results.roots import follow, only_solution
 
 
 def invert(
-    result: Result,
+    result: Record,
     dataset: Dataset,
     y: Any,
     sigma: Any,
@@ -63,7 +63,7 @@ class Inverse:
 
     def __init__(
         self,
-        result: Result,
+        result: Record,
         dataset: Dataset,
         abscissa: Abscissa,
         output: int,
@@ -125,7 +125,7 @@ class Forgiving:
 
 
 def _reading(
-    result: Result, dataset: Dataset, y: Any, sigma: Any, group: Any, output: int
+    result: Record, dataset: Dataset, y: Any, sigma: Any, group: Any, output: int
 ) -> tuple[float, Extra]:
     """The best estimate of the curve's value from the readings, and its error."""
     y = np.atleast_1d(numeric(y, "y"))

@@ -16,13 +16,17 @@ from ppe_framework.likelihood.likelihood import Likelihood, Part
 from ppe_framework.noise.covariances import Blocks
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.readings import block_sizes, is_correlated
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
 CHUNK_VALUES = 1_000_000
+FEWEST_DRAWS, MOST_DRAWS = (
+    1,
+    4000,
+)  # a model that affords only the fewest is too slow to run unasked
 
 
-def log_likelihood(result: Result, most: float, if_cheap: bool = False) -> dict[str, Array]:
+def log_likelihood(result: Record, most: float, if_cheap: bool = False) -> dict[str, Array]:
     """{"y": `(chain, draw, observation)`}. A joint problem's data sets follow one another."""
     problem = result.stated_problem
     draws = result.all_draws
@@ -40,7 +44,7 @@ def log_likelihood(result: Result, most: float, if_cheap: bool = False) -> dict[
         raise UnsupportedError("It is not computed for errors in x with a full covariance matrix.")
     with np.errstate(all="ignore"):
         likelihood = Likelihood(problem)
-        if if_cheap and likelihood.is_costly:
+        if if_cheap and likelihood.affordable(1, len(draws)) < len(draws) / 100:
             return {}
         size = len(problem.parameters.names)
         parts = list(zip(likelihood.parts, problem.datasets, strict=True))

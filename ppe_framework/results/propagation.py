@@ -7,14 +7,12 @@ two ends, whether first order was used, and the share of draws that had no value
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
-from ppe_framework.base.errors import ConvergenceError
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
 from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
 
 CHEAP_VALUES = 20_000_000  # draws times quantities that take about a second, and 160 MB
@@ -28,7 +26,7 @@ class Propagation:
     `slow` says that a quantity which is not batched is costly, as a model is.
     """
 
-    def __init__(self, result: Result, level: float, total: int, slow: bool = True) -> None:
+    def __init__(self, result: Record, level: float, total: int, slow: bool = True) -> None:
         self.result, self.total, self.slow = result, total, slow
         self.tails = np.array([1 - level, 1 + level]) / 2
         self._doubt = ""
@@ -53,7 +51,7 @@ class Propagation:
         confirmed = linear.is_confirmed(points, values, curved=False)
         if confirmed.all():
             return table
-        enough = draws if effective_count(draws) >= ENOUGH_DRAWS else result._more_draws
+        enough = draws if effective_count(draws) >= ENOUGH_DRAWS else self._more_draws()
         if enough is None:
             points, values = self._make_do(result.approximation, quantity, points, values)
         else:
@@ -74,6 +72,10 @@ class Propagation:
                 "mean and uncertainty describe the others."
             )
         return tuple(notes)
+
+    def _more_draws(self) -> Array | None:
+        problem = self.result.problem
+        return self.result._more_draws if problem and has_posterior(problem) else None
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.result.seed, stream + 1])
@@ -149,16 +151,3 @@ def summarise(values: Array, tails: Array) -> Array:
     squares = np.maximum(np.vecdot(ordered, ordered) - count * shift**2, 0)
     std = np.sqrt(squares / np.maximum(count - 1, 1))
     return np.array([middle[:, 0] + shift, std, *ends.T, 0 * count, 1 - count / len(values)])
-
-
-def more_draws(result: Result) -> Array | None:
-    """Fresh posterior draws for a result that has few, or None if there are none to be had."""
-    if not (result.problem and has_posterior(result.problem)):
-        return None
-    options = {name: result.options.get(name) for name in ("starts", "max_evaluations")}
-    try:
-        return estimate_quietly(
-            result.problem, "ppe-framework:imh", draws=USUAL_DRAWS, seed=result.seed, **options
-        ).samples
-    except ConvergenceError:
-        return None

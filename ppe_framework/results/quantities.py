@@ -15,7 +15,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.models.derivatives import Derivatives
 from ppe_framework.models.evaluation import Evaluator, probes_near
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 
 EXTRA = "extra input"  # no function's argument has this name
 SPOT_CHECKS = 48
@@ -52,7 +52,7 @@ class Function:
 
     def __init__(
         self,
-        result: Result,
+        result: Record,
         dataset: Dataset,
         output: Array,
         near: Array,
@@ -96,13 +96,13 @@ class Function:
         return np.concatenate([self._evaluator(point[None]) for point in points])
 
 
-def centre_of(result: Result) -> Array:
+def centre_of(result: Record) -> Array:
     """The point that stands for the result, `(N + 1,)`."""
     found = result.approximation
     return np.append(found.mean if found else [result.best[name] for name in result.names], 0)
 
 
-def limits(result: Result) -> Array:
+def limits(result: Record) -> Array:
     """Where a point may lie, `(2, N + 1)`."""
     ends = np.repeat([[-np.inf], [np.inf]], len(result.names) + 1, axis=1)
     if result.problem:

@@ -16,7 +16,7 @@ from ppe_framework.results import text
 from ppe_framework.results.inputs import by_observation, numeric_columns, value_labels
 from ppe_framework.results.page import render, write_page
 from ppe_framework.results.readings import marginal_sigma
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.distributions import distribution_record
 from ppe_framework.results.storage.models import model_listing
 from ppe_framework.results.storage.values import described
@@ -25,11 +25,11 @@ MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
 DATA_CELLS = 10_000
 
 
-def as_html(result: Result) -> str:
+def as_html(result: Record) -> str:
     return render("summary.html", **_summary(result))
 
 
-def write_report(result: Result, path: PathLike, title: str, source: str) -> None:
+def write_report(result: Record, path: PathLike, title: str, source: str) -> None:
     from ppe_framework.results.figures import separate_figures
 
     problem = result.problem
@@ -49,7 +49,7 @@ def write_report(result: Result, path: PathLike, title: str, source: str) -> Non
     write_page(path, html)
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def _summary(result: Record) -> dict[str, Any]:
     return {
         "heading": text.title(result),
         "subtitle": text.subtitle(result),
@@ -60,7 +60,7 @@ def _summary(result: Result) -> dict[str, Any]:
     }
 
 
-def _correlations(result: Result) -> dict[str, Any]:
+def _correlations(result: Record) -> dict[str, Any]:
     names, corr = result.names, result.corr
     table: list[Any] = []
     note = ""
@@ -79,7 +79,7 @@ def _correlations(result: Result) -> dict[str, Any]:
     return {"correlations": table, "correlation_note": note}
 
 
-def _call(result: Result) -> str:
+def _call(result: Record) -> str:
     options = {**result.options, "seed": result.seed}
     method = options.pop("estimator", result.method)
     given = [f"{name}={described(value)}" for name, value in options.items()]

@@ -1,14 +1,11 @@
 """A result as a readable table."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-if TYPE_CHECKING:
-    from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 
 Row: TypeAlias = tuple[str, str, str, str]
 
@@ -46,7 +43,7 @@ def summary_row(name: str, mean: float, std: float, low: float, high: float) -> 
     return name, centre, rounded(std, std), f"[{rounded(low, fine)}, {rounded(high, fine)}]"
 
 
-def rows(result: Result) -> list[Row]:
+def rows(result: Record) -> list[Row]:
     mean, std = result.mean, result.std
     return [
         summary_row(printable(name), mean[name], std[name], *ends)
@@ -54,7 +51,7 @@ def rows(result: Result) -> list[Row]:
     ]
 
 
-def fixed_values(result: Result) -> str:
+def fixed_values(result: Record) -> str:
     """The parameters that were held, as "a = 1, b = 2"."""
     datasets = result.problem.datasets if result.problem else ()
     held = (
@@ -68,13 +65,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def title(result: Result) -> str:
+def title(result: Record) -> str:
     asked = result.options.get("estimator", result.method)
     chosen = f" (chosen by {asked})" if asked != result.method else ""
     return printable(f"{result.method}{chosen}: {MEANINGS.get(result.meaning, result.meaning)}")
 
 
-def subtitle(result: Result) -> str:
+def subtitle(result: Record) -> str:
     return f"{result.dof} degree{'s' * (result.dof != 1)} of freedom, seed {result.seed}"
 
 
@@ -86,7 +83,7 @@ def aligned(table: Sequence[Row]) -> list[str]:
     ]
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Record) -> str:
     lines = [title(result), subtitle(result), "", *aligned([HEADER, *rows(result)])]
     if held := fixed_values(result):
         lines.append(textwrap.fill(f"fixed: {held}", 100))

@@ -14,8 +14,10 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.progress import progress
+from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.result import Result, load, require_level
+from ppe_framework.results.record import require_level
+from ppe_framework.results.result import Result
 from ppe_framework.studies import plots, tables
 from ppe_framework.studies.agreement import choose_reference, tabulate
 from ppe_framework.studies.checkpoint import Checkpoint, Folder, open_checkpoint

@@ -17,7 +17,8 @@ from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.result import Result, require_level
+from ppe_framework.results.record import require_level
+from ppe_framework.results.result import Result
 from ppe_framework.studies import plots, tables
 from ppe_framework.studies.checkpoint import Folder, open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, explain

@@ -11,7 +11,7 @@ from ppe_framework.config.calls import Choice, create_estimator
 from ppe_framework.config.recipe import Usage
 from ppe_framework.estimation.estimate import options_of
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.result import require_level
+from ppe_framework.results.record import require_level
 from ppe_framework.studies import statement
 from ppe_framework.studies.comparison import compare
 from ppe_framework.studies.entrants import LEAST_DRAWS, label_for

@@ -1,5 +1,6 @@
 """One small problem of every kind, with the models that a loaded result needs again."""
 
+import math
 from collections import namedtuple
 from functools import cache
 
@@ -18,6 +19,10 @@ Y, Z = 1 + 2 * X + WOBBLE, np.cos(X)
 COVARIANCE = 0.25 * 0.6 ** np.abs(X[:, None] - X)
 KNOWN = Gaussian(0.5)
 Pair = namedtuple("Pair", "t z")
+
+
+def unbatched_line(x, a, b):
+    return math.fsum([a]) + b * x
 
 
 def masked():

@@ -8,13 +8,9 @@ import ppe_framework as ppe
 from ppe_framework.noise import Gaussian
 from tests import cases
 from tests.cases import X, line
-from tests.results.kinds import KINDS, Y, fit, fitted, four
+from tests.results.kinds import KINDS, Y, fit, fitted, four, unbatched_line
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def unbatched_line(x, a, b):
-    return math.fsum([a]) + b * x
 
 
 @pytest.mark.parametrize("method", ["linear", "auto", "imh"])

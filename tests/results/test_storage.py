@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ from ppe_framework.plugin import Likelihood
 from ppe_framework.results.storage.values import Encoder, decode
 from tests import cases, reference
 from tests.cases import X, line
-from tests.results.kinds import KINDS, Y, fit, fitted, four, models_of
+from tests.results.kinds import KINDS, Y, fit, fitted, four, models_of, unbatched_line
 
 pytestmark = pytest.mark.filterwarnings("error")
 SAVED = Path(__file__).parents[1] / "data" / "saved"
@@ -300,3 +301,9 @@ def test_format_1_samples(tmp_path):
         ppe.load(SAVED / "format-1-joint.nc", [line] + [None] * 5).problem, "quadratic"
     ).mean == pytest.approx(expected["mode"], rel=1e-6)
     assert_same(reloaded(result, tmp_path / "again.nc"), result)
+
+
+def test_a_result_pickles_and_can_still_get_more_draws():
+    result = fit(ppe.Problem(unbatched_line, X, Y, noise=Gaussian(0.5)))
+    copy = pickle.loads(pickle.dumps(result))
+    assert (four(copy.derive("exp(3*a)")) == four(result.derive("exp(3*a)"))).all()

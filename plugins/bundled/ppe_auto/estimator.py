@@ -55,6 +55,11 @@ class Auto:
             return _linear(job, fit, posterior, verdict, sampled.samples)
         return _annotated(sampled, _linear_checks(job, fit, verdict, False), False)
 
+    def more_draws(self, job: Job) -> Result:
+        """Posterior draws, for a result of this estimator that has too few."""
+        job.posterior(self.starts)
+        return self._sample(job)
+
     def _sample(self, job: Job) -> Result:
         with suppress(ppe.ConvergenceError):
             return self._imh(job.using("imh"), IMH_EVALUATIONS_PER_DRAW)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.result import Result
+from ppe_framework.problem.statement import assembled
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import described, is_whole
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 PROBED_VALUES = 1000
 TOLERANCE = 1e-3  # of the noise; an integrator gives slightly different values on another machine
@@ -66,7 +69,7 @@ def model_listing(model: Model) -> str:
     return model_source(model).rstrip() or model_text(model)
 
 
-def model_record(result: Result, dataset: Dataset) -> dict[str, Any]:
+def model_record(result: Record, dataset: Dataset) -> dict[str, Any]:
     if isinstance(dataset.model, Formula):
         return {"formula": dataset.model.text, "columns": dataset.model.columns}
     return dict(vars(_fingerprint(result, dataset)))
@@ -78,7 +81,20 @@ def restore_model(record: Mapping[str, Any]) -> Model:
     return AbsentModel(**record)
 
 
-def with_model(result: Result, dataset: Dataset, model: Any) -> Dataset:
+def with_models(result: AnyRecord, model: Any) -> AnyRecord:
+    """`result` with one model for all its data sets, or a list with a model or None for each."""
+    problem = result.stated_problem
+    models = model if isinstance(model, list | tuple) else [model] * len(problem.datasets)
+    if len(models) != len(problem.datasets):
+        raise InputError(f"model has {len(models)} entries for {len(problem.datasets)} data sets.")
+    datasets = tuple(
+        dataset if one is None else _with_model(result, dataset, one)
+        for dataset, one in zip(problem.datasets, models, strict=True)
+    )
+    return replace(result, problem=assembled(datasets, problem.parameters, problem.levels))
+
+
+def _with_model(result: Record, dataset: Dataset, model: Any) -> Dataset:
     """`dataset` with `model`, which must predict what the fitted model did."""
     known = _fingerprint(result, dataset)
     if isinstance(model, str):
@@ -111,7 +127,7 @@ def with_model(result: Result, dataset: Dataset, model: Any) -> Dataset:
     return dataset
 
 
-def _fingerprint(result: Result, dataset: Dataset) -> AbsentModel:
+def _fingerprint(result: Record, dataset: Dataset) -> AbsentModel:
     model, size = dataset.model, dataset.observations.size
     if isinstance(model, AbsentModel):
         return model

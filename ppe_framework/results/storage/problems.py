@@ -13,7 +13,7 @@ from ppe_framework.priors.terms import make_term
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Level, Parameters
 from ppe_framework.problem.statement import Problem, assembled
-from ppe_framework.results.result import Result
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.distributions import (
     Absent,
     AbsentNoise,
@@ -28,7 +28,7 @@ from ppe_framework.results.storage.values import is_whole
 PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds")
 
 
-def problem_record(result: Result, problem: Problem) -> dict[str, Any]:
+def problem_record(result: Record, problem: Problem) -> dict[str, Any]:
     return {
         "parameters": {name: getattr(problem.parameters, name) for name in PARAMETER_FIELDS},
         "priors": [
@@ -69,7 +69,7 @@ def has_posterior(problem: Problem) -> bool:
     return has_likelihood(problem) and not any(isinstance(prior, Absent) for prior in priors)
 
 
-def _dataset_record(result: Result, dataset: Dataset) -> dict[str, Any]:
+def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
     observations = dataset.observations
     ragged = len(observations.sizes) != observations.shape[0]
     x_noise, inputs = dataset.x_noise, dataset.inputs

@@ -1,10 +1,9 @@
-"""`save` and `load`: ArviZ's groups, and a group "ppe" with all that they leave out."""
+"""`save` and `read`: ArviZ's groups, and a group "ppe" with all that they leave out."""
 
 import io
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import h5netcdf
@@ -15,7 +14,6 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.files import PathLike, as_path, write_atomically
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.problem.statement import assembled
 from ppe_framework.results.arviz import (
     Variable,
     attributes,
@@ -25,8 +23,7 @@ from ppe_framework.results.arviz import (
     safe_names,
 )
 from ppe_framework.results.leave_one_out import log_likelihood
-from ppe_framework.results.result import Result
-from ppe_framework.results.storage.models import with_model
+from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
@@ -38,7 +35,7 @@ PLAIN_FIELDS = (
 )
 
 
-def save(result: Result, path: PathLike) -> None:
+def save(result: Record, path: PathLike) -> None:
     pointwise = result.log_likelihood
     with suppress(Exception):  # it is a convenience, and calls a model that may no longer run
         pointwise = pointwise or log_likelihood(result, STORED_LOG_LIKELIHOOD, if_cheap=True)
@@ -55,7 +52,8 @@ def save(result: Result, path: PathLike) -> None:
     write_atomically(path, content.getbuffer())
 
 
-def load(path: PathLike, model: Any) -> Result:
+def read(path: PathLike) -> dict[str, Any]:
+    """The fields of the record that was saved."""
     try:
         stream = as_path(path).open("rb")
     except OSError as error:
@@ -64,7 +62,7 @@ def load(path: PathLike, model: Any) -> Result:
         try:
             with h5netcdf.File(stream, "r") as file:
                 if not (complaint := _complaint(file.attrs)):
-                    result = _read(file)
+                    fields = _read(file)
         except Exception as error:  # HDF5 has many ways to fail on a damaged file
             raise InputError(
                 f"{path} is cut short or damaged, or is not a saved result ({error}). Copy it "
@@ -72,7 +70,7 @@ def load(path: PathLike, model: Any) -> Result:
             ) from error
     if complaint:
         raise InputError(f"{path} {complaint}")
-    return result if model is None else with_models(result, model)
+    return fields
 
 
 def _complaint(attrs: Mapping[str, Any]) -> str:
@@ -86,7 +84,7 @@ def _complaint(attrs: Mapping[str, Any]) -> str:
     return ""
 
 
-def _record(result: Result, pointwise: Mapping[str, Array]) -> dict[str, Any]:
+def _record(result: Record, pointwise: Mapping[str, Array]) -> dict[str, Any]:
     return {name: getattr(result, name) for name in PLAIN_FIELDS} | {
         "checks": {name: vars(check) for name, check in result.checks.items()},
         "approximation": result.approximation and _approximation_record(result.approximation),
@@ -115,7 +113,7 @@ def _write(group: Any, variables: Mapping[str, Variable], attrs: Mapping[str, An
             variable.attrs["dtype"] = "bool"  # as xarray marks them
 
 
-def _read(file: Any) -> Result:
+def _read(file: Any) -> dict[str, Any]:
     def read(group: str, name: str) -> Array:
         variable = file[group].variables[name]
         values = np.asarray(variable[...])
@@ -127,7 +125,7 @@ def _read(file: Any) -> Result:
     for name, columns in record["posterior"].items():
         draws[..., np.array(columns)] = read("posterior", name)
     has_chains = record["samples"] is not None
-    return Result(
+    return dict(
         **{name: record[name] for name in PLAIN_FIELDS},
         samples=record["samples"] if has_chains else draws[0],
         chains=draws if has_chains else None,
@@ -137,16 +135,3 @@ def _read(file: Any) -> Result:
         checks={name: Check(**check) for name, check in record["checks"].items()},
         problem=record["problem"] and restore_problem(record["problem"]),
     )
-
-
-def with_models(result: Result, model: Any) -> Result:
-    """`result` with one model for all its data sets, or a list with a model or None for each."""
-    problem = result.stated_problem
-    models = model if isinstance(model, list | tuple) else [model] * len(problem.datasets)
-    if len(models) != len(problem.datasets):
-        raise InputError(f"model has {len(models)} entries for {len(problem.datasets)} data sets.")
-    datasets = tuple(
-        dataset if one is None else with_model(result, dataset, one)
-        for dataset, one in zip(problem.datasets, models, strict=True)
-    )
-    return replace(result, problem=assembled(datasets, problem.parameters, problem.levels))

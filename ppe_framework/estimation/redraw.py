@@ -1,0 +1,49 @@
+"""More draws for a result that has too few, whether it is fresh or loaded."""
+
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base import registry
+from ppe_framework.base.budget import Budget, Exhausted
+from ppe_framework.base.errors import Error
+from ppe_framework.base.files import PathLike
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.job import Job
+from ppe_framework.results.record import Record
+from ppe_framework.results.result import Result
+
+
+def redraw(record: Record, least: int, most: int) -> Array | None:
+    """Run the record's estimator again, or its `more_draws(job)` if it has that.
+
+    It is found by its recorded name, so that a result holds no plugin, and pickles.
+    """
+    options = dict(record.options)
+    name, seed = options.pop("estimator", record.method), record.seed
+    options.pop("draws", None)
+    rng, budget = np.random.default_rng(seed), Budget(options.get("max_evaluations"))
+    job = Job(record.stated_problem, most, seed, rng, name, record.options, {}, budget)
+    try:
+        with np.errstate(all="ignore"):
+            estimator = registry.estimator(name, **options)
+            run = getattr(estimator, "more_draws", estimator.estimate)
+            count = job.likelihood.affordable(max(least, 1), most)
+            # With no least number, draws are wanted only if they come cheap.
+            return run(job.using(name, count)).samples if least or count > most / 4 else None
+    except (Error, Exhausted):
+        return None
+
+
+def load(path: PathLike, model: Any = None) -> Result:
+    """The result that `Result.save` wrote. Loading runs no code from the file.
+
+    Args:
+        model: the model again, unless it was a formula; for a joint problem, a list with one for
+            each data set, and None for any to leave as it is. It must predict what it did before.
+    """
+    from ppe_framework.results.netcdf import read
+    from ppe_framework.results.storage.models import with_models
+
+    result = Result(**read(path), redraw=redraw)
+    return result if model is None else with_models(result, model)

@@ -1,0 +1,138 @@
+"""`Record`: what a run found, as data. All that is done with a result starts from this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.problem.statement import Problem
+
+Redraw: TypeAlias = Callable[["Record", int, int], Array | None]
+"""Fresh draws for a record, from a least to a most number as their cost allows, or else None."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Record:
+    """A distribution over the parameters, with how it was made and checked.
+
+    Attributes:
+        names: the free parameters, in order, with estimated noise levels last.
+        best: the optimum.
+        samples: `(draws, len(names))`, close to independent.
+        chains: `(chain, draw, parameter)`, all draws after warm-up, or None.
+        sampler_stats: the sampler's record of each draw, each `(chain, draw)`.
+        approximation: the closed form, if the result has one. Otherwise the draws are the result.
+        posterior_draws: with `auto`'s linear answer, true draws, which test its propagation.
+        no_variance: the parameters whose variance does not exist.
+        method: what ran; under `auto`, the method that it settled on.
+        meaning: the question that it answers: "inverse", "forward", "resampled" or "both".
+        uses_prior: whether the prior counted for more than starts and support.
+        dof: the number of values minus the number of the model's free parameters.
+        options: the estimator that was asked for, under "estimator", and its options.
+        evaluations: how many points the model was evaluated at.
+        linear_holds: from `auto`, whether the linear 95% intervals are right to 0.1 u.
+        problem: what was estimated. In a loaded result, stand-ins replace what was Python code.
+        log_likelihood: in a loaded result, the pointwise values that the file held, if any.
+        redraw: from the job, a way to get more draws. See `Redraw`.
+    """
+
+    names: tuple[str, ...]
+    best: Mapping[str, float]
+    samples: Array
+    chains: Array | None = None
+    sampler_stats: Mapping[str, Array] = field(default_factory=dict)
+    approximation: Approximation | None = None
+    posterior_draws: Array | None = None
+    no_variance: tuple[str, ...] = ()
+    method: str
+    meaning: str
+    uses_prior: bool
+    seed: int
+    dof: int
+    options: Mapping[str, Any]
+    versions: Mapping[str, str]
+    evaluations: int
+    checks: Mapping[str, Check]
+    linear_holds: bool | None = None
+    problem: Problem | None = None
+    log_likelihood: Mapping[str, Array] = field(default_factory=dict)
+    redraw: Redraw | None = None
+
+    @property
+    def mean(self) -> dict[str, float]:
+        """The expectation of each parameter."""
+        return self._by_name(self._moments[0])
+
+    @property
+    def std(self) -> dict[str, float]:
+        """The standard uncertainty of each parameter."""
+        return self._by_name(np.sqrt(np.diag(self.cov)))
+
+    @property
+    def cov(self) -> Array:
+        cov = self._moments[1].copy()
+        endless = np.flatnonzero(np.isin(self.names, self.no_variance))
+        cov[endless], cov[:, endless] = np.nan, np.nan
+        cov[endless, endless] = np.inf
+        return cov
+
+    @property
+    def corr(self) -> Array:
+        cov = self.cov
+        std = np.sqrt(np.diag(cov))
+        std[std == 0] = 1
+        with np.errstate(invalid="ignore"):
+            corr = np.clip(cov / std / std[:, None], -1, 1)
+        np.fill_diagonal(corr, 1)
+        return corr
+
+    @property
+    def all_draws(self) -> Array:
+        """Every draw that the summaries rest on, `(count, len(names))`."""
+        return self.samples if self.chains is None else self.chains.reshape(-1, len(self.names))
+
+    def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Each parameter's interval of probability `level`, with equal tails."""
+        require_level(level)
+        if self.approximation:
+            ends = self.approximation.interval(level)
+        else:
+            ends = np.quantile(self.all_draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return {
+            name: (low, high) for name, (low, high) in zip(self.names, ends.T.tolist(), strict=True)
+        }
+
+    @property
+    def stated_problem(self) -> Problem:
+        """`problem`, for what can't be done without one."""
+        if self.problem is None:
+            raise UnsupportedError("This result was made without its problem, which this needs.")
+        return self.problem
+
+    @cached_property
+    def _more_draws(self) -> Array | None:
+        return self.redraw(self, 4000, 4000) if self.redraw else None
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        if self.approximation:
+            return self.approximation.mean, self.approximation.cov
+        draws = self.all_draws
+        shifted = draws - draws[0]  # keeps the digits of a narrow spread about a large value
+        mean = shifted.mean(axis=0)
+        shifted -= mean
+        return draws[0] + mean, shifted.T @ shifted / max(len(draws) - 1, 1)
+
+    def _by_name(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.names, values.tolist(), strict=True))
+
+
+def require_level(level: float) -> None:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise InputError(f"level is {level!r}, but must be a probability, such as 0.95.")
