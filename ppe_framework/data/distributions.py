@@ -6,6 +6,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
+from ppe_framework.data.pickling import mend_scipy_pickling
 
 
 class Univariate:
@@ -19,6 +20,7 @@ class Univariate:
                 f"{name} is {source!r}, but must be a continuous univariate scipy.stats "
                 "distribution, such as scipy.stats.norm(0, 1)."
             )
+        mend_scipy_pickling()
         self.source = source
         try:
             self.low, self.high = (np.asarray(end, dtype=float) for end in source.support())

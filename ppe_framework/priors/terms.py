@@ -9,6 +9,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
+from ppe_framework.data.pickling import mend_scipy_pickling
 
 PILOT_DRAWS = 2000
 
@@ -154,6 +155,7 @@ def dimension(prior: Any) -> int:
 
 def prior_terms(prior: Any, layout: Layout, level_keys: Sequence[str]) -> list[PriorTerm]:
     """The terms over the model's free parameters, from whatever `Problem(prior=...)` accepts."""
+    mend_scipy_pickling()  # a user's own prior, noise or model may hold one of its distributions
     if prior is None:
         return []
     if not isinstance(prior, Mapping):
@@ -187,8 +189,19 @@ def make_term(
 
 
 def _draw(source: Any, count: int, rng: np.random.Generator, label: str) -> Array:
-    own = isinstance(source, Prior)
-    draws = source.sample(count, rng) if own else source.rvs(size=count, random_state=rng)
+    if isinstance(source, Prior):
+        draws = source.sample(count, rng)
+    else:
+        try:
+            draws = source.rvs(size=count, random_state=rng)
+            source.logpdf(np.reshape(draws, (count, -1))[:3] * 1.001)  # as an optimiser would
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{label} must be a distribution of vectors that has its parameters and is not "
+                "singular, such as scipy.stats.multivariate_normal(mean, cov). For a matrix, a "
+                "direction or shares, give priors to its free elements or write a ppe.Prior. "
+                f"SciPy says: {error}"
+            ) from error
     if np.size(draws) % count:
         raise InputError(f"{label} gave draws of shape {np.shape(draws)} when asked for {count}.")
     return np.asarray(draws, dtype=float).reshape(count, -1)

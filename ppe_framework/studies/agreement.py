@@ -1,9 +1,7 @@
 """The table of a comparison: how far each method's intervals lie from the reference's, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +9,6 @@ from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.diagnostics import diagnose
 from ppe_framework.studies.entrants import explain
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 TOLERANCE = 0.1  # standard uncertainties, as for `linear_holds`
 STANDARD_ERRORS = 3.5  # chance passes this once in 2,000 ends
@@ -37,31 +32,30 @@ def choose_reference(results: Mapping[str, Result]) -> str | None:
 
 def tabulate(
     outcomes: Mapping[str, Any], seconds: Mapping[str, float], reference: str | None, level: float
-) -> pd.DataFrame:
+) -> Any:
     import pandas as pd
 
     ends = {label: _ends(one, level) for label, one in outcomes.items() if isinstance(one, Result)}
     rows = []
     for label, result in outcomes.items():
-        shared = {"estimator": label, "seconds": seconds[label]}
+        columns = {"estimator": label, "seconds": seconds[label]}
+        columns |= dict.fromkeys(("verdict", "method", "meaning", "failed_checks", "error"), "")
         if label not in ends:
-            rows.append(shared | {"parameter": "", "verdict": "failed", "error": explain(result)})
+            rows.append(columns | {"parameter": "", "verdict": "failed", "error": explain(result)})
             continue
-        shared |= {key: getattr(result, key) for key in ("method", "meaning", "uses_prior")}
+        columns |= {key: getattr(result, key) for key in ("method", "meaning", "uses_prior")}
         failed = [name for name, check in result.checks.items() if not check.passed]
-        shared |= {"evaluations": result.evaluations, "failed_checks": ", ".join(failed)}
+        columns |= {"evaluations": result.evaluations, "failed_checks": ", ".join(failed)}
         (low, high), ess = ends[label][0], _ess(result)
-        columns = {"parameter": result.names, "low": low, "high": high, "ess": ess}
+        columns |= {"parameter": result.names, "low": low, "high": high, "ess": ess}
         columns |= {"mean": result.mean.values(), "std": result.std.values()}
         columns["ess_per_second"] = ess / seconds[label]
         if reference == label:
-            shared |= {"low_shift": 0.0, "high_shift": 0.0, "verdict": "reference"}
+            columns |= {"low_shift": 0.0, "high_shift": 0.0, "verdict": "reference"}
         elif reference is not None:
             columns |= _shifts(result, ends[label], outcomes[reference], ends[reference])
-        for values in zip(*columns.values(), strict=True):
-            rows.append(shared | dict(zip(columns, values, strict=True)))
-    text = dict.fromkeys(("verdict", "method", "meaning", "failed_checks", "error"), "")
-    return pd.DataFrame([text | row for row in rows], columns=COLUMNS)
+        rows += pd.DataFrame(columns).to_dict("records")
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def _shifts(result: Result, ends: Array, reference: Result, marks: Array) -> dict[str, Any]:
@@ -97,17 +91,16 @@ def _difference(result: Result, reference: Result) -> str:
 
 def _ends(result: Result, level: float) -> Array:
     """`(2, 2, parameter)`: the intervals' lower and upper ends, then their Monte Carlo errors."""
-    from arviz_stats.base import array_stats
-
     ends = np.array(list(result.interval(level).values())).T
     if result.approximation:
         return np.array([ends, np.zeros_like(ends)])
     chains = result.samples[None] if result.chains is None else result.chains
-    with np.errstate(all="ignore"):
-        errors = [
-            array_stats.mcse(chains, 0, 1, method="quantile", prob=share)
-            for share in ((1 - level) / 2, (1 + level) / 2)
-        ]
+    errors = []
+    for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
+        # The share of draws below an end has a binomial error, which the quantiles carry over.
+        error = np.sqrt(share * (1 - share) / diagnose(1.0 * (chains <= end)).ess_bulk)
+        shares = np.clip([share - error, share + error], 0, 1)
+        errors.append(np.ptp([*map(np.quantile, chains.T, shares.T)], axis=1) / 2)
     return np.array([ends, errors])
 
 

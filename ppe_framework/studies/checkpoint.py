@@ -4,8 +4,10 @@ import json
 import os
 import secrets
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,69 +17,63 @@ from ppe_framework.base.files import PathLike, as_path
 FILE = "checkpoint.sqlite"
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS study (part TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS tasks (number INTEGER PRIMARY KEY, record TEXT);
+CREATE TABLE IF NOT EXISTS tasks (label TEXT, number INTEGER, record TEXT, UNIQUE (label, number));
 """
-
-Folder = PathLike | None
 
 
 class Occupied(InputError):
     """A folder holds something other than this study."""
 
 
+@dataclass
 class Checkpoint:
-    def __init__(self, folder: Path | None, database: sqlite3.Connection) -> None:
-        self.folder, self._database = folder, database
+    """A record for each estimator's label and number, so that estimators can come and go."""
+
+    folder: Path | None
+    database: sqlite3.Connection
 
     def seed(self, given: int | None) -> int:
         """A study without a seed draws one, and keeps it when it resumes."""
-        drawn = int(self._identity().get("drawn seed", secrets.randbelow(2**31)))
-        return drawn if given is None else given
+        row = self.database.execute("SELECT value FROM study WHERE part = 'drawn'").fetchone()
+        return given if given is not None else int(row[0]) if row else secrets.randbelow(2**31)
 
     def claim(self, identity: Mapping[str, str], seed: int) -> None:
-        """Make the folder this study's, unless it is another's."""
-        with self._database:
-            self._database.execute("BEGIN IMMEDIATE")
-            if not (held := self._identity()):
-                held = {**identity, "drawn seed": str(seed)}
-                self._database.executemany("INSERT INTO study VALUES (?, ?)", held.items())
-        if changed := [part for part in identity if held.get(part) != identity[part]]:
-            raise Occupied(
-                f"{self.folder} holds another study. What differs: {', '.join(changed)}. Choose "
-                "another folder, or delete that one."
-            )
+        """Make the folder this study's, unless it knows any of its parts otherwise."""
+        with self.database:
+            rows = [*identity.items(), ("drawn", str(seed))]
+            self.database.executemany("INSERT OR IGNORE INTO study VALUES (?, ?)", rows)
+            held = dict(self.database.execute("SELECT * FROM study"))
+            if changed := [part for part in identity if held[part] != identity[part]]:
+                raise Occupied(
+                    f"{self.folder} holds another study. What differs: {', '.join(changed)}. "
+                    "Choose another folder, or delete that one."
+                )
 
-    def keep(self, records: Iterable[tuple[int, Any]]) -> None:
-        rows = [(number, json.dumps(record)) for number, record in records]
-        with self._database:
-            self._database.executemany("INSERT OR REPLACE INTO tasks VALUES (?, ?)", rows)
+    def keep(self, records: Iterable[tuple[str, int, Any]]) -> None:
+        rows = [(label, number, json.dumps(record)) for label, number, record in records]
+        with self.database:
+            self.database.executemany("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?)", rows)
 
-    def records(self) -> Iterator[tuple[int, Any]]:
-        """In the tasks' order, whatever the order in which they finished."""
-        rows = self._database.execute("SELECT * FROM tasks ORDER BY number")
-        return ((number, json.loads(record)) for number, record in rows)
-
-    def __len__(self) -> int:
-        return self._database.execute("SELECT count(*) FROM tasks").fetchone()[0]
-
-    def __contains__(self, number: int) -> bool:
-        query = "SELECT 1 FROM tasks WHERE number = ?"
-        return bool(self._database.execute(query, (number,)).fetchone())
-
-    def _identity(self) -> dict[str, str]:
-        return dict(self._database.execute("SELECT * FROM study"))
+    def records(self, label: str, first: int, last: int) -> Iterator[Any]:
+        """In the order of their numbers, whatever the order in which they finished."""
+        query = "SELECT * FROM tasks WHERE label = ? AND number BETWEEN ? AND ? ORDER BY number"
+        return (json.loads(row[2]) for row in self.database.execute(query, (label, first, last)))
 
 
 @contextmanager
-def open_checkpoint(folder: Folder) -> Iterator[Checkpoint]:
+def open_checkpoint(folder: PathLike | None) -> Iterator[Checkpoint]:
     """The checkpoint in `folder`, which is made if need be. With None, a temporary one."""
     path = None if folder is None else as_path(folder)
     if path is not None:
         try:
             path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()  # SQLite would call it damaged
             names = [name for name in os.listdir(path) if not name.startswith(".")]
         except OSError as error:
-            raise InputError(f"{path} can't be a study's folder: {error.strerror}.") from error
+            raise InputError(
+                f"{path} can't be a study's folder: {error.strerror}. Choose one that you can "
+                "write to, with --out or checkpoint=."
+            ) from error
         if names and FILE not in names:
             raise Occupied(f"{path} holds other files, such as {names[0]}. Choose a new folder.")
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import re
 import time
 from contextlib import suppress
@@ -10,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.progress import progress
@@ -18,23 +18,22 @@ from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
-from ppe_framework.studies import plots, tables
+from ppe_framework.studies import tables
 from ppe_framework.studies.agreement import choose_reference, tabulate
-from ppe_framework.studies.checkpoint import Checkpoint, Folder, open_checkpoint
-from ppe_framework.studies.entrants import Trial, enter
+from ppe_framework.studies.checkpoint import open_checkpoint
+from ppe_framework.studies.entrants import Trial, enter, plugins_behind
 from ppe_framework.studies.executors import portable, run_tasks
 from ppe_framework.studies.fingerprint import fingerprint
-from ppe_framework.studies.report import write_report
+from ppe_framework.studies.report import Findings
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
-SLOW_IMPORTS = ("scipy.optimize", "scipy.stats", "arviz_stats.base")
+SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Findings):
     """What `compare` found.
 
     Attributes:
@@ -46,26 +45,22 @@ class Comparison:
 
     results: dict[str, Result]
     errors: dict[str, Exception]
-    table: pd.DataFrame
-    problem: Problem
     reference: str | None
-    level: float
-    seed: int
 
     def plot(self) -> Figure:
         """For each parameter, the methods' densities over one another, and their intervals."""
-        return plots.overlay(self)
+        from ppe_framework.studies import plots
 
-    def to_csv(self, path: PathLike) -> None:
-        """Write `table`, such that a spreadsheet takes no text for a formula."""
-        tables.write_csv(self.table, path)
+        return plots.overlay(self.results, self.reference, self.level)
 
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file."""
-        write_report(path, comparison=self)
+    def _blocks(self) -> list[tables.Block]:
+        return tables.of_comparison(self.table, self.results, self.reference, self.level, self.seed)
 
-    def __repr__(self) -> str:
-        return tables.as_text(tables.of_comparison(self))
+    def _figures(self) -> list[tuple[Any, str]]:
+        return [(self.plot(), "Densities and intervals")] if self.results else []
+
+    def _versions(self) -> dict[str, str]:
+        return {k: v for result in self.results.values() for k, v in result.versions.items()}
 
 
 def compare(
@@ -77,7 +72,7 @@ def compare(
     draws: int = 4000,
     seed: int | None = None,
     executor: Any = None,
-    checkpoint: Folder = None,
+    checkpoint: PathLike | None = None,
 ) -> Comparison:
     """Run each estimator on `problem`. One that fails is a row in the table, and the rest go on.
 
@@ -94,15 +89,22 @@ def compare(
         raise InputError(f"reference is {reference!r}, no label. {suggestion(reference, labels)}")
     with open_checkpoint(checkpoint) as kept, progress("compare") as report:
         trial = replace(trial, seed=kept.seed(seed))
+        runs: dict[str, tuple[Any, float]] = {}
         if kept.folder:
             kept.claim({"study": "compare"} | fingerprint(trial), trial.seed)
-        runs = _restore(kept, kept.folder, labels) if kept.folder else {}
+            for label in labels:
+                for file, seconds in kept.records(label, 0, 0):
+                    try:
+                        runs[label] = load(kept.folder / file), seconds
+                    except (InputError, OSError):  # gone or damaged, so it is made again
+                        (kept.folder / file).unlink(missing_ok=True)
         waiting = [label for label in labels if label not in runs]
         for [(label, (outcome, seconds))] in run_tasks(_timed, trial, waiting, executor):
-            runs[label] = _holding(outcome, problem), seconds
+            runs[label] = outcome, seconds
             if kept.folder and isinstance(outcome, Result):  # a failure gets another try
-                runs[label][0].save(_file(kept.folder, labels, label))
-                kept.keep([(labels.index(label), seconds)])
+                file = _new_file(kept.folder, labels.index(label) + 1, label)
+                _holding(outcome, problem).save(file)
+                kept.keep([(label, 0, (file.name, seconds))])
             report(len(runs) / len(labels))
     outcomes = {label: _holding(runs[label][0], problem) for label in labels}
     results = {label: one for label, one in outcomes.items() if isinstance(one, Result)}
@@ -121,8 +123,7 @@ def compare(
 
 def _timed(trial: Trial, label: str) -> tuple[Any, float]:
     # Imports would count against whichever method came first in its process.
-    name = registry.name_of(trial.entrants[label])
-    needs = [module for p in registry.available() if p.name == name for module in p.needs]
+    needs = [module for plugin in plugins_behind(trial.entrants[label]) for module in plugin.needs]
     for module in (*SLOW_IMPORTS, *needs):
         with suppress(Exception, SystemExit):  # the run itself will meet it, and report it
             importlib.import_module(module)
@@ -142,14 +143,7 @@ def _holding(outcome: Any, problem: Problem | None) -> Any:
     return outcome
 
 
-def _restore(kept: Checkpoint, folder: Path, labels: list[str]) -> dict[str, tuple[Any, float]]:
-    runs = {}
-    for number, seconds in kept.records():
-        with suppress(InputError, OSError):  # a file that is gone or damaged is made again
-            runs[labels[number]] = load(_file(folder, labels, labels[number])), seconds
-    return runs
-
-
-def _file(folder: Path, labels: list[str], label: str) -> Path:
+def _new_file(folder: Path, number: int, label: str) -> Path:
     words = re.sub(r"[^A-Za-z0-9]+", "-", label)[:60].strip("-")
-    return folder / f"{labels.index(label) + 1}-{words}.nc"
+    files = (folder / f"{n}-{words}.nc" for n in itertools.count(number))
+    return next(file for file in files if not file.exists())

@@ -10,7 +10,7 @@ import numpy as np
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, PluginError
 from ppe_framework.base.options import option_defaults, require_count
-from ppe_framework.estimation.estimate import choose_estimator, estimate_quietly
+from ppe_framework.estimation.estimate import MAX_SAMPLE_VALUES, choose_estimator, estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -30,7 +30,7 @@ class Trial:
     def __post_init__(self) -> None:
         if not isinstance(self.problem, Problem):
             raise InputError(f"problem must be a ppe.Problem, not {type(self.problem).__name__}.")
-        require_count("draws", self.draws, least=LEAST_DRAWS)
+        require_draws(self.draws, self.problem)
         require_count("seed", self.seed, least=0)
 
     def stream(self, *task: int) -> np.random.Generator:
@@ -48,9 +48,16 @@ class Trial:
         except SystemExit as error:
             return PluginError(f"{label} tried to end the program, with {error!r}.")
         except Exception as error:
-            if getattr(error, "interrupted", False):
-                raise
             return error
+
+
+def require_draws(draws: int, problem: Problem) -> None:
+    require_count("draws", draws, LEAST_DRAWS, MAX_SAMPLE_VALUES // len(problem.names))
+
+
+def plugins_behind(*entrants: Any) -> list[registry.Plugin]:
+    names = {registry.name_of(entrant) for entrant in entrants}
+    return [plugin for plugin in registry.available("estimator") if plugin.name in names]
 
 
 def enter(estimators: Any) -> dict[str, Estimator | PluginError]:

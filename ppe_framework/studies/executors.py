@@ -11,19 +11,29 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import ConvergenceError, Error, InputError, PluginError
+from ppe_framework.base.errors import Error, InputError, PluginError
 from ppe_framework.base.options import require_count
-from ppe_framework.studies.entrants import Trial, explain
+from ppe_framework.problem.statement import Problem
+from ppe_framework.studies.entrants import Trial, explain, plugins_behind
+from ppe_framework.studies.fingerprint import densities
 from ppe_framework.studies.local_code import pack
 
 BATCH_SECONDS = 0.5  # long beside a message to a worker, and little to lose in a crash
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+MOST_ON_WINDOWS = 61  # processes that one pool can wait for
 
 Work = Callable[[Trial, Any], Any]
 Batch = list[tuple[Any, Any]]
@@ -33,42 +43,13 @@ def run_tasks(
     work: Work, trial: Trial, tasks: Iterable[Any], executor: Any, batched: bool = False
 ) -> Iterator[Batch]:
     """Lists of `(task, work(trial, task))`, as they finish. Few are under way at a time."""
-    waiting, size = iter(tasks), 1
-
-    def resize(done: Batch, seconds: float) -> int:
-        return max(1, min(int(BATCH_SECONDS * len(done) / seconds), 4 * size)) if batched else 1
-
-    if executor is None:
-        while some := list(islice(waiting, size)):
-            done, seconds = _run_batch(work, trial, some)
-            size = resize(done, seconds)
-            yield done
-        return
-    submit, workers = _connect(executor, work, trial)
-    running: set[futures.Future[Any]] = set()
-    try:
-        while True:
-            while len(running) < 2 * workers() and (some := list(islice(waiting, size))):
-                running.add(submit(some))
-            if not running:
-                return
-            finished, running = futures.wait(running, 1, futures.FIRST_COMPLETED)
-            # Those that succeeded go first, to be kept.
-            for future in sorted(finished, key=lambda f: f.cancelled() or bool(f.exception())):
-                reply = future.result()
-                done, seconds = pickle.loads(reply) if isinstance(reply, bytes) else reply
-                size = resize(done, seconds)
-                yield done
-    except Error:
-        raise
-    except Exception as error:
-        raise Error(
-            f"The workers could not go on: {explain(error)} With a checkpoint, as in ppe run, "
-            "the finished tasks are kept, and the same study resumes from them."
-        ) from error
-    finally:
-        for future in running:
-            future.cancel()
+    size, waiting = 1, iter(tasks)
+    batches = iter(lambda: list(islice(waiting, size)), [])
+    here = partial(_run_batch, work, trial)
+    replies = map(here, batches) if executor is None else _gather(executor, work, trial, batches)
+    for done, seconds in replies:
+        size = max(1, min(int(BATCH_SECONDS * len(done) / seconds), 4 * size)) if batched else 1
+        yield done
 
 
 def portable(error: Exception) -> Exception:
@@ -87,6 +68,7 @@ def process_pool(workers: int) -> Iterator[futures.Executor]:
     A script that uses it needs the guard `if __name__ == "__main__":`.
     """
     require_count("workers", workers, most=1024)
+    workers = min(workers, MOST_ON_WINDOWS) if sys.platform == "win32" else workers
     # Each worker would otherwise start a thread for every core.
     limits = [name for name in THREAD_LIMITS if name not in os.environ]
     os.environ.update(dict.fromkeys(limits, "1"))
@@ -129,45 +111,64 @@ def _follow(lifeline: Any) -> None:
     threading.Thread(target=leave, daemon=True).start()
 
 
-def _connect(
-    executor: Any, work: Work, trial: Trial
-) -> tuple[Callable[[list[Any]], futures.Future[Any]], Callable[[], int]]:
-    """A function that submits a batch, and one that says how many can run at once."""
-    if isinstance(executor, futures.ThreadPoolExecutor):
-        return lambda some: executor.submit(_run_batch, work, trial, some), _size_of(executor)
+def _gather(executor: Any, work: Work, trial: Trial, batches: Iterator[Any]) -> Iterator[Any]:
     is_dask = hasattr(executor, "get_executor")
-    if not is_dask and not callable(getattr(executor, "submit", None)):
+    pool = executor.get_executor(pure=False) if is_dask else executor
+    if not callable(getattr(pool, "submit", None)):
         raise InputError(
             f"executor is {executor!r}, but must be a concurrent.futures executor or a Dask client."
         )
-    _refuse_fork(executor, trial)
+    _refuse_fork(pool, trial)
+    shared = isinstance(pool, futures.ThreadPoolExecutor)
+    call = (_run_batch, work, trial) if shared else (_run_parcel, _parcel(work, trial))
+    fixed = getattr(pool, "_max_workers", 64)
+    running: set[futures.Future[Any]] = set()
     try:
-        parcel = pack((work, trial))
+        while True:
+            size = sum(executor.nthreads().values()) or 1 if is_dask else fixed  # clusters change
+            room = max(0, 2 * size - len(running))
+            running |= {pool.submit(*call, some) for some in islice(batches, room)}
+            if not running:
+                return
+            finished, running = futures.wait(running, 1, futures.FIRST_COMPLETED)
+            # Those that succeeded go first, to be kept.
+            for future in sorted(finished, key=lambda f: f.cancelled() or bool(f.exception())):
+                yield future.result() if shared else pickle.loads(future.result())
+    except Error:
+        raise
     except Exception as error:
-        raise InputError(
-            f"The problem and estimators can't be sent to workers: {error}. Open files, locks and "
-            "the like inside the model, or use no executor."
+        raise Error(
+            f"The workers could not go on: {explain(error)} Do they have the same packages? With "
+            "a checkpoint, as in ppe run, the same study resumes from the finished tasks."
         ) from error
-    pool = executor.get_executor(pure=False) if is_dask else executor
-    # A cluster may grow and shrink.
-    workers = (lambda: sum(executor.nthreads().values()) or 1) if is_dask else _size_of(executor)
-    return lambda some: pool.submit(_run_parcel, parcel, some), workers
+    finally:
+        for future in running:
+            future.cancel()
 
 
-def _size_of(executor: Any) -> Callable[[], int]:
-    return lambda: getattr(executor, "_max_workers", None) or 64
-
-
-def _refuse_fork(executor: Any, trial: Trial) -> None:
-    context = getattr(executor, "_mp_context", None)
-    if context and context.get_start_method() == "fork" and "jax" in sys.modules:
-        used = {registry.name_of(entrant) for entrant in trial.entrants.values()}
-        if any(p.name in used and "jax" in p.needs for p in registry.available("estimator")):
+def _refuse_fork(pool: Any, trial: Trial) -> None:
+    context = getattr(pool, "_mp_context", None)
+    if context and context.get_start_method() == "fork" and "jax._src" in sys.modules:
+        needs = [plugin.needs for plugin in plugins_behind(*trial.entrants.values())]
+        if any("jax" in modules for modules in needs) or _computes_with_jax(trial.problem):
             raise InputError(
                 "This pool forks, and JAX hangs in a forked process. Use "
                 "ppe_framework.studies.process_pool(n), or give your pool "
                 "mp_context=multiprocessing.get_context('spawn')."
             )
+
+
+def _computes_with_jax(problem: Problem) -> bool:
+    """However the model, noise or prior reaches JAX, it must hand our numbers to a device."""
+    parameters = problem.parameters
+    try:
+        with sys.modules["jax"].transfer_guard_host_to_device("disallow_explicit"):
+            densities(problem)
+            for dataset in problem.datasets:
+                dataset.predict(parameters.start[parameters.indices(dataset.layout.names)])
+    except Exception as error:
+        return "host-to-device" in str(error)
+    return False
 
 
 def _run_batch(work: Work, trial: Trial, tasks: list[Any]) -> tuple[Batch, float]:
@@ -179,10 +180,33 @@ def _run_batch(work: Work, trial: Trial, tasks: list[Any]) -> tuple[Batch, float
     return done, seconds
 
 
-def _run_parcel(parcel: bytes, tasks: list[Any]) -> bytes:
-    work, trial = pickle.loads(parcel)
+def _parcel(work: Work, trial: Trial) -> tuple[dict[str, str], bytes]:
+    """The versions that a worker needs, and the study with densities to check it by."""
+    used = {"ppe-framework", *(p.provider for p in plugins_behind(*trial.entrants.values()))}
+    versions = {p.provider: p.version for p in registry.available() if not p.factory}
     try:
-        return cloudpickle.dumps(_run_batch(work, trial, tasks))
-    except ConvergenceError as error:
-        error.result = None  # it holds the model, which plain pickle may refuse
-        raise
+        content = pack((work, trial, densities(trial.problem)))
+    except Exception as error:
+        raise InputError(
+            f"The problem and estimators can't be sent to workers: {error}. Open files, locks and "
+            "the like inside the model, or use no executor."
+        ) from error
+    return {name: versions[name] for name in used & versions.keys()}, content
+
+
+def _run_parcel(parcel: tuple[dict[str, str], bytes], tasks: list[Any]) -> bytes:
+    installed = {plugin.provider: plugin.version for plugin in registry.available()}
+    for name, version in parcel[0].items():
+        if installed.get(name) != version:
+            raise PluginError(
+                f"This study uses {name} {version}, but a worker has "
+                f"{installed.get(name, 'none')}. Install the same version on every worker."
+            )
+    work, trial, expected = pickle.loads(parcel[1])
+    for part, found in densities(trial.problem).items():
+        if not np.allclose(found, expected[part], rtol=1e-6, atol=1e-6, equal_nan=True):
+            raise InputError(
+                f"The {part} changed on the way to a worker: the density differs there. Something "
+                "in it does not survive pickling. Mend that, or use threads or no executor."
+            )
+    return cloudpickle.dumps(_run_batch(work, trial, tasks))

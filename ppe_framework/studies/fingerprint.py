@@ -1,27 +1,29 @@
 """Digests of a study, equal in every process, that change with anything that its numbers rest on.
 
 A pickle won't do: it varies from run to run, and holds only the name of an imported function. So
-the model, noise and priors are each put to work at fixed points, and their own code is added.
+the model, noise and priors are each put to work at fixed points, and their own source is added.
 """
 
+import ast
 import dataclasses
-import dis
 import functools
 import hashlib
 import inspect
+import json
 import sys
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base import registry
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import core_versions
-from ppe_framework.problem.dataset import Dataset
-from ppe_framework.studies.entrants import Trial
+from ppe_framework.problem.statement import Problem
+from ppe_framework.studies.entrants import Trial, plugins_behind
 from ppe_framework.studies.local_code import is_local
 
 PROBES = 8
@@ -30,65 +32,73 @@ CONSTANTS = (str, int, float, complex, tuple, np.ndarray, np.generic)
 
 def fingerprint(trial: Trial) -> dict[str, str]:
     """A digest for each part of a study, so that a message can say which has changed."""
-    problem, parameters = trial.problem, trial.problem.parameters
-    datasets, rng = problem.datasets, np.random.default_rng(0)
-    steps = rng.standard_normal((PROBES, len(parameters.names)))
-    steps *= np.linspace(0, 1, PROBES)[:, None]
-    points = np.clip(parameters.start * (1 + steps) + steps**3, parameters.lower, parameters.upper)
-    used = {registry.name_of(entrant) for entrant in trial.entrants.values()}
-    providers = {(p.provider, p.version) for p in registry.available() if p.name in used}
+    problem, parameters, datasets = trial.problem, trial.problem.parameters, trial.problem.datasets
+    probed = densities(problem)
     parts = {
         "data": [(d.x, d.observations.values, d.observations.kept) for d in datasets],
-        "model": [
-            (d.model, d.layout.fixed, [*_responses(d, parameters, points)]) for d in datasets
-        ],
-        "noise": [[*_scatter(d)] for d in datasets],
+        "model": _models(problem),
+        "noise": ([(type(d.noise), d.noise.groups) for d in datasets], _rounded(probed["noise"])),
         "starts and bounds": (problem.names, parameters.start, parameters.given, parameters.bounds),
         "priors": (
-            [(t.names, _rounded(t.sample(PROBES, rng))) for t in parameters.priors],
-            [
-                (v.lower, v.upper, v.prior and v.prior.sample((PROBES,), rng))
-                for v in problem.levels
-            ],
+            [term.names for term in parameters.priors],
+            [(level.lower, level.upper) for level in problem.levels],
+            _rounded(probed["priors"]),
         ),
-        "estimators": (list(trial.entrants.items()), [*map(_source, trial.entrants.values())]),
         "draws": trial.draws,
         "seed": trial.seed,
-        "versions": (providers, list(core_versions().values())),
+        "versions": core_versions(),
     }
+    for label, entrant in trial.entrants.items():
+        versions = [plugin.version for plugin in plugins_behind(entrant)]
+        parts[f"estimators[{label!r}]"] = entrant, versions, _package_source(entrant)
     return {name: digest(part) for name, part in parts.items()}
 
 
+def densities(problem: Problem) -> dict[str, Array]:
+    """Some points, and the log densities there, of the "priors" and of the "noise"."""
+    steps, priors, noises = np.linspace(-0.9, 1.1, PROBES), [np.empty(0)], []
+    with np.errstate(all="ignore"):
+        for term in problem.parameters.priors:
+            points = term.centre + term.width * np.outer(steps, 2 + np.sin(term.columns))
+            priors += [points.ravel(), term.log_density(points)]
+        for prior in filter(None, (level.prior for level in problem.levels)):
+            points = prior.median + prior.width * steps
+            priors += [points, prior.log_density(points)]
+        for d in problem.datasets:
+            for noise, data in ((d.noise, d.observations), (d.x_noise, d.inputs)):
+                if noise and data:
+                    error = noise.mean + noise.sigma * np.cos(np.arange(data.size))
+                    noises += [error, noise.log_terms(data.values[None] - error, data.values)[0]]
+    return {"priors": np.concatenate(priors), "noise": np.concatenate(noises)}
+
+
 def digest(value: Any) -> str:
-    hasher = hashlib.sha256()
-    for piece in _pieces(value, {}):
-        hasher.update(piece if isinstance(piece, bytes) else repr(piece).encode())
-    return hasher.hexdigest()
+    return hashlib.sha256(_as_text(value).encode()).hexdigest()
 
 
-def _source(plugin: Any) -> list[bytes]:
+def _models(problem: Problem) -> list[Any]:
+    """Their values, and their definitions less whatever a call changes, such as a counter."""
+    parameters, datasets = problem.parameters, problem.datasets
+    steps = np.random.default_rng(0).standard_normal((PROBES, len(parameters.names)))
+    steps *= np.linspace(0, 1, PROBES)[:, None]
+    points = np.clip(parameters.start * (1 + steps) + steps**3, parameters.lower, parameters.upper)
+    values, definitions = [], []
+    for half in np.split(points, 2):
+        for dataset in datasets:
+            for point in half[:, parameters.indices(dataset.layout.names)]:
+                with suppress(Exception):
+                    values.append(_rounded(dataset.predict(point)))
+        definitions.append(_as_text([(d.model, d.layout.fixed) for d in datasets]).splitlines())
+    return [values, [one for one, other in zip(*definitions, strict=False) if one == other]]
+
+
+def _package_source(plugin: Any) -> list[bytes]:
     """The code of a plugin's package, which its author edits without changing the version."""
     package = sys.modules.get(type(plugin).__module__.partition(".")[0])
-    if package is None or (is_local(package.__name__) and not hasattr(package, "__path__")):
-        return []  # a script's classes are digested by themselves
     files = [f for folder in getattr(package, "__path__", ()) for f in Path(folder).rglob("*.py")]
-    files = files or [Path(name) for name in [getattr(package, "__file__", None)] if name]
+    if package and not files and not is_local(package.__name__):  # a script's are digested anyway
+        files = [Path(getattr(package, "__file__", ""))]
     return [file.read_bytes() for file in sorted(files) if file.is_file()]
-
-
-def _responses(dataset: Dataset, parameters: Any, points: Array) -> Iterator[Any]:
-    for point in points[:, parameters.indices(dataset.layout.names)]:
-        try:
-            yield _rounded(dataset.predict(point))
-        except Exception:
-            yield None
-
-
-def _scatter(dataset: Dataset) -> Iterator[Any]:
-    for noise, data in ((dataset.noise, dataset.observations), (dataset.x_noise, dataset.inputs)):
-        if noise and data:
-            drawn = noise.sample(np.ones((1, data.size)), 1.0, np.random.default_rng(0))
-            yield type(noise), noise.levels, noise.groups, _rounded(drawn), _rounded(noise.sigma)
 
 
 def _rounded(values: Any) -> tuple[Array, Array]:
@@ -97,69 +107,68 @@ def _rounded(values: Any) -> tuple[Array, Array]:
     return mantissa.astype(np.float32), exponent
 
 
-def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, str | bytes | int | float | complex | None):
-        yield value
-    elif isinstance(value, np.ndarray) and value.dtype != object:
-        yield from (value.shape, value.dtype.str, value.tobytes())
-    elif isinstance(value, set | frozenset):
-        yield sorted(map(digest, value))
-    elif id(value) not in seen:
-        if not isinstance(value, tuple):  # equal tuples are one object in some processes only
-            seen[id(value)] = value
-        yield type(value).__name__
-        for part in _parts(value):
-            yield from _pieces(part, seen)
-        yield "end"
+def _as_text(value: Any) -> str:
+    """JSON, with a line for each item."""
+    parts = functools.partial(_parts, {})
+    return json.dumps(value, default=parts, indent=0, skipkeys=True, check_circular=False)
 
 
-def _parts(value: Any) -> Any:
-    """What defines an object. Of installed code, the name does."""
+def _parts(seen: dict[int, Any], value: Any) -> Any:
+    """What defines an object that JSON lacks. Of installed code, the name does."""
     match value:
-        case list() | tuple():
-            return value
+        case bytes():
+            return hashlib.sha256(value).hexdigest()
+        case np.ndarray() if value.dtype != object:
+            return str((value.shape, value.dtype.str)), value.tobytes()
+        case np.ndarray():
+            return value.tolist()
+        case np.generic() | complex():
+            return str(value)
+        case set() | frozenset():
+            return sorted(map(digest, value))
+        case _ if id(value) in seen:
+            return None
+    seen[id(value)] = value
+    match value:
         case Mapping():
-            return value.items()
-        case CodeType():
-            return value.co_code, value.co_consts, value.co_names
+            return list(value.items())
         case FunctionType() if is_local(value.__module__):
-            return value.__code__, value.__defaults__, value.__kwdefaults__, _reached(value)
+            return _source(value), value.__defaults__, value.__kwdefaults__, _reached(value)
         case type() if is_local(value.__module__):
             methods = [one for one in vars(value).values() if isinstance(one, FunctionType)]
             return value.__bases__, [one for one in methods if not one.__name__.startswith("__")]
         case FunctionType() | type() | ModuleType() | np.ufunc():
-            return (value.__name__,)
+            return value.__name__
         case MethodType():
             return value.__func__, value.__self__
         case functools.partial():
             return value.func, value.args, value.keywords
         case _ if hasattr(value, "to_numpy"):
             return list(getattr(value, "columns", ())), value.to_numpy()
-        case np.ndarray():
-            return value.tolist()
         case _ if dataclasses.is_dataclass(value):
             return type(value), [getattr(value, f.name) for f in dataclasses.fields(value)]
     inner = [getattr(value, name, None) for name in ("function", "__wrapped__")]
-    settings = [
-        one for one in getattr(value, "__dict__", {}).values() if isinstance(one, CONSTANTS)
-    ]
+    settings = [v for v in getattr(value, "__dict__", {}).values() if isinstance(v, CONSTANTS)]
     return type(value), type(value).__call__, inner, settings
 
 
+def _source(function: FunctionType) -> str:
+    """Without comments. A lambda has none of its own: its lines hold other things too."""
+    with suppress(OSError, SyntaxError):
+        if function.__name__ != "<lambda>":
+            return ast.dump(ast.parse(textwrap.dedent(inspect.getsource(function.__code__))))
+    return ""
+
+
 def _reached(function: FunctionType) -> list[Any]:
-    """The code and constants that a function only reads. Lists and the like may be mere caches."""
+    """The names, code and constants that a function reads. Lists and such may be mere caches."""
+    found = list(inspect.getclosurevars(function).nonlocals.values())
+    found += [function.__code__]
     names: list[str] = []
-    codes = [function.__code__]
-    for code in codes:
+    for code in filter(inspect.iscode, found):
         names += code.co_names
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    steps = (step for code in codes for step in dis.get_instructions(code))
-    counters = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    scope = {name: function.__globals__.get(name) for name in names}
-    scope |= inspect.getclosurevars(function).nonlocals
-    found = [one for name, one in scope.items() if name not in counters]
+        found += code.co_consts
+    found += map(function.__globals__.get, names)
     for module in [m for m in found if isinstance(m, ModuleType) and is_local(m.__name__)]:
-        found += [vars(module).get(name) for name in names]
-    return [one for one in found if callable(one) or isinstance(one, CONSTANTS)]
+        found += map(vars(module).get, names)
+    return names + [one for one in found if callable(one) or isinstance(one, CONSTANTS)]

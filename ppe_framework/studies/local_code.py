@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 
 from ppe_framework.base import registry
+from ppe_framework.data.pickling import mend_scipy_pickling
 
 _registering = threading.Lock()
 
@@ -30,6 +31,7 @@ def is_local(module: str | None) -> bool:
 
 def pack(value: Any) -> bytes:
     """A pickle that holds the user's code itself, so that a worker need not import it."""
+    mend_scipy_pickling()
     with _registering:
         local = {name for name in list(sys.modules) if name != "__main__" and is_local(name)}
         local -= cloudpickle.list_registry_pickle_by_value()

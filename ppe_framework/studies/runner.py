@@ -1,30 +1,25 @@
 """Run a study file, and write its folder of results."""
 
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ppe_framework.base.files import write_atomically
+from ppe_framework.base.files import as_path, write_atomically
 from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
-from ppe_framework.studies.comparison import compare
-from ppe_framework.studies.entrants import LEAST_DRAWS, Trial
+from ppe_framework.studies.entrants import Trial
 from ppe_framework.studies.fingerprint import digest, fingerprint
 from ppe_framework.studies.report import write_report
-from ppe_framework.studies.simulation import coverage
 from ppe_framework.studies.statement import model_file
-from ppe_framework.studies.study_file import StudyFile
+from ppe_framework.studies.study_file import RUN, StudyFile
 from ppe_framework.studies.tables import write_csv
-
-RUN: dict[str, Callable[..., Any]] = {"compare": compare, "coverage": coverage}
 
 
 def claim_folder(study: StudyFile, out: Path | None) -> tuple[Path, int]:
     """The study's folder and seed. The default is the first of NAME-results, NAME-results-2, ...
     that is new or holds this very study."""
     if out is not None:
-        return out, _claim(study, out)
+        return as_path(out), _claim(study, out)
     base = study.root.file.with_name(f"{study.root.file.stem}-results")
     folder, number = base, 1
     while True:
@@ -36,6 +31,7 @@ def claim_folder(study: StudyFile, out: Path | None) -> tuple[Path, int]:
 
 def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[str, Any]:
     """What each study found, by name. All is written to `folder`, from `claim_folder`."""
+    import pandas as pd
     import tomli_w
 
     config = tomli_w.dumps(study.resolved(seed, folder))
@@ -49,15 +45,12 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
     if simulated := found.get("coverage"):
         write_csv(simulated.failures, folder / "failures.csv")
         if simulated.ranks:
-            write_csv(_rank_table(simulated.ranks, study.problem.names), folder / "ranks.csv")
-    write_report(
-        folder / "report.html",
-        comparison=found.get("compare"),
-        coverage=simulated,
-        title=study.root.file.name,
-        data=str(replace(study.usage, source=study.root["data"]["file"].value)),
-        config=config,
-    )
+            names = study.problem.names
+            tables = {key: pd.DataFrame(one, columns=names) for key, one in simulated.ranks.items()}
+            ranks = pd.concat(tables, names=["estimator", "answer"])
+            write_csv(ranks.reset_index(allow_duplicates=True), folder / "ranks.csv")
+    data = str(replace(study.usage, source=study.root["data"]["file"].value))
+    write_report(folder / "report.html", [*found.values()], study.root.file.name, data, config)
     return found
 
 
@@ -66,18 +59,9 @@ def _claim(study: StudyFile, folder: Path) -> int:
         seed = kept.seed(study.root["seed"].value)
         file = model_file(study.root)
         identity = {"the model's file": digest(file and file.read_bytes())}
-        # Paths are left out, so that a study can move with its results.
-        config = study.resolved(seed, folder)
-        identity["settings"] = digest(repr([config.get(name) for name in RUN]))
-        entrants = [arguments["estimators"] for arguments in study.studies.values()]
-        every = {label: one for some in entrants for label, one in some.items()}
-        kept.claim(identity | fingerprint(Trial(study.problem, every, LEAST_DRAWS, seed)), seed)
+        for name, arguments in study.studies.items():
+            trial = Trial(study.problem, arguments["estimators"], arguments["draws"], seed)
+            parts = fingerprint(trial) | {"settings": digest(arguments | {"estimators": None})}
+            identity |= {f"{part} of [{name}]": value for part, value in parts.items()}
+        kept.claim(identity | {"the studies": digest([*study.studies])}, seed)
     return seed
-
-
-def _rank_table(ranks: dict[str, Any], names: Iterable[str]) -> Any:
-    import pandas as pd
-
-    tables = {label: pd.DataFrame(some, columns=list(names)) for label, some in ranks.items()}
-    stacked = pd.concat(tables, names=["estimator", "answer"])
-    return stacked.reset_index(allow_duplicates=True)

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import require_count
@@ -18,14 +16,13 @@ from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
-from ppe_framework.results.result import Result
-from ppe_framework.studies import plots, tables
-from ppe_framework.studies.checkpoint import Folder, open_checkpoint
+from ppe_framework.studies import tables
+from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, explain
 from ppe_framework.studies.executors import run_tasks
 from ppe_framework.studies.fingerprint import digest, fingerprint
-from ppe_framework.studies.report import write_report
-from ppe_framework.studies.tally import RANKS, Tally
+from ppe_framework.studies.report import Findings
+from ppe_framework.studies.tally import score, tally
 from ppe_framework.studies.truth import checked_truth, draw_truth
 
 if TYPE_CHECKING:
@@ -36,7 +33,7 @@ MAX_REPEATS = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Coverage:
+class Coverage(Findings):
     """What `coverage` found.
 
     Attributes:
@@ -46,35 +43,32 @@ class Coverage:
             below the truth. They are uniform for a method that gives the posterior.
     """
 
-    table: pd.DataFrame
     failures: pd.DataFrame
     ranks: dict[str, Array] | None
     truth: dict[str, float] | None
-    problem: Problem
     repeats: int
-    level: float
-    seed: int
 
     def plot(self) -> Figure:
         """Each method's coverage, against the range that chance allows."""
-        return plots.coverage(self)
+        from ppe_framework.studies import plots
+
+        return plots.coverage(self.table, self.repeats, self.level)
 
     def plot_ranks(self) -> Figure:
         """The histograms of `ranks`, against the range that chance allows."""
+        from ppe_framework.studies import plots
+
         if self.ranks is None:
             raise InputError("Ranks need a truth that is drawn from the prior. Leave out truth.")
         return plots.ranks(self.ranks, self.problem.names)
 
-    def to_csv(self, path: PathLike) -> None:
-        """Write `table`, such that a spreadsheet takes no text for a formula."""
-        tables.write_csv(self.table, path)
+    def _blocks(self) -> list[tables.Block]:
+        settings = self.truth, self.repeats, self.level, self.seed
+        return tables.of_coverage(self.table, self.failures, *settings)
 
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file."""
-        write_report(path, coverage=self)
-
-    def __repr__(self) -> str:
-        return tables.as_text(tables.of_coverage(self))
+    def _figures(self) -> list[tuple[Any, str]]:
+        ranks = [(self.plot_ranks(), "Histograms of ranks")] if self.ranks else []
+        return [(self.plot(), "Each method's coverage"), *ranks]
 
 
 def coverage(
@@ -87,7 +81,7 @@ def coverage(
     draws: int = 1000,
     seed: int | None = None,
     executor: Any = None,
-    checkpoint: Folder = None,
+    checkpoint: PathLike | None = None,
 ) -> Coverage:
     """Simulate `repeats` data sets like that of `problem`, and run every estimator on each.
 
@@ -109,20 +103,25 @@ def coverage(
         if kept.folder:
             settings = {"study": "coverage", "truth": digest(values), "level": str(level)}
             kept.claim(settings | fingerprint(trial), trial.seed)
-        waiting, finished = (n for n in range(repeats) if n not in kept), len(kept)
-        for batch in run_tasks(partial(_repeat, values, level), trial, waiting, executor, True):
-            kept.keep(batch)
-            finished += len(batch)
-            report(finished / repeats)
-        tallies = {label: Tally(problem.names, repeats, values is None) for label in trial.entrants}
-        for _, record in islice(kept.records(), repeats):
-            for label, tally in tallies.items():
-                tally.add(record[label])
-    failures = [(label, *row) for label, tally in tallies.items() for row in tally.failures()]
+        lacking = (
+            [label for label in trial.entrants if not any(kept.records(label, n, n))]
+            for n in range(repeats)
+        )
+        tasks = ((n, labels) for n, labels in enumerate(lacking) if labels)
+        for batch in run_tasks(partial(_repeat, values, level), trial, tasks, executor, True):
+            kept.keep((label, n, one) for (n, _), scores in batch for label, one in scores.items())
+            report((batch[-1][0][0] + 1) / repeats)
+        tallies = {
+            label: tally(kept.records(label, 0, repeats - 1), len(problem.names), repeats)
+            for label in trial.entrants
+        }
+    keys = {"parameter": problem.names}
+    table = [pd.DataFrame({"estimator": label} | keys | t.columns) for label, t in tallies.items()]
+    failures = [(label, *row) for label, one in tallies.items() for row in one.failures]
     return Coverage(
-        table=pd.concat([t.rows(label) for label, t in tallies.items()], ignore_index=True),
+        table=pd.concat(table, ignore_index=True).drop(columns=["rank_p"] if values else []),
         failures=pd.DataFrame(failures, columns=["estimator", "error", "count", "message"]),
-        ranks=None if values else {label: tally.ranks for label, tally in tallies.items()},
+        ranks=None if values else {label: one.ranks for label, one in tallies.items()},
         truth=values,
         problem=problem,
         repeats=repeats,
@@ -131,33 +130,14 @@ def coverage(
     )
 
 
-def _repeat(truth: dict[str, float] | None, level: float, trial: Trial, repeat: int) -> Any:
+def _repeat(truth: dict[str, float] | None, level: float, trial: Trial, task: Any) -> Any:
     """Each estimator's record for one data set, which all of them share."""
+    repeat, labels = task
     rng = trial.stream(repeat)
     truth = truth or draw_truth(trial.problem, rng)
     try:
         problem = trial.problem.simulate(truth, rng)
     except (ValueError, ArithmeticError) as error:
-        return dict.fromkeys(trial.entrants, f"No data: {explain(error)}")
+        return dict.fromkeys(labels, f"No data: {explain(error)}")
     values = np.array(list(truth.values()))
-    return {
-        label: _score(trial.attempt(label, problem, repeat), values, level)
-        for label in trial.entrants
-    }
-
-
-def _score(result: Result | Exception, truth: Array, level: float) -> str | dict[str, Any]:
-    if isinstance(result, Exception):
-        return explain(result)
-    low, high = np.array(list(result.interval(level).values())).T
-    centre = np.array(list(result.mean.values()))
-    if result.no_variance:  # nor, perhaps, a mean
-        centre = np.median(result.samples, axis=0)
-    some = result.samples[evenly_spaced(len(result.samples), RANKS - 1)]
-    return {
-        "covered": ((low <= truth) & (truth <= high)).tolist(),
-        "error": (centre - truth).tolist(),
-        "width": (high - low).tolist(),
-        "rank": (some < truth).sum(axis=0).tolist(),
-        "flagged": not all(check.passed for check in result.checks.values()),
-    }
+    return {label: score(trial.attempt(label, problem, repeat), values, level) for label in labels}

@@ -63,16 +63,19 @@ def numbers(table: Node) -> dict[str, Any]:
     return {name: node.of(float, list) for name, node in _by_parameter(table)}
 
 
-def choice(node: Node) -> Choice:
-    """From a table of a plugin's name and options."""
+def choice(node: Node, omit: str = "") -> Choice:
+    """From a plugin's name, or a table of its name and options."""
+    if isinstance(node.of(str, dict), str):
+        return Choice(node.value, {})
     if node["name"].of(str) is None:
         raise node.fault("the key 'name' is missing. For the names, run: ppe list")
-    return Choice(node["name"].value, {k: v for k, v in node.value.items() if k != "name"})
+    options = {key: value for key, value in node.value.items() if key not in ("name", omit)}
+    return Choice(node["name"].value, options)
 
 
 def check_options(kind: str, node: Node, chosen: Choice) -> None:
     """Refuse an unknown plugin or option at its own line."""
-    with node["name"].blamed():
+    with (node["name"] if chosen.options else node).blamed():
         known = option_defaults(registry.installed().find(kind, chosen.name).load())
     for key in chosen.options.keys() - known.keys():
         raise node[key].fault(f"{chosen.name} has no such option. {suggestion(key, known)}")

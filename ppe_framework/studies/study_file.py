@@ -7,14 +7,14 @@ from typing import Any
 
 from ppe_framework.base.errors import PluginError, suggestion
 from ppe_framework.base.options import require_count
-from ppe_framework.config.calls import Choice, create_estimator
+from ppe_framework.config.calls import create_estimator
 from ppe_framework.config.recipe import Usage
 from ppe_framework.estimation.estimate import options_of
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
 from ppe_framework.studies import statement
 from ppe_framework.studies.comparison import compare
-from ppe_framework.studies.entrants import LEAST_DRAWS, label_for
+from ppe_framework.studies.entrants import label_for, require_draws
 from ppe_framework.studies.schema import Node
 from ppe_framework.studies.simulation import MAX_REPEATS, coverage
 from ppe_framework.studies.truth import checked_truth
@@ -30,7 +30,7 @@ STUDIES: dict[str, dict[str, Any]] = {
     "compare": SHARED | {"reference": (str,)},
     "coverage": SHARED | {"truth": (dict,), "repeats": (int,)},
 }
-COUNTS = {"draws": (LEAST_DRAWS, None), "repeats": (1, MAX_REPEATS)}
+RUN: dict[str, Any] = {"compare": compare, "coverage": coverage}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class StudyFile:
         """The same study with every default spelt out, and its paths relative to `folder`."""
 
         def moved(path: Path) -> str:
-            return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+            try:
+                return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+            except ValueError:  # no relative path leads to another of Windows' drives
+                return path.resolve().as_posix()
 
         config = {**self.root.value, "seed": seed}
         config.pop("estimators", None)
@@ -69,25 +72,25 @@ def read_study(file: Path) -> StudyFile:
     with root["seed"].blamed():
         require_count("seed", config.get("seed", 0), least=0)
     names = [name for name in STUDIES if name in config] or ["compare"]
-    studies = {name: _arguments(root, name) for name in names}
     problem, usage = statement.read_problem(root)
-    if "coverage" in studies:
-        truth = root["coverage"]["truth"]
-        with (root["coverage"] if truth.value is None else truth).blamed():
-            given = None if truth.value is None else statement.numbers(truth)
-            studies["coverage"]["truth"] = checked_truth(problem, given)
+    studies = {name: _arguments(root, name, problem) for name in names}
     return StudyFile(root, problem, usage, studies)
 
 
-def _arguments(root: Node, name: str) -> dict[str, Any]:
+def _arguments(root: Node, name: str, problem: Problem) -> dict[str, Any]:
     node, schema = root[name], STUDIES[name]
-    defaults = {"compare": compare, "coverage": coverage}[name].__kwdefaults__ or {}
-    arguments: dict[str, Any] = {key: defaults.get(key) for key in schema} | node.table(schema)
-    for key in COUNTS.keys() & arguments.keys():
-        with node[key].blamed():
-            require_count(key, arguments[key], *COUNTS[key])
+    arguments = {key: RUN[name].__kwdefaults__.get(key) for key in schema} | node.table(schema)
+    with node["draws"].blamed():
+        require_draws(arguments["draws"], problem)
     with node["level"].blamed():
         require_level(arguments["level"])
+    if name == "coverage":
+        with node["repeats"].blamed():
+            require_count("repeats", arguments["repeats"], most=MAX_REPEATS)
+        truth = node["truth"]
+        with (node if truth.value is None else truth).blamed():
+            given = None if truth.value is None else statement.numbers(truth)
+            arguments["truth"] = checked_truth(problem, given)
     entrants: dict[str, Any] = {}
     for element in _listed(root, name).elements():
         label, entrant = _entrant(element)
@@ -106,28 +109,19 @@ def _listed(root: Node, study: str) -> Node:
     return root["estimators"] if own.value is None else own
 
 
-def _choice(node: Node) -> Choice:
-    if isinstance(node.of(str, dict), str):
-        return Choice(node.value, {})
-    chosen = statement.choice(node)
-    chosen.options.pop("label", None)
-    return chosen
-
-
 def _entrant(node: Node) -> tuple[str, Any]:
-    chosen = _choice(node)
+    chosen = statement.choice(node, omit="label")
     label = node["label"].of(str) or label_for(chosen.name, chosen.options)
     try:
         with node.blamed():
-            if chosen.options:
-                statement.check_options("estimator", node, chosen)
+            statement.check_options("estimator", node, chosen)
             return label, create_estimator(chosen)
     except PluginError as error:  # a row in the table, while the others run
         return label, error
 
 
 def _spelt_out(node: Node, label: str, entrant: Any) -> dict[str, Any]:
-    chosen = _choice(node)
+    chosen = statement.choice(node, omit="label")
     plain = {k: v for k, v in options_of(entrant).items() if isinstance(v, str | int | float)}
     return {"name": chosen.name, "label": label} | plain | chosen.options
 

@@ -9,14 +9,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ppe_framework.base.files import PathLike, write_atomically
-from ppe_framework.results.text import MEANINGS, rounded
+from ppe_framework.results.result import Result
+from ppe_framework.results.text import MEANINGS, rounded, summary_row
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from ppe_framework.studies.comparison import Comparison
-    from ppe_framework.studies.simulation import Coverage
 
 
 class Block(NamedTuple):
@@ -24,75 +22,73 @@ class Block(NamedTuple):
 
     caption: str
     header: Sequence[str]
-    rows: list[Sequence[str]]
+    rows: Sequence[Sequence[str]]
 
 
-def of_comparison(study: Comparison) -> list[Block]:
-    table = study.table[study.table.estimator.isin(study.results)]
-    names = list(dict.fromkeys(table.parameter))
-    estimates = sorted(table.itertuples(), key=lambda row: names.index(row.parameter))
-    against = f"Shifts are from the ends of {study.reference}, in its u, with Monte Carlo errors. "
+def of_comparison(
+    whole: pd.DataFrame, results: dict[str, Result], reference: str | None, level: float, seed: int
+) -> list[Block]:
+    table = whole[whole.estimator.isin(results)]
+    against = f"Shifts are from the ends of {reference}, in its u, with Monte Carlo errors. "
     against += f"Within {TOLERANCE} u or {STANDARD_ERRORS} such errors, a method agrees."
-    meanings = dict.fromkeys(result.meaning for result in study.results.values())
-    header = ("parameter", "estimator", "mean", "u", f"{100 * study.level:g}% interval")
-    notes = [(row.estimator, row.error) for row in study.table.itertuples() if row.error]
+    meanings = dict.fromkeys(result.meaning for result in results.values())
+    header = ("parameter", "estimator", "mean", "u", f"{100 * level:g}% interval")
+    notes = [(row.estimator, row.error) for row in whole.itertuples() if row.error]
     doubts = [
         (label, check.message)
-        for label, result in study.results.items()
+        for label, result in results.items()
         for check in result.checks.values()
         if not check.passed
     ]
-    return _filled(
+    return [
         Block(
-            f"Comparison with seed {study.seed}. "
-            + (against if study.reference else "There are no shifts, as the reference failed."),
+            f"Comparison with seed {seed}. "
+            + (against if reference else "There are no shifts, as the reference failed."),
             (*header, "low shift", "high shift", "verdict"),
-            [_estimate(row) for row in estimates],
+            [_estimate(row) for row in _by_parameter(table)],
         ),
         Block(
             "What each method answers, and its cost.",
             ("estimator", "method", "question", "prior", "seconds", "evaluations", "least ESS/s"),
-            [_cost(table[table.estimator == label]) for label in study.results],
+            [_cost(table[table.estimator == label]) for label in results],
         ),
         Block("The questions:", (), [(m, MEANINGS[m]) for m in meanings if m in MEANINGS]),
-        Block("Failed checks:", (), [*doubts]),
-        Block("No answer:", (), [*notes]),
-    )
+        Block("Failed checks:", (), doubts),
+        Block("No answer:", (), notes),
+    ]
 
 
-def of_coverage(study: Coverage) -> list[Block]:
-    values = ", ".join(f"{name} = {value:g}" for name, value in (study.truth or {}).items())
-    ranked = study.ranks is not None
-    rows: list[Sequence[str]] = [
+def of_coverage(
+    table: pd.DataFrame, errors: pd.DataFrame, truth: Any, repeats: int, level: float, seed: int
+) -> list[Block]:
+    values = ", ".join(f"{name} = {value:g}" for name, value in (truth or {}).items())
+    ranked = truth is None
+    rows = [
         (
             *(row.parameter, row.estimator),
-            _percentage(row.coverage, row.coverage_error, study.repeats),
+            _percentage(row.coverage, row.coverage_error, repeats),
             _with_error(row.bias, row.bias_error),
             *(_number(row.width, ".3g"), str(row.failed), str(row.flagged)),
             *([_number(row.rank_p, ".2g")] if ranked else []),
         )
-        for row in sorted(
-            study.table.itertuples(), key=lambda r: study.problem.names.index(r.parameter)
-        )
+        for row in _by_parameter(table)
     ]
     caption = (
-        f"Coverage of {100 * study.level:g}% intervals over {study.repeats:,} data sets, simulated "
-        f"with seed {study.seed} at {values or 'draws from the prior'}. A failed fit counts as a "
+        f"Coverage of {100 * level:g}% intervals over {repeats:,} data sets, simulated "
+        f"with seed {seed} at {values or 'draws from the prior'}. A failed fit counts as a "
         "miss; a flagged one failed a check, and counts as it stands."
     ) + ranked * " A tiny rank p shows that a method does not give the posterior."
     header = ("parameter", "estimator", "coverage", "bias", "width", "failed", "flagged")
-    failures: list[Sequence[str]] = [
+    failures = [
         (label, f"{count:,} times {error}, first: {message}")
-        for label, error, count, message in study.failures.itertuples(index=False)
+        for label, error, count, message in errors.itertuples(index=False)
     ]
-    return _filled(
-        Block(caption, (*header, *["rank p"] * ranked), rows), Block("Failures:", (), failures)
-    )
+    return [Block(caption, (*header, *["rank p"] * ranked), rows), Block("Failures:", (), failures)]
 
 
 def as_text(blocks: Iterable[Block]) -> str:
     paragraphs = []
-    for caption, header, rows in blocks:
+    for caption, header, rows in (block for block in blocks if block.rows):
         lines = [textwrap.fill(caption, 100)]
         if header:
             widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
@@ -115,22 +111,16 @@ def write_csv(table: pd.DataFrame, path: PathLike) -> None:
     write_atomically(path, text.encode(errors="backslashreplace"))
 
 
-def _filled(*blocks: Block) -> list[Block]:
-    return [block for block in blocks if block.rows]
+def _by_parameter(table: pd.DataFrame) -> list[Any]:
+    return [row for _, rows in table.groupby("parameter", sort=False) for row in rows.itertuples()]
 
 
 def _estimate(row: Any) -> Sequence[str]:
-    u = min(row.std, (row.high - row.low) / 2)
+    name, *summary = summary_row(row.parameter, row.mean, row.std, row.low, row.high)
     compared = row.verdict not in ("", "reference")
     shifts = ((row.low_shift, row.low_shift_error), (row.high_shift, row.high_shift_error))
-    return (
-        *(row.parameter, row.estimator),
-        rounded(row.mean, u) if math.isfinite(row.std) else "none",
-        rounded(row.std, row.std),
-        f"[{rounded(row.low, u)}, {rounded(row.high, u)}]",
-        *(f"{shift:+z.2f} +- {error:.2f}" if compared else "" for shift, error in shifts),
-        row.verdict,
-    )
+    shown = (f"{shift:+z.2f} +- {error:.2f}" if compared else "" for shift, error in shifts)
+    return name, row.estimator, *summary, *shown, row.verdict
 
 
 def _cost(rows: pd.DataFrame) -> Sequence[str]:

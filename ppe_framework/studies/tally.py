@@ -1,76 +1,67 @@
 """One estimator's score in a coverage study, as running sums, so that memory stays flat."""
 
-from __future__ import annotations
-
-from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
+from ppe_framework.results.result import Result
+from ppe_framework.studies.entrants import explain
 
 RANKS = 100  # the truth's rank among 99 draws runs from 0 to 99
 
 
-class Tally:
-    def __init__(self, names: tuple[str, ...], repeats: int, ranked: bool) -> None:
-        self.names, self.repeats, self.ranked = names, repeats, ranked
-        self.answers = self.flagged = 0
-        self._sums = np.zeros((4, len(names)))
-        self._ranks = np.zeros((repeats * ranked, len(names)), dtype=np.int16)
-        self._counts: Counter[str] = Counter()
-        self._messages: dict[str, str] = {}
+class Tally(NamedTuple):
+    columns: dict[str, Any]  # of a table with a row for each parameter
+    failures: list[list[Any]]  # each kind of error, with its count and its first message
+    ranks: Array  # (answers, parameters)
 
-    def add(self, record: str | dict[str, Any]) -> None:
-        """One repeat: its scores, or the error as "Kind: message"."""
-        if isinstance(record, str):
-            kind, _, message = record.partition(": ")
-            self._counts[kind] += 1
-            self._messages.setdefault(kind, message)
-            return
-        error = np.array(record["error"])
-        self._sums += [record["covered"], error, error**2, record["width"]]
-        if self.ranked:
-            self._ranks[self.answers] = record["rank"]
-        self.answers += 1
-        self.flagged += record["flagged"]
 
-    @property
-    def ranks(self) -> Array:
-        return self._ranks[: self.answers]
+def score(result: Result | Exception, truth: Array, level: float) -> str | list[Any]:
+    """One repeat as JSON: rows of a value for each parameter, or the error as "Kind: message"."""
+    if isinstance(result, Exception):
+        return explain(result)
+    low, high = np.array(list(result.interval(level).values())).T
+    centre = np.array(list(result.mean.values()))
+    if result.no_variance:  # nor, perhaps, a mean
+        centre = np.median(result.samples, axis=0)
+    rank = (result.samples[evenly_spaced(len(result.samples), RANKS - 1)] < truth).sum(axis=0)
+    flagged = np.full(len(truth), not all(check.passed for check in result.checks.values()))
+    covered, error = (low <= truth) & (truth <= high), centre - truth
+    return np.array([covered, error, error**2, high - low, flagged, rank]).tolist()
 
-    def failures(self) -> list[tuple[str, int, str]]:
-        return [(kind, count, self._messages[kind]) for kind, count in self._counts.items()]
 
-    def rows(self, label: str) -> pd.DataFrame:
-        import pandas as pd
+def tally(scores: Iterable[Any], size: int, repeats: int) -> Tally:
+    from scipy.special import chdtrc
 
-        # A failure counts as a miss: a method can't raise its coverage by refusing hard data.
-        covered = self._sums[0] / self.repeats
-        with np.errstate(all="ignore"):
-            answered, bias, square, width = self._sums / self.answers
-            bias_error = np.sqrt((square - bias**2) / (self.answers - 1))
+    sums, ranks, answers = np.zeros((5, size)), np.zeros((repeats, size), dtype=np.int16), 0
+    failures: dict[str, list[Any]] = {}
+    for one in scores:
+        if isinstance(one, str):
+            kind, _, message = one.partition(": ")
+            failures.setdefault(kind, [kind, 0, message])[1] += 1
+        else:
+            sums += one[:-1]
+            ranks[answers] = one[-1]
+            answers += 1
+    # A failure counts as a miss: a method can't raise its coverage by refusing hard data.
+    covered, counts = sums[0] / repeats, rank_counts(ranks[:answers])
+    with np.errstate(all="ignore"):
+        answered, bias, square, width = sums[:4] / answers
         columns = {
-            "estimator": label,
-            "parameter": self.names,
             "coverage": covered,
-            "coverage_error": np.sqrt(covered * (1 - covered) / self.repeats),
+            "coverage_error": np.sqrt(covered * (1 - covered) / repeats),
             "bias": bias,
-            "bias_error": bias_error,
+            "bias_error": np.sqrt((square - bias**2) / (answers - 1)),
             "width": width,
-            "failed": self.repeats - self.answers,
+            "failed": repeats - answers,
             "coverage_of_answers": answered,
-            "flagged": self.flagged,
+            "flagged": sums[4].astype(int),
+            "rank_p": chdtrc(len(counts) - 1, len(counts) * counts.var(0) / counts.mean(0)),
         }
-        return pd.DataFrame(columns | ({"rank_p": self._uniformity()} if self.ranked else {}))
-
-    def _uniformity(self) -> Any:
-        from scipy.stats import chisquare
-
-        return chisquare(rank_counts(self.ranks)).pvalue if self.answers else np.nan
+    return Tally(columns, list(failures.values()), ranks[:answers])
 
 
 def rank_counts(ranks: Array) -> Array:

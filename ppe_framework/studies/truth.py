@@ -9,7 +9,7 @@ from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, place
 from ppe_framework.noise.base import LEVEL
-from ppe_framework.priors.terms import IndependentTerm, JointTerm
+from ppe_framework.priors.terms import JointTerm
 from ppe_framework.problem.statement import Problem
 
 CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
@@ -58,7 +58,7 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
     flat = np.flatnonzero(parameters.flat)
     point[flat] = rng.uniform(lower[flat], upper[flat])
 
-    def draw_inside(at: Any, sample: Callable[[int, np.random.Generator], Array]) -> None:
+    def draw_inside(at: Any, sample: Callable[..., Array]) -> None:
         for count in CANDIDATES:
             draws = sample(count, rng).reshape(count, -1)
             inside = ((draws >= lower[at]) & (draws <= upper[at])).all(axis=1)
@@ -72,8 +72,7 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
         draw_inside(parameters.indices(term.names), term.sample)
     for i, level in enumerate(problem.levels, len(parameters.names)):
         if level.prior:
-            own = IndependentTerm(level.prior.source, [level.name], {}, level.name)
-            draw_inside([i], own.sample)
+            draw_inside([i], lambda count, rng, prior=level.prior: prior.sample((count,), rng))
         else:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
     return dict(zip(problem.names, point.tolist(), strict=True))

@@ -5,8 +5,9 @@ from scipy.special import ndtri
 
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.diagnostics import required_ess
+from ppe_framework.testing import expect
 from ppe_framework.testing.cases import Answer, Case
-from ppe_framework.testing.verdicts import STANDARD_ERRORS, expect
+from ppe_framework.testing.expect import STANDARD_ERRORS
 
 MEANINGS = ("inverse", "forward", "resampled", "both")
 ENDS = np.array([0.025, 0.975])
@@ -15,12 +16,12 @@ OPTIMUM = 0.25  # standard uncertainties: the best of a few thousand draws comes
 
 
 def judge(result: Result, case: Case) -> None:
-    expect(
+    expect.that(
         result.meaning in MEANINGS,
         f"Expected a meaning among {MEANINGS}, but got {result.meaning!r}.",
         "a slip in meaning=. A posterior is 'inverse'.",
     )
-    expect(
+    expect.that(
         result.uses_prior or result.meaning != "inverse",
         "Expected uses_prior=True, as the meaning 'inverse' claims the posterior.",
         "a posterior method that leaves the prior out. Use the prior, or give another meaning.",
@@ -43,7 +44,7 @@ def _judge_draws(result: Result, answer: Answer, question: str, cause: str) -> N
         scores = ndtri(truth.cdf(draws)).clip(-8, 8)
         shift, ratio = scores.mean(), scores.std()
         most_shift, most_ratio = STANDARD_ERRORS * error, STANDARD_ERRORS * error / np.sqrt(2)
-        expect(
+        expect.that(
             abs(shift) < most_shift and abs(ratio - 1) < most_ratio,
             f"Expected the {question} 95% interval of {label} to be {_span(truth.ppf(ENDS))}, but "
             f"the samples give {_span(np.quantile(draws, ENDS))}. They are {shift:+.2f} standard "
@@ -59,14 +60,14 @@ def _judge_summaries(result: Result, answer: Answer, question: str, cause: str) 
         ends = answer.marginals[name][1].ppf(ENDS)
         std = (ends[1] - ends[0]) / (2 * ndtri(ENDS[1]))
         if result.approximation:
-            expect(
+            expect.that(
                 np.abs(intervals[name] - ends).max() < CLOSED_FORM * std,
                 f"Expected the {question} 95% interval of {name} to be {_span(ends)}, but the "
                 f"closed form gives {_span(intervals[name])}.",
                 cause,
             )
         if answer.best is not None and index < len(answer.best):
-            expect(
+            expect.that(
                 abs(result.best[name] - answer.best[index]) < OPTIMUM * std,
                 f"Expected the {question} optimum of {name} to be {answer.best[index]:.4g}, but "
                 f"best is {result.best[name]:.4g}.",

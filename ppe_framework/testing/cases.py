@@ -1,7 +1,8 @@
 """Problems whose answers are known in closed form. None of the answers comes from the core."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,27 +26,19 @@ class Answer:
     best: Any = None  # the model's own parameters, where the optimum is one point
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Case:
     """A problem, its `posterior`, and the scatter of least-squares `refits`, which have no prior.
 
     `exact` says that a closed form can be right. `optional` lets a method refuse the problem.
     """
 
-    model: Callable[..., Any]
-    x: Array
-    y: Array
-    keywords: Mapping[str, Any] = field(default_factory=dict)
+    problem: partial[Problem]
     posterior: Answer
     refits: Answer
     cause: str
     exact: bool = True
     optional: bool = True
-
-    def problem(self, prior: Mapping[str, Any] | None = None) -> Problem:
-        """With `prior` for the parameters that have none of their own."""
-        prior = {**(prior or {}), **self.keywords.get("prior", {})}
-        return Problem(self.model, self.x, self.y, **{**self.keywords, "prior": prior})
 
 
 @dataclass(frozen=True)
@@ -69,8 +62,7 @@ def line(x: Array, slope: float, offset: float) -> Array:
     return slope * x + offset
 
 
-def constant(x: Array, level: float) -> Array:
-    return level + 0 * x
+LINE = partial(Problem, line, X, Y)
 
 
 def least_squares(cov: Array, y: Array = Y) -> tuple[Array, Array]:
@@ -86,7 +78,7 @@ def known_noise() -> Case:
         "sigma taken for a variance, weights left out or rescaled by the residuals, a factor of 2 "
         "in the log density, or draws that are far from independent."
     )
-    return _line_case(answer, answer, cause, noise=noise.Gaussian(SIGMA))
+    return Case(partial(LINE, noise=noise.Gaussian(SIGMA)), answer, answer, cause, optional=False)
 
 
 def informative_prior() -> Case:
@@ -98,8 +90,8 @@ def informative_prior() -> Case:
         "the prior is dropped, or counted twice. posterior.log_density has it already. A method "
         "that leaves it out must say uses_prior=False, and a meaning other than 'inverse'."
     )
-    keywords = {"noise": noise.Gaussian(SIGMA), "prior": {"slope": stats.norm(centre, width)}}
-    return _line_case(posterior, _line_answer(fit, cov), cause, **keywords)
+    problem = partial(LINE, noise=noise.Gaussian(SIGMA), prior={"slope": stats.norm(centre, width)})
+    return Case(problem, posterior, _line_answer(fit, cov), cause, optional=False)
 
 
 def correlated_noise() -> Case:
@@ -109,7 +101,8 @@ def correlated_noise() -> Case:
         "the noise's correlations are ignored, as by dividing by its sigma. Use the whitened "
         "job.likelihood.residuals, or posterior.log_density."
     )
-    return _line_case(answer, answer, cause, noise=noise.CorrelatedGaussian(cov))
+    problem = partial(LINE, noise=noise.CorrelatedGaussian(cov))
+    return Case(problem, answer, answer, cause, optional=False)
 
 
 def estimated_noise() -> Case:
@@ -123,17 +116,13 @@ def estimated_noise() -> Case:
         "noise.sigma is held at its estimate, or is sampled by its logarithm without the "
         "transform's Jacobian. Its prior is 1/sigma."
     )
-    return Case(model=line, x=X, y=Y, posterior=answer, refits=answer, cause=cause)
+    return Case(LINE, answer, answer, cause)
 
 
 def bounded_parameter() -> Case:
-    y = np.array([0.45, -0.35, 0.3, 0.0])
-    free = stats.norm(0.1, 0.2)
+    y, free = np.array([0.45, -0.35, 0.3, 0.0]), stats.norm(0.1, 0.2)
     return Case(
-        model=constant,
-        x=np.arange(4.0),
-        y=y,
-        keywords={"noise": noise.Gaussian(0.4), "bounds": {"level": (0, None)}},
+        _level(y, noise=noise.Gaussian(0.4), bounds={"level": (0, None)}),
         posterior=_level_answer(stats.truncnorm(-0.5, np.inf, 0.1, 0.2), 0.1),
         refits=_level_answer(Clipped(free), 0.1),
         cause="a transform to unconstrained coordinates without its Jacobian, or draws that are "
@@ -145,10 +134,7 @@ def bounded_parameter() -> Case:
 def counts() -> Case:
     y = np.array([1012.0, 963, 1041, 987, 1025, 970, 1003, 999])  # so many that all methods agree
     return Case(
-        model=constant,
-        x=np.arange(8.0),
-        y=y,
-        keywords={"noise": noise.Poisson(), "start": {"level": 900}},
+        _level(y, noise=noise.Poisson(), start={"level": 900}),
         posterior=_level_answer(stats.gamma(y.sum() + 1, scale=1 / len(y)), y.mean()),
         refits=_level_answer(stats.norm(y.mean(), np.sqrt(y.mean() / len(y))), y.mean()),
         cause="Poisson noise is treated as additive, with a fixed sigma. If the method needs "
@@ -161,10 +147,7 @@ def hard_edge() -> Case:
     low, high = y.max() - 1.5, y.min() + 0.5
     mean = stats.norm(y.mean() - 0.5, 1 / 6)  # of twelve uniform errors, which is all but normal
     return Case(
-        model=constant,
-        x=np.arange(12.0),
-        y=y,
-        keywords={"noise": noise.Independent(stats.uniform(-0.5, 2))},
+        _level(y, noise=noise.Independent(stats.uniform(-0.5, 2))),
         posterior=_level_answer(stats.uniform(low, high - low), None),
         refits=_level_answer(mean, mean.mean()),
         cause="uniform noise is treated as Gaussian, or its mean as zero. A method that needs a "
@@ -184,9 +167,8 @@ CASES = (
 )
 
 
-def _line_case(posterior: Answer, refits: Answer, cause: str, **keywords: Any) -> Case:
-    answers: dict[str, Any] = {"posterior": posterior, "refits": refits}
-    return Case(model=line, x=X, y=Y, keywords=keywords, **answers, cause=cause, optional=False)
+def _level(y: Array, **keywords: Any) -> partial[Problem]:
+    return partial(Problem, lambda x, level: level + 0 * x, np.arange(float(len(y))), y, **keywords)
 
 
 def _line_answer(mean: Array, cov: Array, dof: float = np.inf) -> Answer:

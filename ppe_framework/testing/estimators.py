@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,17 +20,10 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.diagnostics import LEAST_ESS
-from ppe_framework.testing import cases
+from ppe_framework.testing import cases, expect
 from ppe_framework.testing.answers import judge
+from ppe_framework.testing.expect import Checks, ConformanceError
 from ppe_framework.testing.options import check_options
-from ppe_framework.testing.verdicts import (
-    Checks,
-    ConformanceError,
-    expect,
-    expect_seeded,
-    expect_shape,
-    expect_untouched,
-)
 
 DRAWS = 4000
 FEW_DRAWS = 101  # a prime, which no number of chains divides
@@ -65,10 +59,7 @@ def known_answer(
 ) -> str | None:
     case = make()
     try:
-        if case.optional:
-            result = _run(estimator, case.problem(), draws, seed)
-        else:
-            result = _required(estimator, case.problem, draws, seed)
+        result = (_run if case.optional else _required)(estimator, case.problem, draws, seed)
     except UnsupportedError as refusal:
         return _honest(refusal, estimator)
     except ConvergenceError as error:
@@ -87,9 +78,9 @@ def seeding(estimator: Estimator) -> None:
         states.append(np.random.get_state())  # noqa: NPY002
         return samples
 
-    expect_seeded(draw, "job.rng")
+    expect.seeded(draw, "job.rng")
     # From the end of the first run, since some libraries draw numbers as they are imported.
-    expect_untouched("NumPy's global random state", states[0], states[-1])
+    expect.untouched("NumPy's global random state", states[0], states[-1])
 
 
 def undetermined_parameters(estimator: Estimator) -> str | None:
@@ -115,13 +106,11 @@ def _quick_run(estimator: Estimator, seed: int = 1) -> Result:
     return _required(estimator, cases.known_noise().problem, FEW_DRAWS, seed)
 
 
-def _required(estimator: Estimator, make: Callable[..., Problem], draws: int, seed: int) -> Result:
+def _required(estimator: Estimator, make: partial[Problem], draws: int, seed: int) -> Result:
     """The answer to a problem that no method may refuse, except for want of a proper prior."""
-    problem = make()
-    try:
-        return _run(estimator, problem, draws, seed)
-    except UnsupportedError:
-        proper = make(prior=dict.fromkeys(problem.names, WIDE))
+    with suppress(UnsupportedError):
+        return _run(estimator, make, draws, seed)
+    proper = partial(make, prior=dict.fromkeys(make().names, WIDE) | make.keywords.get("prior", {}))
     try:
         return _run(estimator, proper, draws, seed)
     except UnsupportedError as refusal:
@@ -134,7 +123,7 @@ def _required(estimator: Estimator, make: Callable[..., Problem], draws: int, se
 def _honest(refusal: UnsupportedError, estimator: Estimator) -> str:
     others = {plugin.name for plugin in registry.available("estimator")}
     others.discard(registry.name_of(estimator))
-    expect(
+    expect.that(
         others & set(re.findall(r"[\w-]+", str(refusal))),
         f"Expected the refusal to name a method that can treat the problem, but got: {refusal}",
         "the message lacks a remedy, such as \"Use 'auto'.\"",
@@ -142,18 +131,19 @@ def _honest(refusal: UnsupportedError, estimator: Estimator) -> str:
     return str(refusal)
 
 
-def _run(estimator: Estimator, problem: Problem, draws: int, seed: int) -> Result:
+def _run(estimator: Estimator, make: partial[Problem], draws: int, seed: int) -> Result:
     """One run, with all that must hold of any run."""
+    problem = make()
     before = copy.deepcopy(_inputs(estimator, problem))
     result = estimate_quietly(problem, estimator, draws=draws, seed=seed)
     for label, after in _inputs(estimator, problem).items():
-        expect_untouched(label, before[label], after)
-    expect(
+        expect.untouched(label, before[label], after)
+    expect.that(
         isinstance(result, Result) and result.names == tuple(result.best) == problem.names,
         f"Expected a Result for {problem.names}, but got {getattr(result, 'names', result)!r}.",
         "estimate does not return what job.sample, job.from_samples or job.closed_form gave.",
     )
-    expect(
+    expect.that(
         np.shape(result.samples) == (draws, len(problem.names)),
         f"Expected samples of shape {(draws, len(problem.names))}, but got "
         f"{np.shape(result.samples)}.",
@@ -161,10 +151,10 @@ def _run(estimator: Estimator, problem: Problem, draws: int, seed: int) -> Resul
         "estimated noise levels included.",
     )
     if result.chains is not None:
-        expect_shape("chains", result.chains, (*result.chains.shape[:2], len(problem.names)))
+        expect.shape("chains", result.chains, (*result.chains.shape[:2], len(problem.names)))
     parameters = problem.parameters
     points = result.samples[:, : len(parameters.names)]
-    expect(
+    expect.that(
         np.isfinite(result.samples).all()
         and ((points >= parameters.lower) & (points <= parameters.upper)).all(),
         "Expected samples that are finite and inside the bounds, but some are not.",

@@ -9,16 +9,11 @@ from scipy.special import expit
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.noise.base import Noise, NoiseModel
-from ppe_framework.testing.verdicts import (
-    MANY,
-    Checks,
-    expect,
-    expect_seeded,
-    expect_shape,
-    expect_untouched,
-    expect_zero_mean,
-)
+from ppe_framework.problem.statement import Problem
+from ppe_framework.testing import expect
+from ppe_framework.testing.expect import MANY, Checks
 
 COUNTS = (4, 7, 3, 9, 6, 5, 8, 4, 6, 7, 5, 3)  # data that nearly any noise model takes
 MOST_VALUES = 5000
@@ -34,7 +29,7 @@ def checks(y: Any = None) -> Checks:
 
     def bound(function: Any, model: NoiseModel) -> None:
         noise = model.bind(observations)
-        expect(
+        expect.that(
             isinstance(noise, Noise),
             f"Expected bind to return a ppe.noise.Noise, but got {type(noise).__name__}.",
             "the bound class does not inherit from it, or bind lacks a return statement.",
@@ -42,21 +37,22 @@ def checks(y: Any = None) -> Checks:
         function(noise, observations.values)
 
     functions = (shapes, seeding, density_matches_draws, sigma_and_mean, declarations, gradient)
-    return {function.__name__: partial(bound, function) for function in functions}
+    named: Checks = {function.__name__: partial(bound, function) for function in functions}
+    return named | {"units": partial(units, observations)}
 
 
 def shapes(noise: Noise, centre: Array) -> None:
     predicted = np.tile(centre, (3, 1))
     y = noise.sample(predicted, 1.0, np.random.default_rng(1))
-    expect_shape("sample", y, predicted.shape)
+    expect.shape("sample", y, predicted.shape)
     drawn = y.copy()
-    expect_shape("log_terms", noise.log_terms(predicted, y), predicted.shape)
-    expect_shape("log_terms for one y", noise.log_terms(predicted, y[0]), predicted.shape)
-    expect_untouched("predicted and y", (np.tile(centre, (3, 1)), drawn), (predicted, y))
+    expect.shape("log_terms", noise.log_terms(predicted, y), predicted.shape)
+    expect.shape("log_terms for one y", noise.log_terms(predicted, y[0]), predicted.shape)
+    expect.untouched("predicted and y", (np.tile(centre, (3, 1)), drawn), (predicted, y))
 
 
 def seeding(noise: Noise, centre: Array) -> None:
-    expect_seeded(lambda seed: _draw(noise, centre, 10, seed), "rng")
+    expect.seeded(lambda seed: _draw(noise, centre, 10, seed), "rng")
 
 
 def density_matches_draws(noise: Noise, centre: Array) -> None:
@@ -68,7 +64,7 @@ def density_matches_draws(noise: Noise, centre: Array) -> None:
         near, far = (_log_density(noise, np.tile(one, (len(y), 1)), y) for one in (centre, other))
         chance = expit(far - near)
         surprise = np.repeat([0, 1], count) - chance
-        expect_zero_mean(
+        expect.zero_mean(
             np.column_stack([surprise, surprise * (2 * chance - 1)]),
             "Expected log_terms to be the density of what sample draws",
             "the two differ in scale or sign, as with sigma for a variance or predicted - y for "
@@ -80,8 +76,8 @@ def sigma_and_mean(noise: Noise, centre: Array) -> None:
     if not (noise.finite_variance and noise.additive):
         return  # then they are only rough scales
     errors = noise.whiten(_draw(noise, centre, _many(centre), 1) - centre - noise.mean)
-    expect_zero_mean(errors, "Expected y - predicted to average `mean`", "`mean` is not set.")
-    expect_zero_mean(
+    expect.zero_mean(errors, "Expected y - predicted to average `mean`", "`mean` is not set.")
+    expect.zero_mean(
         np.column_stack([(errors**2 - 1).mean(axis=1), (errors[:, 1:] * errors[:, :-1]).sum(1)]),
         "Expected whitened noise to have unit variance and no correlation",
         "`sigma` is not the standard deviation, correlated noise lacks its own `whiten`, or "
@@ -94,7 +90,7 @@ def declarations(noise: Noise, centre: Array) -> None:
     predicted = np.tile(centre, (len(y), 1))
     here, moved = _log_density(noise, predicted, y), predicted + 0.1 * noise.sigma
     if noise.additive:
-        expect(
+        expect.that(
             np.allclose(_log_density(noise, moved, y + 0.1 * noise.sigma), here),
             "Expected a density of y - predicted alone, as `additive` is True.",
             "noise that depends on the prediction. Set additive = False.",
@@ -104,17 +100,44 @@ def declarations(noise: Noise, centre: Array) -> None:
             outside = np.where(np.isfinite(edge), edge + side * 1e-6 * noise.sigma, np.nan)
             probe = np.where(np.isnan(outside), noise.mean + side * 4 * noise.sigma, outside)
             ends = np.isneginf(_log_density(noise, predicted[:1], centre + probe))
-            expect(
+            expect.that(
                 ends.all() == np.isfinite(edge).any() and (side * (y - centre - edge) <= 0).all(),
                 f"Expected the density to end at `edges`, which is {noise.edges}, and only there.",
                 "`edges` is not set to the lower and upper limits of y - predicted.",
             )
-    if noise.least_squares:
-        squares = [(noise.residuals(one, y) ** 2).sum(axis=1) for one in (predicted, moved)]
-        expect(
-            np.allclose(here - _log_density(noise, moved, y), (squares[1] - squares[0]) / 2),
+    for other in (moved, predicted + 3 * noise.sigma) if noise.least_squares else ():
+        squares = [(noise.residuals(one, y) ** 2).sum(axis=1) for one in (predicted, other)]
+        expect.that(
+            np.allclose(here - _log_density(noise, other, y), (squares[1] - squares[0]) / 2),
             "Expected the log density to be -residuals^2/2 plus a constant.",
             "least_squares = True for noise that is not Gaussian. Leave it False.",
+        )
+    if noise.levels:
+        tripled = noise.sample(predicted, 3.0, np.random.default_rng(1))
+        errors = noise.whiten(predicted + noise.mean - tripled)
+        expect.that(
+            noise.least_squares and np.allclose(noise.residuals(predicted, tripled), errors),
+            "Expected Gaussian least squares, with residuals linear in y, as it has `levels`.",
+            "an estimated level for other noise. Drop `levels`, and make the scale an option.",
+        )
+        expect.zero_mean(errors**2 - 9, "Expected draws to grow with `scale`", "sample ignores it.")
+
+
+def units(observations: Observations, model: NoiseModel) -> None:
+    """Where the residuals do not depend on the units of y, the verdict on a fit may not."""
+    noise, y, answers = model.bind(observations), observations.values, []
+    for unit in (1, 1000, 0.001) if noise.least_squares and not noise.additive else ():
+        data = _draw(noise, y, 1, 1)[0]
+        if not np.allclose(noise.residuals(unit * y, unit * data), noise.residuals(y, data)):
+            return
+        x, drawn = observations.unflatten(unit * y), observations.unflatten(unit * data)
+        problem = Problem(lambda x, gain=1: gain * x, x, drawn, noise=model)
+        found = estimate_quietly(problem, "ppe-framework:quadratic", draws=10, seed=1, starts=1)
+        answers.append(found.checks["goodness_of_fit"].message)
+        expect.that(
+            answers[-1] == answers[0],
+            f"Expected the same in other units of y, but got {answers[0]!r} and {answers[-1]!r}.",
+            "least_squares = True for noise that is not additive. Leave it False.",
         )
 
 
@@ -126,7 +149,7 @@ def gradient(noise: Noise, centre: Array) -> None:
     pull, rows = noise.pull(predicted, y, direction[:, None])
     up, down = (_log_density(noise, predicted + step * direction, y) for step in (1e-6, -1e-6))
     agrees = np.isclose((rows[:, 0] * pull).sum(axis=1), (down - up) / 2e-6, rtol=1e-3, atol=1e-3)
-    expect(
+    expect.that(
         agrees.mean() > 0.9,  # a few draws may lie at a kink or an edge
         "Expected `pull` to give the gradient of minus the log density, but it does not.",
         "`whiten`, `residuals` or `residual_jacobian` is overridden, and `pull` does not match.",

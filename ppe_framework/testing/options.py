@@ -7,13 +7,14 @@ from typing import Any
 
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.options import build
-from ppe_framework.testing.verdicts import ConformanceError, expect
+from ppe_framework.testing import expect
+from ppe_framework.testing.expect import ConformanceError
 
 
 def check_options(plugin: Any, use: Callable[[Any], Any], reserved: Sequence[str]) -> None:
     """`use` puts a plugin to work, since some options are checked only then."""
     cls = type(plugin)
-    expect(
+    expect.that(
         dataclasses.is_dataclass(plugin)
         and cls.__dataclass_params__.frozen
         and all(field.kw_only for field in dataclasses.fields(plugin)),
@@ -23,7 +24,7 @@ def check_options(plugin: Any, use: Callable[[Any], Any], reserved: Sequence[str
     fields = [field for field in dataclasses.fields(plugin) if field.init]
     options = {field.name: getattr(plugin, field.name) for field in fields}
     for field in fields:
-        expect(
+        expect.that(
             field.name not in reserved,
             f"Expected no option called {field.name!r}, which the core takes for itself.",
             "a backend's own name for an option. Rename it.",

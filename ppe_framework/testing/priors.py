@@ -7,16 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from ppe_framework.base.types import Array
-from ppe_framework.priors.terms import IndependentTerm, JointTerm, Prior, dimension, is_joint
-from ppe_framework.testing.verdicts import (
-    MANY,
-    Checks,
-    expect,
-    expect_seeded,
-    expect_shape,
-    expect_untouched,
-    expect_zero_mean,
-)
+from ppe_framework.priors.terms import Prior, PriorTerm, dimension, is_joint, make_term
+from ppe_framework.testing import expect
+from ppe_framework.testing.expect import MANY, Checks
 
 
 def checks() -> Checks:
@@ -30,14 +23,14 @@ def checks() -> Checks:
 def shapes(prior: Prior) -> None:
     for count in (1, 7):
         points = _draw(prior, count)
-        expect_shape("sample", points, (count, np.size(points) // count))
+        expect.shape("sample", points, (count, np.size(points) // count))
         drawn = points.copy()
-        expect_shape("log_density", prior.log_density(points), (count,))
-        expect_untouched("points", drawn, points)
+        expect.shape("log_density", prior.log_density(points), (count,))
+        expect.untouched("points", drawn, points)
 
 
 def seeding(prior: Prior) -> None:
-    expect_seeded(partial(_draw, prior, 10), "rng")
+    expect.seeded(partial(_draw, prior, 10), "rng")
 
 
 def density_matches_draws(prior: Prior) -> None:
@@ -53,12 +46,12 @@ def density_matches_draws(prior: Prior) -> None:
     steps = np.random.default_rng(2).standard_normal(points.shape) / np.sqrt(points.shape[1])
     moved = points + 1.5 * width * steps
     here, there = prior.log_density(points), prior.log_density(moved)
-    expect(
+    expect.that(
         np.isfinite(here).all() and not np.isnan(there).any(),
         "Expected a log density that is finite at the prior's own draws, and never NaN.",
         "the logarithm of a negative number. Return -inf outside the support.",
     )
-    expect_zero_mean(
+    expect.zero_mean(
         expit(there - here)[:, None] * (features(moved) - features(points)),
         "Expected log_density to be the density of what sample draws",
         "the two differ in scale, or the density lacks the Jacobian of a change of variables.",
@@ -68,18 +61,17 @@ def density_matches_draws(prior: Prior) -> None:
 def support(prior: Any) -> None:
     term = _term(prior)
     points = _draw(term, 1000)
-    expect(
+    expect.that(
         ((points >= term.low) & (points <= term.high)).all(),
         f"Expected draws inside the support, from {term.low} to {term.high}, but some are not.",
         "support() does not return the lower limits and then the upper ones.",
     )
 
 
-def _term(prior: Any) -> IndependentTerm | JointTerm:
+def _term(prior: Any) -> PriorTerm:
     """The prior as a problem holds it."""
-    if is_joint(prior):
-        return JointTerm(prior, [f"p[{i}]" for i in range(dimension(prior))], {}, "prior")
-    return IndependentTerm(prior, ["p"], {}, "prior")
+    size = dimension(prior) if is_joint(prior) else 1
+    return make_term(prior, [f"p[{i}]" for i in range(size)], {}, "prior")
 
 
 def _draw(prior: Prior, count: int, seed: int = 1) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.testing import estimators, models, noise, priors, solvers
-from ppe_framework.testing.verdicts import Checks, ConformanceError
+from ppe_framework.testing.expect import Checks, ConformanceError
 
 CHECKS: dict[str, Callable[..., Checks]] = {
     "estimator": estimators.checks,

@@ -10,9 +10,10 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
 from ppe_framework.problem.statement import Problem
-from ppe_framework.testing.cases import SIGMA, X, Y, least_squares, line
+from ppe_framework.testing import expect
+from ppe_framework.testing.cases import LINE, SIGMA, Y, least_squares
+from ppe_framework.testing.expect import Checks
 from ppe_framework.testing.options import check_options
-from ppe_framework.testing.verdicts import Checks, expect, expect_shape, expect_untouched
 
 CLOSE = 1e-3  # standard uncertainties, which is far below the Monte Carlo error of refits
 COV = np.diag(SIGMA**2)
@@ -32,7 +33,7 @@ def checks() -> Checks:
 def straight_line(solver: Solver) -> None:
     found = _solve_line(solver)
     _expect_minima(found, [FIT], STD, "it stops early, or minimises something other than costs.")
-    expect(
+    expect.that(
         np.array_equal(found.points, _solve_line(solver).points),
         "Expected the same solution twice, but they differ.",
         "a random search without a fixed seed, or state that is kept between calls.",
@@ -69,7 +70,7 @@ def many_data_sets(solver: Solver) -> None:
 def failing_model(solver: Solver) -> None:
     """One data set of a batch has no solution, as every residual is NaN."""
     found = _solve(solver, _line_task(BOX, np.array([Y, np.nan * Y])), np.ones((2, 2)))
-    expect(
+    expect.that(
         found.converged.tolist() == [True, False],
         f"Expected converged to be [True, False] where only the second fit has residuals of NaN, "
         f"but got {found.converged.tolist()}.",
@@ -82,8 +83,7 @@ def _decay(t: Array, size: float, rate: float) -> Array:
 
 
 def _line_task(bounds: dict[str, Any], data: Array | None = None) -> LeastSquares:
-    problem = Problem(line, X, Y, noise=noise.Gaussian(SIGMA), bounds=bounds)
-    return LeastSquares(Likelihood(problem), data)
+    return LeastSquares(Likelihood(LINE(noise=noise.Gaussian(SIGMA), bounds=bounds)), data)
 
 
 def _solve_line(solver: Solver) -> Solutions:
@@ -93,13 +93,13 @@ def _solve_line(solver: Solver) -> Solutions:
 def _solve(solver: Solver, task: LeastSquares, given: Any) -> Solutions:
     starts = np.array(given, dtype=float)
     found = solver.solve(task, starts)
-    expect_untouched("starts", np.array(given, dtype=float), starts)
-    expect_shape("Solutions.points", found.points, starts.shape)
-    expect_shape("Solutions.costs", found.costs, (len(starts),))
-    expect_shape("Solutions.converged", found.converged, (len(starts),))
+    expect.untouched("starts", np.array(given, dtype=float), starts)
+    expect.shape("Solutions.points", found.points, starts.shape)
+    expect.shape("Solutions.costs", found.costs, (len(starts),))
+    expect.shape("Solutions.converged", found.converged, (len(starts),))
     solved = np.flatnonzero(found.converged)
     costs = task.costs(found.points[solved], solved)
-    expect(
+    expect.that(
         np.allclose(found.costs[solved], costs, rtol=1e-4, atol=1e-4, equal_nan=True),
         f"Expected the costs {costs}, but got {found.costs[solved]}.",
         "a cost of half the sum of squares. It is the whole sum, as from task.costs.",
@@ -108,7 +108,7 @@ def _solve(solver: Solver, task: LeastSquares, given: Any) -> Solutions:
 
 
 def _expect_minima(found: Solutions, minima: Any, std: Array, cause: str) -> None:
-    expect(
+    expect.that(
         found.converged.all() and (np.abs(found.points - minima) < CLOSE * std).all(),
         f"Expected to converge to {np.array(minima).tolist()}, within {CLOSE} standard "
         f"uncertainties, but got {found.points.tolist()}, converged={found.converged.tolist()}.",

@@ -1,3 +1,4 @@
+import ntpath
 import shutil
 import sqlite3
 import subprocess
@@ -88,6 +89,7 @@ def test_a_changed_study_never_touches_the_old_output(ppe, study, name, old, new
     [
         ("seed", "sede", "line 2, sede", "Did you mean 'seed'"),
         ("repeats = 10", 'repeats = "10"', "line 21, coverage.repeats", "a whole number"),
+        ("[compare]", "[compare]\ndraws = 100_000_000_000", "line 19, compare.draws", "from 100"),
         ("repeats = 10", "repeats = 0", "line 21, coverage.repeats", "from 1"),
         ("repeats = 10", "truth = { a = 1 }", "line 21, coverage.truth", "no value for 'b'"),
         ('"linear"', '"lineer"', "estimators[1]", "Did you mean 'linear'"),
@@ -110,6 +112,23 @@ def test_a_fault_is_placed_before_any_work(ppe, study, old, new, place, hint):
     done = ppe("run", study, "--out", "out")
     assert done.status == 2 and place in done.err and hint in done.err
     assert not Path("out").exists()
+
+
+def test_an_added_estimator_joins_the_finished_runs(ppe, study):
+    out = study.with_name("study-results")
+    ppe("run", study)
+    before = pd.read_csv(out / "compare.csv")
+    edit(study, '    "linear",', '    { name = "linear", starts = 1 },\n    "linear",')
+    assert ppe("run", study).status == 0
+    after = pd.read_csv(out / "compare.csv")
+    assert after.seconds[2:].tolist() == before.seconds.tolist()
+    assert pd.read_csv(out / "coverage.csv").estimator.nunique() == 3
+
+
+def test_a_folder_on_another_drive_gets_whole_paths(ppe, study, monkeypatch):
+    monkeypatch.setattr("os.path.relpath", lambda *_: ntpath.relpath("C:/data", "D:/out"))
+    assert ppe("run", study, "--out", "out").status == 0
+    assert study.with_name("data.csv").as_posix() in Path("out/resolved.toml").read_text()
 
 
 def test_a_study_without_any_answer_is_status_1(ppe, study):

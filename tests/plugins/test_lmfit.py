@@ -1,5 +1,9 @@
 """lmfit's methods, and its models against its own fits of them."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import cloudpickle
 import lmfit
 import numpy as np
@@ -10,7 +14,7 @@ from lmfit.models import ConstantModel, ExpressionModel, GaussianModel, LinearMo
 import ppe_framework as ppe
 from tests import cases
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ppe_framework.CheckWarning")
 X = np.linspace(0, 10, 60)
 LOCAL = ["least_squares", "nelder", "powell", "lbfgsb", "bfgs", "cg", "tnc", "slsqp", "cobyla"]
 
@@ -105,6 +109,41 @@ def test_a_problem_travels_to_another_process():
         for one in (problem, cloudpickle.loads(cloudpickle.dumps(problem)))
     )
     assert here == there
+
+
+def test_expressions_are_offered_as_derived_quantities():
+    model, params = two_peaks()
+    derived = ppe_lmfit.problem(model, X, X, params).datasets[0].model.derived
+    values = {"amplitude": 3, "center": 1, "sigma": 2, "gap": 4, "b_amplitude": 1, "floor_c": 0}
+    assert derived["b_center"](values) == 5
+    assert derived["b_fwhm"](values) == pytest.approx(8 * np.log(2), rel=1e-6)
+    assert derived["height"](values) == pytest.approx(3 / (2 * np.sqrt(2 * np.pi)), rel=1e-6)
+
+
+@pytest.mark.parametrize("build", [expression, own_function])
+def test_a_study_on_threads_gives_the_serial_numbers_and_changes_nothing(build):
+    model, params = build()
+    y = model.eval(params, x=X)
+    problem = ppe_lmfit.problem(model, X, y, params, noise=ppe.noise.Gaussian(0.03))
+    truth = {name: params[name].value for name in problem.names}
+    linear = ppe.estimator("linear", solver="lmfit", starts=1)
+    study = partial(ppe.coverage, problem, [linear], truth=truth, repeats=40, seed=1)
+    serial, interval = study(), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # so that a race would show
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert study(executor=pool).table.equals(serial.table)
+    finally:
+        sys.setswitchinterval(interval)
+    assert not serial.table.failed.any()
+
+
+def test_an_expression_model_recovers_from_an_error():
+    model, params = expression()
+    adapted = ppe_lmfit.problem(model, X, X, params).datasets[0].model
+    with pytest.raises(ValueError):
+        adapted.predict(X, {"a": np.ones(2), "k": 1})
+    assert adapted.predict(X, {"a": 2, "k": 1}) == pytest.approx(2 * np.exp(-X))
 
 
 def test_bad_input():

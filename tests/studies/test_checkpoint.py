@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,39 @@ def test_a_comparison_resumes_and_remakes_a_damaged_result(tmp_path):
     (tmp_path / "1-linear.nc").write_bytes(b"half")
     assert ppe.compare(line(), entrants, checkpoint=tmp_path).table.low.equals(first.table.low)
     assert len(runs) == 2
+
+
+def test_estimators_can_be_added_and_dropped_without_losing_runs(tmp_path):
+    entrants, runs = counting()
+    more = {"quadratic": "quadratic", **entrants}
+    for some in (entrants, more, entrants):
+        compared = ppe.compare(line(), some, checkpoint=tmp_path / "compare")
+        assert list(compared.results) == list(some) and len(runs) == 1
+    settings = {"truth": TRUTH, "seed": 1}
+    ppe.coverage(line(), entrants, **settings, repeats=5, checkpoint=tmp_path / "coverage")
+    grown = ppe.coverage(line(), more, **settings, repeats=8, checkpoint=tmp_path / "coverage")
+    assert len(runs) == 1 + 8
+    assert grown.table.equals(ppe.coverage(line(), list(more), **settings, repeats=8).table)
+
+
+def test_an_edit_that_no_probe_reaches_is_seen_but_a_comment_is_none(tmp_path):
+    def run(name, sign, comment=""):
+        body = f"a + b * x if a < 1e6 else a {sign} b * x  {comment}"
+        (tmp_path / name).write_text(f"def f(x, a, b):\n    return {body}\n")
+        model = runpy.run_path(str(tmp_path / name))["f"]
+        ppe.compare(line(model), "linear", checkpoint=tmp_path / "study")
+
+    run("first.py", "-")
+    run("second.py", "-", "# far away")
+    with pytest.raises(ppe.InputError, match="What differs: model"):
+        run("third.py", "*")
+
+
+@pytest.mark.skipif(os.name == "nt" or os.getuid() == 0, reason="a folder's mode stops nobody")
+def test_a_read_only_folder_is_refused(tmp_path):
+    (tmp_path / "locked").mkdir(0o555)
+    with pytest.raises(ppe.InputError, match="one that you can write to"):
+        ppe.compare(line(), "linear", checkpoint=tmp_path / "locked")
 
 
 FINGERPRINTS = """

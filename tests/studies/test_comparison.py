@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import scipy.stats as st
 from pytest import approx
 
 import ppe_framework as ppe
@@ -120,3 +121,19 @@ def test_labels_stay_text_in_a_spreadsheet_a_page_and_a_plot(tmp_path):
     study.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "&lt;script&gt;alert(1)" in page
+
+
+def test_the_monte_carlo_error_of_an_end_has_the_closed_form():
+    table = ppe.compare(cases.exact_line(), ["linear", "lsq"], reference="linear", seed=1).table
+    expected = np.sqrt(0.025 * 0.975 / 4000) / st.norm.pdf(st.norm.ppf(0.025))
+    errors = table[["low_shift_error", "high_shift_error"]][2:].to_numpy()
+    # Each comes from the spread of 20 order statistics.
+    assert errors.mean() == pytest.approx(expected, rel=3 / np.sqrt(20 * errors.size))
+
+
+@pytest.mark.parametrize(
+    "prior", [st.wishart(3, 1), st.wishart, st.matrix_normal(), st.vonmises_fisher([0, 1], 1)]
+)
+def test_a_prior_that_is_not_over_vectors_is_refused(prior):
+    with pytest.raises(ppe.InputError, match="distribution of vectors"):
+        cases.exact_line(prior={"a": prior})

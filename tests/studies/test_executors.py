@@ -1,13 +1,19 @@
+import copy
 import importlib
 import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.metadata import distribution
 
 import numpy as np
 import pytest
+import scipy.stats as st
 
 import ppe_framework as ppe
 from ppe_framework.studies import process_pool
@@ -133,3 +139,123 @@ def test_killing_a_dask_worker_loses_nothing(dask, tmp_path):
 def test_a_broken_pool_is_a_clear_error(tmp_path):
     with pytest.raises(ppe.Error, match="workers could not go on"), process_pool(1) as pool:
         cover(decay(), pool, {"linear": DiesOnce(str(tmp_path / "died"))}, repeats=100)
+
+
+NORMAL = st.Normal(mu=5, sigma=0.2)
+NEW_STYLE = {
+    "normal": NORMAL,
+    "scaled": 2 * NORMAL - 5,
+    "truncated": st.truncate(NORMAL, 4.5, 6),
+    "exp": st.exp(st.Normal(mu=1.6, sigma=0.05)),
+    "folded": st.abs(NORMAL),
+    "uniform": st.Uniform(a=4, b=7),
+    "mixture": st.Mixture([NORMAL, st.Normal(mu=4.8, sigma=0.4)], weights=[0.3, 0.7]),
+}
+
+
+def with_prior(prior, **keywords):
+    y = 5 * np.exp(-0.3 * cases.X)
+    keywords = {"noise": ppe.noise.Gaussian(0.3), "fixed": {"k": 0.3}} | keywords
+    return ppe.Problem(fading, cases.X, y, prior={"a": prior}, **keywords)
+
+
+def fading(t, a, k):
+    return a * np.exp(-k * t)
+
+
+@pytest.mark.parametrize("source", [*NEW_STYLE, "made"])
+def test_new_style_distributions_reach_workers_intact(processes, source):
+    prior = NEW_STYLE.get(source) or st.make_distribution(st.gamma)(a=25.0) / 5
+    problem = with_prior(prior, noise=ppe.noise.Independent(st.Normal(mu=0.1, sigma=0.3)))
+    there, here = (
+        ppe.coverage(problem, "quadratic", truth={"a": 5}, repeats=2, seed=1, executor=executor)
+        for executor in (processes, None)
+    )
+    assert there.table.equals(here.table) and not here.table.failed.any()
+
+
+def test_a_normal_prior_on_workers_gives_the_conjugate_posterior(processes):
+    found = ppe.compare(with_prior(NORMAL), "quadratic", executor=processes).results["quadratic"]
+    precision = 0.2**-2 + np.sum(np.exp(-0.6 * cases.X)) / 0.3**2
+    assert (found.mean["a"], found.std["a"]) == pytest.approx((5, precision**-0.5), rel=1e-5)
+
+
+READ_BACK = """
+import pickle, sys
+for problem in pickle.loads(pickle.dumps(pickle.load(sys.stdin.buffer))):
+    source = problem.parameters.priors[0].source
+    print(source, float(source.logpdf(5.1)), float(source.ccdf(5.1)))
+"""
+
+
+def test_problems_with_new_style_distributions_can_be_pickled_and_copied():
+    problems = [
+        ppe.Problem(ppe.formula("a*x"), cases.X, cases.X, prior={"a": one})
+        for one in NEW_STYLE.values()
+    ]
+    content = pickle.dumps(copy.deepcopy(problems))
+    found = subprocess.check_output([sys.executable, "-c", READ_BACK], input=content)
+    wanted = [f"{d} {float(d.logpdf(5.1))} {float(d.ccdf(5.1))}" for d in NEW_STYLE.values()]
+    assert found.decode().split() == " ".join(wanted).split()
+
+
+def test_a_prior_that_does_not_survive_pickling_is_refused(processes):
+    class Forgetful:
+        def __init__(self, centre=0):
+            self.centre = centre
+
+        def __reduce__(self):
+            return Forgetful, ()
+
+        def log_density(self, points):
+            return -0.5 * (points[:, 0] - self.centre) ** 2
+
+        def sample(self, count, rng):
+            return rng.normal(self.centre, size=(count, 1))
+
+    with pytest.raises(ppe.InputError, match="priors changed on the way"):
+        ppe.compare(with_prior(Forgetful(5)), "quadratic", executor=processes)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows can't fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forking_pool_is_refused_only_for_a_model_that_uses_jax():
+    jnp = pytest.importorskip("jax.numpy")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        with pytest.raises(ppe.InputError, match="forks"):
+            cover(decay(lambda t, a, k: np.asarray(a * jnp.exp(-k * t))), pool, ["linear"])
+        assert not cover(decay(), pool, ["linear"], repeats=2).table.failed.any()
+
+
+def test_a_worker_with_another_version_is_refused(tmp_path, monkeypatch):
+    ours, other = distribution("ppe-framework"), tmp_path / "ppe_framework-0.0.1.dist-info"
+    other.mkdir()
+    (other / "METADATA").write_text("Metadata-Version: 2.1\nName: ppe-framework\nVersion: 0.0.1\n")
+    (other / "entry_points.txt").write_text(ours.read_text("entry_points.txt"))
+    ppe.available()  # this process has read its own metadata by now
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ppe.PluginError, match=r"a worker has 0\.0\.1"), process_pool(1) as pool:
+        cover(decay(), pool, ["linear"])
+
+
+def test_a_pool_limits_its_workers_threads(monkeypatch):
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    with process_pool(1) as pool:
+        assert pool.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"
+    assert "VECLIB_MAXIMUM_THREADS" not in os.environ
+
+
+def test_a_pool_keeps_to_the_size_that_windows_allows(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    with process_pool(128) as pool:
+        assert pool._max_workers == 61
+
+
+def test_ctrl_c_stops_a_study_and_keeps_its_finished_runs(tmp_path):
+    class Interrupted:
+        def estimate(self, job):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ppe.compare(decay(), {"linear": "linear", "next": Interrupted()}, checkpoint=tmp_path)
+    assert ppe.load(tmp_path / "1-linear.nc").best == pytest.approx(TRUTH)

@@ -24,4 +24,4 @@ def test_an_edit_anywhere_in_the_package_changes_the_fingerprint(tmp_path, monke
     before = fingerprint(trial)
     assert fingerprint(trial) == before
     (package / "moves.py").write_text("STEP = 3\n")
-    assert fingerprint(trial)["estimators"] != before["estimators"]
+    assert fingerprint(trial)["estimators['mine']"] != before["estimators['mine']"]

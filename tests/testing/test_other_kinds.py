@@ -174,6 +174,45 @@ def test_a_wrong_noise_model_fails(members, message):
     assert message in failure(check_noise, variant(Normal, **members))
 
 
+def scaled_normal(_, f, scale, rng):
+    return rng.normal(f, 0.5 * scale)
+
+
+LEVELLED = {"least_squares": True, "levels": ("noise.sigma",), "sample": scaled_normal}
+STUDENT = LEVELLED | {
+    "sigma": 1.25**0.5,
+    "log_terms": lambda _, f, y: stats.t.logpdf(y - f, 10),
+    "sample": lambda _, f, scale, rng: f + scale * rng.standard_t(10, f.shape),
+    "residuals": lambda _, f, y: np.sign(f - y) * np.sqrt(11 * np.log1p((f - y) ** 2 / 10)),
+}
+LOGARITHMIC = {
+    "additive": False,
+    "least_squares": True,
+    "log_terms": lambda _, f, y: stats.lognorm.logpdf(y, 0.1, scale=f),
+    "sample": lambda _, f, scale, rng: f * rng.lognormal(0, 0.1, f.shape),
+    "residuals": lambda _, f, y: np.log(f / y) / 0.1,
+    "residual_jacobian": lambda _, f, y, jacobian: jacobian / (0.1 * f[:, None]),
+}
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        (STUDENT, "Expected Gaussian least squares"),
+        (STUDENT | {"least_squares": False}, "Expected Gaussian least squares"),
+        (LEVELLED | {"sample": Normal.sample}, "grow with `scale`"),
+        (RELATIVE | {"additive": False, "least_squares": True}, "-residuals^2/2"),
+        (LOGARITHMIC, "FAILED units"),
+    ],
+)
+def test_noise_that_least_squares_would_get_wrong_fails(members, message):
+    assert message in failure(check_noise, variant(Normal, **members))
+
+
+def test_a_third_partys_gaussian_noise_may_have_a_level():
+    check_noise(variant(Normal, **LEVELLED))
+
+
 class LogNormal:
     def log_density(self, points):
         return stats.lognorm(1).logpdf(points).sum(axis=1)

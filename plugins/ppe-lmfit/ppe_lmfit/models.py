@@ -2,7 +2,9 @@
 
 import copy
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from ppe_framework import InputError, Problem
 
-_interpreter = threading.Lock()  # expressions are evaluated in a table that their model shares
+_interpreting = threading.RLock()
 
 
 def problem(model: Any, x: Any, y: Any, params: Any = None, **keywords: Any) -> Problem:
@@ -59,34 +61,49 @@ class LmfitModel:
     def __init__(self, model: Any, params: Any) -> None:
         self.model, self.params = model, copy.deepcopy(params)
         self.parameters = dict.fromkeys(name for name, one in params.items() if not one.expr)
-        self._tied: list[str] = []
         # Only what the functions take. Others, such as a peak's fwhm, are there to be reported.
-        for part in model.components:
-            for name in part.make_funcargs(params):
-                self._tie(part.prefix + name)
-                self._tie(name)
+        taken = {
+            prefix + name
+            for part in model.components
+            for name in part.make_funcargs(params)
+            for prefix in (part.prefix, "")
+        }
+        self._tied = sorted(taken & self.derived.keys())
 
-    def _tie(self, name: str) -> None:
-        """List a tied parameter after those that it needs."""
-        if name in self.params and self.params[name].expr and name not in self._tied:
-            for other in self.params[name]._expr_deps:
-                self._tie(other)
-            self._tied.append(name)
+    @property
+    def derived(self) -> dict[str, Callable[[Mapping[str, Any]], Any]]:
+        """Each parameter that has an `expr`, as a function of the others' values."""
+        return {name: partial(self._value, name) for name, one in self.params.items() if one.expr}
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
-        values = dict(values)
-        with _interpreter:
-            evaluate = self.params._asteval
-            evaluate.symtable.update(values)
-            for name in self._tied:
-                one = self.params[name]
-                value = evaluate.eval(one._expr_ast, show_errors=False, raise_errors=True)
-                if np.isfinite([one.min, one.max]).any():
-                    value = np.clip(value, one.min, one.max)
-                values[name] = evaluate.symtable[name] = value
+        values = {**values, **{name: self._value(name, values) for name in self._tied}}
         names = self.model.independent_vars
         inputs = {n: x[n] for n in names if n in x} if hasattr(x, "keys") else {names[0]: x}
-        return self.model.eval({n: SimpleNamespace(value=v) for n, v in values.items()}, **inputs)
+        held = {name: SimpleNamespace(value=value) for name, value in values.items()}
+        with _borrowed(*(p.asteval for p in self.model.components if hasattr(p, "asteval"))):
+            return self.model.eval(held, **inputs)
+
+    def _value(self, name: str, values: Mapping[str, Any]) -> Any:
+        one, interpreter = self.params[name], self.params._asteval
+        if not one.expr:
+            return values.get(name, one.value)
+        needed = {n: self._value(n, values) for n in one._expr_deps if n in self.params}
+        with _borrowed(interpreter):
+            interpreter.symtable.update(needed)
+            value = interpreter.eval(one._expr_ast, show_errors=False, raise_errors=True)
+        return np.clip(value, one.min, one.max) if np.isfinite([one.min, one.max]).any() else value
 
     def __repr__(self) -> str:
         return self.model.name
+
+
+@contextmanager
+def _borrowed(*interpreters: Any) -> Iterator[None]:
+    """lmfit's interpreters keep the last values, and after an error they answer None for good."""
+    with _interpreting if interpreters else nullcontext():
+        tables = [dict(one.symtable) for one in interpreters]
+        try:
+            yield
+        finally:
+            for one, table in zip(interpreters, tables, strict=True):
+                one.symtable, one.error, one.code_text = table, [], []

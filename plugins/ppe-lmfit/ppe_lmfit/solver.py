@@ -1,6 +1,5 @@
-"""`lmfit.minimize`, on a problem that is scaled for it."""
+"""lmfit's `Minimizer`, on a problem that is scaled for it."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +12,11 @@ from ppe_lmfit.scaling import ScaledFit
 
 GLOBAL = ("differential_evolution", "dual_annealing")
 ROUNDS = 8
+
+
+class Minimizer(lmfit.Minimizer):
+    def _calculate_uncertainties_correlations(self) -> None:
+        """Nobody reads lmfit's error bars, and they warn and swap the warnings filters."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +49,7 @@ class Lmfit:
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
         if self.method in GLOBAL and not np.isfinite([task.lower, task.upper]).all():
             raise InputError(f"lmfit's {self.method} needs finite bounds on every parameter.")
-        with warnings.catch_warnings():  # of lmfit's own error bars, which nobody reads
-            warnings.filterwarnings("ignore", module="lmfit|uncertainties|scipy")
-            fits = [self._solve_one(task.select(np.array([i])), s) for i, s in enumerate(starts)]
+        fits = [self._solve_one(task.select(np.array([i])), s) for i, s in enumerate(starts)]
         return Solutions(*(np.array(column) for column in zip(*fits, strict=True)))
 
     def _solve_one(self, task: LeastSquares, point: Array) -> tuple[Array, float, bool]:
@@ -72,11 +74,7 @@ class Lmfit:
             options = {"jac": fit.jacobian, "ftol": 1e-13, "xtol": 1e-13, "x_scale": "jac"}
         elif self.method in (*GLOBAL, "basinhopping"):
             options = {"seed": 0}
-        return lmfit.minimize(
-            fit.residuals,
-            fit.parameters(),
-            self.method,
-            max_nfev=self.max_evaluations,
-            calc_covar=False,
-            **options,
+        minimizer = Minimizer(
+            fit.residuals, fit.parameters(), max_nfev=self.max_evaluations, calc_covar=False
         )
+        return minimizer.minimize(self.method, **options)

@@ -19,44 +19,44 @@ class ConformanceError(Error, AssertionError):
     """A plugin failed the kit. The message says what was expected, and the likely cause."""
 
 
-def expect(holds: Any, finding: str, cause: str) -> None:
+def that(holds: Any, finding: str, cause: str) -> None:
     if not holds:
         raise ConformanceError(f"{finding} Likely cause: {cause}")
 
 
-def expect_shape(label: str, value: Any, shape: tuple[int, ...]) -> None:
+def shape(label: str, value: Any, wanted: tuple[int, ...]) -> None:
     found = value.shape if isinstance(value, np.ndarray) else type(value).__name__
-    expect(
-        found == shape,
-        f"Expected {label} to be an array of shape {shape}, but got {found}.",
+    that(
+        found == wanted,
+        f"Expected {label} to be an array of shape {wanted}, but got {found}.",
         "a missing or swapped axis. The first axis counts the points.",
     )
 
 
-def expect_zero_mean(terms: Array, finding: str, cause: str) -> None:
+def zero_mean(terms: Array, finding: str, cause: str) -> None:
     """Each column of `terms`, `(draws, ...)`, must average zero, within its Monte Carlo error."""
     errors = terms.std(axis=0) / np.sqrt(len(terms))
     worst = np.max(np.abs(terms.mean(axis=0)) / np.maximum(errors, 1e-12))
-    expect(worst < STANDARD_ERRORS, f"{finding}, but it is {worst:.1f} standard errors off.", cause)
+    that(worst < STANDARD_ERRORS, f"{finding}, but it is {worst:.1f} standard errors off.", cause)
 
 
-def expect_seeded(draw: Callable[[int], Array], source: str) -> None:
+def seeded(draw: Callable[[int], Array], source: str) -> None:
     """`draw` takes a seed, and gives the plugin its randomness in `source`."""
     first = draw(1)
-    expect(
+    that(
         np.array_equal(first, draw(1), equal_nan=True),
         "Expected the same draws from the same seed, but they differ.",
         f"randomness that does not come from {source}, such as a backend's own generator, or "
         "state that is kept between calls.",
     )
-    expect(
+    that(
         not np.array_equal(first, draw(2), equal_nan=True),
         "Expected other draws from another seed, but they are the same.",
         f"a fixed seed. Take all randomness from {source}.",
     )
 
 
-def expect_untouched(label: str, before: Any, after: Any) -> None:
+def untouched(label: str, before: Any, after: Any) -> None:
     try:
         np.testing.assert_equal(after, before)
     except AssertionError:
