@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.options import require_count
 
 MAX_STATES = 10_000
 MAX_WALK_VALUES = 10**9
@@ -50,7 +51,8 @@ def evolve(T: ArrayLike, start: ArrayLike, steps: int) -> NDArray[np.float64]:
 
     `start` is the index of a state, or weights (n,), which are normalised here.
     """
-    matrix, steps = _stochastic(T), _count("steps", steps, least=0)
+    matrix = _stochastic(T)
+    require_count("steps", steps, least=0)
     size = len(matrix)
     if isinstance(start, Integral):
         index = int(start)
@@ -83,19 +85,14 @@ def random_walk(
 
     if not (isinstance(a, Real) and 0 < a <= 1):
         raise InputError(f"a is {a!r}, but the step size must be above 0 and at most 1.")
-    shape = _count("chains", chains, least=1), _count("steps", steps, least=1)
-    if math.prod(shape) > MAX_WALK_VALUES:
+    require_count("chains", chains)
+    require_count("steps", steps)
+    require_count("seed", 0 if seed is None else seed, least=0)
+    if int(chains) * int(steps) > MAX_WALK_VALUES:
         raise InputError(f"chains times steps may be at most {MAX_WALK_VALUES:,}. Ask for fewer.")
-    generator = np.random.default_rng(None if seed is None else _count("seed", seed, least=0))
-    shocks = generator.standard_normal(shape)
+    shocks = np.random.default_rng(seed).standard_normal((chains, steps))
     shocks[:, 1:] *= a
     return lfilter([1.0], [1.0, -math.sqrt(1 - a * a)], shocks, axis=1)
-
-
-def _count(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}, but must be an integer, {least} or more.")
-    return int(value)
 
 
 def _weights(name: str, values: ArrayLike, ndim: int) -> NDArray[np.float64]:

@@ -24,6 +24,9 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.chains import Draws
 from ppe_framework.sampling.diagnostics import diagnose
+from ppe_framework.sampling.mixture import Mixture, Proposal
+from ppe_framework.sampling.moves import Move, slide
+from ppe_framework.sampling.student import Student
 
 __all__ = [
     "API_VERSION",
@@ -39,7 +42,9 @@ __all__ = [
     "Kernel",
     "LeastSquares",
     "Likelihood",
+    "Mixture",
     "Model",
+    "Move",
     "NoiseModel",
     "Nuts",
     "Observations",
@@ -47,16 +52,19 @@ __all__ = [
     "Posterior",
     "Prior",
     "PriorDensity",
+    "Proposal",
     "Result",
     "Ridge",
     "Solutions",
     "Solver",
     "SolverChoice",
     "StandardForm",
+    "Student",
     "chunks",
     "diagnose",
     "hookimpl",
     "progress",
     "require_count",
+    "slide",
     "triangle",
 ]

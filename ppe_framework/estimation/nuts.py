@@ -3,6 +3,7 @@
 In whitened coordinates little is left to tune, so all chains share one short warm-up.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -82,7 +83,7 @@ class Nuts(ABC):
             )
         kernel = self.kernel(posterior, job.rng)
         z = posterior.initial_points(self.chains or kernel.chains, job.rng)
-        chains = Chains(kernel, z, self.target_accept, self.max_evaluations)
+        chains = Chains(posterior, kernel, z, self.target_accept)
         yield from chains.warm_up(self.warmup)
         chains.step_size = min(chains.step_size, stable_step(posterior, chains.variances, job.rng))
         wanted = -(-kernel.surplus * job.draws // len(z))
@@ -103,20 +104,23 @@ class Nuts(ABC):
 class Chains:
     """Where the chains are, `z`, and the tuning that they share."""
 
-    def __init__(self, kernel: Kernel, z: Array, target: float, budget: int | None) -> None:
-        self.kernel, self.z, self.target = kernel, z, target
+    def __init__(self, posterior: Posterior, kernel: Kernel, z: Array, target: float) -> None:
+        self.posterior, self.kernel, self.z, self.target = posterior, kernel, z, target
         self.variances = np.ones(z.shape[1])
         # About right for a standard normal. Rejections grow as the square of the step.
         self.step_size = min(3 * np.sqrt(1 - target), 1.5) * z.shape[1] ** -0.2
-        # A small budget shortens the stretches, so that the last does not overshoot it by much.
-        self._gradients = min(kernel.stretch, (budget or np.inf) / 4 / z.shape[1])
+        self._pace = 1e-9  # seconds to a gradient, lately, with the backend's own work
         self._duration = 3 * self.step_size  # of a trajectory, lately
 
     def advance(self, most: int) -> Draws:
         """Take `most` steps, or as many as fit in one stretch."""
+        size, seconds = self.z.shape[1], self.posterior.likelihood.budget.seconds_left
+        allowed = self.posterior.allowance(self.kernel.stretch * size, 1 / 4) / size
         each = len(self.z) * self._duration / self.step_size
-        steps = int(np.clip(self._gradients / each, 1, most))
+        steps = int(np.clip(min(allowed, seconds / 3 / self._pace) / each, 1, most))
+        began = time.perf_counter()
         stretch = self.kernel.advance(self.z, steps, self.step_size, self.variances)
+        self._pace = (time.perf_counter() - began) / stretch.stats["n_steps"].sum()
         self.z = stretch.z[:, -1]
         self._duration = stretch.stats["n_steps"].mean() * self.step_size
         sizes = np.full(stretch.z.shape[:2], self.step_size)

@@ -40,10 +40,10 @@ def require_solution(request: Request, objective: Objective, optima: Optima) -> 
 
 def require_proper(request: Request, landscape: Landscape) -> None:
     names = request.problem.parameters.names
-    if tails := sorted(landscape.improper, key=lambda tail: -tail.level):
+    if tails := sorted(landscape.improper, key=lambda tail: -tail.height):
         sides = "; ".join(
             f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
-            f"levels off at {tail.level:.2g} of the peak"
+            f"levels off at {tail.height:.2g} of the peak"
             for tail in tails
         )
         doubtful = list(dict.fromkeys(names[tail.index] for tail in tails))

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.base.errors import InputError, UnsupportedError, suggestion
-from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.fit import is_exact
 from ppe_framework.optimise.objective import Local, Objective
-from ppe_framework.optimise.traces import follow
+from ppe_framework.optimise.traces import End, Trace, Walk, off_bounds
 from ppe_framework.problem.statement import Problem
 
 FAR = 1e8  # standard deviations, beyond which an end is open
-MAX_STEPS = 400
 DRAWN_TO = 1.5  # the curve goes on to this multiple of the threshold
 
 
@@ -65,13 +63,13 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             return Profile(name, level, only, only, only, np.array([only]), np.zeros(1), 0.0)
         if name not in names:
             return _of_level(objective, optimum[0], name, level)
-        index, threshold = names.index(name), _threshold(likelihood, level)
-        (low, down), (high, up) = (
-            _side(objective, optimum, index, sign, threshold) for sign in (-1, 1)
-        )
-    values, deviance = np.array([*down[::-1], *up[1:]]).T
-    centre = float(optimum.points[0, index])
-    return Profile(name, level, centre, low, high, values, deviance, threshold)
+        walk = ProfileWalk(objective, optimum[0], names.index(name), _threshold(likelihood, level))
+        (trace,) = walk.run()
+        low, high = (walk.end(trace, side) for side in (0, 1))
+    deviance = -2 * trace.log_density
+    return Profile(
+        name, level, float(trace.origin), low, high, trace.positions, deviance, walk.threshold
+    )
 
 
 def _threshold(likelihood: Likelihood, level: float) -> float:
@@ -87,47 +85,45 @@ def _threshold(likelihood: Likelihood, level: float) -> float:
     return float(count * np.log1p(fdtri(1, dof, level) / dof))
 
 
-def _side(
-    objective: Objective, optimum: Local, index: int, sign: int, threshold: float
-) -> tuple[float, list[tuple[float, float]]]:
-    """One end of the interval, and the curve from the optimum outwards."""
-    from scipy.optimize import brentq
+class ProfileWalk(Walk):
+    """In short, exact steps, on the likelihood alone, until it is well past `threshold`."""
 
-    def step(start: Local, target: float) -> tuple[Local, float]:
-        guess = follow(objective, start, np.array([index]), np.array([target]))
-        held = np.arange(guess.shape[1])[None] == index
-        found = descend(objective, guess, held=held, tolerance=1e-10)[0]
-        return found, float(2 * (found.values[0] - optimum.values[0]))
+    tolerance, iterations, finest, most_steps = 1e-10, 200, 1e-8, 400
 
-    origin, limit = optimum.points[0, index], (objective.lower, objective.upper)[sign > 0][index]
-    std = float(np.linalg.norm(covariance_root(optimum.root[0])[index]))
-    here, curve, end = optimum, [(origin, 0.0)], None
-    length = min(std, 1e3 * (abs(origin) or 1)) / 3
-    for _ in range(MAX_STEPS):
-        position, deviance = curve[-1]
-        is_far = abs(position - origin) > FAR * std
-        if position == limit or deviance > DRAWN_TO * threshold or is_far:
-            break
-        target = limit if length >= abs(limit - position) else position + sign * length
-        there, next_deviance = step(here, target)
-        rise = np.sqrt(max(next_deviance, 0)) - np.sqrt(max(deviance, 0))
-        if not rise < 0.7:  # the optimiser may have lost the ridge
-            length /= 3
-            if length > 1e-9 * (std + abs(position - origin)):
-                continue
-            if end is None:  # the model ends here, unless it is only rounding that does
-                end = position if abs(position - origin) < 1e3 * std else limit
-            break
-        if end is None and next_deviance > threshold:
-            end = brentq(
-                lambda value, start=here: min(step(start, value)[1], 1e6) - threshold,
-                position,
-                target,
-                xtol=1e-9 * length,
+    def __init__(self, objective: Objective, optimum: Local, index: int, threshold: float) -> None:
+        self.least, self.threshold = optimum.values, threshold
+        self.bounds = objective.lower[index], objective.upper[index]
+        # Where the model is stationary in a parameter, the curvature gives it no scale.
+        std = np.minimum(optimum.std, 1e3 * np.where(optimum.points, np.abs(optimum.points), 1))
+        super().__init__(off_bounds(objective, optimum, 1e-9), optimum, np.array([index]), std, 0.2)
+
+    def log_density(self, nodes: Local, indices: Array) -> Array:
+        return self.least - nodes.values
+
+    def judge(self, w: Array, reach: Array, left: Array) -> None:
+        fell = -2 * self.density[w] > DRAWN_TO * self.threshold
+        for walker in w[fell | (reach > FAR) | (left == 0)]:
+            self.ends[walker] = End.OPEN
+
+    def end(self, trace: Trace, side: int) -> float:
+        """One end of the interval."""
+        from scipy.optimize import brentq
+
+        positions, density = trace.side(side)
+        if not (past := np.argmax(-2 * density > self.threshold)):
+            # At a wall the model ends, unless it is so far out that only rounding does.
+            is_near = abs(positions[-1] - trace.origin) < 1e3 * trace.std
+            return float(
+                positions[-1] if trace.ends[side] is End.WALL and is_near else self.bounds[side]
             )
-        here, length = there, length * np.clip(0.3 / max(rise, 1e-3), 0.5, 2)
-        curve.append((target, next_deviance))
-    return float(limit if end is None else end), curve
+        inner, outer = positions[past - 1 : past + 1]
+        start = trace.nodes[trace.positions == inner]
+
+        def excess(position: float) -> float:
+            found = self.settle(start, self.indices[:1], np.array([position]))[0]
+            return float(min(2 * (found.values[0] - self.least), 1e6) - self.threshold)
+
+        return float(brentq(excess, inner, outer, xtol=1e-9 * abs(outer - inner)))
 
 
 def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> Profile:

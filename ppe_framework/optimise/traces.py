@@ -4,21 +4,23 @@ The profile times the Laplace volume of the others is the parameter's marginal d
 where the posterior's mass lies, and whether its tails integrate.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend, pressed
 from ppe_framework.optimise.objective import Local, Objective
 
-IMPROPER = 1e-3  # a level above this, relative to the peak, leaves no local answer
+IMPROPER = 1e-3  # a plateau above this, relative to the peak, leaves no local answer
 NO_MASS = 1e-6  # density times reach, in standard deviations, at which a tail has ended
 FAR = 1e5  # standard deviations, at which an open tail is judged
 REMOTE = 1e12  # standard deviations, beyond which a bound is as good as none
-MAX_STEPS = 150
 
 
 class End(Enum):
@@ -27,6 +29,13 @@ class End(Enum):
     WALL = auto()  # the model fails beyond
     ROSE = auto()  # past a deep dip
     OPEN = auto()  # still going, far out
+
+
+class Side(NamedTuple):
+    """Half of a trace, from its origin outwards."""
+
+    positions: Array
+    log_density: Array
 
 
 @dataclass(frozen=True)
@@ -48,13 +57,11 @@ class Trace:
     def positions(self) -> Array:
         return self.nodes.points[:, self.index]
 
-    def side(self, side: int) -> tuple[Array, Array]:
-        """Positions and log densities from the origin outwards: side 0 is down, and 1 up."""
-        if side:
-            rows = np.flatnonzero(self.positions >= self.origin)
-        else:
-            rows = np.flatnonzero(self.positions <= self.origin)[::-1]
-        return self.positions[rows], self.log_density[rows]
+    def side(self, side: int) -> Side:
+        """Side 0 is down, and 1 up."""
+        sign = 2 * side - 1
+        rows = np.flatnonzero(sign * (self.positions - self.origin) >= 0)[::sign]
+        return Side(self.positions[rows], self.log_density[rows])
 
     def log_masses(self) -> Array:
         """The mass between each two nodes, with the log density taken as straight."""
@@ -64,12 +71,27 @@ class Trace:
         return mean + np.log(np.diff(self.positions))
 
 
-def settle(
-    objective: Objective, guesses: Array, indices: Array, rough: bool
-) -> tuple[Local, Array]:
-    """Optimise all but parameter `indices[i]` from `guesses[i]`."""
-    held = np.eye(guesses.shape[1], dtype=bool)[indices]
-    return descend(objective, guesses, held=held, tolerance=0.01, iterations=25, rough=rough)
+def confined(objective: Objective, point: Array, limits: Array, margins: Array) -> Objective:
+    """The objective within `limits`, `(2, n)`, less `margins`, but with `point` still inside."""
+    inside = np.nextafter(limits + np.array([[1], [-1]]) * margins, point)
+    low, high = np.where(np.isfinite(limits), inside, limits)
+    inner = copy(objective)
+    inner.lower, inner.upper = low.clip(objective.lower, point), high.clip(point, objective.upper)
+    return inner
+
+
+def off_bounds(objective: Objective, optimum: Local, share: float) -> Objective:
+    """A model may hang on a bound, so stop short by `share` of the width or of the way there."""
+    limits = np.array([objective.lower, objective.upper])
+    margins = share * np.minimum(optimum.std, np.abs(limits - optimum.points))
+    return confined(objective, optimum.points, limits, margins)
+
+
+def paths(optimum: Local) -> Array:
+    """The straight paths, `(2 n, n)`, down and then up, to one standard deviation of each."""
+    spread = covariance_root(optimum.root)
+    up = (spread / np.linalg.norm(spread, axis=1, keepdims=True)) @ spread.T
+    return np.vstack([-up, up])
 
 
 def others_root(objective: Objective, nodes: Local, indices: Array) -> Array:
@@ -87,47 +109,67 @@ def marginal_density(objective: Objective, nodes: Local, indices: Array) -> Arra
 
 
 def curved_parameters(objective: Objective, optimum: Local) -> Array:
-    """The parameters whose path is not known to be straight for as far as it has any mass."""
-    from scipy.special import stdtrit
+    """The parameters whose path is not nearly Gaussian for as far as it has any mass.
 
-    likelihood, size = objective.likelihood, len(optimum.points)
+    A probe goes straight out to there, and takes one step back towards the path with the
+    optimum's own Jacobian. Where that step is short and does its job, no walk would find more.
+    """
+    likelihood, centre, size = objective.likelihood, optimum.points, len(optimum.points)
+    directions, own = paths(optimum), np.tile(np.eye(size, dtype=bool), (2, 1))
+    room = np.concatenate([objective.lower - centre, objective.upper - centre]) / directions[own]
+    span = np.where(np.tile(likelihood.parameters.flat, 2) & (room < REMOTE), room, 0)
+    dof = max(objective.counts.min(initial=1e9) - size, 1)
+    fall = np.log(np.maximum(span, 10) / NO_MASS)
+    reach = np.sqrt((dof + size) * np.expm1(2 * fall / (dof + 1))).clip(max=1e3)  # of Student's t
+    probes, weights = centre + directions * reach[:, None], likelihood.weights(optimum.levels)
+    residuals, jacobian = likelihood.linearise(centre[None])
     spread = covariance_root(optimum.root)
-    cov = spread @ spread.T
-    dof = max(objective.counts.min(initial=np.inf) - size, 1)
-    reach = min(-stdtrit(dof, 1e-8) * np.sqrt(1 + size / dof), 1e3)
-    shifts = np.vstack([-cov, cov]) * reach / np.tile(np.sqrt(np.diag(cov)), 2)[:, None]
-    points = objective.clip(optimum.points + shifts)
-    inside = (points == optimum.points + shifts).all(axis=1)
-    residuals, jacobian = likelihood.linearise(optimum.points[None])
-    weights, bend = likelihood.weights(optimum.levels), np.full(2 * size, np.inf)
-    for rows in np.array_split(np.flatnonzero(inside), 2 * size if likelihood.is_costly else 1):
-        gap = likelihood.residuals(points[rows]) - residuals - shifts[rows] @ jacobian[0]
-        bend[rows] = np.linalg.norm(gap * weights, axis=1)
-    if objective.prior or not objective.squares:  # heavy tails, which a straight model can have too
-        rise = objective.values(points) - optimum.values
-        bend[rise < 0.8 * objective.bowl(optimum, points)] = np.inf
-    return np.flatnonzero(~(np.maximum(*np.split(bend, 2)) < 0.05 * reach))
+    basis = spread.T @ (jacobian[0] * weights)
+    inside = np.flatnonzero((probes == objective.clip(probes)).all(axis=1))
+    benign = np.zeros(2 * size, dtype=bool)
+    for rows in (inside[some] for some in chunks(len(inside), likelihood.size, 200_000)):
+        straight = residuals + (probes[rows] - centre) @ jacobian[0]
+        gap = (likelihood.residuals(probes[rows]) - straight) * weights
+        back = -np.nan_to_num(gap @ basis.T @ spread.T, posinf=0, neginf=0)
+        points = objective.clip(probes[rows] + back)
+        left = (likelihood.residuals(points) - straight) * weights
+        rise = objective.values(points) - optimum.values  # a straight model can have heavy tails
+        benign[rows] = (
+            (np.linalg.norm(gap, axis=1) < 0.9 * reach[rows])
+            & (np.linalg.norm(left, axis=1) < 0.25 * reach[rows])
+            & (np.abs(back / directions[rows])[own[rows]] < 0.35 * reach[rows])
+            & (rise > 0.75 * objective.bowl(optimum, probes[rows]))
+        )
+    return np.flatnonzero(~benign.reshape(2, size).all(axis=0))
 
 
 class Walk:
-    """Two walkers for each of `indices`, one each way, all stepping at once."""
+    """Two walkers for each of `indices`, one each way, all stepping at once.
 
-    def __init__(self, objective: Objective, optimum: Local, indices: Array) -> None:
-        self.objective, self.optimum = objective, optimum
+    `fall` is the drop in log density that a step near the optimum aims at.
+    """
+
+    tolerance, iterations = 0.01, 25  # of each descent
+    finest = 2e-3  # the shortest step, as a share of the way so far
+    most_steps = 150
+
+    def __init__(
+        self, objective: Objective, optimum: Local, indices: Array, std: Array, fall: float
+    ) -> None:
+        self.objective, self.fall = objective, fall
         self.indices = np.repeat(indices, 2)
         self.signs = np.resize([-1.0, 1.0], len(self.indices))
         self.here = optimum[None][np.zeros(len(self.indices), dtype=int)]
-        self.density = marginal_density(objective, self.here, self.indices)
+        self.density = self.log_density(self.here, self.indices)
         self.origins = optimum.points[self.indices]
-        self.std = optimum.std[self.indices]
+        self.std = std[self.indices]
         self.limits = np.where(
             self.signs > 0, objective.upper[self.indices], objective.lower[self.indices]
         )
         flat = objective.likelihood.parameters.flat[self.indices]
         self.open = flat & (np.abs(self.limits - self.origins) > REMOTE * self.std)
         self.bounded = flat & ~self.open
-        self.costly = objective.likelihood.is_costly
-        self.steps = (2.5 if self.costly else 1.5) * self.std
+        self.steps = np.sqrt(0.75 * fall) * self.std
         self.peak, self.dip = self.density.copy(), self.density.copy()
         self.ends: list[End | None] = [
             End.BOUND if at else None for at in self.origins == self.limits
@@ -135,8 +177,22 @@ class Walk:
         everyone = np.arange(len(self.indices))
         self._history = [(everyone, self.here[everyone], self.density.copy())]
 
+    def log_density(self, nodes: Local, indices: Array) -> Array:
+        return marginal_density(self.objective, nodes, indices)
+
+    def settle(
+        self, here: Local, indices: Array, targets: Array, rough: bool = False
+    ) -> tuple[Local, Array]:
+        """From `here`, put parameter `indices[i]` at `targets[i]`, and descend in the others."""
+        guesses = _follow(self.objective, here, indices, targets)
+        held = np.eye(guesses.shape[1], dtype=bool)[indices]
+        return descend(
+            self.objective, guesses, held=held, tolerance=self.tolerance,
+            iterations=self.iterations, rough=rough,
+        )  # fmt: skip
+
     def run(self) -> list[Trace]:
-        for _ in range(MAX_STEPS):
+        for _ in range(self.most_steps):
             walking = np.flatnonzero([end is None for end in self.ends])
             if not len(walking):
                 break
@@ -161,18 +217,16 @@ class Walk:
         lengths = np.minimum(self.steps[w], room)
         targets = np.where(lengths == room, self.limits[w], positions + self.signs[w] * lengths)
         reach = np.abs(targets - self.origins[w]) / self.std[w]
-        rough = self.costly and reach.max() < 15
-        guesses = follow(self.objective, here, indices, targets)
-        there, converged = settle(self.objective, guesses, indices, rough)
-        density = marginal_density(self.objective, there, indices)
+        there, converged = self.settle(here, indices, targets, self.fall > 5 and reach.max() < 15)
+        density = self.log_density(there, indices)
         drop, depth = self.density[w] - density, self.peak[w] - self.density[w]
         # A sudden fall may be the optimiser losing the ridge, and a sudden rise may hide a dip.
-        allowed = (12 if self.costly else 7) + depth
+        allowed = min(4 + self.fall, 4 * self.fall) + depth
         smooth = (drop < np.where(converged, allowed, 0.5)) & (drop > -3)
-        shortest = lengths < 2e-3 * self.std[w] * np.maximum(reach, 0.01)
+        shortest = lengths < self.finest * self.std[w] * np.maximum(reach, 0.01)
         steady = (np.abs(there.values - here.values) < 1) & (drop > -20)
         taken = smooth | (shortest & steady & (drop < 0))
-        aim = (8 if self.costly else 3) + depth / 3
+        aim = self.fall + depth / 3
         growth = np.clip(aim / np.maximum(drop, 1e-3), 0.5, np.where(reach > 30, 4, 2))
         self.steps[w] = lengths * np.where(taken, growth, 0.25)
         for walker in w[shortest & ~taken]:
@@ -180,9 +234,9 @@ class Walk:
         w, density, reach = w[taken], density[taken], reach[taken]
         self.here[w], self.density[w] = there[taken], density
         self._history.append((w, there[taken], density))
-        self._judge(w, reach, np.abs(self.limits[w] - targets[taken]) / self.std[w])
+        self.judge(w, reach, np.abs(self.limits[w] - targets[taken]) / self.std[w])
 
-    def _judge(self, w: Array, reach: Array, left: Array) -> None:
+    def judge(self, w: Array, reach: Array, left: Array) -> None:
         """Stop the walkers that have their answer. `left` is the way still to go to the limit."""
         density = self.density[w]
         self.dip[w] = np.minimum(self.dip[w], density)
@@ -203,7 +257,7 @@ class Walk:
                 self.ends[walker] = end
 
 
-def follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
+def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
     """Guess the path at `targets`: the best of the tangent, that in logarithms, and standing."""
     rows = np.arange(len(indices))
     spread = covariance_root(others_root(objective, here, indices))
@@ -218,7 +272,7 @@ def follow(objective: Objective, here: Local, indices: Array, targets: Array) ->
     relative = np.nan_to_num(tangent * power[:, None] / here.points).clip(-50, 50)
     guesses = np.stack([here.points + shift, here.points * np.exp(relative), here.points], axis=1)
     guesses[rows, :, indices] = targets[:, None]
-    guesses = objective.clip(guesses[:, : 2 if objective.likelihood.is_costly else 3])
+    guesses = objective.clip(guesses[:, : objective.likelihood.affordable(2, 3)])
     values = objective.values(guesses.reshape(-1, guesses.shape[2])).reshape(len(rows), -1)
     return guesses[rows, values.argmin(axis=1)]
 
@@ -231,7 +285,10 @@ def subdivide(objective: Objective, traces: list[Trace], segments: list[Array]) 
         return traces
     owners = np.concatenate([np.full(len(s), i) for i, s in enumerate(segments)])
     indices = np.array([trace.index for trace in traces])[owners]
-    added, converged = settle(objective, middles, indices, rough=False)
+    held = np.eye(middles.shape[1], dtype=bool)[indices]
+    added, converged = descend(
+        objective, middles, held=held, tolerance=Walk.tolerance, iterations=Walk.iterations
+    )
     density = marginal_density(objective, added, indices)
     finer = []
     for i, trace in enumerate(traces):

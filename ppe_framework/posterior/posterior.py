@@ -4,6 +4,7 @@
 coordinates. Both have `dimension` = n + g columns.
 """
 
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,7 +48,10 @@ class Posterior:
     """
 
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
-        self._landscape, self._objective = landscape, landscape.objective
+        # One mode's walls need not hold at another.
+        lone = len(landscape.modes) == 1
+        self._landscape = landscape
+        self._objective = landscape.modes[0].objective if lone else landscape.objective
         self.likelihood = self._objective.likelihood
         self.problem = self.likelihood.problem
         self.size, self.dimension = len(self.problem.parameters.names), len(self.problem.names)
@@ -104,6 +108,14 @@ class Posterior:
         density[inside] += self.likelihood.log_density(points[inside], levels[inside])
         return np.where(inside, density, -np.inf)
 
+    def allowance(self, wanted: int, share: float = 1 / 3) -> int:
+        """`wanted` evaluations, or fewer if they would take more than `share` of what is left."""
+        budget = self.likelihood.budget
+        left = budget.evaluations - self.likelihood.evaluations
+        if budget.seconds < np.inf:
+            left = min(left, budget.seconds_left / self._pace)
+        return int(max(min(wanted, share * left), 0))
+
     def is_cut_short(self, values: Array) -> bool:
         """Whether draws pile up where the survey saw no mass, as a jagged model can make it."""
         return self._landscape.crowding(values) > 0.002
@@ -153,13 +165,25 @@ class Posterior:
     @cached_property
     def ridges(self) -> list[Ridge]:
         """Paths along which the mass leaves the Laplace approximation behind, if there are any."""
-        return [] if self.has_edges else find_ridges(self._objective, self._modes, self.limits)
+        wanted = self.likelihood.affordable(24, min(200, max(30, 2000 // self.size)))
+        nodes = self.allowance(wanted, 0.01 / self.size)  # each is a descent, on several ridges
+        modes = [] if self.has_edges else self._modes
+        return find_ridges(self._objective, modes, self.limits, max(nodes, 1))
 
     @property
     def is_compact(self) -> bool:
         """Whether draws from a widened Laplace approximation would see all the mass."""
         lone = len(self._modes) == 1 and not self.has_edges
-        return lone and stray_mass(self._objective, self._modes[0]) < 1e-3
+        return lone and stray_mass(self._modes[0]) < 1e-3
+
+    @cached_property
+    def _pace(self) -> float:
+        """The seconds that a point takes. Only a limit on time brings the clock into a run."""
+        left = self.likelihood.budget.evaluations - self.likelihood.evaluations
+        count = int(min(self.likelihood.affordable(2, 500), 1 + left / 20))
+        began = time.perf_counter()
+        self.log_density_at(np.tile(self.best, (count, 1)))
+        return (time.perf_counter() - began) / count + 2e-7 * self.dimension  # and its proposal
 
     @cached_property
     def _is_benign(self) -> bool:
@@ -185,7 +209,7 @@ class Posterior:
 
     def _fidelity(self, whitening: Whitening) -> float:
         """How close to a standard normal the posterior is in these coordinates."""
-        count = 64 if self.likelihood.is_costly else 512
+        count = max(self.allowance(self.likelihood.affordable(64, 512), 0.05), 4)
         z = 1.2 * np.random.default_rng(0).standard_normal((count, self.dimension))
         values, log_volume = whitening.constrain(z)
         excess = self.log_density_at(values) + log_volume + 0.5 * (z**2).sum(axis=1)

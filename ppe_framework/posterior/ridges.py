@@ -9,11 +9,11 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.traces import Trace, others_root, subdivide
 from ppe_framework.posterior.landscape import Mode
+from ppe_framework.posterior.whitening import log_level_law
 
 MAX_RIDGES = 8
 DEPARTURE = 0.03  # from the Laplace approximation, beyond which a trace is worth following
 STRAY = 4.0
-NODES, COSTLY_NODES = 200, 24
 FLATTENING = 0.75  # a power on the segments' masses, so that the tails get more than their share
 
 
@@ -40,8 +40,7 @@ class Ridge:
         self._log_volumes = np.linalg.slogdet(spreads)[1]
         dofs = np.maximum(objective.counts - size + 1, 1)
         self._log_levels = np.log(nodes.levels[ends])
-        self._level_shift = 0.5 * np.log(objective.counts / dofs) + 0.5 / dofs
-        self._level_width = np.sqrt((1 + 1 / dofs) / (2 * dofs))
+        self._level_shift, self._level_width = log_level_law(objective.counts, dofs)
         # Parameters widen with the noise as far as the data, and not a prior, hold them.
         self._coupling = objective.likelihood.parameters.flat.mean() / max(len(dofs), 1)
         masses = trace.log_masses()
@@ -89,25 +88,23 @@ class Ridge:
         return segments, centres
 
 
-def find_ridges(objective: Objective, modes: list[Mode], limits: Array) -> list[Ridge]:
-    """The traces that depart most from their mode's Laplace approximation, finely divided."""
+def find_ridges(objective: Objective, modes: list[Mode], limits: Array, nodes: int) -> list[Ridge]:
+    """The traces that depart most from their mode's Laplace approximation, in `nodes` each."""
     scored = []
     for mode in modes:
         share = min(1, np.exp(mode.log_mass - modes[0].log_mass))
         for trace in (_within(trace, limits) for trace in mode.traces):
-            if len(trace.nodes) > 2 and (score := _departure(objective, mode, trace)) > DEPARTURE:
+            if len(trace.nodes) > 2 and (score := _departure(mode, trace)) > DEPARTURE:
                 scored.append((score * np.sqrt(share), trace))
     traces = [trace for _, trace in sorted(scored, key=lambda pair: -pair[0])[:MAX_RIDGES]]
-    size = limits.shape[1]
-    most = COSTLY_NODES if objective.likelihood.is_costly else min(NODES, max(30, 2000 // size))
     for _ in range(7 if traces else 0):
         segments = []
         for trace in traces:
             weights = np.exp(0.4 * (trace.log_masses() - trace.log_masses().max()))
             reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
             weights *= np.diff(trace.positions) / reach
-            wanted = np.flatnonzero(weights > weights.sum() / most)
-            segments.append(wanted if len(trace.nodes) < most else wanted[:0])
+            wanted = np.flatnonzero(weights > weights.sum() / nodes)
+            segments.append(wanted if len(trace.nodes) < nodes else wanted[:0])
         traces = subdivide(objective, traces, segments)
     return [Ridge(objective, trace) for trace in traces]
 
@@ -119,26 +116,26 @@ def _within(trace: Trace, limits: Array) -> Trace:
     return replace(trace, nodes=trace.nodes[rows], log_density=trace.log_density[rows])
 
 
-def stray_mass(objective: Objective, mode: Mode) -> float:
+def stray_mass(mode: Mode) -> float:
     """The share of a mode's mass that draws from its Laplace approximation would hardly reach."""
     shares = [0.0]
     for trace in (_within(trace, mode.limits) for trace in mode.traces):
-        stray = _excess(objective, mode, trace) > STRAY
+        stray = _excess(mode, trace) > STRAY
         shares.append(float(_shares(trace) @ (stray[:-1] & stray[1:])))
     return max(shares)
 
 
-def _departure(objective: Objective, mode: Mode, trace: Trace) -> float:
+def _departure(mode: Mode, trace: Trace) -> float:
     """Roughly the share of the variance that the Laplace approximation misses."""
-    shortfall = -np.expm1(-np.maximum(_excess(objective, mode, trace) - 0.5, 0))
+    shortfall = -np.expm1(-np.maximum(_excess(mode, trace) - 0.5, 0))
     lost = shortfall * (1 + ((trace.positions - trace.origin) / trace.std) ** 2) + 0.01
     return float(_shares(trace) @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
 
 
-def _excess(objective: Objective, mode: Mode, trace: Trace) -> Array:
+def _excess(mode: Mode, trace: Trace) -> Array:
     """The log density at each node, over what the Laplace approximation gives it."""
     nodes, optimum = trace.nodes, mode.optimum
-    return objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
+    return mode.objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
 
 
 def _shares(trace: Trace) -> Array:

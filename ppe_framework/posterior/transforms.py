@@ -21,6 +21,7 @@ class SoftBox:
         self._is_open = not (self._has_lower.any() or self._has_upper.any())
         # Finite stand-ins for open sides keep NaN out of JAX's gradients.
         self._low, self._high = np.nan_to_num([lower, upper], posinf=0, neginf=0)
+        self._inside = np.nextafter(limits, limits[::-1])  # a model may hang on the limit itself
         self._squeeze = np.log(-np.expm1((lower - upper) / self.knees)).sum()
 
     def constrain(self, free: Any) -> tuple[Any, Any]:
@@ -49,7 +50,7 @@ class SoftBox:
                 rounding = xp.where(has, xp.log1p(xp.exp(-xp.abs(depth))), 0)
                 points = points + sign * self.knees * rounding
                 log_slopes = log_slopes + xp.where(has, xp.minimum(depth, 0), 0) - rounding
-        return xp.clip(points, self.lower, self.upper), log_slopes.sum(axis=-1) + self._squeeze
+        return xp.clip(points, *self._inside), log_slopes.sum(axis=-1) + self._squeeze
 
     def slopes(self, free: Array) -> tuple[Array, Array, Array]:
         """The map's derivative, and the first and minus the second derivative of its logarithm."""

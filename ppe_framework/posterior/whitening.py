@@ -112,10 +112,13 @@ def unconstrained_modes(objective: Objective, box: SoftBox, points: Array, std: 
     return descend(surface, box.unconstrain(inside), tolerance=1e-3, iterations=50)[0]
 
 
+def log_level_law(counts: Array, dofs: Array) -> Array:
+    """About the mean and the standard deviation of log(level / its best value), `(2, g)`."""
+    return np.array([np.log(counts / dofs) + 1 / dofs, np.sqrt(2 * (1 + 1 / dofs) / dofs)]) / 2
+
+
 def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
     """The whitening about `mode`, which is in the box's coordinates."""
-    from scipy.special import digamma, polygamma
-
     likelihood, size = objective.likelihood, len(mode.points)
     spread = covariance_root(mode.root)
     shares, dofs = np.empty((0, size)), np.empty(0)
@@ -128,8 +131,8 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
         spread = spread @ axes
         shares = np.maximum(np.einsum("ia,gij,ja->ga", axes, matrices, axes, optimize=True), 0)
         dofs = np.maximum(objective.counts - shares.sum(axis=1), 0.7)
-    logs = np.log(mode.levels) + (np.log(objective.counts / 2) - digamma(dofs / 2)) / 2
-    width = np.sqrt(polygamma(1, dofs / 2)) / 2
+    shift, width = log_level_law(objective.counts, dofs)
+    logs = np.log(mode.levels) + shift
     limits = np.log([[level.lower, level.upper] for level in likelihood.problem.levels])
     level_box = SoftBox(limits.reshape(-1, 2).T, width)
     margin = 0.2 * level_box.knees

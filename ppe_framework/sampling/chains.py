@@ -16,6 +16,7 @@ FEWEST_STEPS = 20
 HELD_VALUES = 50_000_000  # past this, and ten times the draws, the chains are thinned
 PATIENCE = 500_000  # evaluations, after which a run that is far from the rule is given up
 HOPELESS = 4  # how many budgets such a run would need
+SECONDS_PER_VALUE = 3e-7  # kept in hand to judge and summarise the draws
 IN_WARMUP = Check(0, False, "The run ended during warm-up, so these draws are not to be trusted.")
 
 
@@ -67,7 +68,7 @@ class Run:
 
     def extend(self, stretches: Iterator[Draws], budget: int, label: str) -> None:
         likelihood = self.posterior.likelihood
-        before, outside = likelihood.evaluations, 0
+        limits, before, outside = likelihood.budget, likelihood.evaluations, 0
         self.stopped = "the sampler ended"
         try:
             with progress(f"Sampling with {label}") as report:
@@ -89,7 +90,11 @@ class Run:
                     if self.evaluations >= budget:
                         self.stopped = f"its budget of {budget:,} evaluations ran out"
                         break
-                    likelihood.budget.allow(likelihood.evaluations + outside)
+                    limits.allow(likelihood.evaluations + outside)
+                    held = sum(values.size for values in self._values)
+                    if limits.seconds_left < SECONDS_PER_VALUE * held:
+                        self.stopped = f"its budget of {limits.seconds:g} seconds ran out"
+                        break
         except KeyboardInterrupt as interrupt:
             if not self._steps:
                 raise

@@ -1,5 +1,6 @@
 """R-hat and effective sample sizes (Vehtari et al., 2021), and the rule that samplers must meet."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,13 +54,11 @@ def required_ess(draws: int) -> float:
 
 def diagnose(chains: Array) -> Diagnostics:
     """From `(chain, draw, dimension)`. Chains that never move, or are too short, fail the rule."""
-    from scipy.special import ndtri
-
     count, length, dimension = chains.shape
     half, table = length // 2, np.full((3, dimension), np.nan)
     total = 2 * count * half
     half_ranks = np.arange(2, 2 * total + 1) / 2  # ties share the mean of their ranks
-    scores = ndtri((half_ranks - 3 / 8) / (total + 1 / 4))
+    scores = _normal_quantiles((half_ranks - 3 / 8) / (total + 1 / 4))
     for some in chunks(dimension, total) if half > 1 else ():
         draws = np.moveaxis(chains[..., some], 2, 0)
         draws = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
@@ -75,6 +74,13 @@ def diagnose(chains: Array) -> Diagnostics:
             tail = np.fmin(*_ess(1.0 * (draws[:, halves] <= ends))) / halves.mean()
             table[:, some] = np.fmax(_r_hat(bulk), _r_hat(folded)), ess, tail
     return Diagnostics(np.nan_to_num(table[0], nan=np.inf), *np.nan_to_num(table[1:], nan=1))
+
+
+def _normal_quantiles(chances: Array) -> Array:
+    """To six digits. Importing SciPy's function would take longer than most runs."""
+    grid = np.linspace(-7, 7, 4001)
+    logs = np.log(np.fromiter(map(math.erfc, grid / -math.sqrt(2)), float))
+    return np.interp(np.log(chances / (1 - chances)), logs - logs[::-1], grid)
 
 
 def _normal_scores(draws: Array, scores: Array) -> tuple[Array, Array]:

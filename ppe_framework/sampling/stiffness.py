@@ -6,7 +6,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 from ppe_framework.posterior.posterior import Posterior
 
-PROBES, COSTLY_PROBES = 300, 40
+PROBES = 40, 300
 ITERATIONS = 5
 STEP = 1e-3
 MARGIN = 0.6  # of the limit of stability, near which most steps are rejected
@@ -20,7 +20,7 @@ def stable_step(posterior: Posterior, variances: Array, rng: np.random.Generator
     """
     if not posterior.ridges:
         return np.inf
-    count = (COSTLY_PROBES if posterior.likelihood.is_costly else PROBES) // len(posterior.ridges)
+    count = posterior.likelihood.affordable(*PROBES) // len(posterior.ridges)
     on_crest = np.zeros((count, posterior.dimension - 1))
     values = [r.place(r.sample_positions(count, rng), on_crest) for r in posterior.ridges]
     z = posterior.whitening.unconstrain(np.vstack(values))

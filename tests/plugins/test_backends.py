@@ -102,7 +102,7 @@ def test_a_spent_budget_raises_with_the_draws(backend):
 
 @every_backend
 @pytest.mark.parametrize("error", [KeyboardInterrupt, LookupError])
-def test_what_the_model_raises_while_sampling(backend, error):
+def test_what_the_model_raises_while_sampling(backend, error, capfd):
     calls = iter(range(8000))
 
     def line(x, a, b):
@@ -113,6 +113,7 @@ def test_what_the_model_raises_while_sampling(backend, error):
     problem = ppe.Problem(line, cases.X, 1 + 2 * cases.X, noise=Gaussian(0.5))
     with pytest.raises(error) as caught:
         ppe.estimate(problem, backend, draws=100_000, warmup=20, seed=1)
+    assert capfd.readouterr() == ("", "")
     if error is KeyboardInterrupt:
         assert "warmup" not in caught.value.result.checks
         cases.assert_draws_match(caught.value.result, {"b": (2, 0.05505, {})})

@@ -3,10 +3,9 @@ import pytest
 import scipy.stats as st
 from hypothesis import given, settings
 from hypothesis import strategies as some
-from ppe_emcee.proposals import Jumps
 
 import ppe_framework as ppe
-from ppe_framework.plugin import Peak
+from ppe_framework.plugin import Mixture, Student
 from tests import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
@@ -34,12 +33,13 @@ def test_walkers():
 def test_jumps_report_the_ratio_of_their_densities(size, count, seed):
     rng = np.random.default_rng(seed)
     spreads = np.eye(size) + 0.2 * rng.normal(size=(count, size, size))
-    jumps = Jumps([Peak(rng.random(), rng.normal(size=size), spread) for spread in spreads])
+    parts = [Student(rng.normal(size=size), spread, 5) for spread in spreads]
+    mixture = Mixture([], np.empty(0), parts, rng.dirichlet(np.ones(count)))
 
     def log_density(z):
-        parts = [st.multivariate_t(p.centre, p.spread @ p.spread.T, jumps.dof) for p in jumps.peaks]
-        return np.log(jumps.weights @ [part.pdf(z) for part in parts])
+        laws = [st.multivariate_t(p.centre, p.spread @ p.spread.T, 5) for p in parts]
+        return np.log(mixture.weights @ [law.pdf(z) for law in laws])
 
     z = rng.normal(size=(5, size))
-    proposed, ratios = jumps(z, np.random.RandomState(seed))
-    assert ratios == pytest.approx(log_density(z) - log_density(proposed))
+    move = mixture.jump(z, rng)
+    assert move.log_ratio == pytest.approx(log_density(z) - log_density(move.z))

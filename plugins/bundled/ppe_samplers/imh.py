@@ -5,14 +5,23 @@ moves from weight w to w' with probability min(1, w'/w), where w is posterior ov
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
-from ppe_samplers.components import ClosedForm, Component
-from ppe_samplers.mixture import Weighted, adapt, first_proposal, normalised, pilot_size
+from ppe_framework.plugin import (
+    Array,
+    Check,
+    Draws,
+    Job,
+    Posterior,
+    Proposal,
+    Result,
+    require_count,
+)
+from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot, normalised
+from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
 STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
@@ -42,63 +51,64 @@ class IndependenceSampler:
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         rng, count = job.rng, self.chains or int(np.clip(job.draws // 400, 8, 1000))
-        budget = self.max_evaluations or np.inf
-        stretch = min(job.draws, 500 if posterior.likelihood.is_costly else np.inf, budget / 2)
-        stretch = np.clip(stretch, 8 * count, STRETCH_VALUES / posterior.dimension)
-        steps = int(np.ceil(stretch / count))
-        pilots = int(min(pilot_size(posterior), budget / 10 + 20))
-        mixture, pilot = first_proposal(posterior, pilots, rng)
+        stretch = posterior.likelihood.affordable(min(job.draws, 500), job.draws)
+        steps = max(8, int(np.ceil(min(stretch, STRETCH_VALUES / posterior.dimension) / count)))
+        pilot = first_pilot(posterior, rng)
         for readaptations in range(READAPTATIONS + 1):
-            mixture, pilot = adapt(posterior, mixture, pilot, rng)
-            proposal = mixture if self.proposal == "adaptive" else self._closed_form(posterior, job)
-            chains = Chains(posterior, proposal, _starts(posterior, pilot, count, rng), rng)
-            for done in range(0, self.warmup, steps):
-                chains.advance(min(steps, self.warmup - done))
-            restart, length = True, steps
-            while True:
-                z, accepted, pilot = chains.advance(length)
-                yield Draws(z, {"accepted": accepted}, chains.checks(), restart=restart)
-                restart, length = False, max(steps // 2, 8)
-                sticky = normalised(pilot.log_weights).max() * len(pilot.z) > STICKY
-                if sticky and proposal is mixture and readaptations < READAPTATIONS:
-                    weights = pilot.flattened(10 * posterior.dimension)
-                    mixture = mixture.refitted(pilot.z, weights, grow=True)
-                    pilot = Weighted.draw(posterior, mixture, pilot_size(posterior), rng)
-                    break
+            pilot = adapt(posterior, pilot, rng)
+            adaptive = self.proposal == "adaptive"
+            proposal = pilot.mixture if adaptive else self._closed_form(posterior, job)
+            chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
+            while chains.steps < self.warmup:
+                yield replace(chains.advance(min(steps, self.warmup - chains.steps)), warmup=True)
+            yield replace(chains.advance(steps), restart=True)
+            while not (adaptive and readaptations < READAPTATIONS and chains.are_sticky):
+                yield chains.advance(max(steps // 2, 8))
+            weights = chains.proposed.flattened(10 * posterior.dimension)
+            mixture = pilot.mixture.refitted(chains.proposed.z, weights, grow=True)
+            pilot = Pilot.run(posterior, mixture, rng)
 
-    def _closed_form(self, posterior: Posterior, job: Job) -> Component:
+    def _closed_form(self, posterior: Posterior, job: Job) -> Proposal:
         fit = job.fit(starts=self.starts) if self.proposal == "linear" else job.laplace()
         return ClosedForm(posterior, fit.approximation)
 
 
 class Chains:
+    """Where the chains are, `z`, after `steps` each, and the points last `proposed`."""
+
     def __init__(
-        self, posterior: Posterior, proposal: Component, z: Array, rng: np.random.Generator
+        self, posterior: Posterior, proposal: Proposal, z: Array, rng: np.random.Generator
     ) -> None:
         self.posterior, self.proposal, self.rng = posterior, proposal, rng
         self.z, self.log_weights = z, posterior.log_density(z) - proposal.log_density(z)
-        self.accepted = self.proposed = 0
+        self.accepted = self.steps = 0
 
-    def advance(self, steps: int) -> tuple[Array, Array, Weighted]:
-        """The next points, `(chain, step, dimension)`, which were moves, and all proposals."""
+    @property
+    def are_sticky(self) -> bool:
+        return bool(normalised(self.proposed.log_weights).max() * len(self.proposed.z) > STICKY)
+
+    def advance(self, most: int) -> Draws:
+        """Take `most` steps, or as many as the budget allows."""
         count = len(self.z)
-        proposed = Weighted.draw(self.posterior, self.proposal, steps * count, self.rng)
-        log_weights = proposed.log_weights.reshape(steps, count)
+        steps = max(self.posterior.allowance(most * count) // count, 1)
+        self.proposed: Weighted = Weighted.draw(
+            self.posterior, self.proposal, steps * count, self.rng
+        )
+        log_weights = self.proposed.log_weights.reshape(steps, count)
         beaten = log_weights + self.rng.standard_exponential((steps, count))
         accepted = np.empty((steps, count), dtype=bool)
         for step in range(steps):
             np.greater(beaten[step], self.log_weights, out=accepted[step])
             np.copyto(self.log_weights, log_weights[step], where=accepted[step])
         last_move = np.maximum.accumulate(accepted * np.arange(1, steps + 1)[:, None])
-        z = np.vstack([self.z, proposed.z]).take((last_move * count + np.arange(count)).T, axis=0)
-        self.z = z[:, -1]
-        self.accepted, self.proposed = self.accepted + accepted.sum(), self.proposed + accepted.size
-        return z, accepted.T, proposed
-
-    def checks(self) -> dict[str, Check]:
-        rate = self.accepted / self.proposed
-        hopeless = rate < 0.005 and self.proposed > 20_000
-        return {"acceptance": Check(rate, not hopeless, f"{rate:.1%} of proposals were accepted.")}
+        rows = (last_move * count + np.arange(count)).T
+        z = np.vstack([self.z, self.proposed.z]).take(rows, axis=0)
+        self.z, self.steps = z[:, -1], self.steps + steps
+        self.accepted += accepted.sum()
+        rate = self.accepted / (self.steps * count)
+        hopeless = rate < 0.005 and self.steps * count > 20_000
+        check = Check(rate, not hopeless, f"{rate:.1%} of proposals were accepted.")
+        return Draws(z, {"accepted": accepted.T}, {"acceptance": check})
 
 
 def _starts(posterior: Posterior, pilot: Weighted, count: int, rng: np.random.Generator) -> Array:

@@ -4,18 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Posterior
-from ppe_samplers.components import Student
-from ppe_samplers.mixture import Mixture
+from ppe_framework.plugin import Array, Mixture, Move, Posterior, Student, slide
 
 TARGET_ACCEPTANCE = 0.3
 
 
 class Moves:
-    """Each move takes `(k, dimension)` points to proposals and the log of q(back) / q(forth).
-
-    `learn` fits the moves to a population. They stay as they are until it is called again.
-    """
+    """`learn` fits the moves to a population. They stay as they are until it is called again."""
 
     def __init__(self, posterior: Posterior, mixture: Mixture, rng: np.random.Generator) -> None:
         self.posterior, self.mixture, self.rng = posterior, mixture, rng
@@ -33,46 +28,35 @@ class Moves:
         self, z: Array, density: Array, target: Callable[[Array], Array], *, tune: bool = False
     ) -> None:
         """Try every move on every point, in place. `density` is `target` at `z`."""
-        moves = [self.independent, self.autoregressive, self.differential]
-        for move in moves + [self.slide] * bool(self.posterior.ridges):
-            proposed, correction = move(z)
-            new = target(proposed)
-            taken = -self.rng.standard_exponential(len(z)) < new - density + correction
-            z[taken], density[taken] = proposed[taken], new[taken]
-            if tune and move.__name__ in self.sizes:
-                size = self.sizes[move.__name__] * np.exp(2 * (taken.mean() - TARGET_ACCEPTANCE))
-                self.sizes[move.__name__] = float(np.clip(size, 1e-3, 1))
+        moves = {
+            "jump": lambda z: self.mixture.jump(z, self.rng),
+            "autoregressive": self.autoregressive,
+            "differential": self.differential,
+        }
+        if self.posterior.ridges:
+            moves["slide"] = lambda z: slide(self.posterior, z, self.rng)
+        for name, propose in moves.items():
+            move = propose(z)
+            new = target(move.z)
+            taken = -self.rng.standard_exponential(len(z)) < new - density + move.log_ratio
+            z[taken], density[taken] = move.z[taken], new[taken]
+            if tune and name in self.sizes:
+                size = self.sizes[name] * np.exp(2 * (taken.mean() - TARGET_ACCEPTANCE))
+                self.sizes[name] = float(np.clip(size, 1e-3, 1))
 
-    def independent(self, z: Array) -> tuple[Array, Array]:
-        """A fresh draw from the mixture, which crosses between modes."""
-        proposed = self.mixture.sample(len(z), self.rng)
-        back, forth = np.split(self.mixture.log_density(np.vstack([z, proposed])), 2)
-        return proposed, back - forth
-
-    def autoregressive(self, z: Array) -> tuple[Array, Array]:
+    def autoregressive(self, z: Array) -> Move:
         """A step that leaves the fitted t invariant, so it need not shrink as dimensions grow."""
         bulk, size = self.bulk, self.sizes["autoregressive"]
         chi_squared = self.rng.chisquare(bulk.dof + z.shape[1], len(z))
         scale = np.sqrt((bulk.dof + bulk.distances(z)) / chi_squared)[:, None]
         noise = scale * self.rng.standard_normal(z.shape) @ bulk.spread.T
         proposed = bulk.centre + np.sqrt(1 - size**2) * (z - bulk.centre) + size * noise
-        return proposed, bulk.log_density(z) - bulk.log_density(proposed)
+        return Move(proposed, bulk.log_density(z) - bulk.log_density(proposed))
 
-    def differential(self, z: Array) -> tuple[Array, Array]:
+    def differential(self, z: Array) -> Move:
         """The difference of two earlier points, at many scales, in all or a few coordinates."""
         first, second = self.archive[self.rng.integers(len(self.archive), size=(2, len(z)))]
         chosen = self.rng.random(z.shape) < self.rng.choice([1, 2 / z.shape[1]], (len(z), 1))
         scale = self.sizes["differential"] * 10 ** self.rng.uniform(-1, 0.3, (len(z), 1))
         scale *= 1.7 / np.sqrt(np.maximum(chosen.sum(axis=1, keepdims=True), 1))
-        return z + chosen * scale * (first - second), np.zeros(len(z))
-
-    def slide(self, z: Array) -> tuple[Array, Array]:
-        """A new position on one ridge, at the same offsets across it."""
-        whitening, ridges = self.posterior.whitening, self.posterior.ridges
-        ridge = ridges[self.rng.integers(len(ridges))]
-        values, log_volume = whitening.constrain(z)
-        offsets, back = ridge.measure(values)
-        moved = ridge.place(ridge.sample_positions(len(z), self.rng), offsets)
-        proposed = whitening.unconstrain(moved)
-        forth = ridge.measure(moved)[1] + whitening.constrain(proposed)[1]
-        return proposed, back + log_volume - forth
+        return Move(z + chosen * scale * (first - second), np.zeros(len(z)))

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Check, Draws, Job, Posterior, Result, require_count
-from ppe_samplers.mixture import Mixture, Weighted, effective_size, normalised, pilot_size, screened
+from ppe_framework.plugin import Array, Check, Draws, Job, Mixture, Posterior, Result, require_count
+from ppe_samplers.adaptation import Weighted, effective_size, normalised, pilot_size
 from ppe_samplers.moves import Moves
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
 SWEEPS = 4
 MAX_STAGES = 200
 STRETCH = 25
+MOVES = 4  # the most that a sweep makes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,33 +41,29 @@ class SequentialMonteCarlo:
         return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
-        budget = self.max_evaluations or np.inf
-        count = self.particles or int(min(pilot_size(posterior), max(50, budget / 200)))
-        last = posterior.likelihood.evaluations + budget
+        count = self.particles or max(pilot_size(posterior, 0.005), posterior.allowance(50, 0.3), 2)
         moves = Moves(posterior, Mixture.over(posterior, posterior.ridges), job.rng)
-        z, power, stages = _temper(posterior, moves, count, last)
+        for stage in _temper(posterior, moves, count):
+            yield stage
+        z = stage.z[:, 0]
         density = posterior.log_density(z)
         for sweep in range(self.warmup):
-            if posterior.likelihood.evaluations < last:
-                moves.sweep(z, density, posterior.log_density, tune=True)
+            moves.sweep(z, density, posterior.log_density, tune=True)
             if sweep % SWEEPS == SWEEPS - 1:
                 moves.learn(z, np.full(len(z), 1 / len(z)), grow=False)
-        message = f"{count} particles took {stages} stage(s) to reach temperature {power:.3g}."
-        checks = {"tempering": Check(stages, power == 1, message)}
         chosen = job.rng.choice(count, self.chains, replace=self.chains > count)
-        z, density = z[chosen], density[chosen]
+        z, density, each = z[chosen], density[chosen], MOVES * self.chains
         while True:
-            stretch = np.empty((self.chains, STRETCH, posterior.dimension))
-            for step in range(STRETCH):
+            steps = max(posterior.allowance(STRETCH * each) // each, 1)
+            stretch = np.empty((self.chains, steps, posterior.dimension))
+            for step in range(steps):
                 moves.sweep(z, density, posterior.log_density)
                 stretch[:, step] = z
-            yield Draws(stretch, checks=checks)
+            yield Draws(stretch, checks=stage.checks)
 
 
-def _temper(
-    posterior: Posterior, moves: Moves, count: int, last: float
-) -> tuple[Array, float, int]:
-    """The particles, the power that they reached by evaluation `last`, and the stages it took."""
+def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
+    """The particles at each stage, as chains of one step."""
     rng, reference = moves.rng, moves.mixture
     particles = Weighted.draw(posterior, reference, count, rng)
     z, ratios = particles.z, particles.log_weights
@@ -75,25 +72,26 @@ def _temper(
     z, ratios, power = z[np.isfinite(ratios)], ratios[np.isfinite(ratios)], 0.0
 
     def tempered(points: Array) -> Array:
-        target, start = posterior.log_density(points), reference.log_density(points)
-        return screened(power * target + (1 - power) * start)
+        density = power * posterior.log_density(points)
+        density += (1 - power) * reference.log_density(points)
+        return np.where(np.isfinite(density), density, -np.inf)
 
-    stages = 0
-    while (
-        power < 1
-        and stages < MAX_STAGES
-        and (not stages or posterior.likelihood.evaluations < last)
-    ):
+    for stage in range(1, MAX_STAGES + 1):
         rise = 1 - power
         while effective_size(rise * ratios) < KEPT_SHARE * len(ratios):
             rise *= 0.8
-        power, stages = 1.0 if rise == 1 - power else power + rise, stages + 1
+        power = 1.0 if rise == 1 - power else power + rise
         weights = normalised(rise * ratios)
-        moves.learn(z, weights, grow=stages % 2 == 1)
+        moves.learn(z, weights, grow=stage % 2 == 1)
         ladder = (np.arange(count) + rng.random()) / count  # systematic resampling
         z = z[np.searchsorted(np.cumsum(weights), ladder).clip(max=len(z) - 1)]
+        message = f"{count} particles took {stage} stage(s) to reach temperature {power:.3g}."
+        checks = {"tempering": Check(stage, power == 1, message)}
+        yield Draws(z[:, None], checks=checks, warmup=True, restart=True)
         density = tempered(z)
         for _ in range(SWEEPS):
             moves.sweep(z, density, tempered, tune=True)
+        if power == 1:
+            break
         ratios = posterior.log_density(z) - reference.log_density(z)
-    return z, power, stages
+    yield Draws(z[:, None], checks=checks, warmup=True, restart=True)

@@ -11,14 +11,14 @@ from typing import Any
 import emcee
 import numpy as np
 
-from ppe_emcee.proposals import Jumps, Slides
 from ppe_framework import InputError
-from ppe_framework.plugin import Array, Draws, Job, Posterior, Result, require_count
+from ppe_framework.plugin import Array, Draws, Job, Mixture, Posterior, Result, require_count, slide
 
 STRETCH = 25  # steps
 TRIAL = 10  # steps of one move in warm-up
 LEAST_SHARE = 0.1
-WALKERS, COSTLY_WALKERS = 128, 20
+WALKERS = 20, 128
+MEMORY = 70  # a refit counts this many of the walkers' points as one independent draw
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Ensemble:
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         # R-hat needs long chains however many there are, so more walkers pay only in a batch.
-        usual = COSTLY_WALKERS if posterior.likelihood.is_costly else WALKERS
+        usual = max(posterior.allowance(posterior.likelihood.affordable(*WALKERS), 0.1), 4)
         walkers = Walkers(posterior, self.chains or max(usual, 2 * posterior.dimension), job.rng)
         warmup = 60 + 4 * posterior.dimension if self.warmup is None else self.warmup
         yield from walkers.warm_up(warmup)
@@ -55,24 +55,36 @@ class Ensemble:
             yield walkers.advance(STRETCH, list(zip(walkers.moves, walkers.shares, strict=True)))
 
 
+class Batched(emcee.EnsembleSampler):
+    """emcee's own wrapper unpacks each value, and prints the walkers if anything is raised."""
+
+    def __init__(self, posterior: Posterior, count: int, moves: Any) -> None:
+        super().__init__(count, posterior.dimension, posterior.log_density, moves=moves)
+        self.posterior = posterior
+
+    def compute_log_prob(self, coords: Array) -> tuple[Array, None]:
+        return self.posterior.log_density(coords), None
+
+
 class Walkers:
     """The ensemble's `state`, and its `moves` with their `shares` of the steps."""
 
     def __init__(self, posterior: Posterior, count: int, rng: np.random.Generator) -> None:
         self.posterior = posterior
-        self.jump = emcee.moves.MHMove(Jumps(posterior.peaks))
+        self.mixture = Mixture.over(posterior, [], dof=4 + posterior.dimension)
+        self.jump = emcee.moves.MHMove(lambda z, _: self.mixture.jump(z, rng))
         self.moves = [self.jump, emcee.moves.DEMove()]
         if posterior.ridges:
-            self.moves.append(emcee.moves.MHMove(Slides(posterior, rng)))
+            self.moves.append(emcee.moves.MHMove(lambda z, _: slide(posterior, z, rng)))
         self.shares = np.ones(len(self.moves))
         seeded = np.random.RandomState(rng.integers(2**32, size=4)).get_state()
         self.state = emcee.State(posterior.initial_points(count, rng), random_state=seeded)
 
-    def advance(self, steps: int, moves: Any) -> Draws:
-        before = self.state.coords
-        sampler = emcee.EnsembleSampler(
-            *before.shape, self._log_density, moves=moves, vectorize=True
-        )
+    def advance(self, most: int, moves: Any) -> Draws:
+        """Take `most` steps, or as many as the budget allows."""
+        before, count = self.state.coords, len(self.state.coords)
+        steps = max(self.posterior.allowance(most * count) // count, 1)
+        sampler = Batched(self.posterior, count, moves)
         self.state = sampler.run_mcmc(self.state, steps, skip_initial_state_check=True)
         z = sampler.get_chain().swapaxes(0, 1)
         accepted = np.diff(z, axis=1, prepend=before[:, None]).any(axis=2)
@@ -87,9 +99,7 @@ class Walkers:
             yield replace(stretch, warmup=True)
             travel[move] = np.mean(np.diff(stretch.z, axis=1, prepend=before) ** 2)
             if move is self.jump:
-                move.get_proposal = move.get_proposal.refitted(np.concatenate(stretch.z))
+                z = np.concatenate(stretch.z)
+                self.mixture = self.mixture.refitted(z, np.ones(len(z)), memory=MEMORY)
         scores = np.array([travel.get(move, 1) for move in self.moves]) + 1e-9
         self.shares = np.maximum(scores / scores.sum(), LEAST_SHARE)
-
-    def _log_density(self, z: Array) -> list[float]:
-        return self.posterior.log_density(z).tolist()  # emcee unpacks Python's floats faster

@@ -6,16 +6,17 @@ gradient costs little more for a batch than for one point, so the chains take th
 
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.model.core import ValueGradFunction
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 
 from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
-from ppe_pymc.lockstep import ask, in_lockstep
+from ppe_pymc.leapfrog import Leapfrog
+from ppe_pymc.lockstep import in_lockstep
 
 STATS = {  # ArviZ's name, and PyMC's
     "diverging": "diverging",
@@ -40,13 +41,19 @@ class PyMCKernel:
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self.posterior, self.rng = posterior, rng
-        self.chains, self.stretch = (4, 300) if posterior.likelihood.is_costly else (8, 3000)
+        self.chains = posterior.likelihood.affordable(4, 8)
+        self.stretch = posterior.likelihood.affordable(300, 3000)
         # Even a shape would be folded by compiled code.
         with (
             pytensor.config.change_flags(cxx="", mode="FAST_COMPILE", floatX="float64"),
             pm.Model(model=None) as self.model,
         ):
             pm.Flat("z", shape=posterior.dimension)
+            # NUTS would compile a gradient for its own integrator, which `Leapfrog` replaces.
+            z, mode = pytensor.tensor.dscalar("z"), pytensor.compile.Mode("py", optimizer=None)
+            self.placeholder = ValueGradFunction(
+                [z], [z], compute_grads=False, ravel_inputs=False, mode=mode
+            )
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         tasks = [
@@ -64,30 +71,17 @@ class PyMCKernel:
     def _chain(
         self, z: Array, steps: int, step_size: float, variances: Array, rng: np.random.Generator
     ) -> tuple[list[Array], list[dict[str, Any]]]:
-        known: dict[bytes, Any] = {}  # PyMC asks again for the point that it has just accepted
-
-        def gradient(point: Array) -> Any:
-            if (key := point.tobytes()) not in known:
-                known[key] = ask(point)
-            return known[key]
-
-        # All that NUTS uses of the compiled function which it would otherwise build.
-        function = SimpleNamespace(
-            _pytensor_function=gradient,
-            _raveled_inputs=True,
-            _extra_vars_shared={},
-            dtype="float64",
-        )
         point, path, record = {"z": z}, [], []
         nuts = pm.NUTS(
             model=self.model,
-            logp_dlogp_func=function,
+            logp_dlogp_func=self.placeholder,
             initial_point=point,
             potential=QuadPotentialDiag(variances, rng=rng.spawn(1)[0]),
             step_scale=step_size * len(z) ** 0.25,
             adapt_step_size=False,
             rng=rng,
         )
+        nuts.integrator = Leapfrog(variances)
         nuts.stop_tuning()
         for _ in range(steps):
             point, (stats,) = nuts.step(point)

@@ -1,0 +1,100 @@
+"""Importance samples, and the fitting of a mixture to them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.plugin import Array, Mixture, Posterior, Proposal
+
+GOOD_EFFICIENCY = 0.75
+NO_NEED_OF_RIDGES = 0.9
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Draws `z` from a proposal, with their log importance weights."""
+
+    z: Array
+    log_weights: Array
+
+    @classmethod
+    def draw(
+        cls, posterior: Posterior, proposal: Proposal, count: int, rng: np.random.Generator
+    ) -> "Weighted":
+        z = proposal.sample(count, rng)
+        log_weights = posterior.log_density(z) - proposal.log_density(z)
+        return cls(z, np.where(np.isfinite(log_weights), log_weights, -np.inf))
+
+    @property
+    def efficiency(self) -> float:
+        """The effective sample size as a share of the actual one."""
+        return effective_size(self.log_weights) / len(self.z)
+
+    def flattened(self, least: float) -> Array:
+        """Weights raised to the largest power up to 1 that leaves an effective size of `least`."""
+        power = 1.0
+        while power > 1e-6 and effective_size(power * self.log_weights) < least:
+            power *= 0.7
+        return normalised(power * self.log_weights)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A `mixture`, with the `draws` that show how well it does."""
+
+    mixture: Mixture
+    draws: Weighted
+
+    @classmethod
+    def run(cls, posterior: Posterior, mixture: Mixture, rng: np.random.Generator) -> "Pilot":
+        return cls(mixture, Weighted.draw(posterior, mixture, pilot_size(posterior, 0.1), rng))
+
+
+def first_pilot(posterior: Posterior, rng: np.random.Generator) -> Pilot:
+    """Of the mixture before any fitting. It has only the ridges that it needs."""
+    for most in (0, 1, None) if posterior.is_compact else (None,):
+        ridges = posterior.ridges[:most] if most != 0 else []
+        pilot = Pilot.run(posterior, Mixture.over(posterior, ridges), rng)
+        enough = GOOD_EFFICIENCY if ridges else NO_NEED_OF_RIDGES
+        if pilot.draws.efficiency > enough or len(ridges) == len(posterior.ridges):
+            break
+    return pilot
+
+
+def adapt(posterior: Posterior, pilot: Pilot, rng: np.random.Generator) -> Pilot:
+    """Refit the mixture to its draws, round after round. Returns the best."""
+    best, pool, stale = pilot, [pilot.draws], 0
+    for done in range(10):
+        record = best.draws.efficiency
+        if record > GOOD_EFFICIENCY or stale >= (2 if record > 0.2 else 4):
+            break
+        weights = [one.flattened(10 * posterior.dimension) for one in pool]
+        pooled = np.concatenate([w / (w @ w) for w in weights])
+        if not pooled.any():
+            break
+        grow = done > 0 and pilot.draws.efficiency < 0.6
+        mixture = pilot.mixture.refitted(np.vstack([one.z for one in pool]), pooled, grow=grow)
+        pilot = Pilot.run(posterior, mixture, rng)
+        pool = [*pool[-3:], pilot.draws]
+        stale = 0 if pilot.draws.efficiency > 1.1 * record else stale + 1
+        # A later fit has seen more, so it wins unless it is clearly worse.
+        if pilot.draws.efficiency > 0.7 * record:
+            best = pilot
+    return best
+
+
+def pilot_size(posterior: Posterior, share: float) -> int:
+    """Enough points to fit a mixture to, or `share` of what is left of the budget."""
+    size = posterior.dimension
+    wanted = posterior.likelihood.affordable(max(300, 40 * size), max(2000, 150 * size))
+    return max(posterior.allowance(wanted, share), 12)
+
+
+def normalised(log_weights: Array) -> Array:
+    weights = np.nan_to_num(np.exp(log_weights - log_weights.max()))
+    return weights / (weights.sum() or 1)
+
+
+def effective_size(log_weights: Array) -> float:
+    weights = normalised(log_weights)
+    return float(1 / (weights @ weights)) if weights.any() else 0.0
