@@ -5,12 +5,15 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.descriptors import API_VERSION, Descriptor, hookimpl
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
+from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.estimation.job import Estimator, Job, SolverChoice
 from ppe_framework.estimation.nuts import Kernel, Nuts
+from ppe_framework.graph.program import Program
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.models.protocol import Model
+from ppe_framework.models.protocol import Evaluator, Model
+from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
@@ -37,6 +40,7 @@ __all__ = [
     "Descriptor",
     "Draws",
     "Estimator",
+    "Evaluator",
     "Fit",
     "Job",
     "Kernel",
@@ -52,7 +56,9 @@ __all__ = [
     "Posterior",
     "Prior",
     "PriorDensity",
+    "Program",
     "Proposal",
+    "Response",
     "Result",
     "Ridge",
     "Solutions",
@@ -62,9 +68,11 @@ __all__ = [
     "Student",
     "chunks",
     "diagnose",
+    "double_precision",
     "hookimpl",
     "progress",
     "require_count",
+    "silenced",
     "slide",
     "triangle",
 ]

@@ -50,3 +50,15 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
     nearest = f"Did you mean {by_lower[close[0]]!r}? " if close else ""
     return f"{nearest}The choices are: {listed}." if known else "There are none to choose from."
+
+
+def listed(items: Iterable[object], separator: str = ", ", most: int = 12) -> str:
+    """For a message: the first few of `items`, and how many more there are."""
+    texts = list(map(str, items))
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + more
+
+
+def describe(names: Iterable[str], values: Iterable[float], digits: int = 10) -> str:
+    """For a message: "a=1, b=2"."""
+    return listed(f"{name}={value:.{digits}g}" for name, value in zip(names, values, strict=True))

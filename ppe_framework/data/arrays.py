@@ -1,13 +1,24 @@
 """Private float64 copies of users' arrays, with errors that name the place."""
 
 import copy
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, listed
 from ppe_framework.base.types import Array
+
+
+class Columns(dict[Any, Array]):
+    """A data frame's columns as arrays, which broadcast where pandas' own refuse."""
+
+    def __getattr__(self, name: str) -> Array:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
 
 
 def numeric(value: Any, name: str) -> Array:
@@ -48,15 +59,41 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "iloc")
 
 
+def is_series(value: Any) -> bool:
+    return hasattr(value, "iloc") and not hasattr(value, "columns")
+
+
+def parts_of(x: Any, name: str = "x") -> Iterator[tuple[str, Any]]:
+    """What a dict or tuple holds, or else `x` itself, each with its name."""
+    if isinstance(x, Mapping | tuple):
+        for key, part in x.items() if isinstance(x, Mapping) else enumerate(x):
+            yield from parts_of(part, f"{name}[{key!r}]")
+    else:
+        yield name, x
+
+
+def require_one_order(named: Iterable[tuple[str, Any]]) -> None:
+    """pandas would pair rows by their labels, and we pair them by position. The two must agree."""
+    indexes = [(name, value.index) for name, value in named if hasattr(value, "iloc")]
+    for (name, index), (other_name, other) in combinations(indexes[:20], 2):
+        if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+            raise InputError(
+                f"The indexes of {name} and {other_name} hold the same labels in different orders: "
+                f"{listed(index[:5])} against {listed(other[:5])}. To pair rows by label, use "
+                ".sort_index() on both; to pair them by position, use .to_numpy()."
+            )
+
+
 def refilled(sequence: Any, items: list[Any]) -> Any:
     """`items` in a list, tuple or named tuple like `sequence`."""
     return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
 
 
-def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
+def own_inputs(x: Any, unused: Array | None = None, name: str = "x", series: bool = False) -> Any:
     """A copy of x in the same container, with numbers as float64, which must be finite.
 
-    `unused`, `(m,)`, marks observations that are left out, where anything goes.
+    `unused`, `(m,)`, marks observations that are left out, where anything goes. A pandas Series
+    becomes an array, unless `series` is set.
     """
     if is_frame(x):
         frame = x.copy()
@@ -65,9 +102,11 @@ def own_inputs(x: Any, unused: Array | None = None, name: str = "x") -> Any:
                 frame[column] = own_inputs(frame[column], unused, f"{name}[{column!r}]")
         return frame
     if isinstance(x, Mapping):
-        return {key: own_inputs(v, unused, f"{name}[{key!r}]") for key, v in x.items()}
+        return {key: own_inputs(v, unused, f"{name}[{key!r}]", series) for key, v in x.items()}
     if _has_parts(x):
-        return refilled(x, [own_inputs(v, unused, f"{name}[{i}]") for i, v in enumerate(x)])
+        return refilled(x, [own_inputs(v, unused, f"{name}[{i}]", series) for i, v in enumerate(x)])
+    if series and is_series(x):
+        return own_inputs(x.to_frame(0), unused, name)[0].rename(x.name)
     if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
         return copy.deepcopy(x)
     if np.asarray(x).dtype.kind not in "iufc":
@@ -94,6 +133,8 @@ def _has_parts(x: Any) -> bool:
 
 def scratch(x: Any, integers: bool = False) -> Any:
     """A copy of x that the model may change in place; with `integers`, whole numbers as such."""
+    if type(x) is np.ndarray and not integers:
+        return x.copy()
     if isinstance(x, dict):
         return type(x)({key: scratch(value, integers) for key, value in x.items()})
     if isinstance(x, list | tuple):

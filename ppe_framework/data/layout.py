@@ -1,6 +1,5 @@
 """The map between a model's named arguments and one vector of free parameters."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,22 +28,27 @@ class Layout:
         self.names = tuple(element for element in self.elements if element not in self.fixed)
         self._constants = np.array(list(self.fixed.values()), dtype=float)
         source = {name: i for i, name in enumerate((*self.names, *self.fixed))}
-        self._order = np.array([source[element] for element in self.elements], dtype=int)
+        self._sources = {
+            name: np.array([source[one] for one in ones], int).reshape(self.shapes[name])
+            for name, ones in self.members.items()
+        }
+        self._is_plain = tuple(self.shapes) == self.names
 
     def unpack(self, point: Any) -> dict[str, Any]:
-        """`(n, ...)` to fresh arguments, each `(*shape, ...)`. It takes JAX arrays too."""
-        batch = point.shape[1:]
-        if self.fixed:
-            xp = point.__array_namespace__()
-            constants = self._constants.reshape(-1, *[1] * len(batch))
-            point = xp.concatenate([point, xp.broadcast_to(constants, (len(constants), *batch))])
-        full = point[self._order]
-        values, first = {}, 0
-        for name, shape in self.shapes.items():
-            count = math.prod(shape)
-            block = full[first : first + count].reshape(*shape, *batch) if shape else full[first]
-            values[name] = block
-            first += count
+        """n numbers, or n arrays of one shape, to fresh arguments, each `(*shape, ...)`."""
+        if self._is_plain and getattr(point, "ndim", 1) == 1:
+            return dict(zip(self.names, point, strict=True))
+        if isinstance(point, np.ndarray) and not self.fixed:
+            return {name: point[sources] for name, sources in self._sources.items()}
+        xp = point[0].__array_namespace__() if len(point) else np
+        given, values = [*point, *self._constants], {}
+        for name, sources in self._sources.items():
+            parts = [given[i] for i in sources.flat]
+            if sources.ndim:
+                block = xp.stack(xp.broadcast_arrays(*parts))
+                values[name] = block.reshape(*sources.shape, *block.shape[1:])
+            else:
+                values[name] = parts[0].copy() if isinstance(parts[0], np.ndarray) else parts[0]
         return values
 
     def by_element(self, given: Any, what: str, others: Sequence[str] = ()) -> dict[str, Any]:

@@ -10,6 +10,10 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_ragged, numeric, place, require
 
 
+class OutputError(InputError):
+    """What the model returned can't be compared with y."""
+
+
 class Observations:
     """y, flattened row by row. A complex number is two values, and masked values are left out.
 
@@ -57,7 +61,7 @@ class Observations:
 
     def flatten(self, array: Any, leading: tuple[int, ...] = ()) -> Any:
         """`(*leading, *shape)` to `(*leading, m)`. It takes JAX arrays too."""
-        flat = array.reshape(*leading, -1)
+        flat = array if array.ndim == len(leading) + 1 else array.reshape(*leading, -1)
         if self.is_complex:
             xp = flat.__array_namespace__()
             flat = xp.stack([flat.real, flat.imag], axis=-1).reshape(*leading, -1)
@@ -90,7 +94,7 @@ class Observations:
             row = output.reshape(self.shape[1:] if given else ())
             return output.__array_namespace__().broadcast_to(row, self.shape)
         hint = " Stack its outputs with np.stack([...], axis=-1)." if given[::-1] == wanted else ""
-        raise InputError(
+        raise OutputError(
             f"The model returns shape {output.shape}, but y has shape {self.shape}. "
             f"x and y need one row per observation.{hint}"
         )

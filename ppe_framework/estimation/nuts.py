@@ -93,6 +93,7 @@ class Nuts(ABC):
             check = _divergences(stretch)
             stretch = replace(stretch, checks={**stretch.checks, "divergences": check})
             if check.passed or not retries:
+                done *= not stretch.restart
                 yield replace(stretch, restart=not done)
                 done += stretch.z.shape[1]
             else:

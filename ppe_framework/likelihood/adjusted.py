@@ -13,12 +13,13 @@ from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.terms import Term
-from ppe_framework.models.evaluation import Evaluator, probes_near
+from ppe_framework.models.evaluation import probes_near
 from ppe_framework.noise.covariances import Dense, Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.dataset import Dataset
 
 MAX_ITERATIONS = 100
+ADJUSTING_COST = 50  # about how many evaluations the adjustment takes, with its algebra
 SLOPE_STEP = 1e-3  # of x's standard uncertainty
 
 
@@ -42,13 +43,7 @@ class AdjustedTerm(Term):
         self.noise = GaussianNoise(unit, np.zeros(self.size), self.noise.levels)
         self.rows = int((~dataset.observations.unused).sum())
         self.steps = SLOPE_STEP * self.x_noise.sigma + 1e-10 * np.abs(self.inputs.values)
-        probes = probes_near(start, lower, upper)
-        wobble = np.random.default_rng(0).normal(size=(len(probes), self.inputs.size)) * self.steps
-        self.evaluator = Evaluator(
-            dataset, probes, self._shaped(self.inputs.values + wobble), budget
-        )
-        self.derivatives.function = self._at_inputs
-        self._require_rowwise(probes[1:2])
+        self._require_rowwise(probes_near(start, lower, upper)[1:2])
         dense = any(isinstance(n.covariance, Dense) for n in (self.x_noise, self.y_noise))
         self.blocks = 1 if dense else self.rows
         self.x_covariance = _blocks(self.x_noise, self.blocks)
@@ -59,8 +54,8 @@ class AdjustedTerm(Term):
         return residuals, np.zeros(self.size)
 
     def linearise(self, points: Array, data: Array, rough: bool) -> tuple[Array, Array, Array]:
-        residuals, inputs, predicted, factor = self._adjust(points, data)
-        jacobian = self.derivatives(points, predicted, rough, inputs)
+        residuals, inputs, _, factor = self._adjust(points, data)
+        jacobian = self.evaluator.linearise(points, self._shaped(inputs), rough)[1]
         blocked = jacobian.reshape(*points.shape, self.blocks, -1).transpose(0, 2, 3, 1)
         whitened = _solve(factor, blocked).transpose(0, 3, 1, 2).reshape(jacobian.shape)
         return residuals, np.zeros(self.size), whitened
@@ -69,9 +64,9 @@ class AdjustedTerm(Term):
         _, inputs, predicted, _ = self._adjust(point[None], self.data)
         return np.concatenate([predicted[0], inputs[0]])
 
-    def sample(self, expected: Array, scale: Array, rng: np.random.Generator) -> Array:
-        y = self.y_noise.sample(expected[:, : self.size], scale, rng)
-        return np.hstack([y, self.x_noise.sample(expected[:, self.size :], scale, rng)])
+    @property
+    def cost(self) -> float:
+        return ADJUSTING_COST * self.evaluator.cost
 
     @property
     def noise_mean(self) -> Array:
@@ -171,9 +166,8 @@ class AdjustedTerm(Term):
         full = np.einsum("kiab,ij->kiajb", slope, np.eye(self.rows))
         return full.reshape(count, 1, self.size, -1)
 
-    def _at_inputs(self, points: Array, inputs: Array | None = None) -> Array:
-        inputs = np.tile(self.inputs.values, (len(points), 1)) if inputs is None else inputs
-        return self.evaluator(points, self._shaped(inputs))
+    def _at_inputs(self, points: Array, inputs: Array) -> Array:
+        return self.evaluator.values(points, self._shaped(inputs))
 
     def _shaped(self, inputs: Array) -> Array:
         """`(k, values)` to k arrays shaped like x."""

@@ -70,12 +70,11 @@ class Likelihood:
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
-        self.calibrate(parameters.start)
 
     @property
     def evaluations(self) -> int:
         """How many points the model has been evaluated at."""
-        return max(part.term.evaluations for part in self.parts)
+        return max(part.term.evaluator.evaluations for part in self.parts)
 
     @property
     def failures(self) -> int:
@@ -91,18 +90,27 @@ class Likelihood:
         """How many to take of something that costs evaluations: `most` if they are cheap, falling
         to `least` for large data or a model that takes one point at a time.
         """
-        batched = all(part.term.evaluator.batched for part in self.parts)
-        thrift = min(max(math.log(self.size / 2000, 5), 0), 1) if batched else 1
+        thrift = min(max(math.log(self.cost / 2000, 5), 0), 1)
         return round(most * (least / most) ** thrift)
 
-    def calibrate(self, point: Array, *, thorough: bool = False) -> None:
-        """Verify the derivatives at `point`, and note their relative `derivative_errors`."""
-        self.derivative_errors = errors = np.zeros(len(point))
+    @property
+    def cost(self) -> float:
+        """Of one point, as an `Evaluator` counts it. A clock would make results irreproducible."""
+        return sum(part.term.cost for part in self.parts)
+
+    @property
+    def derivative_errors(self) -> Array:
+        """The relative error of each column of the Jacobian, `(n,)`."""
+        errors = np.zeros(len(self.parameters.names))
         for part in self.parts:
-            derivatives = part.term.derivatives
-            lean = self.size > LARGE and not thorough
-            derivatives.calibrate(point[part.columns], lean=lean, thorough=thorough)
-            errors[part.columns] = np.maximum(errors[part.columns], derivatives.errors)
+            errors[part.columns] = np.maximum(errors[part.columns], part.term.evaluator.errors)
+        return errors
+
+    def calibrate(self, point: Array, *, thorough: bool = False) -> None:
+        """Verify the model's fast paths and derivatives at `point`."""
+        lean = self.size > LARGE and not thorough
+        for part in self.parts:
+            part.term.calibrate(point[part.columns], lean=lean, thorough=thorough)
 
     def residuals(self, points: Array, data: Array | None = None) -> Array:
         """`(k, m)`, against the observed data or against `data`, `(k, d)`."""
@@ -182,8 +190,7 @@ class Likelihood:
         """A data set about `expected`, `(d,)`, for each row of `levels`: `(k, d)`."""
         tiled = np.broadcast_to(expected, (len(levels), len(expected)))
         samples = [
-            p.term.sample(tiled[:, p.data], p.term.noise.scale(levels[:, p.levels]), rng)
-            for p in self.parts
+            p.term.dataset.simulate(tiled[:, p.data], levels[:, p.levels], rng) for p in self.parts
         ]
         return _join(samples)
 

@@ -3,11 +3,13 @@
 import numpy as np
 
 from ppe_framework.base.budget import Budget
+from ppe_framework.base.errors import InputError, describe
 from ppe_framework.base.types import Array
-from ppe_framework.models.derivatives import Derivatives
-from ppe_framework.models.evaluation import Evaluator, probes_near
+from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.noise.base import Noise
 from ppe_framework.problem.dataset import Dataset
+
+TOLERABLE_JITTER = 1e-3  # of the residuals
 
 
 class Term:
@@ -25,32 +27,47 @@ class Term:
         self.noise: Noise = dataset.noise
         self.size = dataset.observations.size
         self.data = dataset.observations.values
-        self.evaluator = Evaluator(dataset, probes_near(start, lower, upper), budget=budget)
-        real = not dataset.observations.is_complex
-        self.derivatives = Derivatives(
-            self.evaluator, dataset.noise.whiten, lower, upper, allow_complex=real
+        self.evaluator = VerifiedEvaluator(
+            dataset,
+            start,
+            np.array([lower, upper]),
+            whiten=dataset.noise.whiten,
+            budget=budget,
+            inputs=dataset.x if dataset.x_noise else None,
         )
 
     @property
-    def evaluations(self) -> int:
-        return self.evaluator.evaluations
+    def cost(self) -> float:
+        """Of one point, as an `Evaluator` counts it."""
+        return self.evaluator.cost
+
+    def calibrate(self, point: Array, *, lean: bool, thorough: bool) -> None:
+        self.evaluator.calibrate(point, lean=lean, thorough=thorough)
+        if not self.evaluator.jitter:
+            return
+        noise, y = self.dataset.noise, self.dataset.observations.values
+        misfit = np.linalg.norm(noise.whiten(self.evaluator.values(point[None])[0] - y))
+        jitter, rounding = self.evaluator.jitter, 1e-12 * np.linalg.norm(noise.whiten(y))
+        if jitter > TOLERABLE_JITTER * misfit + rounding:
+            place = describe(self.dataset.layout.names, point, 6)
+            raise InputError(
+                f"The model does not repeat itself: two calls at {place} differ by "
+                f"{jitter / misfit:.2%} of the residuals. If it draws random numbers, give it the "
+                "same seed at every call."
+            )
 
     def compare(self, points: Array, data: Array) -> tuple[Array, Array]:
         """What `noise` compares: the predictions, `(k, m)`, and the data."""
-        return self.evaluator(points), data
+        return self.evaluator.values(points), data
 
     def linearise(self, points: Array, data: Array, rough: bool) -> tuple[Array, Array, Array]:
         """As `compare`, and the predictions' Jacobian, `(k, n, m)`."""
-        predicted = self.evaluator(points)
-        return predicted, data, self.derivatives(points, predicted, rough)
+        predicted, jacobian = self.evaluator.linearise(points, rough=rough)
+        return predicted, data, jacobian
 
     def expected(self, point: Array) -> Array:
         """The data without their noise, `(d,)`."""
-        return self.evaluator(point[None])[0]
-
-    def sample(self, expected: Array, scale: Array, rng: np.random.Generator) -> Array:
-        """Data sets about `expected`, `(k, d)`."""
-        return self.noise.sample(expected, scale, rng)
+        return self.evaluator.values(point[None])[0]
 
     @property
     def noise_mean(self) -> Array:

@@ -1,12 +1,12 @@
 """Jacobians by a complex step where differences confirm it, and otherwise by differences."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 
 EPSILON = np.finfo(float).eps
@@ -46,7 +46,7 @@ class Derivatives:
         self.errors = np.zeros(len(lower))
         self._point, self._steps = np.ones(len(lower)), np.full(len(lower), 1e-5)
         self._smooth = np.ones(len(lower), dtype=bool)
-        self._calibrated = False
+        self.is_calibrated, self._jitter = False, 0.0
 
     def __call__(
         self, points: Array, values: Array, rough: bool = False, inputs: Array | None = None
@@ -80,14 +80,17 @@ class Derivatives:
         cushion = 1e3 * self._steps
         return self._steps * (np.abs(points) + cushion) / (np.abs(self._point) + cushion)
 
-    def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
+    def calibrate(
+        self, point: Array, *, lean: bool = False, thorough: bool = False, jitter: float = 0
+    ) -> None:
         """Verify the derivatives at `point`.
 
         `lean` skips the complex step, which is slow on large data. `thorough` looks for the best
-        step and not just a good one.
+        step and not just a good one. `jitter` is how well the whitened function repeats itself.
         """
+        self._jitter = jitter
         first = np.where(point == 0, 1e-5, 1e-5 * np.abs(point))
-        steps = self.steps(point) if self._calibrated else first
+        steps = self.steps(point) if self.is_calibrated else first
         centre = self.whiten(self.function(point[None])[0])
         exact = None if lean else self._try_complex_step(point, steps)
         chosen = self._differences(point, centre, np.arange(len(point)), steps)
@@ -95,7 +98,7 @@ class Derivatives:
         for j, difference in enumerate(chosen):
             # Two zeros confirm nothing: a rounded model hides both kinds of step.
             moved = difference.change > 0
-            if moved and exact is not None and _distance(exact[j], difference.slope) < GOOD_ENOUGH:
+            if moved and exact is not None and distance(exact[j], difference.slope) < GOOD_ENOUGH:
                 self.errors[j] = GOOD_ENOUGH / 10
                 continue
             if lean and difference.doubt < 1e-9:  # an error this small would have shown as a bend
@@ -104,9 +107,9 @@ class Derivatives:
             reach = 1e12 if thorough or (exact is not None and exact[j].any()) else 1
             chosen[j], self.errors[j] = self._choose(point, centre, j, difference, reach, thorough)
         self._point, self._steps = point.copy(), np.array([d.step for d in chosen])
-        self._smooth, self._calibrated = clean | (self.errors < GOOD_ENOUGH), True
+        self._smooth, self.is_calibrated = clean | (self.errors < GOOD_ENOUGH), True
         self.by_complex_step = exact is not None and all(
-            _distance(column, d.slope) < min(max(10 * error, GOOD_ENOUGH), 1e-2)
+            distance(column, d.slope) < min(max(10 * error, GOOD_ENOUGH), 1e-2)
             for column, d, error in zip(exact, chosen, self.errors, strict=True)
         )
         if self.by_complex_step:
@@ -124,9 +127,11 @@ class Derivatives:
 
         size, scale = float(np.linalg.norm(centre)), max(abs(point[j]), 1)
         for _ in range(12):  # first a step that moves the model at all
-            if start.change > 1e-9 * size or (not start.change and start.step >= reach * scale):
+            if start.change > 1e-9 * size + 1e3 * self._jitter or (
+                not start.change and start.step >= reach * scale
+            ):
                 break
-            growth = 1e-6 * size / start.change if start.change else 1e3
+            growth = (1e-6 * size + 1e4 * self._jitter) / start.change if start.change else 1e3
             step = start.step * growth if start.change else max(start.step * growth, 1e-9 * scale)
             (start,) = at([step if start.change else min(step, reach * scale)])
         if start.change == 0:
@@ -135,11 +140,12 @@ class Derivatives:
         for rungs, enough in (
             ([1], GOOD_ENOUGH),
             ([-2, -1, 2, 3], 1e-5),
-            ([*range(-8, -2), 4, 5], 0),
+            ([*range(-8, -2), 4, 5], 1e-4),
+            ([-10, -9], 0),  # for a feature whose place is 1e12 times its width
         ):
             ladder |= dict(zip(rungs, at([start.step * 10.0**r for r in rungs]), strict=True))
             error, rung = min(
-                (_distance(ladder[a].slope, ladder[b].slope) + ladder[a].doubt, a)
+                (distance(ladder[a].slope, ladder[b].slope) + ladder[a].doubt, a)
                 for a, b in pairwise(sorted(ladder))
             )
             if error < enough and not thorough:
@@ -171,7 +177,11 @@ class Derivatives:
                     down *= above / below
                     down += up
                     bend = float(np.linalg.norm(down) / max(rise, fall * above / below))
-                doubt = bend * bend + EPSILON * size / span if 0 < span < np.inf else np.inf
+                doubt = (
+                    bend * bend + (EPSILON * size + self._jitter) / span
+                    if 0 < span < np.inf
+                    else np.inf
+                )
                 change = max(rise, fall)
                 results.append(Difference(step, slope, np.nan_to_num(change, nan=np.inf), doubt))
         return results
@@ -180,8 +190,7 @@ class Derivatives:
         if not self.allow_complex:
             return None
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error")  # a cast to float only warns that it drops the step
+            with silenced("error"):  # a cast to float only warns that it drops the step
                 return self.whiten(self._complex_step(point[None], steps[None], None)[0])
         except Exception:  # the model is not written for complex numbers
             self.allow_complex = False
@@ -204,7 +213,7 @@ class Derivatives:
         return np.minimum(np.maximum(points, self.lower), self.upper)
 
 
-def _distance(first: Array, second: Array) -> float:
+def distance(first: Array, second: Array) -> float:
     """The relative distance between two vectors: 0 if both vanish, and infinite on NaN."""
     gap, size = np.linalg.norm(first - second), max(np.linalg.norm(first), np.linalg.norm(second))
     return 0.0 if gap == 0 else float(gap / size) if np.isfinite(gap) else np.inf

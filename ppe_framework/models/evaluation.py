@@ -1,8 +1,8 @@
-"""Evaluate a model at many points: in one call where that is verified, and else in a loop."""
+"""The best evaluator that can be verified: the model's own, its graph, broadcasting, or a loop."""
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,181 +10,240 @@ import numpy as np
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.limits import within
+from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
-from ppe_framework.problem.dataset import Dataset
+from ppe_framework.models.broadcasting import Broadcast, ways
+from ppe_framework.models.derivatives import EPSILON, Derivatives, distance
+from ppe_framework.models.plain import Plain
+from ppe_framework.models.response import Response
+from ppe_framework.models.traced import Traced
 
-FEWEST_IN_BATCH = 4
-
-
-class Columns(dict[Any, Array]):
-    """A data frame's columns as arrays, which broadcast where pandas' own refuse."""
-
-    def __getattr__(self, name: str) -> Array:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
+PLAIN_COST = 10_000  # of a call that takes no batch, which may hide an integrator
+FEWEST_BROADCAST = 4
+TRUSTED_POINTS = 256  # for each that is compared with a plain call
 
 
-@dataclass(frozen=True)
-class Broadcast:
-    """One way to pass k points at once. A scalar becomes `(k, 1, ...)`, with `padding` ones.
+class VerifiedEvaluator:
+    """An `Evaluator` that counts what it spends, and leaves a fast path once it is seen to err.
 
-    A vector is `(n, k, 1, ...)` for indexing, or with `for_matmul` `(k, n, 1)` for `x @ p`.
-    `axis` is where k stands in the output.
-    """
+    It is first tried `near` a point inside `limits`, `(2, n)`. With `inputs`, an example of x,
+    each point comes with its own. `whiten` puts the values on the scale on which errors matter.
 
-    x: Any
-    padding: int
-    for_matmul: bool = False
-    axis: int = 0
-
-
-class Evaluator:
-    """`(k, n)` points to `(k, m)` predictions, with NaN where the model fails.
-
-    With `inputs`, each point has its own x. `probes` are where broadcasting is first tried.
+    Attributes:
+        errors: the relative error of each column of the Jacobian, `(n,)`.
+        jitter: by how much two calls at one point differed, whitened.
     """
 
     def __init__(
         self,
-        dataset: Dataset,
-        probes: Array,
-        inputs: Array | None = None,
+        response: Response,
+        near: Array,
+        limits: Array,
+        *,
+        whiten: Callable[[Array], Array] = np.nan_to_num,
         budget: Budget | None = None,
+        inputs: Array | None = None,
     ) -> None:
-        self.dataset, self.budget = dataset, budget or Budget()
-        self.size = dataset.observations.size
-        self.evaluations = self.failures = 0
-        self._broadcast = None
-        if self.size * FEWEST_IN_BATCH <= CHUNK_VALUES:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self._broadcast = self._find_broadcast(probes, inputs)
+        self.response, self.size = response, response.observations.size
+        self.plain = Plain(response, near, budget or Budget())
+        self.failures, self.jitter, self.errors = 0, 0.0, np.full(len(near), EPSILON)
+        self._inputs, self._whiten, self._unchecked = inputs, whiten, 0
+        real = not response.observations.is_complex
+        self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
+        self._fast: Any = None
+        self._exact: Callable[..., tuple[Array, Array]] | None = None
+        self._calibrated = near
+        self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None
+        with silenced(), np.errstate(all="ignore"):
+            self._choose(probes_near(near, *limits))
+
+    @property
+    def cost(self) -> float:
+        return getattr(self._fast, "cost", self.size + PLAIN_COST * (self._fast is None))
 
     @property
     def batched(self) -> bool:
-        return self._broadcast is not None
+        return self._fast is not None
 
-    def __call__(self, points: Array, inputs: Array | None = None) -> Array:
-        self.budget.allow(self.evaluations + len(points))
-        self.evaluations += len(points)
-        pieces = [
-            self._chunk(points[rows], None if inputs is None else inputs[rows])
-            for rows in chunks(len(points), self.size)
+    @property
+    def evaluations(self) -> int:
+        return self.plain.evaluations
+
+    @property
+    def linear(self) -> list[int]:
+        """Parameters that the graph shows to enter linearly, all at once."""
+        derivative = getattr(self._fast, "derivative", None)
+        return derivative.linear_inputs() if derivative else []
+
+    def values(self, points: Array, inputs: Array | None = None) -> Array:
+        if inputs is None and self._inputs is not None:
+            inputs = np.broadcast_to(self._inputs, (len(points), *self._inputs.shape))
+        values = self._in_chunks(points, inputs)
+        if not self._holds(points, inputs, values):
+            values = self.plain.values(points, inputs)
+        return self._counted(values)
+
+    def linearise(
+        self, points: Array, inputs: Array | None = None, rough: bool = False
+    ) -> tuple[Array, Array]:
+        """`rough` allows a Jacobian that is good to about 7 digits."""
+        if self._own_jacobian:
+            return self.values(points), self.plain.jacobian(self._own_jacobian, points)
+        if self._exact:
+            self.plain.spend(len(points))
+            values, jacobian = self._exact(*_given(points, inputs))
+            if self._holds(points, inputs, values):
+                return self._counted(values), jacobian
+        if not self._numeric.is_calibrated:
+            self.calibrate(self._calibrated)
+        values = self.values(points, inputs)
+        return values, self._numeric(points, values, rough, inputs)
+
+    def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
+        """Verify the values and the derivatives at `point`. The options are `Derivatives`'."""
+        self._calibrated, points = point, point[None]
+        inputs = None if self._inputs is None else self._inputs[None]
+        values = self._in_chunks(points, inputs)
+        if self._fast and not self._agrees(points, inputs, values):
+            self._fast = self._exact = None
+        if not self._is_traced:
+            again = self.plain.values(points, inputs) - values
+            self.jitter = float(np.nan_to_num(np.linalg.norm(self._whiten(again))))
+        derivative = getattr(self._fast, "derivative", None)
+        if self._exact and derivative and derivative.jumps:
+            # A step's position has no slope, but differences across the data's x can still find it.
+            slopes = self._exact(*_given(points, inputs))[1][0]
+            if any(derivative.jumps >> i & 1 for i in np.flatnonzero(~slopes.any(axis=1)).tolist()):
+                self._exact = None
+        if not self._exact or self._own_jacobian or not self._is_traced:
+            self._numeric.calibrate(point, lean=lean, thorough=thorough, jitter=self.jitter)
+            self.errors = self._numeric.errors
+        if self._own_jacobian or (self._exact and not self._is_traced):
+            self._require_right_slopes(points, values)
+
+    @property
+    def _is_traced(self) -> bool:
+        return type(self._fast) is Traced
+
+    def _choose(self, probes: Array) -> None:
+        # A batch as long as another axis could broadcast by accident.
+        taken = {
+            *self.response.observations.shape,
+            *getattr(self._inputs, "shape", ()),
+            probes.shape[1],
+        }
+        probes = probes[: next(k for k in range(5, len(probes) + 1) if k not in taken)]
+        inputs = None
+        if self._inputs is not None:
+            wobble = np.random.default_rng(0).normal(size=(len(probes), *self._inputs.shape))
+            inputs = self._inputs * (1 + 1e-6 * wobble)
+        for candidate, rows in self._candidates(probes, inputs):
+            with suppress(Exception):  # any failure means only that this is not the way
+                some = probes[rows], None if inputs is None else inputs[rows]
+                self.plain.spend(1)
+                values = candidate.values(*_given(*some))
+                if np.isfinite(values).all(axis=1).any() and self._agrees(*some, values):
+                    self._fast = candidate
+                    if getattr(candidate, "derivative", hasattr(candidate, "linearise")):
+                        self._exact = candidate.linearise
+                    return
+
+    def _candidates(self, probes: Array, inputs: Array | None) -> Iterator[tuple[Any, slice]]:
+        """Each with the probes that it must pass. A graph treats all points of a batch alike."""
+        response, is_small = self.response, self.size * FEWEST_BROADCAST <= CHUNK_VALUES
+        if inputs is None and (own := getattr(response.model, "evaluator", None)):
+            yield own(response), slice(None)
+        makers: list[Callable[[], list[Any]]] = [lambda: [Traced(response, inputs is not None)]]
+        makers += [
+            partial(way.along_each_axis, probes, inputs) for way in ways(response) if is_small
         ]
-        if not pieces:
-            return np.empty((0, self.size))
-        values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        if values.dtype == float and np.isnan(values.min(initial=0)):
-            self.failures += int(np.isnan(values).any(axis=1).sum())
+        for make in makers:
+            self.plain.spend(1)
+            try:
+                made = make()
+            except Exception:
+                continue
+            for one in made:
+                yield one, slice(None) if type(one) is Broadcast else slice(1, 2 + is_small)
+
+    def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
+        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1:
+            return self._chunk(points, inputs)
+        values = np.empty((len(points), self.size), dtype=points.dtype)
+        for rows in chunks(len(points), self.size):
+            values[rows] = self._chunk(points[rows], None if inputs is None else inputs[rows])
         return values
 
     def _chunk(self, points: Array, inputs: Array | None) -> Array:
-        if self._broadcast is None or len(points) < FEWEST_IN_BATCH:
-            return self._loop(points, inputs)
-        try:
-            output = self._call(self._broadcast, points, inputs)
-            values = self._arrange(output, self._broadcast.axis, points)
-        except Exception:  # one bad point can fail the call; the loop finds which
-            return self._loop(points, inputs)
-        # A branch or a reduction over the batch may matter only here, so check a row every time.
-        row = self.evaluations % len(points)
-        one = slice(row, row + 1)
-        plain = self._loop(points[one], None if inputs is None else inputs[one])
-        if _agree(values[one], plain, 1e-9):
-            return values
-        looped = self._loop(points, inputs)
-        # At wild points rounding can differ too. That is no reason to give the fast path up.
-        if np.mean(_rows_agree(values, looped, 1e-9)) < 0.5:
-            self._broadcast = None
-        return looped
-
-    def _loop(self, points: Array, inputs: Array | None) -> Array:
-        values = np.empty((len(points), self.size), dtype=points.dtype)
-        for i, point in enumerate(points):
-            self.budget.allow(0)
+        fewest = FEWEST_BROADCAST if type(self._fast) is Broadcast else 1
+        if self._fast and len(points) >= fewest:
+            self.plain.spend(len(points))
             try:
-                values[i] = self.dataset.predict(point, None if inputs is None else inputs[i])
-            except InputError:
-                raise
-            except (ArithmeticError, ValueError):
-                values[i] = np.nan
-            except Exception as error:
-                names = zip(self.dataset.layout.names, point, strict=True)
-                place = ", ".join(f"{name}={value}" for name, value in names)
-                error.add_note(f"The model raised this at {place}.")
-                raise
+                return self._fast.values(*_given(points, inputs))
+            except Exception:  # one bad point can fail the call; the loop finds which
+                pass
+        return self.plain.values(points, inputs)
+
+    def _holds(self, points: Array, inputs: Array | None, values: Array) -> bool:
+        """Compare some of the batch with plain calls: its extremes, where a branch would show."""
+        self._unchecked += len(points)
+        rows = np.empty(0, dtype=int)
+        if due := self._unchecked // TRUSTED_POINTS:
+            extremes = np.concatenate([points.real.argmin(axis=0), points.real.argmax(axis=0)])
+            rows, self._unchecked = np.roll(extremes, self.evaluations)[:due], 0
+        if type(self._fast) is Broadcast and len(points) >= FEWEST_BROADCAST:
+            # A branch or a reduction over the batch may matter in this one alone.
+            rows = np.append(rows, self.evaluations % len(points))
+        if not (self._fast and len(rows)):
+            return True
+        if not self._agrees(points[rows], None if inputs is None else inputs[rows], values[rows]):
+            self._fast = self._exact = None
+        return self._fast is not None
+
+    def _agrees(self, points: Array, inputs: Array | None, values: Array) -> bool:
+        """Rows agree if both are unusable, or if they match against the row's largest value."""
+        expected = self.plain.values(points, inputs)
+        if (values == expected).all():
+            return True
+        usable = np.isfinite(expected).all(axis=1)
+        if (usable != np.isfinite(values).all(axis=1)).any():
+            return False
+        gaps = np.abs(values[usable] - expected[usable]).max(axis=1)
+        if (gaps <= 1e-11 * np.abs(expected[usable]).max(axis=1)).all():
+            return True
+        # Where terms cancel, rounding alone can differ by as much as a nudge to the point does.
+        nudges = 1 + 1e-14 * np.cos(np.arange(points.shape[1]))
+        nudged = self.plain.values(points * nudges, inputs)[usable]
+        repeats = np.array_equal(self.plain.values(points, inputs), expected, equal_nan=True)
+        return repeats and bool((gaps <= 10 * np.abs(nudged - expected[usable]).max(axis=1)).all())
+
+    def _counted(self, values: Array) -> Array:
+        if values.dtype == float and np.isnan(np.minimum.reduce(values, axis=None, initial=0)):
+            self.failures += int(np.isnan(values).any(axis=1).sum())
         return values
 
-    def _call(self, way: Broadcast, points: Array, inputs: Array | None) -> Array:
-        layout = self.dataset.layout
-        values = layout.unpack(points.T.reshape(*points.T.shape, *[1] * way.padding))
-        if way.for_matmul:
-            for name, shape in layout.shapes.items():
-                if len(shape) == 1:
-                    values[name] = values[name][..., 0].swapaxes(0, 1)
-        return self.dataset.call(values, way.x if inputs is None else inputs)
+    def _require_right_slopes(self, points: Array, values: Array) -> None:
+        given = self._whiten(self.linearise(points)[1][0])
+        found = self._whiten(self._numeric(points, values)[0])
+        for name, *pair, error in zip(
+            self.response.layout.names, given, found, self.errors, strict=True
+        ):
+            if np.isfinite(pair[1]).all() and not distance(*pair) <= 1e-4 + 100 * error:
+                raise InputError(
+                    f"The model's own derivative in {name} is wrong: differences give one that is "
+                    f"{distance(*pair):.2%} off it. Mend it, or leave it out."
+                )
 
-    def _arrange(self, output: Array, axis: int, points: Array) -> Array:
-        observations, count = self.dataset.observations, len(points)
-        output = self.dataset.as_data(output, points)
-        output = np.moveaxis(output, axis, 0) if axis else output
-        if output.shape[0] != count:
-            raise ValueError("the batch axis has moved")
-        if output.size == count:
-            output = output.reshape(count, *[1] * len(observations.shape))
-            output = np.broadcast_to(output, (count, *observations.shape))
-        values = observations.flatten(output.reshape(count, *observations.shape), (count,))
-        # The model may hand back one buffer each time, or its own input.
-        return values.copy()
 
-    def _find_broadcast(self, probes: Array, inputs: Array | None) -> Broadcast | None:
-        # A batch as long as another axis could broadcast by accident.
-        of_inputs = () if inputs is None else inputs.shape[1:]
-        taken = {*self.dataset.observations.shape, *of_inputs, probes.shape[1]}
-        count = next(k for k in range(5, len(probes) + 1) if k not in taken)
-        probes, inputs = probes[:count], None if inputs is None else inputs[:count]
-        expected = None
-        for way in self._ways():
-            try:
-                output = self._call(way, probes, inputs)
-                for axis in np.flatnonzero(np.array(output.shape) == count).tolist():
-                    values = self._arrange(output, axis, probes)
-                    expected = self._loop(probes, inputs) if expected is None else expected
-                    usable = np.isfinite(expected).all(axis=1).sum() >= 2
-                    if usable and _agree(values, expected, 1e-12):
-                        return Broadcast(way.x, way.padding, way.for_matmul, axis)
-            except Exception:  # any failure means only that this is not the way
-                continue
-        return None
-
-    def _ways(self) -> Iterator[Broadcast]:
-        x = self.dataset.x
-        forms = [Columns({c: x[c].to_numpy() for c in x.columns}), x] if hasattr(x, "iloc") else [x]
-        for form in forms:
-            yield Broadcast(form, 1)
-            if len(self.dataset.observations.shape) > 1 or getattr(form, "ndim", 1) > 1:
-                yield Broadcast(form, 2)
-            if any(len(shape) == 1 for shape in self.dataset.layout.shapes.values()):
-                yield Broadcast(form, 2, for_matmul=True)
+def _given(points: Array, inputs: Array | None) -> tuple[Array, ...]:
+    """The arguments of an evaluator. A model's own knows nothing of inputs."""
+    return (points,) if inputs is None else (points, inputs)
 
 
 def probes_near(point: Array, lower: Array, upper: Array) -> Array:
     """Twelve points around `point`, some close and some less so, that differ in every parameter."""
-    spread = np.resize([1e-6, 0.05], 12)[:, None] * np.where(point == 0, 1, np.abs(point))
-    shifts = spread * np.random.default_rng(0).uniform(-1, 1, spread.shape)
-    outside = (point + shifts < lower) | (point + shifts > upper)
-    return np.clip(point + np.where(outside, -shifts, shifts), lower, upper)
-
-
-def _agree(values: Array, expected: Array, tolerance: float) -> bool:
-    return bool((values == expected).all() or _rows_agree(values, expected, tolerance).all())
-
-
-def _rows_agree(values: Array, expected: Array, tolerance: float) -> Array:
-    """Rows agree if both are unusable, or if they match against the row's largest value."""
-    with np.errstate(all="ignore"):
-        close = np.abs(values - expected).max(axis=1) <= tolerance * np.abs(expected).max(axis=1)
-    usable, expected_usable = np.isfinite(values).all(axis=1), np.isfinite(expected).all(axis=1)
-    return np.where(expected_usable, close, ~usable)
+    turns = np.sqrt(np.arange(2, 2 + 12 * len(point)) * 1000.1).reshape(12, len(point))  # irregular
+    shifts = np.array([[1e-6], [0.05]] * 6) * np.where(point == 0, 1, point) * np.sin(turns)
+    shifts = np.where((point + shifts <= lower) | (point + shifts >= upper), -shifts, shifts)
+    return within(point, point + shifts, lower, upper)

@@ -3,6 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,23 @@ class FunctionModel:
     """`f(x, a, b, ...)`, `f(x, p)` or `f(x, *p)`.
 
     An argument that is keyword-only with a default (as `functools.partial` leaves one), or whose
-    default is not a number, is a setting and not a parameter.
+    default is not a number, is a setting and not a parameter. `jacobian` takes the same
+    arguments.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], jacobian: Callable[..., Any] | None = None
+    ) -> None:
+        signed = getattr(function, "pyfunc", function)  # np.vectorize hides the signature
         try:
-            arguments = list(inspect.signature(function).parameters.values())[1:]
+            arguments = list(inspect.signature(signed).parameters.values())[1:]
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"model is {function!r}, but must be a function f(x, a, b, ...), "
                 'ppe.formula("a*x + b") or a Model.'
             ) from error
         self.function = function
+        self.jacobian = jacobian and partial(self._call, jacobian)
         fitted = [argument for argument in arguments if _is_parameter(argument)]
         self.parameters = {a.name: None if a.default is a.empty else a.default for a in fitted}
         self.starred = next((a.name for a in fitted if a.kind is a.VAR_POSITIONAL), None)
@@ -38,9 +44,15 @@ class FunctionModel:
         self._named = [n for n in self.parameters if n not in (*self._positional, self.starred)]
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
+        return self._call(self.function, x, values)
+
+    def row_by_row(self) -> "Pointwise":
+        return Pointwise(self.function)
+
+    def _call(self, function: Callable[..., Any], x: Any, values: Mapping[str, Any]) -> Any:
         rest = values[self.starred] if self.starred else ()
         named = {name: values[name] for name in self._named}
-        return self.function(x, *[values[name] for name in self._positional], *rest, **named)
+        return function(x, *[values[name] for name in self._positional], *rest, **named)
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)

@@ -1,10 +1,13 @@
 """A noise model once it is bound to m data values."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Sequence
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from ppe_framework.base.errors import PluginError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 
@@ -22,6 +25,7 @@ class Noise(ABC):
         additive: whether y - predicted has the same distribution whatever is predicted.
         edges: the limits of y - predicted, where the density ends.
         least_squares: whether the log density is -residuals^2/2 plus a constant.
+        misfit_name: what a message calls the sum of the squared residuals.
         levels: the names of estimated factors on the residuals; only with `least_squares`.
         groups: `(m,)`, the index of each value's level.
     """
@@ -32,6 +36,7 @@ class Noise(ABC):
     additive = True
     edges: tuple[Any, Any] | None = None
     least_squares = False
+    misfit_name = "Chi-squared"
     levels: tuple[str, ...] = ()
     groups: Array | None = None
 
@@ -70,6 +75,44 @@ class Noise(ABC):
         centre, step = predicted - origin, 1e-5 * self.sigma
         fall = self.log_terms(centre - step, y - origin) - self.log_terms(centre + step, y - origin)
         return fall / 2e-5, self.whiten(jacobian)
+
+    def with_levels(self, names: Sequence[str]) -> Self:
+        """The same noise with its levels renamed. Those that get one name become one."""
+        other = copy.copy(self)
+        other.levels = tuple(dict.fromkeys(names))
+        other.groups = np.array([other.levels.index(name) for name in names])[self.groups]
+        return other
+
+    def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
+        """By how much the mean and variance of the sum of squared residuals exceed m and 2m."""
+        return 0.0, 0.0
+
+    def vanished(self, predicted: Array) -> Array:
+        """Which predictions lie on an end of what the noise allows, which then acts as a bound."""
+        return np.zeros(len(predicted), dtype=bool)
+
+    def verify(self, predicted: Array, y: Array) -> None:
+        """Refuse claims that the core would rely on, but that the density and draws belie."""
+        name, rows = type(self).__name__, np.array([predicted, (predicted + y) / 2])
+        with np.errstate(all="ignore"):
+            squares = (self.residuals(rows, y) ** 2).sum(axis=1) / 2
+            gap = np.ptp(self.log_terms(rows, y).sum(axis=1) + squares)
+            if self.least_squares and gap > 1e-6 * (1 + squares.max()):
+                raise PluginError(
+                    f"{name} claims least_squares, but its log density is not -residuals^2/2 plus "
+                    "a constant."
+                )
+            if not self.levels:
+                return
+            narrow, wide = (
+                self.residuals(rows, self.sample(rows, scale, np.random.default_rng(0)))
+                for scale in (0.1, 1.0)
+            )
+            if not (self.least_squares and np.allclose(10 * narrow, wide, 1e-3, 1e-3, True)):
+                raise UnsupportedError(
+                    f"{name} has estimated levels, which need Gaussian residuals that grow in "
+                    "proportion to them. Give its scale as a known value."
+                )
 
     def scale(self, levels: Any) -> Any:
         """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""

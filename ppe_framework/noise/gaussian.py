@@ -34,6 +34,9 @@ class GaussianNoise(Noise):
     def whiten(self, deviations: Any) -> Any:
         return self.covariance.whiten(deviations)
 
+    def verify(self, predicted: Array, y: Array) -> None:
+        """Its claims hold by construction."""
+
     def log_terms(self, predicted: Array, y: Array) -> Array:
         return -0.5 * self.residuals(predicted, y) ** 2 - np.log(self.sigma * np.sqrt(2 * np.pi))
 

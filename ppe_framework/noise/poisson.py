@@ -19,6 +19,7 @@ class PoissonNoise(Noise):
 
     additive = False
     least_squares = True
+    misfit_name = "The deviance"
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
         from scipy.special import gammaln, xlogy
@@ -54,6 +55,18 @@ class PoissonNoise(Noise):
         # A mean of zero would carry endless information. Say that m such values hide one count.
         mean = np.where(predicted < VANISHED, 1 / predicted.shape[-1], predicted)
         return jacobian / np.sqrt(mean)[:, None]
+
+    def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
+        from scipy.special import gammaln, xlogy
+
+        small, counts = np.maximum(predicted[predicted < 10, None], 1e-12), np.arange(36)
+        probability = np.exp(xlogy(counts, small) - small - gammaln(counts + 1))
+        deviance = 2 * (xlogy(counts, counts / small) - counts + small)
+        first, second = ((probability * deviance**power).sum(axis=1) for power in (1, 2))
+        return float((first - 1).sum()), float((second - first**2 - 2).sum())
+
+    def vanished(self, predicted: Array) -> Array:
+        return predicted < VANISHED
 
 
 @dataclass(frozen=True)

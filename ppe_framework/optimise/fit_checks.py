@@ -3,12 +3,15 @@
 import numpy as np
 
 from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import listed
+from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.noise.poisson import VANISHED, PoissonNoise
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.goodness import goodness_of_fit
-from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.least_squares import triangle
+from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, log_mass
+from ppe_framework.problem.levels import are_pooled
 
 NOTABLE_MASS = 0.02  # of the best optimum's
 
@@ -17,8 +20,15 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
     """What holds for every method: the goodness of fit, an exact fit, and twins."""
     likelihood, best = objective.likelihood, optima.best
     parameters, checks = likelihood.parameters, {}
-    if goodness := goodness_of_fit(likelihood, best.points, len(best.points)):
+    if goodness := goodness_of_fit(likelihood, best.points, fitted_count(objective, best)):
         checks["goodness_of_fit"] = goodness
+    if are_pooled(likelihood.problem.datasets):
+        checks["shared_noise"] = Check(
+            1,
+            False,
+            "A data set or column has so few values that it could be fitted exactly, so all share "
+            "one noise level. If their noise differs, state it, or name groups that share one.",
+        )
     if exact:
         checks["exact_fit"] = Check(
             best.levels.min(),
@@ -38,19 +48,30 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
     return checks
 
 
+def fitted_count(objective: Objective, optimum: Local) -> float:
+    """How many parameters the data set. One that a prior sets counts for nothing."""
+    if objective.prior is None:
+        return len(optimum.points)
+    likelihood = objective.likelihood
+    rows = likelihood.information(optimum.points) * likelihood.weights(optimum.levels)
+    prior_root = objective.prior.expand(optimum.points[None])[2][0]
+    spread = covariance_root(upper_root(np.vstack([triangle(rows), prior_root])))
+    return len(spread) - float(((prior_root @ spread) ** 2).sum())
+
+
 def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
     parameters, checks = objective.likelihood.parameters, {}
     std = np.sqrt(np.diag(found.cov))[: len(found.centre)]
     room = np.minimum(found.centre - found.lower, found.upper - found.centre) / (std + 1e-300)
     if np.isfinite(room).any() and np.isfinite([found.lower, found.upper]).any():
-        near = ", ".join(np.array(parameters.names)[room < 2])
+        near = listed(np.array(parameters.names)[room < 2])
         message = (
             f"The estimate of {near} is at or within two standard uncertainties of a bound, which "
             "the stated mean and uncertainty ignore. The method 'auto' takes it into account."
         )
         checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
-    if any(isinstance(noise, PoissonNoise) for noise in objective.likelihood.noises):
+    if not all(noise.additive for noise in objective.likelihood.noises):
         checks |= _zero_mean_check(objective.likelihood, found)
     own = log_mass(objective, optima.best)
     masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
@@ -74,8 +95,9 @@ def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, 
     """A mean count can't be negative, which acts as a bound."""
     vanished = np.concatenate(
         [
-            (part.term.expected(found.centre[part.columns])[: part.term.size] < VANISHED)
-            & isinstance(part.term.noise, PoissonNoise)
+            part.term.noise.vanished(part.term.expected(found.centre[part.columns]))[
+                : part.term.size
+            ]
             for part in likelihood.parts
         ]
     )

@@ -19,32 +19,24 @@ def goodness_of_fit(likelihood: Likelihood, point: Array, fitted: float) -> Chec
     if dof < 0.5 or not likelihood.is_least_squares:
         return None
     chi_squared = float((likelihood.residuals(point[None])[0, known] ** 2).sum())
-    mean, variance, name = dof, 2 * dof, "Chi-squared"
+    mean, variance = dof, 2 * dof
     for part in likelihood.parts:
         if not part.term.noise.additive:
-            name = "The deviance"
-            excess, spread = _deviance_excess(part.term.expected(point[part.columns]))
+            expected = part.term.expected(point[part.columns])
+            excess, spread = part.term.noise.excess_over_chi_squared(expected)
             mean += excess * dof / known.sum()
             variance += spread * dof / known.sum()
+    name = max(noise.misfit_name for noise in likelihood.noises)
     scale = max(variance, 1e-9) / (2 * max(mean, 1e-9))
     tail = chdtrc(max(mean, 1e-9) / scale, chi_squared / scale)
-    message = f"{name} is {chi_squared:.4g} on {dof:.6g} degrees of freedom (p = {tail:.2g})."
+    message = (
+        f"{name} is {chi_squared:.4g} on {round(dof, 1):.10g} degrees of freedom (p = {tail:.2g})."
+    )
     if tail < SIGNIFICANCE:
         message += " The model does not fit, or the stated noise is too small."
     elif tail > 1 - SIGNIFICANCE:
         message += " The data scatter less than the stated noise."
     return Check(chi_squared, tail >= SIGNIFICANCE, message)
-
-
-def _deviance_excess(means: Array) -> tuple[float, float]:
-    """By how much small counts move the Poisson deviance's mean and variance from chi-squared's."""
-    from scipy.special import gammaln, xlogy
-
-    small, counts = np.maximum(means[means < 10, None], 1e-12), np.arange(36)
-    probability = np.exp(xlogy(counts, small) - small - gammaln(counts + 1))
-    deviance = 2 * (xlogy(counts, counts / small) - counts + small)
-    first, second = ((probability * deviance**power).sum(axis=1) for power in (1, 2))
-    return float((first - 1).sum()), float((second - first**2 - 2).sum())
 
 
 def looks_poor(likelihood: Likelihood, optimum: Local) -> bool:

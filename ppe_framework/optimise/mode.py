@@ -10,7 +10,7 @@ from ppe_framework.optimise.fit import leverage, solve
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.search import Search
-from ppe_framework.problem.parameters import Level
+from ppe_framework.problem.levels import Level
 
 SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 

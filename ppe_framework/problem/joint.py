@@ -1,13 +1,15 @@
 """Merge the parameters of several problems by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.noise.base import LEVEL
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.parameters import Level, Parameters, assemble
+from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
+from ppe_framework.problem.parameters import Parameters, assemble
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
 
@@ -40,17 +42,41 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
     return assemble(names, given, guesses, limits, priors)
 
 
-def share_levels(levels: Sequence[Level]) -> tuple[Level, ...]:
+def share_levels(
+    datasets: Sequence[Dataset], levels: Sequence[Mapping[str, Level]], parameters: Parameters
+) -> tuple[tuple[Dataset, ...], tuple[Level, ...]]:
+    """Levels that the user named are shared by name, and each of the others stands alone.
+
+    `levels` has for each data set those of the problem that it came from.
+    """
+    free = [dataset for dataset in datasets if dataset.unnamed]
+    pooled = len(free) > 1 and any(
+        can_be_fitted_exactly(one, parameters.start[parameters.indices(one.layout.names)])
+        for one in free
+    )
+    named = {name for one in datasets if not one.unnamed for name in one.noise.levels}
     shared: dict[str, Level] = {}
-    for level in levels:
-        other = shared.get(level.name, level)
-        if other.prior and level.prior:
-            first, second = (one.quantile(PROBABILITIES) for one in (other.prior, level.prior))
-            if not np.array_equal(first, second):
-                raise InputError(_two_priors(level.name))
-        lower, upper = max(other.lower, level.lower), min(other.upper, level.upper)
-        shared[level.name] = Level(level.name, other.prior or level.prior, lower, upper)
-    return tuple(shared.values())
+    joined = []
+    for i, (dataset, own) in enumerate(zip(datasets, levels, strict=True)):
+        names = list(dataset.noise.levels)
+        if dataset.unnamed and len(free) > 1:
+            labels = dataset.unnamed if len(names) > 1 else [""]
+            names = [f"{LEVEL}[{i}{', ' * bool(label)}{label}]" for label in labels]
+            names = [name.replace("[", "[set ", name in named) for name in names]
+            names = [LEVEL] * len(names) if pooled else names
+        for name, level in zip(names, map(own.__getitem__, dataset.noise.levels), strict=True):
+            shared[name] = _merged(name, shared.get(name, level), level)
+        joined.append(renamed(dataset, names) if dataset.unnamed else dataset)
+    return tuple(joined), tuple(shared.values())
+
+
+def _merged(name: str, first: Level, second: Level) -> Level:
+    if first.prior and second.prior:
+        mine, theirs = (one.quantile(PROBABILITIES) for one in (first.prior, second.prior))
+        if not np.array_equal(mine, theirs):
+            raise InputError(_two_priors(name))
+    lower, upper = max(first.lower, second.lower), min(first.upper, second.upper)
+    return Level(name, first.prior or second.prior, lower, upper)
 
 
 def _same(first: PriorTerm, second: PriorTerm) -> bool:

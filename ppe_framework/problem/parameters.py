@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, describe, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
-from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import LEVEL
@@ -36,10 +36,13 @@ class Parameters:
     priors: tuple[PriorTerm, ...]
 
     def indices(self, names: Sequence[str]) -> Array:
-        position = {name: i for i, name in enumerate(self.names)}
-        return np.array([position[name] for name in names], dtype=int)
+        return np.array([self._positions[name] for name in names], dtype=int)
 
-    @property
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
+    @cached_property
     def flat(self) -> Array:
         """Which parameters have no proper prior."""
         proper = {name for term in self.priors for name in term.names}
@@ -50,45 +53,7 @@ class Parameters:
         return PriorDensity(terms, self.lower, self.upper)
 
     def describe(self, point: Array, digits: int = 10) -> str:
-        return ", ".join(f"{n}={v:.{digits}g}" for n, v in zip(self.names, point, strict=True))
-
-
-@dataclass(frozen=True)
-class Level:
-    """An estimated noise level. Without a `prior`, its density is 1/sigma between the limits."""
-
-    name: str
-    prior: Univariate | None = None
-    lower: float = 0.0
-    upper: float = np.inf
-
-    @property
-    def is_default(self) -> bool:
-        return self.prior is None and self.lower == 0 and self.upper == np.inf
-
-    def log_density(self, sigma: Array) -> Array:
-        density = -np.log(sigma) if self.prior is None else self.prior.log_density(sigma)
-        return np.where((sigma >= self.lower) & (sigma <= self.upper), density, -np.inf)
-
-    def expand(self, sigma: Array) -> tuple[Array, Array]:
-        """The log density and its derivative."""
-        if self.prior is None:
-            return -np.log(sigma), -1 / sigma
-        room = np.minimum(sigma - self.lower, self.upper - sigma)
-        step = 1e-5 * np.minimum(room, self.prior.width)
-        centre, high, low = self.prior.log_density(np.array([sigma, sigma + step, sigma - step]))
-        return centre, np.nan_to_num((high - low) / (2 * step))
-
-
-def make_level(name: str, prior: Any, bounds: Mapping[str, Any]) -> Level:
-    source = prior.get(name, prior.get(LEVEL)) if isinstance(prior, Mapping) else None
-    low, high = _pair(bounds.get(name, bounds.get(LEVEL, (None, None))), (), (), name)
-    distribution = None if source is None else Univariate(source, f"prior[{name!r}]")
-    if distribution:
-        low, high = max(low, float(distribution.low)), min(high, float(distribution.high))
-    if high <= max(low, 0):
-        raise InputError(f"The prior and bounds of {name} leave it no positive value.")
-    return Level(name, distribution, max(low, 0.0), high)
+        return describe(self.names, point, digits)
 
 
 def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
@@ -109,7 +74,7 @@ def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
             return dict(zip(candidates, values, strict=True))
     raise InputError(
         f"start has {len(values)} values, but the model has {len(names)} parameters: "
-        f"{', '.join(names)}."
+        f"{listed(names)}."
     )
 
 
@@ -149,7 +114,7 @@ def make_parameters(
     level_keys: Sequence[str],
 ) -> Parameters:
     limits = {
-        name: _pair(value, index, layout.shape_of(name), name)
+        name: bounds_pair(value, index, layout.shape_of(name), name)
         for name, (value, index) in layout.by_element(bounds, "bounds", level_keys).items()
     }
     for name, value in layout.fixed.items():
@@ -221,7 +186,7 @@ def _element(value: Any, index: tuple[int, ...], shape: tuple[int, ...], label: 
     return float(array[index])
 
 
-def _pair(
+def bounds_pair(
     value: Any, index: tuple[int, ...], shape: tuple[int, ...], name: str
 ) -> tuple[float, float]:
     label = f"bounds of {name}"

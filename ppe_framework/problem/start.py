@@ -1,19 +1,23 @@
 """Try the model at its start. A failure at the user's start is theirs; at our guess, ours."""
 
+import datetime
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.limits import within
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import scratch
+from ppe_framework.data.arrays import is_frame, parts_of, scratch
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters
 
 OTHER_GUESSES = 60
+DATES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
 def takes_a_number(model: Model, x: Any, start: Mapping[str, Any]) -> bool:
@@ -28,22 +32,44 @@ def takes_a_number(model: Model, x: Any, start: Mapping[str, Any]) -> bool:
     return True
 
 
-def working_start(dataset: Dataset, parameters: Parameters) -> Parameters:
-    """`parameters` with a start at which the model and its residuals are finite."""
+def needs_series(dataset: Dataset, with_series: Any, point: Array) -> bool:
+    """Series are slow, so arrays stand in for them unless that shows, as in x.std() or x.dt."""
+    try:
+        meant = dataset.predict(point, with_series)
+    except Exception:
+        return False
+    with suppress(Exception):
+        return not np.allclose(meant, dataset.predict(point), 1e-13, 0, equal_nan=True)
+    return True
+
+
+def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Parameters]:
+    """With a start at which the model and its residuals are finite."""
+    try:
+        return dataset, _search(dataset, parameters)
+    except (TypeError, ValueError) as error:
+        # What NumPy says when `if` or `math` meets an array.
+        wants_numbers = any(words in str(error) for words in ("truth value of", "Python scalar"))
+        if wants_numbers and (row_by_row := getattr(dataset.model, "row_by_row", None)):
+            dataset = replace(dataset, model=row_by_row())
+            with suppress(Exception):
+                return dataset, _search(dataset, parameters)
+            error.add_note("For a function of one observation, use ppe.pointwise(f).")
+        raise
+
+
+def _search(dataset: Dataset, parameters: Parameters) -> Parameters:
     try:
         _try(dataset, parameters, parameters.start)
-    except (ArithmeticError, ValueError):
-        rng = np.random.default_rng(0)
+    except (ArithmeticError, ValueError, RuntimeError):
+        rng, start = np.random.default_rng(0), parameters.start
         for _ in range(0 if parameters.given.all() else OTHER_GUESSES):
-            size = len(parameters.names)
-            guess = rng.choice([1, 1, -1], size) * 10 ** rng.normal(0, 2.5, size)
-            guess = np.clip(guess, parameters.lower, parameters.upper)
-            guess = np.where(parameters.given, parameters.start, guess)
-            try:
+            guess = rng.choice([1, 1, -1], len(start)) * 10 ** rng.normal(0, 2.5, len(start))
+            guess = within(start, guess, parameters.lower, parameters.upper, 0.01)
+            guess = np.where(parameters.given, start, guess)
+            with suppress(ArithmeticError, ValueError, RuntimeError):
                 _try(dataset, parameters, guess)
-            except (ArithmeticError, ValueError):
-                continue
-            return replace(parameters, start=guess)
+                return replace(parameters, start=guess)
         raise
     return parameters
 
@@ -56,20 +82,31 @@ def _try(dataset: Dataset, parameters: Parameters, point: Array) -> None:
         raise
     except Exception as error:
         error.add_note(f"The model raised this {where}.")
-        if isinstance(error, TypeError | IndexError) and len(point) == 1:
+        if isinstance(error, TypeError) and _has_dates(dataset.x):
+            error.add_note(
+                "x holds dates or durations. Convert them to a unit, as in "
+                "(t - t[0]) / np.timedelta64(1, 's')."
+            )
+        elif isinstance(error, TypeError | IndexError) and len(point) == 1:
             error.add_note("If it takes a vector of parameters, give start= a sequence.")
         raise
     with np.errstate(all="ignore"):
         residuals = dataset.noise.residuals(predicted, dataset.observations.values)
+        if np.isfinite(residuals @ residuals):
+            dataset.noise.verify(predicted, dataset.observations.values)
+            return
         finite = np.isfinite(predicted)
-        finite &= np.isfinite(residuals**2) | ~finite.all()
-    if not finite.all():
-        first = int(np.argmin(finite))
-        value = predicted[first]
-        remedy = "Choose a start= or bounds= where it can explain the data."
-        if dataset.call(dataset.layout.unpack(point), dataset.x).dtype.kind == "c":
-            remedy += " A model with complex values needs a complex y."
-        raise InputError(
-            f"The model gives {'NaN' if np.isnan(value) else f'{value:g}'} for "
-            f"{dataset.observations.place(first)} {where}. {remedy}"
-        )
+        first = int(np.argmin(finite) if not finite.all() else np.argmax(~(residuals**2 < 1e290)))
+    value = predicted[first]
+    remedy = "Choose a start= or bounds= where it can explain the data."
+    if dataset.call(dataset.layout.unpack(point), dataset.x).dtype.kind == "c":
+        remedy += " A model with complex values needs a complex y."
+    raise InputError(
+        f"The model gives {'NaN' if np.isnan(value) else f'{value:g}'} for "
+        f"{dataset.observations.place(first)} {where}. {remedy}"
+    )
+
+
+def _has_dates(x: Any) -> bool:
+    parts = [np.ravel(part) for _, part in parts_of(dict(x.items()) if is_frame(x) else x)]
+    return any(isinstance(item, DATES) for part in parts for item in part[:1])

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
-from ppe_framework.data.arrays import own_inputs
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError, listed
+from ppe_framework.data.arrays import is_series, own_inputs, parts_of, require_one_order
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
@@ -19,16 +20,21 @@ from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
 from ppe_framework.priors.terms import prior_terms
 from ppe_framework.problem import joint
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.levels import (
+    Level,
+    can_be_fitted_exactly,
+    column_labels,
+    make_level,
+    renamed,
+)
 from ppe_framework.problem.parameters import (
     LEVEL,
-    Level,
     Parameters,
     make_layout,
-    make_level,
     make_parameters,
     start_by_name,
 )
-from ppe_framework.problem.start import takes_a_number, working_start
+from ppe_framework.problem.start import needs_series, takes_a_number, working_start
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -39,12 +45,14 @@ class Problem:
         model: `f(x, a, b, ...)`, `f(x, p)`, `pointwise(f)`, `formula(text)` or any `Model`.
         x: whatever the model takes.
         y: `(m,)` or `(m, l)`, real or complex, or a list of vectors. Masked values are left out.
-        noise: a model from `ppe.noise`. The default is one unknown standard deviation.
+        noise: a model from `ppe.noise`, or a plugin's name. The default is Gaussian, with an
+            unknown standard deviation for each column of y.
         prior: `{name: scipy.stats distribution}`, one multivariate distribution, or a `Prior`.
         start: `{name: value}` or a sequence. An array makes a vector parameter.
         bounds: `{name: (low, high)}`, with None for an open side.
         fixed: `{name: value}`.
         x_noise: a Gaussian noise model for x.
+        jacobian: the derivatives of a function `model`, from the same arguments: `(m, n)`.
     """
 
     datasets: tuple[Dataset, ...]
@@ -57,18 +65,27 @@ class Problem:
         x: Any,
         y: Any,
         *,
-        noise: NoiseModel | None = None,
+        noise: NoiseModel | str | None = None,
         prior: Any = None,
         start: Any = None,
         bounds: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
-        x_noise: NoiseModel | None = None,
+        x_noise: NoiseModel | str | None = None,
+        jacobian: Callable[..., Any] | None = None,
     ) -> None:
         bounds, fixed = {} if bounds is None else bounds, {} if fixed is None else fixed
+        stated = (getattr(one, "sigma", None) for one in (noise, x_noise))
+        require_one_order(
+            [("y", y), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
+        )
         observations = Observations(y)
-        model, x = _as_model(model, x)
-        x = own_inputs(x, None if observations.complete else observations.unused)
-        bound_noise = _bind(Gaussian() if noise is None else noise, observations, "noise")
+        model, given = _as_model(model, x, jacobian)
+        unused = None if observations.complete else observations.unused
+        x = own_inputs(given, unused)
+        columns = column_labels(y, observations) if noise is None else None
+        bound_noise = _bind(
+            Gaussian(groups=columns) if noise is None else noise, observations, "noise"
+        )
         level_keys = [LEVEL, *bound_noise.levels] if bound_noise.levels else []
         starts = start_by_name(model, start, fixed)
         if not isinstance(start, Mapping) and takes_a_number(model, x, starts):
@@ -76,22 +93,35 @@ class Problem:
         layout = make_layout(model, starts, prior, fixed)
         priors = prior_terms(prior, layout, level_keys)
         parameters = make_parameters(model, layout, starts, bounds, priors, level_keys)
-        dataset = Dataset(model, layout, x, observations, bound_noise)
+        is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
+        unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
+        dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
         if x_noise is not None:
             dataset = _with_x_noise(dataset, x_noise)
-        levels = tuple(make_level(name, prior, bounds) for name in bound_noise.levels)
-        self._hold((dataset,), working_start(dataset, parameters), levels)
+        elif any(is_series(part) for _, part in parts_of(given)):
+            with_series = own_inputs(given, unused, series=True)
+            if needs_series(dataset, with_series, parameters.start):
+                dataset = replace(dataset, x=with_series)
+        dataset, parameters = working_start(dataset, parameters)
+        if len(unnamed) > 1 and can_be_fitted_exactly(dataset, parameters.start):
+            dataset = renamed(dataset, [LEVEL] * len(unnamed))
+        levels = tuple(make_level(name, prior, bounds) for name in dataset.noise.levels)
+        self._hold((dataset,), parameters, levels)
 
     @classmethod
     def joint(cls, problems: Iterable[Problem]) -> Problem:
-        """A global fit: parameters with the same name are shared, `noise.sigma` among them."""
+        """A global fit: parameters with the same name are shared.
+
+        Each data set keeps its own estimated noise, unless `groups` gives some the same label.
+        """
         parts = list(problems)
         if not parts or not all(isinstance(part, Problem) for part in parts):
             raise InputError("Problem.joint takes a list of one or more problems.")
         datasets = tuple(dataset for part in parts for dataset in part.datasets)
         parameters = joint.share_parameters([part.parameters for part in parts], datasets)
-        levels = joint.share_levels([level for part in parts for level in part.levels])
-        return cls.__new__(cls)._hold(datasets, parameters, levels)
+        own = [{one.name: one for one in part.levels} for part in parts for _ in part.datasets]
+        datasets, levels = joint.share_levels(datasets, own, parameters)
+        return assembled(datasets, parameters, levels)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -103,12 +133,11 @@ class Problem:
         datasets = []
         for dataset in self.datasets:
             predicted = dataset.predict(np.array([float(truth[n]) for n in dataset.layout.names]))
+            expected = np.append(predicted, dataset.inputs.values if dataset.inputs else [])
             levels = np.array([[truth[name] for name in dataset.noise.levels]])
-            scale = dataset.noise.scale(levels)
-            y = dataset.noise.sample(predicted[None], scale, rng)[0]
+            y, x = np.split(dataset.simulate(expected[None], levels, rng)[0], [len(predicted)])
             dataset = replace(dataset, observations=dataset.observations.with_values(y))
-            if dataset.inputs and dataset.x_noise:
-                x = dataset.x_noise.sample(dataset.inputs.values[None], np.max(scale), rng)[0]
+            if dataset.inputs:
                 inputs = dataset.inputs.with_values(x)
                 dataset = replace(dataset, inputs=inputs, x=inputs.unflatten(x))
             datasets.append(dataset)
@@ -122,7 +151,7 @@ class Problem:
 
     def __repr__(self) -> str:
         size = sum(dataset.observations.size for dataset in self.datasets)
-        return f"<Problem: {size} values; parameters {', '.join(self.names)}>"
+        return f"<Problem: {size} values; parameters {listed(self.names)}>"
 
 
 def assembled(
@@ -132,15 +161,18 @@ def assembled(
     return Problem.__new__(Problem)._hold(datasets, parameters, levels)
 
 
-def _as_model(model: Any, x: Any) -> tuple[Model, Any]:
+def _as_model(model: Any, x: Any, jacobian: Any) -> tuple[Model, Any]:
+    if jacobian is not None and (isinstance(model, Model) or not callable(jacobian)):
+        raise InputError("jacobian must be a function, for a model that is a plain function too.")
     if isinstance(model, Formula) and hasattr(x, "keys") and getattr(x, "ndim", 2) != 1:
         model = model.with_columns([name for name in x if isinstance(name, str)])
         # Gaps in a column that the formula never reads are no error.
         x = {name: x[name] for name in model.data if name in x}
-    return (model if isinstance(model, Model) else FunctionModel(model)), x
+    return (model if isinstance(model, Model) else FunctionModel(model, jacobian)), x
 
 
 def _bind(noise: Any, observations: Observations, name: str) -> Any:
+    noise = registry.create("noise", noise) if isinstance(noise, str) else noise
     if isinstance(noise, type) or not isinstance(noise, NoiseModel):
         raise InputError(
             f"{name} must be a noise model, such as ppe.noise.Gaussian(sigma) or "
@@ -149,7 +181,7 @@ def _bind(noise: Any, observations: Observations, name: str) -> Any:
     return noise.bind(observations)
 
 
-def _with_x_noise(dataset: Dataset, x_noise: NoiseModel) -> Dataset:
+def _with_x_noise(dataset: Dataset, x_noise: NoiseModel | str) -> Dataset:
     y = dataset.observations
     if not isinstance(dataset.x, np.ndarray) or dataset.x.shape[:1] != y.sizes.shape:
         raise InputError("With x_noise, x must be one array with a row for each observation.")

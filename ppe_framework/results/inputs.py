@@ -7,9 +7,8 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_frame, is_ragged, own_inputs, place, refilled
+from ppe_framework.data.arrays import Columns, is_frame, is_ragged, own_inputs, place, refilled
 from ppe_framework.data.observations import Observations
-from ppe_framework.models.evaluation import Columns
 from ppe_framework.problem.dataset import Dataset
 
 

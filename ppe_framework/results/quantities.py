@@ -9,16 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
-from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.models.derivatives import Derivatives
-from ppe_framework.models.evaluation import Evaluator, probes_near
+from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.record import Record
 
 EXTRA = "extra input"  # no function's argument has this name
-SPOT_CHECKS = 48
 
 
 @dataclass(frozen=True)
@@ -60,40 +57,21 @@ class Function:
     ) -> None:
         position = {name: i for i, name in enumerate((*result.names, EXTRA))}
         self._columns = np.array([position[name] for name in dataset.layout.names], dtype=int)
-        self._limits = limits(result)[:, self._columns]
-        self._real = output.dtype.kind != "c"
         dataset = replace(dataset, observations=Observations(np.zeros_like(output)))
-        self._evaluator = Evaluator(dataset, probes_near(near[self._columns], *self._limits))
+        own_limits = limits(result)[:, self._columns]
+        self._evaluator = VerifiedEvaluator(dataset, near[self._columns], own_limits)
         self.size, self.batched = self._evaluator.size, self._evaluator.batched
         self.extra = extra or Extra()
 
     def __call__(self, points: Array) -> Array:
-        points = points[:, self._columns]
-        values = self._evaluator(points)
-        if not self.batched or len(points) < 4 * SPOT_CHECKS:
-            return values
-        # A maximum or a branch taken over the whole batch may show in the tails alone.
-        extremes = np.concatenate([points.argmin(axis=0), points.argmax(axis=0)])[:SPOT_CHECKS]
-        rows = np.concatenate([extremes, evenly_spaced(len(points), SPOT_CHECKS)])
-        plain = self._one_by_one(points[rows])
-        allowed = 1e-9 * np.nan_to_num(np.abs(plain), posinf=0).max(axis=0)
-        if np.isclose(values[rows], plain, 0, allowed, equal_nan=True).all():
-            return values
-        return self._one_by_one(points)
+        return self._evaluator.values(points[:, self._columns])
 
     def slopes(self, point: Array) -> Array:
         slopes, own = np.zeros((self.size, len(point))), point[self._columns]
         if len(own):
-            lower, upper = self._limits
-            found = Derivatives(
-                self._evaluator, np.nan_to_num, lower, upper, allow_complex=self._real
-            )
-            found.calibrate(own)
-            slopes[:, self._columns] = found(own[None], self._evaluator(own[None]))[0].T
+            self._evaluator.calibrate(own)
+            slopes[:, self._columns] = self._evaluator.linearise(own[None])[1][0].T
         return slopes
-
-    def _one_by_one(self, points: Array) -> Array:
-        return np.concatenate([self._evaluator(point[None]) for point in points])
 
 
 def centre_of(result: Record) -> Array:

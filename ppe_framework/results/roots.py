@@ -69,7 +69,7 @@ def follow(miss: Miss, count: int, start: float, slope: float, reach: float = np
     rows, near = np.arange(count), np.full(count, start)
     near_miss = miss(near, rows)
     step = -1.2 * near_miss / slope
-    solutions = np.where(near_miss == 0, near, np.sign(step) * np.inf)
+    solutions = np.where(np.abs(step) <= 1e-13 * abs(start), near, np.sign(step) * np.inf)
     far, far_miss = np.full(count, np.nan), np.full(count, np.nan)
     step = np.sign(step) * np.abs(step).clip(4 * np.spacing(abs(start)), reach / FARTHEST)
     active = rows[np.isinf(solutions)]

@@ -32,9 +32,11 @@ def guarded(x, a, b):
         (line, True),
         (lambda x, a, b: np.exp(a * x / 9) / np.exp(b * x / 9).sum(axis=-1, keepdims=True), True),
         (ppe.pointwise(line), True),
-        (lambda x, a, b: np.exp(a * x / 9) / np.sum(np.exp(b * x / 9)), False),
-        (lambda x, a, b: a + b * x - np.mean(b * x), False),
-        (lambda x, a, b: np.cumsum(a + b * x), False),
+        (lambda x, a, b: np.exp(a * x / 9) / np.sum(np.exp(b * x / 9)), True),
+        (lambda x, a, b: a + b * x - np.mean(b * x), True),
+        (lambda x, a, b: np.cumsum(a + b * x), True),
+        (lambda x, a, b: np.interp(a + b * x, [-99, 0, 99], [0, 1, 9]), True),
+        (lambda x, a, b: np.interp(a + b * x, [-99, 99], [0, 1]) / np.sum(np.exp(b * x)), False),
         (lambda x, a, b: (a if a > 0 else -a) + b * x, False),
         (lambda x, a, b: math.sqrt(a) + b * x, False),
         (guarded, False),  # it broadcasts near the start, and wrongly only further out
@@ -48,7 +50,7 @@ def test_a_batch_equals_plain_calls(model, batched):
         if point[0] >= 0 or "sqrt" not in getattr(model, "__code__", line.__code__).co_names:
             row[:] = problem.datasets[0].predict(point) - X
     np.testing.assert_allclose(likelihood.residuals(points), expected, rtol=1e-12, atol=1e-12)
-    assert likelihood.is_costly != batched
+    assert (likelihood.affordable(1, 100) == 100) == batched
     assert likelihood.failures == np.isnan(expected).any(axis=1).sum()
 
 

@@ -54,6 +54,8 @@ def problem(model=decay, x=X, y=Y, **keywords):
 COMPILED = {
     "jax.numpy": lambda: problem(lambda x, a, k: a * jnp.exp(-k * x)),
     "formula": lambda: problem(ppe.formula("a*exp(-k*x)*erfc(k*x^2/100)")),
+    "a view": lambda: problem(through_a_view),
+    "convolution": lambda: problem(lambda x, a, k: np.convolve(decay(x, a, k), [0.1, 0.9], "same")),
     "in place": lambda: problem(in_place),
     "asarray": lambda: problem(lambda x, p: np.exp(np.asarray(p))[0] * np.exp(-p[1] * x)),
     "array": lambda: problem(lambda x, a, k: np.vander(x, 2) @ np.array([-k, a])),
@@ -77,7 +79,6 @@ IN_PART = {
 BY_CALLBACK = {
     "math": lambda: problem(lambda x, a, k: a * math.exp(-k) ** x),
     "branch": lambda: problem(lambda x, a, k: decay(x, a, k if k > 0 else 0)),
-    "a wrong trace": lambda: problem(through_a_view),
     "NaN slope": lambda: problem(lambda x, a, k: a - np.where(x > 1, np.sqrt(k * (x - 1)), 0)),
     "long loop": lambda: problem(long_loop),
 }

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
-from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
+from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior, double_precision
 from ppe_numpyro.target import Target
 
 LONGEST = 4000  # steps in one compiled call
@@ -33,13 +34,16 @@ class NumPyroKernel:
         self.rng = rng
         with _our_settings():
             self.target = Target(posterior, rng)
-        self._chain = jax.jit(self._steps)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._chain = jax.jit(partial(self._steps))  # a new function, so that none is recalled
+        likelihood = self.target.posterior.likelihood
         if self.target.callbacks.used:
             self.stretch, self.surplus = 300, 1
-        elif posterior.likelihood.is_costly:
-            self.stretch, self.surplus = 1000, 1
         else:  # beside the compilation, draws are nearly free
-            self.stretch, self.surplus = 100_000_000 // (posterior.likelihood.size + 500), 4
+            self.stretch = max(100_000_000 // (likelihood.size + 500), 1000)
+            self.surplus = 4 if likelihood.size < 5000 else 1
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
@@ -48,6 +52,10 @@ class NumPyroKernel:
         with _our_settings(), self.target.callbacks.watched():
             starts = zip(z, *self.target.evaluate(z), seeds, strict=True)
             table = np.array([np.asarray(self._chain(start, tuning))[:steps] for start in starts])
+            confirmed = self.target.confirms(np.concatenate(table[..., len(STATS) :]))
+        if not confirmed:
+            self._prepare()
+            return replace(self.advance(z, min(steps, 20), step_size, variances), restart=True)
         stats: dict[str, Array] = {
             name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())
         }
@@ -82,7 +90,7 @@ class NumPyroKernel:
 def _our_settings() -> Iterator[None]:
     """Those that bear on the draws, for this thread and this block alone."""
     with (
-        jax.enable_x64(True),
+        double_precision(),
         jax.threefry_partitionable(True),
         jax.numpy_rank_promotion("allow"),
         jax.debug_nans(False),

@@ -1,7 +1,5 @@
 """The log posterior as a JAX function: traced if that matches the core's, else by callback."""
 
-import warnings
-from copy import deepcopy
 from typing import Any
 
 import jax
@@ -9,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
-from ppe_framework.plugin import Array, Check, Dataset, Posterior
+from ppe_framework.plugin import Array, Check, Posterior, silenced
 from ppe_numpyro import densities
 from ppe_numpyro.callbacks import Callbacks
-from ppe_numpyro.proxy import TooLongError, trace
+from ppe_numpyro.models import predict
 
-PROBES = np.repeat([1, 2, 4], 4)  # how far out the trace is verified, against the Laplace width
+PROBES = np.repeat([1, 2, 4], 4)  # how far out the slopes are verified, against the Laplace width
+BEYOND = 1.4  # how far past the draws the values are verified, for mass that they may have missed
+NO_MASS = 1000  # a fall in the log density
 
 
 class Target:
@@ -26,20 +26,46 @@ class Target:
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self.posterior, self.callbacks = posterior, Callbacks()
         z = posterior.initial_points(len(PROBES), rng) * PROBES[:, None]
-        expected = posterior.gradient(z)
+        density, slopes = posterior.gradient(z)
+        usable = np.isfinite(density)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with silenced():
                 self.log_density = jax.jit(self._traced)
                 self._evaluate = jax.jit(jax.value_and_grad(self.log_density))
-                _verify(self.evaluate(z), expected)
+                found, found_slopes = self.evaluate(z)
+            _require_equal(found, density)
+            gaps = np.abs(found_slopes - slopes).max(axis=1) / (1 + np.abs(slopes).max(axis=1))
+            if usable.sum() < 3 or not (gaps[usable] < 1e-2).all():
+                raise ArithmeticError("traced to JAX, it gave other slopes.")
             self.check = Check(1, True, "The model was traced to JAX, verified and compiled.")
         except Exception as error:  # any failure means only that this is not the way
-            self.callbacks = Callbacks()
-            self.log_density = self.callbacks.differentiable(posterior.gradient)
-            self._evaluate = None
-            reason = str(error).strip().partition("\n")[0] or type(error).__name__
-            self.check = Check(0, True, f"The model ran in NumPy, which is slower: {reason}")
+            self._fall_back(error)
+
+    def confirms(self, z: Array) -> bool:
+        """Whether the compiled density is the core's at these draws, `(k, dimension)`, and past
+        them. If not, it is dropped.
+        """
+        if self._evaluate is None:
+            return True
+        values, step = (
+            self.posterior.values(z),
+            -(-len(z) // self.posterior.likelihood.affordable(10, 50)),
+        )
+        extremes = z[np.unique([values.argmin(axis=0), values.argmax(axis=0)])[:40]]
+        z = np.vstack([extremes, z[::step]])
+        z = np.vstack([z, z.mean(axis=0) + BEYOND * (z - z.mean(axis=0))])
+        found, expected = self.evaluate(z)[0], self.posterior.log_density(z)
+        try:
+            _require_equal(found, expected)
+        except ArithmeticError as error:
+            self._fall_back(error)
+        return self._evaluate is not None
+
+    def _fall_back(self, error: Exception) -> None:
+        self.callbacks, self._evaluate = Callbacks(), None
+        self.log_density = self.callbacks.differentiable(self.posterior.gradient)
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        self.check = Check(0, True, f"The model ran in NumPy, which is slower: {reason}")
 
     def evaluate(self, z: Array) -> tuple[Array, Array]:
         """`log_density` and its gradient for `(k, dimension)`."""
@@ -55,7 +81,7 @@ class Target:
         point, levels = values[: posterior.size], values[posterior.size :]
         for part in posterior.likelihood.parts:
             dataset = part.term.dataset
-            predicted = _predict(dataset, point[part.columns])
+            predicted = predict(dataset, point[part.columns])
             total += self._likelihood(
                 dataset.noise, predicted, dataset.observations.values, levels[part.levels]
             )
@@ -98,38 +124,10 @@ class Target:
         return twin or self.callbacks.differentiable(level.expand)
 
 
-def _predict(dataset: Dataset, point: jax.Array) -> jax.Array:
-    """As `dataset.predict`, for a model written with NumPy or with jax.numpy."""
-    if dataset.x_noise:
-        raise NotImplementedError("errors in x need a search at every point.")
-    values = dataset.layout.unpack(point)
-    try:
-        output = trace(lambda v: dataset.model.predict(deepcopy(dataset.x), v), values)
-    except TooLongError:
-        raise
-    except Exception as error:  # jax.numpy refuses a proxy
-        try:
-            output = jnp.asarray(dataset.model.predict(deepcopy(dataset.x), values))
-        except Exception:
-            raise error from None
-    observations = dataset.observations
-    if observations.is_complex:
-        output = output.astype(complex)
-    elif jnp.iscomplexobj(output):
-        rounding = jnp.abs(output.imag) <= 1e-12 * jnp.abs(output.real)
-        output = jnp.where(rounding, output.real, jnp.nan)
-    return observations.flatten(observations.conform(output))
-
-
-def _verify(found: tuple[Array, Array], expected: tuple[Array, Array]) -> None:
-    """The densities agree up to one constant, and the gradients as far as differences can tell."""
-    usable = np.isfinite(expected[0])
-    gaps, falls = (found[0] - expected[0])[usable], expected[0].max() - expected[0][usable]
-    slopes, wanted = found[1][usable], expected[1][usable]
-    if not (
-        usable.sum() >= 3
-        and (np.isfinite(found[0]) == usable).all()
-        and (np.abs(gaps - gaps[falls.argmin()]) < 1e-4 * (1 + falls)).all()
-        and (np.abs(slopes - wanted).max(axis=1) < 1e-2 * (1 + np.abs(wanted).max(axis=1))).all()
-    ):
-        raise ArithmeticError("traced to JAX, it gave other values or slopes.")
+def _require_equal(found: Array, expected: Array) -> None:
+    """The densities agree up to one constant, wherever either has any mass."""
+    found, expected = (
+        np.maximum(one - one[expected.argmax()], -NO_MASS) for one in (found, expected)
+    )
+    if not (np.abs(found - expected) < 1e-4 * (1 - expected)).all():
+        raise ArithmeticError("traced to JAX, it gave other values.")

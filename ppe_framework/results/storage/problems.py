@@ -11,7 +11,8 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.priors.terms import make_term
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.parameters import Level, Parameters
+from ppe_framework.problem.levels import Level
+from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.distributions import (

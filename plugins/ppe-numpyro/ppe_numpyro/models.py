@@ -1,0 +1,50 @@
+"""A model's predictions in JAX. Nothing here is trusted: the caller verifies them."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+import numpy as np
+
+from ppe_framework.plugin import Dataset, Program
+
+MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile than it saves
+
+
+def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
+    """As `dataset.predict`: by the model's graph, or directly if it is written with jax.numpy."""
+    if dataset.x_noise:
+        raise NotImplementedError("errors in x need a search at every point.")
+    try:
+        inputs, output = dataset.trace()
+    except Exception as error:  # jax.numpy refuses the graph's tracers
+        try:
+            own = dataset.model.predict(deepcopy(dataset.x), dataset.layout.unpack(point))
+            return dataset.flatten(jnp.asarray(own), point)
+        except Exception:
+            raise error from None
+    program = Program(inputs, [output], jnp, twin)
+    if len(program) > MOST_OPERATIONS:
+        raise NotImplementedError(f"it has over {MOST_OPERATIONS} operations.")
+    return program(list(point[:, None]))[0][..., 0]
+
+
+def twin(function: Any) -> Callable[..., Any]:
+    """NumPy's and scipy.special's functions have the same names in JAX."""
+    if function is np.power:
+        return _power
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return getattr(twin(owner), function.__name__)
+    home = getattr(function, "__module__", None) or ""
+    module = jnp.linalg if "linalg" in home else jnp.fft if "fft" in home else jnp
+    return getattr(module, function.__name__, None) or getattr(jax.scipy.special, function.__name__)
+
+
+def _power(base: Any, exponent: Any) -> jax.Array:
+    is_whole = isinstance(exponent, float) and exponent.is_integer()
+    return jnp.power(
+        base, int(exponent) if is_whole else exponent
+    )  # far faster, and smooth at zero

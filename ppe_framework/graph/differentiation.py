@@ -1,0 +1,216 @@
+"""Exact forward derivatives, as more nodes of the same graph, so that they share its work.
+
+A tangent is a node's derivative in one input. It may have any shape that broadcasts to the node's.
+Those that are zero are never made.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ppe_framework.base.types import Array
+from ppe_framework.graph.nodes import (
+    Elementwise,
+    Gather,
+    MatrixProduct,
+    Node,
+    Reduction,
+    broadcast_to,
+    elementwise,
+    gather,
+    in_order,
+    is_constant,
+    places,
+    shape_of,
+)
+from ppe_framework.graph.tracing import Recorder, Tracer, Untraceable
+
+Tangents = dict[int, Any]  # by the index of the input
+
+
+def times(first: Any, second: Any) -> Array:
+    """The chain rule's product. Zero wins over infinity, as for the slope of sqrt(D*t) at t = 0."""
+    return np.where((first == 0) | (second == 0), 0, first * second)
+
+
+def _log_of_base(base: Any) -> Any:
+    return np.log(np.where(base == 0, 1, base))
+
+
+def _sinc_slope(y: Any, a: Any) -> Any:
+    return np.where(abs(a) < 1e-4, -(np.pi**2) * a / 3, (np.cos(np.pi * a) - y) / a)
+
+
+# For y = f(a, b, ...), the slope in each operand, or the factors of that slope. None is a jump.
+SLOPES: dict[str, Sequence[Any]] = {
+    "add": (1, 1),
+    "subtract": (1, -1),
+    "negative": (-1,),
+    "positive": (1,),
+    "radians": (np.pi / 180,),
+    "deg2rad": (np.pi / 180,),
+    "degrees": (180 / np.pi,),
+    "rad2deg": (180 / np.pi,),
+    "multiply": (lambda y, a, b: b, lambda y, a, b: a),
+    "divide": (lambda y, a, b: 1 / b, lambda y, a, b: (-1, y, 1 / b)),
+    "power": (lambda y, a, b: (b, y, 1 / a), lambda y, a, b: (y, _log_of_base(a))),
+    "reciprocal": (lambda y, a: (-1, y, y),),
+    "square": (lambda y, a: (2, a),),
+    "sqrt": (lambda y, a: 0.5 / y,),
+    "cbrt": (lambda y, a: 1 / (3 * y * y),),
+    "exp": (lambda y, a: y,),
+    "exp2": (lambda y, a: (np.log(2), y),),
+    "expm1": (lambda y, a: np.exp(a),),
+    "log": (lambda y, a: 1 / a,),
+    "log2": (lambda y, a: 1 / np.log(2) / a,),
+    "log10": (lambda y, a: 1 / np.log(10) / a,),
+    "log1p": (lambda y, a: 1 / (1 + a),),
+    "logaddexp": (lambda y, a, b: np.exp(a - y), lambda y, a, b: np.exp(b - y)),
+    "sin": (lambda y, a: np.cos(a),),
+    "cos": (lambda y, a: (-1, np.sin(a)),),
+    "tan": (lambda y, a: 1 + y * y,),
+    "sinc": (_sinc_slope,),
+    "sinh": (lambda y, a: np.cosh(a),),
+    "cosh": (lambda y, a: np.sinh(a),),
+    "tanh": (lambda y, a: 1 / np.cosh(a) ** 2,),
+    "arcsin": (lambda y, a: 1 / np.cos(y),),
+    "arccos": (lambda y, a: -1 / np.sin(y),),
+    "arctan": (lambda y, a: 1 / (1 + a * a),),
+    "arcsinh": (lambda y, a: 1 / np.cosh(y),),
+    "arccosh": (lambda y, a: 1 / np.sinh(y),),
+    "arctanh": (lambda y, a: 1 / (1 - a * a),),
+    "arctan2": (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
+    "hypot": (lambda y, a, b: (a, 1 / y), lambda y, a, b: (b, 1 / y)),
+    "absolute": (lambda y, a: np.conj(np.sign(a)),),  # of which the real part counts
+    "fabs": (lambda y, a: np.sign(a),),
+    "maximum": (lambda y, a, b: 1.0 * (a >= b), lambda y, a, b: 1.0 * (a < b)),
+    "minimum": (lambda y, a, b: 1.0 * (a <= b), lambda y, a, b: 1.0 * (a > b)),
+    "sign": (None,),
+    "heaviside": (None, lambda y, a, b: 1.0 * (a == 0)),
+    "erf": (lambda y, a: (2 / np.sqrt(np.pi), np.exp(-a * a)),),
+    "erfc": (lambda y, a: (-2 / np.sqrt(np.pi), np.exp(-a * a)),),
+    "ndtr": (lambda y, a: (1 / np.sqrt(2 * np.pi), np.exp(-0.5 * a * a)),),
+    "expit": (lambda y, a: (y, scipy.special.expit(-a)),),
+    "logit": (lambda y, a: 1 / (a * (1 - a)),),
+    "gamma": (lambda y, a: (y, scipy.special.psi(a)),),
+    "gammaln": (lambda y, a: scipy.special.psi(a),),
+    "wofz": (lambda y, a: 2j / np.sqrt(np.pi) - 2 * a * y,),
+    "j0": (lambda y, a: (-1, scipy.special.j1(a)),),
+}
+LINEAR = (np.real, np.imag, np.conjugate, np.sum, np.cumsum)
+
+
+class Derivative:
+    """The `tangents` of `output` in the first `count` inputs. It raises where a rule is lacking.
+
+    `jumps` has a bit for each input that also acts through a comparison, which has no slope.
+    """
+
+    def __init__(self, output: Any, count: int) -> None:
+        self.jumps, self._recorder = 0, Recorder()
+        self._recorder.allowance *= 100
+        known: dict[Node, Tangents] = {}
+        for node in in_order([output]):
+            if node.operation is None:
+                index = node.inputs.bit_length() - 1
+                known[node] = {index: 1} if index < count else {}
+            elif node.dtype.kind in "bi":
+                known[node], self.jumps = {}, self.jumps | node.inputs
+            else:
+                inner = [known[one] if type(one) is Node else {} for one in node.operands]
+                known[node] = self._through(node, inner) if any(inner) else {}
+        self.tangents = {} if is_constant(output) else known[output]
+
+    def linear_inputs(self) -> list[int]:
+        """Inputs in which the output is linear, all at once, whatever the others are."""
+        chosen: list[int] = []
+        mask = 0
+        for index, tangent in sorted(self.tangents.items()):
+            bit = 1 << index
+            if not (self.jumps & bit or getattr(tangent, "inputs", 0) & (mask | bit)):
+                chosen, mask = [*chosen, index], mask | bit
+        return chosen
+
+    def _through(self, node: Node, inner: list[Tangents]) -> Tangents:
+        operation = node.operation
+        function = getattr(operation, "function", None)
+        if function is np.where:
+            test, (_, yes, no) = node.operands[0], inner
+            choose = partial(elementwise, np.where, test)
+            self.jumps |= getattr(test, "inputs", 0)
+            return {i: choose(yes.get(i, 0.0), no.get(i, 0.0)) for i in yes | no}
+        if type(operation) is Elementwise and function in LINEAR:
+            return {i: elementwise(function, tangent) for i, tangent in inner[0].items()}
+        if type(operation) is MatrixProduct or (
+            type(operation) is Reduction and function in LINEAR
+        ):
+            shape = node.operands[0].shape
+            return {i: operation(broadcast_to(t, shape)) for i, t in inner[0].items()}
+        if type(operation) is Gather:
+            return _sums(list(map(partial(_gathered, node), places(node.operands), inner)))
+        name = getattr(function, "__name__", "")
+        if (
+            type(operation) is not Elementwise
+            or name not in SLOPES
+            or (function is np.sign and node.dtype.kind == "c")
+        ):
+            raise Untraceable(f"There is no derivative of {name}.")
+        terms = []
+        for rule, tangents in zip(SLOPES[name], inner, strict=True):
+            if tangents and rule is None:
+                self.jumps |= node.operands[0].inputs
+            elif tangents:
+                slope = self._slope(rule, node)
+                terms.append({i: _product(slope, tangent) for i, tangent in tangents.items()})
+        total = _sums(terms)
+        if function is np.absolute and node.operands[0].dtype.kind == "c":
+            return {i: elementwise(np.real, tangent) for i, tangent in total.items()}
+        return total
+
+    def _slope(self, rule: Callable[..., Any] | float, node: Node) -> Any:
+        if not callable(rule):
+            return rule
+        values: list[Any] = [node, *node.operands]
+        values = [np.float64(v) if type(v) in (int, float) else v for v in values]
+        factors = rule(*(Tracer(v, self._recorder) if type(v) is Node else v for v in values))
+        factors = factors if isinstance(factors, tuple) else [factors]
+        return reduce(_product, [f.node if isinstance(f, Tracer) else f for f in factors])
+
+
+def _gathered(node: Node, own: Array, tangents: Tangents) -> Tangents:
+    """What one operand, whose elements are `own`, adds to the tangents of a gather."""
+    if not tangents:
+        return {}
+    index = node.operation.index - own.flat[0]
+    index = np.where((index >= 0) & (index < own.size), index, own.size)
+    return {i: gather([broadcast_to(t, own.shape), 0.0], index) for i, t in tangents.items()}
+
+
+def _sums(terms: list[Tangents]) -> Tangents:
+    total = dict(terms[0]) if terms else {}
+    for term in terms[1:]:
+        for i, tangent in term.items():
+            total[i] = elementwise(np.add, total[i], tangent) if i in total else tangent
+    return total
+
+
+def _product(first: Any, second: Any) -> Any:
+    """Numbers are gathered in front, so that a chain of them costs one pass over an array."""
+    (a, u), (b, v) = _split(first), _split(second)
+    return _times(_times(a, b), _times(u, v))
+
+
+def _split(factor: Any) -> tuple[Any, Any]:
+    if not shape_of(factor):
+        return factor, 1
+    is_product = type(factor) is Node and factor.operation == Elementwise(times)
+    return factor.operands if is_product and not shape_of(factor.operands[0]) else (1, factor)
+
+
+def _times(first: Any, second: Any) -> Any:
+    if type(first) is int and first == 1:
+        return second
+    return first if type(second) is int and second == 1 else elementwise(times, first, second)

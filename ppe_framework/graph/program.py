@@ -1,0 +1,67 @@
+"""A graph as a list of steps, to run on a batch of points."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.graph.nodes import Node, in_order
+
+
+class Program:
+    """Computes `outputs` from `inputs`, in the namespace `xp`. Equal steps are done once.
+
+    `twin` gives that namespace's own version of a function of NumPy's or SciPy's.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Node],
+        outputs: Sequence[Any],
+        xp: Any = np,
+        twin: Callable[[Any], Any] = lambda function: function,
+    ) -> None:
+        self._constants: list[Any] = [None] * len(inputs)
+        self._slots: dict[Any, int] = {node: i for i, node in enumerate(inputs)}
+        steps: dict[tuple[Any, ...], int] = {}
+        for node in in_order(outputs):
+            if node.operation is not None:
+                key = (node.operation, *map(self._slot, node.operands))
+                if key not in steps:
+                    steps[key] = self._new_slot(None)
+                self._slots[node] = steps[key]
+        self._outputs = [self._slot(output) for output in outputs]
+        # A value is dropped after its last use, so that its memory is used again while it is warm.
+        needed, self._steps = set(self._outputs), []
+        for (operation, *slots), target in reversed(steps.items()):
+            spent = {slot for slot in slots if slot not in needed}
+            self._steps.append((operation.bind(xp, twin), slots, target, spent))
+            needed |= spent
+        self._steps.reverse()
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        """Each input and output is `(*shape, k)`. A constant output is a number, or has k = 1."""
+        values = self._constants.copy()
+        values[: len(inputs)] = inputs
+        fetch = values.__getitem__
+        for function, slots, target, spent in self._steps:
+            values[target] = function(*map(fetch, slots))
+            for slot in spent:
+                values[slot] = None
+        return [values[slot] for slot in self._outputs]
+
+    def _slot(self, operand: Any) -> int:
+        if type(operand) is Node:
+            return self._slots[operand]
+        is_array = isinstance(operand, np.ndarray)
+        key = id(operand) if is_array else (type(operand), repr(operand))
+        if key not in self._slots:
+            self._slots[key] = self._new_slot(operand[..., None] if is_array else operand)
+        return self._slots[key]
+
+    def _new_slot(self, constant: Any) -> int:
+        self._constants.append(constant)
+        return len(self._constants) - 1

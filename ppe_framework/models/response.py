@@ -1,0 +1,95 @@
+"""A model with its x, and the plain path from a point to the values that it predicts."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import scratch
+from ppe_framework.data.layout import Layout
+from ppe_framework.data.observations import Observations, OutputError
+from ppe_framework.graph.nodes import Node, make_inputs
+from ppe_framework.graph.tracing import trace
+from ppe_framework.models.protocol import Model
+
+
+@dataclass(frozen=True)
+class Response:
+    """`layout` names the n free parameters, and `observations` lays out the m values."""
+
+    model: Model
+    layout: Layout
+    x: Any
+    observations: Observations
+
+    def predict(self, point: Array, x: Any = None) -> Array:
+        """`(n,)` to `(m,)`, at the data's own x unless another is given."""
+        return self.flatten(self.call(self.layout.unpack(point), self.x if x is None else x), point)
+
+    def trace(self, with_x: bool = False) -> tuple[list[Node], Any]:
+        """`predict` as a graph: an input for each parameter, and perhaps for x; and the output."""
+        size = len(self.layout.names)
+
+        def predict(*inputs: Any) -> Any:
+            values = self.layout.unpack(inputs[:size])
+            output = self._run(values, inputs[size] if with_x else self.x)
+            output = inputs[0].recorder.wrap(inputs[0].recorder.operand(output))
+            return self.flatten(output, inputs[0])
+
+        inputs = make_inputs([()] * size + [np.shape(self.x)] if with_x else [()] * size)
+        return inputs, trace(predict, inputs)
+
+    def call(self, values: dict[str, Any], x: Any) -> Array:
+        """The model's output as it comes, for arguments by name."""
+        output = self._run(values, x)
+        if type(output) is np.ndarray:
+            return output
+        return np.ma.filled(output, np.nan) if np.ma.is_masked(output) else np.asarray(output)
+
+    def as_data(self, output: Any, points: Any) -> Any:
+        """`output` as real numbers, unless y or the parameters are complex."""
+        if output.dtype.kind in "mM":
+            raise OutputError("The model returned dates or durations. Convert x to a unit first.")
+        if self.observations.is_complex or points.dtype.kind == "c":
+            return output.astype(complex, copy=False)
+        if output.dtype.kind == "c":
+            rounding = abs(output.imag) <= 1e-12 * abs(output.real)
+            return output.__array_namespace__().where(rounding, output.real, np.nan)
+        return output.astype(float, copy=False)
+
+    def flatten(self, output: Any, point: Any) -> Any:
+        """The model's output at one point as the m values."""
+        return self.observations.flatten(self.observations.conform(self.as_data(output, point)))
+
+    def _run(self, values: dict[str, Any], x: Any) -> Any:
+        with double_precision(), np.errstate(all="ignore"):
+            try:
+                output = self.model.predict(scratch(x), values)
+            except (IndexError, TypeError) as error:
+                output = self._with_integers(values, x, error)
+        if output is None:
+            raise OutputError("The model returned None. Does it lack a return statement?")
+        return output
+
+    def _with_integers(self, values: dict[str, Any], x: Any, error: Exception) -> Any:
+        """Try again with whole numbers as integers, for a model that indexes or counts by them."""
+        fixed = self.layout.fixed.items()
+        counts = {name: int(v) for name, v in fixed if name in values and float(v).is_integer()}
+        try:
+            return self.model.predict(scratch(x, integers=True), values | counts)
+        except Exception:
+            raise error from None
+
+
+def double_precision() -> AbstractContextManager[Any]:
+    """Make a model written with jax.numpy use float64, without touching global settings."""
+    if "jax._src" not in sys.modules:  # "jax" may be a lazy stub
+        return nullcontext()
+    jax = sys.modules["jax"]
+    return (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64(
+        True
+    )

@@ -1,0 +1,79 @@
+"""The evaluator that runs a model's graph, with exact derivatives."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.graph.differentiation import Derivative, times
+from ppe_framework.graph.nodes import Opaque, in_order
+from ppe_framework.graph.program import Program
+from ppe_framework.graph.tracing import Untraceable
+from ppe_framework.models.response import Response
+
+
+class Traced:
+    """With `with_x`, each point comes with its own x, as `inputs`."""
+
+    def __init__(self, response: Response, with_x: bool) -> None:
+        self.size, self.count = response.observations.size, len(response.layout.names)
+        self._inputs, self._output = response.trace(with_x)
+        if any(type(node.operation) is Opaque for node in in_order([self._output])):
+            raise Untraceable("It has a function that takes no batches.")
+        self._values = Program(self._inputs, [self._output])
+        self._careful: Program | None = None
+        self._meets_infinity = False
+
+    @cached_property
+    def derivative(self) -> Derivative | None:
+        """None if some function has no rule for it."""
+        try:
+            return Derivative(self._output, self.count)
+        except Untraceable:
+            return None
+
+    def values(self, points: Array, inputs: Array | None = None) -> Array:
+        return self._rows(self._values(self._arguments(points, inputs))[0], len(points))
+
+    def linearise(self, points: Array, inputs: Array | None = None) -> tuple[Array, Array]:
+        """Plain products first. Only where they give NaN need zero times infinity be looked for."""
+        if not self._meets_infinity:
+            values, jacobian = self._linearise(self._quick, points, inputs)
+            if not np.isnan(np.add.reduce(jacobian, axis=None)):
+                return values, jacobian
+            rows = np.isnan(jacobian.sum(axis=(1, 2))) & np.isfinite(values.sum(axis=1))
+            if not rows.any():
+                return values, jacobian
+            self._meets_infinity = bool(rows.all())
+        self._careful = self._careful or self._with_slopes(times)
+        return self._linearise(self._careful, points, inputs)
+
+    @cached_property
+    def _quick(self) -> Program:
+        return self._with_slopes(np.multiply)
+
+    def _with_slopes(self, product: Any) -> Program:
+        tangents = self.derivative.tangents if self.derivative else {}
+        outputs = [self._output, *(tangents.get(i, 0.0) for i in range(self.count))]
+        return Program(self._inputs, outputs, twin=lambda f: product if f is times else f)
+
+    def _linearise(
+        self, program: Program, points: Array, inputs: Array | None
+    ) -> tuple[Array, Array]:
+        values, *tangents = program(self._arguments(points, inputs))
+        jacobian = np.empty((len(points), self.count, self.size))
+        for column, tangent in zip(jacobian.transpose(1, 2, 0), tangents, strict=True):
+            column[...] = tangent
+        return self._rows(values, len(points)), jacobian
+
+    def _arguments(self, points: Array, inputs: Array | None) -> list[Array]:
+        return [*points.T] if inputs is None else [*points.T, np.moveaxis(inputs, 0, -1)]
+
+    def _rows(self, values: Array, count: int) -> Array:
+        is_fresh = values.flags.owndata and values.shape[1] == count
+        return (
+            np.ascontiguousarray(values.T)
+            if is_fresh
+            else np.tile(values.T, (count // values.shape[1], 1))
+        )
