@@ -1,107 +1,29 @@
-"""`predict`: the model at new x, in pieces where the model allows that."""
+"""The fitted model at other x than the data's.
+
+A model that reads all of x, as through t[0], x.mean() or an integrator, is another function when
+it is given other x. It is then called with the new x among the data's, if the fit stays as it was.
+"""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
-from ppe_framework.data.observations import Observations
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results import readings
-from ppe_framework.results.inputs import Abscissa, like_data, row_axis, row_count, take_rows
-from ppe_framework.results.prediction import Prediction
-from ppe_framework.results.propagation import Propagation
-from ppe_framework.results.quantities import EXTRA, Extra, Function, centre_of
-from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.storage.models import with_models
-from ppe_framework.results.storage.values import is_whole
+from ppe_framework.results.inputs import Abscissa, columns_of, row_axis, row_count, with_columns
+from ppe_framework.results.quantities import EXTRA, centre_of
+from ppe_framework.results.record import Record
 
-PIECE_VALUES = 1500  # each is held at thousands of draws
-FIRST_ORDER_PIECE = 2_000_000  # values times parameters
-MOST_UNDIVIDED = 100_000  # values
-
-
-def chosen_dataset(result: Record, index: int | None, model: Any = None) -> tuple[Record, Dataset]:
-    """The data set that the user means, and the result with any `model` in its place."""
-    count = len(result.stated_problem.datasets)
-    if index is None and count > 1:
-        raise InputError(f"This is a joint fit. Say which data set: dataset=0 to {count - 1}.")
-    index = 0 if index is None else index
-    if not isinstance(index, int | np.integer) or not -count <= index < count:
-        raise InputError(f"dataset is {index!r}, but must be a number from 0 to {count - 1}.")
-    if model is not None:
-        result = with_models(result, [model if i == index % count else None for i in range(count)])
-    return result, result.stated_problem.datasets[index]
-
-
-def predict(
-    result: Record,
-    dataset: Dataset,
-    x: Any,
-    level: float = 0.95,
-    noise: Any = False,
-    group: Any = None,
-    x_sigma: Any = None,
-) -> Prediction:
-    require_level(level)
-    at_data = x is None
-    if at_data and not is_whole(dataset.x):
-        raise InputError("The data's x was a Python object, which the file does not hold. Pass x.")
-    x, single = (dataset.x, False) if at_data else like_data(x, dataset)
-    if row_count(x, row_axis(dataset)) == 0:
-        raise InputError("x is empty. Give at least one place to predict at.")
-    output = evaluate(result, dataset, x, centre_of(result))
-    if at_data:
-        output = dataset.observations.conform(output)
-    reading = _reading(result, dataset, Observations(np.zeros_like(output)), noise, group, at_data)
-    doubts = [] if at_data else _doubts(result, dataset, x, output)
-    extra = None
-    if x_sigma is not None:
-        dataset, x, extra = _with_uncertain_x(dataset, x, x_sigma)
-    width = 2 if output.dtype.kind == "c" else 1
-    propagation = Propagation(result, level, width * output.size)
-    tables, done = [], 0
-    with np.errstate(all="ignore"):
-        for piece, part in _pieces(result, dataset, x, output, reading):
-            function = Function(result, replace(dataset, x=piece), part, centre_of(result), extra)
-            tables.append(propagation(function, reading and reading[done : done + function.size]))
-            done += function.size
-    table = np.hstack(tables)
-    undefined = table[5, dataset.observations.kept] if at_data else table[5]
-    if (undefined == 1).all():
-        raise InputError("The model has no finite value at this x. Check where it is defined.")
-    shape = output.shape[1:] if single and len(output) == 1 else output.shape
-    return Prediction.of(table, shape, level, (*doubts, *propagation.notes(undefined, "The model")))
-
-
-def _doubts(result: Record, dataset: Dataset, x: Any, output: Array) -> list[str]:
-    """A note if the model's value at one x depends on the others, as with x - x.mean().
-
-    It is no error, since a convolution on a finer grid does too, and is what the user means.
-    """
-    data = dataset.x
-    if not (
-        isinstance(x, np.ndarray) and isinstance(data, np.ndarray) and x.ndim == data.ndim == 1
-    ):
-        return []
-    both, where = np.unique(np.concatenate([data, x]), return_inverse=True)
-    try:
-        together = evaluate(result, dataset, both, centre_of(result))[where]
-        apart = np.concatenate([evaluate(result, dataset, data, centre_of(result)), output])
-        differs = (np.abs(together - apart) > 0.01 * np.nanmax(np.abs(apart))).any()
-    except Exception:  # it takes only certain grids, so this can't be judged
-        return []
-    note = (
-        "The model's value at one x depends on the others, so at new x it is not the fitted "
-        "curve. Replace anything like x.mean() or x[0] in the model by its value."
-    )
-    return [note] if differs else []
+SHIFT = 0.1  # standard uncertainties by which new x may move the fit
+Table = dict[str, Array]
 
 
 def evaluate(result: Record, dataset: Dataset, x: Any, point: Array) -> Array:
@@ -128,6 +50,143 @@ def evaluate(result: Record, dataset: Dataset, x: Any, point: Array) -> Array:
     return np.atleast_1d(output)
 
 
+class Curve:
+    """A data set's fitted model. `before` is the size of the axes of y that precede its rows."""
+
+    def __init__(self, result: Record, dataset: Dataset) -> None:
+        self.result, self.dataset, self.axis = result, dataset, row_axis(dataset)
+        self.count, self.data = row_count(dataset.x, self.axis) or 0, self.columns(dataset.x)
+        shape = dataset.observations.shape
+        self.before = int(np.prod(shape[: shape.index(self.count)])) if self.count in shape else 0
+        if self.count and not self.before and np.prod(shape) % self.count == 0:
+            self.before = int(np.prod(shape)) // self.count  # outputs one after another
+        # Draws, since at the estimate a term that reads all of x may happen to vanish.
+        draws = result.samples if result.posterior_draws is None else result.posterior_draws
+        self.points = np.pad(draws[evenly_spaced(len(draws), 6)], [(0, 0), (0, 1)])
+
+    def columns(self, x: Any) -> Table:
+        return columns_of(x, row_count(x, self.axis), self.axis)
+
+    def at(self, x: Any) -> Dataset:
+        """The data set, with a model that gives the fitted curve at `x`."""
+        new, dataset = self.columns(x), self.dataset
+        has_rows = new and self.data and self.before and not np.ptp(dataset.observations.sizes)
+        is_data = all(np.array_equal(part, self.data.get(name, ())) for name, part in new.items())
+        if not has_rows or is_data or self.is_rowwise(x):
+            return dataset
+        for model in self._ways():
+            with suppress(Exception):  # any failure means only that this is not the way
+                if all(self._leaves_the_fit(model, x, point) for point in self.points[:2]):
+                    return replace(dataset, model=model)
+        evaluate(self.result, dataset, x, centre_of(self.result))  # its own error says more
+        raise UnsupportedError(
+            "The model's values at one x depend on the others, and adding this x to the data's "
+            "changes the fitted curve. Use the data's own x, or replace anything like x.mean() in "
+            "the model by its value. To run it on this x alone, use derive(lambda **p: f(x, **p))."
+        )
+
+    def is_rowwise(self, x: Any) -> bool:
+        """Whether the model gives the same for `x` and a row of the data, alone or together."""
+        new, point = self.columns(x), self.points[0]
+        rows = evenly_spaced(self.count, min(self.count, 16))
+        with suppress(Exception):  # it takes only certain x
+            if any(n not in self.data or self.data[n].shape[1:] != new[n].shape[1:] for n in new):
+                return self._is_elementwise(x)
+            some, third = {name: self.data[name][rows] for name in new}, [len(rows) // 3]
+            tables = _join(some, new), {name: part[third] for name, part in some.items()}, new
+            both, *apart = (self._values(self.dataset, x, table, point) for table in tables)
+            return _agree(np.vstack([both[third], both[len(rows) :]]), np.vstack(apart))
+        return False
+
+    def _is_elementwise(self, mesh: Any) -> bool:
+        """A mesh can't be joined to the data's x, so it is compared with parts of itself."""
+        parts = columns_of(mesh, row_count(mesh), 0, "mesh")
+
+        def at(cut: Any) -> Array:
+            x = with_columns(mesh, {name: part[cut] for name, part in parts.items()}, 0, "mesh")
+            return evaluate(self.result, self.dataset, x, self.points[0])
+
+        whole = at(...)
+        cuts = np.s_[..., 1:, 1:], np.s_[..., :-1, :-1]
+        return all(_agree(at(cut), whole[cut]) for cut in cuts if whole[cut].size)
+
+    def _ways(self) -> Iterator["Together"]:
+        yield Together(self)
+        for name, column in self.data.items():
+            if column.ndim == 1 and column.dtype.kind in "fMm" and column[0] != column[-1]:
+                steps = np.diff(column) / (column[-1] - column[0])
+                if (steps >= 0).all():
+                    yield Together(self, name)
+
+    def _leaves_the_fit(self, model: "Together", x: Any, point: Array) -> bool:
+        new, count = self.columns(x), row_count(x, self.axis) or 0
+        at = partial(self._values, replace(self.dataset, model=model), x, point=point)
+        # Under the settings that `x` has. A frame has none, but its index may matter.
+        own = self.dataset.x if hasattr(x, "iloc") else with_columns(x, self.data, self.axis)
+        fitted, values = np.split(at(_join(self.data, new)), [self.count])
+        if not _agree(fitted, self._values(self.dataset, own, None, point), SHIFT * self._spread):
+            return False
+        # Further x show whether a value depends on what stands before it, as in a running sum.
+        ends = [{n: _towards(part, self.data[n][i]) for n, part in new.items()} for i in (0, -1)]
+        further = _join(*ends)
+        if model.key is None:  # then their order must make no difference at all
+            return _agree(at(_join(further, new))[-count:], at(_join(new, further))[:count])
+        allowed = SHIFT * self._spread.max(axis=0)
+        return model.is_even(x) or _agree(at(_join(further, new))[-count:], values, allowed)
+
+    @cached_property
+    def _spread(self) -> Array:
+        """Roughly each fitted value's uncertainty, with a floor where the fit is pinned."""
+        fitted = [self._values(self.dataset, self.dataset.x, None, one) for one in self.points]
+        spread = np.nan_to_num(np.median(np.abs(np.diff(fitted, axis=0)), axis=0))
+        return spread + 0.1 * spread.mean(axis=0)
+
+    def _values(self, dataset: Dataset, x: Any, table: Table | None, point: Array) -> Array:
+        """A row for each of `table`'s, which stands in the place of the columns of `x`."""
+        x = x if table is None else with_columns(x, table, self.axis)
+        output, count = evaluate(self.result, dataset, x, point), row_count(x, self.axis) or 0
+        return output.reshape(self.before, count, -1).swapaxes(0, 1).reshape(count, -1)
+
+
+@dataclass(frozen=True)
+class Together:
+    """A model that is called with new x after the data's, or among them in the order of `key`."""
+
+    curve: Curve
+    key: str | None = None
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return self.curve.dataset.model.parameters
+
+    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
+        curve, (table, places) = self.curve, self._merged(x)
+        merged, shape = with_columns(x, table, curve.axis), curve.dataset.observations.shape
+        output = np.asarray(curve.dataset.model.predict(merged, values))
+        rows = output.reshape(curve.before, row_count(merged, curve.axis) or 0, -1)[:, places]
+        axis = shape.index(curve.count) if curve.count in shape else 0
+        return rows.reshape(*shape[:axis], -1, *shape[axis + 1 :])
+
+    def is_even(self, x: Any) -> bool:
+        """Whether `x` continues or refines evenly spaced data, with no gaps."""
+        steps = np.diff(self._merged(x)[0][self.key]) if self.key else np.empty(0)
+        return bool(len(steps)) and np.allclose(steps / steps[0], 1)
+
+    def _merged(self, x: Any) -> tuple[Table, Array]:
+        """The data's rows and those of `x` that are not among them, and where each of `x` is."""
+        count, table = self.curve.count, _join(self.curve.data, self.curve.columns(x))
+        codes: Any = 0
+        for column in (one for part in table.values() for one in part.reshape(len(part), -1).T):
+            _, first, codes = np.unique(codes * len(column) + _codes(column), True, True)
+        kept = np.union1d(np.arange(count), first)
+        if self.key:
+            key = table[self.key]
+            kept = kept[np.argsort((key[kept] - key[0]) / (key[count - 1] - key[0]), kind="stable")]
+        places = np.empty(len(codes), dtype=int)
+        places[kept] = np.arange(len(kept))
+        return {name: c[kept] for name, c in table.items()}, places[first[codes[count:]]]
+
+
 class Shifted:
     """A model of one predictor, at `x[0] + extra * x[1]`."""
 
@@ -145,59 +204,24 @@ class Shifted:
         return self.model.predict(self.abscissa.as_x(x[0] + values[EXTRA] * x[1]), own)
 
 
-def _with_uncertain_x(dataset: Dataset, x: Any, x_sigma: Any) -> tuple[Dataset, Any, Extra]:
-    """One standard normal moves every x, since each prediction is summarised by itself."""
-    abscissa = Abscissa.of(dataset)
-    if abscissa is None:
-        raise InputError("x_sigma needs a model of one real predictor.")
-    values = abscissa.within(x)
-    sigma = readings.given_scatter(x_sigma, Observations(np.zeros(len(values))), "x_sigma").sigma
-    dataset = Shifted.of(dataset, abscissa, values, sigma)
-    return dataset, dataset.x, Extra(1.0, -1, lambda draws, rng: readings.normals(len(draws), rng))
+def _join(first: Table, second: Table) -> Table:
+    return {name: np.concatenate([first[name], column]) for name, column in second.items()}
 
 
-def _reading(
-    result: Record, dataset: Dataset, new: Observations, noise: Any, group: Any, at_data: bool
-) -> readings.Scatter | None:
-    is_flag = noise is None or isinstance(noise, bool | np.bool_)
-    if group is not None and not (is_flag and noise):
-        raise InputError("group= chooses the noise of a new reading, so it needs noise=True.")
-    if not is_flag:
-        return readings.given_scatter(noise, new, "noise", readings.common_mean(dataset))
-    if not noise:
-        return None
-    if at_data and group is None and (own := readings.own_scatter(dataset, result.names)):
-        return own
-    remedy = "Give the new reading's own standard deviation, as in noise=0.1."
-    return readings.data_scatter(dataset, result.names, new.size, group, remedy)
+def _towards(column: Array, end: Any) -> Array:
+    """Part of the way to `end`, where there is such a thing."""
+    return column + (end - column) * 0.382 if column.dtype.kind in "fMm" else column
 
 
-def _pieces(
-    result: Record, dataset: Dataset, x: Any, output: Array, reading: readings.Scatter | None
-) -> Iterator[tuple[Any, Array]]:
-    """Parts of x with their parts of `output`, if the model gives the same for them alone."""
-    has_draws = result.approximation is None or result.posterior_draws is not None
-    has_draws |= reading is not None and not reading.is_gaussian
-    most = PIECE_VALUES if has_draws else max(PIECE_VALUES, FIRST_ORDER_PIECE // len(result.names))
-    axis, count = row_axis(dataset), len(output)
-    if output.size > most and row_count(x, axis) == count:
-        parts = list(chunks(count, output[0].size, most))
-        pieces = [take_rows(x, rows, count, axis) for rows in parts]
-        points = centre_of(result), np.append(result.samples[0], 1)
-        if all(_is_rowwise(result, dataset, x, pieces, point) for point in points):
-            return zip(pieces, (output[rows] for rows in parts), strict=True)
-    if has_draws and output.size > MOST_UNDIVIDED:
-        raise InputError(
-            f"This model's value at one x depends on the others, so all {output.size:,} values "
-            f"would be held at every draw. The limit is {MOST_UNDIVIDED:,}. Predict at fewer x."
-        )
-    return iter([(x, output)])
+def _codes(column: Array) -> Array:
+    """Whole numbers that are equal where the column's values are, but for rounding."""
+    if column.dtype.kind == "f":
+        shifts = np.nan_to_num(column - np.nanmin(column))
+        column = np.round(shifts / (shifts.max() or 1), 12)
+    plain = column.astype(str) if column.dtype == object else column
+    return np.unique(plain, return_inverse=True)[1]
 
 
-def _is_rowwise(result: Record, dataset: Dataset, x: Any, pieces: list[Any], point: Array) -> bool:
-    try:
-        whole = evaluate(result, dataset, x, point)
-        joined = np.concatenate([evaluate(result, dataset, piece, point) for piece in pieces])
-        return joined.shape == whole.shape and np.allclose(joined, whole, 1e-12, 0, equal_nan=True)
-    except Exception:  # any failure means only that x must stay whole
-        return False
+def _agree(values: Array, expected: Array, allowed: Any = 0) -> bool:
+    rounding = 1e-11 * np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
+    return bool(np.isclose(values, expected, 0, allowed + rounding, equal_nan=True).all())

@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from ppe_framework.models.formulas import Formula
 from ppe_framework.noise import Gaussian
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.prediction import Prediction
+from ppe_framework.results.prediction import UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Function, centre_of
 from ppe_framework.results.record import Record, require_level
@@ -36,7 +39,7 @@ def derive(result: Record, g: Callable[..., Any] | str, level: float) -> Predict
         # **kwargs gets the model's arguments alone, so that it can be passed on to the model.
         if not error.args or error.args[0] not in scope.keys.keys() - set(keys):
             raise
-        dataset, output = scope.evaluate(g, list(scope.keys), at_centre)
+        dataset, output = scope.evaluate(g, [*keys, *scope.keys.keys() - scope.clashes], at_centre)
     if output.dtype.kind not in "biufc" or not 0 < output.size <= MAX_VALUES:
         raise InputError(
             f"g must return a number or an array of up to {MAX_VALUES:,} numbers, but gave "
@@ -46,60 +49,77 @@ def derive(result: Record, g: Callable[..., Any] | str, level: float) -> Predict
         function = Function(result, dataset, np.atleast_1d(output + 0.0), centre)
         propagation = Propagation(result, level, function.size, slow=False)
         table = propagation(function)
-    if (table[5] == 1).all():
+    if (table[UNDEFINED] == 1).all():
         raise InputError(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
-    return Prediction.of(table, output.shape, level, propagation.notes(table[5], "g"))
+    return Prediction.of(table, output.shape, level, propagation.notes(table[UNDEFINED], "g"))
+
+
+class Key(NamedTuple):
+    """A name that `g` may ask for: the model's arguments that it needs, and its value from them."""
+
+    needs: tuple[str, ...]
+    value: Callable[[Mapping[str, Any]], Any]
 
 
 class Scope:
-    """What `g` may ask for. `keys` maps each name to the argument that it is, or is a part of."""
+    """The `keys`: parameters, their elements, the noise level, and what the models derive."""
 
     def __init__(self, result: Record) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.fixed: dict[str, float] = {}
         self.clashes: set[str] = set()
+        derived: dict[str, Key] = {}
         for dataset in result.problem.datasets if result.problem else ():
             self.shapes |= dataset.layout.shapes
             for name, value in dataset.layout.fixed.items():
                 if self.fixed.setdefault(name, value) != value:
                     self.clashes.add(name)
+            for name, function in getattr(dataset.model, "derived", {}).items():
+                key = Key(tuple(dataset.layout.shapes), function)
+                if derived.setdefault(name, key).needs != key.needs:
+                    self.clashes.add(name)
         self.arguments = list(self.shapes) or list(result.names)
         layout = Layout(self.shapes)
         self.shapes |= {name: () for name in result.names if name not in layout.elements}
-        self.keys: dict[str, tuple[str, tuple[int, ...]]] = {n: (n, ()) for n in self.shapes}
+        self.keys = derived | {name: Key((name,), itemgetter(name)) for name in self.shapes}
         for name, members in layout.members.items():
-            places = np.ndindex(self.shapes[name])
-            self.keys |= {one: (name, at) for one, at in zip(members, places, strict=True)}
+            for one, at in zip(members, np.ndindex(self.shapes[name]), strict=True):
+                if at:
+                    self.keys[one] = Key((name,), partial(lambda n, i, v: v[n][i], name, at))
         if LEVEL in self.keys:
-            self.keys.setdefault(LEVEL_ARGUMENT, (LEVEL, ()))
+            self.keys.setdefault(LEVEL_ARGUMENT, self.keys[LEVEL])
 
     def evaluate(
         self, g: Callable[..., Any], keys: Sequence[str], point: Mapping[str, float]
     ) -> tuple[Dataset, Any]:
         """`g` as a data set's model, and its value at `point`. Its own errors pass through."""
-        for key in self.clashes.intersection(keys):
-            raise InputError(f"{key} is fixed at different values in the data sets. Leave it out.")
-        shapes = {self.keys[key][0]: self.shapes[self.keys[key][0]] for key in keys}
+        shapes = {name: self.shapes[name] for key in keys for name in self.keys[key].needs}
+        for key in self.clashes.intersection([*keys, *shapes]):
+            raise InputError(f"{key} has different values in the data sets. Leave it out.")
         elements = set(Layout(shapes).elements)
         layout = Layout(shapes, {n: value for n, value in self.fixed.items() if n in elements})
-        model, nothing = Derived(g, {key: self.keys[key] for key in keys}), Observations([0])
+        model = Derived(g, {key: self.keys[key] for key in keys}, dict.fromkeys(shapes))
+        nothing = Observations([0])
         dataset = Dataset(model, layout, None, nothing, Gaussian(1).bind(nothing))
         values = layout.unpack(np.array([point[name] for name in layout.names]))
         return dataset, dataset.call(values, None)
 
 
+@dataclass(frozen=True)
 class Derived:
     """`g` with the face of a model, so that it gets the same verified fast paths."""
 
-    def __init__(self, g: Callable[..., Any], keys: Mapping[str, tuple[str, Any]]) -> None:
-        self.g, self.keys = g, keys
-        self.parameters = dict.fromkeys(keys)
+    g: Callable[..., Any]
+    keys: Mapping[str, Key]
+    parameters: Mapping[str, None]
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
-        named = {key: values[n][at] if at else values[n] for key, (n, at) in self.keys.items()}
-        output = self.g(**named)
+        keys = self.keys.items()
+        output = self.g(
+            **{name: key.value({n: values[n] for n in key.needs}) for name, key in keys}
+        )
         if output is None:
             raise InputError("g returned None. Does it lack a return statement?")
         return np.broadcast_arrays(*output) if isinstance(output, list | tuple) else output

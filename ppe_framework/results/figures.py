@@ -7,9 +7,9 @@ from itertools import islice
 from matplotlib.figure import Figure
 
 from ppe_framework.results.corner import chosen_columns, draw_corner
-from ppe_framework.results.curves import chosen_dataset
 from ppe_framework.results.fit_plot import Series, draw_fit, series_of
 from ppe_framework.results.page import png
+from ppe_framework.results.predicting import chosen_dataset
 from ppe_framework.results.record import Record
 
 OVERVIEW_PANELS, REPORT_PANELS = 4, 24

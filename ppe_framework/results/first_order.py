@@ -1,9 +1,11 @@
 """The law of propagation of uncertainty, and whether posterior draws bear it out."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
@@ -11,18 +13,20 @@ from ppe_framework.results.quantities import Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 from ppe_framework.results.record import Record
 
-PROBABILITIES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 RARE = 1e-4  # the chance that Monte Carlo error alone takes a quantile past one of its limits
 TOLERANCE = 0.1  # standard uncertainties: what `linear_holds` allows an interval's end
 BEND = 0.15  # the same, plus the Monte Carlo error that going through the draws would bring
 READING_DRAWS = 4000
+USUAL_TAIL = 0.025
 
 
 class FirstOrder:
     """A quantity's `value`, `std` and `dof`, each `(q,)`, from its `slopes`, `(q, N + 1)`."""
 
-    def __init__(self, result: Record, found: Approximation, quantity: Quantity) -> None:
-        self.result, self.found = result, found
+    def __init__(
+        self, result: Record, found: Approximation, quantity: Quantity, tail: float
+    ) -> None:
+        self.result, self.found, self.tail = result, found, tail
         self.centre, self.size = centre_of(result), len(self.found.centre)
         self.value = quantity(self.centre[None])[0]
         self.slopes = quantity.slopes(self.centre)
@@ -33,8 +37,9 @@ class FirstOrder:
         self._others[self._source(quantity.extra.column)] += extra
         self.std, self.dof = self.found.propagate(self.slopes[:, : self.size], self._others)
 
-    def table(self, tails: Array, reading: Scatter | None, rng: np.random.Generator) -> Array:
-        """As `propagation` describes it."""
+    def table(self, reading: Scatter | None, rng: np.random.Generator) -> Array:
+        """With the rows that `prediction` names."""
+        tails = np.array([self.tail, 0.5, 1 - self.tail])
         mean, std, dof = self.value, self.std, self.dof
         if reading:
             others, each = self._others.copy(), np.arange(len(mean))
@@ -43,14 +48,15 @@ class FirstOrder:
             mean = mean + reading.mean
         ends = mean + _student(dof, tails) * std
         if reading is None:
-            self._keep_own_intervals(ends, tails)
+            self._keep_own_intervals(ends)
         elif not reading.is_gaussian:
-            curves = self.value + self.std * rng.standard_normal((READING_DRAWS, 1))
-            drawn = reading.sample(np.tile(self.centre[:-1], (READING_DRAWS, 1)), curves, rng)
+            count = round(READING_DRAWS * np.clip(USUAL_TAIL / self.tail, 1, 250))
+            curves = self.value + self.std * rng.standard_normal((count, 1))
+            drawn = reading.sample(self.centre[:-1], curves, rng)
             ends = np.quantile(drawn, tails, axis=0)
         unknown = self.slopes[:, :-1][:, np.isin(self.result.names, self.result.no_variance)]
         endless = unknown.any(axis=1)
-        std, ends = np.where(endless, np.inf, std), np.where(endless, [[-np.inf], [np.inf]], ends)
+        std, ends[::2, endless] = np.where(endless, np.inf, std), [[-np.inf], [np.inf]]
         return np.array([mean, std, *ends, np.ones(len(mean)), ~np.isfinite(mean) | np.isnan(std)])
 
     def is_confirmed(self, points: Array, values: Array, curved: bool) -> Array:
@@ -64,27 +70,32 @@ class FirstOrder:
         tangent = np.sort(self.slopes @ (points - self.centre).T, axis=1)
         count = effective_count(points)
         rounding = 16 * np.finfo(float).eps * np.abs(self.value)
-        gap, near = actual - tangent, len(points) // 40
+        tail = min(self.tail, USUAL_TAIL)
+        seen = min(max(tail, 3 / len(points)), USUAL_TAIL)  # beyond it, a bend grows as a square
+        gap, near = actual - tangent, int(len(points) * seen)
         window = slice(near // 2, near + near // 2 + 1)
         bends = [part.mean(axis=1) for part in (gap[:, window], gap[:, ::-1][:, window], gap)]
         bends.append(2 * (actual.std(axis=1) - tangent.std(axis=1)))
-        straight = (np.abs(bends) <= BEND * self.std + rounding).all(axis=0)
-        matches = has_quantiles(actual, count, self._quantiles, TOLERANCE * self.std + rounding)
-        confirmed = straight & (matches | self._alone)  # `auto` has tested each parameter alone
+        allowed = BEND * (ndtri(seen) / ndtri(tail)) ** 2 * self.std + rounding
+        agree = partial(has_quantiles, count=count, quantiles=self._quantiles, tail=seen)
+        matches = agree(actual, TOLERANCE * self.std + rounding)
+        if count * tail < 10 or tail == USUAL_TAIL:  # `auto` has tested each parameter alone
+            matches |= self._alone
+        confirmed = (np.abs(bends) <= allowed).all(axis=0) & matches
         if curved:
-            off_ridge = ~has_quantiles(tangent, count, self._quantiles, rounding)
-            confirmed |= off_ridge & has_quantiles(actual, count, self._quantiles, rounding)
+            confirmed |= ~agree(tangent, rounding) & agree(actual, rounding)
         # Where the quantity has no value at any draw, the draws have nothing to add.
         return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
 
     def _quantiles(self, probabilities: Array) -> Array:
         return _student(self.dof, probabilities) * self.std
 
-    def _keep_own_intervals(self, ends: Array, tails: Array) -> None:
+    def _keep_own_intervals(self, ends: Array) -> None:
         """A function of one parameter inherits its interval: cut at a bound, or chi-squared."""
         alone = self._alone
         columns = (self.slopes[alone] != 0).argmax(axis=1)
-        shifts = (self.found.interval(tails[1] - tails[0]) - self.centre[:-1])[:, columns]
+        own = np.vstack([self.found.interval(1 - 2 * self.tail), self.found.interval(0)[0]])
+        shifts = (own - self.centre[:-1])[:, columns]
         ends[:, alone] = np.sort(self.value[alone] + self.slopes[alone, columns] * shifts, axis=0)
 
     def _source(self, column: Array | int) -> Array:
@@ -93,13 +104,14 @@ class FirstOrder:
 
 
 def has_quantiles(
-    ordered: Array, count: float, quantiles: Callable[[Array], Array], allowed: Array | float = 0
+    ordered: Array, allowed: Any, count: float, quantiles: Callable[[Array], Array], tail: float
 ) -> Array:
     """Whether sorted draws, `(q, k)`, worth `count` independent ones, have these `quantiles`."""
+    chances = np.array([tail, 0.16, 0.5, 0.84, 1 - tail])
     # The mass below an order statistic has a beta distribution, which is far from normal in a tail.
-    shape = PROBABILITIES * count + 0.5, (1 - PROBABILITIES) * count + 0.5
+    shape = chances * count + 0.5, (1 - chances) * count + 0.5
     low, high = (quantiles(betaincinv(*shape, chance)) for chance in (RARE, 1 - RARE))
-    seen = ordered[:, (PROBABILITIES * ordered.shape[1]).astype(int)].T
+    seen = ordered[:, (chances * ordered.shape[1]).astype(int)].T
     return np.asarray(((seen >= low - allowed) & (seen <= high + allowed)).all(axis=0))
 
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import FigureBase
 
-from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.noise import GaussianNoise
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.curves import evaluate, predict
+from ppe_framework.results.curves import Curve, evaluate
 from ppe_framework.results.inputs import Abscissa, by_observation, value_labels
+from ppe_framework.results.predicting import predict
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.quantities import centre_of, limits
 from ppe_framework.results.readings import marginal_sigma
@@ -137,16 +138,15 @@ def _curves(
     centre, observations = centre_of(result), dataset.observations
     fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
     if abscissa:
-        used = np.flatnonzero(~observations.unused)
-        some = used[evenly_spaced(len(used), 50)]
-        space = np.geomspace if _spans_decades(x[used]) else np.linspace
-        grid = space(x[used].min(), x[used].max(), np.clip(len(used), 200, 1500))
-        grid = np.union1d(grid, x[some])
+        used = x[~observations.unused]
+        space = np.geomspace if _spans_decades(used) else np.linspace
+        grid = space(used.min(), used.max(), np.clip(len(used), 200, 600))
         with suppress(Exception):  # the model may work at the data's own x alone
-            smooth = _columns(evaluate(result, dataset, abscissa.as_x(grid), centre), len(grid))
-            allowed = 1e-3 * np.ptp(fit[used])
-            if np.allclose(smooth[np.searchsorted(grid, x[some])], fit[some], 1e-9, allowed):
-                return grid, *_banded(smooth, predict(result, dataset, abscissa.as_x(grid)))
+            dense = abscissa.as_x(grid)
+            placed = Curve(result, dataset).at(dense)
+            smooth = evaluate(result, placed, dense, centre)
+            placed = replace(placed, x=dense, observations=Observations(np.zeros_like(smooth)))
+            return grid, *_banded(_columns(smooth, len(grid)), predict(result, placed, None))
     order = np.argsort(x)
     if fit.size > MOST_BANDED:
         return x[order], np.array([fit, np.nan * fit, np.nan * fit])[:, order], False

@@ -1,6 +1,7 @@
 """The data's layout: new x in the container that the model takes, and x and y as columns."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         columns, single = _as_rows([x[key] for key in keys], [data.get(key, ()) for key in keys])
         table = dict(zip(keys, columns, strict=True))
         return own_inputs(type(data)(table) if is_frame(data) else table), single
+    if hasattr(data, "iloc"):
+        return _like(data, own_inputs(np.atleast_1d(x))), np.ndim(x) == 0
     if (
         not isinstance(data, np.ndarray)
         or is_ragged(x)
@@ -61,31 +64,33 @@ def row_count(x: Any, axis: int = 0) -> int | None:
     return shape[axis] if len(shape) > axis else None
 
 
-def take_rows(x: Any, rows: slice, count: int, axis: int = 0) -> Any:
-    """Some of the `count` observations in `x`. Parts of another length are settings, and stay."""
-    if isinstance(x, Mapping):
-        return {key: take_rows(part, rows, count) for key, part in x.items()}
+def columns_of(x: Any, count: int | None, axis: int = 0, name: str = "") -> dict[str, Array]:
+    """The parts of `x` with `count` rows, by name. Parts of another length are settings."""
+    if parts := _parts(x, axis, name):
+        found = (columns_of(part, count, 0, key) for key, part in parts.items())
+        return {key: column for columns in found for key, column in columns.items()}
+    if count is None or row_count(x) != count:
+        return {}
+    return {name or "x": np.fromiter(x, object, count) if isinstance(x, list) else np.asarray(x)}
+
+
+def with_columns(x: Any, columns: Mapping[str, Array], axis: int = 0, name: str = "") -> Any:
+    """`x` with other `columns`, which may have other lengths, or a leading axis for a batch."""
+    if not (parts := _parts(x, axis, name)):
+        return _like(x, columns[name or "x"]) if (name or "x") in columns else x
+    new = [with_columns(part, columns, 0, key) for key, part in parts.items()]
+    if isinstance(x, np.ndarray):
+        return np.stack(new, axis=-1 - axis if x.ndim == 2 else 0)
     if isinstance(x, tuple):
-        return refilled(x, [take_rows(part, rows, count) for part in x])
-    if row_count(x, axis) != count:
-        return x
-    return x.iloc[rows] if is_frame(x) else x[:, rows] if axis else x[rows]
+        return refilled(x, new)
+    kind = dict if isinstance(x, Mapping) else type(x) if np.ndim(new[0]) == 1 else Columns
+    return kind(dict(zip(x, new, strict=True)))
 
 
 def numeric_columns(dataset: Dataset) -> dict[str, Array]:
     """The parts of the data's x that have one real number per observation, by name."""
-    x, count = dataset.x, len(dataset.observations.sizes)
-    if isinstance(x, Mapping) or is_frame(x):
-        parts = {str(key): part for key, part in x.items()}
-    elif isinstance(x, tuple):
-        names = getattr(x, "_fields", [f"x[{i}]" for i in range(len(x))])
-        parts = dict(zip(names, x, strict=True))
-    elif isinstance(x, np.ndarray) and x.ndim == 2 and x.size > count:
-        parts = {f"x[{i}]": part for i, part in enumerate(x if row_axis(dataset) else x.T)}
-    else:
-        parts = {"x": x.ravel() if isinstance(x, np.ndarray) else x}
-    arrays = {name: np.asarray(part) for name, part in parts.items() if hasattr(part, "dtype")}
-    return {name: a for name, a in arrays.items() if a.shape == (count,) and a.dtype.kind == "f"}
+    columns = columns_of(dataset.x, len(dataset.observations.sizes), row_axis(dataset))
+    return {name: a for name, a in columns.items() if a.ndim == 1 and a.dtype.kind == "f"}
 
 
 def by_observation(observations: Observations, values: Any) -> Array:
@@ -105,40 +110,44 @@ def value_labels(dataset: Dataset) -> list[str]:
     return [label + part for label in labels for part in parts]
 
 
+@dataclass(frozen=True)
 class Abscissa:
     """The data's one predictor, `values`, which the model can be plotted against or solved for."""
 
-    def __init__(self, dataset: Dataset, name: str, values: Array) -> None:
-        self._x, self.name, self.values = dataset.x, name, values
-        self._axis = row_axis(dataset)
+    dataset: Dataset
+    name: str
+    values: Array
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Abscissa | None":
-        columns, x = numeric_columns(dataset), dataset.x
-        if isinstance(x, Mapping | tuple):
-            parts = x.values() if isinstance(x, Mapping) else x
-            width = sum(row_count(part) is not None for part in parts)
-        else:
-            width = len(x.columns) if is_frame(x) else len(columns)
-        return cls(dataset, *columns.popitem()) if width == len(columns) == 1 else None
-
-    def within(self, x: Any) -> Array:
-        """The predictor's values in another x of the data's form."""
-        if isinstance(x, Mapping | tuple):
-            parts = x.values() if isinstance(x, Mapping) else x
-            x = next(part for part in parts if row_count(part) is not None)
-        return np.ravel(x)
+        columns = numeric_columns(dataset)
+        every = columns_of(dataset.x, len(dataset.observations.sizes), row_axis(dataset))
+        return cls(dataset, *columns.popitem()) if len(every) == len(columns) == 1 else None
 
     def as_x(self, values: Array) -> Any:
         """`(..., count)` in the container that the model takes."""
-        x = self._x
-        if is_frame(x):
-            return (type(x) if values.ndim == 1 else Columns)({x.columns[0]: values})
-        if isinstance(x, Mapping):
-            return {key: part if row_count(part) is None else values for key, part in x.items()}
-        if isinstance(x, tuple):
-            return refilled(x, [part if row_count(part) is None else values for part in x])
-        return np.expand_dims(values, -1 - self._axis) if x.ndim == 2 else values
+        return with_columns(self.dataset.x, {self.name: values}, row_axis(self.dataset))
+
+
+def _parts(x: Any, axis: int, name: str) -> dict[str, Any]:
+    """What a container holds. Only an x that is a matrix itself is taken apart."""
+    if isinstance(x, Mapping) or is_frame(x):
+        return {f"{name}.{key}" if name else str(key): part for key, part in x.items()}
+    if isinstance(x, np.ndarray) and (x.ndim == 2 or axis) and not name:
+        x = tuple(x if axis else x.T)
+        return {f"x[{i}]" if len(x) > 1 else "x": part for i, part in enumerate(x)}
+    if isinstance(x, tuple):
+        names = getattr(x, "_fields", [f"{name or 'x'}[{i}]" for i in range(len(x))])
+        return dict(zip(names, x, strict=True))
+    return {}
+
+
+def _like(old: Any, values: Array) -> Any:
+    if hasattr(old, "iloc") and values.ndim == 1:
+        return type(old)(
+            values, name=old.name, dtype=None if old.dtype.kind in "iuf" else old.dtype
+        )
+    return list(values) if isinstance(old, list) else values
 
 
 def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:

@@ -1,24 +1,29 @@
 """`invert`: the x that gave a new reading, as in a calibration."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.observations import Observations
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
-from ppe_framework.results.curves import Shifted, evaluate
+from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa
-from ppe_framework.results.prediction import Prediction
+from ppe_framework.results.prediction import HIGH, LOW, UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
 from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.roots import follow, only_solution
+from ppe_framework.results.roots import crossings, follow, only_solution
+
+REACH = 5.3  # its sinh is 100 standard uncertainties
+SIMULATED_READINGS = 2_000_000
 
 
 def invert(
@@ -44,13 +49,19 @@ def invert(
         inverse = Inverse(result, dataset, abscissa, output, target, extra, within)
         propagation = Propagation(result, level, 1)
         table = propagation(inverse)
-    if not np.isfinite(table[2:4]).all():
+    if not np.isfinite(table[[LOW, HIGH]]).all():
         raise InputError(
             f"The reading {target:g} does not determine x: within its uncertainty, the curve may "
-            f"never reach it. {table[5, 0]:.1%} of the draws have no solution, so the interval is "
-            f"[{table[2, 0]:.4g}, {table[3, 0]:.4g}]."
+            f"never reach it. {table[UNDEFINED, 0]:.1%} of the draws have no solution, so the "
+            f"interval is [{table[LOW, 0]:.4g}, {table[HIGH, 0]:.4g}]."
         )
-    return Prediction.of(table, (), level, propagation.notes(table[5], "x"))
+    notes, (low, high) = propagation.notes(table[UNDEFINED], "x"), inverse.span
+    if max(low - inverse.x, inverse.x - high) > 0.01 * (high - low):
+        notes += (
+            f"This is an extrapolation: x = {inverse.x:.4g}, and the data's run from {low:g} to "
+            f"{high:g}. The uncertainty takes the model to hold that far.",
+        )
+    return Prediction.of(table, (), level, notes)
 
 
 class Inverse:
@@ -72,42 +83,71 @@ class Inverse:
         within: Any,
     ) -> None:
         self.output, self.target, self.extra = output, target, extra
-        centre, used = centre_of(result), ~dataset.observations.unused
-        known = abscissa.values[used]
-        whole = dataset.observations.conform(evaluate(result, dataset, dataset.x, centre))
-        single = Shifted.of(dataset, abscissa, np.zeros(1), np.ones(1))
+        self.result, self.abscissa, self.centre = result, abscissa, centre_of(result)
+        known = abscissa.values[~dataset.observations.unused]
+        self.span, self.fit = (known.min(), known.max()), Curve(result, dataset)
+        probe = np.quantile(known, [0.23, 0.41, 0.87])
+        self.rowwise = self.fit.is_rowwise(abscissa.as_x(probe))
+        placed, values = self._placed(probe)
+        single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
         single = replace(single, model=Forgiving(single.model))
-        self.curve = Function(result, single, whole[:1], np.append(centre[:-1], known.mean()))
-        self.batched = self.curve.batched
-
-        def at(x: Array) -> Array:
-            return self._curve_at(np.tile(centre, (len(x), 1)), x)
-
-        together = np.ascontiguousarray(whole[used]).view(float).reshape(len(known), -1)[:, output]
-        some = evenly_spaced(len(known), 7)
-        alone = at(known[some])
-        wrong = np.abs(alone - together[some]) > 1e-3 * np.ptp(together) + 1e-9 * np.abs(alone)
-        if wrong.any() or np.isnan(alone).all():
-            raise UnsupportedError(
-                "invert needs a model whose value at one x does not depend on the others. Replace "
-                "anything like x.mean() or x[0] in the model by its value."
-            )
-        self.x = only_solution(at, target, known, _range(within))
-        self._rise = self.curve.slopes(np.append(centre[:-1], self.x))[output]
+        self.curve = Function(result, single, values[:1], np.append(self.centre[:-1], known.mean()))
+        self.batched, self.columns = self.curve.batched, self.curve.columns
+        self.x = only_solution(self._fitted, target, known, _range(within))
+        self._rise = self.curve.slopes(np.append(self.centre[:-1], self.x))[output]
         if not (np.isfinite(self._rise).all() and self._rise[-1]):
             raise InputError(f"The curve is flat at x = {self.x:g}, so the reading can't fix x.")
+        shifts = (result.samples - self.centre[:-1]) @ self._rise[:-1]
+        self._width = np.hypot(np.median(np.abs(shifts)) * 1.5, np.nan_to_num(extra.std, posinf=0))
+        self._width = self._width / abs(self._rise[-1]) or 1e-9 * np.ptp(known)
+        if not self.rowwise:
+            self._placed(self.x + self._width * np.array([0, 1e-3]))
 
     def __call__(self, points: Array) -> Array:
-        def miss(x: Array, rows: Array) -> Array:
-            return self._curve_at(points[rows], x) - self.target - points[rows, -1]
+        solutions = np.full(len(points), np.nan)
+        if not self.batched and self._grid:  # it takes one point at a time, but many x at once
+            grid, function = self._grid
+            curves = function(points).reshape(len(points), len(grid), -1)[..., self.output]
+            solutions = crossings(
+                grid, curves - self.target - points[:, -1:], self.x, self._rise[-1]
+            )
+        rows = np.flatnonzero(np.isnan(solutions))
 
-        return follow(miss, len(points), self.x, self._rise[-1])[:, None]
+        def miss(x: Array, which: Array) -> Array:
+            return self._curve_at(points[rows[which]], x) - self.target - points[rows[which], -1]
+
+        solutions[rows] = follow(miss, len(rows), self.x, self._rise[-1])
+        return solutions[:, None]
 
     def slopes(self, point: Array) -> Array:
         return np.append(-self._rise[:-1], 1)[None] / self._rise[-1]
 
     def _curve_at(self, points: Array, x: Array) -> Array:
         return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
+
+    def _fitted(self, x: Array) -> Array:
+        if len(x) > 4 and not self.batched:
+            with suppress(Exception):  # one x may be outside the model's domain
+                values = np.ascontiguousarray(self._placed(x)[1]).view(float)
+                return values.reshape(len(x), -1)[:, self.output]
+        return self._curve_at(np.tile(self.centre, (len(x), 1)), x)
+
+    def _placed(self, values: Array) -> tuple[Dataset, Array]:
+        """The data set at these x, and the fitted curve there."""
+        x = self.abscissa.as_x(values)
+        placed = self.fit.dataset if self.rowwise else self.fit.at(x)
+        return replace(placed, x=x), evaluate(self.result, placed, x, self.centre)
+
+    @cached_property
+    def _grid(self) -> tuple[Array, Function] | None:
+        """The curve at x that thin out away from the solution, as far as the model takes them."""
+        grid = self.x + self._width * np.sinh(np.linspace(-REACH, REACH, 129))
+        low, high = min(self.span[0], self.x), max(self.span[1], self.x)
+        for ends in ((-np.inf, np.inf), (low, np.inf), (low, high)):
+            with suppress(Exception):
+                inside = np.unique(grid.clip(*ends))
+                return inside, Function(self.result, *self._placed(inside), self.centre)
+        return None
 
 
 class Forgiving:
@@ -138,24 +178,49 @@ def _reading(
         weights = (sigmas.min() / sigmas) ** 2 if sigmas.all() else 1.0 * (sigmas == 0)
         std = sigmas.min() / np.sqrt(weights.sum())
         mean = np.resize(readings.common_mean(dataset), width)[output]
-        extra = Extra(std, -1, lambda draws, rng: std * readings.normals(len(draws), rng))
-        return np.average(y, weights=weights) - mean, extra
+        _require_repeats(result, y, lambda draws, rng: rng.normal(0, sigmas, (len(draws), count)))
+        return np.average(y, weights=weights) - mean, Extra.normal(std)
     remedy = "Give the reading's own standard deviation, as in sigma=0.1."
     of_outputs = readings.data_scatter(dataset, result.names, width, group, remedy)
     scatter = of_outputs[output : output + 1]
     if scatter.counts:
         require((y >= 0) & (y == y.round()), y, "y", "Poisson readings are whole numbers from 0.")
 
+    def errors(draws: Array, rng: np.random.Generator) -> Array:
+        shape = len(draws), count
+        if scatter.counts:
+            return rng.poisson(y.mean(), shape) - y.mean()
+        if scatter.shape:
+            return scatter.shape.sample(shape, rng).reshape(shape) - scatter.mean
+        return scatter.std(draws) * rng.standard_normal(shape)
+
     def sample(draws: Array, rng: np.random.Generator) -> Array:
         if scatter.counts:  # the posterior of their mean under a flat prior
             return rng.gamma(y.sum() + 1, 1 / count, len(draws)) - y.mean()
         if scatter.shape:
-            errors = scatter.shape.sample((len(draws), count), rng)
-            return scatter.mean - errors.mean(axis=1).ravel()
+            return -errors(draws, rng).mean(axis=1)
         return scatter.std(draws)[:, 0] / np.sqrt(count) * readings.normals(len(draws), rng)
 
+    _require_repeats(result, y, errors)
     std = scatter.std(centre_of(result)[:-1], np.maximum(y.mean(keepdims=True), 1 / count))[0]
     return y.mean() - scatter.mean[0], Extra(std / np.sqrt(count), scatter.column[0], sample)
+
+
+def _require_repeats(result: Record, y: Array, errors: Callable[..., Array]) -> None:
+    """Refuse readings that lie well further apart than any of many sets of simulated `errors`."""
+    if not np.ptp(y):
+        return
+    rows = np.arange(np.clip(SIMULATED_READINGS // len(y), 200, 10_000)) % len(result.samples)
+    sets = np.vstack([y, errors(result.samples[rows], np.random.default_rng(0))])
+    scale = np.quantile(np.abs(sets[1:]), 0.9, axis=0) + 1e-12 * np.abs(y).max()
+    gaps = np.sort(np.abs(sets - np.median(sets, axis=1, keepdims=True)) / scale)
+    # Under heavy tails one wild reading is nothing, but a second one tells.
+    for scatter in (gaps[:, -1], gaps[:, -2], np.linalg.norm(gaps, axis=1)):
+        if scatter[0] > 1.15 * scatter[1:].max() - 0.15 * np.median(scatter[1:]):
+            raise InputError(
+                f"These are not repeats of one reading: they run from {y.min():g} to {y.max():g}, "
+                "which their noise can't explain. Invert each by itself, or give their sigma."
+            )
 
 
 def _range(within: Any) -> Array | None:

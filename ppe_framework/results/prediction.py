@@ -12,6 +12,8 @@ from ppe_framework.data.arrays import place
 from ppe_framework.results.text import aligned, summary_row
 
 SHOWN = 20
+# The rows of a table, which has a column for each quantity.
+MEAN, STD, LOW, MEDIAN, HIGH, FIRST_ORDER, UNDEFINED = range(7)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -19,7 +21,8 @@ class Prediction:
     """The expectation, standard uncertainty and equal-tailed interval of one or more quantities.
 
     Each is a number or an array. For a complex quantity they are complex: the real parts describe
-    its real part, and the imaginary parts its imaginary part.
+    its real part, and the imaginary parts its imaginary part. Where no variance exists, `std` is
+    infinite, and the median stands for the mean.
 
     Attributes:
         first_order: where the uncertainty was propagated to first order, and not through draws.
@@ -30,6 +33,7 @@ class Prediction:
     mean: Any
     std: Any
     low: Any
+    median: Any
     high: Any
     level: float
     first_order: Any
@@ -42,16 +46,29 @@ class Prediction:
     ) -> Self:
         """From the table that `Propagation` gives. A complex quantity has two columns there."""
         parts = table.reshape(len(table), *shape, -1)
-        numbers = np.ascontiguousarray(parts[:4]).view(complex if parts.shape[-1] == 2 else float)
-        fields = [*numbers[..., 0], parts[4].all(axis=-1), parts[5].max(axis=-1)]
-        mean, std, low, high, first_order, undefined = (f if shape else f.item() for f in fields)
-        return cls(mean, std, low, high, level, first_order, undefined, notes)
+        kind = complex if parts.shape[-1] == 2 else float
+        numbers = np.ascontiguousarray(parts[:FIRST_ORDER]).view(kind)[..., 0]
+        fields = [*numbers, parts[FIRST_ORDER].all(axis=-1), parts[UNDEFINED].max(axis=-1)]
+        mean, std, low, median, high, *others = (f if shape else f.item() for f in fields)
+        return cls(mean, std, low, median, high, level, others[0], others[1], notes)
 
     def announced(self) -> Self:
         """Itself, once its notes have been shown to the caller of the `Result` method."""
         if self.notes:
             warnings.warn(" ".join(self.notes), CheckWarning, stacklevel=3)
         return self
+
+    def __format__(self, spec: str) -> str:
+        """As in f"{prediction:.2f}": mean +- std, or without a variance the median and interval."""
+        if not spec:
+            return repr(self)
+        texts = [
+            f"{mean:{spec}} +- {std:{spec}}"
+            if not np.isinf(std)
+            else f"{mean:{spec}} [{low:{spec}}, {high:{spec}}]"
+            for mean, std, low, high in np.broadcast(self.mean, self.std, self.low, self.high)
+        ]
+        return f"[{', '.join(texts)}]" if np.ndim(self.mean) else texts[0]
 
     def __repr__(self) -> str:
         columns = np.array([self.mean, self.std, self.low, self.high])
@@ -60,7 +77,7 @@ class Prediction:
         table = [("", "mean", "uncertainty", f"{100 * self.level:g}% interval")]
         for _, index in zip(range(SHOWN), np.ndindex(shape), strict=False):
             for label, part in parts.items():
-                numbers = part(columns[(slice(None), *index)]).tolist()
-                table.append(summary_row(place("", index) + label, *numbers))
+                mean, std, low, high = part(columns[(slice(None), *index)]).tolist()
+                table.append(summary_row(place("", index) + label, mean, std, low, high, mean))
         more = [f"and {hidden:,} more"] if (hidden := columns[0].size - SHOWN) > 0 else []
         return "\n".join([*aligned(table), *more, *self.notes])

@@ -1,63 +1,84 @@
-"""Carry a result's uncertainty to other quantities: to first order, or through draws.
+"""Carry a result's uncertainty to other quantities: to first order, or through enough draws."""
 
-The answer is a table, `(6, q)`. Its rows are the mean, the standard uncertainty, the interval's
-two ends, whether first order was used, and the share of draws that had no value.
-"""
+import math
 
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.results.first_order import FirstOrder, effective_count, has_quantiles
-from ppe_framework.results.quantities import Quantity, centre_of
+from ppe_framework.results.first_order import USUAL_TAIL, FirstOrder, effective_count, has_quantiles
+from ppe_framework.results.prediction import HIGH, LOW, MEAN, MEDIAN, STD
+from ppe_framework.results.quantities import Parameters, Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
+from ppe_framework.results.storage.values import is_whole
+from ppe_framework.results.summaries import summarise, tail_powers
 
 CHEAP_VALUES = 20_000_000  # draws times quantities that take about a second, and 160 MB
-USUAL_DRAWS, ENOUGH_DRAWS, SCREENING_DRAWS = 4000, 1000, 200
-LOOPED_DRAWS = 200_000  # a plain function of the parameters takes microseconds
+USUAL_DRAWS, ENOUGH_DRAWS, MOST_DRAWS = 4000, 1000, 1_000_000
+TAIL_DRAWS = 100_000  # to judge a heavy tail by
+FEWEST_BEYOND, ENOUGH_BEYOND, AMPLE_BEYOND = 10, 40, 200  # draws beyond each end of an interval
+
+
+def intervals(result: Record, level: float) -> dict[str, tuple[float, float]]:
+    with np.errstate(all="ignore"):
+        table = Propagation(result, level, len(result.names))(Parameters(result))
+    return dict(zip(result.names, zip(*table[[LOW, HIGH]].tolist(), strict=True), strict=True))
 
 
 class Propagation:
     """One call's settings, for `total` quantities in all, which may come in several pieces.
 
-    `slow` says that a quantity which is not batched is costly, as a model is.
+    `slow` says that a quantity which is not batched is costly, as a model is. `narrow` says that
+    the level is above 95%, which is what a result's own draws are meant for.
     """
 
     def __init__(self, result: Record, level: float, total: int, slow: bool = True) -> None:
-        self.result, self.total, self.slow = result, total, slow
-        self.tails = np.array([1 - level, 1 + level]) / 2
+        self.result, self.level, self.total, self.slow = result, level, total, slow
+        self.tail, self.narrow = (1 - level) / 2, level > 1 - 2 * USUAL_TAIL
+        self.least_draws, self.ample_draws = ENOUGH_DRAWS, USUAL_DRAWS
+        if self.narrow:
+            counts = (
+                min(math.ceil(n / self.tail), MOST_DRAWS) for n in (ENOUGH_BEYOND, AMPLE_BEYOND)
+            )
+            self.least_draws, self.ample_draws = counts
         self._doubt = ""
 
     def __call__(self, quantity: Quantity, reading: Scatter | None = None) -> Array:
         """The table for `quantity`, or for a `reading` of it."""
-        result = self.result
-        if result.approximation is None:
-            count = self._affordable(quantity)
-            draws = result.all_draws if len(result.all_draws) <= count else result.samples
-            if len(draws) < min(count, USUAL_DRAWS):
-                draws = result.all_draws
-            points = self._points(quantity, draws, count)
-            return self._through(quantity, points, quantity(points), reading)
-        linear = FirstOrder(result, result.approximation, quantity)
-        table = linear.table(self.tails, reading, self._rng(1))
-        if result.posterior_draws is None:
+        result, found = self.result, self.result.approximation
+        if found is None:
+            return self._through(quantity, *self._at(quantity, self._sampled()), reading)
+        linear = FirstOrder(result, found, quantity, self.tail)
+        table, few = linear.table(reading, self._rng(1)), result.posterior_draws
+        if few is None:
             return table
-        draws = result.posterior_draws
-        points = self._points(quantity, draws, max(CHEAP_VALUES // self.total, SCREENING_DRAWS))
-        values = quantity(points)
+        if self.narrow and (cheap := self._more(0, self.ample_draws)) is not None:
+            few = cheap
+        points, values = self._at(quantity, few, screening=not self.narrow)
         confirmed = linear.is_confirmed(points, values, curved=False)
         if confirmed.all():
             return table
-        enough = draws if effective_count(draws) >= ENOUGH_DRAWS else self._more_draws()
-        if enough is None:
-            points, values = self._make_do(result.approximation, quantity, points, values)
+        draws: Array | None = few
+        if (count := effective_count(few)) < min(self.least_draws, MOST_DRAWS / 2):
+            wanted = max(self.least_draws, USUAL_DRAWS)
+            # For a slow model, the closed form's draws are tried before a sampler's.
+            draws = self._more(0 if self.slow and not self.narrow else wanted, self.ample_draws)
+            if draws is None and (stand_in := self._stand_in(found, quantity, points, values)):
+                return np.where(confirmed, table, self._through(quantity, *stand_in, reading))
+            draws = self._more(wanted, self.ample_draws) if draws is None else draws
+        self._require(count if draws is None else len(draws))
+        if draws is None:
+            self._doubt = (
+                f"The answer rests on only {len(np.unique(points[:, 0]))} distinct draws. Estimate "
+                "with a sampler, or give a loaded result its model: ppe.load(path, model=f)."
+            )
         else:
-            if enough is not draws or len(points) < len(draws):
-                points = self._points(quantity, enough, self._affordable(quantity))
-                values = quantity(points)
+            if draws is not few or len(points) < len(few):
+                points, values = self._at(quantity, draws)
             confirmed = linear.is_confirmed(points, values, curved=True)
         return np.where(confirmed, table, self._through(quantity, points, values, reading))
 
@@ -73,48 +94,81 @@ class Propagation:
             )
         return tuple(notes)
 
-    def _more_draws(self) -> Array | None:
-        problem = self.result.problem
-        return self.result._more_draws if problem and has_posterior(problem) else None
-
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.result.seed, stream + 1])
 
-    def _affordable(self, quantity: Quantity) -> int:
-        by_time, by_memory = 10 * CHEAP_VALUES // self.total, CHEAP_VALUES // quantity.size
-        usual = int(np.clip(min(by_time, by_memory), ENOUGH_DRAWS, USUAL_DRAWS))
-        if quantity.batched:
-            return max(usual, CHEAP_VALUES // self.total)
-        return usual if self.slow else max(usual, min(LOOPED_DRAWS, CHEAP_VALUES // self.total))
+    def _more(self, least: int, most: int) -> Array | None:
+        result, problem = self.result, self.result.problem
+        if not (result.redraw and problem and has_posterior(problem) and is_whole(result.options)):
+            return None
+        if (least, most) not in result.redrawn and MOST_DRAWS * self.tail >= FEWEST_BEYOND:
+            result.redrawn[least, most] = result.redraw(result, least, most)
+        return result.redrawn.get((least, most))
 
-    def _points(self, quantity: Quantity, draws: Array, most: int) -> Array:
-        if len(draws) > most:
-            draws = draws[evenly_spaced(len(draws), most)]
-        return np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
+    def _sampled(self) -> Array:
+        """The result's own draws, or more if the level needs them."""
+        count = len(self.result.samples)
+        if self.narrow and count < self.least_draws:
+            least = self.least_draws if count * self.tail < FEWEST_BEYOND else 0
+            if (more := self._more(least, self.ample_draws)) is not None:
+                return more
+        self._require(count)
+        return self.result.all_draws
 
-    def _make_do(
+    def _require(self, count: float) -> None:
+        if self.narrow and count * self.tail < FEWEST_BEYOND:
+            raise UnsupportedError(
+                f"The level {self.level} needs {ENOUGH_BEYOND / self.tail:,.0f} draws. This result "
+                f"has {count:,.0f}, and can't get that many. Lower the level, estimate with more "
+                "draws, or give a loaded result its model: ppe.load(path, model=f)."
+            )
+
+    def _at(self, quantity: Quantity, draws: Array, screening: bool = False) -> tuple[Array, Array]:
+        """Points from as many of `draws` as are affordable, and the values there."""
+        if self.least_draws * quantity.size > 5 * CHEAP_VALUES:
+            raise InputError(
+                f"All {quantity.size:,} values would be held at {self.least_draws:,} draws, since "
+                "they can't be taken in pieces. Ask for fewer values, or at fewer x."
+            )
+        usual = min(10 * CHEAP_VALUES // self.total, CHEAP_VALUES // quantity.size, USUAL_DRAWS)
+        count = max(usual, self.least_draws, CHEAP_VALUES // self.total)
+        count = count if quantity.batched else min(count, self.ample_draws + 2 * TAIL_DRAWS)
+        count = max(CHEAP_VALUES // self.total, 200) if screening else count
+        draws = draws[evenly_spaced(len(draws), count)] if len(draws) > count else draws
+        points = np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
+        if quantity.batched or not self.slow:
+            return points, quantity(points)
+        from ppe_framework.results.emulation import emulate  # SciPy's part is slow to import
+
+        return points, emulate(quantity, points, exact_if_rough=self.narrow)
+
+    def _stand_in(
         self, found: Approximation, quantity: Quantity, few: Array, values: Array
-    ) -> tuple[Array, Array]:
-        """With only a `few` true draws to be had: the closed form's, if those bear them out."""
-        draws = found.sample(USUAL_DRAWS, self._rng(2))
-        points = self._points(quantity, draws, self._affordable(quantity))
-        many = quantity(points)
+    ) -> tuple[Array, Array] | None:
+        """Points and values from the closed form, if a `few` true draws bear them out."""
+        self._require(self.ample_draws)
+        points, many = self._at(quantity, found.sample(4 * self.ample_draws, self._rng(2)))
         ordered, count = np.sort(values.T, axis=1), effective_count(few)
-        if has_quantiles(ordered, count, lambda at: np.quantile(many, at, 0, method="lower")).all():
-            return points, many
-        self._doubt = (
-            f"The answer rests on only {len(np.unique(few[:, 0]))} distinct draws. Estimate with a "
-            "sampler, or give a loaded result its model: ppe.load(path, model=f)."
+        agree = has_quantiles(
+            ordered, 0, count, lambda at: np.quantile(many, at, 0, method="lower"), USUAL_TAIL
         )
-        return few, values
+        return (points, many) if (agree | np.isnan(many).all(axis=0)).all() else None
 
     def _through(
         self, quantity: Quantity, points: Array, values: Array, reading: Scatter | None
     ) -> Array:
-        if reading:
-            values = reading.sample(points[:, :-1], values, self._rng(1))
-        table = summarise(values, self.tails)
-        table[1, self._endless(quantity, points, reading) & (table[1] > 0)] = np.inf
+        read = reading.sample(points[:, :-1], values, self._rng(1)) if reading else values
+        table, endless = summarise(read, self.tail), self._endless(quantity, points, reading)
+        powers = tail_powers(quantity, points, values, table)
+        # One draw or another decides a heavy tail. Many give the same verdict for every seed.
+        if np.isfinite(powers[~endless]).any() and self.total * TAIL_DRAWS <= CHEAP_VALUES:
+            close_call = not self.slow and ((powers > 1.4) & (powers < 3)).any()
+            least = TAIL_DRAWS // 5 if close_call else 0
+            draws = self._more(least, TAIL_DRAWS) if 2 * len(points) < TAIL_DRAWS else None
+            if draws is not None and len(draws) > 2 * len(points):
+                return self._through(quantity, *self._at(quantity, draws), reading)
+        endless = (endless | (powers <= 2)) & (table[STD] > 0)
+        table[MEAN, endless], table[STD, endless] = table[MEDIAN, endless], np.inf
         return table
 
     def _endless(self, quantity: Quantity, points: Array, reading: Scatter | None) -> Array:
@@ -131,23 +185,3 @@ class Propagation:
             moved = quantity(np.where(heavy, points[:: max(len(points) // 8, 1)], centre))
             endless |= (moved != moved[0]).any(axis=0)
         return endless
-
-
-def summarise(values: Array, tails: Array) -> Array:
-    """The table for draws, `(k, q)`. Infinite ones count in the interval, and NaN in nothing."""
-    ordered = np.array(values.T, order="C")
-    ordered.sort(axis=1)
-    last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)[:, None]
-    position = tails * last
-    below = position.astype(int)
-    low, high = (np.take_along_axis(ordered, at, 1) for at in (below, np.minimum(below + 1, last)))
-    ends = np.where(np.isinf(low), low, low + (high - low) * (position - below))
-    finite = np.isfinite(ordered)
-    count = finite.sum(axis=1)
-    middle = np.nan_to_num(np.take_along_axis(ordered, last // 2, 1), posinf=0, neginf=0)
-    ordered -= middle  # keeps the digits of a narrow spread about a large value
-    ordered[~finite] = 0
-    shift = ordered.sum(axis=1) / count
-    squares = np.maximum(np.vecdot(ordered, ordered) - count * shift**2, 0)
-    std = np.sqrt(squares / np.maximum(count - 1, 1))
-    return np.array([middle[:, 0] + shift, std, *ends.T, 0 * count, 1 - count / len(values)])

@@ -13,6 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.readings import normals
 from ppe_framework.results.record import Record
 
 EXTRA = "extra input"  # no function's argument has this name
@@ -29,11 +30,19 @@ class Extra:
     column: int = -1
     sample: Callable[[Array, np.random.Generator], Array] = lambda draws, rng: np.zeros(len(draws))
 
+    @classmethod
+    def normal(cls, std: float) -> "Extra":
+        return cls(std, -1, lambda draws, rng: std * normals(len(draws), rng))
+
 
 class Quantity(Protocol):
-    """q real numbers. `batched` says that many points cost little more than one."""
+    """q real numbers, which depend on these `columns` of a point.
+
+    `batched` says that many points cost little more than one.
+    """
 
     size: int
+    columns: Array
     extra: Extra
     batched: bool
 
@@ -56,22 +65,37 @@ class Function:
         extra: Extra | None = None,
     ) -> None:
         position = {name: i for i, name in enumerate((*result.names, EXTRA))}
-        self._columns = np.array([position[name] for name in dataset.layout.names], dtype=int)
+        self.columns = np.array([position[name] for name in dataset.layout.names], dtype=int)
         dataset = replace(dataset, observations=Observations(np.zeros_like(output)))
-        own_limits = limits(result)[:, self._columns]
-        self._evaluator = VerifiedEvaluator(dataset, near[self._columns], own_limits)
+        own_limits = limits(result)[:, self.columns]
+        self._evaluator = VerifiedEvaluator(dataset, near[self.columns], own_limits)
         self.size, self.batched = self._evaluator.size, self._evaluator.batched
         self.extra = extra or Extra()
 
     def __call__(self, points: Array) -> Array:
-        return self._evaluator.values(points[:, self._columns])
+        return self._evaluator.values(points[:, self.columns])
 
     def slopes(self, point: Array) -> Array:
-        slopes, own = np.zeros((self.size, len(point))), point[self._columns]
+        slopes, own = np.zeros((self.size, len(point))), point[self.columns]
         if len(own):
             self._evaluator.calibrate(own)
-            slopes[:, self._columns] = self._evaluator.linearise(own[None])[1][0].T
+            slopes[:, self.columns] = self._evaluator.linearise(own[None])[1][0].T
         return slopes
+
+
+class Parameters:
+    """The result's own parameters."""
+
+    extra, batched = Extra(), True
+
+    def __init__(self, result: Record) -> None:
+        self.size, self.columns = len(result.names), np.arange(len(result.names))
+
+    def __call__(self, points: Array) -> Array:
+        return points[:, :-1]
+
+    def slopes(self, point: Array) -> Array:
+        return np.eye(self.size, self.size + 1)
 
 
 def centre_of(result: Record) -> Array:

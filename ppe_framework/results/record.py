@@ -97,8 +97,8 @@ class Record:
         """Every draw that the summaries rest on, `(count, len(names))`."""
         return self.samples if self.chains is None else self.chains.reshape(-1, len(self.names))
 
-    def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        """Each parameter's interval of probability `level`, with equal tails."""
+    def own_interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """`Result.interval` from what the record holds, however few its draws are for `level`."""
         require_level(level)
         if self.approximation:
             ends = self.approximation.interval(level)
@@ -116,8 +116,9 @@ class Record:
         return self.problem
 
     @cached_property
-    def _more_draws(self) -> Array | None:
-        return self.redraw(self, 4000, 4000) if self.redraw else None
+    def redrawn(self) -> dict[tuple[int, int], Array | None]:
+        """What `redraw` has given so far."""
+        return {}
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:

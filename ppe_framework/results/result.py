@@ -26,6 +26,18 @@ if TYPE_CHECKING:
 class Result(Record):
     """A distribution over the parameters, with how it was made and checked, and what follows."""
 
+    def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Each parameter's interval of probability `level`, with equal tails.
+
+        Above 0.95 it gets more draws if the result has too few in the tails.
+        """
+        require_level(level)
+        if level <= 0.95 or (self.approximation and self.posterior_draws is None):
+            return self.own_interval(level)
+        from ppe_framework.results.propagation import intervals
+
+        return intervals(self, level)
+
     def distribution(self) -> Any:
         """A frozen `scipy.stats.multivariate_normal` with this mean and covariance."""
         from scipy.stats import Covariance, multivariate_normal
@@ -69,7 +81,7 @@ class Result(Record):
             x_sigma: the standard uncertainty of a single predictor x.
             model: for a loaded result, the model again.
         """
-        from ppe_framework.results.curves import chosen_dataset, predict
+        from ppe_framework.results.predicting import chosen_dataset, predict
 
         chosen = chosen_dataset(self, dataset, model)
         return predict(*chosen, x, level, noise, group, x_sigma).announced()
@@ -103,8 +115,8 @@ class Result(Record):
             output: which of an observation's values was read, if it has several.
             dataset, group, model: as for `predict`.
         """
-        from ppe_framework.results.curves import chosen_dataset
         from ppe_framework.results.inversion import invert
+        from ppe_framework.results.predicting import chosen_dataset
 
         chosen = chosen_dataset(self, dataset, model)
         return invert(*chosen, y, sigma, level, within, group, output).announced()

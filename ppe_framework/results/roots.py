@@ -60,6 +60,23 @@ def only_solution(
     return float(solutions[0])
 
 
+def crossings(grid: Array, misses: Array, start: float, slope: float) -> Array:
+    """Where each row of `misses` on a fine `grid` gets to zero, walking downhill from `start`.
+
+    It is infinite if a row stops getting nearer, and NaN where the grid can't tell.
+    """
+    middle, rows = np.abs(grid - start).argmin(), np.arange(len(misses))[:, None]
+    way = np.where(misses[:, middle] * slope > 0, -1, 1)
+    places = middle + way[:, None] * np.arange(len(grid) + 1)
+    inside = places.clip(0, len(grid) - 1)
+    x, walked = grid[inside], np.where(places == inside, misses[rows, inside], np.nan)
+    ratios = walked[:, 1:] / walked[:, :-1]
+    last = np.argmin((ratios > 0) & (ratios < 1), axis=1)[:, None]
+    near, far, ratio = x[rows, last], x[rows, last + 1], ratios[rows, last]
+    crossed = np.where(np.isfinite(ratio) & (ratio <= 0), near + (far - near) / (1 - ratio), np.nan)
+    return np.where((ratio >= 1) & (last > 0), way[:, None] * np.inf, crossed)[:, 0]
+
+
 def follow(miss: Miss, count: int, start: float, slope: float, reach: float = np.inf) -> Array:
     """For each of `count` rows, walk from `start` towards zero until `miss` changes its sign.
 

@@ -35,11 +35,15 @@ def rounded(value: float, uncertainty: float) -> str:
     return f"{value / 10.0**size:.{digits}f}e{size}"
 
 
-def summary_row(name: str, mean: float, std: float, low: float, high: float) -> Row:
+def summary_row(
+    name: str, mean: float, std: float, low: float, high: float, median: float | None = None
+) -> Row:
     """Each number rounded to the uncertainty. Without a variance, a mean of draws says nothing."""
     u = std if math.isfinite(std) else (high - low) / 4
     fine = min(u, (high - low) / 2) or u  # a long tail must not round the interval away
-    centre = "none" if std == math.inf and math.isfinite(u) else rounded(mean, u)
+    centre = rounded(mean, u)
+    if std == math.inf and math.isfinite(u):
+        centre = "none" if median is None else f"median {rounded(median, fine / 4)}"
     return name, centre, rounded(std, std), f"[{rounded(low, fine)}, {rounded(high, fine)}]"
 
 
@@ -47,7 +51,7 @@ def rows(result: Record) -> list[Row]:
     mean, std = result.mean, result.std
     return [
         summary_row(printable(name), mean[name], std[name], *ends)
-        for name, ends in result.interval().items()
+        for name, ends in result.own_interval().items()
     ]
 
 

@@ -91,7 +91,7 @@ def _difference(result: Result, reference: Result) -> str:
 
 def _ends(result: Result, level: float) -> Array:
     """`(2, 2, parameter)`: the intervals' lower and upper ends, then their Monte Carlo errors."""
-    ends = np.array(list(result.interval(level).values())).T
+    ends = np.array(list(result.own_interval(level).values())).T
     if result.approximation:
         return np.array([ends, np.zeros_like(ends)])
     chains = result.samples[None] if result.chains is None else result.chains

@@ -43,7 +43,7 @@ def overlay(results: Mapping[str, Result], reference: str | None, level: float) 
             style = _style(i, label == reference)
             line = "--" if result.approximation else "-"
             top.plot((edges[1:] + edges[:-1]) / 2, density, line, lw=1.3, **style)
-            bottom.plot(result.interval(level)[name], [i, i], "|-", **style)
+            bottom.plot(result.own_interval(level)[name], [i, i], "|-", **style)
             if name not in result.no_variance:
                 bottom.plot(result.mean[name], i, "o", ms=4, **style)
         top.set(yticks=[], ylim=(0, None), title=_text(name))

@@ -23,7 +23,7 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
     """One repeat as JSON: rows of a value for each parameter, or the error as "Kind: message"."""
     if isinstance(result, Exception):
         return explain(result)
-    low, high = np.array(list(result.interval(level).values())).T
+    low, high = np.array(list(result.own_interval(level).values())).T
     centre = np.array(list(result.mean.values()))
     if result.no_variance:  # nor, perhaps, a mean
         centre = np.median(result.samples, axis=0)

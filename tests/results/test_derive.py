@@ -1,4 +1,5 @@
 import math
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_monte_carlo_error_in_few_draws_is_not_taken_for_a_bend():
     for seed in range(30):
         result = fit(problem, seed=seed, starts=1)
         found = result.derive(lambda a, b: (a + 4.5 * b) * np.cos(turns) + 3 * b * np.sin(turns))
-        assert found.first_order.all() and "_more_draws" not in vars(result)
+        assert found.first_order.all() and not result.redrawn
 
 
 def test_a_stationary_point_and_a_probability():
@@ -158,3 +159,16 @@ def test_refusals(g, message):
 def test_the_users_own_error_comes_through():
     with pytest.raises(ZeroDivisionError):
         fit(KINDS["masked"](), "linear").derive(lambda a: 1 / 0)
+
+
+def test_a_models_own_derived_quantities():
+    class Line:
+        parameters = dict.fromkeys(["a", "b"])
+        derived = MappingProxyType({"middle": lambda p: p["a"] + 4.5 * p["b"]})
+
+        def predict(self, x, values):
+            return values["a"] + values["b"] * x
+
+    result = fit(ppe.Problem(Line(), X, 1 + 2 * X, noise=Gaussian(0.5)))
+    for g in ("middle", "middle + 0*a", lambda middle: middle):
+        assert four(result.derive(g)) == pytest.approx(four(result.predict(4.5)))

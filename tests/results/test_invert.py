@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 import ppe_framework as ppe
-from ppe_framework.noise import Gaussian
+from ppe_framework.noise import Gaussian, Independent, Poisson
 from tests import cases, reference
 from tests.cases import X, line
 from tests.results.kinds import Y, fit, fitted, four
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:This is an extrapolation")
 
 
 def exact(model, x, *values, sigma=0.01, method="linear"):
@@ -47,7 +47,8 @@ def test_iso_28037_inverse_evaluation(method):
 @pytest.mark.parametrize("method", ["auto", "imh"])
 def test_a_skewed_answer_has_fiellers_interval(method):
     """Far beyond the data, where the slope's uncertainty skews it."""
-    found = fit(cases.exact_line(noise=Gaussian(2.5)), method, draws=20_000).invert(90)
+    with pytest.warns(ppe.CheckWarning, match="extrapolation: x = 44.5, .* from 0 to 9"):
+        found = fit(cases.exact_line(noise=Gaussian(2.5)), method, draws=20_000).invert(90)
     x = np.array([found.low, found.high])
     pivot = (1 + 2 * x - 90) / (2.5 * np.sqrt(1.1 + (x - 4.5) ** 2 / 82.5))
     count = 10_000 if method == "imh" else 1500  # effective draws
@@ -162,3 +163,38 @@ def test_units_and_offsets_do_not_matter(power, offset, at):
     found = fit(problem, "linear", draws=10, starts=1).invert(1 + 2 * at)
     assert found.mean / unit - offset == pytest.approx(at, abs=1e-5)
     assert found.std / unit == pytest.approx(0.25 * np.sqrt(1.1 + (at - 4.5) ** 2 / 82.5), rel=1e-4)
+
+
+NOISES = {
+    "known": (Gaussian(0.01), st.norm(0, 0.01)),
+    "estimated": (Gaussian(), st.norm(0, 0.01)),
+    "uniform": (Independent(st.uniform(-0.02, 0.04)), st.uniform(-0.02, 0.04)),
+    "cauchy": (Independent(st.cauchy(0, 0.01)), st.cauchy(0, 0.01)),
+}
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_readings_must_be_repeats(name):
+    (noise, errors), rng = NOISES[name], np.random.default_rng(3)
+    y = 2 * X + errors.rvs(10, random_state=rng)
+    result = fit(ppe.Problem(line, X, y, noise=noise, start=[0, 2]), "imh", draws=400)
+    for sigma in (None, 0.01, [0.01, 0.1, 0.01], 0):
+        with pytest.raises(ppe.InputError, match="not repeats of one reading"):
+            result.invert([2, 10, 16], sigma)
+    for count in (2, 3, 8, 40):
+        readings = 10 + errors.rvs(count, random_state=rng)
+        assert result.invert(readings).median == pytest.approx(5, abs=0.1)
+    assert result.invert([2, 10, 16], sigma=6).median == pytest.approx(14 / 3, abs=0.3)
+
+
+def test_counts_must_be_repeats():
+    result = fit(ppe.Problem(line, X, 20 + 40 * X, noise=Poisson(), start=[20, 40]), "linear")
+    assert result.invert([180, 200, 220]).mean == pytest.approx(4.5)
+    with pytest.raises(ppe.InputError, match="not repeats"):
+        result.invert([100, 200, 300])
+
+
+def test_readings_twice_as_scattered_as_their_noise_are_found_out_by_their_number():
+    readings = 10 + st.norm(0, 1).ppf((np.arange(50) + 0.5) / 50)
+    with pytest.raises(ppe.InputError, match="not repeats"):
+        fit(cases.exact_line(), "linear").invert(readings)

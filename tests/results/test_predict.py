@@ -211,21 +211,24 @@ def test_many_x_in_bounded_memory():
 
 
 def test_a_model_of_all_x_at_once_is_not_split():
-    def centred(x, b):
-        return b * (x - x.mean())
-
-    result = fit(ppe.Problem(centred, X, X - 4.5, noise=Gaussian(0.5)))
-    x = np.linspace(0, 1, 2000)
-    with pytest.warns(ppe.CheckWarning, match="depends on the others"):
-        assert result.predict(x).mean == pytest.approx(x - 0.5)
+    result = fit(ppe.Problem(lambda x, b: b * (x - x[0]), X, X, noise=Gaussian(0.5)))
+    x = np.linspace(1, 2, 2000)
+    assert result.predict(x).mean == pytest.approx(x)
     with pytest.raises(ppe.InputError, match="fewer x"):
         result.predict(np.linspace(0, 1, 200_000))
+
+
+def test_a_format_applies_to_each_number():
+    result = fit(cases.exact_line(), "linear")
+    assert f"{result.predict(4.5):.2f}" == "10.00 +- 0.16"
+    assert f"{result.predict([0, 4.5]):.1f}" == "[1.0 +- 0.3, 10.0 +- 0.2]"
+    assert f"{result.predict(4.5)}" == repr(result.predict(4.5))
 
 
 def test_a_model_that_ignores_its_x_is_refused():
     result = fit(ppe.Problem(lambda _, a, b: a + b * X, X, Y), "linear")
     with pytest.raises(ppe.InputError, match="x has 2 rows"):
-        result.predict([1, 2])
+        result.predict([1.5, 2])
 
 
 def test_the_best_fit_of_an_error_claims_no_uncertainty():

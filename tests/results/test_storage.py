@@ -307,3 +307,16 @@ def test_a_result_pickles_and_can_still_get_more_draws():
     result = fit(ppe.Problem(unbatched_line, X, Y, noise=Gaussian(0.5)))
     copy = pickle.loads(pickle.dumps(result))
     assert (four(copy.derive("exp(3*a)")) == four(result.derive("exp(3*a)"))).all()
+
+
+@pytest.mark.parametrize("name", ["priors", "counts", "x-noise", "groups"])
+def test_format_1_small_results(name, tmp_path):
+    result = ppe.load(SAVED / f"format-1-{name}.nc")
+    expected = json.loads((SAVED / "format-1-small.json").read_text())[name]
+    assert (result.method, list(result.checks)) == (expected["method"], expected["checks"])
+    assert result.mean == pytest.approx(expected["mean"], rel=1e-12)
+    assert result.std == pytest.approx(expected["std"], rel=1e-12)
+    assert four(result.predict(4.5))[:2] == pytest.approx(expected["at 4.5"])
+    assert fit(result.problem, "quadratic").best == pytest.approx(expected["mode"], rel=1e-5)
+    assert_same(reloaded(result, tmp_path / "again.nc"), result)
+    result.report(tmp_path / "report.html")

@@ -80,6 +80,9 @@ class Encoder:
         if is_frame(value):
             columns = [[self(name), self._column(column)] for name, column in value.items()]
             return {"$": "frame", "value": columns, "index": self._column(value.index)}
+        if hasattr(value, "iloc"):
+            column = [self(value.name), self._column(value)]
+            return {"$": "series", "value": column, "index": self._column(value.index)}
         return self._convert(described(value))
 
     def _column(self, column: Any) -> Any:
@@ -138,7 +141,7 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
             return tuple(content)
         case "mapping":
             return dict(content)
-        case "frame" | "categories" | "zoned":
+        case "frame" | "series" | "categories" | "zoned":
             return _for_pandas(value["$"], content, decode(value.get("index"), read))
         case "records":
             fields = [(name, part.dtype) for name, part in content.items()]
@@ -162,6 +165,8 @@ def _for_pandas(kind: str, content: Any, index: Any) -> Any:
 
     if kind == "categories":
         return pd.Categorical.from_codes(*content)
+    if kind == "series":
+        return pd.Series(content[1], index, name=content[0])
     if kind == "zoned":
         times = pd.DatetimeIndex(content[0], tz="UTC")
         with suppress(LookupError, ValueError):  # a zone unknown here leaves the same times in UTC
