@@ -188,7 +188,7 @@ class Together:
 
 
 class Shifted:
-    """A model of one predictor, at `x[0] + extra * x[1]`."""
+    """A model of one predictor, at `x[0] + extra * x[1]`. It has no value where it raises."""
 
     def __init__(self, model: Model, abscissa: Abscissa) -> None:
         self.model, self.abscissa = model, abscissa
@@ -201,7 +201,11 @@ class Shifted:
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
         own = {name: value for name, value in values.items() if name != EXTRA}
-        return self.model.predict(self.abscissa.as_x(x[0] + values[EXTRA] * x[1]), own)
+        try:
+            output = self.model.predict(self.abscissa.as_x(x[0] + values[EXTRA] * x[1]), own)
+        except Exception as error:  # these x are ours, not the user's
+            raise ValueError from error
+        return output if np.size(output) else np.nan
 
 
 def _join(first: Table, second: Table) -> Table:

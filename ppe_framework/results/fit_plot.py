@@ -140,7 +140,7 @@ def _curves(
     if abscissa:
         used = x[~observations.unused]
         space = np.geomspace if _spans_decades(used) else np.linspace
-        grid = space(used.min(), used.max(), np.clip(len(used), 200, 600))
+        grid = space(used.min(), used.max(), np.clip(len(used), 200, 1500))
         with suppress(Exception):  # the model may work at the data's own x alone
             dense = abscissa.as_x(grid)
             placed = Curve(result, dataset).at(dense)

@@ -90,7 +90,6 @@ class Inverse:
         self.rowwise = self.fit.is_rowwise(abscissa.as_x(probe))
         placed, values = self._placed(probe)
         single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
-        single = replace(single, model=Forgiving(single.model))
         self.curve = Function(result, single, values[:1], np.append(self.centre[:-1], known.mean()))
         self.batched, self.columns = self.curve.batched, self.curve.columns
         self.x = only_solution(self._fitted, target, known, _range(within))
@@ -108,9 +107,8 @@ class Inverse:
         if not self.batched and self._grid:  # it takes one point at a time, but many x at once
             grid, function = self._grid
             curves = function(points).reshape(len(points), len(grid), -1)[..., self.output]
-            solutions = crossings(
-                grid, curves - self.target - points[:, -1:], self.x, self._rise[-1]
-            )
+            misses = curves - self.target - points[:, -1:]
+            solutions = crossings(grid, misses, self.x, self._rise[-1])
         rows = np.flatnonzero(np.isnan(solutions))
 
         def miss(x: Array, which: Array) -> Array:
@@ -148,20 +146,6 @@ class Inverse:
                 inside = np.unique(grid.clip(*ends))
                 return inside, Function(self.result, *self._placed(inside), self.centre)
         return None
-
-
-class Forgiving:
-    """A model that has no value wherever it raises, since the x that it is given are ours."""
-
-    def __init__(self, model: Any) -> None:
-        self.model, self.parameters = model, model.parameters
-
-    def predict(self, x: Any, values: Any) -> Any:
-        try:
-            output = self.model.predict(x, values)
-        except Exception as error:
-            raise ValueError from error
-        return output if np.size(output) else np.nan
 
 
 def _reading(

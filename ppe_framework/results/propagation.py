@@ -1,7 +1,5 @@
 """Carry a result's uncertainty to other quantities: to first order, or through enough draws."""
 
-import math
-
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
@@ -39,12 +37,11 @@ class Propagation:
     def __init__(self, result: Record, level: float, total: int, slow: bool = True) -> None:
         self.result, self.level, self.total, self.slow = result, level, total, slow
         self.tail, self.narrow = (1 - level) / 2, level > 1 - 2 * USUAL_TAIL
-        self.least_draws, self.ample_draws = ENOUGH_DRAWS, USUAL_DRAWS
-        if self.narrow:
-            counts = (
-                min(math.ceil(n / self.tail), MOST_DRAWS) for n in (ENOUGH_BEYOND, AMPLE_BEYOND)
-            )
-            self.least_draws, self.ample_draws = counts
+        least, ample = (
+            round(min(n / self.tail, MOST_DRAWS)) for n in (ENOUGH_BEYOND, AMPLE_BEYOND)
+        )
+        self.least_draws = least if self.narrow else ENOUGH_DRAWS
+        self.ample_draws = ample if self.narrow else USUAL_DRAWS
         self._doubt = ""
 
     def __call__(self, quantity: Quantity, reading: Scatter | None = None) -> Array:
