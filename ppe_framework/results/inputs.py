@@ -8,7 +8,15 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import Columns, is_frame, is_ragged, own_inputs, place, refilled
+from ppe_framework.data.arrays import (
+    Columns,
+    is_frame,
+    is_ragged,
+    is_series,
+    own_inputs,
+    place,
+    refilled,
+)
 from ppe_framework.data.observations import Observations
 from ppe_framework.problem.dataset import Dataset
 
@@ -20,7 +28,7 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         if not hasattr(x, "__len__") or len(x) != len(data):
             raise InputError(f"x must be a tuple of {len(data)} arrays, as it was in the fit.")
         columns, single = _as_rows(list(x), list(data))
-        return own_inputs(refilled(data, columns)), single
+        return own_inputs(refilled(data, columns), series=True), single
     if isinstance(data, Mapping) or is_frame(data):
         keys = list(data)
         if not hasattr(x, "keys") or (hasattr(x, "dtype") and not set(keys) & set(x.keys())):
@@ -30,9 +38,12 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         keys = [key for key in keys if key in x] or list(x.keys())
         columns, single = _as_rows([x[key] for key in keys], [data.get(key, ()) for key in keys])
         table = dict(zip(keys, columns, strict=True))
-        return own_inputs(type(data)(table) if is_frame(data) else table), single
-    if hasattr(data, "iloc"):
-        return _like(data, own_inputs(np.atleast_1d(x))), np.ndim(x) == 0
+        if is_frame(data):
+            table = type(data)(table).set_axis(x.index) if is_frame(x) else type(data)(table)
+        return own_inputs(table, series=True), single
+    if is_series(data):
+        column = x if is_series(x) else _like(data, np.atleast_1d(x))
+        return own_inputs(column, series=True), np.ndim(x) == 0
     if (
         not isinstance(data, np.ndarray)
         or is_ragged(x)
@@ -143,7 +154,7 @@ def _parts(x: Any, axis: int, name: str) -> dict[str, Any]:
 
 
 def _like(old: Any, values: Array) -> Any:
-    if hasattr(old, "iloc") and values.ndim == 1:
+    if is_series(old) and values.ndim == 1:
         return type(old)(
             values, name=old.name, dtype=None if old.dtype.kind in "iuf" else old.dtype
         )
@@ -166,4 +177,7 @@ def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:
         np.repeat(np.asarray(part)[None], count, axis=0) if one else part
         for part, one in zip(arrays, short, strict=True)
     ]
-    return columns, not lengths
+    pairs = zip(fitted, columns, strict=True)
+    return [
+        _like(old, np.asarray(new)) if is_series(old) else new for old, new in pairs
+    ], not lengths

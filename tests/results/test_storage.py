@@ -320,3 +320,25 @@ def test_format_1_small_results(name, tmp_path):
     assert fit(result.problem, "quadratic").best == pytest.approx(expected["mode"], rel=1e-5)
     assert_same(reloaded(result, tmp_path / "again.nc"), result)
     result.report(tmp_path / "report.html")
+
+
+DAYS = pd.Series(pd.date_range("2021-03-01", periods=10, tz="UTC"), index=list("qrstuvwxyz"))
+SERIES = {
+    "dates": (lambda t, a, b: a + b * (t - DAYS.iloc[0]).dt.days, DAYS, ["2021-03-05", DAYS[4:5]]),
+    "numbers": (lambda t, a, b: a + b * (t - t.iloc[0]), pd.Series(X + 5), [9, pd.Series([9])]),
+    "in a dict": (lambda x, a, b: a + b * x["t"].abs(), {"t": pd.Series(-X)}, [-4, {"t": [4]}]),
+    "in a tuple": (lambda x, a, b: a + b * x[0].dt.day - b, (DAYS, X), [(DAYS.iloc[4], 0)]),
+}
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_a_model_that_needs_a_series_gets_one(name, path):
+    model, x, places = SERIES[name]
+    result = fit(ppe.Problem(model, x, Y, noise=Gaussian(0.5)), "linear")
+    right = fit(ppe.Problem(line, X, Y, noise=Gaussian(0.5)), "linear")
+    for one in (result, reloaded(result, path, model=model)):
+        assert four(one.predict()) == pytest.approx(four(right.predict()))
+        for place in places:
+            assert four(one.predict(place)).ravel() == pytest.approx(four(right.predict(4)))
+    curve = one.plot().axes[0].lines[-1].get_ydata()
+    assert np.sort(curve)[[0, -1]] == pytest.approx(right.predict([0, 9]).mean)

@@ -91,7 +91,7 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
     if record["lengths"] is not None:
         y = np.split(y, np.cumsum(record["lengths"])[:-1])
     observations = Observations(y)
-    x = own_inputs(record["x"], observations.unused)
+    x = own_inputs(record["x"], observations.unused, series=True)
     inputs = Observations(x, "x", observations.unused) if record["x_noise"] else None
     return Dataset(
         restore_model(record["model"]),

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_frame
+from ppe_framework.data.arrays import is_frame, is_series
 
 MAX_DEPTH = 50
 MAX_TEXT = 2000
@@ -35,7 +35,7 @@ def is_whole(value: Any) -> bool:
         return all(map(is_whole, value.values()))
     if isinstance(value, list | tuple):
         return all(map(is_whole, value))
-    if np.asarray(getattr(value, "values", value)).dtype == object and hasattr(value, "shape"):
+    if hasattr(value, "shape") and np.asarray(value).dtype == object:
         return not any(isinstance(item, Described) for item in np.ravel(value))
     return not isinstance(value, Described)
 
@@ -80,7 +80,7 @@ class Encoder:
         if is_frame(value):
             columns = [[self(name), self._column(column)] for name, column in value.items()]
             return {"$": "frame", "value": columns, "index": self._column(value.index)}
-        if hasattr(value, "iloc"):
+        if is_series(value):
             column = [self(value.name), self._column(value)]
             return {"$": "series", "value": column, "index": self._column(value.index)}
         return self._convert(described(value))
