@@ -1,6 +1,8 @@
 """Parameter estimation under uncertainty: state a problem once, and run any method on it."""
 
+from importlib import import_module
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from ppe_framework import markov, noise
 from ppe_framework.base.checks import Check
@@ -26,8 +28,25 @@ from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.result import Result
-from ppe_framework.studies import compare, coverage
-from ppe_framework.tables import read_table
+
+# A fit needs neither of these layers, so each is imported when it is first used.
+_LATE = {"studies": ("compare", "coverage"), "tables": ("list_tables", "read_table")}
+
+if TYPE_CHECKING:
+    from ppe_framework.studies import compare, coverage
+    from ppe_framework.tables import list_tables, read_table
+else:
+
+    def __getattr__(name: str) -> object:
+        for layer, names in _LATE.items():
+            if name in (layer, *names):
+                module = import_module(f"{__name__}.{layer}")
+                return module if name == layer else getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = version("ppe-framework")
 
@@ -55,6 +74,7 @@ __all__ = [
     "estimate",
     "estimator",
     "formula",
+    "list_tables",
     "load",
     "markov",
     "noise",

@@ -171,12 +171,6 @@ def test_importing_and_listing_load_nothing_slow():
     script = f"""
 import sys, ppe_framework
 assert len(ppe_framework.available()) > 10
-from ppe_framework.cli import main
-sys.argv = ["ppe", "list"]
-try:
-    main()
-except SystemExit as stop:
-    assert not stop.code
 print([name for name in {slow.split()} if name in sys.modules])
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

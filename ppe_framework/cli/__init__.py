@@ -1,35 +1,45 @@
 """The `ppe` command. Each subcommand is a module, whose function is registered here."""
 
+import atexit
+import gc
 import io
 import os
 import sys
 import warnings
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli import check, fit, listing, new_plugin, run
 from ppe_framework.cli.terminal import complain
 
-NO_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
-
-# Plain help and usage errors, as Rich would read a user's "[red]" as markup.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command("fit")(fit.fit)
-app.command("run")(run.run)
-app.command("list")(listing.list_plugins)
-app.command("new-plugin")(new_plugin.new_plugin)
-app.command("check")(check.check)
+NO_ANSWER, BAD_INPUT = 1, 2  # Typer answers a KeyboardInterrupt with 130
+COMMANDS = {
+    "fit": "fit:fit",
+    "tables": "fit:tables",
+    "run": "run:run",
+    "list": "listing:list_plugins",
+    "new-plugin": "new_plugin:new_plugin",
+    "check": "check:check",
+}
 
 
-@app.callback(invoke_without_command=True)
+def _app(chosen: list[str]) -> typer.Typer:
+    """Only the chosen command is imported, or all if there is none."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,  # which would read a user's "[red]" as markup
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for name in COMMANDS.keys() & chosen or COMMANDS:
+        app.command(name)(resolve_name(f"{__name__}.{COMMANDS[name]}"))
+    return app
+
+
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
@@ -41,18 +51,21 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. An error is one message, unless PPE_TRACEBACK is set."""
+    if arguments is None:
+        # The process is ours. Imports make no garbage, yet looking for it takes a fifth of a fit.
+        arguments = sys.argv[1:]
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: complain(str(message), "Warning")
-            app(arguments, prog_name="ppe")
+            _app(arguments[:1])(arguments, prog_name="ppe")
     except Exception as error:
         if os.environ.get("PPE_TRACEBACK"):
             raise
-        if getattr(error, "interrupted", False):
-            sys.exit(INTERRUPTED)
         message = " ".join([str(error), *getattr(error, "__notes__", ())])
         if not isinstance(error, ppe.Error | OSError):
             message = f"{type(error).__name__}: {message} (For details, set PPE_TRACEBACK=1.)"

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,7 @@ def setting(text: str) -> Any:
 
 
 def uncertainty(flag: str, text: str, table: Table) -> float | Column:
-    """A number for all rows, or a column. "3" could be either, if there is a third column."""
+    """A number for all rows, or a column."""
     try:
         value = float(text)
     except ValueError:
@@ -65,13 +65,19 @@ def uncertainty(flag: str, text: str, table: Table) -> float | Column:
         return Column(text)
     if not 0 < value < math.inf:
         raise InputError(f"{flag} is {text}, but an uncertainty must be positive.")
-    if text.strip().isdigit() and 3 <= value <= len(table.names):
-        column = table.names[int(value) - 1]
-        raise InputError(
-            f"{flag} {text} could be a value or the column {column!r}. Write {value:.1f} for the "
-            f"value, or '#{value:.0f}' for the column."
-        )
     return value
+
+
+def refuse_if_column(
+    flag: str, text: str | None, table: Table, used: Collection[str | None]
+) -> None:
+    """A whole number could also be the place of a column of numbers that has no other role."""
+    for number, name in enumerate(table.names, start=1):
+        if (text or "").strip() == str(number) and name not in used and table.holds_numbers(name):
+            raise InputError(
+                f"{flag} {text} could be a value or the column {name!r}. Write {number}.0 for the "
+                f"value, or '#{number}' for the column."
+            )
 
 
 def noises(

@@ -15,7 +15,7 @@ from ppe_framework.cli.terminal import complain, note, say, say_json
 from ppe_framework.config.calls import Choice, create_estimator, read_distribution, read_model
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.estimation.estimate import estimate_quietly
-from ppe_framework.tables import load_table
+from ppe_framework.tables import list_tables, load_table
 
 MEMBERS = (
     *("method", "meaning", "names", "best", "mean", "std", "cov", "corr", "dof", "seed"),
@@ -57,6 +57,7 @@ def fit(
     option: Annotated[Texts, _option("KEY=VALUE", "An option of the estimator.")] = None,
     draws: Annotated[int, _option("N", "How many draws.")] = 4000,
     seed: Annotated[int | None, _option("N", "The same seed gives the same result.")] = None,
+    max_seconds: Annotated[float | None, _option("S", "Give up after this time.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     save: Annotated[Path | None, _option("R.nc", "Save the result, for ppe.load.")] = None,
     report: Annotated[Path | None, _option("R.html", "Write a report with plots.")] = None,
@@ -67,6 +68,8 @@ def fit(
     delimiter: Annotated[Text, _option("SIGN", "One character, tab or space.")] = None,
     header: Annotated[int | None, _option("LINE", "The line of the names; 0 for none.")] = None,
     sheet: Annotated[Text, _option("NAME", "The sheet of a workbook.")] = None,
+    table: Annotated[int | None, _option("N", "Which of a file's tables; see ppe tables.")] = None,
+    totals: Annotated[int | None, _option("N", "How many closing rows are not data.")] = None,
     encoding: Annotated[Text, _option("CODEC", "The text's encoding, such as cp1251.")] = None,
 ) -> None:
     """Fit a formula to a data file. Columns' names and x are data; other names are parameters."""
@@ -75,15 +78,9 @@ def fit(
     with redirect_stdout(sys.stderr), _remedies_as_options():
         method = _estimator(estimator, solver, option)
         formula = read_model(model)
-        table = load_table(
-            data,
-            decimal=decimal,
-            delimiter=delimiter,
-            header=header,
-            sheet=sheet,
-            encoding=encoding,
-        )
-        of_y, of_x = arguments.noises(noise, sigma, x_sigma, table)
+        form = {"decimal": decimal, "delimiter": delimiter, "header": header, "encoding": encoding}
+        loaded = load_table(data, sheet=sheet, table=table, totals=totals, **form)
+        of_y, of_x = arguments.noises(noise, sigma, x_sigma, loaded)
         problem, usage = Recipe(
             model=formula,
             x=x,
@@ -95,13 +92,15 @@ def fit(
             fixed=arguments.by_name("--fix", fix, arguments.number),
             prior=arguments.by_name("--prior", prior, read_distribution),
             drop_missing=drop_missing,
-        ).build(table)
+        ).build(loaded)
+        for flag, text in (("--sigma", sigma), ("--x-sigma", x_sigma)):
+            arguments.refuse_if_column(flag, text, loaded, [*usage.columns.values(), loaded.index])
         try:
-            result = estimate_quietly(problem, method, draws=draws, seed=seed)
-        except ppe.Error as error:
+            result = estimate_quietly(
+                problem, method, draws=draws, seed=seed, max_seconds=max_seconds
+            )
+        except ppe.Error:
             note(usage)  # the wrong columns are a likely cause
-            if isinstance(error, ppe.IdentifiabilityError) and not usage.inputs:
-                error.add_note("The formula uses no column: write x, or a column's name.")
             raise
     try:
         if save:
@@ -110,6 +109,11 @@ def fit(
             result.report(report, source=str(usage))
     finally:
         _show(result, usage, as_json)
+
+
+def tables(data: Annotated[str, typer.Argument(metavar="DATA")]) -> None:
+    """List the tables in a data file, with their numbers for ppe fit --table."""
+    say("\n".join(f"{n}: {text}" for n, text in list_tables(data).items()) or "There are none.")
 
 
 def _estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:

@@ -1,16 +1,20 @@
-"""`ppe list`: the installed plugins. None of them is imported."""
+"""`ppe list`: the installed plugins."""
 
+import inspect
+import sys
 import textwrap
 from collections import Counter
+from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from ppe_framework.base import registry
 from ppe_framework.base.descriptors import KINDS
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import PluginError
+from ppe_framework.base.options import option_defaults
 from ppe_framework.cli.terminal import say, say_json
-from ppe_framework.config.signatures import options_in_source
 
 COLUMNS = ("kind", "name", "provider", "version", "state")
 
@@ -20,9 +24,8 @@ def list_plugins(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
     """List the plugins, with their providers, options and state."""
-    if kind is not None and kind.removesuffix("s") not in KINDS:
-        raise InputError(f"{kind!r} is not a kind of plugin. {suggestion(kind, KINDS)}")
-    rows = [row for row in _rows() if kind is None or row["kind"] == kind.removesuffix("s")]
+    with redirect_stdout(sys.stderr):  # a backend may print when it is imported
+        rows = _rows(kind and registry.known_kind(kind.removesuffix("s")))
     if as_json:
         return say_json(rows)
     table = [{key: key.upper() for key in COLUMNS}, *rows]
@@ -36,28 +39,32 @@ def list_plugins(
             say(wrapper.fill(str(text)))
 
 
-def _rows() -> list[dict[str, Any]]:
+def _rows(wanted: str | None) -> list[dict[str, Any]]:
     plugins = registry.available()
     offers = Counter((plugin.kind, plugin.name) for plugin in plugins)
-    rows = []
-    for plugin in plugins:
-        state, fault = "unusable" if plugin.fault else "ready", plugin.fault
-        if not fault and offers[plugin.kind, plugin.name] > 1:
-            state = "named twice"
-            fault = f"it is offered twice. Choose this one as '{plugin.provider}:{plugin.name}'."
-        options = options_in_source(plugin.target)
-        rows.append(_row(plugin, state, fault) | {"options": options})
+    rows = [_row(p, offers[p.kind, p.name]) for p in plugins if wanted in (None, p.kind)]
     for kind, names in registry.SEPARATE.items():
-        for name in names:
+        for name in names if wanted in (None, kind) else ():
             if not offers[kind, name] and not offers["unknown", name]:
-                absent = registry.Plugin(name=name, kind=kind, provider=f"ppe-{name}", version="")
                 remedy = f"in a clone of the project, run: pip install . ./plugins/ppe-{name}"
-                rows.append(_row(absent, "not installed", remedy) | {"options": None})
+                absent = registry.Plugin(name=name, kind=kind, provider=f"ppe-{name}", version="")
+                rows.append(_row(replace(absent, fault=remedy), 0))
     order = {kind: index for index, kind in enumerate(KINDS)}
     return sorted(rows, key=lambda row: (order.get(row["kind"], len(order)), row["name"]))
 
 
-def _row(plugin: registry.Plugin, state: str, fault: str) -> dict[str, Any]:
-    shown = ("kind", "name", "provider", "version", "summary")
-    fault = fault[:1].upper() + fault[1:]
-    return {key: getattr(plugin, key) for key in shown} | {"state": state, "fault": fault}
+def _row(plugin: registry.Plugin, offers: int) -> dict[str, Any]:
+    state, fault, options = "unusable" if offers else "not installed", plugin.fault, None
+    try:
+        defaults = option_defaults(plugin.load()).items()
+        options = [k if v is inspect.Parameter.empty else f"{k}={v!r}" for k, v in defaults]
+        state = "ready"
+    except PluginError as error:
+        fault = fault or str(error)
+    if not fault and offers > 1:
+        state = "named twice"
+        fault = f"it is offered twice. Choose this one as '{plugin.provider}:{plugin.name}'."
+    shown = {
+        key: getattr(plugin, key) for key in ("kind", "name", "provider", "version", "summary")
+    }
+    return shown | {"state": state, "fault": fault[:1].upper() + fault[1:], "options": options}

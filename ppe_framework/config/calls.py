@@ -9,6 +9,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.options import option_defaults
 from ppe_framework.config.priors import family_names, frozen
+from ppe_framework.estimation.job import Job
 from ppe_framework.models.formula_functions import FUNCTIONS
 from ppe_framework.models.formulas import formula
 
@@ -72,8 +73,7 @@ def create_estimator(chosen: Choice) -> Any:
     """The estimator, with its solver checked now and not in the middle of the work."""
     estimator = registry.estimator(chosen.name, **chosen.options)
     if (solver := chosen.options.get("solver")) is not None:
-        options = dict(solver) if isinstance(solver, dict) else {"name": solver}
-        registry.create("solver", str(options.pop("name", "")), **options)
+        Job.solver(solver)
     return estimator
 
 

@@ -22,7 +22,8 @@ def assign(
     """
     formula = formula.with_columns(name for name in table.names if name in ("pi", "π"))
     if y is None and formula.response not in (None, "y"):
-        y = formula.response if len(table.names) > 2 else _lookup(table, formula.response)
+        is_pair = len(table.names) <= 2 + bool(table.index)
+        y = _lookup(table, formula.response) if is_pair else formula.response
     response = None if y is None else table.find(y)
     matches = {
         name: column
@@ -59,15 +60,16 @@ def assign(
 
 
 def default_predictor(table: Table, response: str | None) -> str:
-    """The column called x, or else the first that is not y."""
-    others = (name for name in table.names if name != (response or _lookup(table, "y")))
+    """The column called x, or else the first that is neither y nor row labels."""
+    others = (n for n in table.names if n not in (response or _lookup(table, "y"), table.index))
     return _lookup(table, "x") or next(others, table.names[0])
 
 
 def default_response(table: Table, inputs: Iterable[str], taken: Collection[str]) -> str:
     """The column called y, or else the second; in a table of two, the one that is not in use."""
     used = {*inputs, *taken}
-    second = table.names[1:2] if len(table.names) > 2 else table.names[::-1]
+    names = [name for name in table.names if name != table.index or name in used]
+    second = names[1:2] if len(names) > 2 else names[::-1]
     for column in (_lookup(table, "y"), *second):
         if column and column not in used:
             return column
@@ -76,6 +78,14 @@ def default_response(table: Table, inputs: Iterable[str], taken: Collection[str]
         f"{table.source}: it is not clear which column is y, since the model or the noise uses "
         f"{listed}. Give y's column. If one of these is a parameter's name, give it a start."
     )
+
+
+def refuse_doubtful_index(table: Table) -> None:
+    """Whole numbers that don't count the rows may be wavelengths as well as a filtered index."""
+    if table.index and table.holds_numbers(table.index):
+        labels = sorted(table.numbers([1], drop_missing=True).values[table.index])
+        if labels[0] not in (0, 1) or labels[-1] - labels[0] >= len(table):
+            raise InputError(f"{table.source}: column 1 could be x or row labels. Give x's column.")
 
 
 def _lookup(table: Table, name: str | None) -> str | None:

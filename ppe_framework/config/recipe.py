@@ -9,7 +9,12 @@ import numpy as np
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.config.calls import Choice, Column
-from ppe_framework.config.columns import assign, default_predictor, default_response
+from ppe_framework.config.columns import (
+    assign,
+    default_predictor,
+    default_response,
+    refuse_doubtful_index,
+)
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Numbers, Table
@@ -26,11 +31,13 @@ class Usage:
     inputs: int
     rows: int
     dropped: int
+    notes: list[str]  # on what else was left out or converted
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role} = {column!r}" for role, column in self.columns.items())
         dropped = f" ({self.dropped:,} left out for missing values)" if self.dropped else ""
-        return f"{self.source}: {self.rows:,} row{'s' * (self.rows != 1)}{dropped}; {roles}"
+        used = f"{self.source}: {self.rows:,} row{'s' * (self.rows != 1)}{dropped}; {roles}"
+        return "; ".join([used, *self.notes])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,8 @@ class Recipe:
             if isinstance(value, Column)
         }
         inputs, outputs = self._choose(table, list(spread.values()))
+        if self.x is None and any(role.lower() != name.lower() for role, name in inputs.items()):
+            refuse_doubtful_index(table)
         if shared := set(outputs.values()) & set(spread.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both y and its noise.")
         columns = inputs | outputs | spread
@@ -83,8 +92,10 @@ class Recipe:
             )
         except InputError as error:
             raise InputError(_with_line(str(error), table.source, numbers, columns)) from error
-        usage = Usage(table.source, columns, len(inputs), len(numbers.lines), numbers.dropped)
-        return problem, usage
+        notes = [f"left out {part}" for part in table.left_out]
+        notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
+        rows = len(numbers.lines)
+        return problem, Usage(table.source, columns, len(inputs), rows, numbers.dropped, notes)
 
     def _choose(self, table: Table, taken: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The columns of the model's inputs and outputs, by role."""
@@ -94,6 +105,12 @@ class Recipe:
             priors = self.prior if isinstance(self.prior, dict) else {}
             named = {*self.start, *self.bounds, *self.fixed, *priors}
             inputs, response = assign(table, self.model, self.x, self.y, taken, named)
+            unknown = [name for name in self.model.parameters if name not in named]
+            if not inputs and unknown and len(self.model.text.strip()) > 1:
+                raise InputError(
+                    f"The formula uses no column, so {', '.join(unknown)} would be constant. Write "
+                    "x or a column's name, or a model from ppe list. For a constant, give a start."
+                )
             if self.x is not None and table.find(self.x) not in inputs.values():
                 raise InputError(
                     f"The formula does not use the column of x, {table.find(self.x)!r}. Write x "

@@ -48,7 +48,8 @@ class Job(Request):
         vars(other).update(likelihood=self.likelihood, _found=self._found)
         return other
 
-    def solver(self, choice: SolverChoice) -> Solver:
+    @staticmethod
+    def solver(choice: SolverChoice) -> Solver:
         if isinstance(choice, Solver):
             return choice
         options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}

@@ -18,7 +18,8 @@ from ppe_framework.studies.entrants import explain
 from ppe_framework.studies.schema import Node
 from ppe_framework.tables import load_table
 
-READING = {"header": (int,), **dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))}
+READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
+READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 

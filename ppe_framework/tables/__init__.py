@@ -1,10 +1,10 @@
 """Tables as instruments and spreadsheets write them.
 
-A file passes through `source` (bytes), `records` (rows of cells), `layout` (the delimiter),
-`header` (names, units and the first row) and `body` or `fast` (columns), and becomes a `Table`.
+`source` gives a file's text, and `blocks` the tables in it, each with its `layout` and `header`.
+`body` parses the rows of the chosen one, which less its `totals` becomes a `Table`.
 """
 
-from ppe_framework.tables.load import load_table, read_table
+from ppe_framework.tables.load import list_tables, load_table, read_table
 from ppe_framework.tables.table import Numbers, Table
 
-__all__ = ["Numbers", "Table", "load_table", "read_table"]
+__all__ = ["Numbers", "Table", "list_tables", "load_table", "read_table"]

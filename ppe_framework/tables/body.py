@@ -1,113 +1,145 @@
-"""The rows of data, as columns, read cell by cell. `fast` must give the same result."""
-
-from __future__ import annotations
+"""The rows of a table as columns. pandas parses them all, once irregular lines are made plain."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ppe_framework.tables.cells import (
-    first_doubt,
-    is_missing,
-    is_reading,
-    proven_marks,
-    to_float,
-)
+from ppe_framework.base.errors import InputError
+from ppe_framework.tables import cells
+from ppe_framework.tables.header import Block
 from ppe_framework.tables.layout import Layout
-from ppe_framework.tables.records import COMMENT, SPACES, Record, filled, records, split
+from ppe_framework.tables.records import SPACES, Record, Text, filled, padded, split
 
-PROBE_ROWS = 200
+_HUNDREDS = set(map(str, range(100, 1000)))
 
 
 @dataclass(frozen=True)
 class Column:
-    values: NDArray[np.float64]  # (rows,), NaN where there is no number
-    cells: Any = None  # (rows,), kept only if some cell is neither a number nor a gap
-    doubt: tuple[int, str] | None = None  # the line and text of a cell with two readings
+    """Numbers are sought in a column's text only if it is asked for."""
 
-    def is_empty(self) -> bool:
-        return self.cells is None and bool(np.isnan(self.values).all())
+    parsed: NDArray[Any]  # (rows,): pandas' numbers, and text where it left that to us
+    is_text: bool  # for the most part
+    decimal: str | None  # the mark, if it is settled already
+    points_may_group: bool  # as decimal commas elsewhere suggest, or semicolons and 998, 1.002
 
+    @cached_property
+    def texts(self) -> dict[int, str]:
+        found = enumerate(self.parsed.tolist() if self.parsed.dtype == object else [])
+        return {row: cell.strip(cells.PADDING) for row, cell in found if type(cell) is str}
 
-@dataclass(frozen=True)
-class TextColumn:
-    """One that looks like text, in which numbers are sought only if it is asked for."""
+    @cached_property
+    def marks(self) -> list[str]:
+        return [self.decimal] if self.decimal else cells.proven_marks(self.texts.values())
 
-    cells: list[str]
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """(rows,), NaN where there is no number."""
+        values, mark = self.parsed.copy() if self.texts else self.parsed, [*self.marks, "."][0]
+        for row, cell in self.texts.items():
+            values[row] = cells.to_float(cell, mark)
+        return values.astype(np.float64, copy=False)
 
-    def is_empty(self) -> bool:
-        return False
-
-
-@dataclass(frozen=True)
-class Body:
-    columns: Sequence[Column | TextColumn]
-    lines: NDArray[np.int64]  # (rows,)
-    ragged: list[int] = field(default_factory=list)  # rows whose cells do not fit the columns
-
-
-def end_of_rows(data: bytes, layout: Layout, first: Record) -> int:
-    """The offset after the last row. Only empty rows, comments and words alone may follow it."""
-    end = len(data)
-    while (start := data.rfind(b"\n", 0, end) + 1) > first.offset:
-        text = data[start:end].decode().rstrip("\r")
-        cells = split(text, layout.delimiter)
-        alone = len(cells) != layout.width if layout.delimiter == SPACES else len(cells) == 1
-        alone = alone or (filled(cells) == 1 and " " in cells[0])  # a sheet pads its footer
-        prose = alone and layout.width > 1 and layout.numeric[0] == 0 and '"' not in text
-        footer = prose and not any(map(is_reading, re.findall(r"[^\s,;]+", text)))
-        if any(cells) and not footer and not COMMENT.match(text):
-            break
-        end = start - 1
-    return end
+    def doubt(self) -> int | None:
+        """The first row with a cell such as 1,234 that the column leaves open."""
+        texts = self.texts.items() if len(self.marks) != 1 else ()
+        rows = (row for row, cell in texts if self.points_may_group or self.marks or "," in cell)
+        return next((row for row in rows if cells.TWO_WAYS.fullmatch(self.texts[row])), None)
 
 
-def padded(cells: list[str], width: int) -> list[str]:
-    return cells if len(cells) == width else (cells + [""] * width)[:width]
-
-
-def read_cell_by_cell(
-    data: bytes, layout: Layout, first: Record, width: int, decimal: str | None
-) -> Body:
-    flat: list[str] = []
-    lines: list[int] = []
+def read_body(
+    block: Block, width: int, decimal: str | None
+) -> tuple[list[Column], NDArray[np.int64], list[int]]:
+    """The columns, the line of each row, and the lines whose cells don't fit the columns."""
+    text, last = block.layout.text, block.layout.numeric[-1]
+    probe = islice((row for row in text.since(block.first.line) if row.cells), 200)
+    sample = list(zip(*(padded(row.cells, width) for row in probe), strict=True))
+    marks = [cells.proven_marks(column) for column in sample]
+    seen, mark = set().union(*marks), decimal or ("," if [","] in marks else ".")
+    worded = [cells.are_words(column) for column in sample]
+    # Where a point could group thousands, a column's mark is settled only from all of its text.
+    unproven = text.delimiter == ";" and not seen and text.data.find(b".") >= 0
+    decimals, as_text = [], []
+    for column, own, is_text in zip(sample, marks, worded, strict=True):
+        is_open = unproven or ("," in seen and any(map(cells.TWO_WAYS.fullmatch, column)))
+        as_text.append(is_text or (not decimal and own != [mark] and is_open))
+        decimals.append(decimal or (mark if own == [mark] and not is_text else None))
+    irregular, stop = _irregular(block)
+    skipped = [line for row in irregular for line in range(row.line + bool(row.cells), row.stop)]
+    lines = np.delete(np.arange(stop), skipped)[block.first.line :]
+    try:
+        *parsed, overflow = _parse(_plain(text, irregular, stop), text, mark, [*as_text, False])
+        lines = lines.reshape(overflow.shape)
+    except ValueError as error:
+        raise InputError("a quote is out of place, so that rows run together.") from error
+    is_short = text.delimiter == SPACES and pd.isna(parsed[last])  # with no sign of where
     ragged = []
-    for line, _, _, cells in records(data, layout.delimiter, first.offset, first.line):
-        if not cells:
-            continue
-        if len(cells) != width:
-            too_many = filled(cells) > width
-            if too_many and width - 1 > layout.numeric[-1] and not is_reading(cells[width - 1]):
-                # A closing remark may hold the delimiter.
-                cells[width - 1] = layout.delimiter.join(cells[width - 1 : filled(cells)])
-            elif too_many or (layout.delimiter == SPACES and len(cells) <= layout.numeric[-1]):
-                ragged.append(len(lines))  # spaces do not show which cell is the missing one
-                cells = []
-        flat += padded(cells, width)
-        lines.append(line)
-    texts = [flat[index::width] for index in range(width)]
-    elsewhere = {mark for cells in texts for mark in proven_marks(cells[:PROBE_ROWS])}
-    numbered = np.array(lines)
-    columns = [read_column(c, numbered, decimal, elsewhere, layout.delimiter) for c in texts]
-    return Body(columns, numbered, ragged)
+    for row in np.flatnonzero(pd.notna(overflow) | is_short):
+        found = text.record(lines[row]).cells
+        if filled(found) > width > last + 1 and not cells.is_reading(found[width - 1]):
+            parsed[-1][row] = text.delimiter.join(found[width - 1 : filled(found)])  # a remark
+        elif not last < filled(found) <= width:
+            ragged.append(int(lines[row]))
+    groups = ["," in seen or (unproven and bool(_HUNDREDS.intersection(c))) for c in parsed]
+    return list(map(Column, parsed, worded, decimals, groups)), lines, ragged
 
 
-def read_column(
-    cells: list[str],
-    lines: NDArray[np.int64],
-    decimal: str | None,
-    elsewhere: set[str],
-    delimiter: str,
-) -> Column:
-    """`elsewhere` holds the decimal marks that the table's columns are seen to use."""
-    own = [decimal] if decimal else proven_marks(cells)
-    mark = own[0] if own else "."
-    values = np.array([to_float(cell, mark) for cell in cells])
-    words = any(not is_missing(cells[row]) for row in np.flatnonzero(np.isnan(values)))
-    row = first_doubt(cells, own, elsewhere | set(own), delimiter)
-    doubt = None if row is None else (int(lines[row]), cells[row])
-    return Column(values, cells if words else None, doubt)
+def _irregular(block: Block) -> tuple[list[Record], int]:
+    """The first row and the irregular lines below it, and the line after the last row."""
+    text, layout, stop = block.layout.text, block.layout, block.layout.text.stop
+    irregular = [row for row in text.irregular if block.first.line < row.line < stop]
+    for row in irregular if layout.numeric[0] else ():  # where the first column is text
+        if re.match(r"#\d", row.text) and (found := split(row.text, text.delimiter))[1:]:
+            raise InputError(
+                f"line {row.line} starts with {found[0]!r}, which could be a label or a comment. "
+                "Put a label in quotes, or a space after a comment's #."
+            )
+    while irregular and irregular[-1].stop == stop and _is_footer(irregular[-1], layout):
+        stop = irregular.pop().line
+    return [block.first, *irregular], stop
+
+
+def _plain(text: Text, irregular: list[Record], stop: int) -> Iterator[bytes]:
+    """The rows alone, in pieces, with the irregular ones quoted."""
+    for row, end in zip(irregular, [*(row.line for row in irregular[1:]), stop], strict=True):
+        quoted = ('"' + cell.replace('"', '""') + '"' for cell in row.cells)
+        yield f"{text.delimiter.join(quoted)}\n".encode()
+        for line in range(row.stop, end, 4096):
+            piece = text.data[text.starts[line] : text.starts[min(line + 4096, end)]]
+            has_tabs = text.delimiter != "\t" and b"\t" in piece
+            yield piece.replace(b'\t"', b' "') if has_tabs else piece  # pandas skips only spaces
+
+
+def _is_footer(row: Record, layout: Layout) -> bool:
+    found = row.cells
+    alone = len(found) != layout.width if layout.delimiter == SPACES else len(found) == 1
+    alone = alone or (filled(found) == 1 and " " in found[0])  # a sheet pads its footer
+    is_prose = not any(map(cells.is_reading, re.findall(r"[^\s,;]+", row.text)))
+    return not found or (alone and is_prose and layout.width > 1 and layout.numeric[0] == 0)
+
+
+def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) -> list[NDArray[Any]]:
+    pieces = chain([text.delimiter.join(map(str, range(len(as_text)))).encode() + b"\n"], rows)
+    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            SimpleNamespace(read=lambda size: next(pieces, b""), __iter__=None),
+            sep=r"\s+" if text.delimiter == SPACES else text.delimiter,
+            usecols=range(len(as_text)),  # the last is spare, and shows the rows that are too long
+            index_col=False,
+            decimal=mark,
+            dtype={index: object for index, is_text in enumerate(as_text) if is_text},
+            na_values={i: [""] if is_text else cells.MISSING for i, is_text in enumerate(as_text)},
+            keep_default_na=False,
+            skipinitialspace=True,
+            **({} if is_exact else {"float_precision": "round_trip"}),
+        )
+    return [column.to_numpy(copy=column.dtype == object) for _, column in frame.items()]

@@ -1,11 +1,11 @@
 """What a cell holds, and how a column settles its decimal mark."""
 
-from __future__ import annotations
-
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+PADDING = " \t\r\n\x1a\ufeff\u200b\u00a0\u3000"
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,+-eE"}
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 
 
@@ -24,6 +24,7 @@ _GRAMMAR = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _SPELLING = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
+DURATION = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 TWO_WAYS = re.compile(r"[-+\u2212\u2013]?[1-9]\d{0,2}[.,]\d{3}")
 SHEET_ERROR = r"#(?:N/A|NV\b|[A-Z/0]+[!?])"
 MISSING = ["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "None", "-"]
@@ -37,6 +38,7 @@ _MISTYPED = re.compile(r"[-+\u2212<>~\u2248=('\"$ ]*[.,]?\d.*|[OolI]\d*[.,]\d+|.
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number with one decimal mark or the other."""
+    cell = cell if cell.isascii() else cell.translate(_FULL_WIDTH)
     return bool(_GRAMMAR["."].fullmatch(cell) or _GRAMMAR[","].fullmatch(cell))
 
 
@@ -49,14 +51,22 @@ def is_reading(cell: str) -> bool:
     return is_missing(cell) or bool(_MISTYPED.fullmatch(cell))
 
 
+def are_words(cells: Sequence[str]) -> bool:
+    """Whether at most half of the cells that are not gaps are numbers."""
+    return sum(not is_missing(cell) for cell in cells) >= max(2 * sum(map(is_number, cells)), 1)
+
+
 def to_float(cell: str, mark: str) -> float:
-    """The cell's value with this decimal mark, or NaN."""
+    """The cell's value with this decimal mark, or NaN. A duration is in seconds."""
+    cell = cell if cell.isascii() else cell.translate(_FULL_WIDTH)
     if _GRAMMAR[mark].fullmatch(cell):
         return float(cell.translate(_SPELLING[mark]))
+    if match := DURATION.fullmatch(cell):
+        return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3].replace(",", "."))
     return float(cell) if _INFINITY.fullmatch(cell) else math.nan
 
 
-def proven_marks(cells: Sequence[str]) -> list[str]:
+def proven_marks(cells: Iterable[str]) -> list[str]:
     """The decimal marks that some cell needs in order to be a number, the commonest first."""
     point, comma = _GRAMMAR["."].fullmatch, _GRAMMAR[","].fullmatch
     marked = [cell for cell in cells if "." in cell or "," in cell]
@@ -65,23 +75,3 @@ def proven_marks(cells: Sequence[str]) -> list[str]:
         ",": sum(1 for cell in marked if not point(cell) and comma(cell)),
     }
     return sorted((mark for mark in counts if counts[mark]), key=lambda mark: -counts[mark])
-
-
-def first_doubt(
-    cells: Sequence[str], own: Sequence[str], others: set[str], delimiter: str
-) -> int | None:
-    """The first cell such as 1,234 that its column leaves open.
-
-    `own` and `others` are the marks that this column and the whole table prove. 1.234 is in
-    doubt only where something suggests that points group thousands: decimal commas elsewhere,
-    or semicolons and a column that runs 998, 1.002.
-    """
-    if len(own) == 1:
-        return None
-    points_may_group = "," in others or (
-        delimiter == ";" and not others and any(len(c) == 3 and c.isdigit() for c in cells)
-    )
-    for row, cell in enumerate(cells):
-        if (points_may_group or "," in cell) and TWO_WAYS.fullmatch(cell):
-            return row
-    return None

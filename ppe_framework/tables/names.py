@@ -1,7 +1,5 @@
 """Names of columns and their units."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
@@ -26,6 +24,11 @@ def is_unit(cell: str) -> bool:
     return cell != "1" and bool(_UNIT.fullmatch(unicodedata.normalize("NFKC", cell)))
 
 
+def is_dash(cell: str) -> bool:
+    """What a row of units has under a name that has none."""
+    return bool(re.fullmatch("[-\u2013\u2014\u2212]+", cell))
+
+
 def _split_unit(label: str) -> tuple[str, str | None]:
     """Lag time (s) has a unit; sin(x) and p[0] do not."""
     if match := _NAME_AND_UNIT.fullmatch(label):
@@ -43,6 +46,7 @@ def names_and_units(labels: list[str], unit_row: list[str]) -> tuple[list[str], 
     names, units = [], []
     for index, (label, (name, unit), below) in enumerate(zip(labels, parts, unit_row, strict=True)):
         below = below[1:-1].strip() if below and below[0] + below[-1] in ("()", "[]") else below
+        below = "" if is_dash(below) else below
         names.append((label if below or uses[name] > 1 else name) or f"column{index + 1}")
         units.append(below or unit)
     return names, units
@@ -50,11 +54,6 @@ def names_and_units(labels: list[str], unit_row: list[str]) -> tuple[list[str], 
 
 def distinct(names: list[str]) -> list[str]:
     """The names, with the column's number after each that is repeated."""
-    uses, taken, result = Counter(names), set(names), []
-    for number, name in enumerate(names, start=1):
-        if uses[name] > 1:
-            while name in taken:
-                name = f"{name}_{number}"
-            taken.add(name)
-        result.append(name)
-    return result
+    uses = Counter(names)
+    numbered = [f"{name}_{n}" if uses[name] > 1 else name for n, name in enumerate(names, start=1)]
+    return names if numbered == names else distinct(numbered)

@@ -1,11 +1,11 @@
-"""Lines of text as rows of cells, with their line numbers."""
+"""A look at single lines: the few that show a table's shape, and those that are out of the way."""
 
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,33 +13,110 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.tables.cells import SHEET_ERROR, is_number
+from ppe_framework.tables.cells import PADDING, SHEET_ERROR, is_number
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 MAX_LINE_BYTES = 1_000_000
-_LINES_IN_A_CELL = 50
-PADDING = " \t\r\n\0\x1a\ufeff\u200b\u00a0"
-
-# A spreadsheet's #DIV/0! or ####, and a unit of %, are cells.
-COMMENT = re.compile(rf"\s*(?:(?!{SHEET_ERROR}|##+[,;\t])#+|%(?![,;\t])|//|```)")
+_STRETCH = 4096  # lines
+# It may be a ruled line. A spreadsheet's #DIV/0! or ####, and a unit of %, are cells.
+COMMENT = re.compile(rf"\s*((?!{SHEET_ERROR}|##+[,;\t])#+|%(?![,;\t])|//|```|[-=]{{4}}[-= +]*$)")
 _END_COMMENT = re.compile(r"(?<=\d)\s+#\s.*")
 _WORD = re.compile(r'"([^"]*)"(?![^ \t])|([^ \t]+)')
+_REST_OF_CELL = re.compile(rb'(?:[^"]|""){0,10000}+".*')
+_NO_NUMBER = rb'\n(?!(?:(?![ \t]*[%%/`]).*?[%s\t])??[ "]*+[-+]?[.,]?\d|\Z)'
+_OPEN_QUOTE = rb'\n(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+")'
+_OTHER = bytes(set(range(256)) - set(b'"\n'))  # than quotes and line ends
 
 
 class Record(NamedTuple):
     line: int
-    offset: int  # in bytes
+    stop: int  # the next record's line
     text: str
-    cells: list[str]  # none for a comment
+    cells: list[str]  # none for a comment or an empty row
+
+    @property
+    def has_number(self) -> bool:
+        return any(map(is_number, self.cells))
+
+
+@dataclass(frozen=True)
+class Text:
+    """The lines of `data` from `first`, counted from 1, up to `stop`."""
+
+    data: bytes
+    starts: NDArray[np.intp]  # the offset of each line by its number, and then the end
+    delimiter: str
+    first: int
+    stop: int
+    irregular: list[Record] = field(default_factory=list)  # of the whole text, once `scanned`
+
+    def __iter__(self) -> Iterator[Record]:
+        """The rows and comments."""
+        line = self.first
+        while line < self.stop:
+            record = self.record(line)
+            if record.cells or COMMENT.match(record.text):
+                yield record
+            line = record.stop
+
+    def since(self, line: int) -> Text:
+        return replace(self, first=line)
+
+    def last_rows(self, count: int) -> list[Record]:
+        """The last rows that hold a number, unless 500 others follow them."""
+        rows = (r for r in map(self.record, range(self.first, self.stop)[::-1]) if r.cells)
+        return list(islice((row for row in islice(rows, 500) if row.has_number), count))[::-1]
+
+    def record(self, line: int) -> Record:
+        start, end = self.starts[line : line + 2].tolist()
+        if end - start > MAX_LINE_BYTES:
+            raise InputError(f"line {line} is over the limit of {MAX_LINE_BYTES:,} bytes.")
+        text = self.data[start:end].decode().rstrip("\r\n")
+        if COMMENT.match(text):
+            return Record(line, line + 1, text, [])
+        if '"' not in text:
+            text = _END_COMMENT.sub("", text) if "#" in text else text
+        elif text.count('"') % 2 and (match := _REST_OF_CELL.match(self.data, end)):
+            text = _continued(text, match[0].decode().rstrip("\r"), self.delimiter)
+        cells = split(text, self.delimiter)
+        return Record(line, line + 1 + text.count("\n"), text, cells if any(cells) else [])
+
+    def scanned(self) -> Text:
+        """With its `irregular` lines: those that have no number, a comment or an open quote."""
+        ends = (end for line in range(self.first, self.stop, _STRETCH) for end in self._scan(line))
+        lines = np.unique(np.searchsorted(self.starts, list(ends), "right") - 1).tolist()
+        found: list[Record] = []
+        for line in lines:
+            if (found[-1].stop if found else self.first) <= line < self.stop:
+                found.append(self.record(line))
+        return replace(self, irregular=found)
+
+    def _scan(self, line: int) -> list[int]:
+        """Their offsets in a stretch. Searches are slow, so only promising ones are made."""
+        starts = self.starts[max(line, 2) : min(line + _STRETCH, self.stop) + 1]
+        stretch, codes = self.data[starts[0] - 1 : starts[-1]], np.frombuffer(self.data, np.uint8)
+        leads = codes.take(starts[:-1] + (codes[starts[:-1]] == ord("-")), mode="clip")
+        signs = [_NO_NUMBER % re.escape(self.delimiter.encode())] * bool((leads - 48 > 9).any())
+        signs += [rb"\n.*#"] * (b"#" in stretch)
+        if b'"' in stretch and b'"' in stretch.translate(None, _OTHER).replace(b'""', b""):
+            signs.append(_OPEN_QUOTE)
+        return [starts[0] + hit.start() for sign in signs for hit in re.finditer(sign, stretch)]
+
+
+def _continued(text: str, rest: str, delimiter: str) -> str:
+    """With the further lines of a quoted cell, unless a stray quote would swallow rows of data."""
+    width, whole = text.count(delimiter) + 1, _split_quoted(f"{text}\n{rest}", delimiter)
+    inner = (part.split(delimiter) for part in rest.split("\n"))
+    has_rows = any(len(row) == width and any(map(is_number, row)) for row in inner)
+    is_stray = delimiter == SPACES or whole is None or (has_rows and len(whole) == width)
+    return text if is_stray else f"{text}\n{rest}"
 
 
 def split(text: str, delimiter: str) -> list[str]:
     if delimiter == SPACES:
         cells = [quoted or bare for quoted, bare in _WORD.findall(text)]
-    elif '"' in text:
-        cells = _split_quoted(text, delimiter) or text.split(delimiter)
     else:
-        cells = text.split(delimiter)
+        cells = ('"' in text and _split_quoted(text, delimiter)) or text.split(delimiter)
     return [cell.strip(PADDING) for cell in cells]
 
 
@@ -54,58 +131,10 @@ def _split_quoted(text: str, delimiter: str) -> list[str] | None:
         return None
 
 
-def records(data: bytes, delimiter: str, offset: int = 0, line: int = 1) -> Iterator[Record]:
-    """The rows and comments from `offset`, which is the start of `line`. Empty rows are skipped."""
-    file = io.BytesIO(data)
-    file.seek(offset)
-    while raw := file.readline(MAX_LINE_BYTES + 1):
-        if len(raw) > MAX_LINE_BYTES:
-            raise InputError(f"line {line} is over the limit of {MAX_LINE_BYTES:,} bytes.")
-        text = raw.decode().rstrip("\r\n")
-        if COMMENT.match(text):
-            yield Record(line, offset, text, [])
-        else:
-            if '"' not in text:
-                text = _END_COMMENT.sub("", text) if "#" in text else text
-            elif text.count('"') % 2 and delimiter != SPACES:
-                rest = _rest_of_cell(file, text, delimiter)
-                raw += rest
-                text = raw.decode().rstrip("\r\n")
-                file.seek(offset + len(raw))
-            cells = split(text, delimiter)
-            if any(cells):
-                yield Record(line, offset, text, cells)
-        line += raw.count(b"\n")
-        offset += len(raw)
-
-
-def _rest_of_cell(file: io.BytesIO, text: str, delimiter: str) -> bytes:
-    """The further lines of a quoted cell; none if a stray quote would swallow rows of data."""
-    width, rest = text.count(delimiter) + 1, b""
-    for raw in islice(file, _LINES_IN_A_CELL):
-        rest += raw
-        if raw.count(b'"') % 2:
-            whole = _split_quoted(f"{text}\n{rest.decode()}".rstrip("\r\n"), delimiter)
-            inner = (part.split(delimiter) for part in rest.decode().split("\n"))
-            has_rows = any(len(row) == width and any(map(is_number, row)) for row in inner)
-            return b"" if whole is None or (has_rows and len(whole) == width) else rest
-    return b""
-
-
-def line_starts(data: bytes) -> NDArray[np.intp]:
-    """The offset of each line, and then the end of the data."""
-    return np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, len(data)]
-
-
-def count_lines(data: bytes, start: int, end: int) -> int:
-    text, block = np.frombuffer(data, np.uint8)[start:end], 1 << 18  # faster than bytes.count
-    blocks = (text[offset : offset + block] for offset in range(0, len(text), block))
-    return 1 + sum(int(np.count_nonzero(part == ord("\n"))) for part in blocks)
-
-
 def filled(cells: list[str]) -> int:
     """The number of cells, without the empty ones at the end."""
-    count = len(cells)
-    while count and not cells[count - 1]:
-        count -= 1
-    return count
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)
+
+
+def padded(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * width)[:width]

@@ -1,29 +1,26 @@
-"""A text file, a workbook or standard input, as UTF-8 with a line feed after each line."""
-
-from __future__ import annotations
+"""A text file, standard input or a workbook's sheets, as UTF-8 with a line feed after each line."""
 
 import csv
 import io
-import os
 import re
 import sys
 import warnings
 import zipfile
-from codecs import BOM_UTF8
+from collections.abc import Iterator
 from contextlib import nullcontext
+from datetime import timedelta
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from ppe_framework.base.errors import InputError, suggestion
-from ppe_framework.tables.cells import TWO_WAYS, is_number
+from ppe_framework.tables.cells import TWO_WAYS
 
 MAX_BYTES = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 100_000_000
-
-# In order of preference. A few symbols among numbers are too little for a detector's own ranking,
-# or to tell code pages apart, so the others are taken only by name.
-ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1", "utf_16_le"]
-_NOTHING = b" \t\r\n,;\0"
+_ENCODINGS = ["cp1252", "latin_1", "utf_16", "utf_32", "utf_8"]
+_STRICT_NAMESPACE = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 
 
 def check_size(count: int, limit: int, what: str) -> None:
@@ -34,97 +31,83 @@ def check_size(count: int, limit: int, what: str) -> None:
         )
 
 
-def read_source(path: str, encoding: str | None, sheet: str | None) -> tuple[bytes, str | None]:
-    """The text, and its delimiter where the format fixes one."""
-    raw = _read_bytes(path)
-    if raw.startswith(b"PK\x03\x04"):
-        return _sheet_as_text(raw, sheet), "\t"
-    if raw.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("this is an .xls or password-protected workbook. Save it as xlsx or CSV.")
-    if sheet is not None:
-        raise InputError(f"sheet {sheet!r} was asked for, but this is not an xlsx workbook.")
-    text = _as_utf8(raw, encoding)
-    if b"\r" in text and _has_lone_return(text):
-        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not text[-200:].strip(_NOTHING):  # a spreadsheet can append a million empty rows
-        end = text.find(b"\n", len(text.rstrip(_NOTHING)))
-        text = text[:end] if end >= 0 else text
-    return text, None
-
-
-def _has_lone_return(text: bytes) -> bool:
-    """Windows line ends are left in place, because rewriting them takes as long as parsing."""
-    return re.search(rb"\r[^\n]", text) is not None
-
-
-def _read_bytes(path: str) -> bytes:
+def read_pages(
+    path: str, encoding: str | None, sheet: str | None, decimal: str | None
+) -> Iterator[tuple[str | None, bytes]]:
+    """The name and tab-separated text of each visible sheet, or None and the text of a file."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            if path != "-":
-                check_size(os.fstat(file.fileno()).st_size, MAX_BYTES, "bytes")
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}.") from None
     check_size(len(raw), MAX_BYTES, "bytes")
-    return raw
+    if raw.startswith(b"PK\x03\x04"):
+        return _sheets(raw, sheet, decimal or ".")
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("this is an .xls or password-protected workbook. Save it as xlsx or CSV.")
+    if sheet is not None:
+        raise InputError(f"sheet {sheet!r} was asked for, but this is not an xlsx workbook.")
+    return iter([(None, _text(raw, encoding))])
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    from charset_normalizer import from_bytes
+def _text(raw: bytes, encoding: str | None) -> bytes:
+    # A few symbols among numbers look like noise in any encoding, so no sample is judged
+    # (chunk_size=0): the library goes by the byte-order mark and by what is valid.
+    allowed = [encoding] if encoding else _ENCODINGS
+    found = from_bytes(raw, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False)
+    if (match := found.best()) is None:
+        raise InputError(f"this is not text in {encoding}. Check the encoding's name.")
+    text = raw.removeprefix(b"\xef\xbb\xbf") if match.encoding == "utf_8" else str(match).encode()
+    text = text.replace(b"\0", b"") if b"\0" in text else text  # padding, or UTF-16 without a mark
+    if b"\r" in text and re.search(rb"\r[^\n]", text):  # Windows line ends can stay
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text
 
-    if encoding is None and raw.isascii() and b"\0" not in raw:
-        return raw  # nothing to decode, which would take as long as the parsing
-    allowed = [encoding] if encoding else ENCODINGS
-    matches = from_bytes(raw, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
-    if not matches:
-        raise InputError(f"this is not text in {encoding or 'a known encoding'}.")
-    rank = {name: place for place, name in enumerate(ENCODINGS)}
-    match = min(matches, key=lambda m: ("\0" in str(m)[:4], rank.get(m.encoding, 0)))
-    return raw.removeprefix(BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
 
-
-def _sheet_as_text(raw: bytes, sheet: str | None) -> bytes:
-    """The named sheet, or the first that holds a number, with a line for each of its rows."""
+def _sheets(raw: bytes, sheet: str | None, mark: str) -> Iterator[tuple[str, bytes]]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            check_size(sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which we skip
-            book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-            pages = [page for page in book.worksheets if _is_named(page.title, sheet)]
-            if sheet is not None and not pages:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which we skip
+            book = openpyxl.load_workbook(_transitional(raw), read_only=True, data_only=True)
+        pages = [page for page in book.worksheets if page.sheet_state == "visible"]
+        if sheet is not None:
+            wanted = sheet.strip().casefold()
+            pages = [page for page in book.worksheets if page.title.strip().casefold() == wanted]
+            if not pages:
                 raise InputError(f"no sheet {sheet!r}. {suggestion(sheet, book.sheetnames)}")
-            for text, numeric in map(_page_as_text, pages):
-                if numeric:
-                    return text
-            raise InputError("no row of numbers was found in the workbook.")
+        yield from ((page.title, _sheet_as_text(page, mark)) for page in pages)
     except InputError:
         raise
     except Exception as error:  # a damaged workbook raises whatever its zip or XML layer does
         raise InputError(f"not a readable xlsx workbook ({error}). Save it again.") from error
 
 
-def _is_named(title: str, sheet: str | None) -> bool:
-    return sheet is None or title.strip().casefold() == sheet.strip().casefold()
+def _transitional(raw: bytes) -> io.BytesIO:
+    """The workbook with the usual XML namespaces, as openpyxl doesn't know those of Strict."""
+    copy, usual = io.BytesIO(), rb"http://schemas.openxmlformats.org/\1/2006/"
+    with zipfile.ZipFile(io.BytesIO(raw)) as old, zipfile.ZipFile(copy, "w") as new:
+        check_size(sum(part.file_size for part in old.infolist()), MAX_BYTES, "bytes")
+        for name in old.namelist():
+            new.writestr(name, _STRICT_NAMESPACE.sub(usual, old.read(name)))
+    return copy
 
 
-def _page_as_text(page: Any) -> tuple[bytes, bool]:
+def _sheet_as_text(page: Any, mark: str) -> bytes:
     page.reset_dimensions()  # some writers state too small a range, which would lose rows
-    out, cells, numeric = io.StringIO(), 0, False
+    out = io.StringIO()
     writer = csv.writer(out, delimiter="\t", lineterminator="\n")
-    for values in page.iter_rows(values_only=True):
-        row = [_cell_as_text(value) for value in values]
-        numeric = numeric or any(map(is_number, row))
-        cells += len(row) + 1
-        check_size(cells, MAX_CELLS, "cells")
-        check_size(out.tell(), MAX_BYTES, "bytes")
-        writer.writerow(row)
-    return out.getvalue().encode(), numeric
+    with warnings.catch_warnings(action="ignore"):
+        for values in page.iter_rows(values_only=True):
+            writer.writerow([_cell_as_text(value, mark) for value in values])
+            check_size(out.tell(), MAX_BYTES, "bytes")
+    return out.getvalue().encode()
 
 
-def _cell_as_text(value: object) -> str:
-    text = "" if value is None else " ".join(str(value).split())
-    # A stored number has one reading, and a fourth decimal keeps it so.
-    return text + "0" if isinstance(value, float) and TWO_WAYS.fullmatch(text) else text
+def _cell_as_text(value: object, mark: str) -> str:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    if isinstance(value, float):  # it has one reading, and a fourth decimal keeps it so
+        return str(value).replace(".", mark) + "0" * bool(TWO_WAYS.fullmatch(str(value)))
+    return "" if value is None else " ".join(str(value).split())

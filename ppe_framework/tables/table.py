@@ -1,36 +1,26 @@
 """A table that has been read: finding its columns and taking their numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ppe_framework.base.errors import InputError, suggestion
-from ppe_framework.tables.body import (
-    Column,
-    TextColumn,
-    end_of_rows,
-    padded,
-    read_cell_by_cell,
-    read_column,
-)
-from ppe_framework.tables.cells import is_number
-from ppe_framework.tables.fast import read_fast
-from ppe_framework.tables.header import Header
-from ppe_framework.tables.layout import Layout
+from ppe_framework.tables.body import read_body
+from ppe_framework.tables.cells import DURATION, PADDING, is_missing, is_number
+from ppe_framework.tables.header import Block
 from ppe_framework.tables.names import distinct, key, names_and_units
-from ppe_framework.tables.records import count_lines, filled, line_starts, records
+from ppe_framework.tables.records import filled, padded
 from ppe_framework.tables.source import MAX_CELLS, MAX_COLUMNS, check_size
-
-if TYPE_CHECKING:
-    import pandas as pd
+from ppe_framework.tables.totals import rows_of_totals
 
 _DROP = "Correct it, or leave such rows out (drop_missing=True, --drop-missing)."
+_NOT_DATA = " If it is not data, start it with #, or give the names' line (--header N)."
+_HALF_A_DAY = 43_200
 
 
 class Numbers(NamedTuple):
@@ -40,33 +30,38 @@ class Numbers(NamedTuple):
 
 
 class Table:
-    """Made by `load_table`. A cell is checked only when its column is asked for."""
+    """Made by `load_table`. A cell is checked only when its column is asked for.
 
-    def __init__(
-        self, source: str, data: bytes, layout: Layout, header: Header, decimal: str | None
-    ) -> None:
-        width = max(layout.width, filled(header.labels))
+    `left_out` describes the totals and other tables that were not taken for data. `index` is
+    the first column, if it has no name and could be the row labels that pandas and R write.
+    """
+
+    def __init__(self, source: str, block: Block, decimal: str | None, totals: int | None) -> None:
+        if block.fault:
+            raise InputError(block.fault)
+        width = max(block.layout.width, filled(block.labels))
         check_size(width, MAX_COLUMNS, "columns")
-        first = header.first
-        end = end_of_rows(data, layout, first)
-        count = count_lines(data, first.offset, end)
-        check_size(count * width, MAX_CELLS, "cells")
-        body = read_fast(data, layout, first, width, decimal, count)
-        body = body or read_cell_by_cell(data[:end], layout, first, width, decimal)
+        check_size(width * len(block), MAX_CELLS, "cells")
+        columns, lines, self._ragged = read_body(block, width, decimal)
         # A sheet's table need not start in column A.
-        labels = padded(header.labels, width)
-        used = (label or not c.is_empty() for label, c in zip(labels, body.columns, strict=True))
-        self._margin = margin = next((index for index, use in enumerate(used) if use), 0)
-        self._body = replace(body, columns=body.columns[margin:])
-        self._labels, self.units = names_and_units(
-            labels[margin:], padded(header.units, width)[margin:]
-        )
+        labels = padded(block.labels, width)
+        used = (i for i, one in enumerate(columns) if labels[i] or (one.parsed == one.parsed).any())
+        self._margin = margin = next(used, 0)
+        columns, labels, units = columns[margin:], labels[margin:], padded(block.units, width)
+        rows = rows_of_totals(columns) if totals is None else [*range(len(lines))[::-1][:totals]]
+        note = "the totals on line {} (totals=0, --totals 0 keeps them)"
+        places = ", ".join(map(str, lines[rows][:20]))
+        self.left_out = [note.format(places)] if rows and totals is None else []
+        if rows:
+            columns = [replace(column, parsed=np.delete(column.parsed, rows)) for column in columns]
+        self.source, self._text, self._lines = source, block.layout.text, np.delete(lines, rows)
+        self._columns, (self._labels, self.units) = columns, names_and_units(labels, units[margin:])
         self.names = distinct(self._labels)
-        self.source = source
-        self._data, self._delimiter, self._decimal = data, layout.delimiter, decimal
+        is_unnamed = any(labels[2:]) and labels[0] in ("", "Unnamed: 0")
+        self.index = self.names[0] if is_unnamed and not (columns[0].values % 1 > 0).any() else None
 
     def __len__(self) -> int:
-        return len(self._body.lines)
+        return len(self._lines)
 
     def find(self, column: str | int) -> str:
         """The entry of `names` for a name, with or without its unit, or a number from 1.
@@ -107,73 +102,76 @@ class Table:
         columns = [columns] if isinstance(columns, str) else columns
         names = [c if isinstance(c, str) and c in self.names else self.find(c) for c in columns]
         values = {name: self._values(self.names.index(name)) for name in names}
-        good = np.ones(len(self), dtype=bool)
+        good = ~np.isin(self._lines, self._ragged)
         for array in values.values():
             good &= np.isfinite(array)
         dropped = len(self) - int(good.sum())
         if dropped and not (drop_missing and good.any()):
             row = int(good.argmin())
-            name = next(name for name in values if not np.isfinite(values[name][row]))
+            name = min(values, key=lambda name: np.isfinite(values[name][row]))
             more = f" {dropped} of the {len(self)} rows are affected." if dropped > 1 else ""
             remedy = _DROP if good.any() else "No row is left: check the choice of columns."
-            if row == 0:
-                remedy += (
-                    " If it is not data, start it with #, or give the names' line (--header N)."
-                )
+            remedy += _NOT_DATA if row == 0 else ""
             raise InputError(f"{self._fault(row, self.names.index(name))}{more} {remedy}")
         kept = {name: array[good] for name, array in values.items()}
-        return Numbers(kept, self._body.lines[good], dropped)
+        return Numbers(kept, self._lines[good], dropped)
+
+    def holds_numbers(self, name: str) -> bool:
+        return not self._columns[self.names.index(name)].is_text
+
+    def is_duration(self, name: str) -> bool:
+        """Whether the column is written h:mm:ss, so that its numbers are seconds."""
+        cells = self._columns[self.names.index(name)].parsed[:10]
+        return any(DURATION.fullmatch(str(cell).strip(PADDING)) for cell in cells)
 
     def _values(self, index: int) -> NDArray[np.float64]:
-        column = self._column(index)
-        if column.doubt:
-            line, cell = column.doubt
+        column = self._columns[index]
+        if (row := column.doubt()) is not None:
+            cell = column.texts[row]
             raise InputError(
-                f"{self.source}, line {line}, column {self.names[index]!r}: {cell!r} could be "
-                f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}, and its column does not "
-                "settle which. Give the decimal mark (decimal=',' or '.', --decimal)."
+                f"{self._place(row, index)}: {cell!r} could be {cell.replace(',', '.')} or "
+                f"{re.sub('[.,]', '', cell)}, and its column does not settle which. Give the "
+                "decimal mark (decimal=',' or '.', --decimal)."
             )
+        if self.is_duration(self.names[index]) and column.values[0] > _HALF_A_DAY:
+            for row in (np.flatnonzero(np.diff(column.values) < -_HALF_A_DAY) + 1).tolist():
+                remedy = "Give the time as a duration, with hours past 24, or in seconds."
+                raise InputError(f"{self._place(row, index)}: the clock passes midnight. {remedy}")
         return column.values
 
-    def _column(self, index: int) -> Column:
-        column = self._body.columns[index]
-        if isinstance(column, Column):
-            return column
-        return read_column(column.cells, self._body.lines, self._decimal, set(), self._delimiter)
+    def _place(self, row: int, index: int) -> str:
+        return f"{self.source}, line {self._lines[row]}, column {self.names[index]!r}"
 
     def _fault(self, row: int, index: int) -> str:
-        line = int(self._body.lines[row])
-        offset = int(line_starts(self._data)[line - 1])
-        record = next(records(self._data, self._delimiter, offset, line))
-        place = f"{self.source}, line {line}"
-        if row in self._body.ragged:
+        record = self._text.record(int(self._lines[row]))
+        if record.line in self._ragged:
             count = f"{filled(record.cells)} cell(s), but the table has {len(self.names)} columns"
-            return f"{place}: {record.text[:80]!r} has {count}."
+            return f"{self.source}, line {record.line}: {record.text[:80]!r} has {count}."
         cell = padded(record.cells[self._margin :], len(self.names))[index]
         if is_number(cell) and np.isnan(self._values(index)[row]):
             problem = f"{cell!r} does not have its column's decimal mark"
+        elif re.fullmatch(r"\d+:\d\d([.,]\d+)?", cell):
+            problem = f"{cell!r} could be hours or minutes. Write a duration as h:mm:ss"
         else:
             problem = f"{cell[:80]!r} is not a finite number" if cell else "the cell is empty"
-        return f"{place}, column {self.names[index]!r}: {problem}."
+        return f"{self._place(row, index)}: {problem}."
 
     def to_frame(self) -> pd.DataFrame:
         """Every row and column. A gap is NaN, and a cell that is not a number keeps its text."""
-        import pandas as pd
-
-        if self._body.ragged:
-            fault = self._fault(self._body.ragged[0], 0)
-            raise InputError(f"{fault} Correct it, or pass columns= and drop_missing=True.")
+        for row in np.flatnonzero(np.isin(self._lines, self._ragged)).tolist():
+            remedy = "Correct it, or pass columns= and drop_missing=True."
+            raise InputError(f"{self._fault(row, 0)} {remedy}")
         arrays: dict[str, Any] = {}
-        for index, (name, column) in enumerate(zip(self.names, self._body.columns, strict=True)):
-            if isinstance(column, TextColumn):
-                arrays[name] = column.cells
-            elif column.cells is None:
-                arrays[name] = self._values(index)
-            elif np.isfinite(column.values).mean() < 0.5:  # mostly text
-                arrays[name] = column.cells
-            else:
-                values = self._values(index)
-                arrays[name] = np.where(np.isnan(values), np.array(column.cells, object), values)
+        for index, (name, column) in enumerate(zip(self.names, self._columns, strict=True)):
+            if column.is_text:
+                codes, words = pd.factorize(column.parsed)  # a gap's code is -1
+                arrays[name] = np.array([*(w.strip(PADDING) for w in words), ""], object)[codes]
+                continue
+            arrays[name] = values = self._values(index)
+            gaps = np.flatnonzero(np.isnan(values)).tolist() if column.texts else []
+            if rows := [row for row in gaps if not is_missing(column.texts.get(row, ""))]:
+                arrays[name] = values.astype(object)
+                arrays[name][rows] = [column.texts[row] for row in rows]
         frame = pd.DataFrame(arrays)
         frame.attrs["units"] = list(self.units) if any(self.units) else None
         return frame

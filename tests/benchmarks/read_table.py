@@ -1,11 +1,14 @@
-"""The time of read_table on a million rows, as a ratio to pandas.read_csv. The target is 2.
+"""read_table on a million rows over pandas.read_csv (target 2), and a whole `ppe fit` over
+importing scipy.optimize and pandas (target 1.2), in CPU time.
 
 pandas is told each file's delimiter, decimal mark and title lines; read_table is told nothing.
 """
 
+import os
+import resource
+import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +17,8 @@ import pandas as pd
 
 from ppe_framework.tables import read_table
 
-ROWS = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
+ROWS = 1_000_000
+PUROMYCIN = Path(__file__).parents[2] / "docs" / "examples" / "puromycin.csv"
 
 
 def cases():
@@ -35,22 +39,41 @@ def cases():
         yield name, f"{plain[:middle]}{line}\n{plain[middle:]}", {"low_memory": name != "a typo"}
 
 
-def cpu_seconds(read):
-    start = time.process_time()
-    read()
-    return time.process_time() - start
+def cpu_seconds():
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def main():
-    print(f"{'file':24}{'read_table':>12}{'read_csv':>10}{'ratio':>7}")
+def ratio(ours, peer, repeats=5):
+    """Of the best times, taken in turns."""
+    times = []
+    for work in [ours, peer] * repeats:
+        start = cpu_seconds()
+        work()
+        times.append(cpu_seconds() - start)
+    return min(times[::2]) / min(times[1::2])
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as cache:  # both have bytecode, as installed packages do
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        run = partial(subprocess.run, env=environment, check=True, capture_output=True)
+        fit = ["-m", "ppe_framework", "fit", PUROMYCIN, "--model", "Vm*conc/(K + conc)"]
+        imports = ["-c", "import scipy.optimize, pandas"]
+        return ratio(partial(run, [sys.executable, *fit]), partial(run, [sys.executable, *imports]))
+
+
+def ratios():
+    """Each measurement's label and ratio."""
+    yield "ppe fit on 12 rows, time over importing scipy.optimize and pandas", start_up()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         for name, text, options in cases():
             path.write_bytes(text.encode())
             readers = partial(read_table, path), partial(pd.read_csv, path, **options)
-            ours, peer = np.min([[cpu_seconds(read) for read in readers] for _ in range(3)], axis=0)
-            print(f"{name:24}{ours:11.3f}s{peer:9.3f}s{ours / peer:7.2f}", flush=True)
+            yield f"A million rows ({name}), time over read_csv's", ratio(*readers)
 
 
 if __name__ == "__main__":
-    main()
+    for label, value in ratios():
+        print(f"{label:70}{value:6.2f}", flush=True)

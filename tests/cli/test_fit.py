@@ -1,8 +1,10 @@
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -110,6 +112,10 @@ def test_which_columns_a_formula_means(ppe, table, header, model, options, colum
         (("--sigma", "0.5", "--x-sigma", "sigma"), "line 5, column 'sigma'"),
         (("--model", "a*sqrt(2.5 - x)"), "data.csv, line 5 at the start"),
         (("--sigma", "3"), "could be a value or the column"),
+        (("--x", "3", "--y", "1", "--sigma", "2"), "could be a value or the column 'V'"),
+        (("--model", "voigt"), "uses no column"),
+        (("--model", "1/Temp"), "uses no column"),
+        (("--max-seconds", "0"), "positive"),
         (("--sigma", "-1"), "must be positive"),
         (("--x-sigma", "0.1"), "Give --sigma too"),
         (("--y", "Offset", "--noise", "poisson"), "line 2, column 'Offset': y is 0.5"),
@@ -151,6 +157,44 @@ def test_no_trustworthy_answer_is_status_1(ppe, table):
     done = ppe("fit", table("x,y", X, Y), "--model", "a*b*x + c", "--sigma", 0.5, "--json")
     assert (done.status, done.out) == (1, "") and "do not determine a, b" in done.err
     assert "uses no column" in ppe("fit", "data.csv", "--model", "a*time + b").err
+
+
+@pytest.mark.parametrize("model", ["a + b*x", "a + b*t", "v = a + b*t"])
+@pytest.mark.parametrize("form", ["pandas", "shuffled", "printed", "R"])
+def test_row_labels_are_not_x(ppe, form, model):
+    frame = pd.DataFrame({"t": X / 2, "v": Y})
+    texts = {
+        "pandas": frame.to_csv(),
+        "shuffled": frame.sample(frac=1, random_state=1).to_csv(),
+        "printed": frame.to_string(),
+        "R": '"t" "v"\n' + "".join(f'"{x + 1:.0f}" {x / 2} {1 + 2 * x}\n' for x in X),
+    }
+    Path("data.csv").write_text(texts[form])
+    done = ppe("fit", "data.csv", "--model", model, *LINE[2:], "--sigma", 1, "--json")
+    assert done.json()["mean"] == approx({"a": 1, "b": 4})
+
+
+def test_an_unnamed_column_that_could_be_x_is_refused(ppe, table):
+    data = table(",u,v", 400 + 10 * X, Y, X**2)
+    assert "could be x or row labels" in ppe("fit", data, *LINE).err
+    found = ppe("fit", data, *LINE, "--x", 1, "--sigma", 0.5, "--json").json()
+    assert found["mean"] == approx({"a": -79, "b": 0.2})
+
+
+def test_tables_are_listed_and_chosen_and_totals_are_named(ppe):
+    Path("data.csv").write_text("x,y\n1,2\n2,5\n\nt,v\n1,3\n2,5\n4,9\n7,17\n")
+    assert ppe("tables", "data.csv").out == "1: lines 2 to 3 (x, y)\n2: lines 6 to 9 (t, v)\n"
+    assert "--table N" in ppe("fit", "data.csv", *LINE).err
+    done = ppe("fit", "data.csv", *LINE, "--table", 2, "--sigma", 0.5, "--json")
+    assert done.json()["mean"] == approx({"a": 1, "b": 2}) and "totals on line 9" in done.err
+
+
+def test_a_run_that_is_out_of_time_or_interrupted(ppe, monkeypatch):
+    command = ("fit", PUROMYCIN, "--model", "Vm*conc/(K + conc)")
+    done = ppe(*command, "--max-seconds", 1e-6)
+    assert (done.status, done.out) == (1, "") and "seconds ran out" in done.err
+    monkeypatch.setattr(pd, "read_csv", lambda *_, **__: signal.default_int_handler(2, None))
+    assert ppe(*command).status == 130
 
 
 def test_a_name_stays_text(ppe, table):

@@ -82,7 +82,7 @@ def test_no_header(write, dialect, head):
 @pytest.mark.parametrize("head", ["t,y\n", "A title\nt,y\ns,V\n", ""])
 @pytest.mark.parametrize("place", [0, 1, 3])
 @pytest.mark.parametrize(
-    "row", ["1.o,2", "1,2x", ",2", "1,", "1", "n/a,n/a", "1.o,2.o", "#DIV/0!,2", "1,inf", "-,-"]
+    "row", ["1.o,2", "1,2x", ",2", "1,", "1", "n/a,n/a", "1.o,2.o", "#DIV/0!,2", "1,inf", "?,-"]
 )
 def test_a_damaged_row_is_reported_or_counted(write, dialect, head, place, row):
     rows = ROWS.splitlines()
@@ -104,6 +104,15 @@ def test_a_damaged_row_is_reported_or_counted(write, dialect, head, place, row):
 def test_a_word_in_the_first_row_is_not_a_header(write, dialect, row):
     with pytest.raises(InputError, match=r"line 2\b"):
         load_table(write(dialect(f"t,y\n{row}\n{ROWS}"))).numbers([1, 2])
+
+
+@dialects
+def test_dashes_are_units_under_the_names_and_gaps_elsewhere(write, dialect):
+    frame = read_table(write(dialect("t,y\n-,-\n" + ROWS)))
+    assert (frame.to_numpy().tolist(), frame.attrs["units"]) == (VALUES, None)
+    assert read_table(write(dialect("t,y\ns,-\n" + ROWS))).attrs["units"] == ["s", None]
+    for text in ("t,y\ns,V\n-,-\n" + ROWS, "t,y\n" + ROWS + "-,-\n"):
+        assert load_table(write(dialect(text))).numbers([1, 2], drop_missing=True).dropped == 1
 
 
 def test_a_line_that_could_be_names_or_data_is_refused(write):
@@ -182,6 +191,22 @@ def test_stray_quotes_swallow_no_rows(write):
 def test_lines_are_counted_through_a_cell_of_several_lines(write):
     table = load_table(write('x,y,note\n1,2,"a\nb"\n\n3,4,c\n'))
     assert table.numbers(["x"]).lines.tolist() == [2, 5]
+
+
+@pytest.mark.parametrize("line", ["", "# 7,8", "% 7,8", ",,", "\t", '9,9,"a\nb"', "9,9 # warm"])
+@pytest.mark.parametrize("place", [1, 4094, 4095, 4096, 9000])
+def test_an_irregular_line_anywhere_in_a_long_file(write, line, place):
+    rows = [f"{row},{row % 7}.5,ok" for row in range(9000)]
+    text = "\n".join(["x,y,note", *rows[:place], line, *rows[place:]])
+    values, lines, _ = load_table(write(text)).numbers(["x"])
+    extra = [9] * line.startswith("9")
+    assert values["x"].tolist() == [*range(place), *extra, *range(place, 9000)]
+    assert text.split("\n")[lines[-1] - 1].startswith(f"{values['x'][-1]:.0f},")
+
+
+def test_a_remark_may_hold_the_delimiter(write):
+    frame = read_table(write("x,y,note\n1,2,a\n2,3,hot, then cold\n3,4,b\n4,5,c\n"))
+    assert frame["note"].tolist() == ["a", "hot,then cold", "b", "c"]
 
 
 def test_a_label_that_looks_like_a_comment_is_refused(write):

@@ -3,24 +3,39 @@
 import gzip
 import subprocess
 import sys
+import zipfile
+from datetime import timedelta
 
 import openpyxl
 import pytest
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.tables import load_table, read_table
+from ppe_framework.tables import list_tables, load_table, read_table
 from ppe_framework.tables.source import MAX_BYTES, MAX_COLUMNS
 
 
 @pytest.mark.parametrize("rows", [1, 2, 500])
 @pytest.mark.parametrize("name", ["y", "Größe", "durée", "T °C", "µV", "d Å", "m/s² ±", "€"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_encodings(write, encoding, name, rows):
     frame = read_table(write((f"x,{name}\r\n" + "1.5,2.25\r\n" * rows).encode(encoding)))
     assert frame.to_dict("list") == {"x": [1.5] * rows, name: [2.25] * rows}
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Сила", "cp1251"), ("温度、圧力", "cp932")])
+@pytest.mark.parametrize("name", ["R / kΩ", "℃", "2θ", "Δt→∞", "温度"])
+def test_valid_utf8_is_never_taken_for_anything_else(write, name):
+    assert list(read_table(write(f"{name},y\n1,2\n"))) == [name, "y"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_its_mark(write, encoding):
+    frame = read_table(write("Größe,µV\r\n1.5,2\r\n".encode(encoding)))
+    assert frame.to_dict("list") == {"Größe": [1.5], "µV": [2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Сила", "cp1251"), ("温度、圧力", "cp932"), ("€", "utf-16-le")]
+)
 def test_other_code_pages_give_their_numbers_and_by_name_their_text(write, name, encoding):
     path = write(f"x,{name}\n1,2\n3,4\n".encode(encoding))
     assert read_table(path).to_numpy().tolist() == [[1, 2], [3, 4]]
@@ -29,8 +44,8 @@ def test_other_code_pages_give_their_numbers_and_by_name_their_text(write, name,
 
 def test_standard_input_and_a_late_import_of_pandas():
     code = (
-        "import sys; from ppe_framework.tables import read_table; "
-        "print('pandas' in sys.modules, read_table('-').to_dict('list'))"
+        "import sys, ppe_framework as ppe; "
+        "print('pandas' in sys.modules, ppe.read_table('-').to_dict('list'))"
     )
     text = "x;y\n1,5;2\n".encode("utf-16")
     done = subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, check=True)
@@ -62,6 +77,44 @@ def test_workbook(workbook):
     workbook.write_bytes(workbook.read_bytes()[:2000])
     with pytest.raises(InputError, match="not a readable xlsx"):
         read_table(workbook)
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_read_only_by_name(workbook, state):
+    book = openpyxl.load_workbook(workbook)
+    assert list_tables(workbook)[2] == "sheet 'Run 2', lines 1 to 1 (no names)"
+    assert read_table(workbook, table=2).to_numpy().tolist() == [[5, 6]]
+    book["Run 1"].sheet_state = state
+    book.save(workbook)
+    assert read_table(workbook).to_numpy().tolist() == [[5, 6]]
+    assert list(read_table(workbook, sheet="Run 1")) == ["t", "y", "z"]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_and_durations_have_one_reading(tmp_path, decimal):
+    book = openpyxl.Workbook()
+    for row in [["t", "y"], [timedelta(hours=26), 1.234], [timedelta(days=2, seconds=1.5), 1e-7]]:
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    frame = read_table(tmp_path / "book.xlsx", columns=["t", "y"], decimal=decimal)
+    assert frame.to_numpy().tolist() == [[93600, 1.234], [172801.5, 1e-7]]
+
+
+def test_a_strict_workbook(workbook, tmp_path):
+    usual, strict = b"http://schemas.openxmlformats.org/%s/2006/", b"http://purl.oclc.org/ooxml/%s/"
+    with zipfile.ZipFile(workbook) as old, zipfile.ZipFile(tmp_path / "s.xlsx", "w") as new:
+        for name in old.namelist():
+            part = old.read(name)
+            for family in (b"spreadsheetml", b"officeDocument", b"drawingml"):
+                part = part.replace(usual % family, strict % family)
+            new.writestr(name, part)
+    assert read_table(tmp_path / "s.xlsx")["t"].tolist() == [1.234, 2]
+
+
+def test_the_home_folder(write, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert read_table(f"~/{write('1,2').name}").to_numpy().tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(

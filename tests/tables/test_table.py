@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.tables import load_table, read_table
-from ppe_framework.tables import table as table_module
 
 
 @pytest.mark.parametrize(
@@ -84,6 +83,7 @@ def column_file(write, cells):
         (["1\u00a0234,5", "\u22122,5"], [1234.5, -2.5]),
         (["1,234"] * 300 + ["2,5"], [1.234] * 300 + [2.5]),
         (["1.234"] * 300 + ["2,5"], [1234] * 300 + [2.5]),
+        (["\uff11\uff0e\uff15", "\uff0d\uff12"], [1.5, -2]),
         (["1.5D+02", "0.00000000000000000001234"], [150, 1.234e-20]),
     ],
 )
@@ -129,26 +129,24 @@ def test_every_float_comes_back_exactly(scratch, rows, delimiter):
     assert read_table(scratch).to_numpy().tolist() == [list(row) for row in rows]
 
 
-ODD = ["", "n/a", "1e", "1e 5", "1,234", "1.234", "2,5", "7", "True", "inf", "1_0", "0x1", "#N/A"]
-ODD += ["# c", '"3.5"', '"', "a b", " 4 ", "1.5.2", "9" * 25, "+.5", "5 # c", "1d5", "%", "\t"]
-CELL = st.one_of(st.sampled_from(["1.5", "-2.25", "3e2"]), st.sampled_from(ODD))
+ODD = {"7": 7, '"3.5"': 3.5, " 4 ": 4, "9" * 25: 1e25, "+.5": 0.5, "1d+2": 100, "\u22122": -2}
+ODD |= dict.fromkeys(["n/a", "1e", "True", "inf", "1_0", "0x1", "#N/A", '"', "1.5.2", "1d5"])
 
 
-def outcome(path, column):
-    try:
-        values, lines, dropped = load_table(path).numbers([column], drop_missing=True)
-    except InputError as error:
-        return str(error)
-    return [array.tolist() for array in values.values()], lines.tolist(), dropped
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("above", [3, 300])
+@pytest.mark.parametrize("cell", ODD)
+def test_an_odd_cell_is_its_number_or_a_gap(write, cell, above, delimiter):
+    cells = [*["1.25"] * above, cell, "2.5", "2.5"]
+    path = write("".join(f"{row}{delimiter}{text}\n" for row, text in enumerate(cells)))
+    found = read_table(path, columns=[2], drop_missing=True)["column2"].tolist()
+    assert found == [*[1.25] * above, *filter(None, [ODD[cell]]), 2.5, 2.5]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.lists(st.lists(CELL, max_size=3), max_size=3), st.sampled_from(",;\t "), st.booleans())
-def test_the_fast_reader_agrees_with_the_plain_one(scratch, odd_rows, delimiter, labelled):
-    sound = [["a" if labelled else "0.5", "1.25", "2.5"]] * 5
-    rows = [["x", "y", "z"], *sound, *odd_rows, *sound]
-    scratch.write_text("".join(delimiter.join(row) + "\n" for row in rows))
-    fast = [outcome(scratch, column) for column in (1, 2, 3)]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_module, "read_fast", lambda *_: None)
-        assert fast == [outcome(scratch, column) for column in (1, 2, 3)]
+def test_durations_are_seconds(write):
+    frame = read_table(write("t\ty\n0:04:22\t1\n0:59:00.5\t3\n26:00:00\t2\n"), columns=["t"])
+    assert (frame["t"].tolist(), frame.attrs["units"]) == ([262, 3540.5, 93600], ["s"])
+    with pytest.raises(InputError, match=r"line 3.*midnight"):
+        read_table(write("t,y\n23:59:00,1\n00:01:00,2\n"), columns=["t"])
+    with pytest.raises(InputError, match="hours or minutes"):
+        read_table(write("t,y\n4:22,1\n5:22,2\n"), columns=["t"])
