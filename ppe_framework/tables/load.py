@@ -26,7 +26,6 @@ def load_table(
     `totals` is how many closing rows are not data.
     """
     require_count("table", 1 if table is None else table)
-    require_count("totals", totals or 0, least=0)
     source = "standard input" if path == "-" else str(path)
     listed: dict[int, str] = {}
     try:

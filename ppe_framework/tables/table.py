@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.options import require_count
 from ppe_framework.tables.body import read_body
 from ppe_framework.tables.cells import DURATION, PADDING, is_missing, is_number
 from ppe_framework.tables.header import Block
@@ -48,6 +49,7 @@ class Table:
         used = (i for i, one in enumerate(columns) if labels[i] or (one.parsed == one.parsed).any())
         self._margin = margin = next(used, 0)
         columns, labels, units = columns[margin:], labels[margin:], padded(block.units, width)
+        require_count("totals", totals or 0, least=0, most=len(lines) - 1)
         rows = rows_of_totals(columns) if totals is None else [*range(len(lines))[::-1][:totals]]
         note = "the totals on line {} (totals=0, --totals 0 keeps them)"
         places = ", ".join(map(str, lines[rows][:20]))

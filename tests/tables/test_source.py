@@ -126,6 +126,7 @@ def test_the_home_folder(write, tmp_path, monkeypatch):
         (b"\xd0\xcf\x11\xe0", {}, "Save it as xlsx"),
         ("1,2\n", {"decimal": ";"}, "decimal is ';'"),
         ("1,2\n", {"delimiter": "ab"}, "delimiter is 'ab'"),
+        ("1,2\n", {"totals": 1}, "totals is 1"),
         ("1,2\n", {"header": 5}, "header is 5"),
         ("1,2\n", {"encoding": "klingon"}, "klingon"),
         ("1,2\n", {"sheet": "a"}, "not an xlsx"),
