@@ -277,17 +277,23 @@ def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -
     return guesses[rows, values.argmin(axis=1)]
 
 
-def subdivide(objective: Objective, traces: list[Trace], segments: list[Array]) -> list[Trace]:
-    """Add a node in the middle of the given segments of each trace."""
-    pairs = list(zip(traces, segments, strict=True))
-    middles = np.vstack([(t.nodes.points[s] + t.nodes.points[s + 1]) / 2 for t, s in pairs])
-    if not len(middles):
+def subdivide(objective: Objective, traces: list[Trace], places: list[Array]) -> list[Trace]:
+    """Add nodes to each trace at its `places`, where 2.5 is half way from node 2 to node 3."""
+    guesses = []
+    for trace, own in zip(traces, places, strict=True):
+        before, after = (trace.nodes.points[own.astype(int) + i] for i in (0, 1))
+        guesses.append(before + (own % 1)[:, None] * (after - before))
+    owners = np.repeat(np.arange(len(traces)), [len(own) for own in places])
+    if not len(owners):
         return traces
-    owners = np.concatenate([np.full(len(s), i) for i, s in enumerate(segments)])
     indices = np.array([trace.index for trace in traces])[owners]
-    held = np.eye(middles.shape[1], dtype=bool)[indices]
+    held = np.eye(len(objective.lower), dtype=bool)[indices]
     added, converged = descend(
-        objective, middles, held=held, tolerance=Walk.tolerance, iterations=Walk.iterations
+        objective,
+        np.vstack(guesses),
+        held=held,
+        tolerance=Walk.tolerance,
+        iterations=Walk.iterations,
     )
     density = marginal_density(objective, added, indices)
     finer = []

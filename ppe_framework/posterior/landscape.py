@@ -212,11 +212,14 @@ class Landscape:
             margins = MARGIN / np.linalg.norm(optimum.root, axis=0)
             objective = confined(objective, optimum.points, walls, margins)
             optimum = descend(objective, optimum.points[None], tolerance=1e-6)[0][0]
-        fall = likelihood.affordable(8, 3)
-        traces = Walk(objective, optimum, curved, optimum.std, fall).run() if len(curved) else []
+        traces = _walk(objective, optimum, curved)
+        # Where one parameter runs off, those that it carries along may have plateaus too.
+        endless = [t for t in traces if _tail(objective, t, 0) or _tail(objective, t, 1)]
+        visited = np.vstack([optimum.points, *(trace.nodes.points for trace in endless)])
+        carried = np.flatnonzero(np.ptp(visited, axis=0) > NEAR * optimum.std)
+        traces += _walk(objective, optimum, carried[~np.isin(carried, curved)])
         for _ in range(2):  # the walk's long steps place a plateau too roughly
-            segments = [_near_tails(objective, trace) for trace in traces]
-            traces = subdivide(objective, traces, segments) if traces else []
+            traces = subdivide(objective, traces, [_near_tails(objective, t) for t in traces])
         # Edges, and counts of zero, put up walls that can make a trace fall too soon.
         terms = [part.term for part in likelihood.parts]
         empty = any(not term.noise.additive and not term.data.all() for term in terms)
@@ -229,6 +232,11 @@ class Landscape:
             elif trace.ends[side] is End.FELL and trim and _is_open(objective, trace, side):
                 limits[side, trace.index] = trace.side(side).positions[-1]
         return Mode(objective, walls, optimum, traces, tails, limits, log_mass(objective, optimum))
+
+
+def _walk(objective: Objective, optimum: Local, indices: Array) -> list[Trace]:
+    fall = objective.likelihood.affordable(8, 3)
+    return Walk(objective, optimum, indices, optimum.std, fall).run() if len(indices) else []
 
 
 def _is_open(objective: Objective, trace: Trace, side: int) -> bool:
@@ -262,14 +270,14 @@ def _tail(objective: Objective, trace: Trace, side: int) -> Tail | None:
 
 
 def _near_tails(objective: Objective, trace: Trace) -> Array:
-    """The segments about each cut and about the lowest point behind it."""
+    """The middles of the segments about each cut and about the lowest point behind it."""
     places = []
     for side in (0, 1):
         if tail := _tail(objective, trace, side):
             positions, density = trace.side(side)
             places += [tail.cut, positions[density.argmin()]]
     nearest = np.searchsorted(trace.positions, places)[:, None] + np.array([-1, 0])
-    return np.unique(nearest.clip(0, len(trace.positions) - 2)).astype(int)
+    return np.unique(nearest.clip(0, len(trace.positions) - 2)) + 0.5
 
 
 def _bumps(mode: Mode) -> Array:

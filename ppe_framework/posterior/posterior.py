@@ -124,8 +124,9 @@ class Posterior:
         """Whitened starts for chains, from the Laplace approximation, each with a fair density."""
         chosen = rng.choice(len(self.peaks), count, p=[peak.weight for peak in self.peaks])
         if self.has_edges:
-            clouds = [self._clouds[i] for i in chosen]
-            return self._whitened(np.array([cloud[rng.integers(len(cloud))] for cloud in clouds]))
+            values = np.tile(self.best, (count, 1))
+            values[:, : self.size] = [rng.choice(self._clouds[i]) for i in chosen]
+            return np.nan_to_num(self.whitening.unconstrain(values), posinf=0, neginf=0)
         centres = np.array([peak.centre for peak in self.peaks])
         floor = self.log_density(centres)[chosen] - self.dimension - 6
         normal = rng.standard_normal((count, self.dimension))
@@ -226,11 +227,6 @@ class Posterior:
             modes.root[i] = covariance_root(scatter).T
         whitening = whiten(self._objective, box, modes[0])
         return replace(whitening, shares=0 * whitening.shares), modes
-
-    def _whitened(self, points: Array) -> Array:
-        levels = np.tile(self.best[self.size :], (len(points), 1))
-        z = self.whitening.unconstrain(np.hstack([points, levels]))
-        return np.nan_to_num(z, posinf=0, neginf=0)
 
     def _enter_edges(self, levels: Array) -> list[Array]:
         """Rough draws about each mode that has a way in. Moves `best` to the true mode."""

@@ -29,6 +29,7 @@ class Ridge:
     def __init__(self, objective: Objective, trace: Trace) -> None:
         nodes, self.index = trace.nodes, trace.index
         self._knots, self._path = trace.positions, nodes.points
+        self._slopes = np.diff(self._path, axis=0) / np.diff(self._knots)[:, None]
         size = self._path.shape[1]
         self._others = np.arange(size) != self.index
         roots = others_root(objective, nodes, np.full(len(nodes), self.index))
@@ -81,9 +82,8 @@ class Ridge:
 
     def _locate(self, positions: Array) -> tuple[Array, Array]:
         segments = (np.searchsorted(self._knots, positions) - 1).clip(0, len(self._knots) - 2)
-        first, second = self._path[segments], self._path[segments + 1]
-        share = (positions - first[:, self.index]) / (second - first)[:, self.index]
-        centres = first + share[:, None] * (second - first)
+        starts, slopes = (rows.T.take(segments, axis=1) for rows in (self._path, self._slopes))
+        centres = (starts + (positions - starts[self.index]) * slopes).T
         centres[:, self.index] = positions
         return segments, centres
 
@@ -97,16 +97,18 @@ def find_ridges(objective: Objective, modes: list[Mode], limits: Array, nodes: i
             if len(trace.nodes) > 2 and (score := _departure(mode, trace)) > DEPARTURE:
                 scored.append((score * np.sqrt(share), trace))
     traces = [trace for _, trace in sorted(scored, key=lambda pair: -pair[0])[:MAX_RIDGES]]
-    for _ in range(7 if traces else 0):
-        segments = []
-        for trace in traces:
-            weights = np.exp(0.4 * (trace.log_masses() - trace.log_masses().max()))
-            reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
-            weights *= np.diff(trace.positions) / reach
-            wanted = np.flatnonzero(weights > weights.sum() / nodes)
-            segments.append(wanted if len(trace.nodes) < nodes else wanted[:0])
-        traces = subdivide(objective, traces, segments)
+    for _ in range(3):
+        traces = subdivide(objective, traces, [_wanted_nodes(trace, nodes) for trace in traces])
     return [Ridge(objective, trace) for trace in traces]
+
+
+def _wanted_nodes(trace: Trace, nodes: int) -> Array:
+    """Places that cut each segment into its share of `nodes`, and at most six, pieces."""
+    reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
+    weights = _shares(trace) ** 0.4 * np.diff(trace.positions) / reach
+    pieces = np.ceil(nodes * weights / weights.sum()).clip(1, 6 if len(trace.nodes) < nodes else 1)
+    cuts = np.arange(1, 6) / pieces[:, None]
+    return (np.arange(len(pieces))[:, None] + cuts)[cuts < 1]
 
 
 def _within(trace: Trace, limits: Array) -> Trace:
@@ -146,7 +148,7 @@ def _shares(trace: Trace) -> Array:
 def _apply(matrices: Array, which: Array, vectors: Array) -> Array:
     """`matrices[which[i]] @ vectors[i]`, without a copy of a large matrix for every row."""
     if vectors.shape[1] <= 8:
-        return np.einsum("kij,kj->ki", matrices[which], vectors)
+        return np.einsum("jik,jk->ik", matrices.T.take(which, axis=2), vectors.T).T
     products = np.empty_like(vectors)
     for index in np.unique(which):
         products[which == index] = vectors[which == index] @ matrices[index].T

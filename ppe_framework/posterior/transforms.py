@@ -34,7 +34,7 @@ class SoftBox:
             reach = 36 * self.knees  # further in, the map is the identity to rounding
             near = ((free < self.lower + reach) | (free > self.upper - reach)).any(axis=1)
             if near.mean() < 0.5:
-                points = free.copy()
+                points = free.copy("K")
                 points[near], log_volume[near] = self._bend(free[near], np)
                 return points, log_volume
         return self._bend(free, xp)

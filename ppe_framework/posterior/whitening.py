@@ -16,7 +16,7 @@ from ppe_framework.posterior.transforms import SoftBox
 
 @dataclass(frozen=True)
 class Whitening:
-    """z, `(..., n + g)`, to the parameters and the noise levels.
+    """z, `(k, n + g)` or `(n + g,)`, to the parameters and the noise levels.
 
     The parameters are `box` of `centre + spread @ (scales * z)`, and the log levels `level_box` of
     `level_centre + level_spread * z`. The scales follow the levels, by each level's share of the
@@ -36,11 +36,11 @@ class Whitening:
         """The values, and the log Jacobian determinant. It takes JAX arrays too."""
         xp, size = z.__array_namespace__(), len(self.centre)
         if not self.reference.size:
-            points, volume = self.box.constrain(self.centre + z @ self.spread.T)
+            points, volume = self.box.constrain(self._free_points(z))
             return points, volume + self._log_determinant
         logs, level_volume = self.level_box.constrain(self._free_levels(z))
         scales = self._scales(logs, xp)
-        points, volume = self.box.constrain(self.centre + (scales * z[..., :size]) @ self.spread.T)
+        points, volume = self.box.constrain(self._free_points(scales * z[..., :size]))
         volume = volume + level_volume + logs.sum(axis=-1) + xp.log(scales).sum(axis=-1)
         return xp.concatenate([points, xp.exp(logs)], axis=-1), volume + self._log_determinant
 
@@ -60,7 +60,7 @@ class Whitening:
         free_levels = self._free_levels(z)
         logs = self.level_box.constrain(free_levels)[0]
         scales = self._scales(logs, np)
-        slope, lean, _ = self.box.slopes(self.centre + (scales * z[:, :size]) @ self.spread.T)
+        slope, lean, _ = self.box.slopes(self._free_points(scales * z[:, :size]))
         along = (gradient[:, :size] * slope + lean) @ self.spread * scales
         if not self.reference.size:
             return along
@@ -73,6 +73,9 @@ class Whitening:
     @cached_property
     def _log_determinant(self) -> float:
         return float(np.linalg.slogdet(self.spread)[1] + np.log(self.level_spread).sum())
+
+    def _free_points(self, z: Any) -> Any:
+        return (self.spread @ z.T).T + self.centre  # by columns, along which NumPy is much faster
 
     def _free_levels(self, z: Any) -> Any:
         return self.level_centre + self.level_spread * z[..., len(self.centre) :]

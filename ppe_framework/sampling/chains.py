@@ -158,8 +158,8 @@ class Run:
 
 
 def thin(chains: Array, draws: int) -> Array:
-    """Exactly `draws` rows, evenly spaced in each chain, with neighbours from different chains."""
+    """Up to `draws` rows, evenly spaced in each chain, with neighbours from different chains."""
     count, length, _ = chains.shape
-    each = -(-draws // count)
+    each = min(-(-draws // count), length)
     steps = np.linspace(length - 1, 0, each, endpoint=False)[::-1].round().astype(int)
     return chains[:, steps].swapaxes(0, 1).reshape(each * count, -1)[:draws]

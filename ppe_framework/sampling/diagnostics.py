@@ -57,8 +57,7 @@ def diagnose(chains: Array) -> Diagnostics:
     count, length, dimension = chains.shape
     half, table = length // 2, np.full((3, dimension), np.nan)
     total = 2 * count * half
-    half_ranks = np.arange(2, 2 * total + 1) / 2  # ties share the mean of their ranks
-    scores = _normal_quantiles((half_ranks - 3 / 8) / (total + 1 / 4))
+    scores = _scores_by_rank(total)
     for some in chunks(dimension, total) if half > 1 else ():
         draws = np.moveaxis(chains[..., some], 2, 0)
         draws = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
@@ -76,11 +75,15 @@ def diagnose(chains: Array) -> Diagnostics:
     return Diagnostics(np.nan_to_num(table[0], nan=np.inf), *np.nan_to_num(table[1:], nan=1))
 
 
-def _normal_quantiles(chances: Array) -> Array:
-    """To six digits. Importing SciPy's function would take longer than most runs."""
-    grid = np.linspace(-7, 7, 4001)
-    logs = np.log(np.fromiter(map(math.erfc, grid / -math.sqrt(2)), float))
-    return np.interp(np.log(chances / (1 - chances)), logs - logs[::-1], grid)
+def _scores_by_rank(total: int) -> Array:
+    """The normal quantiles for the ranks 1, 1.5, 2, ..., since ties share their mean rank.
+
+    They are good to six digits. Importing SciPy's function would take longer than most runs.
+    """
+    grid = np.linspace(-7, 0, 2001)
+    logs = np.log(np.fromiter(map(math.erfc, grid / -math.sqrt(2)), float) / 2)
+    lower = np.interp(np.log((np.arange(total) / 2 + 5 / 8) / (total + 1 / 4)), logs, grid)
+    return np.concatenate([lower, -lower[-2::-1]])
 
 
 def _normal_scores(draws: Array, scores: Array) -> tuple[Array, Array]:

@@ -56,8 +56,8 @@ class Mixture:
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         components = [*self.fixed, *self.fitted]
         counts = rng.multinomial(count, self.weights)
-        draws = np.vstack([c.sample(k, rng) for c, k in zip(components, counts, strict=True) if k])
-        return draws.take(rng.permutation(count), axis=0)
+        draws = [c.sample(k, rng).T for c, k in zip(components, counts, strict=True) if k]
+        return np.hstack(draws).take(rng.permutation(count), axis=1).T
 
     def log_density(self, z: Array) -> Array:
         terms = _log_densities([*self.fixed, *self.fitted], z) + np.log(self.weights)[:, None]

@@ -8,6 +8,7 @@ from ppe_framework.plugin import Array, Mixture, Posterior, Proposal
 
 GOOD_EFFICIENCY = 0.75
 NO_NEED_OF_RIDGES = 0.9
+FIRST_PILOT = 2000  # enough to judge a mixture, though not to fit one in many dimensions
 
 
 @dataclass(frozen=True)
@@ -46,27 +47,34 @@ class Pilot:
     draws: Weighted
 
     @classmethod
-    def run(cls, posterior: Posterior, mixture: Mixture, rng: np.random.Generator) -> "Pilot":
-        return cls(mixture, Weighted.draw(posterior, mixture, pilot_size(posterior, 0.1), rng))
+    def run(
+        cls, posterior: Posterior, mixture: Mixture, rng: np.random.Generator, most: float = np.inf
+    ) -> "Pilot":
+        count = int(min(pilot_size(posterior, 0.1), most))
+        return cls(mixture, Weighted.draw(posterior, mixture, count, rng))
 
 
 def first_pilot(posterior: Posterior, rng: np.random.Generator) -> Pilot:
     """Of the mixture before any fitting. It has only the ridges that it needs."""
     for most in (0, 1, None) if posterior.is_compact else (None,):
         ridges = posterior.ridges[:most] if most != 0 else []
-        pilot = Pilot.run(posterior, Mixture.over(posterior, ridges), rng)
+        pilot = Pilot.run(posterior, Mixture.over(posterior, ridges), rng, FIRST_PILOT)
         enough = GOOD_EFFICIENCY if ridges else NO_NEED_OF_RIDGES
         if pilot.draws.efficiency > enough or len(ridges) == len(posterior.ridges):
             break
     return pilot
 
 
-def adapt(posterior: Posterior, pilot: Pilot, rng: np.random.Generator) -> Pilot:
-    """Refit the mixture to its draws, round after round. Returns the best."""
+def adapt(posterior: Posterior, pilot: Pilot, draws: int, rng: np.random.Generator) -> Pilot:
+    """Refit the mixture to its draws, while that could save more than it costs. Returns the best."""
+    size = pilot_size(posterior, 0.1)
+    goal = min(GOOD_EFFICIENCY, np.sqrt(draws / (draws + size)))
+    if pilot.draws.efficiency <= goal and len(pilot.draws.z) < size:
+        pilot = Pilot.run(posterior, pilot.mixture, rng)
     best, pool, stale = pilot, [pilot.draws], 0
     for done in range(10):
         record = best.draws.efficiency
-        if record > GOOD_EFFICIENCY or stale >= (2 if record > 0.2 else 4):
+        if record > goal or stale >= (2 if record > 0.2 else 4):
             break
         weights = [one.flattened(10 * posterior.dimension) for one in pool]
         pooled = np.concatenate([w / (w @ w) for w in weights])

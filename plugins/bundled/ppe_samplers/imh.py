@@ -21,7 +21,6 @@ from ppe_framework.plugin import (
     require_count,
 )
 from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot, normalised
-from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
 STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
@@ -55,7 +54,7 @@ class IndependenceSampler:
         steps = max(8, int(np.ceil(min(stretch, STRETCH_VALUES / posterior.dimension) / count)))
         pilot = first_pilot(posterior, rng)
         for readaptations in range(READAPTATIONS + 1):
-            pilot = adapt(posterior, pilot, rng)
+            pilot = adapt(posterior, pilot, max(job.draws, 4000), rng)
             adaptive = self.proposal == "adaptive"
             proposal = pilot.mixture if adaptive else self._closed_form(posterior, job)
             chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
