@@ -95,7 +95,7 @@ class ProfileWalk(Walk):
         self.bounds = objective.lower[index], objective.upper[index]
         # Where the model is stationary in a parameter, the curvature gives it no scale.
         std = np.minimum(optimum.std, 1e3 * np.where(optimum.points, np.abs(optimum.points), 1))
-        super().__init__(off_bounds(objective, optimum, 1e-9), optimum, np.array([index]), std, 0.2)
+        super().__init__(off_bounds(objective, optimum, 1e-9), optimum, np.array([index]), std, 0.3)
 
     def log_density(self, nodes: Local, indices: Array) -> Array:
         return self.least - nodes.values

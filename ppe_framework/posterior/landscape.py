@@ -18,12 +18,10 @@ from ppe_framework.optimise.traces import (
     Trace,
     Walk,
     confined,
-    curved_parameters,
     off_bounds,
-    paths,
     subdivide,
 )
-from ppe_framework.posterior.walls import NEAR, crossings, find_walls
+from ppe_framework.posterior.probes import NEAR, crossings, curved_parameters, find_walls, paths
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross

@@ -80,7 +80,7 @@ def _scores_by_rank(total: int) -> Array:
 
     They are good to six digits. Importing SciPy's function would take longer than most runs.
     """
-    grid = np.linspace(-7, 0, 2001)
+    grid = np.linspace(-7, 0, 6001)
     logs = np.log(np.fromiter(map(math.erfc, grid / -math.sqrt(2)), float) / 2)
     lower = np.interp(np.log((np.arange(total) / 2 + 5 / 8) / (total + 1 / 4)), logs, grid)
     return np.concatenate([lower, -lower[-2::-1]])

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 import types
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -25,7 +26,7 @@ IMPORTS = {
     "numpyro": ["numpyro.infer", "ppe_numpyro.sampler"],
     "pymc": ["pymc", "numba", "ppe_pymc.sampler"],
 }
-SHARED_IMPORTS = ["arviz_stats.base", "scipy.optimize", "scipy.stats"]
+SHARED_IMPORTS = ["scipy.optimize", "scipy.stats"]
 
 
 def rewritten(model, module):
@@ -91,52 +92,48 @@ def _optimum(case, sigma):
 BY_HAND = {"emcee": emcee_by_hand, "numpyro": numpyro_by_hand, "pymc": pymc_by_hand}
 
 
-def one_run(backend, name, way, seed, estimate_sigma):
-    """Print the smallest bulk ESS and the seconds that it took."""
-    for module in IMPORTS[backend] + SHARED_IMPORTS:
+def one_run(method, name, way, seed, estimate_sigma=False, draws=4000):
+    """Print the smallest bulk ESS per second."""
+    for module in IMPORTS[method] + SHARED_IMPORTS if method in IMPORTS else ():
         importlib.import_module(module)
     case = NIST[name]
     sigma = None if estimate_sigma else case.sigma
     began = time.perf_counter()
     if way == "hand":
-        chains = BY_HAND[backend](case, sigma, seed)
+        chains = BY_HAND[method](case, sigma, seed)
     else:
         noise = ppe.noise.Gaussian(sigma)
         problem = ppe.Problem(case.model, case.x, case.y, noise=noise, start=case.starts[1])
-        chains = ppe.estimate(problem, backend, draws=4000, seed=seed).chains
+        chains = ppe.estimate(problem, method, draws=draws, seed=seed).chains
     seconds = time.perf_counter() - began
-    ess = sys.modules["arviz_stats.base"].array_stats.ess
-    print(min(ess(draws, method="bulk") for draws in np.moveaxis(chains, 2, 0)), seconds)
+    ess = importlib.import_module("arviz_stats.base").array_stats.ess
+    print(min(ess(column, method="bulk") for column in np.moveaxis(chains, 2, 0)) / seconds)
 
 
-def measure(*arguments):
-    code = f"from tests.benchmarks.backends import one_run; one_run{arguments}"
+def rate(*arguments, **keywords):
+    """What `one_run` prints in a fresh process."""
+    code = f"from tests.benchmarks.backends import one_run; one_run(*{arguments}, **{keywords})"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return [float(word) for word in done.stdout.split()[-2:]]
+    return float(done.stdout.split()[-1])
 
 
-def main():
+def ratios(backends=tuple(BY_HAND), seeds=1, estimate_sigma=False):
+    for backend in backends:
+        each = [
+            rate(backend, name, "ours", seed, estimate_sigma)
+            / rate(backend, name, "hand", seed, estimate_sigma)
+            for name in PROBLEMS
+            for seed in range(1, seeds + 1)
+        ]
+        yield f"{backend} over {backend} by hand, ESS/s", geometric_mean(each)
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backends", nargs="*", default=list(BY_HAND))
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--estimate-sigma", action="store_true")
-    options = parser.parse_args()
-    print(f"{'':20}{'ESS':>8}{'seconds':>9}{'ESS by hand':>13}{'seconds':>9}{'ratio':>8}")
-    for backend in options.backends:
-        ratios = []
-        for name in PROBLEMS:
-            for seed in range(1, options.seeds + 1):
-                (ess, seconds), (peer_ess, peer_seconds) = (
-                    measure(backend, name, way, seed, options.estimate_sigma)
-                    for way in ("ours", "hand")
-                )
-                ratios.append(ess / seconds / (peer_ess / peer_seconds))
-                figures = f"{ess:8.0f}{seconds:9.2f}{peer_ess:13.0f}{peer_seconds:9.2f}"
-                print(f"{backend:10}{name:10}{figures}{ratios[-1]:8.1f}", flush=True)
-        print(f"{backend:10}{'geometric mean':49}{np.exp(np.mean(np.log(ratios))):8.1f}")
-
-
-if __name__ == "__main__":
-    main()
+    for label, ratio in ratios(**vars(parser.parse_args())):
+        print(f"{label}: {ratio:.1f}", flush=True)

@@ -1,51 +1,24 @@
-"""`imh` against emcee by hand: the smallest bulk ESS per second, with sigma known."""
+"""`imh` over emcee by hand: the smallest bulk ESS per second, with flat priors and sigma known.
 
-import statistics
-import time
+Each run is the first call of a fresh process, so whatever that call imports counts.
+The targets for the geometric mean are 50 at the default 4,000 draws, and 400 at 100,000.
+"""
 
-import emcee
-import numpy as np
-from arviz_stats.base import array_stats
+from statistics import geometric_mean, median
 
-import ppe_framework as ppe
-from tests.reference import NIST
-
-PROBLEMS = ("Misra1a", "Rat42", "Chwirut2", "Gauss1")
+from tests.benchmarks.backends import PROBLEMS, rate
 
 
-def rate(chains, seconds):
-    return array_stats.ess(np.moveaxis(chains, -1, 0), method="bulk").min() / seconds
-
-
-def by_hand(case):
-    def log_density(point):
-        value = -0.5 * np.sum(((case.y - case.model(case.x, *point)) / case.sigma) ** 2)
-        return value if np.isfinite(value) else -np.inf
-
-    starts = case.values + 0.01 * case.std * np.random.default_rng(1).normal(
-        size=(32, len(case.std))
-    )
-    began = time.perf_counter()
-    sampler = emcee.EnsembleSampler(32, len(case.values), log_density)
-    sampler.run_mcmc(starts, 5000)
-    seconds = time.perf_counter() - began
-    return rate(sampler.get_chain(discard=1000).swapaxes(0, 1), seconds)
-
-
-def ours(case, seed):
-    noise = ppe.noise.Gaussian(case.sigma)
-    problem = ppe.Problem(case.model, case.x, case.y, noise=noise, start=case.starts[1])
-    began = time.perf_counter()
-    result = ppe.estimate(problem, "imh", draws=100_000, seed=seed)
-    seconds = time.perf_counter() - began
-    return rate(result.chains, seconds)
+def ratios():
+    peers = {name: rate("emcee", name, "hand", 1) for name in PROBLEMS}
+    for draws in (4000, 100_000):
+        each = [
+            median(rate("imh", name, "ours", seed, draws=draws) for seed in range(3)) / peer
+            for name, peer in peers.items()
+        ]
+        yield f"imh over emcee by hand, ESS/s, {draws:,} draws", geometric_mean(each)
 
 
 if __name__ == "__main__":
-    ours(NIST["Rat42"], 0)  # imports
-    ratios = []
-    for name in PROBLEMS:
-        fast, slow = statistics.median(ours(NIST[name], s) for s in range(5)), by_hand(NIST[name])
-        ratios.append(fast / slow)
-        print(f"{name:10} ESS/s: imh {fast:9,.0f}  emcee {slow:6,.0f}  ratio {ratios[-1]:5.0f}")
-    print(f"geometric mean {statistics.geometric_mean(ratios):.0f}")
+    for label, ratio in ratios():
+        print(f"{label}: {ratio:.0f}", flush=True)

@@ -1,4 +1,4 @@
-"""Places where the model fails, bounds that it must not be called on, and budgets."""
+"""Places where the model fails, bounds that it must not be called on, and what a run spends."""
 
 from dataclasses import dataclass
 
@@ -120,3 +120,31 @@ def test_a_stretch_that_the_budget_cuts_off_leaves_the_earlier_ones():
 def test_time_to_spare_changes_no_draw(method):
     runs = [ppe.estimate(cases.forbes("II"), method, seed=1, max_seconds=s) for s in (None, 1e6)]
     assert np.array_equal(runs[0].samples, runs[1].samples)
+
+
+def test_a_mild_model_is_surveyed_in_a_few_evaluations_for_each_parameter():
+    def peaks(x, p):
+        return sum(p[i] * np.exp(-(((x - p[i + 1]) / p[i + 2]) ** 2)) for i in range(0, 24, 3))
+
+    x, truth = np.arange(0, 80, 0.2), np.ravel([(5, 5 + 10 * i, 1.5) for i in range(8)])
+    y = peaks(x, truth) + np.random.default_rng(0).normal(0, 0.1, len(x))
+
+    class Surveyor:
+        def estimate(self, job):
+            job.is_exact(starts=1)
+            before = job.likelihood.evaluations
+            assert job.posterior(starts=1).is_compact
+            assert job.likelihood.evaluations - before < 15 * len(truth)
+            return job.closed_form(job.fit(starts=1), meaning="inverse")
+
+    ppe.estimate(ppe.Problem(peaks, x, y, start=truth), Surveyor())
+
+
+def test_a_plateau_is_found_in_a_parameter_that_another_carries_off():
+    """As tau grows the curve becomes a line, with A and c ever larger."""
+    t = np.linspace(0.2, 10, 7)
+    y = np.exp(-t / 2) + 0.012 * np.cos(5 * np.arange(7))
+    problem = ppe.Problem(lambda t, A, tau, c: A * np.exp(-t / tau) + c, t, y, start=[1, 2, 0])
+    message = ppe.estimate(problem, "imh", seed=1).checks["level"].message
+    assert "A >" in message
+    assert "tau >" in message

@@ -66,7 +66,7 @@ def first_pilot(posterior: Posterior, rng: np.random.Generator) -> Pilot:
 
 
 def adapt(posterior: Posterior, pilot: Pilot, draws: int, rng: np.random.Generator) -> Pilot:
-    """Refit the mixture to its draws, while that could save more than it costs. Returns the best."""
+    """The best of the refits to a pilot's draws, made while one could save more than it costs."""
     size = pilot_size(posterior, 0.1)
     goal = min(GOOD_EFFICIENCY, np.sqrt(draws / (draws + size)))
     if pilot.draws.efficiency <= goal and len(pilot.draws.z) < size:

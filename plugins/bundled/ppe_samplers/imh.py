@@ -21,6 +21,7 @@ from ppe_framework.plugin import (
     require_count,
 )
 from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot, normalised
+from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
 STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
