@@ -59,8 +59,8 @@ def read_body(
     block: Block, width: int, decimal: str | None
 ) -> tuple[list[Column], NDArray[np.int64], list[int]]:
     """The columns, the line of each row, and the lines whose cells don't fit the columns."""
-    text, last = block.layout.text, block.layout.numeric[-1]
-    probe = islice((row for row in text.since(block.first.line) if row.cells), 200)
+    text, last = block.layout.text.since(block.first.line), block.layout.numeric[-1]
+    probe = islice((row for row in text if row.cells), 200)
     sample = list(zip(*(padded(row.cells, width) for row in probe), strict=True))
     marks = [cells.proven_marks(column) for column in sample]
     seen, mark = set().union(*marks), decimal or ("," if [","] in marks else ".")
@@ -74,7 +74,7 @@ def read_body(
         decimals.append(decimal or (mark if own == [mark] and not is_text else None))
     irregular, stop = _irregular(block)
     skipped = [line for row in irregular for line in range(row.line + bool(row.cells), row.stop)]
-    lines = np.delete(np.arange(stop), skipped)[block.first.line :]
+    lines = np.delete(np.arange(stop), skipped)[text.first :]
     try:
         *parsed, overflow = _parse(_plain(text, irregular, stop), text, mark, [*as_text, False])
         lines = lines.reshape(overflow.shape)
@@ -128,6 +128,7 @@ def _is_footer(row: Record, layout: Layout) -> bool:
 
 def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) -> list[NDArray[Any]]:
     pieces = chain([text.delimiter.join(map(str, range(len(as_text)))).encode() + b"\n"], rows)
+    is_padded = any(text.data.find(sign, text.starts[text.first]) >= 0 for sign in b" \t")
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
@@ -139,7 +140,7 @@ def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) ->
             dtype={index: object for index, is_text in enumerate(as_text) if is_text},
             na_values={i: [""] if is_text else cells.MISSING for i, is_text in enumerate(as_text)},
             keep_default_na=False,
-            skipinitialspace=True,
+            skipinitialspace=is_padded,  # which slows the parser by a quarter
             **({} if is_exact else {"float_precision": "round_trip"}),
         )
     return [column.to_numpy(copy=column.dtype == object) for _, column in frame.items()]

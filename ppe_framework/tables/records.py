@@ -23,7 +23,7 @@ COMMENT = re.compile(rf"\s*((?!{SHEET_ERROR}|##+[,;\t])#+|%(?![,;\t])|//|```|[-=
 _END_COMMENT = re.compile(r"(?<=\d)\s+#\s.*")
 _WORD = re.compile(r'"([^"]*)"(?![^ \t])|([^ \t]+)')
 _REST_OF_CELL = re.compile(rb'(?:[^"]|""){0,10000}+".*')
-_NO_NUMBER = rb'\n(?!(?:(?![ \t]*[%%/`]).*?[%s\t])??[ "]*+[-+]?[.,]?\d|\Z)'
+_NO_NUMBER = rb'\n(?![\w"]*+%s-?\d|(?:(?![ \t]*[%%/`]).*?[%s\t])??[ "]*+[-+]?[.,]?\d|\Z)'
 _OPEN_QUOTE = rb'\n(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+")'
 _OTHER = bytes(set(range(256)) - set(b'"\n'))  # than quotes and line ends
 
@@ -96,7 +96,8 @@ class Text:
         starts = self.starts[max(line, 2) : min(line + _STRETCH, self.stop) + 1]
         stretch, codes = self.data[starts[0] - 1 : starts[-1]], np.frombuffer(self.data, np.uint8)
         leads = codes.take(starts[:-1] + (codes[starts[:-1]] == ord("-")), mode="clip")
-        signs = [_NO_NUMBER % re.escape(self.delimiter.encode())] * bool((leads - 48 > 9).any())
+        delimiter = re.escape(self.delimiter.encode())
+        signs = [_NO_NUMBER % (delimiter, delimiter)] if (leads - ord("0") > 9).any() else []
         signs += [rb"\n.*#"] * (b"#" in stretch)
         if b'"' in stretch and b'"' in stretch.translate(None, _OTHER).replace(b'""', b""):
             signs.append(_OPEN_QUOTE)

@@ -47,21 +47,22 @@ def read_pages(
         raise InputError("this is an .xls or password-protected workbook. Save it as xlsx or CSV.")
     if sheet is not None:
         raise InputError(f"sheet {sheet!r} was asked for, but this is not an xlsx workbook.")
-    return iter([(None, _text(raw, encoding))])
+    # ASCII is UTF-8 already, and to copy it twice takes a third as long as to parse it.
+    text = raw if raw.isascii() and not encoding else _decoded(raw, encoding)
+    text = text.replace(b"\0", b"") if b"\0" in text else text  # padding, or UTF-16 without a mark
+    if b"\r" in text and re.search(rb"\r[^\n]", text):  # Windows line ends can stay
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return iter([(None, text)])
 
 
-def _text(raw: bytes, encoding: str | None) -> bytes:
+def _decoded(raw: bytes, encoding: str | None) -> bytes:
     # A few symbols among numbers look like noise in any encoding, so no sample is judged
     # (chunk_size=0): the library goes by the byte-order mark and by what is valid.
     allowed = [encoding] if encoding else _ENCODINGS
     found = from_bytes(raw, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False)
     if (match := found.best()) is None:
         raise InputError(f"this is not text in {encoding}. Check the encoding's name.")
-    text = raw.removeprefix(b"\xef\xbb\xbf") if match.encoding == "utf_8" else str(match).encode()
-    text = text.replace(b"\0", b"") if b"\0" in text else text  # padding, or UTF-16 without a mark
-    if b"\r" in text and re.search(rb"\r[^\n]", text):  # Windows line ends can stay
-        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text
+    return raw.removeprefix(b"\xef\xbb\xbf") if match.encoding == "utf_8" else str(match).encode()
 
 
 def _sheets(raw: bytes, sheet: str | None, mark: str) -> Iterator[tuple[str, bytes]]:

@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from csv import QUOTE_NONNUMERIC
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def cases():
     yield "title, decimal commas", german, {"sep": ";", "decimal": ",", "skiprows": 1}
     labelled = frame.round(5).assign(sample=rng.choice(["left", "right"], ROWS))
     yield "a text column", labelled.to_csv(index=False), {}
+    yield (
+        "quoted labels first",
+        labelled.set_index("sample").to_csv(quoting=QUOTE_NONNUMERIC),
+        {},
+    )
     middle = plain.index("\n", len(plain) // 2) + 1
     for name, line in [("a gap", "1,,2"), ("an empty row", ""), ("a typo", "1,2.o,3")]:
         yield name, f"{plain[:middle]}{line}\n{plain[middle:]}", {"low_memory": name != "a typo"}
