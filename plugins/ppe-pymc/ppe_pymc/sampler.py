@@ -50,7 +50,7 @@ class PyMCKernel:
         ):
             pm.Flat("z", shape=posterior.dimension)
             # NUTS would compile a gradient for its own integrator, which `Leapfrog` replaces.
-            z, mode = pytensor.tensor.dscalar("z"), pytensor.compile.Mode("py", optimizer=None)
+            z, mode = pytensor.tensor.dscalar("z"), pytensor.compile.Mode("py", optimizer="None")
             self.placeholder = ValueGradFunction(
                 [z], [z], compute_grads=False, ravel_inputs=False, mode=mode
             )
