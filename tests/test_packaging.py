@@ -176,6 +176,14 @@ def test_no_distribution_asks_an_index_for_one_of_ours():
         assert not re.search(r"\bppe[-_]", str(wanted)), path
 
 
+def test_the_import_rules_cover_every_plugin():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    rules = project["tool"]["importlinter"]
+    packages = {marker.parent.name for marker in ROOT.glob("plugins/*/ppe_*/__init__.py")}
+    assert set(rules["root_packages"]) == packages | {"ppe_framework"}
+    assert set(rules["contracts"][-1]["source_modules"]) == packages
+
+
 @pytest.mark.parametrize("distribution", PLUGINS)
 def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
     name = distribution.removeprefix("ppe-")

@@ -93,11 +93,12 @@ def compare(
         if kept.folder:
             kept.claim({"study": "compare"} | fingerprint(trial), trial.seed)
             for label in labels:
-                for file, seconds in kept.records(label, 0, 0):
+                for name, seconds in kept.records(label, 0, 0):
+                    file = kept.folder / Path(name).name
                     try:
-                        runs[label] = load(kept.folder / file), seconds
+                        runs[label] = load(file), seconds
                     except (InputError, OSError):  # gone or damaged, so it is made again
-                        (kept.folder / file).unlink(missing_ok=True)
+                        file.unlink(missing_ok=True)
         waiting = [label for label in labels if label not in runs]
         for [(label, (outcome, seconds))] in run_tasks(_timed, trial, waiting, executor):
             runs[label] = outcome, seconds

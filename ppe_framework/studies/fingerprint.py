@@ -11,11 +11,10 @@ import hashlib
 import inspect
 import json
 import sys
-import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -133,7 +132,8 @@ def _parts(seen: dict[int, Any], value: Any) -> Any:
         case Mapping():
             return list(value.items())
         case FunctionType() if is_local(value.__module__):
-            return _source(value), value.__defaults__, value.__kwdefaults__, _reached(value)
+            defaults = value.__defaults__, value.__kwdefaults__
+            return _source(value.__code__), defaults, _reached(value)
         case type() if is_local(value.__module__):
             methods = [one for one in vars(value).values() if isinstance(one, FunctionType)]
             return value.__bases__, [one for one in methods if not one.__name__.startswith("__")]
@@ -152,12 +152,15 @@ def _parts(seen: dict[int, Any], value: Any) -> Any:
     return type(value), type(value).__call__, inner, settings
 
 
-def _source(function: FunctionType) -> str:
-    """Without comments. A lambda has none of its own: its lines hold other things too."""
-    with suppress(OSError, SyntaxError):
-        if function.__name__ != "<lambda>":
-            return ast.dump(ast.parse(textwrap.dedent(inspect.getsource(function.__code__))))
-    return ""
+def _source(code: CodeType) -> list[str]:
+    """The definitions that start on its first line, without comments. A prompt keeps no source."""
+    try:
+        tree = ast.parse("".join(inspect.findsource(code)[0]))
+    except (OSError, SyntaxError):
+        return []
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    starts = {[*getattr(node, "decorator_list", ()), node][0]: node for node in nodes}
+    return [ast.dump(node) for start, node in starts.items() if start.lineno == code.co_firstlineno]
 
 
 def _reached(function: FunctionType) -> list[Any]:

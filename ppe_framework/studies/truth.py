@@ -40,13 +40,11 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
         if not (low <= values[name] <= high and np.isfinite(values[name])):
             raise InputError(f"truth[{name!r}] is {values[name]:g}, outside [{low:g}, {high:g}].")
     try:
-        problem.simulate(values, np.random.default_rng(0))
+        simulated = problem.simulate(values, np.random.default_rng(0))
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"No data can be simulated at truth: {error}") from error
-    for dataset in problem.datasets:
-        point = np.array([values[name] for name in dataset.layout.names])
-        if not np.isfinite(dataset.predict(point)).all():
-            raise InputError("The model is not finite at truth. Choose other values.")
+    if not all(np.isfinite(dataset.observations.values).all() for dataset in simulated.datasets):
+        raise InputError("The model is not finite at truth. Choose other values.")
     return {name: values[name] for name in problem.names}
 
 

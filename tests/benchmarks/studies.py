@@ -24,7 +24,7 @@ BOTH, CHEAP = '["linear", "imh"]', '[{ name = "linear", starts = 1 }]'
 
 
 def run(estimators, repeats, *options):
-    """Seconds, the largest process's peak memory in MB, and the table."""
+    """Seconds, the largest process's peak memory, and the table."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "study.toml")
         file.write_text(STUDY.format(estimators=estimators, data=DATA.resolve(), repeats=repeats))
@@ -34,30 +34,23 @@ def run(estimators, repeats, *options):
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         assert status == 0, "the study failed"
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return seconds, megabytes, Path(folder, "study-results", "coverage.csv").read_text()
+        return seconds, usage.ru_maxrss, Path(folder, "study-results", "coverage.csv").read_text()
 
 
-def speed(least):
+def ratios(seconds=60):
+    """Yields `(label, ratio)`."""
     repeats = 100
-    while (one := run(BOTH, repeats, "--workers=1"))[0] < least:
-        repeats = int(repeats * 1.5 * least / one[0])
+    while (one := run(BOTH, repeats, "--workers=1"))[0] < seconds:
+        repeats = int(repeats * 1.5 * seconds / one[0])
     two = run(BOTH, repeats, "--workers=2")
     assert one[2] == two[2], "the tables differ"
-    print(f"{repeats:,} repeats: one worker {one[0]:.1f} s, two {two[0]:.1f} s")
-    print(f"gain {one[0] / two[0]:.2f} (target 1.6)")
-
-
-def memory(repeats):
-    for options in ((), ("--workers=2",)):
+    yield f"Coverage, {repeats:,} repeats: time on one worker over two", one[0] / two[0]
+    repeats = int(seconds * 1000 / 60)
+    for where, options in {"serial": (), "two workers": ("--workers=2",)}.items():
         small, large = (run(CHEAP, count, *options)[1] for count in (repeats, 10 * repeats))
-        print(
-            f"{' '.join(options) or 'serial'}: {small:.0f} MB at {repeats:,} repeats, "
-            f"{large:.0f} MB at ten times as many, ratio {large / small:.2f}"
-        )
+        yield f"Coverage, {where}: memory at ten times {repeats:,} repeats", large / small
 
 
 if __name__ == "__main__":
-    seconds = float(sys.argv[1]) if sys.argv[1:] else 60
-    speed(seconds)
-    memory(int(seconds * 1000 / 60))
+    for label, ratio in ratios(*map(float, sys.argv[1:])):
+        print(f"{label}: {ratio:.2f}")

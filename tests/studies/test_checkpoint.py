@@ -63,10 +63,11 @@ def test_estimators_can_be_added_and_dropped_without_losing_runs(tmp_path):
     assert grown.table.equals(ppe.coverage(line(), list(more), **settings, repeats=8).table)
 
 
-def test_an_edit_that_no_probe_reaches_is_seen_but_a_comment_is_none(tmp_path):
+@pytest.mark.parametrize("head", ["def f(x, a, b): return", "f = lambda x, a, b:"])
+def test_an_edit_that_no_probe_reaches_is_seen_but_a_comment_is_none(tmp_path, head):
     def run(name, sign, comment=""):
         body = f"a + b * x if a < 1e6 else a {sign} b * x  {comment}"
-        (tmp_path / name).write_text(f"def f(x, a, b):\n    return {body}\n")
+        (tmp_path / name).write_text(f"{head} {body}\n")
         model = runpy.run_path(str(tmp_path / name))["f"]
         ppe.compare(line(model), "linear", checkpoint=tmp_path / "study")
 
