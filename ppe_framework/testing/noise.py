@@ -112,15 +112,7 @@ def declarations(noise: Noise, centre: Array) -> None:
             "Expected the log density to be -residuals^2/2 plus a constant.",
             "least_squares = True for noise that is not Gaussian. Leave it False.",
         )
-    if noise.levels:
-        tripled = noise.sample(predicted, 3.0, np.random.default_rng(1))
-        errors = noise.whiten(predicted + noise.mean - tripled)
-        expect.that(
-            noise.least_squares and np.allclose(noise.residuals(predicted, tripled), errors),
-            "Expected Gaussian least squares, with residuals linear in y, as it has `levels`.",
-            "an estimated level for other noise. Drop `levels`, and make the scale an option.",
-        )
-        expect.zero_mean(errors**2 - 9, "Expected draws to grow with `scale`", "sample ignores it.")
+    noise.verify(centre, y[0])  # what a problem asks of it, about `levels` above all
 
 
 def units(observations: Observations, model: NoiseModel) -> None:

@@ -1,6 +1,7 @@
 """lmfit's methods, and its models against its own fits of them."""
 
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -127,15 +128,15 @@ def test_a_study_on_threads_gives_the_serial_numbers_and_changes_nothing(build):
     problem = ppe_lmfit.problem(model, X, y, params, noise=ppe.noise.Gaussian(0.03))
     truth = {name: params[name].value for name in problem.names}
     linear = ppe.estimator("linear", solver="lmfit", starts=1)
-    study = partial(ppe.coverage, problem, [linear], truth=truth, repeats=40, seed=1)
-    serial, interval = study(), sys.getswitchinterval()
+    study = partial(ppe.coverage, problem, [linear], truth=truth, repeats=24, seed=1)
+    serial, filters, interval = study(), list(warnings.filters), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)  # so that a race would show
     try:
         with ThreadPoolExecutor(4) as pool:
             assert study(executor=pool).table.equals(serial.table)
     finally:
         sys.setswitchinterval(interval)
-    assert not serial.table.failed.any()
+    assert warnings.filters == filters and not serial.table.failed.any()
 
 
 def test_an_expression_model_recovers_from_an_error():

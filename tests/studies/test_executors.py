@@ -1,5 +1,6 @@
 import copy
 import importlib
+import math
 import multiprocessing
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -259,3 +261,11 @@ def test_ctrl_c_stops_a_study_and_keeps_its_finished_runs(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ppe.compare(decay(), {"linear": "linear", "next": Interrupted()}, checkpoint=tmp_path)
     assert ppe.load(tmp_path / "1-linear.nc").best == pytest.approx(TRUTH)
+
+
+def test_a_study_on_threads_leaves_the_warnings_filters_alone(threads):
+    problem = decay(lambda t, a, k: np.array([a * math.exp(-k * one) for one in t]))
+    cover(problem, None, repeats=1)  # imports add filters of their own
+    before = list(warnings.filters)
+    assert not cover(problem, threads, ["linear", "quadratic"], repeats=20).table.failed.any()
+    assert warnings.filters == before

@@ -185,6 +185,7 @@ STUDENT = LEVELLED | {
     "sample": lambda _, f, scale, rng: f + scale * rng.standard_t(10, f.shape),
     "residuals": lambda _, f, y: np.sign(f - y) * np.sqrt(11 * np.log1p((f - y) ** 2 / 10)),
 }
+AS_FOR_COUNTS = noise.PoissonNoise.excess_over_chi_squared
 LOGARITHMIC = {
     "additive": False,
     "least_squares": True,
@@ -198,19 +199,20 @@ LOGARITHMIC = {
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        (STUDENT, "Expected Gaussian least squares"),
-        (STUDENT | {"least_squares": False}, "Expected Gaussian least squares"),
-        (LEVELLED | {"sample": Normal.sample}, "grow with `scale`"),
+        (STUDENT, "need Gaussian residuals"),
+        (STUDENT | {"least_squares": False}, "need Gaussian residuals"),
+        (LEVELLED | {"sample": Normal.sample}, "grow in proportion"),
         (RELATIVE | {"additive": False, "least_squares": True}, "-residuals^2/2"),
-        (LOGARITHMIC, "FAILED units"),
+        (LOGARITHMIC | {"excess_over_chi_squared": AS_FOR_COUNTS}, "FAILED units"),
     ],
 )
 def test_noise_that_least_squares_would_get_wrong_fails(members, message):
     assert message in failure(check_noise, variant(Normal, **members))
 
 
-def test_a_third_partys_gaussian_noise_may_have_a_level():
-    check_noise(variant(Normal, **LEVELLED))
+@pytest.mark.parametrize("members", [LEVELLED, LOGARITHMIC])
+def test_noise_that_least_squares_gets_right_passes(members):
+    check_noise(variant(Normal, **members))
 
 
 class LogNormal:
