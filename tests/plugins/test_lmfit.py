@@ -15,7 +15,10 @@ from lmfit.models import ConstantModel, ExpressionModel, GaussianModel, LinearMo
 import ppe_framework as ppe
 from tests import cases
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ppe_framework.CheckWarning")
+# Before 1.3.4, the fits by lmfit itself warn about UFloat.
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore::ppe_framework.CheckWarning", "ignore:Using UFloat"
+)
 X = np.linspace(0, 10, 60)
 LOCAL = ["least_squares", "nelder", "powell", "lbfgsb", "bfgs", "cg", "tnc", "slsqp", "cobyla"]
 

@@ -13,6 +13,7 @@ from ppe_numpyro.target import Target
 import ppe_framework as ppe
 from ppe_framework.estimation.job import Job
 from ppe_framework.noise import Gaussian, Independent
+from ppe_framework.plugin import double_precision
 from tests import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
@@ -88,7 +89,7 @@ BY_CALLBACK = {
 def test_the_route_taken_gives_the_posterior(name):
     rng = np.random.default_rng(1)
     job = Job((COMPILED | IN_PART | BY_CALLBACK)[name](), 1, 1, rng, "numpyro", {}, {})
-    with np.errstate(all="ignore"), jax.enable_x64(True):
+    with np.errstate(all="ignore"), double_precision():
         posterior = job.posterior(starts=1)
         target = Target(posterior, rng)
         assert target.check.value == (name not in BY_CALLBACK), target.check.message
@@ -104,7 +105,7 @@ def test_densities_are_those_of_scipy(name):
     family = getattr(st, name)
     source = family(*[1.5, 4][: family.numargs], loc=[0.5, 1], scale=2)
     first, second = source.ppf([[0.2, 0.4], [0.9, 0.7]])
-    with jax.enable_x64(True):
+    with double_precision():
         twin = univariate(source, np.arange(2))
         change = float(twin(jnp.array(first)) - twin(jnp.array(second)))
     assert change == pytest.approx(source.logpdf(first).sum() - source.logpdf(second).sum())
