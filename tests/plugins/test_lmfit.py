@@ -158,3 +158,16 @@ def test_bad_input():
     model = lmfit.Model(lambda u, v, a: a * u * v, independent_vars=["u", "v"])
     with pytest.raises(ppe.InputError, match="lacks v"):
         ppe_lmfit.problem(model, {"u": X}, X)
+
+
+def test_a_peaks_width_and_height_can_be_derived_from_a_result():
+    model, params = two_peaks()
+    y = np.random.default_rng(1).normal(model.eval(params, x=X), 0.03)
+    result = ppe.estimate(ppe_lmfit.problem(model, X, y, params), "linear", starts=1, seed=1)
+    fitted = model.fit(y, params, x=X).uvars  # with their correlations
+    fwhm = np.sqrt(8 * np.log(2)) * fitted["sigma"]
+    height = fitted["b_amplitude"] / (np.sqrt(2 * np.pi) * fwhm / 2)
+    for name, expected in {"fwhm": fwhm, "b_height": height}.items():
+        found, u = result.derive(name), expected.std_dev
+        assert found.mean == pytest.approx(expected.nominal_value, abs=5 * u / np.sqrt(4000))
+        assert found.std == pytest.approx(u, rel=5 / np.sqrt(2 * 4000))
