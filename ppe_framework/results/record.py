@@ -124,7 +124,7 @@ class Record:
     def _moments(self) -> tuple[Array, Array]:
         if self.approximation:
             return self.approximation.mean, self.approximation.cov
-        draws = self.all_draws
+        draws = np.ascontiguousarray(self.all_draws)  # as from a file, or the last bits differ
         shifted = draws - draws[0]  # keeps the digits of a narrow spread about a large value
         mean = shifted.mean(axis=0)
         shifted -= mean
