@@ -9,7 +9,7 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.objective import Local, Objective
-from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass
+from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass, same
 from ppe_framework.optimise.search import Search
 from ppe_framework.optimise.traces import (
     IMPROPER,
@@ -66,6 +66,13 @@ class Mode:
     def point(self) -> Array:
         return self.optimum.points
 
+    def absorbs(self, other: Local) -> bool:
+        """Whether `other` is only a descent to this mode that stalled against a wall."""
+        if not (np.abs(self.walls - other.points) < 0.01 * self.optimum.std).any():
+            return False
+        start = self.objective.clip(other.points[None])
+        return same(descend(self.objective, start, tolerance=1e-3)[0][0], self.optimum)
+
     def dip_towards(self, point: Array) -> Dip:
         """The deepest dip in a marginal density on the way to `point`."""
         std = self.optimum.std
@@ -99,7 +106,7 @@ class Landscape:
         self.improper = [tail for tail in main.tails if tail.height > IMPROPER]
         self.modes = [main]
         self.twins: list[Local] = []
-        rivals = list(search.optima.others)
+        rivals = [other for other in search.optima.others if not main.absorbs(other)]
         for twin in search.optima.twins:
             overlaps = main.dip_towards(twin.points).height > IMPROPER
             (rivals if overlaps else self.twins).append(twin)

@@ -42,6 +42,7 @@ def test_a_wall_acts_as_the_same_bound(limit, batched):
     bounded = ppe.Problem(decay, T, Y, start=start, bounds={"k": (None, limit)})
     expected = ppe.estimate(bounded, seed=1, draws=100_000)
     assert not result.checks["bounds"].passed
+    assert "modes" not in result.checks
     assert f"k <= {limit} (the model fails beyond)" in result.checks["bounds"].message
     assert result.checks["bounds"].value == pytest.approx(expected.checks["bounds"].value, rel=0.1)
     assert_draws_match(result, {n: (expected.mean[n], expected.std[n], {}) for n in start})

@@ -18,7 +18,7 @@ STRETCH = 25  # steps
 TRIAL = 10  # steps of one move in warm-up
 LEAST_SHARE = 0.1
 WALKERS = 20, 128
-MEMORY = 70  # a refit counts this many of the walkers' points as one independent draw
+MEMORY = 100  # a refit counts this many of the walkers' points as one independent draw
 
 
 @dataclass(frozen=True, kw_only=True)
