@@ -1,14 +1,17 @@
 """All that a plugin needs from the core. The bundled plugins use nothing else."""
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
 from ppe_framework.base.descriptors import API_VERSION, Descriptor, hookimpl
+from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.estimation.job import Estimator, Job, SolverChoice
+from ppe_framework.estimation.findings import SolverChoice
+from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.nuts import Kernel, Nuts
 from ppe_framework.graph.program import Program
 from ppe_framework.likelihood.likelihood import Likelihood
@@ -17,7 +20,7 @@ from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
-from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver, triangle
+from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
 from ppe_framework.optimise.standard import StandardForm
 from ppe_framework.posterior.posterior import Peak, Posterior
 from ppe_framework.posterior.ridges import Ridge
@@ -41,6 +44,7 @@ __all__ = [
     "Draws",
     "Estimator",
     "Evaluator",
+    "Exhausted",
     "Fit",
     "Job",
     "Kernel",

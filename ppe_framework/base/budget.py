@@ -15,6 +15,7 @@ class Budget:
         self.evaluations = math.inf if evaluations is None else evaluations
         self.seconds = math.inf if seconds is None else seconds
         self.is_limited = evaluations is not None or seconds is not None
+        self.has_ended = False
         self._deadline = time.monotonic() + self.seconds
 
     @property
@@ -23,7 +24,7 @@ class Budget:
 
     def allow(self, total: float) -> None:
         """Go on to `total` evaluations in all, or raise `Exhausted`."""
-        if total > self.evaluations:
-            raise Exhausted(f"its budget of {self.evaluations:,} evaluations ran out")
-        if self.is_limited and self.seconds_left < 0:
-            raise Exhausted(f"its budget of {self.seconds:g} seconds ran out")
+        if self.is_limited and (total > self.evaluations or self.seconds_left < 0):
+            self.has_ended, is_late = True, total <= self.evaluations
+            limit = f"{self.seconds:g} seconds" if is_late else f"{self.evaluations:,} evaluations"
+            raise Exhausted(f"its budget of {limit} ran out")

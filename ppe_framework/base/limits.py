@@ -10,6 +10,5 @@ def within(origin: Array, points: Array, lower: Array, upper: Array, margin: flo
 
     A model may be singular on a bound, and an integrator may never return from there.
     """
-    with np.errstate(invalid="ignore"):  # an open side gives NaN, which fmax and fmin pass over
-        low, high = lower + margin * (origin - lower), upper + margin * (origin - upper)
+    low, high = ((1 - margin) * end + margin * origin for end in (lower, upper))
     return np.fmin(np.fmax(points, low), high)

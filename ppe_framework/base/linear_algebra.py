@@ -1,23 +1,74 @@
-"""What a curvature R'R says about the parameters, whatever their units."""
+"""What a curvature R'R says about the parameters, whatever their units.
+
+One small matrix goes straight to LAPACK, since NumPy's checks take several times as long.
+"""
+
+from functools import lru_cache
 
 import numpy as np
+import scipy
 
 from ppe_framework.base.types import Array
 
 SINGULAR = 1e-13  # of a matrix with unit columns
+SQUARABLE = 1e-3  # the reciprocal condition number down to which J J' keeps ten digits
+WORTH_SQUARING = 100_000  # products
+
+
+def lengths(array: Array, axis: int = -1) -> Array:
+    return np.sqrt(np.vecdot(array, array, axis=axis))
 
 
 def upper_root(rows: Array) -> Array:
     """The triangular R with R'R = A'A, for `rows` A, `(..., m, n)`."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    *batch, length, size = rows.shape
+    if not 0 < size <= length or rows.size != length * size:
+        return np.asarray(np.linalg.qr(rows, mode="r"))
+    packed = scipy.linalg.lapack.dgeqrf(rows.reshape(length, size))[0]
+    return np.where(_upper(size), packed[:size], 0).reshape(*batch, size, size)
+
+
+def triangle(rows: Array) -> Array:
+    """The triangular R, `(..., n, n)`, with R'R = J J' for `rows` J, `(..., n, m)`.
+
+    It comes from QR, unless J is large, and so well conditioned that J J' loses few digits.
+    """
+    *batch, size, length = rows.shape
+    if length < size:
+        rows = np.concatenate([rows, np.zeros((*batch, size, size - length))], axis=-1)
+    if size * size * length < WORTH_SQUARING:
+        return upper_root(rows.swapaxes(-1, -2))
+    roots = [_large_triangle(one) for one in rows.reshape(-1, *rows.shape[-2:])]
+    return np.reshape(roots, (*batch, size, size))
+
+
+def _large_triangle(rows: Array) -> Array:
+    products = np.vecdot(rows[:, None], rows) if len(rows) < 6 else rows @ rows.T
+    scale = np.sqrt(products.diagonal())
+    root, failed = scipy.linalg.lapack.dpotrf(products / scale / scale[:, None])
+    if not failed and scipy.linalg.lapack.dtrcon(root)[0] * len(root) > SQUARABLE:
+        return root * scale
+    size, length = rows.shape
+    blocks = np.array_split(rows.T, max(length // max(2048, 8 * size), 1))  # each fits the cache
+    return upper_root(np.vstack([upper_root(block) for block in blocks]))
+
+
+def singular_axes(matrices: Array) -> tuple[Array, Array]:
+    """The singular values, `(..., n)`, and the right singular vectors as rows, `(..., n, n)`."""
+    *batch, length, size = matrices.shape
+    if matrices.size == length * size and length == size:
+        _, singular, axes, failed = scipy.linalg.lapack.dgesdd(matrices.reshape(size, size))
+        if not failed:
+            return singular.reshape(*batch, size), axes.reshape(*batch, size, size)
+    return np.linalg.svd(matrices, full_matrices=False)[1:]
 
 
 def covariance_root(root: Array) -> Array:
     """An L with L L' the inverse of R'R, `(..., n, n)`. Where R is singular, it is huge."""
-    lengths = np.linalg.norm(root, axis=-2, keepdims=True)
-    lengths = np.where(lengths > 1e-100, lengths, 1)
-    _, singular, axes = np.linalg.svd(root / lengths, full_matrices=False)
-    return (axes / lengths / np.maximum(singular, 1e-16)[..., None]).swapaxes(-1, -2)
+    scale = lengths(root, -2)[..., None, :]
+    scale[~(scale > 1e-100)] = 1
+    singular, axes = singular_axes(root / scale)
+    return (axes / scale / np.maximum(singular, 1e-16)[..., None]).swapaxes(-1, -2)
 
 
 def undetermined(root: Array, errors: Array) -> Array:
@@ -26,13 +77,17 @@ def undetermined(root: Array, errors: Array) -> Array:
     `errors` are the relative errors of R's columns. A direction that stands out from them is
     real, however poorly it is determined.
     """
-    lengths = np.linalg.norm(root, axis=0)
-    _, singular, axes = np.linalg.svd(root / np.where(lengths > 1e-100, lengths, np.inf))
-    unseen = singular < SINGULAR + 3 * np.abs(axes) @ errors
-    return np.linalg.norm(axes[unseen], axis=0) > 1e-3
+    scale = lengths(root, 0)
+    singular, axes = singular_axes(root / np.where(scale > 1e-100, scale, np.inf))
+    return lengths(axes[singular < SINGULAR + 3 * np.abs(axes) @ errors], 0) > 1e-3
 
 
 def matrix_root(matrix: Array) -> Array:
     """The symmetric square root, with negative eigenvalues taken as zero."""
     eigenvalues, vectors = np.linalg.eigh(matrix)
     return vectors * np.sqrt(np.maximum(eigenvalues, 0)) @ vectors.T
+
+
+@lru_cache(maxsize=8)
+def _upper(size: int) -> Array:
+    return np.tri(size, dtype=bool).T

@@ -6,6 +6,7 @@ import numbers
 import types
 import typing
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 from ppe_framework.base.errors import InputError, suggestion
@@ -21,8 +22,7 @@ def option_defaults(target: Callable[..., Any]) -> dict[str, Any]:
 
 def build(name: str, target: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     """Call `target(**options)` once every option's name and type are known to be right."""
-    defaults = option_defaults(target)
-    hints = _type_hints(target)
+    defaults, hints = _declared(target)
     for key, value in options.items():
         if key not in defaults:
             raise InputError(f"{name} has no option {key!r}. {suggestion(key, defaults)}")
@@ -45,11 +45,13 @@ def require_count(name: str, value: Any, least: int = 1, most: int | None = None
         raise InputError(f"{name} is {value!r}, but must be a whole number {limits}.")
 
 
-def _type_hints(target: Callable[..., Any]) -> dict[str, Any]:
+@lru_cache(maxsize=64)
+def _declared(target: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each option's default, and its type."""
     try:
-        return typing.get_type_hints(target)
+        return option_defaults(target), typing.get_type_hints(target)
     except NameError:  # a plugin may annotate with names that it imports for type checkers only
-        return {}
+        return option_defaults(target), {}
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -21,7 +21,7 @@ class Layout:
         self.shapes = dict(shapes)
         self.fixed = dict(fixed or {})
         self.members = {
-            name: [place(name, index) for index in np.ndindex(shape)]
+            name: [place(name, index) for index in np.ndindex(shape)] if shape else [name]
             for name, shape in shapes.items()
         }
         self.elements = [element for members in self.members.values() for element in members]

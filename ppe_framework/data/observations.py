@@ -33,7 +33,7 @@ class Observations:
         elif isinstance(y, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in y):
             y = np.ma.array(y)
         array = np.atleast_1d(numeric(y, name))
-        masked = np.broadcast_to(np.ma.getmask(y), array.shape).copy()
+        masked = np.zeros(array.shape, dtype=bool) | np.ma.getmask(y)
         if unused is not None and unused.shape == array.shape[:1]:
             masked[unused] = True
         if masked.all():
@@ -44,8 +44,10 @@ class Observations:
         self.is_complex = array.dtype.kind == "c"
         self._lengths = lengths
         parts = 2 if self.is_complex else 1
-        self.sizes = parts * (np.full(len(array), array[0].size) if lengths is None else lengths)
-        self.kept = np.repeat(~masked.ravel(), parts)
+        self.sizes = (
+            np.full(len(array), parts * array[0].size) if lengths is None else parts * lengths
+        )
+        self.kept = np.repeat(~masked.ravel(), 2) if self.is_complex else ~masked.ravel()
         self.complete = bool(self.kept.all())
         self.values = self.flatten(array)
         self.values.flags.writeable = False
@@ -107,6 +109,12 @@ class Observations:
         array = numeric(np.hstack(given) if is_ragged(given) else given, name)
         if array.dtype.kind == "c" and not self.is_complex:
             raise InputError(f"{name} is complex, but {self.name} is real.")
+        if (
+            not array.ndim
+            and array.dtype == float
+            and (0 if positive else -np.inf) < array < np.inf
+        ):
+            return np.full(self.size, array)
         flat = self.spread(array, name)
         imaginary = np.zeros(self.size, dtype=bool)
         if array.dtype.kind == "c":

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.budget import Budget, Exhausted
-from ppe_framework.base.errors import CheckWarning, ConvergenceError, InputError
+from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.options import require_count
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.redraw import redraw
@@ -79,11 +79,8 @@ def estimate_quietly(
     try:
         with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
             return estimator.estimate(job)
-    except Exhausted as cause:
-        raise ConvergenceError(f"{name} did not finish: {cause}.") from None
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt).setdefault("result", None)
-        raise
+    except (Exhausted, KeyboardInterrupt) as cause:
+        job.cut_short(cause)
 
 
 def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[str, Estimator]:

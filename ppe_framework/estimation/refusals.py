@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from ppe_framework.base.errors import ConvergenceError, IdentifiabilityError, UnsupportedError
-from ppe_framework.estimation.request import Request
+from ppe_framework.base.errors import (
+    ConvergenceError,
+    IdentifiabilityError,
+    UnsupportedError,
+    listed,
+)
+from ppe_framework.estimation.answers import Answers
 from ppe_framework.optimise.fit import no_freedom, unseen_parameters
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
 
 
-def require_freedom(request: Request, *, with_priors: bool) -> None:
+def require_freedom(request: Answers, *, with_priors: bool) -> None:
     levels, parameters = request.problem.levels, request.problem.parameters
     if with_priors and (parameters.priors or not all(level.is_default for level in levels)):
         return  # whether the data can be fitted exactly shows only at the mode
@@ -18,14 +23,14 @@ def require_freedom(request: Request, *, with_priors: bool) -> None:
         raise no_freedom(levels[0].name, request.likelihood.size)
 
 
-def require_solution(request: Request, objective: Objective, optima: Optima) -> None:
+def require_solution(request: Answers, objective: Objective, optima: Optima) -> None:
     parameters, best = request.problem.parameters, optima.best
     usable, place = np.isfinite(best.values), parameters.describe(best.points, 6)
     if usable and (unseen := unseen_parameters(objective, best)).any():
         names = np.array(parameters.names)[unseen].tolist()
         change = "they can change together" if len(names) > 1 else "it can change"
         raise IdentifiabilityError(
-            f"The data do not determine {', '.join(names)}: near {place}, {change} without "
+            f"The data do not determine {listed(names)}: near {place}, {change} without "
             "changing the fit. Fix a parameter, remove one, or give it a prior. If the fit is "
             "poor, try a better start.",
             names,
@@ -38,13 +43,17 @@ def require_solution(request: Request, objective: Objective, optima: Optima) -> 
         )
 
 
-def require_proper(request: Request, landscape: Landscape) -> None:
+def require_proper(request: Answers, landscape: Landscape) -> None:
     names = request.problem.parameters.names
     if tails := sorted(landscape.improper, key=lambda tail: -tail.height):
-        sides = "; ".join(
-            f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
-            f"levels off at {tail.height:.2g} of the peak"
-            for tail in tails
+        sides = listed(
+            (
+                f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
+                f"levels off at {tail.height:.2g} of the peak"
+                for tail in tails
+            ),
+            "; ",
+            4,
         )
         doubtful = list(dict.fromkeys(names[tail.index] for tail in tails))
         raise IdentifiabilityError(

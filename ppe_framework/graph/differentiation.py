@@ -206,11 +206,15 @@ def _product(first: Any, second: Any) -> Any:
 def _split(factor: Any) -> tuple[Any, Any]:
     if not shape_of(factor):
         return factor, 1
-    is_product = type(factor) is Node and factor.operation == Elementwise(times)
+    is_product = type(factor) is Node and factor.operation == (times,)
     return factor.operands if is_product and not shape_of(factor.operands[0]) else (1, factor)
 
 
 def _times(first: Any, second: Any) -> Any:
     if type(first) is int and first == 1:
         return second
-    return first if type(second) is int and second == 1 else elementwise(times, first, second)
+    if type(second) is int and second == 1:
+        return first
+    if is_constant(first, second) and not (shape_of(first) or shape_of(second)):
+        return first * second
+    return elementwise(times, first, second)

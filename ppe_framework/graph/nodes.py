@@ -10,8 +10,8 @@ over a batch of points. Broadcasting and axis numbers then mean what they did fo
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -66,8 +66,7 @@ def is_constant(*operands: Any) -> bool:
     return Node not in map(type, operands)
 
 
-@dataclass(frozen=True)
-class Elementwise:
+class Elementwise(NamedTuple):
     function: Callable[..., Any]
 
     def bind(self, xp: Any, twin: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -79,11 +78,19 @@ class Elementwise:
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     if is_constant(*operands):
         return function(*operands)
-    shapes = {shape_of(operand) for operand in operands} - {()}
-    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
-    # Python's own numbers stay as they are, since they don't widen a type.
-    samples = [one.dtype.type(1) if hasattr(one, "dtype") else one for one in operands]
-    return Node(Elementwise(function), operands, shape, function(*samples).dtype)
+    shape: Shape = ()
+    for operand in operands:
+        if (own := shape_of(operand)) and own != shape:
+            shape = np.broadcast_shapes(shape, own) if shape else own
+    types = tuple(getattr(one, "dtype", type(one)) for one in operands)
+    operation, dtype = _resolved(function, *types)
+    return Node(operation, operands, shape, dtype)
+
+
+@lru_cache(maxsize=1000, typed=True)
+def _resolved(function: Callable[..., Any], *types: Any) -> tuple[Elementwise, Any]:
+    """Python's own numbers are tried as they are, since they don't widen a type."""
+    return Elementwise(function), function(*(getattr(one, "type", one)(1) for one in types)).dtype
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,20 @@
 """A graph as a list of steps, to run on a batch of points."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.graph.nodes import Node, in_order
+from ppe_framework.graph.nodes import Elementwise, Node, in_order
 
 
 class Program:
     """Computes `outputs` from `inputs`, in the namespace `xp`. Equal steps are done once.
 
-    `twin` gives that namespace's own version of a function of NumPy's or SciPy's.
+    `twin` gives that namespace's own version of a function of NumPy's or SciPy's. `work` counts
+    the numbers that one point makes. `is_rowwise` says that each row of the outputs needs only
+    that row of the constants.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class Program:
                     steps[key] = self._new_slot(None)
                 self._slots[node] = steps[key]
         self._outputs = [self._slot(output) for output in outputs]
+        self.outputs = len(outputs)
         # A value is dropped after its last use, so that its memory is used again while it is warm.
         needed, self._steps = set(self._outputs), []
         for (operation, *slots), target in reversed(steps.items()):
@@ -38,13 +42,20 @@ class Program:
             self._steps.append((operation.bind(xp, twin), slots, target, spent))
             needed |= spent
         self._steps.reverse()
+        nodes = [node for node in self._slots if type(node) is Node]
+        self.work = sum(math.prod(node.shape) for node in nodes)
+        shapes = {node.shape for node in nodes} - {()}
+        operations = {type(node.operation) for node in nodes if node.shape}
+        self.is_rowwise = operations <= {Elementwise} and [*map(len, shapes)] == [1]
 
     def __len__(self) -> int:
         return len(self._steps)
 
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+    def __call__(self, inputs: Sequence[Any], rows: slice | None = None) -> list[Any]:
         """Each input and output is `(*shape, k)`. A constant output is a number, or has k = 1."""
         values = self._constants.copy()
+        if rows:
+            values = [v[rows] if np.shape(v)[:1] > (1,) else v for v in values]
         values[: len(inputs)] = inputs
         fetch = values.__getitem__
         for function, slots, target, spent in self._steps:

@@ -64,6 +64,9 @@ class AdjustedTerm(Term):
         _, inputs, predicted, _ = self._adjust(point[None], self.data)
         return np.concatenate([predicted[0], inputs[0]])
 
+    def linear_parameters(self, point: Array) -> Array:
+        return np.zeros(len(point), dtype=bool)  # the adjusted x moves with each
+
     @property
     def cost(self) -> float:
         return ADJUSTING_COST * self.evaluator.cost

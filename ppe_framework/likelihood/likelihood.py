@@ -7,6 +7,8 @@ the residuals. Residuals are whitened with every level at 1.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +17,13 @@ from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.likelihood.terms import Term
-from ppe_framework.problem.statement import Problem
+from ppe_framework.noise.base import LEVEL
+from ppe_framework.problem.levels import Level
+from ppe_framework.problem.statement import Problem, assembled
 
 LARGE = 20_000  # residuals
+MISFIT_VALUES, JACOBIAN_VALUES = 48_000, 200_000  # held at once, for each data set
+THINNED = 500  # values, and more with more parameters
 
 
 @dataclass(frozen=True)
@@ -31,12 +37,30 @@ class Part:
     data: slice
 
 
+class Misfit(NamedTuple):
+    """Minus the log likelihood of the values with `known` noise, `(k,)`, up to a constant, and
+    the sum of `squares` under each level, `(k, g)`.
+    """
+
+    known: Array
+    squares: Array
+
+
+class Expansion(NamedTuple):
+    """`misfit`, with r, `(k, m)`, and J, `(k, n, m)`, such that J r is its gradient at level 1."""
+
+    misfit: Misfit
+    pulls: Array
+    jacobian: Array
+
+
 class Likelihood:
     """Residuals, densities and simulated data. It counts what it spends.
 
     Attributes:
         data: the observed values, `(d,)`; d is m, plus the values of x that have errors.
         groups: each residual's level, `(m,)`, and -1 where the noise is known.
+        lowest: the point with the least squares so far, for a run that is cut short.
         counts: how many residuals each level has, `(g,)`.
     """
 
@@ -63,10 +87,15 @@ class Likelihood:
             self.size, data_size = rows.stop, data.stop
         self.data = _join([part.term.data for part in self.parts])
         self.groups = np.full(self.size, -1, dtype=np.int32)
+        self.counts = np.zeros(len(level_names), dtype=int)
         for part in self.parts:
-            if part.term.noise.levels:
+            if len(part.levels) == 1:
+                self.groups[part.rows] = part.levels[0]
+                self.counts[part.levels] += part.term.size
+            elif len(part.levels):
                 self.groups[part.rows] = part.levels[part.term.noise.groups]
-        self.counts = np.bincount(self.groups + 1, minlength=len(level_names) + 1)[1:]
+                self.counts += np.bincount(self.groups[part.rows], minlength=len(level_names))
+        self.lowest, self._least = parameters.start, np.inf
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
@@ -74,7 +103,11 @@ class Likelihood:
     @property
     def evaluations(self) -> int:
         """How many points the model has been evaluated at."""
-        return max(part.term.evaluator.evaluations for part in self.parts)
+        own, other = (
+            max(p.term.evaluator.evaluations for p in self.parts),
+            vars(self).get("stand_in"),
+        )
+        return own + (other.evaluations if other else 0)
 
     @property
     def failures(self) -> int:
@@ -82,9 +115,10 @@ class Likelihood:
         return max(part.term.evaluator.failures for part in self.parts)
 
     @property
-    def is_costly(self) -> bool:
-        """Whether to spend evaluations with care. A clock would make results irreproducible."""
-        return self.size > LARGE or not all(part.term.evaluator.batched for part in self.parts)
+    def last_failure(self) -> str:
+        """A sentence on what the model last raised, if it ever did."""
+        failure = max(part.term.evaluator.plain.failure for part in self.parts)
+        return failure and f"It last raised {failure[:200]}"
 
     def affordable(self, least: int, most: int) -> int:
         """How many to take of something that costs evaluations: `most` if they are cheap, falling
@@ -92,6 +126,10 @@ class Likelihood:
         """
         thrift = min(max(math.log(self.cost / 2000, 5), 0), 1)
         return round(most * (least / most) ** thrift)
+
+    @property
+    def is_batched(self) -> bool:
+        return all(part.term.evaluator.batched for part in self.parts)
 
     @property
     def cost(self) -> float:
@@ -105,6 +143,39 @@ class Likelihood:
         for part in self.parts:
             errors[part.columns] = np.maximum(errors[part.columns], part.term.evaluator.errors)
         return errors
+
+    @cached_property
+    def stand_in(self) -> "Likelihood | None":
+        """One with nearly the same optima, on which a search costs little: that of a share of
+        large data, or with x taken as exact.
+        """
+        dataset, levels = self.problem.datasets[0], self.problem.levels
+        count = THINNED + 50 * len(self.parameters.names)
+        if len(self.parts) > 1 or self.budget.evaluations < np.inf:
+            return None
+        if dataset.x_noise:
+            dataset, levels = dataset.with_exact_x(), (Level(LEVEL),)
+        elif self.size < 8 * count or not (some := dataset.thinned(count, self.parameters.start)):
+            return None
+        else:
+            dataset = some
+        return Likelihood(assembled((dataset,), self.parameters, levels), self.budget)
+
+    def linear_parameters(self, point: Array) -> Array:
+        """Which parameters enter the predictions linearly, all at once, `(n,)`."""
+        linear = np.ones(len(point), dtype=bool)
+        for part in self.parts:
+            linear[part.columns] &= part.term.linear_parameters(point[part.columns])
+        return linear
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Slices over `count` points, of as many as can have their Jacobians held at once."""
+        width = self.size * len(self.parameters.names)
+        return chunks(count, width, JACOBIAN_VALUES * min(len(self.parts), 25))
+
+    def note(self, point: Array, residuals: Array) -> None:
+        if (squares := residuals @ residuals) < self._least:
+            self.lowest, self._least = point.copy(), squares
 
     def calibrate(self, point: Array, *, thorough: bool = False) -> None:
         """Verify the model's fast paths and derivatives at `point`."""
@@ -131,38 +202,57 @@ class Likelihood:
         pieces = self._linearise(point[None], None, False)
         return self._scatter([p.term.noise.information(f, j) for p, (f, _, j) in pieces])[0]
 
-    def misfit(self, points: Array, *, squares: bool = False) -> tuple[Array, Array]:
-        """Minus the log likelihood of the values with known noise, `(k,)`, up to a constant, and
-        the sum of squares under each level, `(k, g)`. `squares` treats all noise as Gaussian.
-        """
-        known, sums = np.zeros(len(points)), np.zeros((len(points), len(self.counts)))
-        for rows in chunks(len(points), self.size):
-            for part, (predicted, y) in self._compare(points[rows], None):
-                self._add_misfit(part, predicted, y, known[rows], sums[rows], squares)
-        return known, sums
+    def deviations(self, points: Array) -> tuple[Array, Array]:
+        """As `linearise`, but linear in the predictions whatever the noise is."""
+        pieces = [
+            (
+                part.term.noise.whiten(predicted - y + part.term.noise.mean),
+                part.term.noise.whiten(jacobian),
+            )
+            for part, (predicted, y, jacobian) in self._linearise(points, None, True)
+        ]
+        return _join([piece[0] for piece in pieces]), self._scatter([piece[1] for piece in pieces])
 
-    def expand(
-        self, points: Array, *, squares: bool = False, rough: bool = False
-    ) -> tuple[Array, Array, Array, Array]:
-        """`misfit`, and residuals r and a Jacobian J such that J r is its gradient at level 1."""
+    def misfit(self, points: Array, *, squares: bool = False) -> Misfit:
+        """`squares` treats all noise as Gaussian."""
         known, sums = np.zeros(len(points)), np.zeros((len(points), len(self.counts)))
+        for rows in chunks(len(points), self.size, MISFIT_VALUES * len(self.parts)):
+            for part, (predicted, y) in self._compare(points[rows], None):
+                self._add_misfit(part, predicted, y, Misfit(known[rows], sums[rows]), squares)
+        return Misfit(known, sums)
+
+    def expand(self, points: Array, *, squares: bool = False, rough: bool = False) -> Expansion:
+        misfit = Misfit(np.zeros(len(points)), np.zeros((len(points), len(self.counts))))
         pulls, jacobians = [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
-            noise = part.term.noise
-            self._add_misfit(part, predicted, y, known, sums, squares)
-            if squares and not noise.least_squares:
-                pull, rows = noise.residuals(predicted, y), noise.whiten(jacobian)
+            noise, residuals = (
+                part.term.noise,
+                self._add_misfit(part, predicted, y, misfit, squares),
+            )
+            if residuals is not None and (noise.additive or not noise.least_squares):
+                pull, rows = residuals, noise.whiten(jacobian)
             else:
                 pull, rows = noise.pull(predicted, y, jacobian)
             pulls.append(pull)
             jacobians.append(rows)
-        return known, sums, _join(pulls), self._scatter(jacobians)
+        return Expansion(misfit, _join(pulls), self._scatter(jacobians))
 
     def log_density(self, points: Array, levels: Array) -> Array:
         """`(k,)`, up to a constant, and -inf where the model fails. `levels` is `(k, g)`."""
-        known, sums = self.misfit(points)
-        total = -known - (0.5 * sums / levels**2 + self.counts * np.log(levels)).sum(axis=1)
-        return np.where(np.isnan(total), -np.inf, total)
+        return self._log_density(self.misfit(points), levels)
+
+    def gradient(self, points: Array, levels: Array, rough: bool = False) -> tuple[Array, Array]:
+        """`log_density`, and its gradient in the parameters and then the levels, `(k, n + g)`."""
+        misfit, pulls, jacobian = self.expand(points, rough=rough)
+        slope = -np.vecdot(jacobian, (pulls * self.weights(levels) ** 2)[:, None])
+        level_slope = (misfit.squares / levels**2 - self.counts) / levels
+        return self._log_density(misfit, levels), np.concatenate([slope, level_slope], axis=1)
+
+    def _log_density(self, misfit: Misfit, levels: Array) -> Array:
+        total = -misfit.known
+        if levels.size:
+            total -= (0.5 * misfit.squares / levels**2 + self.counts * np.log(levels)).sum(axis=1)
+        return np.fmax(total, -np.inf)
 
     def pointwise(self, points: Array, levels: Array) -> Array:
         """The log density of each value, given those before it if they are correlated: `(k, m)`."""
@@ -178,9 +268,10 @@ class Likelihood:
 
     def weights(self, levels: Array) -> Array:
         """The factor that takes residuals to units of the `levels`: `(..., g)` to `(..., m)`."""
+        if len(self.counts) == 1 and self.counts[0] == self.size:
+            return 1 / levels
         padded = np.concatenate([1 / levels, np.ones((*levels.shape[:-1], 1))], axis=-1)
-        uniform = not len(self.counts) or self.counts[0] == self.size
-        return padded[..., :1] if uniform else padded[..., self.groups]
+        return padded[..., self.groups] if len(self.counts) else padded
 
     def expected(self, point: Array) -> Array:
         """The data without their noise, `(d,)`."""
@@ -199,34 +290,38 @@ class Likelihood:
         """The mean of the data minus `expected`, `(d,)`. `residuals` subtracts it."""
         return _join([part.term.noise_mean for part in self.parts])
 
+    def _own(self, part: Part, points: Array) -> Array:
+        return points if len(self.parts) == 1 else points[:, part.columns]
+
     def _compare(
         self, points: Array, data: Array | None
     ) -> Iterator[tuple[Part, tuple[Array, Array]]]:
         data = self.data if data is None else data
         for part in self.parts:
-            yield part, part.term.compare(points[:, part.columns], data[..., part.data])
+            yield part, part.term.compare(self._own(part, points), data[..., part.data])
 
     def _linearise(
         self, points: Array, data: Array | None, rough: bool
     ) -> Iterator[tuple[Part, tuple[Array, Array, Array]]]:
         data = self.data if data is None else data
         for part in self.parts:
-            yield part, part.term.linearise(points[:, part.columns], data[..., part.data], rough)
+            yield part, part.term.linearise(self._own(part, points), data[..., part.data], rough)
 
     def _add_misfit(
-        self, part: Part, predicted: Array, y: Array, known: Array, sums: Array, squares: bool
-    ) -> None:
-        """Add a part's share in place."""
-        noise = part.term.noise
+        self, part: Part, predicted: Array, y: Array, misfit: Misfit, squares: bool
+    ) -> Array | None:
+        """Add a part's share in place. Returns the residuals, if it is a sum of their squares."""
+        noise, (known, sums) = part.term.noise, misfit
         if not (noise.least_squares or squares):
             known -= noise.log_terms(predicted, y).sum(axis=1)
-            return
+            return None
         residuals = noise.residuals(predicted, y)
         if not noise.levels:
             known += 0.5 * np.vecdot(residuals, residuals)
         for i, level in enumerate(part.levels):
             own = residuals if len(part.levels) == 1 else residuals[:, noise.groups == i]
             sums[:, level] += np.vecdot(own, own)
+        return residuals
 
     def _scatter(self, jacobians: list[Array]) -> Array:
         if len(jacobians) == 1:

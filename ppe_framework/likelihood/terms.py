@@ -41,6 +41,9 @@ class Term:
         """Of one point, as an `Evaluator` counts it."""
         return self.evaluator.cost
 
+    def linear_parameters(self, point: Array) -> Array:
+        return self.evaluator.linear_parameters(point)
+
     def calibrate(self, point: Array, *, lean: bool, thorough: bool) -> None:
         self.evaluator.calibrate(point, lean=lean, thorough=thorough)
         if not self.evaluator.jitter:

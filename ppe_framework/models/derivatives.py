@@ -73,6 +73,13 @@ class Derivatives:
         jacobian = self._displaced(points, high, inputs)
         jacobian -= self._displaced(points, low, inputs)
         jacobian *= 1 / (high - low)[..., None]
+        if (lost := np.isnan(jacobian).any(axis=(1, 2)) & ~np.isnan(values).any(axis=1)).any():
+            # Next to a place where the model fails, one side has to do.
+            own, sides = None if inputs is None else inputs[lost], []
+            for moved in (high[lost], low[lost]):
+                rise = self._displaced(points[lost], moved, own) - values[lost, None]
+                sides.append(rise / (moved - points[lost])[..., None])
+            jacobian[lost] = np.where(np.isnan(jacobian[lost]), np.fmax(*sides), jacobian[lost])
         return jacobian
 
     def steps(self, points: Array) -> Array:

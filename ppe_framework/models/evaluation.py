@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from ppe_framework.models.traced import Traced
 
 PLAIN_COST = 10_000  # of a call that takes no batch, which may hide an integrator
 FEWEST_BROADCAST = 4
-TRUSTED_POINTS = 256  # for each that is compared with a plain call
+TRUSTED_POINTS = 500  # for each that is compared with a plain call
 
 
 class VerifiedEvaluator:
@@ -48,7 +48,7 @@ class VerifiedEvaluator:
         self.response, self.size = response, response.observations.size
         self.plain = Plain(response, near, budget or Budget())
         self.failures, self.jitter, self.errors = 0, 0.0, np.full(len(near), EPSILON)
-        self._inputs, self._whiten, self._unchecked = inputs, whiten, 0
+        self._inputs, self._whiten, self._limits, self._unchecked = inputs, whiten, limits, 0
         real = not response.observations.is_complex
         self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
         self._fast: Any = None
@@ -70,11 +70,21 @@ class VerifiedEvaluator:
     def evaluations(self) -> int:
         return self.plain.evaluations
 
-    @property
-    def linear(self) -> list[int]:
-        """Parameters that the graph shows to enter linearly, all at once."""
-        derivative = getattr(self._fast, "derivative", None)
-        return derivative.linear_inputs() if derivative else []
+    def linear_parameters(self, point: Array) -> Array:
+        """Which parameters enter linearly, all at once: from the graph, or else by trial."""
+        linear = np.zeros(len(point), dtype=bool)
+        if derivative := getattr(self._fast, "derivative", None):
+            linear[derivative.linear_inputs()] = True
+            return linear
+        steps = within(point, np.where(point == 0, 1, 1.7 * point), *self._limits) - point
+        centre = self.values(point[None])
+        changes = self.values(point + np.diag(steps)) - centre
+        for j in np.flatnonzero(changes.any(axis=1)):
+            linear[j] = True
+            shares = linear * np.cos(np.arange(len(point))) ** 2 * 0.6
+            change = self.values((point + shares * steps)[None])[0] - centre[0]
+            linear[j] = distance(change, shares[linear] @ changes[linear]) < 1e-9
+        return linear
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
         if inputs is None and self._inputs is not None:
@@ -159,13 +169,13 @@ class VerifiedEvaluator:
             partial(way.along_each_axis, probes, inputs) for way in ways(response) if is_small
         ]
         for make in makers:
-            self.plain.spend(1)
+            self.plain.spend(2)  # a call that fails is tried again with integers
             try:
                 made = make()
             except Exception:
                 continue
             for one in made:
-                yield one, slice(None) if type(one) is Broadcast else slice(1, 2 + is_small)
+                yield one, slice(None) if type(one) is Broadcast else slice(1, 2)
 
     def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
         if len(points) * self.size <= CHUNK_VALUES or len(points) == 1:
@@ -191,7 +201,13 @@ class VerifiedEvaluator:
         rows = np.empty(0, dtype=int)
         if due := self._unchecked // TRUSTED_POINTS:
             extremes = np.concatenate([points.real.argmin(axis=0), points.real.argmax(axis=0)])
-            rows, self._unchecked = np.roll(extremes, self.evaluations)[:due], 0
+            rows, self._unchecked = (
+                extremes.take(
+                    self.evaluations % max(len(extremes), 1) + np.arange(min(due, len(extremes))),
+                    mode="wrap",
+                ),
+                0,
+            )
         if type(self._fast) is Broadcast and len(points) >= FEWEST_BROADCAST:
             # A branch or a reduction over the batch may matter in this one alone.
             rows = np.append(rows, self.evaluations % len(points))
@@ -243,7 +259,11 @@ def _given(points: Array, inputs: Array | None) -> tuple[Array, ...]:
 
 def probes_near(point: Array, lower: Array, upper: Array) -> Array:
     """Twelve points around `point`, some close and some less so, that differ in every parameter."""
-    turns = np.sqrt(np.arange(2, 2 + 12 * len(point)) * 1000.1).reshape(12, len(point))  # irregular
-    shifts = np.array([[1e-6], [0.05]] * 6) * np.where(point == 0, 1, point) * np.sin(turns)
+    shifts = np.where(point == 0, 1, point) * _scatter(len(point))
     shifts = np.where((point + shifts <= lower) | (point + shifts >= upper), -shifts, shifts)
     return within(point, point + shifts, lower, upper)
+
+
+@lru_cache(maxsize=32)
+def _scatter(size: int) -> Array:
+    return np.array([[1e-6], [0.05]] * 6) * np.random.default_rng(0).uniform(-1, 1, (12, size))

@@ -62,6 +62,7 @@ class Plain:
             self.failure = f"{type(error).__name__}: {error}"
         except Exception as error:
             self._raised += 1
+            self.evaluations += isinstance(error, IndexError | TypeError)  # it was tried twice
             is_slip = isinstance(error, NameError | ImportError | MemoryError | Error)
             if is_slip or point.dtype.kind == "c" or self._is_broken():
                 error.add_note(

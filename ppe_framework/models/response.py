@@ -3,6 +3,7 @@
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import scratch
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations, OutputError
+from ppe_framework.data.rows import columns_of
 from ppe_framework.graph.nodes import Node, make_inputs
 from ppe_framework.graph.tracing import trace
 from ppe_framework.models.protocol import Model
@@ -25,6 +27,23 @@ class Response:
     layout: Layout
     x: Any
     observations: Observations
+
+    @property
+    def row_axis(self) -> int:
+        """Observations are rows of x, or columns if it is `(predictors, m)`, as in `curve_fit`."""
+        shape: Any = self.x.shape if isinstance(self.x, np.ndarray) else ()
+        count = len(self.observations.sizes)
+        return int(len(shape) == 2 and shape[0] != count and shape[1] == count)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The parts of x that have an entry for each observation, by name."""
+        return columns_of(self.x, len(self.observations.sizes), self.row_axis)
+
+    @property
+    def predictors(self) -> dict[str, Array]:
+        """Those of `columns` that have one real number for each."""
+        return {name: a for name, a in self.columns.items() if a.ndim == 1 and a.dtype.kind == "f"}
 
     def predict(self, point: Array, x: Any = None) -> Array:
         """`(n,)` to `(m,)`, at the data's own x unless another is given."""
@@ -68,21 +87,27 @@ class Response:
     def _run(self, values: dict[str, Any], x: Any) -> Any:
         with double_precision(), np.errstate(all="ignore"):
             try:
-                output = self.model.predict(scratch(x), values)
+                output = self._run_as(self._integers[0], values, x)
             except (IndexError, TypeError) as error:
-                output = self._with_integers(values, x, error)
+                try:
+                    output = self._run_as(not self._integers[0], values, x)
+                except Exception:
+                    raise error from None
+                self._integers[0] = not self._integers[0]
         if output is None:
             raise OutputError("The model returned None. Does it lack a return statement?")
         return output
 
-    def _with_integers(self, values: dict[str, Any], x: Any, error: Exception) -> Any:
-        """Try again with whole numbers as integers, for a model that indexes or counts by them."""
-        fixed = self.layout.fixed.items()
-        counts = {name: int(v) for name, v in fixed if name in values and float(v).is_integer()}
-        try:
-            return self.model.predict(scratch(x, integers=True), values | counts)
-        except Exception:
-            raise error from None
+    @cached_property
+    def _integers(self) -> list[bool]:
+        """Whether the model last needed whole numbers as integers, to index or count by."""
+        return [False]
+
+    def _run_as(self, integers: bool, values: dict[str, Any], x: Any) -> Any:
+        if integers:
+            fixed = self.layout.fixed.items()
+            values = values | {n: int(v) for n, v in fixed if n in values and float(v).is_integer()}
+        return self.model.predict(scratch(x, integers), values)
 
 
 def double_precision() -> AbstractContextManager[Any]:

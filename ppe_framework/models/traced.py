@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.types import Array
 from ppe_framework.graph.differentiation import Derivative, times
 from ppe_framework.graph.nodes import Opaque, in_order
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.response import Response
+
+USUAL_STEPS = 6  # of a simple formula
 
 
 class Traced:
@@ -33,13 +36,17 @@ class Traced:
         except Untraceable:
             return None
 
+    @property
+    def cost(self) -> float:
+        return max(self.size, self._values.work / USUAL_STEPS)
+
     def values(self, points: Array, inputs: Array | None = None) -> Array:
-        return self._rows(self._values(self._arguments(points, inputs))[0], len(points))
+        return self._run(self._values, points, inputs)[0]
 
     def linearise(self, points: Array, inputs: Array | None = None) -> tuple[Array, Array]:
         """Plain products first. Only where they give NaN need zero times infinity be looked for."""
         if not self._meets_infinity:
-            values, jacobian = self._linearise(self._quick, points, inputs)
+            values, jacobian = self._run(self._quick, points, inputs)
             if not np.isnan(np.add.reduce(jacobian, axis=None)):
                 return values, jacobian
             rows = np.isnan(jacobian.sum(axis=(1, 2))) & np.isfinite(values.sum(axis=1))
@@ -47,7 +54,7 @@ class Traced:
                 return values, jacobian
             self._meets_infinity = bool(rows.all())
         self._careful = self._careful or self._with_slopes(times)
-        return self._linearise(self._careful, points, inputs)
+        return self._run(self._careful, points, inputs)
 
     @cached_property
     def _quick(self) -> Program:
@@ -58,22 +65,14 @@ class Traced:
         outputs = [self._output, *(tangents.get(i, 0.0) for i in range(self.count))]
         return Program(self._inputs, outputs, twin=lambda f: product if f is times else f)
 
-    def _linearise(
-        self, program: Program, points: Array, inputs: Array | None
-    ) -> tuple[Array, Array]:
-        values, *tangents = program(self._arguments(points, inputs))
-        jacobian = np.empty((len(points), self.count, self.size))
-        for column, tangent in zip(jacobian.transpose(1, 2, 0), tangents, strict=True):
-            column[...] = tangent
-        return self._rows(values, len(points)), jacobian
-
-    def _arguments(self, points: Array, inputs: Array | None) -> list[Array]:
-        return [*points.T] if inputs is None else [*points.T, np.moveaxis(inputs, 0, -1)]
-
-    def _rows(self, values: Array, count: int) -> Array:
-        is_fresh = values.flags.owndata and values.shape[1] == count
-        return (
-            np.ascontiguousarray(values.T)
-            if is_fresh
-            else np.tile(values.T, (count // values.shape[1], 1))
-        )
+    def _run(self, program: Program, points: Array, inputs: Array | None) -> tuple[Array, Array]:
+        """The first output, `(k, m)`, and the others, `(k, n, m)`."""
+        arguments = [*points.T] if inputs is None else [*points.T, np.moveaxis(inputs, 0, -1)]
+        first = np.empty((len(points), self.size), points.dtype)
+        others = np.empty((len(points), program.outputs - 1, self.size))
+        targets = [first.T, *others.transpose(1, 2, 0)]
+        in_blocks = self.size > CHUNK_VALUES and program.is_rowwise
+        for rows in chunks(self.size, 2 * len(points)) if in_blocks else [None]:
+            for target, output in zip(targets, program(arguments, rows), strict=True):
+                target[rows or ...] = output
+        return first, others

@@ -83,6 +83,10 @@ class Noise(ABC):
         other.groups = np.array([other.levels.index(name) for name in names])[self.groups]
         return other
 
+    def thinned(self, rows: Array) -> "Noise | None":
+        """The noise of some values alone, if it can say. Large data are first fitted on those."""
+        return None
+
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         """By how much the mean and variance of the sum of squared residuals exceed m and 2m."""
         return 0.0, 0.0

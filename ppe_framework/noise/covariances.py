@@ -18,9 +18,10 @@ class Diagonal:
     def __init__(self, sigma: Array) -> None:
         self.diagonal = sigma
         self._weights = 1 / (sigma[0] if (sigma == sigma[0]).all() else sigma)
+        self._is_unit = not self._weights.ndim and self._weights == 1
 
     def whiten(self, values: Any) -> Any:
-        return values * self._weights
+        return values if self._is_unit else values * self._weights
 
     def colour(self, values: Any) -> Any:
         return values * self.diagonal

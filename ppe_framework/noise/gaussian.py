@@ -34,6 +34,15 @@ class GaussianNoise(Noise):
     def whiten(self, deviations: Any) -> Any:
         return self.covariance.whiten(deviations)
 
+    def residuals(self, predicted: Any, y: Any) -> Any:
+        return self.whiten(predicted - (y - self.mean if np.ndim(self.mean) else y))
+
+    def thinned(self, rows: Array) -> "GaussianNoise | None":
+        if not isinstance(self.covariance, Diagonal) or len(self.levels) > 1:
+            return None
+        mean = np.broadcast_to(self.mean, len(self.sigma))[rows]
+        return GaussianNoise(Diagonal(self.sigma[rows]), mean, self.levels)
+
     def verify(self, predicted: Array, y: Array) -> None:
         """Its claims hold by construction."""
 

@@ -65,6 +65,9 @@ class PoissonNoise(Noise):
         first, second = ((probability * deviance**power).sum(axis=1) for power in (1, 2))
         return float((first - 1).sum()), float((second - first**2 - 2).sum())
 
+    def thinned(self, rows: Array) -> "PoissonNoise":
+        return self
+
     def vanished(self, predicted: Array) -> Array:
         return predicted < VANISHED
 

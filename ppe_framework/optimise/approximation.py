@@ -1,6 +1,7 @@
 """A closed-form distribution: Gaussian, or Student's t where a noise level is estimated."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -60,15 +61,18 @@ class Approximation:
         parameters = np.clip(self.centre + stdtrit(dof, tails) * std, self.lower, self.upper)
         return np.hstack([parameters, self.levels * np.sqrt(self.dofs / chdtri(self.dofs, tails))])
 
-    @property
+    @cached_property
     def root(self) -> Array:
         """A lower triangular L, `(n, n)`, with L L' the parameters' covariance."""
-        lower = upper_root(np.hstack(list(self.factors)).T).T
-        return lower * np.where(np.diag(lower) < 0, -1, 1)
+        lower = upper_root(np.concatenate(self.factors, axis=1).T).T
+        return lower * np.copysign(1, lower.diagonal())
 
     def sample_levels(self, count: int, rng: np.random.Generator) -> Array:
         """`(count, g)`."""
         return self.levels * self._ratios(count, rng)[:, :-1]
+
+    def seeded_sample(self, count: int, seed: int) -> Array:
+        return self.sample(count, np.random.default_rng(seed))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """`(count, n + g)`."""

@@ -1,40 +1,67 @@
 """Places from which the search for the optimum might start."""
 
-from collections.abc import Mapping
-from typing import Any
+from itertools import combinations as pairs
 
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import NEGLIGIBLE, Optima, distance
-from ppe_framework.problem.statement import Problem
+from ppe_framework.optimise.projection import Projection
 
 SCREENED = 12  # candidates looked at for each descent
-SWEPT_VALUES = 1_000_000  # model values that the sweeps may cost, and 30 times that if thorough
+GENERATIONS = 3  # of candidates bred from the best of those before, in a thorough search
+SWEPT_VALUES = 200_000  # model values that the sweeps may cost, and 150 times that if thorough
 MOST_COMBINED = 200
 
 
 def promising_starts(
-    objective: Objective, optima: Optima, count: int, rng: np.random.Generator
+    projection: Projection, optima: Optima, count: int, rng: np.random.Generator, thorough: bool
 ) -> Array:
     """The most promising of many candidates, and some at random, since a valley is narrow."""
-    best = optima.best
-    size = len(best.points)
-    mirrored = best.points * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-    fresh = _candidates(objective, best, count * SCREENED, rng)
-    pool = objective.clip(np.vstack([mirrored, fresh]))
-    pool = pool[np.sort(np.unique(pool, axis=0, return_index=True)[1])]
-    values = objective.values(pool)
-    inside = (distance(best, pool) < 3) & (values >= best.values) & optima.converged
+    objective, best = projection.objective, optima.best
+    likelihood = objective.likelihood
+    natural = natural_values(likelihood, best.points, rng, thorough)
+    bases = np.array([best.points, best.points, likelihood.parameters.start])
+    size = count * (SCREENED if likelihood.is_batched else SCREENED // 2)
+    fresh = _varied(projection, bases, best, natural, size, rng)
+    images = _images(projection, best.points)
+    images = images if len(images) <= size else rng.permutation(images)[:size]
+    pool, values = projection.project(np.vstack([images, fresh]))
+    for _ in range(GENERATIONS if thorough and likelihood.is_batched else 0):
+        bases = pool[np.argsort(values)[: max(count // 2, 3)]]
+        more, their_values = projection.project(
+            _varied(projection, bases, best, natural, size, rng)
+        )
+        pool, values = np.vstack([pool, more]), np.append(values, their_values)
+    inside = (distance(best, pool) < 3) & (values >= best.values - 1e-3) & optima.converged
     usable = np.flatnonzero(np.isfinite(values) & ~inside)
     if not len(usable):
-        return pool[:1]
+        return pool[:0]
     # A start that is lower than the best's own bowl predicts lies in some other bowl.
     bowl = np.minimum(objective.bowl(best, pool[usable]), 2 * NEGLIGIBLE)
     ranked = usable[np.argsort(values[usable] - 0.5 * bowl)]
+    # Candidates that differ only in what does not matter have one value. Two show a twin.
+    ordered = np.round(values[ranked], 6)
+    ranked = ranked[np.append([True, True], ordered[2:] != ordered[:-2])[: len(ranked)]]
     top = (count + 1) // 2
-    return pool[np.concatenate([ranked[:top], rng.permutation(ranked[top:])[: count - top]])]
+    rest = ranked[top : max(len(ranked) // 2, count)]
+    return pool[np.concatenate([ranked[:top], rng.permutation(rest)[: count - top]])]
+
+
+def _images(projection: Projection, point: Array) -> Array:
+    """The point with a sign changed, or with the parameters of two components swapped."""
+    free = np.flatnonzero(~projection.linear)
+    images = [*(point * (1 - 2 * np.eye(len(point))[free])), -point]
+    # People write a component's parameters together, so swap runs of them.
+    for run in (1, 2, 3) if len(free) <= 12 else ():
+        for first, second in pairs(range(len(free) - run + 1), 2):
+            if second >= first + run and (run == 1 or (second - first) % run == 0):
+                one, other = free[first : first + run], free[second : second + run]
+                images.append(point.copy())
+                images[-1][one], images[-1][other] = point[other], point[one]
+    return projection.objective.towards(point, np.array(images))
 
 
 def sweep_minima(objective: Objective, best: Local, *, thorough: bool) -> Array:
@@ -46,13 +73,13 @@ def sweep_minima(objective: Objective, best: Local, *, thorough: bool) -> Array:
         low[at] = np.maximum(low[at], term.centre - 5 * term.width)
         high[at] = np.minimum(high[at], term.centre + 5 * term.width)
     ranged = np.flatnonzero(np.isfinite(high - low) & (low < high))
-    budget = SWEPT_VALUES * (30 if thorough else 1)
-    most = budget / max(objective.likelihood.size, 100) / max(len(ranged), 1)
+    budget = SWEPT_VALUES * (150 if thorough else 1)
+    most = budget / max(objective.likelihood.cost, 100) / max(len(ranged), 1)
     dips, depths = [np.empty((0, len(low)))], [np.empty(0)]
     for j in ranged:
         widths = (high[j] - low[j]) * np.linalg.norm(best.root[:, j])
         points = np.tile(best.points, (int(min(most, 30 + widths / 2)) + 3, 1))
-        points[:, j] = np.linspace(low[j], high[j], len(points))
+        points[:, j] = np.linspace(low[j], high[j], 2 * len(points) + 1)[1::2]
         values = np.concatenate([[np.inf], objective.values(points), [np.inf]])
         lowest = (values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:])
         lowest &= np.abs(points[:, j] - best.points[j]) > points[1, j] - points[0, j]
@@ -65,8 +92,8 @@ def combinations(objective: Objective, optima: Optima, rivals: list[Local]) -> A
     """Two rivals' moves from the best at once: independent choices multiply, and periods add."""
     best = optima.best.points
     moves = np.reshape([rival.points - best for rival in rivals], (-1, len(best)))
-    pairs = np.vstack([(moves[:, None] + moves[:30]).reshape(-1, len(best)), -moves])
-    points = objective.clip(best + pairs)
+    both = np.vstack([(moves[:, None] + moves[:30]).reshape(-1, len(best)), -moves])
+    points = objective.towards(best, best + both)
     values = objective.values(points)
     points = points[np.argsort(values)[: (values < optima.best.values + NEGLIGIBLE).sum()]]
     for known in (optima.best, *optima.others):
@@ -75,47 +102,46 @@ def combinations(objective: Objective, optima: Optima, rivals: list[Local]) -> A
     return points[np.sort(np.unique(cells, axis=0, return_index=True)[1])][:MOST_COMBINED]
 
 
-def _candidates(objective: Objective, best: Local, count: int, rng: np.random.Generator) -> Array:
-    """Copies of the best point or the start, with one, a few or all parameters drawn afresh."""
-    likelihood, parameters = objective.likelihood, objective.likelihood.parameters
-    lower, upper = objective.lower, objective.upper
+def _varied(
+    projection: Projection,
+    bases: Array,
+    best: Local,
+    natural: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Copies of `bases`, with one, a few neighbouring or all nonlinear parameters drawn afresh."""
+    objective = projection.objective
+    parameters, lower, upper = objective.likelihood.parameters, objective.lower, objective.upper
     shape = (count, len(lower))
-    base = np.where(rng.random((count, 1)) < 0.6, best.points, parameters.start)
-
-    def sometimes(chance: Any, these: Array, others: Array) -> Array:
-        return np.where((rng.random(shape) < chance) & np.isfinite(these), these, others)
+    base, chance, normal = (
+        bases[np.arange(count) % len(bases)],
+        rng.random((7, *shape)),
+        rng.standard_normal(shape),
+    )
 
     # Far values can take a slow model, such as a stiff ODE, for ever.
-    decades = rng.choice([0.1, 0.3, 0.8] if likelihood.is_costly else [0.1, 0.3, 0.8, 2], shape)
-    fresh = np.where(base == 0, 1, base) * 10 ** (decades * rng.standard_normal(shape))
+    is_bold = objective.likelihood.is_batched
+    decades = np.array([0.1, 0.3, 0.8, 2])[(chance[0] * (3 + is_bold)).astype(int)]
+    fresh = np.where(base == 0, 1, base) * 10 ** (decades * normal)
     spread = np.minimum(best.std, 10 * np.abs(best.points) + 10 * np.abs(parameters.start))
-    fresh = sometimes(0.15, best.points + 8 * spread * rng.standard_normal(shape), fresh)
-    chance = np.where(parameters.given, 0 if likelihood.is_costly else 0.1, 0.5)
-    fresh = sometimes(chance, _natural_values(likelihood.problem, shape, rng), fresh)
-    fresh = sometimes(0.12, -fresh, fresh)
+    fresh = np.where(chance[1] < 0.15, best.points + 8 * spread * normal, fresh)
+    from_data = chance[2] < np.where(parameters.given, 0.3 * is_bold, 0.75)
+    fresh = np.where(from_data, natural[(chance[3] * len(natural)).astype(int)], fresh)
+    fresh = np.where(chance[4] < 0.15, -fresh, fresh)
 
-    strata = (rng.permuted(np.indices(shape)[0], axis=0) + rng.random(shape)) / count
-    across = lower + strata * (upper - lower)
-    for term in parameters.priors:
-        across[:, parameters.indices(term.names)] = term.sample(count, rng)
-    fresh = sometimes(np.where((fresh < lower) | (fresh > upper), 1, 0.7), across, fresh)
-    fresh = np.where(fresh < lower, 2 * lower - fresh, fresh)
-    fresh = np.where(fresh > upper, 2 * upper - fresh, fresh)
+    if np.isfinite([lower, upper]).any() or parameters.priors:
+        across = lower + chance[0] * (upper - lower)
+        for term in parameters.priors:
+            across[:, parameters.indices(term.names)] = term.sample(count, rng)
+        outside = (fresh < lower) | (fresh > upper)
+        fresh = np.where((outside | (chance[5] < 0.6)) & np.isfinite(across), across, fresh)
+        fresh = np.where(fresh < lower, 2 * lower - fresh, fresh)
+        fresh = np.where(fresh > upper, 2 * upper - fresh, fresh)
 
-    changed = rng.random(shape) < rng.choice([0, 0.3, 1], (count, 1))
-    changed[np.arange(count), rng.integers(shape[1], size=count)] = True
-    return np.where(changed, fresh, base)
-
-
-def _natural_values(problem: Problem, shape: tuple[int, int], rng: np.random.Generator) -> Array:
-    """Values in the data's units, such as a position, a width, a rate, a height or a slope."""
-    dataset = problem.datasets[rng.integers(len(problem.datasets))]
-    x = dataset.x
-    if isinstance(x, Mapping | tuple) and len(x):
-        x = list(x.values() if isinstance(x, Mapping) else x)[rng.integers(len(x))]
-    usable = isinstance(x, np.ndarray) and x.dtype == float and x.size
-    first, second = rng.choice(x.ravel(), (2, *shape)) if usable else np.ones((2, *shape))
-    height = rng.choice(dataset.observations.values, shape)
-    width = np.abs(first - second) * 10 ** rng.uniform(-1.5, 0, shape)
-    kinds = [first, width, 1 / width, height, height / width]
-    return np.choose(rng.choice(len(kinds), shape, p=[0.2, 0.2, 0.2, 0.3, 0.1]), kinds)
+    places = np.cumsum(~projection.linear) - 1
+    size = max(places[-1] + 1, 1)
+    runs = np.array([1, 1, 2, 2, 3, size])[(6 * chance[6, :, :1]).astype(int)]
+    first = (rng.random((count, 1)) * np.maximum(size - runs + 1, 1)).astype(int)
+    changed = (places >= first) & (places < first + runs) & ~projection.linear
+    return np.where(changed & (fresh > lower) & (fresh < upper), fresh, base)

@@ -3,39 +3,46 @@
 import numpy as np
 
 from ppe_framework.base.checks import Check
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
 
 ACCEPTABLE = 0.3  # their guideline for a curvature times the root of F
-MAX_VALUES = 20_000_000  # second derivatives held at once
-COSTLY_PARAMETERS = 10
+AFFORDABLE = 2_000_000  # the cost of the second derivatives, as an `Evaluator` counts it
 
 
-def curvature_checks(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
-    """The two curvatures, unless they would cost more than the fit or reach past a bound."""
+def curvature_checks(
+    likelihood: Likelihood, found: Approximation, judged: bool
+) -> dict[str, Check]:
+    """The two curvatures, unless they would cost more than the fit or reach past a bound.
+
+    Unless they are `judged`, they pass whatever they are.
+    """
     from scipy.special import chdtri, fdtri
 
-    size, length = len(found.centre), likelihood.size
-    costly = likelihood.is_costly and (size > COSTLY_PARAMETERS or length > LARGE)
-    if costly or size**2 * length > MAX_VALUES or not all(n.additive for n in likelihood.noises):
+    size = len(found.centre)
+    costly = size * (size + 1) * likelihood.cost > AFFORDABLE or likelihood.size > LARGE
+    if costly or not all(noise.additive for noise in likelihood.noises):
         return {}
     weights = likelihood.weights(found.levels)
-    rounding = np.finfo(float).eps * np.linalg.norm(found.centre / np.abs(np.diag(found.root)))
-    step = float(np.clip(3 * rounding**0.25, 0.1 if likelihood.is_costly else 0.01, 3))
-    first, second = np.triu_indices(size)
     axes = found.root.T
-    shifts = step * np.where((first == second)[:, None], axes[first], axes[first] + axes[second])
-    points = found.centre + np.vstack([np.zeros(size), shifts, -shifts])
+    rounding = np.finfo(float).eps * lengths(found.centre / axes.diagonal())
+    step = min(max(3 * rounding**0.25, 0.01 if likelihood.is_batched else 0.1), 3)
+    first, second = np.nonzero(np.arange(size)[:, None] <= np.arange(size))
+    mixed = first != second
+    shifts = step * (axes[first] + axes[second] * mixed[:, None])
+    points = found.centre + np.concatenate([0 * shifts[:1], shifts, -shifts])
     if ((points < found.lower) | (points > found.upper)).any():
         return {}
     residuals = likelihood.residuals(points) * weights
     if not np.isfinite(residuals).all():
         return {}
-    high, low = np.split(residuals[1:] - residuals[0], 2)
+    high, low = (residuals[1:] - residuals[0]).reshape(2, len(shifts), -1)
     bends = (high + low) / step**2
-    pure, mixed = bends[first == second], first != second
+    pure = bends[~mixed]
     bends[mixed] = (bends[mixed] - pure[first[mixed]] - pure[second[mixed]]) / 2
-    tangent = np.linalg.qr((high - low)[first == second].T)[0]
+    slopes = (high - low)[~mixed]
+    tangent = slopes.T @ covariance_root(triangle(slopes))
     along = bends @ tangent
     dof = found.dofs.sum()
     f_value = fdtri(size, dof, 0.95) if dof else chdtri(size, 0.05) / size
@@ -44,14 +51,14 @@ def curvature_checks(likelihood: Likelihood, found: Approximation) -> dict[str, 
         ("intrinsic", bends - along @ tangent.T, "The model's surface is curved"),
         ("parameter_effects", along, "The model is far from linear in these parameters"),
     ):
-        squares = ((part**2).sum(axis=1) * (1 + mixed)).sum()
-        value = np.sqrt((2 * squares + (part[~mixed].sum(axis=0) ** 2).sum()) / (size + 2))
+        squares = np.vecdot(part, part) @ (1.0 + mixed)
+        value = np.sqrt((2 * squares + lengths(~mixed @ part) ** 2) / (size + 2))
         scaled = value * np.sqrt(f_value)
         message = (
             f"Bates and Watts' {name.replace('_', '-')} curvature is {value:.4f}, or {scaled:.4f} "
             "over the 95% region."
         )
-        if scaled > ACCEPTABLE:
+        if fails := judged and scaled > ACCEPTABLE:
             message += f" {cause}, so linear intervals may mislead."
-        checks[f"{name}_curvature"] = Check(value, scaled <= ACCEPTABLE, message)
+        checks[f"{name}_curvature"] = Check(value, not fails, message)
     return checks

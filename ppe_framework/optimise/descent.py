@@ -1,10 +1,12 @@
-"""Damped Gauss-Newton descent from many points at once, inside bounds."""
+"""Levenberg-Marquardt descent from many points at once, inside bounds."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from ppe_framework.base.limits import within
+from ppe_framework.base.linear_algebra import lengths, singular_axes
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local
 
@@ -12,9 +14,18 @@ LEAST_DAMPING = 1e-24
 STALLED = 1e8
 PACE_STEPS = 4
 RETRIES = np.array([2.0, 30.0, 1000.0])  # factors on the damping, tried together after a bad step
+TOUCHING = 1e-3  # standard deviations from a bound
 
 
 class Surface(Protocol):
+    """What to minimise. It may also have:
+
+    Attributes:
+        select: from rows to their surface, if each descent has its own.
+        stiffened: from the Jacobian's column lengths to those that scale the damping.
+        caution: a step leaves that share of the way to a bound, and grows nothing by over 1/that.
+    """
+
     lower: Array
     upper: Array
 
@@ -31,28 +42,33 @@ class Steps:
     """
 
     def __init__(self, surface: Surface, local: Local, held: Array | None = None) -> None:
-        free = ~pressed(surface, local) if held is None else ~(pressed(surface, local) | held)
-        lengths = np.linalg.norm(local.root, axis=1)
-        scale = np.where(free & (lengths > 1e-300), 1 / lengths, 0)
-        _, singular, axes = np.linalg.svd(local.root * scale[:, None])
-        self.curvature = singular**2
-        self.axes = axes * scale[:, None]
-        self.slope = (self.axes @ local.gradient[..., None])[..., 0]
-        self.gain = 0.5 * (self.slope**2 / (self.curvature + LEAST_DAMPING)).sum(axis=1)
-        self.least = np.where(self.curvature > LEAST_DAMPING, self.curvature, 1).min(axis=1)
+        columns = lengths(local.root, 1)
+        columns = surface.stiffened(local, columns) if hasattr(surface, "stiffened") else columns
+        free = (columns > 1e-300) & ~pressed(surface, local)
+        scale = np.where(free if held is None else free & ~held, 1 / columns, 0)[:, None]
+        singular, axes = singular_axes(local.root * scale)
+        self.curvature, self.axes = singular**2, axes * scale
+        self.slope = np.vecdot(self.axes, local.gradient[:, None])
+        self.gain = 0.5 * np.vecdot(self.slope, self.slope / (self.curvature + LEAST_DAMPING))
 
     def take(self, rows: Array, damping: Array) -> tuple[Array, Array]:
         """The steps of `rows`, and the fall that each promises."""
         slope, curvature = self.slope[rows], self.curvature[rows]
-        along = slope / (curvature + damping[:, None] + LEAST_DAMPING)
-        promised = (along * (slope - 0.5 * curvature * along)).sum(axis=1)
+        along = slope / (curvature + (damping[:, None] + LEAST_DAMPING))
+        promised = np.vecdot(along, slope - 0.5 * curvature * along)
         return -(along[:, None] @ self.axes[rows])[:, 0], promised
+
+    def least_curvature(self, rows: Array) -> Array:
+        return np.where(self.curvature[rows] > LEAST_DAMPING, self.curvature[rows], 1).min(axis=1)
 
 
 def pressed(surface: Surface, local: Local) -> Array:
     """Which parameters are at a bound, with the descent leading out."""
-    low = (local.points <= surface.lower) & (local.gradient > 0)
-    return low | ((local.points >= surface.upper) & (local.gradient < 0))
+    gradient = local.gradient
+    gaps = np.where(gradient > 0, local.points - surface.lower, surface.upper - local.points)
+    if getattr(surface, "caution", 0):
+        gaps = gaps * (np.abs(gradient) + lengths(local.root, -2)) - TOUCHING
+    return (gaps <= 0) & (gradient != 0)
 
 
 def descend(
@@ -60,7 +76,7 @@ def descend(
     points: Array,
     *,
     held: Array | None = None,
-    tolerance: float = 1e-10,
+    tolerance: Any = 1e-10,
     iterations: int = 200,
     damping: float = 0.0,
     rough: bool = False,
@@ -72,8 +88,9 @@ def descend(
     not worth finishing, given the most that each can still hope to fall.
     Returns where each ended, and whether it converged.
     """
+    select = getattr(surface, "select", lambda rows: surface)
     state = surface.local(points, rough)
-    dampings = np.full(len(points), damping)
+    dampings = np.full(len(points), float(damping))
     converged = np.zeros(len(points), dtype=bool)
     active = np.flatnonzero(np.isfinite(state.values))
     past = np.full((PACE_STEPS, len(points)), np.inf)
@@ -85,7 +102,9 @@ def descend(
         pace = (past[iteration % PACE_STEPS, active] - here.values) / PACE_STEPS
         past[iteration % PACE_STEPS, active] = here.values
         # At a jump in the model, the gradient goes on promising what no step delivers.
-        creeping = (pace > 0) & (pace < 1e-6 * np.minimum(steps.gain, 1))
+        creeping = (
+            (pace > 0) & (pace < 1e-6 * np.minimum(steps.gain, 1)) & (dampings[active] > 1e-4)
+        )
         done = (steps.gain < tolerance) | (dampings[active] > STALLED) | creeping
         converged[active] = done
         if abandon:
@@ -94,34 +113,45 @@ def descend(
         rows = np.flatnonzero(~done)
         if not len(rows) or iteration == iterations:
             break
+        trial, fell, following = _try_steps(
+            lambda some, at=active: select(at[some]), here, steps, rows, dampings[active[rows]]
+        )
         active = active[rows]
-        trial, fell, dampings[active] = _try_steps(surface, here, steps, rows, dampings[active])
-        if fell.any():
-            moved = surface.local(trial[fell], rough)
-            usable = np.isfinite(moved.values)
-            state[active[fell][usable]] = moved[usable]
-            stuck = active[fell][~usable]  # the model is finite there, but its slope is not
-            dampings[stuck] = np.maximum(100 * dampings[stuck], 1e-3)
+        dampings[active] = following
+        if len(moving := active[fell]):
+            moved = select(moving).local(trial[fell], rough)
+            if not (usable := np.isfinite(moved.values)).all():
+                stuck = moving[~usable]  # the model is finite there, but its slope is not
+                dampings[stuck] = np.maximum(100 * dampings[stuck], 1e-3)
+                moving, moved = moving[usable], moved[usable]
+            state[moving] = moved
     return state, converged
 
 
 def _try_steps(
-    surface: Surface, here: Local, steps: Steps, rows: Array, damping: Array
+    select: Callable[..., Surface], here: Local, steps: Steps, rows: Array, damping: Array
 ) -> tuple[Array, Array, Array]:
     """New points for `rows`, which of them are lower, and the damping to go on with."""
 
     def attempt(rows: Array, damping: Array) -> tuple[Array, Array, Array]:
-        step, promised = steps.take(rows, damping)
-        points = np.minimum(np.maximum(here.points[rows] + step, surface.lower), surface.upper)
+        surface, origin, (step, promised) = (
+            select(rows),
+            here.points[rows],
+            steps.take(rows, damping),
+        )
+        if caution := getattr(surface, "caution", 0):
+            reach = np.where(origin == 0, np.inf, np.abs(origin) / caution)
+            step = step.clip(-reach, reach)
+            points = within(origin, origin + step, surface.lower, surface.upper, caution)
+        else:
+            points = np.minimum(np.maximum(origin + step, surface.lower), surface.upper)
         return points, here.values[rows] - surface.values(points), promised
 
     points, fall, promised = attempt(rows, damping)
-    good = fall > 0.25 * promised
     following = np.where(fall > 0.7 * promised, damping / 10, damping)
-    if not good.all():
-        poor = np.flatnonzero(~good)
-        more = np.maximum(damping[poor], 0.3 * steps.least[rows[poor]])[:, None] * RETRIES
-        others, other_fall, _ = attempt(np.repeat(rows[poor], len(RETRIES)), more.ravel())
+    if len(poor := np.flatnonzero(~(fall > 0.25 * promised))):
+        more = np.maximum(damping[poor], 0.3 * steps.least_curvature(rows[poor]))[:, None] * RETRIES
+        others, other_fall, _ = attempt(rows[poor].repeat(len(RETRIES)), more.ravel())
         pick = np.arange(len(poor)) * len(RETRIES) + other_fall.reshape(more.shape).argmax(axis=1)
         better = other_fall[pick] > fall[poor]
         points[poor[better]], fall[poor[better]] = others[pick[better]], other_fall[pick[better]]
@@ -130,22 +160,29 @@ def _try_steps(
     return points, fall > 0, following
 
 
-def polish(surface: Surface, point: Array, tolerance: float) -> Local:
-    """Undamped steps for as long as they shrink. Returns one row.
+def polish(surface: Surface, point: Array, tolerance: float) -> tuple[Local, float]:
+    """Undamped steps for as long as they shrink. Returns one row, and what is left to gain there.
 
     Close to a minimum, rounding hides any fall in the objective, but the gradient still points
-    the way. This finds the last digits.
+    the way. This finds the last digits, and takes a cautious descent onto its bound.
     """
     here = surface.local(point[None])
+    if getattr(surface, "caution", 0) and (touching := pressed(surface, here)).any():
+        ends = np.where(here.gradient > 0, surface.lower, surface.upper)
+        there = surface.local(np.where(touching, ends, here.points))
+        here = there if there.values[0] < here.values[0] else here
     steps = Steps(surface, here)
     for _ in range(40):
         if steps.gain[0] < tolerance:
             break
         step, _ = steps.take(np.array([0]), np.zeros(1))
-        there = surface.local(np.clip(here.points + step, surface.lower, surface.upper))
+        caution = getattr(surface, "caution", 0) if steps.gain[0] > 1 else 0
+        there = surface.local(
+            within(here.points, here.points + step, surface.lower, surface.upper, caution)
+        )
         following = Steps(surface, there)
         lower = there.values[0] < here.values[0] + 1e-6
         if not (lower and following.gain[0] < 0.9 * steps.gain[0]):
             break
         here, steps = there, following
-    return here[0]
+    return here[0], float(steps.gain[0])

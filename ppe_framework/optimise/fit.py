@@ -6,15 +6,16 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.linear_algebra import covariance_root, matrix_root, undetermined
+from ppe_framework.base.linear_algebra import covariance_root, matrix_root, triangle, undetermined
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.descent import Steps, descend, polish
-from ppe_framework.optimise.least_squares import LeastSquares, Solver, triangle
+from ppe_framework.optimise.descent import descend, polish
+from ppe_framework.optimise.goodness import Impression, impression
+from ppe_framework.optimise.least_squares import LeastSquares, Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.search import Search, guessed_start
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -43,7 +44,7 @@ def least_squares_optima(
     objective: Objective, solver: Solver, start: Array, starts: int | None
 ) -> Optima:
     """Solve from `start`, search for anything better, and solve again from there."""
-    search = Search(objective, *solve(objective, solver, start))
+    search = Search(objective, *first_solution(objective, solver, start, starts))
     first = search.optima.best
     optima = search.run(starts)
     if optima.best is not first:
@@ -51,10 +52,39 @@ def least_squares_optima(
     return optima
 
 
+def first_solution(
+    objective: Objective, solver: Solver, start: Array, starts: int | None
+) -> tuple[Local, bool]:
+    """`solve`, from a better start where one comes cheap, or where the user gave none."""
+    likelihood, origin = objective.likelihood, start
+    if likelihood.stand_in:
+        thin = Objective(likelihood.stand_in, posterior=False)
+        near = first_solution(thin, solver, start, starts)[0]
+        # A feature that the thinned data miss would be lost, and its parameters let loose.
+        if not undetermined(near.root, likelihood.stand_in.derivative_errors).any():
+            start = near.points
+    elif starts is None and likelihood.is_batched and not likelihood.parameters.given.any():
+        start = guessed_start(objective, start)
+    optimum, converged = solve(objective, solver, start)
+    if (
+        likelihood.stand_in
+        and start is not origin
+        and (not converged or impression(likelihood, optimum) is Impression.POOR)
+    ):
+        return min(
+            (optimum, converged), solve(objective, solver, origin), key=lambda pair: pair[0].values
+        )
+    return optimum, converged
+
+
+def last_gain(likelihood: Likelihood) -> float:
+    """What a fit may leave to gain: 1e-7 standard uncertainties, or 1e-4 if that is dear."""
+    return 1e-14 if likelihood.cost < LARGE / 2 else 1e-8
+
+
 def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bool]:
     """One local solution, with its derivatives verified there, and whether it converged."""
-    likelihood = objective.likelihood
-    tolerance = 1e-8 if likelihood.is_costly else 1e-20
+    likelihood, tolerance = objective.likelihood, last_gain(objective.likelihood)
     weighted = likelihood.counts.size and likelihood.counts[0] < likelihood.size
     task, point = LeastSquares(likelihood), start
     for _ in range(3):
@@ -63,14 +93,10 @@ def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bo
         likelihood.calibrate(point)
         if weighted:
             point = _reweight(objective, point)
-        optimum = polish(objective, point, tolerance)
+        optimum, gain = polish(objective, point, tolerance)
         point = optimum.points
         # Steps that were chosen at the start, or a kink, can stop a solver short.
-        if (
-            not converged
-            or Steps(objective, optimum[None]).gain[0] < 1e-6
-            or is_exact(objective, optimum)
-        ):
+        if not converged or gain < 1e-6 or is_exact(objective, optimum):
             return optimum, converged
         if weighted:
             task = LeastSquares(likelihood, weights=likelihood.weights(optimum.levels))
@@ -152,6 +178,14 @@ def approximate(
             raise no_freedom(level.name, count)
     dofs = np.maximum(dofs, 0.5)
     growth = np.sqrt(objective.counts / dofs)
+    limits, levels = (
+        (likelihood.parameters.lower, likelihood.parameters.upper),
+        optimum.levels * growth,
+    )
+    if hessian is None and (not len(dofs) or fitted[0] == size):  # one source of error
+        factors = np.zeros((len(dofs) + 1, size, size))
+        factors[0] = spread * (growth[0] if len(dofs) else 1)
+        return Approximation(optimum.points, factors, levels, dofs, *limits)
     # The curvature was taken at other levels, and each level's share scales with its own.
     known = np.eye(size) - shares.sum(axis=0)
     precision = np.concatenate([shares / growth[:, None, None] ** 2, known[None]])
@@ -161,9 +195,7 @@ def approximate(
     factors = np.array([spread @ inverse_root @ inverse_root @ matrix_root(p) for p in precision])
     if np.abs(known).max() < 1e-9:
         factors[-1] = 0
-    parameters = likelihood.parameters
-    levels = optimum.levels * growth
-    return Approximation(optimum.points, factors, levels, dofs, parameters.lower, parameters.upper)
+    return Approximation(optimum.points, factors, levels, dofs, *limits)
 
 
 def no_freedom(name: str, count: int) -> InputError:

@@ -4,11 +4,10 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
-from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.linear_algebra import covariance_root, triangle, upper_root
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.goodness import goodness_of_fit
-from ppe_framework.optimise.least_squares import triangle
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, log_mass
 from ppe_framework.problem.levels import are_pooled
@@ -62,9 +61,9 @@ def fitted_count(objective: Objective, optimum: Local) -> float:
 def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
     parameters, checks = objective.likelihood.parameters, {}
-    std = np.sqrt(np.diag(found.cov))[: len(found.centre)]
-    room = np.minimum(found.centre - found.lower, found.upper - found.centre) / (std + 1e-300)
-    if np.isfinite(room).any() and np.isfinite([found.lower, found.upper]).any():
+    room = np.minimum(found.centre - found.lower, found.upper - found.centre)
+    if np.isfinite(room).any():
+        room /= np.sqrt(np.diag(found.cov))[: len(found.centre)] + 1e-300
         near = listed(np.array(parameters.names)[room < 2])
         message = (
             f"The estimate of {near} is at or within two standard uncertainties of a bound, which "
@@ -73,7 +72,7 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
         checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
     if not all(noise.additive for noise in objective.likelihood.noises):
         checks |= _zero_mean_check(objective.likelihood, found)
-    own = log_mass(objective, optima.best)
+    own = log_mass(objective, optima.best) if optima.others else 0
     masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
     rivals = [
         (mass, other)

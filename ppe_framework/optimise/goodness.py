@@ -1,5 +1,7 @@
 """Whether the model explains the data."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from ppe_framework.base.checks import Check
@@ -10,15 +12,20 @@ from ppe_framework.optimise.objective import Local
 SIGNIFICANCE = 1e-3
 
 
-def goodness_of_fit(likelihood: Likelihood, point: Array, fitted: float) -> Check | None:
+def goodness_of_fit(
+    likelihood: Likelihood, point: Array, fitted: float, residuals: Array | None = None
+) -> Check | None:
     """Chi-squared of the values whose noise is known. `fitted` parameters took their freedom."""
     from scipy.special import chdtrc
 
+    if likelihood.counts.sum() == likelihood.size:
+        return None
     known = likelihood.groups < 0
     dof = known.sum() - fitted * known.mean()
     if dof < 0.5 or not likelihood.is_least_squares:
         return None
-    chi_squared = float((likelihood.residuals(point[None])[0, known] ** 2).sum())
+    residuals = likelihood.residuals(point[None])[0] if residuals is None else residuals
+    chi_squared = float((residuals[known] ** 2).sum())
     mean, variance = dof, 2 * dof
     for part in likelihood.parts:
         if not part.term.noise.additive:
@@ -39,17 +46,59 @@ def goodness_of_fit(likelihood: Likelihood, point: Array, fitted: float) -> Chec
     return Check(chi_squared, tail >= SIGNIFICANCE, message)
 
 
-def looks_poor(likelihood: Likelihood, optimum: Local) -> bool:
-    """Whether the residuals hint at a false optimum: too large, patterned, or most of the data."""
-    check = goodness_of_fit(likelihood, optimum.points, len(optimum.points))
-    if not np.isfinite(optimum.values) or (check and not check.passed):
-        return True
-    if likelihood.is_least_squares and not likelihood.counts.size:
-        return False
+class Impression(Enum):
+    """What the residuals say of an optimum."""
+
+    POOR = auto()  # too large, patterned, or most of the data: it may well be a false one
+    FAIR = auto()
+    CLEAR = auto()  # noise, and far smaller than the signal
+
+
+def impression(likelihood: Likelihood, optimum: Local) -> Impression:
+    if not np.isfinite(optimum.values):
+        return Impression.POOR
     residuals = likelihood.residuals(optimum.points[None])[0]
+    check = goodness_of_fit(likelihood, optimum.points, len(optimum.points), residuals)
+    if check and not check.passed:
+        return Impression.POOR
     total = residuals @ residuals
-    y = np.concatenate([d.observations.values / d.noise.sigma for d in likelihood.problem.datasets])
+    y = _whitened(likelihood)
     if total < 1e-20 * (y @ y):
-        return False
-    patterned = abs(residuals[1:] @ residuals[:-1]) > (0.2 + 2.5 / np.sqrt(len(y))) * total
-    return bool(patterned or total > 0.4 * len(y) * y.var())
+        return Impression.CLEAR
+    signal, noise_is_known = len(y) * y.var(), check and not likelihood.counts.size
+    dof = max(len(y) - len(optimum.points), 1)
+    for part in likelihood.parts:
+        predictors = [*part.term.dataset.predictors.values()]
+        if (
+            len(predictors) == 1
+            and len(x := predictors[0]) == part.term.size
+            and (x[1:] < x[:-1]).any()
+        ):
+            residuals[part.rows] = residuals[part.rows][np.argsort(x)]
+    if _is_patterned(residuals) or (not noise_is_known and total / dof > 0.25 * y.var()):
+        return Impression.FAIR if noise_is_known and len(y) < 30 else Impression.POOR
+    is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
+    return Impression.CLEAR if is_clear else Impression.FAIR
+
+
+def unexplained(likelihood: Likelihood, optimum: Local) -> float:
+    """The share of the data's variance that is left in the residuals."""
+    return float(
+        (likelihood.residuals(optimum.points[None]) ** 2).mean() / _whitened(likelihood).var()
+    )
+
+
+def _whitened(likelihood: Likelihood) -> Array:
+    return np.concatenate(
+        [d.noise.whiten(d.observations.values) for d in likelihood.problem.datasets]
+    )
+
+
+def _is_patterned(residuals: Array) -> bool:
+    """Whether neighbours, or the sums over longer stretches, are more alike than noise is."""
+    count, total = len(residuals), residuals @ residuals
+    if residuals[1:] @ residuals[:-1] > (0.02 + 2 / np.sqrt(count)) * total:
+        return True
+    blocks = int(np.sqrt(count))
+    sums = residuals[: blocks * (count // blocks)].reshape(blocks, -1).sum(axis=1)
+    return bool(count > 100 and sums @ sums > (1 + 5 / np.sqrt(blocks)) * total)

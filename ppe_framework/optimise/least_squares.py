@@ -7,9 +7,11 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.linear_algebra import upper_root
+from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.objective import Local
 
 ROUGH_ERROR = 3e-7
 
@@ -86,7 +88,17 @@ class LeastSquares:
     def linearise(self, points: Array, sets: Array, *, rough: bool = False) -> tuple[Array, Array]:
         """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits."""
         residuals, jacobian = self.likelihood.linearise(points, self._data(sets), rough=rough)
+        if self.data is None and len(points):
+            self.likelihood.note(points[0], residuals[0])
         return self._weigh(residuals), self._weigh(jacobian)
+
+    def descend(self, starts: Array, iterations: int) -> "Solutions":
+        """The core's own Levenberg-Marquardt on all sets at once, the i-th from `starts[i]`."""
+        surface, least = Squares(self, np.arange(len(starts))), (0.3 * self.tolerance) ** 2 / 2
+        found, converged = descend(
+            surface, starts, tolerance=least, iterations=iterations, damping=1e-2
+        )
+        return Solutions(found.points, 2 * found.values, converged)
 
     def _data(self, sets: Array) -> Array | None:
         return None if self.data is None else self.data.take(sets, axis=0)
@@ -104,26 +116,47 @@ class Solutions:
     converged: Array
 
 
+@dataclass(frozen=True)
+class Squares:
+    """Half the sums of squares of the task's `sets`, as a surface to descend."""
+
+    task: LeastSquares
+    sets: Array
+    lower = property(lambda self: self.task.lower)
+    upper = property(lambda self: self.task.upper)
+
+    def stiffened(self, local: Local, columns: Array) -> Array:
+        """A parameter that hardly matters yet must not leap by many times its own size."""
+        return np.fmin(
+            np.fmax(np.sqrt(2 * local.values[:, None]) / abs(local.points), columns), 1e4 * columns
+        )
+
+    def select(self, rows: Array) -> "Squares":
+        return Squares(self.task, self.sets[rows])
+
+    def values(self, points: Array) -> Array:
+        return np.fmin(self.task.costs(points, self.sets) / 2, np.inf)
+
+    def local(self, points: Array, rough: bool = False) -> Local:
+        task, parts = self.task, []
+        for rows in task.likelihood.batches(len(points)):
+            residuals, jacobian = task.linearise(
+                points[rows], self.sets[rows], rough=task.allows_rough
+            )
+            values, gradient = (
+                np.vecdot(residuals, residuals) / 2,
+                np.vecdot(jacobian, residuals[:, None]),
+            )
+            levels = np.empty((len(values), 0))
+            parts.append(
+                Local(points[rows], values, gradient, triangle(jacobian), levels).screened()
+            )
+        return Local.join(parts)
+
+
 @runtime_checkable
 class Solver(Protocol):
     """A local least-squares minimiser. One fit is a batch of one."""
 
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
         """Minimise the task's i-th sum of squares from `starts[i]`; `starts` is `(k, n)`."""
-
-
-def triangle(rows: Array) -> Array:
-    """The triangular R, `(..., n, n)`, with R'R = J J' for `rows` J, `(..., n, m)`.
-
-    It comes from QR, since forming J J' would square the condition number.
-    """
-    *batch, size, length = rows.shape
-    block = max(2048, 8 * size)
-    if length > 2 * block:  # block by block stays in the cache
-        whole = length - length % block
-        blocks = rows[..., :whole].reshape(*batch, size, -1, block)
-        tops = upper_root(np.moveaxis(blocks, -3, -1)).reshape(*batch, -1, size)
-        rows = np.concatenate([tops.swapaxes(-1, -2), rows[..., whole:]], axis=-1)
-    elif length < size:
-        rows = np.concatenate([rows, np.zeros((*batch, size, size - length))], axis=-1)
-    return upper_root(rows.swapaxes(-1, -2))

@@ -6,7 +6,7 @@ from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.descent import descend, polish
-from ppe_framework.optimise.fit import leverage, solve
+from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.search import Search
@@ -18,7 +18,9 @@ SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Search:
     """The finished search. Noise with hard edges is taken as Gaussian here."""
     start = likelihood.parameters.start
-    nearest, converged = solve(Objective(likelihood, posterior=False), solver, start)
+    nearest, converged = first_solution(
+        Objective(likelihood, posterior=False), solver, start, starts
+    )
     squares = likelihood.has_edges or likelihood.is_least_squares
     objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
@@ -38,7 +40,7 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
         point, optima.converged = found.points[0], bool(arrived[0])
         if not (likelihood.is_least_squares or likelihood.has_edges):
             point = simplex(objective, point, covariance_root(found.root[0]))
-        optima.best = polish(objective, point, 1e-8 if likelihood.is_costly else 1e-20)
+        optima.best = polish(objective, point, last_gain(likelihood))[0]
     if optima.converged and _add_hidden_stiffness(objective, optima.best):
         optima.best = objective.local(optima.best.points[None])[0]
     return search
@@ -93,7 +95,7 @@ def _add_hidden_stiffness(objective: Objective, optimum: Local) -> bool:
 
     def rise(axes: Array, widths: Array) -> Array:
         shifts = np.eye(size)[axes] * widths[:, None]
-        points = objective.clip(optimum.points + np.vstack([shifts, -shifts]))
+        points = objective.towards(optimum.points, optimum.points + np.vstack([shifts, -shifts]))
         moved = (points != optimum.points).any(axis=1)
         rises = np.where(moved, objective.values(points) - optimum.values, np.nan)
         return np.fmin(*np.split(rises, 2))
@@ -125,7 +127,7 @@ def _mimic_level_priors(objective: Objective, point: Array) -> None:
     if all(level.is_default for level in levels):
         return
     point = objective.clip(point)
-    sums = likelihood.misfit(point[None])[1][0] + objective.rounding
+    sums = likelihood.misfit(point[None]).squares[0] + objective.rounding
     rows = likelihood.information(point)
     for _ in range(3):
         here = objective.local(point[None])[0]

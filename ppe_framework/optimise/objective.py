@@ -5,13 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.limits import within
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.least_squares import triangle
-
-JACOBIAN_VALUES = 200_000  # held at once
+from ppe_framework.likelihood.likelihood import Likelihood, Misfit
 
 
 @dataclass
@@ -41,7 +38,15 @@ class Local:
     @property
     def std(self) -> Array:
         """Each parameter's standard deviation under this curvature."""
-        return np.linalg.norm(covariance_root(self.root), axis=-1)
+        return lengths(covariance_root(self.root))
+
+    def screened(self) -> Self:
+        """Itself, with an infinite value and no slope wherever anything is not finite."""
+        sizes = self.values + (self.gradient + np.vecdot(self.root, self.root)).sum(axis=1)
+        if not (usable := np.isfinite(sizes)).all():
+            self.values[~usable], self.gradient[~usable] = np.inf, 0
+            self.root[~usable] = np.eye(self.points.shape[1])
+        return self
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -54,13 +59,15 @@ class Objective:
     Under the prior 1/sigma, a level with c residuals whose squares sum to S integrates to
     S^(-c/2). Another prior is mimicked by changing `counts` and `offsets`, which add to S.
     `squares` treats all noise as Gaussian. `stiffness`, `(n,)`, is curvature that the Jacobian
-    can't show.
+    can't show. A step leaves the share `caution` of the way to a bound, where a slow model, such
+    as an integrator, may never return.
     """
 
     def __init__(self, likelihood: Likelihood, *, posterior: bool, squares: bool = True) -> None:
         parameters = likelihood.parameters
         self.likelihood = likelihood
         self.squares = squares
+        self.caution = 0.0 if likelihood.is_batched else 0.1
         self.prior = parameters.density() if posterior and parameters.priors else None
         self.lower, self.upper = (self.prior or parameters).lower, (self.prior or parameters).upper
         self.counts = likelihood.counts.astype(float)
@@ -71,37 +78,47 @@ class Objective:
         if posterior:  # that of a Gaussian as wide as the bounds
             self.stiffness = np.sqrt(12) / (self.upper - self.lower)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has the minima of one unweighted sum of squares."""
+        counts = self.likelihood.counts
+        return not self.prior and self.squares and counts.tolist() in ([], [self.likelihood.size])
+
     def values(self, points: Array) -> Array:
         """`(k,)`, and infinite where the model fails."""
-        total = self._total(*self.likelihood.misfit(points, squares=self.squares))
+        total = self._total(self.likelihood.misfit(points, squares=self.squares))
         if self.prior:
             total -= self.prior.log_density(points)
         return np.where(np.isfinite(total), total, np.inf)
 
     def local(self, points: Array, rough: bool = False) -> Local:
-        width = self.likelihood.size * points.shape[1]
-        parts = [self._local(points[s], rough) for s in chunks(len(points), width, JACOBIAN_VALUES)]
+        if len(points) == 1:
+            return self._local(points, rough)
+        parts = [self._local(points[s], rough) for s in self.likelihood.batches(len(points))]
         return parts[0] if len(parts) == 1 else Local.join(parts)
 
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""
-        rise = 0.5 * np.linalg.norm((points - optimum.points) @ optimum.root.T, axis=1) ** 2
+        rise = 0.5 * lengths((points - optimum.points) @ optimum.root.T) ** 2
         total = self.counts.sum()
         return total / 2 * np.log1p(2 * rise / total) if total else rise
+
+    def towards(self, origin: Array, points: Array) -> Array:
+        """`points`, or short of any bound that is in the way from `origin`."""
+        return within(origin, points, self.lower, self.upper, 0.03)
 
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)
 
     def _local(self, points: Array, rough: bool) -> Local:
-        known, sums, pulls, rows = self.likelihood.expand(points, squares=self.squares, rough=rough)
-        values = self._total(known, sums)
-        levels = np.sqrt((sums + self.offsets) / self.counts)
-        if levels.size:
-            weights = self.likelihood.weights(levels)
-            pulls = pulls * weights
-            rows *= weights[:, None]
-        gradient = (rows @ pulls[..., None])[..., 0]
-        root = triangle(rows)
+        misfit, pulls, rows = self.likelihood.expand(points, squares=self.squares, rough=rough)
+        values = self._total(misfit)
+        levels = np.sqrt((misfit.squares + self.offsets) / self.counts)
+        weights = self.likelihood.weights(levels)
+        if weights.shape[1] > 1:
+            pulls, rows, weights = pulls * weights, rows * weights[:, None], np.ones((1, 1))
+        gradient = np.vecdot(rows, pulls[:, None]) * weights**2
+        root = triangle(rows) * weights[:, None]
         extra = []
         if self.prior:
             density, slope, prior_root = self.prior.expand(points)
@@ -110,20 +127,17 @@ class Objective:
             extra.append(np.broadcast_to(np.diag(self.stiffness), root.shape))
         if extra:
             root = upper_root(np.concatenate([root, *extra], axis=1))
-        failed = ~np.isfinite(values + gradient.sum(axis=1) + (root**2).sum(axis=(1, 2)))
-        if failed.any():
-            values[failed], gradient[failed], root[failed] = np.inf, 0, np.eye(points.shape[1])
-        return Local(points.copy(), values, gradient, root, levels)
+        return Local(points.copy(), values, gradient, root, levels).screened()
 
-    def _total(self, known: Array, sums: Array) -> Array:
-        return known + np.log(sums + self.offsets) @ self.counts / 2
+    def _total(self, misfit: Misfit) -> Array:
+        return misfit.known + np.log(misfit.squares + self.offsets) @ self.counts / 2
 
 
 def _magnitudes(likelihood: Likelihood) -> Array:
     """The length of the whitened data under each level, and last of those under none."""
     squares = np.zeros(len(likelihood.counts) + 1)
     for part in likelihood.parts:
-        y = part.term.dataset.observations.values / part.term.dataset.noise.sigma
+        y = part.term.dataset.noise.whiten(part.term.dataset.observations.values)
         groups = likelihood.groups[part.rows]
         if len(part.levels) > 1:
             squares += np.bincount(groups, y**2, minlength=len(squares))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root
+from ppe_framework.base.linear_algebra import covariance_root, lengths
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import pressed
 from ppe_framework.optimise.objective import Local, Objective
@@ -34,7 +34,7 @@ def log_mass(objective: Objective, optimum: Local) -> float:
 
 def distance(origin: Local, points: Array) -> Array:
     """How far `points` are from an optimum, in its standard deviations."""
-    return np.linalg.norm((points - origin.points) @ origin.root.T, axis=-1)
+    return lengths((points - origin.points) @ origin.root.T)
 
 
 def may_rival(found: Local, best: Local) -> bool:
@@ -45,7 +45,13 @@ def may_rival(found: Local, best: Local) -> bool:
 
 def same(first: Local, second: Local) -> bool:
     close = max(distance(first, second.points), distance(second, first.points)) < 0.5
-    return bool(close or np.allclose(first.points, second.points, rtol=1e-7, atol=0))
+    if close or abs(first.points - second.points).max() > 1e-7 * abs(first.points).max():
+        return bool(close)
+    # An exact fit has no width to measure by. But a place far from zero has few digits that differ.
+    size = abs(first.points)
+    return bool(
+        ((abs(first.points - second.points) <= 1e-7 * size) & (first.std < 1e-7 * size)).all()
+    )
 
 
 def are_twins(objective: Objective, first: Local, second: Local) -> bool:

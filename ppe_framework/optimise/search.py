@@ -1,11 +1,16 @@
 """Look for the best optimum from several starts, and sort the others into twins and rivals."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
+from ppe_framework.base.linear_algebra import undetermined
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.candidates import combinations, promising_starts, sweep_minima
 from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.goodness import looks_poor
+from ppe_framework.optimise.goodness import Impression, impression, unexplained
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import (
     MAX_MODES,
@@ -18,10 +23,12 @@ from ppe_framework.optimise.optima import (
     may_rival,
     same,
 )
+from ppe_framework.optimise.projection import Projection
 
-STARTS, COSTLY_STARTS = 24, 3
+STARTS, FEWEST_STARTS = 24, 3
+SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
 ROUNDS = 4
-HUGE = 50_000  # residuals, with which a fit that looks good has rivals only by symmetry
+PROJECTED_STEPS = 15
 
 
 class Search:
@@ -31,15 +38,24 @@ class Search:
         self.objective, self.likelihood = objective, objective.likelihood
         self.parameters = self.likelihood.parameters
         self.optima = Optima(first, converged)
-        self._rng = np.random.default_rng(0)
-        self._from_start = True  # whether the best is the one reached from the user's start
+        self._from_start = (
+            self.parameters.given.any()
+        )  # whether the best came from the user's start
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self.objective, self.optima.best.points)
 
     def run(self, starts: int | None) -> Optima:
         """Try `starts` starts in all; or with None, as many as the evidence calls for."""
         if starts is None:
             self._run_rounds()
         elif starts > 1:
-            self.explore(promising_starts(self.objective, self.optima, starts - 1, self._rng))
+            self.explore(self._starts(starts - 1, thorough=True))
         if doubtful := self.optima.others:  # rough derivatives can stall short of an optimum
             self.likelihood.calibrate(self.optima.best.points)
             self.optima.others = []
@@ -47,34 +63,94 @@ class Search:
         return self.optima
 
     def _run_rounds(self) -> None:
-        if self._has_one_optimum():
+        likelihood, objective = self.likelihood, self.objective
+        if objective.is_plain and self._projection.linear.all():
+            return  # linear least squares has one optimum
+        if likelihood.stand_in and self._scout(likelihood.stand_in):
             return
-        costly = self.likelihood.is_costly
-        count = COSTLY_STARTS if costly else max(8, min(STARTS, 400 // len(self.parameters.names)))
-        count = 1 if self.likelihood.size > HUGE else count
-        harder, calm, improved = 0, 0, True
+        count = int(SEARCH_COST / likelihood.cost / len(self.parameters.names))
+        count = min(max(count, FEWEST_STARTS), likelihood.affordable(FEWEST_STARTS, STARTS))
+        verdict = self.impression()
+        harder, calm, improved = int(verdict is Impression.POOR), 0, True
         rivals: list[Local] = []
         for _ in range(3 * ROUNDS):
-            wanted = max(4 * count, 12) if harder or rivals else count
-            points = [promising_starts(self.objective, self.optima, wanted, self._rng)]
-            if not costly and (improved or harder == 1):
-                points.append(sweep_minima(self.objective, self.optima.best, thorough=harder > 0))
-            points.append(combinations(self.objective, self.optima, rivals))
+            is_close = verdict is Impression.CLEAR or (
+                self._from_start
+                and self.optima.converged
+                and unexplained(likelihood, self.optima.best) < 0.005
+            )
+            wanted = max(count // 4, 2) if is_close else count
+            wanted = max(min(2 + harder, 4) * count, 12) if harder > 1 or rivals else wanted
+            thorough = bool(harder or rivals) or (
+                verdict is Impression.FAIR and not self._from_start
+            )
+            points = [self._starts(wanted, thorough)]
+            if verdict is Impression.CLEAR and not (rivals or objective.prior) and len(points[0]):
+                # Only much the same curve could rival this one, and its images come close at once.
+                gaps = objective.values(points[0]) - self.optima.best.values
+                points = [points[0][gaps < NEGLIGIBLE + 1.5 * likelihood.size]]
+            if likelihood.is_batched and (improved or harder == 1):
+                points.append(sweep_minima(objective, self.optima.best, thorough=harder > 0))
+            if rivals:
+                points.append(combinations(objective, self.optima, rivals))
             improved = self.explore(np.vstack(points))
-            poor = not self.optima.converged or looks_poor(self.likelihood, self.optima.best)
-            harder = harder + 1 if poor else 0
+            verdict = self.impression() if improved or harder else verdict
+            harder = (1 if improved else harder + 1) if verdict is Impression.POOR else 0
             # Where there is one rival there may be many, so go on until no more turn up.
-            least = log_mass(self.objective, self.optima.best) + np.log(RIVAL_MASS)
-            found = [one for one in self.optima.others if log_mass(self.objective, one) > least]
+            found = self._rivals()
             rivals, calm = found, calm + 1 if len(found) <= len(rivals) else 0
-            unsettled = 0 < harder < (2 if self.likelihood.size > HUGE else ROUNDS)
-            promising = improved or unsettled or calm < min(len(rivals), 2)
-            if len(rivals) > 2 * MAX_MODES or not promising:
+            unsettled = 0 < harder <= self._patience()
+            if len(rivals) > 2 * MAX_MODES or not (
+                improved or unsettled or calm < min(len(rivals), 2)
+            ):
                 break
+
+    def _patience(self) -> int:
+        """How many rounds a poor fit is worth. Most often it is the model or the noise that is."""
+        if self._from_start and self.optima.converged:
+            return 1 if unexplained(self.likelihood, self.optima.best) < 0.1 else 2
+        return self.likelihood.affordable(2, ROUNDS)
+
+    def _starts(self, count: int, thorough: bool) -> Array:
+        projection = self._projection
+        points = promising_starts(projection, self.optima, count, self._rng, thorough)
+        if thorough and len(points) and projection.linear.any() and self.likelihood.is_batched:
+            points = approach(projection, points)
+        return points
+
+    def _scout(self, thinned: Likelihood) -> bool:
+        """Search a share of large data, and try its finds on all. Says whether that will do."""
+        objective = Objective(
+            thinned, posterior=bool(self.objective.prior), squares=self.objective.squares
+        )
+        found, converged = descend(objective, self.optima.best.points[None], tolerance=1e-4)
+        scout = Search(objective, found[0], bool(converged[0]))
+        optima = scout.run(None)
+        others = [one.points for one in (optima.best, *optima.others, *optima.twins[:2])]
+        if points := [point for point in others if distance(found[0], point) > 0.5]:
+            self.explore(np.array(points))
+        return self.impression() is not Impression.POOR
+
+    def impression(self) -> Impression:
+        best = self.optima.best
+        if (
+            not self.optima.converged
+            or undetermined(best.root, self.likelihood.derivative_errors).any()
+        ):
+            return Impression.POOR
+        return impression(self.likelihood, best)
+
+    def _rivals(self) -> list[Local]:
+        if not self.optima.others:
+            return []
+        least = log_mass(self.objective, self.optima.best) + np.log(RIVAL_MASS)
+        return [one for one in self.optima.others if log_mass(self.objective, one) > least]
 
     def explore(self, points: Array, rough: bool = True) -> bool:
         """Descend from `points`, and file what they reach. Says whether the best has changed."""
         best = self.optima.best
+        if not len(points):
+            return False
 
         def abandon(local: Local, hope: Array) -> Array:
             gap = local.values - best.values - NEGLIGIBLE
@@ -97,22 +173,6 @@ class Search:
         for i in order:
             improved |= self._file(found[i], bool(converged[i]))
         return improved
-
-    def _has_one_optimum(self) -> bool:
-        """Whether this is linear least squares, judged at points far off in every parameter."""
-        if self.objective.prior or not self.objective.squares or len(self.objective.counts) > 1:
-            return False
-        best = self.optima.best.points
-        factors = np.array([[-1], [1], [1]]) * 10 ** self._rng.uniform(-0.7, 0.7, (3, len(best)))
-        points = self.objective.clip(np.where(best == 0, 1, best) * factors)
-        residuals, jacobian = self.likelihood.linearise(best[None])
-        change = (points - best) @ jacobian[0]
-        bend = np.linalg.norm(self.likelihood.residuals(points) - residuals - change, axis=1)
-        moved = (points != best).any(axis=0).all() and jacobian[0].any(axis=1).all()
-        allowed = np.minimum(
-            1e-7 * np.linalg.norm(change, axis=1), 1e-3 * np.linalg.norm(residuals) + 1e-9
-        )
-        return bool(moved and (bend < allowed).all())
 
     def _file(self, new: Local, converged: bool) -> bool:
         optima, best = self.optima, self.optima.best
@@ -146,3 +206,21 @@ class Search:
         unit = np.where(origin == 0, 1, np.abs(origin))
         flipped = optimum.points * origin < 0
         return float((np.log1p(np.abs(optimum.points - origin) / unit) + flipped).sum())
+
+
+def approach(projection: Projection, points: Array) -> Array:
+    """A few steps with the linear parameters solved for, which straightens valleys."""
+    options: dict[str, Any] = {"tolerance": 0.01, "iterations": PROJECTED_STEPS, "damping": 0.1}
+    return descend(projection, points, rough=True, **options)[0].points
+
+
+def guessed_start(objective: Objective, guess: Array) -> Array:
+    """For a user who gave none. From a wild start a solver would spend its whole budget."""
+    near = approach(Projection(objective, guess), guess[None])
+    found, converged = descend(objective, near, tolerance=1e-4, iterations=PROJECTED_STEPS)
+    if not np.isfinite(found.values[0]):
+        found, converged = descend(objective, guess[None], iterations=0)
+    search = Search(objective, found[0], bool(converged[0]))
+    return (
+        search.run(None) if search.impression() is Impression.POOR else search.optima
+    ).best.points

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.least_squares import triangle
 from ppe_framework.optimise.objective import Local, Objective
 
 SWEEPS = 120

@@ -73,12 +73,8 @@ class Posterior:
         """`log_density`, and its gradient, `(k, dimension)`, which is 0 where the density is."""
         values, log_volume = self.whitening.constrain(z)
         points, levels = values[:, : self.size], values[:, self.size :]
-        known, sums, pulls, rows = self.likelihood.expand(points, rough=self._is_benign)
-        counts = self.likelihood.counts
-        under_levels = (0.5 * sums / levels**2 + counts * np.log(levels)).sum(axis=1)
-        density = log_volume - known - under_levels
-        slope = -(rows @ (pulls * self.likelihood.weights(levels) ** 2)[..., None])[..., 0]
-        level_slope = (sums / levels**2 - counts) / levels
+        density, slopes = self.likelihood.gradient(points, levels, self._is_benign)
+        density, slope, level_slope = density + log_volume, *np.split(slopes, [self.size], axis=1)
         if self._prior.terms:
             prior, prior_slope, _ = self._prior.expand(points)
             density, slope = density + prior, slope + prior_slope

@@ -1,13 +1,16 @@
 """One model with its data and noise. A problem has one, and a joint problem several."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.rows import with_columns
 from ppe_framework.models.response import Response
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.gaussian import GaussianNoise
 
 
@@ -22,6 +25,28 @@ class Dataset(Response):
     inputs: Observations | None = None
     x_noise: GaussianNoise | None = None
     unnamed: tuple[str, ...] = ()
+
+    def with_exact_x(self) -> "Dataset":
+        """Without the errors in x, for which an estimated level then makes up."""
+        noise = copy(self.noise)
+        noise.levels, noise.groups = (LEVEL,), np.zeros(self.observations.size, dtype=int)
+        return replace(self, noise=noise, inputs=None, x_noise=None)
+
+    def thinned(self, count: int, point: Array) -> "Dataset | None":
+        """About `count` observations, if at `point` the model gives the same for them alone."""
+        total = len(self.observations.sizes)
+        if self.x_noise or total != self.observations.size:
+            return None
+        # One from each stretch, at an irregular place, so that no period is aliased.
+        shifts = np.random.default_rng(0).random(count)
+        rows = np.unique(((np.arange(count) + shifts) * (total / count)).astype(int))
+        with suppress(Exception):
+            x = with_columns(self.x, {k: v[rows] for k, v in self.columns.items()}, self.row_axis)
+            y, noise = Observations(self.observations.values[rows]), self.noise.thinned(rows)
+            some = replace(self, x=x, observations=y, noise=noise or self.noise)
+            if noise and np.allclose(some.predict(point), self.predict(point)[rows], 1e-10, 0):
+                return some
+        return None
 
     def simulate(self, expected: Array, levels: Array, rng: np.random.Generator) -> Array:
         """Data about `expected`, `(k, d)`: y, and then any x with errors. `levels` is `(k, g)`."""

@@ -1,5 +1,6 @@
 """The free parameters, from the user's start, bounds, fixed values and prior."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,11 +96,11 @@ def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) 
             shapes[name] = (dimension(priors[name]),)
         else:
             shapes[name] = (length,) if length else ()
-    if (count := sum(int(np.prod(shape)) for shape in shapes.values())) > MAX_PARAMETERS:
+    if (count := sum(math.prod(shape) for shape in shapes.values())) > MAX_PARAMETERS:
         raise InputError(f"The model has {count} parameters, and the limit is {MAX_PARAMETERS}.")
     if any(str(key).startswith(LEVEL) for key in fixed):
         raise InputError(f"To fix {LEVEL}, give it to the noise model: ppe.noise.Gaussian(0.1).")
-    layout = Layout(shapes, _numbers(Layout(shapes), fixed, "fixed"))
+    layout = Layout(shapes, fixed and _numbers(Layout(shapes), fixed, "fixed"))
     if not layout.names:
         raise InputError("The model has no free parameter. It needs one: f(x, a, b, ...).")
     return layout
@@ -169,6 +170,9 @@ def _inside(guess: float, low: float, high: float) -> float:
 def _numbers(layout: Layout, given: Any, what: str, others: Sequence[str] = ()) -> dict[str, float]:
     values = {}
     for name, (value, index) in layout.by_element(given, what, others).items():
+        if isinstance(value, float) and math.isfinite(value):
+            values[name] = value
+            continue
         number = np.asarray(_element(value, index, layout.shape_of(name), f"{what} of {name}"))
         require(np.isfinite(number), number, f"{what} of {name}", "it must be finite.")
         values[name] = float(number)

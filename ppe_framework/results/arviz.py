@@ -9,7 +9,6 @@ import numpy as np
 
 from ppe_framework.base.errors import CheckWarning, PluginError, UnsupportedError
 from ppe_framework.base.types import Array
-from ppe_framework.results.inputs import numeric_columns
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import storable
@@ -71,7 +70,7 @@ def groups(result: Record, pointwise: Mapping[str, Array]) -> dict[str, dict[str
         used = dataset.observations
         # The same rows as the log-likelihood has, which is what ArviZ's plots pair them with.
         observed[f"y{suffix}"] = storable(y[~used.unused] if len(y) == len(used.sizes) else y)
-        columns = numeric_columns(dataset)
+        columns = dataset.predictors
         constant |= {name + suffix: values for name, values in columns.items()}
     constant = {safe: constant[name] for name, safe in safe_names(constant).items()}
     arrays = {

@@ -16,9 +16,10 @@ from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
+from ppe_framework.data.rows import columns_of, row_count, with_columns
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.inputs import Abscissa, columns_of, row_axis, row_count, with_columns
+from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import EXTRA, centre_of
 from ppe_framework.results.record import Record
 
@@ -38,10 +39,10 @@ def evaluate(result: Record, dataset: Dataset, x: Any, point: Array) -> Array:
                 f"x has no column {error.args[0]!r}, which the model reads."
             ) from error
         raise
-    rows, each = row_count(x, row_axis(dataset)), dataset.observations.shape[1:]
+    rows, each = row_count(x, dataset.row_axis), dataset.observations.shape[1:]
     if rows is not None and (output.size == 1 or (output.shape == each and np.prod(each) > 1)):
         return np.broadcast_to(output.squeeze(), (rows, *output.squeeze().shape))
-    one_each = row_count(dataset.x, row_axis(dataset)) == dataset.observations.shape[0]
+    one_each = row_count(dataset.x, dataset.row_axis) == dataset.observations.shape[0]
     if one_each and rows is not None and rows not in output.shape:
         raise InputError(
             f"x has {rows} rows, but the model returns shape {output.shape} for it. To predict, "
@@ -54,7 +55,7 @@ class Curve:
     """A data set's fitted model. `before` is the size of the axes of y that precede its rows."""
 
     def __init__(self, result: Record, dataset: Dataset) -> None:
-        self.result, self.dataset, self.axis = result, dataset, row_axis(dataset)
+        self.result, self.dataset, self.axis = result, dataset, dataset.row_axis
         self.count, self.data = row_count(dataset.x, self.axis) or 0, self.columns(dataset.x)
         shape = dataset.observations.shape
         self.before = int(np.prod(shape[: shape.index(self.count)])) if self.count in shape else 0

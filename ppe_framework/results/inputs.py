@@ -9,7 +9,6 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import (
-    Columns,
     is_frame,
     is_ragged,
     is_series,
@@ -18,6 +17,7 @@ from ppe_framework.data.arrays import (
     refilled,
 )
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.rows import columns_of, like, row_count, with_columns
 from ppe_framework.problem.dataset import Dataset
 
 
@@ -42,7 +42,7 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
             table = type(data)(table).set_axis(x.index) if is_frame(x) else type(data)(table)
         return own_inputs(table, series=True), single
     if is_series(data):
-        column = x if is_series(x) else _like(data, np.atleast_1d(x))
+        column = x if is_series(x) else like(data, np.atleast_1d(x))
         return own_inputs(column, series=True), np.ndim(x) == 0
     if (
         not isinstance(data, np.ndarray)
@@ -51,57 +51,12 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
     ):
         return own_inputs(x), False
     array = own_inputs(np.asanyarray(x))
-    axis = row_axis(dataset)
+    axis = dataset.row_axis
     if data.ndim == 2 and data.shape[1 - axis] == 1 and array.ndim < 2:
         return np.expand_dims(array.reshape(-1), 1 - axis), array.ndim == 0
     if array.ndim == data.ndim - 1:
         return np.expand_dims(array, axis), True
     return array, False
-
-
-def row_axis(dataset: Dataset) -> int:
-    """Observations are rows of x, but columns if it is `(predictors, m)`, as for `curve_fit`."""
-    shape: Any = dataset.x.shape if isinstance(dataset.x, np.ndarray) else ()
-    count = len(dataset.observations.sizes)
-    return int(len(shape) == 2 and shape[0] != count and shape[1] == count)
-
-
-def row_count(x: Any, axis: int = 0) -> int | None:
-    """How many observations `x` describes, if that can be seen."""
-    if isinstance(x, Mapping | tuple):
-        counts = [row_count(part) for part in (x.values() if isinstance(x, Mapping) else x)]
-        return next((count for count in counts if count is not None), None)
-    shape = (len(x),) if isinstance(x, list) else getattr(x, "shape", ())
-    return shape[axis] if len(shape) > axis else None
-
-
-def columns_of(x: Any, count: int | None, axis: int = 0, name: str = "") -> dict[str, Array]:
-    """The parts of `x` with `count` rows, by name. Parts of another length are settings."""
-    if parts := _parts(x, axis, name):
-        found = (columns_of(part, count, 0, key) for key, part in parts.items())
-        return {key: column for columns in found for key, column in columns.items()}
-    if count is None or row_count(x) != count:
-        return {}
-    return {name or "x": np.fromiter(x, object, count) if isinstance(x, list) else np.asarray(x)}
-
-
-def with_columns(x: Any, columns: Mapping[str, Array], axis: int = 0, name: str = "") -> Any:
-    """`x` with other `columns`, which may have other lengths, or a leading axis for a batch."""
-    if not (parts := _parts(x, axis, name)):
-        return _like(x, columns[name or "x"]) if (name or "x") in columns else x
-    new = [with_columns(part, columns, 0, key) for key, part in parts.items()]
-    if isinstance(x, np.ndarray):
-        return np.stack(new, axis=-1 - axis if x.ndim == 2 else 0)
-    if isinstance(x, tuple):
-        return refilled(x, new)
-    kind = dict if isinstance(x, Mapping) else type(x) if np.ndim(new[0]) == 1 else Columns
-    return kind(dict(zip(x, new, strict=True)))
-
-
-def numeric_columns(dataset: Dataset) -> dict[str, Array]:
-    """The parts of the data's x that have one real number per observation, by name."""
-    columns = columns_of(dataset.x, len(dataset.observations.sizes), row_axis(dataset))
-    return {name: a for name, a in columns.items() if a.ndim == 1 and a.dtype.kind == "f"}
 
 
 def by_observation(observations: Observations, values: Any) -> Array:
@@ -131,34 +86,13 @@ class Abscissa:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Abscissa | None":
-        columns = numeric_columns(dataset)
-        every = columns_of(dataset.x, len(dataset.observations.sizes), row_axis(dataset))
+        columns = dataset.predictors
+        every = columns_of(dataset.x, len(dataset.observations.sizes), dataset.row_axis)
         return cls(dataset, *columns.popitem()) if len(every) == len(columns) == 1 else None
 
     def as_x(self, values: Array) -> Any:
         """`(..., count)` in the container that the model takes."""
-        return with_columns(self.dataset.x, {self.name: values}, row_axis(self.dataset))
-
-
-def _parts(x: Any, axis: int, name: str) -> dict[str, Any]:
-    """What a container holds. Only an x that is a matrix itself is taken apart."""
-    if isinstance(x, Mapping) or is_frame(x):
-        return {f"{name}.{key}" if name else str(key): part for key, part in x.items()}
-    if isinstance(x, np.ndarray) and (x.ndim == 2 or axis) and not name:
-        x = tuple(x if axis else x.T)
-        return {f"x[{i}]" if len(x) > 1 else "x": part for i, part in enumerate(x)}
-    if isinstance(x, tuple):
-        names = getattr(x, "_fields", [f"{name or 'x'}[{i}]" for i in range(len(x))])
-        return dict(zip(names, x, strict=True))
-    return {}
-
-
-def _like(old: Any, values: Array) -> Any:
-    if is_series(old) and values.ndim == 1:
-        return type(old)(
-            values, name=old.name, dtype=None if old.dtype.kind in "iuf" else old.dtype
-        )
-    return list(values) if isinstance(old, list) else values
+        return with_columns(self.dataset.x, {self.name: values}, self.dataset.row_axis)
 
 
 def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:
@@ -179,5 +113,5 @@ def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:
     ]
     pairs = zip(fitted, columns, strict=True)
     return [
-        _like(old, np.asarray(new)) if is_series(old) else new for old, new in pairs
+        like(old, np.asarray(new)) if is_series(old) else new for old, new in pairs
     ], not lengths

@@ -10,10 +10,11 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.rows import row_count, with_columns
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
 from ppe_framework.results.curves import Curve, Shifted, evaluate
-from ppe_framework.results.inputs import Abscissa, like_data, row_axis, row_count, with_columns
+from ppe_framework.results.inputs import Abscissa, like_data
 from ppe_framework.results.prediction import UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
@@ -51,7 +52,7 @@ def predict(
     if at_data and not is_whole(dataset.x):
         raise InputError("The data's x was a Python object, which the file does not hold. Pass x.")
     x, single = (dataset.x, False) if at_data else like_data(x, dataset)
-    if row_count(x, row_axis(dataset)) == 0:
+    if row_count(x, dataset.row_axis) == 0:
         raise InputError("x is empty. Give at least one place to predict at.")
     curve = Curve(result, dataset)
     placed = dataset if at_data else curve.at(x)

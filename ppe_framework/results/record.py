@@ -24,7 +24,7 @@ class Record:
     Attributes:
         names: the free parameters, in order, with estimated noise levels last.
         best: the optimum.
-        samples: `(draws, len(names))`, close to independent.
+        drawn: `samples`, or a function that makes them if they are ever wanted.
         chains: `(chain, draw, parameter)`, all draws after warm-up, or None.
         sampler_stats: the sampler's record of each draw, each `(chain, draw)`.
         approximation: the closed form, if the result has one. Otherwise the draws are the result.
@@ -44,7 +44,7 @@ class Record:
 
     names: tuple[str, ...]
     best: Mapping[str, float]
-    samples: Array
+    drawn: Array | Callable[[], Array]
     chains: Array | None = None
     sampler_stats: Mapping[str, Array] = field(default_factory=dict)
     approximation: Approximation | None = None
@@ -63,6 +63,11 @@ class Record:
     problem: Problem | None = None
     log_likelihood: Mapping[str, Array] = field(default_factory=dict)
     redraw: Redraw | None = None
+
+    @cached_property
+    def samples(self) -> Array:
+        """`(draws, len(names))`, close to independent."""
+        return self.drawn() if callable(self.drawn) else self.drawn
 
     @property
     def mean(self) -> dict[str, float]:

@@ -13,7 +13,7 @@ from ppe_framework.noise.covariances import Blocks, Dense
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results import text
-from ppe_framework.results.inputs import by_observation, numeric_columns, value_labels
+from ppe_framework.results.inputs import by_observation, value_labels
 from ppe_framework.results.page import render, write_page
 from ppe_framework.results.readings import marginal_sigma
 from ppe_framework.results.record import Record
@@ -114,7 +114,7 @@ def _data(dataset: Dataset) -> dict[str, Any]:
         ("values", f"{observations.size:,}" + f", and {masked:,} masked" * bool(masked)),
         ("noise", _noise(dataset.noise, observations)),
     ]
-    columns = [*numeric_columns(dataset).items()]
+    columns = [*dataset.predictors.items()]
     if dataset.x_noise and dataset.inputs:
         facts.append(("noise in x", _noise(dataset.x_noise, dataset.inputs)))
         columns += _noise_columns("x", dataset.x_noise, dataset.inputs)

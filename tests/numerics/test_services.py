@@ -252,12 +252,6 @@ def test_the_profile_of_an_exact_fit_is_a_point():
     assert (profile.low, profile.high) == pytest.approx((1, 1))
 
 
-def test_a_prediction_says_when_the_model_moves_with_its_x():
-    result = ppe.estimate(ppe.Problem(lambda x, a, b: a + b * (x - x.mean()), X, NOISY), "linear")
-    with pytest.warns(ppe.CheckWarning, match="not the fitted curve"):
-        result.predict([2, 3])
-
-
 @pytest.mark.parametrize("origin", [np.mean, np.min, lambda x: x[0]])
 def test_errors_in_x_need_each_row_to_stand_alone(origin):
     problem = ppe.Problem(

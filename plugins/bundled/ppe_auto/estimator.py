@@ -1,6 +1,5 @@
 """`auto`: the linear answer if it holds, else the independence sampler, else `smc`."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import ppe_framework as ppe
 from ppe_auto.verdict import TOLERANCE, ImportanceTest, Verdict, compare
 from ppe_framework.plugin import Array, Check, Fit, Job, Posterior, Result
 
-TEST_POINTS, COSTLY_TEST_POINTS = (4000, 16_000), (128, 256, 512)
+TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the least, and the most
 LEAST_OVERLAP = 0.7
 IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
 DECIDING_DRAWS = 100_000
@@ -18,7 +17,7 @@ DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
 @dataclass(frozen=True, kw_only=True)
 class Auto:
-    """`max_evaluations` is the budget of each sampler that it tries."""
+    """`max_evaluations` is the budget of the whole run."""
 
     starts: int | None = None
     max_evaluations: int | None = None
@@ -30,13 +29,12 @@ class Auto:
         posterior = job.posterior(self.starts)
         try:
             fit = job.fit(starts=1, start=posterior.best[: posterior.size])
-        except ppe.Error as error:
-            reason = str(error).partition(". ")[0]
-            message = f"There is no linear answer here, so the posterior was sampled. {reason}."
+        except ppe.Error:
+            message = "Least squares has no answer here, so the posterior was sampled."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
         if posterior.is_compact:
             test = ImportanceTest(posterior, fit.approximation, job.rng)
-            for count in COSTLY_TEST_POINTS if job.likelihood.is_costly else TEST_POINTS:
+            for count in (job.likelihood.affordable(*pair) for pair in TEST_POINTS):
                 verdict = test.extend_to(count)
                 if verdict.fails or not test.overlap > LEAST_OVERLAP:
                     break
@@ -45,9 +43,7 @@ class Auto:
                     return _linear(job, fit, posterior, verdict, draws)
         sampled = self._sample(job)
         verdict = compare(sampled, fit.approximation)
-        affordable = (
-            not job.likelihood.is_costly and DECIDING_DRAWS * job.likelihood.size < DECIDING_VALUES
-        )
+        affordable = DECIDING_DRAWS * job.likelihood.cost < DECIDING_VALUES
         close_call = not verdict.fails and not verdict.holds and len(posterior.peaks) == 1
         if close_call and affordable and sampled.method == "imh" and job.draws < DECIDING_DRAWS:
             verdict = self._decide(job, fit) or verdict
@@ -61,8 +57,11 @@ class Auto:
         return self._sample(job)
 
     def _sample(self, job: Job) -> Result:
-        with suppress(ppe.ConvergenceError):
+        try:
             return self._imh(job.using("imh"), IMH_EVALUATIONS_PER_DRAW)
+        except ppe.ConvergenceError:
+            if job.budget.has_ended:
+                raise
         smc = ppe.estimator("ppe-framework:smc", max_evaluations=self.max_evaluations)
         message = "The independence sampler did not converge, so smc took over."
         sampled = smc.estimate(job.using("smc"))
@@ -104,11 +103,7 @@ def _linear_checks(job: Job, fit: Fit, verdict: Verdict, holds: bool) -> dict[st
     else:
         finding = "does not hold" if verdict.fails else f"can't be confirmed to {TOLERANCE} u"
         message = f"The linear approximation {finding}, so the posterior was sampled. The {where}."
-    checks = {"linear": Check(shift, True, message)}
-    for name, check in job.curvature(fit).items():
-        figures = check.message.partition("region.")[0] + "region."
-        checks[name] = Check(check.value, True, figures)
-    return checks
+    return {"linear": Check(shift, True, message)} | job.curvature(fit, judged=False)
 
 
 def _annotated(result: Result, checks: dict[str, Check], holds: bool) -> Result:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_batched.descents import gauss_newton, marquardt
+from ppe_batched.gauss_newton import gauss_newton
 from ppe_batched.quadratics import Quadratics
 from ppe_batched.surface import approach
 from ppe_framework.plugin import Array, LeastSquares, Solutions, chunks, require_count
@@ -37,7 +37,9 @@ class Batched:
                     lower = task.costs(found.points[sets], sets) < task.costs(starts[sets], sets)
                     found.points[sets[~lower]] = starts[sets[~lower]]
             for sets in _unfinished(found):
-                marquardt(model, found, sets, budget)
+                reached = task.select(sets).descend(found.points[sets], budget)
+                found.points[sets], found.costs[sets] = reached.points, reached.costs
+                found.converged[sets] = reached.converged
         return found
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ppe_framework import ConvergenceError, UnsupportedError
-from ppe_framework.plugin import Array, Fit, Job, Result, SolverChoice, chunks, progress
+from ppe_framework.plugin import Array, Exhausted, Fit, Job, Result, SolverChoice, chunks, progress
 from ppe_montecarlo.landmarks import Perturb, survey
 from ppe_montecarlo.refits import Refitter
 from ppe_montecarlo.tally import Tally
@@ -64,24 +64,32 @@ def _refit(
     pilot_rng, rng = job.rng.spawn(2)
     refitter, tally = Refitter(job.likelihood, fit, job.solver(options.solver)), Tally(job)
     data = np.empty((min(job.draws, max(1, BLOCK_VALUES // width)), width))
-    with progress(f"{job.method} refits") as report:
-        if options.starts != 1:
-            refitter.landmarks = survey(refitter.task, fit, perturb, pilot_rng)
-        while tally.missing and not tally.too_many_lost:
-            levels = found.sample_levels(min(tally.missing, len(data)), rng)
-            for rows in chunks(len(levels), width, SIMULATED_VALUES):
-                data[rows] = perturb(levels[rows], rng)
-            for rows in chunks(len(levels), 1, refitter.at_once):
-                tally.add(refitter.refit(data[rows]), levels[rows])
-                report(1 - tally.missing / job.draws)
-                if tally.too_many_lost:
-                    break
+    cause: BaseException | None = None
+    try:
+        with progress(f"{job.method} refits") as report:
+            if options.starts != 1:
+                refitter.landmarks = survey(refitter.task, fit, perturb, pilot_rng)
+            while tally.missing and not tally.too_many_lost:
+                levels = found.sample_levels(min(tally.missing, len(data)), rng)
+                for rows in chunks(len(levels), width, SIMULATED_VALUES):
+                    data[rows] = perturb(levels[rows], rng)
+                for rows in chunks(
+                    len(levels), 1, refitter.at_once // (10 if job.budget.is_limited else 1)
+                ):
+                    tally.add(refitter.refit(data[rows]), levels[rows])
+                    report(1 - tally.missing / job.draws)
+                    if tally.too_many_lost:
+                        break
+    except (Exhausted, KeyboardInterrupt) as stop:
+        cause = stop
     result = None
     if len(samples := tally.samples):
         checks = fit.checks | tally.checks()
         result = job.from_samples(
             samples, found.mean, meaning=meaning, uses_prior=False, checks=checks
         )
+    if cause:
+        job.cut_short(cause, result)
     if result is None or tally.too_many_lost:
         raise ConvergenceError(
             f"{job.method}: {tally.losses()} Leaving so many out could move the intervals. Give "

@@ -21,7 +21,7 @@ SAME_COST = 1e-4
 STRETCH = 2.0  # of the residuals
 NEIGHBOUR = 0.3  # the squared distance to a tried landmark, over that to the refit
 INFLATION = 2.2  # of the pilot's noise, so that it meets in dozens of sets what one in 10^4 would
-PILOT, COSTLY_PILOT, GROWTH = 48, 16, 6
+FEWEST_PILOT, PILOT, GROWTH = 16, 48, 6
 PILOT_VALUES = 2_000_000
 PILOT_SOLVER = Batched(max_iterations=8)  # a landmark need not be a minimum
 
@@ -83,7 +83,7 @@ def survey(
     """Landmarks from a pilot with inflated noise, or None if it shows no sign of a rival."""
     likelihood = task.likelihood
     most = max(4, PILOT_VALUES // len(likelihood.data))
-    count = min(most, COSTLY_PILOT if likelihood.is_costly else PILOT)
+    count = min(most, likelihood.affordable(FEWEST_PILOT, PILOT))
     pilot = _inflated(task, fit, perturb, count, rng)
     home, away = _explore(pilot, fit, count, rng)
     landmarks = Landmarks(task, np.vstack([fit.point, fit.rivals, home, away]), fit.point)
@@ -129,7 +129,7 @@ def _scattered(task: LeastSquares, fit: Fit, count: int, rng: np.random.Generato
     """Starts along the ellipsoid, across it, across the bounds, and at the known rivals."""
     root, shape = fit.approximation.root, (count, len(fit.point))
     # Far values can take a slow model, such as a stiff ODE, for ever.
-    widths = rng.choice([3, 6] if task.likelihood.is_costly else [3, 8, 20], (count, 1))
+    widths = rng.choice([3, 8, 20] if task.likelihood.is_batched else [3, 6], (count, 1))
     along = fit.point + widths * rng.standard_normal(shape) @ root.T
     across = fit.point + widths * rng.standard_normal(shape) * np.linalg.norm(root, axis=1)
     anywhere = task.lower + rng.random(shape) * (task.upper - task.lower)
@@ -138,4 +138,4 @@ def _scattered(task: LeastSquares, fit: Fit, count: int, rng: np.random.Generato
     starts = np.where(rng.random((count, 1)) < 0.3, along, across)
     if len(fit.rivals):
         starts[::3] = np.resize(fit.rivals, starts[::3].shape)
-    return task.clip(starts)
+    return task.clip(fit.point + 0.97 * (task.clip(starts) - fit.point))  # not on a bound

@@ -37,7 +37,7 @@ class Refitter:
         self.std = np.linalg.norm(found.root, axis=1)
         self.twins = Twins(likelihood, fit, self.std)
         self.landmarks: Landmarks | None = None
-        in_batch = 500 if likelihood.is_costly else 50_000
+        in_batch = likelihood.affordable(500, 50_000)
         self.at_once = in_batch if isinstance(solver, Batched) else 50
 
     def refit(self, data: Array) -> Refits:

@@ -1,17 +1,17 @@
 """SciPy's least-squares solvers, with the core's derivatives."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import least_squares, leastsq
 
-from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, triangle
+from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, silenced, triangle
 
 TOLERANCE = 1e-13
 LARGE = 2000  # residuals
 LEFT_TO_GAIN = 1e-5  # in chi-squared
-ILL_CONDITIONED = 1e8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +45,12 @@ class Scipy:
         return fit.best, fit.cost, converged
 
     def _unbounded(self, fit: "OneFit", ftol: float) -> bool:
+        is_bounded = np.isfinite([fit.task.lower, fit.task.upper]).any()
+
         def residuals(point: Array) -> Array:
-            inside = fit.task.clip(point)
-            values = fit.residuals(inside)
-            if (inside != point).any():
+            if is_bounded and (fit.task.clip(point) != point).any():
                 raise OutOfBounds
+            values = fit.residuals(point)
             if fit.task.size > LARGE and fit.finish(point):
                 raise Finished
             return values
@@ -58,16 +59,16 @@ class Scipy:
         # that lands on plateaus, but a start near zero needs room too.
         length = np.linalg.norm(np.linalg.norm(fit.jacobian(fit.best), axis=0) * fit.best)
         room = np.sqrt(fit.cost) * (1e-3 if fit.task.covariance_root is None else 100)
-        *_, status = leastsq(
-            residuals,
-            fit.best.copy(),
-            Dfun=fit.jacobian,
-            full_output=True,
-            ftol=ftol,
-            xtol=1e-15,
-            maxfev=self.max_evaluations,
-            factor=max(1, room / (length or 1)),
-        )
+        with silenced():  # it warns of what the status says
+            _, status = leastsq(
+                residuals,
+                fit.best.copy(),
+                Dfun=fit.jacobian,
+                ftol=ftol,
+                xtol=1e-15,
+                maxfev=self.max_evaluations,
+                factor=max(1, room / (length or 1)),
+            )
         return status not in (0, 5)
 
     def _bounded(self, fit: "OneFit", ftol: float) -> bool:
@@ -105,6 +106,7 @@ class OneFit:
         self.large = not len(start) < task.size <= LARGE
         self.best, self.cost = start, np.inf
         self._key, self._gain = b"", 0.0
+        self._rough = task.size > LARGE or task.allows_rough
         self._linearise(start)
 
     def residuals(self, point: Array) -> Array:
@@ -131,14 +133,14 @@ class OneFit:
 
     def _linearise(self, point: Array) -> tuple[Array, Array]:
         if point.tobytes() != self._key:
-            rough = self.task.size > LARGE or self.task.allows_rough
-            (values,), (slopes,) = self.task.linearise(point[None], self.sets, rough=rough)
+            residuals, jacobian = self.task.linearise(point[None], self.sets, rough=self._rough)
+            values, slopes = residuals[0], jacobian[0]
             cost = float(values @ values)
-            if not np.isfinite(cost):  # where the model fails, look far worse than the best
+            if not math.isfinite(cost):  # where the model fails, look far worse than the best
                 values, slopes = np.full(len(values), 1e100), np.zeros_like(slopes)
             elif cost < self.cost:
                 self.best, self.cost = point.copy(), cost
-            if not np.isfinite(np.vdot(slopes, slopes)):
+            if not math.isfinite(np.vdot(slopes, slopes)):
                 slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
             self._found = _rotate(values, slopes) if self.large else (values, slopes.T)
             self._key = point.tobytes()
@@ -147,15 +149,11 @@ class OneFit:
 
 def _rotate(values: Array, slopes: Array) -> tuple[Array, Array]:
     """Residuals, `(n + 1,)`, and a Jacobian, `(n + 1, n)`, with the same products as these."""
-    rows = [values, *slopes]
-    products = np.empty((len(rows), len(rows)))
-    products[0] = products[:, 0] = [values @ row for row in rows]
-    products[1:, 1:] = np.vecdot(slopes[:, None], slopes) if len(rows) < 8 else slopes @ slopes.T
-    lengths = np.sqrt(np.diag(products))
-    cosines = products / lengths / lengths[:, None]
-    if np.isfinite(cosines).all() and np.linalg.cond(cosines) < ILL_CONDITIONED:
-        root = np.linalg.cholesky(cosines).T * lengths
-    else:
-        root = triangle(np.array(rows))
-        root *= np.copysign(1, root[0, 0])
-    return root[:, 0], root[:, 1:]
+    root = triangle(slopes)
+    scale = np.linalg.norm(root, axis=0) + 1e-300
+    along = np.linalg.lstsq((root / scale).T, slopes @ values / scale, rcond=1e-15)[0]
+    total = values @ values
+    along *= min(np.sqrt(total / (along @ along + 1e-300)), 1)  # rounding must not add to the cost
+    return np.append(along, np.sqrt(max(total - along @ along, 0))), np.vstack(
+        [root, np.zeros(len(root))]
+    )

@@ -1,0 +1,149 @@
+"""The optimum, the mode and the posterior of a request. Each raises where there is no sound one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ppe_framework.base import registry
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.options import require_count
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.answers import Answers
+from ppe_framework.estimation.refusals import require_freedom, require_proper, require_solution
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.curvature import curvature_checks
+from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
+from ppe_framework.optimise.fit_checks import data_checks, fitted_count, local_checks
+from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.mode import hessian, search_for_mode
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.search import Search
+from ppe_framework.posterior.landscape import Landscape
+from ppe_framework.posterior.posterior import Posterior
+
+SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver
+"""A solver's name, a mapping with its "name" and options, or the solver itself."""
+
+OWN_SOLVER = "ppe-framework:scipy"  # in full, so that a stranger's "scipy" can't break every method
+POSTERIOR_METHODS = "'auto', 'imh', 'smc' or 'emcee'"
+
+
+class Findings(Answers):
+    @staticmethod
+    def solver(choice: SolverChoice) -> Solver:
+        if isinstance(choice, Solver):
+            return choice
+        options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
+        if not isinstance(options.get("name"), str):
+            raise InputError(f"solver is {choice!r}, but must be a solver or its name.")
+        return registry.create("solver", options.pop("name"), **options)
+
+    def fit(
+        self,
+        solver: SolverChoice = OWN_SOLVER,
+        starts: int | None = None,
+        start: Array | None = None,
+    ) -> Fit:
+        """The weighted least-squares solution, with N(a, V_a). The prior is left out."""
+        _check_starts(starts)
+        likelihood = self.likelihood
+        if not all(noise.finite_variance for noise in likelihood.noises):
+            raise UnsupportedError(
+                f"Least squares needs noise with a finite variance. Use {POSTERIOR_METHODS}."
+            )
+        objective = Objective(likelihood, posterior=False)
+        require_freedom(self, with_priors=False)
+        mode = self.shared.mode
+        if (
+            start is not None
+            and starts == 1
+            and mode
+            and mode.objective.is_plain
+            and np.array_equal(start, mode.optima.best.points)
+        ):
+            optima = Optima(objective.local(start[None])[0], mode.optima.converged)  # it is solved
+        else:
+            start = self.problem.parameters.start if start is None else start
+            optima = least_squares_optima(objective, self.solver(solver), start, starts)
+        require_solution(self, objective, optima)
+        fit = self._as_fit(objective, optima, approximate(objective, optima.best))
+        if self.problem.parameters.priors or any(level.prior for level in self.problem.levels):
+            message = "This method leaves the prior out, apart from its support and the start."
+            fit.checks["prior"] = Check(0, True, message)
+        return fit
+
+    def curvature(self, fit: Fit, judged: bool = True) -> dict[str, Check]:
+        """Bates and Watts' two curvatures at a least-squares fit, where they are affordable.
+
+        Unless they are `judged`, they pass whatever they are.
+        """
+        return {} if fit.exact else curvature_checks(self.likelihood, fit.approximation, judged)
+
+    def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+        """The posterior's mode, with the inverse of the full Hessian there."""
+        search = self._mode(solver, starts)
+        objective, optima = search.objective, replace(search.optima)
+        if self.likelihood.has_edges:
+            best = self.posterior(starts).best[None, : len(optima.best.points)]
+            objective = Objective(self.likelihood, posterior=True, squares=False)
+            optima.best = objective.local(best)[0]
+        exact = is_exact(objective, optima.best)
+        matrix = np.eye(len(optima.best.points)) if exact else hessian(objective, optima.best)
+        if matrix is None or not np.isfinite(optima.best.values):
+            raise UnsupportedError(
+                "The log posterior has no curvature at its mode: it is flat there, or has a corner "
+                f"or an edge. Use {POSTERIOR_METHODS}, or 'linear'."
+            )
+        return self._as_fit(objective, optima, approximate(objective, optima.best, matrix))
+
+    def is_exact(self, starts: int | None = None) -> bool:
+        """Whether the residuals, and so an estimated noise level, are zero: nothing to sample."""
+        search = self._mode(OWN_SOLVER, starts)
+        return is_exact(search.objective, search.optima.best)
+
+    def posterior(self, starts: int | None = None) -> Posterior:
+        """The posterior, once it is known to be proper, with twins and endless tails cut off."""
+        if self.shared.posterior:
+            return self.shared.posterior
+        search = self._mode(OWN_SOLVER, starts)
+        objective = search.objective
+        landscape = Landscape(search, explore=starts != 1)
+        require_proper(self, landscape)
+        optima = replace(search.optima, twins=landscape.twins)
+        checks = data_checks(objective, optima, exact=False) | landscape.checks()
+        levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
+        limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
+        levels = levels.clip(*limits.reshape(-1, 2).T)
+        self.shared.posterior = Posterior(landscape, levels, checks)
+        return self.shared.posterior
+
+    def _mode(self, solver: SolverChoice, starts: int | None) -> Search:
+        _check_starts(starts)
+        if not self.shared.mode:
+            require_freedom(self, with_priors=True)
+            search = search_for_mode(self.likelihood, self.solver(solver), starts)
+            require_solution(self, search.objective, search.optima)
+            self.shared.mode = search
+            self.shared.fitted = fitted_count(search.objective, search.optima.best)
+        return self.shared.mode
+
+    def _as_fit(self, objective: Objective, optima: Optima, found: Approximation) -> Fit:
+        exact, size = is_exact(objective, optima.best), len(found.centre)
+        checks = data_checks(objective, optima, exact)
+        checks |= local_checks(objective, optima, found)
+        twins, rivals = (
+            np.reshape([one.points for one in some], (-1, size))
+            for some in (optima.twins, optima.others)
+        )
+        return Fit(found, checks, twins, rivals, exact)
+
+
+def _check_starts(starts: int | None) -> None:
+    if starts is not None:
+        require_count("starts", starts, most=100_000)

@@ -1,0 +1,72 @@
+"""Solve for the parameters that enter linearly, so that a search need cover only the others."""
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import lengths, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.objective import Local, Objective
+
+RIDGE = 1e-13  # keeps the equations solvable where two columns are alike, or one is zero
+
+
+class Projection:
+    """The objective with the `linear` parameters always at their least squares: Golub and
+    Pereyra's variable projection, with Kaufman's curvature. Those with a prior are left out.
+    """
+
+    def __init__(self, objective: Objective, point: Array) -> None:
+        self.objective, likelihood = objective, objective.likelihood
+        self.lower, self.upper, self.caution = objective.lower, objective.upper, objective.caution
+        self.linear = likelihood.linear_parameters(point)
+        if objective.prior:
+            self.linear &= likelihood.parameters.flat
+        # Far too large a prediction would swamp the data, so start from nothing where that is safe.
+        self._origin = objective.clip(0 * point) if likelihood.is_batched else None
+        self._order = np.argsort(~self.linear, kind="stable")
+
+    def project(self, points: Array) -> tuple[Array, Array]:
+        """`points`, `(k, n)`, with the linear parameters solved for, and the objective there."""
+        if not (self.linear.any() and len(points)):
+            return points, self.objective.values(points)
+        solved = [
+            self._solve(points[rows]) for rows in self.objective.likelihood.batches(len(points))
+        ]
+        points = self.objective.towards(points, np.concatenate(solved))
+        values = self.objective.values(points)
+        if len(lost := np.flatnonzero(np.isinf(values))) and not self._is_gaussian:
+            points[lost] = np.where(
+                self.linear, np.abs(points[lost]), points[lost]
+            )  # as counts need
+            values[lost] = self.objective.values(self.objective.clip(points[lost]))
+        return self.objective.clip(points), values
+
+    def values(self, points: Array) -> Array:
+        return self.project(points)[1]
+
+    def local(self, points: Array, rough: bool = False) -> Local:
+        """The linear parameters get no curvature, so a descent leaves them to the projection."""
+        here = self.objective.local(self.project(points)[0], rough)
+        if count := int(self.linear.sum()):
+            root = upper_root(here.root[:, :, self._order])
+            root[:, :count] = 0
+            here.root[:, :, self._order] = root
+        return here
+
+    @property
+    def _is_gaussian(self) -> bool:
+        return all(noise.additive for noise in self.objective.likelihood.noises)
+
+    def _solve(self, points: Array) -> Array:
+        if self._origin is not None:
+            points = np.where(self.linear, self._origin, points)
+        deviations, jacobian = self.objective.likelihood.deviations(points)
+        columns = jacobian[:, self.linear]
+        scale = lengths(columns)
+        scale = np.where((scale > 1e-150) & (scale < np.inf), 1 / scale, 0)
+        columns *= scale[..., None]
+        normal = np.nan_to_num(columns @ columns.swapaxes(1, 2), posinf=0, neginf=0)
+        normal += RIDGE * np.eye(normal.shape[1])
+        steps = np.linalg.solve(normal, columns @ deviations[..., None])[..., 0] * scale
+        points = points.copy()
+        points[:, self.linear] -= np.where(np.isfinite(steps), steps, 0)
+        return points
