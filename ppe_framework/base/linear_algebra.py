@@ -6,7 +6,7 @@ One small matrix goes straight to LAPACK, since NumPy's checks take several time
 from functools import lru_cache
 
 import numpy as np
-import scipy
+from scipy.linalg import lapack
 
 from ppe_framework.base.types import Array
 
@@ -24,7 +24,7 @@ def upper_root(rows: Array) -> Array:
     *batch, length, size = rows.shape
     if not 0 < size <= length or rows.size != length * size:
         return np.asarray(np.linalg.qr(rows, mode="r"))
-    packed = scipy.linalg.lapack.dgeqrf(rows.reshape(length, size))[0]
+    packed = lapack.dgeqrf(rows.reshape(length, size))[0]
     return np.where(_upper(size), packed[:size], 0).reshape(*batch, size, size)
 
 
@@ -45,8 +45,8 @@ def triangle(rows: Array) -> Array:
 def _large_triangle(rows: Array) -> Array:
     products = np.vecdot(rows[:, None], rows) if len(rows) < 6 else rows @ rows.T
     scale = np.sqrt(products.diagonal())
-    root, failed = scipy.linalg.lapack.dpotrf(products / scale / scale[:, None])
-    if not failed and scipy.linalg.lapack.dtrcon(root)[0] * len(root) > SQUARABLE:
+    root, failed = lapack.dpotrf(products / scale / scale[:, None])
+    if not failed and lapack.dtrcon(root)[0] * len(root) > SQUARABLE:
         return root * scale
     size, length = rows.shape
     blocks = np.array_split(rows.T, max(length // max(2048, 8 * size), 1))  # each fits the cache
@@ -57,7 +57,7 @@ def singular_axes(matrices: Array) -> tuple[Array, Array]:
     """The singular values, `(..., n)`, and the right singular vectors as rows, `(..., n, n)`."""
     *batch, length, size = matrices.shape
     if matrices.size == length * size and length == size:
-        _, singular, axes, failed = scipy.linalg.lapack.dgesdd(matrices.reshape(size, size))
+        _, singular, axes, failed = lapack.dgesdd(matrices.reshape(size, size))
         if not failed:
             return singular.reshape(*batch, size), axes.reshape(*batch, size, size)
     return np.linalg.svd(matrices, full_matrices=False)[1:]

@@ -40,7 +40,7 @@ class Layout:
             return dict(zip(self.names, point, strict=True))
         if isinstance(point, np.ndarray) and not self.fixed:
             return {name: point[sources] for name, sources in self._sources.items()}
-        xp = point[0].__array_namespace__() if len(point) else np
+        xp = point.__array_namespace__() if hasattr(point, "shape") else np
         given, values = [*point, *self._constants], {}
         for name, sources in self._sources.items():
             parts = [given[i] for i in sources.flat]

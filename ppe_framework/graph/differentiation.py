@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import scipy
+from scipy import special
 
 from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import (
@@ -93,12 +93,12 @@ SLOPES: dict[str, Sequence[Any]] = {
     "erf": (lambda y, a: (2 / np.sqrt(np.pi), np.exp(-a * a)),),
     "erfc": (lambda y, a: (-2 / np.sqrt(np.pi), np.exp(-a * a)),),
     "ndtr": (lambda y, a: (1 / np.sqrt(2 * np.pi), np.exp(-0.5 * a * a)),),
-    "expit": (lambda y, a: (y, scipy.special.expit(-a)),),
+    "expit": (lambda y, a: (y, special.expit(-a)),),
     "logit": (lambda y, a: 1 / (a * (1 - a)),),
-    "gamma": (lambda y, a: (y, scipy.special.psi(a)),),
-    "gammaln": (lambda y, a: scipy.special.psi(a),),
+    "gamma": (lambda y, a: (y, special.psi(a)),),
+    "gammaln": (lambda y, a: special.psi(a),),
     "wofz": (lambda y, a: 2j / np.sqrt(np.pi) - 2 * a * y,),
-    "j0": (lambda y, a: (-1, scipy.special.j1(a)),),
+    "j0": (lambda y, a: (-1, special.j1(a)),),
 }
 LINEAR = (np.real, np.imag, np.conjugate, np.sum, np.cumsum)
 

@@ -61,6 +61,8 @@ class Likelihood:
         data: the observed values, `(d,)`; d is m, plus the values of x that have errors.
         groups: each residual's level, `(m,)`, and -1 where the noise is known.
         lowest: the point with the least squares so far, for a run that is cut short.
+        walls: `(2, n)`, the values beyond which the model was found to fail.
+        limits: `(2, n)`, the parameters' support, just inside those.
         counts: how many residuals each level has, `(g,)`.
     """
 
@@ -96,6 +98,8 @@ class Likelihood:
                 self.groups[part.rows] = part.levels[part.term.noise.groups]
                 self.counts += np.bincount(self.groups[part.rows], minlength=len(level_names))
         self.lowest, self._least = parameters.start, np.inf
+        self.walls = np.full((2, len(self.lowest)), [[-np.inf], [np.inf]])
+        self.limits = np.array([parameters.lower, parameters.upper])
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)

@@ -12,20 +12,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 
 class Operation(NamedTuple):
     function: Callable[..., Any]
     arity: int
-
-
-def _special(name: str, arity: int = 1) -> Operation:
-    def call(*arguments: Any) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*arguments)
-
-    return Operation(call, arity)
 
 
 def _indicator(test: Callable[..., Any], arity: int = 2) -> Operation:
@@ -51,9 +43,9 @@ _ALIASES = {
 FUNCTIONS: dict[str, Operation] = {
     **{name: Operation(getattr(np, name), 1) for name in _NUMPY_UNARY},
     **{name: Operation(getattr(np, name), 2) for name in _NUMPY_BINARY},
-    **{name: _special(name) for name in _SPECIAL_UNARY},
-    **{name: _special(name, 2) for name in _SPECIAL_BINARY},
-    "voigt_profile": _special("voigt_profile", 3),
+    **{name: Operation(getattr(special, name), 1) for name in _SPECIAL_UNARY},
+    **{name: Operation(getattr(special, name), 2) for name in _SPECIAL_BINARY},
+    "voigt_profile": Operation(special.voigt_profile, 3),
     "where": Operation(lambda test, yes, no: np.where(np.not_equal(test, 0.0), yes, no), 3),
     "clip": Operation(lambda value, low, high: np.minimum(np.maximum(value, low), high), 3),
 }

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
@@ -29,8 +30,6 @@ class Diagonal:
 
 class Dense:
     def __init__(self, matrix: Array, kept: Array, name: str) -> None:
-        from scipy.linalg.lapack import dtrtri
-
         self.factor = _cholesky(matrix, kept, name)
         self.diagonal = np.diag(self.factor)
         self._inverse = dtrtri(self.factor, lower=True)[0]
@@ -90,8 +89,6 @@ def _cholesky_of_many(
 
 
 def _cholesky(matrix: Array, kept: Array, name: str) -> Array:
-    from scipy.linalg.lapack import dpotrf
-
     unused = ~np.outer(kept, kept)
     require(np.isfinite(matrix) | unused, matrix, name, "a covariance must be finite.")
     require(_symmetric(matrix) | unused, matrix, name, "a covariance must be symmetric.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
@@ -22,8 +23,6 @@ class PoissonNoise(Noise):
     misfit_name = "The deviance"
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
-        from scipy.special import gammaln, xlogy
-
         return np.where(predicted < 0, -np.inf, xlogy(y, predicted) - predicted - gammaln(y + 1))
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
@@ -57,8 +56,6 @@ class PoissonNoise(Noise):
         return jacobian / np.sqrt(mean)[:, None]
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
-        from scipy.special import gammaln, xlogy
-
         small, counts = np.maximum(predicted[predicted < 10, None], 1e-12), np.arange(36)
         probability = np.exp(xlogy(counts, small) - small - gammaln(counts + 1))
         deviance = 2 * (xlogy(counts, counts / small) - counts + small)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri, ndtr, ndtri, stdtrit
 
 from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.base.types import Array
@@ -54,8 +55,6 @@ class Approximation:
 
     def interval(self, level: float) -> Array:
         """Equal-tailed limits, `(2, n + g)`."""
-        from scipy.special import chdtri, stdtrit
-
         tails = np.array([[1 - level], [1 + level]]) / 2
         std, dof = self.propagate(np.eye(len(self.centre)))
         parameters = np.clip(self.centre + stdtrit(dof, tails) * std, self.lower, self.upper)
@@ -105,8 +104,6 @@ class Approximation:
 
     def _truncated(self, count: int, rng: np.random.Generator) -> Array:
         """Gibbs sampling, for when the bounds leave too little room for rejection."""
-        from scipy.special import ndtr, ndtri
-
         size = len(self.centre)
         cov = self.cov[:size, :size]
         bounded = np.isfinite(self.lower) | np.isfinite(self.upper)

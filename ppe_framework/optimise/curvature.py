@@ -1,6 +1,7 @@
 """Bates and Watts' (1988, chapter 7) root-mean-square relative curvatures."""
 
 import numpy as np
+from scipy.special import chdtri, fdtri
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
@@ -18,8 +19,6 @@ def curvature_checks(
 
     Unless they are `judged`, they pass whatever they are.
     """
-    from scipy.special import chdtri, fdtri
-
     size = len(found.centre)
     costly = size * (size + 1) * likelihood.cost > AFFORDABLE or likelihood.size > LARGE
     if costly or not all(noise.additive for noise in likelihood.noises):

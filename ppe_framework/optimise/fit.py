@@ -16,6 +16,7 @@ from ppe_framework.optimise.least_squares import LeastSquares, Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.search import Search, guessed_start
+from ppe_framework.optimise.walls import keep_inside_walls
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -96,6 +97,10 @@ def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bo
         optimum, gain = polish(objective, point, tolerance)
         point = optimum.points
         # Steps that were chosen at the start, or a kink, can stop a solver short.
+        is_stuck = likelihood.failures and not gain < 1e-6 and np.isfinite(optimum.values)
+        if is_stuck and keep_inside_walls(objective, optimum):
+            point = objective.clip(point)
+            break
         if not converged or gain < 1e-6 or is_exact(objective, optimum):
             return optimum, converged
         if weighted:
@@ -178,10 +183,7 @@ def approximate(
             raise no_freedom(level.name, count)
     dofs = np.maximum(dofs, 0.5)
     growth = np.sqrt(objective.counts / dofs)
-    limits, levels = (
-        (likelihood.parameters.lower, likelihood.parameters.upper),
-        optimum.levels * growth,
-    )
+    limits, levels = likelihood.limits, optimum.levels * growth
     if hessian is None and (not len(dofs) or fitted[0] == size):  # one source of error
         factors = np.zeros((len(dofs) + 1, size, size))
         factors[0] = spread * (growth[0] if len(dofs) else 1)

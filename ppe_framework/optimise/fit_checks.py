@@ -66,8 +66,9 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
         room /= np.sqrt(np.diag(found.cov))[: len(found.centre)] + 1e-300
         near = listed(np.array(parameters.names)[room < 2])
         message = (
-            f"The estimate of {near} is at or within two standard uncertainties of a bound, which "
-            "the stated mean and uncertainty ignore. The method 'auto' takes it into account."
+            f"The estimate of {near} is at or within two standard uncertainties of a bound, or of "
+            "where the model fails, which the stated mean and uncertainty ignore. The method "
+            "'auto' takes it into account."
         )
         checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
     if not all(noise.additive for noise in objective.likelihood.noises):

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 import numpy as np
+from scipy.special import chdtrc
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
@@ -16,8 +17,6 @@ def goodness_of_fit(
     likelihood: Likelihood, point: Array, fitted: float, residuals: Array | None = None
 ) -> Check | None:
     """Chi-squared of the values whose noise is known. `fitted` parameters took their freedom."""
-    from scipy.special import chdtrc
-
     if likelihood.counts.sum() == likelihood.size:
         return None
     known = likelihood.groups < 0

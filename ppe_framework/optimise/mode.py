@@ -1,6 +1,8 @@
 """The posterior's mode in the user's own parameters, and its curvature there."""
 
 import numpy as np
+from scipy.optimize import brentq, minimize
+from scipy.special import digamma, polygamma
 
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
@@ -48,8 +50,6 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
 
 def simplex(objective: Objective, point: Array, spread: Array) -> Array:
     """Finish without derivatives, since the noise's density may have a corner or an edge."""
-    from scipy.optimize import minimize
-
     size = len(point)
     if size > SIMPLEX_PARAMETERS:
         return point
@@ -119,9 +119,6 @@ def _mimic_level_priors(objective: Objective, point: Array) -> None:
 
     This only guides the search and the whitening. Samplers use the prior itself.
     """
-    from scipy.optimize import brentq
-    from scipy.special import digamma, polygamma
-
     likelihood = objective.likelihood
     levels = likelihood.problem.levels
     if all(level.is_default for level in levels):

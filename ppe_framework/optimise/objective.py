@@ -69,14 +69,15 @@ class Objective:
         self.squares = squares
         self.caution = 0.0 if likelihood.is_batched else 0.1
         self.prior = parameters.density() if posterior and parameters.priors else None
-        self.lower, self.upper = (self.prior or parameters).lower, (self.prior or parameters).upper
+        own = self.prior or parameters
+        self.lower, self.upper = likelihood.limits.clip(own.lower, own.upper)
         self.counts = likelihood.counts.astype(float)
         self.magnitudes = _magnitudes(likelihood)
         self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
         self.offsets = self.rounding.copy()
         self.stiffness = np.zeros(len(self.lower))
         if posterior:  # that of a Gaussian as wide as the bounds
-            self.stiffness = np.sqrt(12) / (self.upper - self.lower)
+            self.stiffness = np.sqrt(12) / (own.upper - own.lower)
 
     @property
     def is_plain(self) -> bool:

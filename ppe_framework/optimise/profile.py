@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtri, fdtri, lambertw
 
 from ppe_framework.base.errors import InputError, UnsupportedError, suggestion
 from ppe_framework.base.types import Array
@@ -74,8 +76,6 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
 
 def _threshold(likelihood: Likelihood, level: float) -> float:
     """Chi-squared's quantile; with estimated noise, the F test's, which is exact if linear."""
-    from scipy.special import chdtri, fdtri
-
     count = likelihood.counts.sum()
     if not count:
         return float(chdtri(1, 1 - level))
@@ -107,8 +107,6 @@ class ProfileWalk(Walk):
 
     def end(self, trace: Trace, side: int) -> float:
         """One end of the interval."""
-        from scipy.optimize import brentq
-
         positions, density = trace.side(side)
         if not (past := np.argmax(-2 * density > self.threshold)):
             # At a wall the model ends, unless it is so far out that only rounding does.
@@ -131,8 +129,6 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
 
     It uses the residuals' degrees of freedom, so that its maximum is at s.
     """
-    from scipy.special import chdtri, lambertw
-
     likelihood = objective.likelihood
     if likelihood.counts[0] < likelihood.size:
         raise UnsupportedError(f"{name} shares the data with other noise. Use interval() for it.")

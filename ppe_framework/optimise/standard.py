@@ -1,6 +1,7 @@
 """A closed-form distribution as a map from a standard normal, which gives it a density."""
 
 import numpy as np
+from scipy.special import chdtri, gammaln, ndtr
 
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
@@ -25,8 +26,6 @@ class StandardForm:
         return len(self._sources) == 1
 
     def values(self, normal: Array) -> Array:
-        from scipy.special import chdtri, ndtr
-
         dofs = self._of.dofs
         ratios = np.sqrt(dofs / chdtri(dofs, ndtr(normal[:, self._size :].clip(-7, 7))))
         scale = self._scale(ratios)
@@ -35,8 +34,6 @@ class StandardForm:
         return np.hstack([self._of.centre + shifts @ self._root.T, self._of.levels * ratios])
 
     def log_density(self, values: Array) -> Array:
-        from scipy.special import gammaln
-
         half, levels = self._of.dofs / 2, values[:, self._size :]
         ratios = levels / self._of.levels
         scale = self._scale(ratios)

@@ -21,11 +21,11 @@ from ppe_framework.optimise.traces import (
     off_bounds,
     subdivide,
 )
-from ppe_framework.posterior.probes import NEAR, crossings, curved_parameters, find_walls, paths
+from ppe_framework.optimise.walls import MARGIN, NEAR, crossings, find_walls
+from ppe_framework.posterior.probes import curved_parameters, paths
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
-MARGIN = 1e-3  # standard deviations, by which traces keep off a bound or a wall
 PRESSED = 0.02  # density at a bound, times its distance in standard deviations
 
 

@@ -1,4 +1,4 @@
-"""A few evaluations about an optimum show which parameters bend, and where the model fails."""
+"""A few evaluations about an optimum show which parameters bend."""
 
 import numpy as np
 
@@ -7,9 +7,6 @@ from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.traces import NO_MASS, REMOTE
-
-NEAR = 30  # standard deviations. Further out, a model that fails is more likely to have overflowed
-PRECISION = 1e-8  # as a share of the way that is searched
 
 
 def paths(optimum: Local) -> Array:
@@ -52,41 +49,3 @@ def curved_parameters(objective: Objective, optimum: Local) -> Array:
             & (rise > 0.75 * objective.bowl(optimum, probes[rows]))
         )
     return np.flatnonzero(~benign.reshape(2, size).all(axis=0))
-
-
-def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
-    """The limits of `indices` beyond which the model fails whatever the others are, `(2, n)`."""
-    centre, size = optimum.points, len(optimum.points)
-    walls = np.full((2, size), [[-np.inf], [np.inf]])
-    axes = NEAR * np.diag(optimum.std)[indices]
-    for inside, outside in crossings(objective, centre, np.vstack([-axes, axes])):
-        j = np.argmax(outside != centre)
-        normal = np.random.default_rng(0).standard_normal(
-            (objective.likelihood.affordable(6, 24), size)
-        )
-        shifts = (
-            np.geomspace(0.03, 3, len(normal))[:, None] * normal @ covariance_root(optimum.root).T
-        )
-        beside = objective.clip(centre + np.vstack([-shifts, shifts]))
-        beside[:, j] = outside[j]
-        if not _works(objective, beside).any():
-            walls[int(outside[j] > centre[j]), j] = inside[j]
-    return walls
-
-
-def crossings(objective: Objective, origin: Array, shifts: Array) -> Array:
-    """For each of `shifts` that makes the model fail, the points about the place: `(k, 2, n)`."""
-    ends = objective.clip(origin + shifts)
-    shifts = ends[~_works(objective, ends)] - origin if len(ends) else shifts
-    ladder = np.arange(1, objective.likelihood.affordable(2, 16))
-    reached, width = np.zeros((len(shifts), 1)), 1.0
-    while len(shifts) and width > PRECISION:
-        width /= len(ladder) + 1
-        points = origin + (reached + width * ladder)[..., None] * shifts[:, None]
-        works = _works(objective, np.concatenate(points)).reshape(len(shifts), -1)
-        reached += width * (works * ladder).max(axis=1, keepdims=True)
-    return origin + np.hstack([reached, reached + width])[..., None] * shifts[:, None]
-
-
-def _works(objective: Objective, points: Array) -> Array:
-    return np.asarray(np.isfinite(objective.likelihood.residuals(points)).all(axis=1))

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import base64
 import io
-import warnings
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ppe_framework.base.files import PathLike, write_atomically
+from ppe_framework.base.silence import silenced
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -46,8 +46,7 @@ def write_page(path: PathLike, html: str) -> None:
 
 def png(figure: Figure, dpi: float = DOTS_PER_INCH) -> bytes:
     content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the tables beside it show such a name in full
+    with silenced(category=UserWarning):  # of missing glyphs; the tables show such a name in full
         figure.savefig(content, format="png", dpi=dpi, metadata={"Software": None})
     return content.getvalue()
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
@@ -59,8 +60,6 @@ def tabulate(
 
 
 def _shifts(result: Result, ends: Array, reference: Result, marks: Array) -> dict[str, Any]:
-    from scipy.special import ndtri
-
     unit = np.array(list(reference.std.values()))
     low, high = np.array(list(reference.interval().values())).T
     unit = np.where(np.isfinite(unit), unit, (high - low) / (2 * ndtri(0.975)))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
@@ -34,8 +35,6 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
 
 
 def tally(scores: Iterable[Any], size: int, repeats: int) -> Tally:
-    from scipy.special import chdtrc
-
     sums, ranks, answers = np.zeros((5, size)), np.zeros((repeats, size), dtype=np.int16), 0
     failures: dict[str, list[Any]] = {}
     for one in scores:

@@ -1,7 +1,6 @@
 """The rows of a table as columns. pandas parses them all, once irregular lines are made plain."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.silence import silenced
 from ppe_framework.tables import cells
 from ppe_framework.tables.header import Block
 from ppe_framework.tables.layout import Layout
@@ -130,7 +130,7 @@ def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) ->
     pieces = chain([text.delimiter.join(map(str, range(len(as_text)))).encode() + b"\n"], rows)
     is_padded = any(text.data.find(sign, text.starts[text.first]) >= 0 for sign in b" \t")
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+    with silenced(category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
             SimpleNamespace(read=lambda size: next(pieces, b""), __iter__=None),
             sep=r"\s+" if text.delimiter == SPACES else text.delimiter,

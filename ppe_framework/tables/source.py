@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import sys
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.silence import silenced
 from ppe_framework.tables.cells import TWO_WAYS
 
 MAX_BYTES = 500_000_000
@@ -69,7 +69,7 @@ def _sheets(raw: bytes, sheet: str | None, mark: str) -> Iterator[tuple[str, byt
     import openpyxl
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # about styles, which we skip
+        with silenced():  # about styles, which we skip
             book = openpyxl.load_workbook(_transitional(raw), read_only=True, data_only=True)
         pages = [page for page in book.worksheets if page.sheet_state == "visible"]
         if sheet is not None:
@@ -98,7 +98,7 @@ def _sheet_as_text(page: Any, mark: str) -> bytes:
     page.reset_dimensions()  # some writers state too small a range, which would lose rows
     out = io.StringIO()
     writer = csv.writer(out, delimiter="\t", lineterminator="\n")
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         for values in page.iter_rows(values_only=True):
             writer.writerow([_cell_as_text(value, mark) for value in values])
             check_size(out.tell(), MAX_BYTES, "bytes")

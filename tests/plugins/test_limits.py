@@ -149,3 +149,16 @@ def test_a_plateau_is_found_in_a_parameter_that_another_carries_off():
     message = ppe.estimate(problem, "imh", seed=1).checks["level"].message
     assert "A >" in message
     assert "tau >" in message
+
+
+@pytest.mark.parametrize("number", [lambda k: k, float], ids=["traced", "plain"])
+def test_a_fit_that_presses_on_a_wall_is_that_of_the_same_bound(number):
+    def walled(t, A, k, c):
+        return decay(t, A, number(k), c) + 0 * np.sqrt(0.45 - k)
+
+    start = {"A": 4, "k": 0.3, "c": 1}
+    result = ppe.estimate(ppe.Problem(walled, T, Y, start=start), "linear")
+    held = ppe.estimate(ppe.Problem(decay, T, Y, start=start, fixed={"k": 0.45}), "linear")
+    assert not result.checks["bounds"].passed
+    assert result.best["A"] == pytest.approx(held.best["A"], abs=0.01 * held.std["A"])
+    assert result.evaluations < 2000
