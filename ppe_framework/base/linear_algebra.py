@@ -16,7 +16,9 @@ WORTH_SQUARING = 100_000  # products
 
 
 def lengths(array: Array, axis: int = -1) -> Array:
-    return np.sqrt(np.vecdot(array, array, axis=axis))
+    """Euclidean, along the last axis or the one before."""
+    rows = array.swapaxes(axis, -1)
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def upper_root(rows: Array) -> Array:

@@ -82,7 +82,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     for operand in operands:
         if (own := shape_of(operand)) and own != shape:
             shape = np.broadcast_shapes(shape, own) if shape else own
-    types = tuple(getattr(one, "dtype", type(one)) for one in operands)
+    types: Any = tuple(getattr(one, "dtype", type(one)) for one in operands)
     operation, dtype = _resolved(function, *types)
     return Node(operation, operands, shape, dtype)
 

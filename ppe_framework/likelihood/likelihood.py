@@ -178,7 +178,7 @@ class Likelihood:
         return chunks(count, width, JACOBIAN_VALUES * min(len(self.parts), 25))
 
     def note(self, point: Array, residuals: Array) -> None:
-        if (squares := residuals @ residuals) < self._least:
+        if (squares := float(residuals @ residuals)) < self._least:
             self.lowest, self._least = point.copy(), squares
 
     def calibrate(self, point: Array, *, thorough: bool = False) -> None:

@@ -42,9 +42,9 @@ def promising_starts(
     # A start that is lower than the best's own bowl predicts lies in some other bowl.
     bowl = np.minimum(objective.bowl(best, pool[usable]), 2 * NEGLIGIBLE)
     ranked = usable[np.argsort(values[usable] - 0.5 * bowl)]
-    # Candidates that differ only in what does not matter have one value. Two show a twin.
-    ordered = np.round(values[ranked], 6)
-    ranked = ranked[np.append([True, True], ordered[2:] != ordered[:-2])[: len(ranked)]]
+    # Candidates that differ only in what does not matter have one value, but so do images.
+    is_new = np.diff(values[ranked].round(6), prepend=np.inf) != 0
+    ranked = ranked[is_new | (ranked < len(images))]
     top = (count + 1) // 2
     rest = ranked[top : max(len(ranked) // 2, count)]
     return pool[np.concatenate([ranked[:top], rng.permutation(rest)[: count - top]])]

@@ -26,7 +26,7 @@ def curvature_checks(
     weights = likelihood.weights(found.levels)
     axes = found.root.T
     rounding = np.finfo(float).eps * lengths(found.centre / axes.diagonal())
-    step = min(max(3 * rounding**0.25, 0.01 if likelihood.is_batched else 0.1), 3)
+    step = min(max(3 * float(rounding) ** 0.25, 0.01 if likelihood.is_batched else 0.1), 3)
     first, second = np.nonzero(np.arange(size)[:, None] <= np.arange(size))
     mixed = first != second
     shifts = step * (axes[first] + axes[second] * mixed[:, None])

@@ -79,13 +79,15 @@ def descend(
     tolerance: Any = 1e-10,
     iterations: int = 200,
     damping: float = 0.0,
+    creep: float = 1e-6,
     rough: bool = False,
     abandon: Callable[[Local, Array], Array] | None = None,
 ) -> tuple[Local, Array]:
     """Minimise from each of `points`, `(k, n)`, until less than `tolerance` is left to gain.
 
     `held`, `(k, n)`, marks parameters that stay. `abandon(local, hope)` marks descents that are
-    not worth finishing, given the most that each can still hope to fall.
+    not worth finishing, given the most that each can still hope to fall. One that falls by less
+    than `creep` of what it is promised has converged.
     Returns where each ended, and whether it converged.
     """
     select = getattr(surface, "select", lambda rows: surface)
@@ -102,9 +104,7 @@ def descend(
         pace = (past[iteration % PACE_STEPS, active] - here.values) / PACE_STEPS
         past[iteration % PACE_STEPS, active] = here.values
         # At a jump in the model, the gradient goes on promising what no step delivers.
-        creeping = (
-            (pace > 0) & (pace < 1e-6 * np.minimum(steps.gain, 1)) & (dampings[active] > 1e-4)
-        )
+        creeping = (pace > 0) & (pace < creep * np.minimum(steps.gain, 1))
         done = (steps.gain < tolerance) | (dampings[active] > STALLED) | creeping
         converged[active] = done
         if abandon:

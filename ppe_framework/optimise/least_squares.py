@@ -96,7 +96,7 @@ class LeastSquares:
         """The core's own Levenberg-Marquardt on all sets at once, the i-th from `starts[i]`."""
         surface, least = Squares(self, np.arange(len(starts))), (0.3 * self.tolerance) ** 2 / 2
         found, converged = descend(
-            surface, starts, tolerance=least, iterations=iterations, damping=1e-2
+            surface, starts, tolerance=least, iterations=iterations, damping=1e-2, creep=0
         )
         return Solutions(found.points, 2 * found.values, converged)
 

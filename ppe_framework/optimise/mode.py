@@ -38,9 +38,13 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     if not (converged and np.array_equal(optima.best.points, nearest.points)):
         likelihood.calibrate(optima.best.points)
         _mimic_level_priors(objective, optima.best.points)
-        found, arrived = descend(objective, optima.best.points[None], iterations=2000)
-        point, optima.converged = found.points[0], bool(arrived[0])
-        if not (likelihood.is_least_squares or likelihood.has_edges):
+        has_corners = not (likelihood.is_least_squares or likelihood.has_edges)
+        by_simplex = has_corners and len(start) <= SIMPLEX_PARAMETERS
+        found, arrived = descend(
+            objective, optima.best.points[None], iterations=100 if by_simplex else 2000
+        )
+        point, optima.converged = found.points[0], bool(arrived[0]) or by_simplex
+        if by_simplex:
             point = simplex(objective, point, covariance_root(found.root[0]))
         optima.best = polish(objective, point, last_gain(likelihood))[0]
     if optima.converged and _add_hidden_stiffness(objective, optima.best):

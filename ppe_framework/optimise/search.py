@@ -38,7 +38,7 @@ class Search:
         self.objective, self.likelihood = objective, objective.likelihood
         self.parameters = self.likelihood.parameters
         self.optima = Optima(first, converged)
-        self._from_start = (
+        self._from_start = bool(
             self.parameters.given.any()
         )  # whether the best came from the user's start
 

@@ -161,4 +161,8 @@ def test_a_fit_that_presses_on_a_wall_is_that_of_the_same_bound(number):
     held = ppe.estimate(ppe.Problem(decay, T, Y, start=start, fixed={"k": 0.45}), "linear")
     assert not result.checks["bounds"].passed
     assert result.best["A"] == pytest.approx(held.best["A"], abs=0.01 * held.std["A"])
-    assert result.evaluations < 2000
+    walls, bounds = (
+        ppe.estimate(ppe.Problem(walled, T, Y, start=start, bounds=limit), seed=1).evaluations
+        for limit in (None, {"k": (None, 0.4499)})
+    )
+    assert walls < 2 * bounds

@@ -51,7 +51,7 @@ class Scipy:
             if is_bounded and (fit.task.clip(point) != point).any():
                 raise OutOfBounds
             values = fit.residuals(point)
-            if fit.task.size > LARGE and fit.finish(point):
+            if fit.is_at_wall or (fit.task.size > LARGE and fit.finish(point)):
                 raise Finished
             return values
 
@@ -106,6 +106,7 @@ class OneFit:
         self.large = not len(start) < task.size <= LARGE
         self.best, self.cost = start, np.inf
         self._key, self._gain = b"", 0.0
+        self.is_at_wall, self._slopes = False, np.zeros((len(start), 1))
         self._rough = task.size > LARGE or task.allows_rough
         self._linearise(start)
 
@@ -137,9 +138,12 @@ class OneFit:
             values, slopes = residuals[0], jacobian[0]
             cost = float(values @ values)
             if not math.isfinite(cost):  # where the model fails, look far worse than the best
+                # If even a step far inside the noise fails, shorter ones would only crawl.
+                change = (point - self.best) @ self._slopes
+                self.is_at_wall = bool(change @ change < 1e-3 * self.cost / len(values))
                 values, slopes = np.full(len(values), 1e100), np.zeros_like(slopes)
             elif cost < self.cost:
-                self.best, self.cost = point.copy(), cost
+                self.best, self.cost, self._slopes = point.copy(), cost, slopes
             if not math.isfinite(np.vdot(slopes, slopes)):
                 slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
             self._found = _rotate(values, slopes) if self.large else (values, slopes.T)
