@@ -139,7 +139,7 @@ class Findings(Answers):
         checks |= local_checks(objective, optima, found)
         twins, rivals = (
             np.reshape([one.points for one in some], (-1, size))
-            for some in (optima.twins, optima.others)
+            for some in (optima.twins + optima.aliases, optima.others)
         )
         return Fit(found, checks, twins, rivals, exact)
 

@@ -62,7 +62,8 @@ class Likelihood:
         groups: each residual's level, `(m,)`, and -1 where the noise is known.
         lowest: the point with the least squares so far, for a run that is cut short.
         walls: `(2, n)`, the values beyond which the model was found to fail.
-        limits: `(2, n)`, the parameters' support, just inside those.
+        limits: `(2, n)`, the parameters' support, just inside those, and within `bands`.
+        bands: by name, the limits of each frequency that the user left open.
         counts: how many residuals each level has, `(g,)`.
     """
 
@@ -100,6 +101,7 @@ class Likelihood:
         self.lowest, self._least = parameters.start, np.inf
         self.walls = np.full((2, len(self.lowest)), [[-np.inf], [np.inf]])
         self.limits = np.array([parameters.lower, parameters.upper])
+        self.bands: dict[str, Array] = {}
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)

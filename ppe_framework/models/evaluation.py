@@ -70,6 +70,10 @@ class VerifiedEvaluator:
     def evaluations(self) -> int:
         return self.plain.evaluations
 
+    def phases(self, points: Array) -> list[Array]:
+        """The angles inside the model, each `(values, k)`, as far as its graph shows them."""
+        return self._fast.phases(points) if self._is_traced else []
+
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter linearly, all at once: from the graph, or else by trial."""
         linear = np.zeros(len(point), dtype=bool)
@@ -81,9 +85,14 @@ class VerifiedEvaluator:
         changes = self.values(point + np.diag(steps)) - centre
         for j in np.flatnonzero(changes.any(axis=1)):
             linear[j] = True
-            shares = linear * np.cos(np.arange(len(point))) ** 2 * 0.6
-            change = self.values((point + shares * steps)[None])[0] - centre[0]
-            linear[j] = distance(change, shares[linear] @ changes[linear]) < 1e-9
+            # Near by with the others, and then far off alone, where a corner would show.
+            near = linear * (0.1 + 0.5 * np.cos(np.arange(len(point))) ** 2)
+            far = np.array([[1e9], [-1e9]]) * (np.arange(len(point)) == j)
+            for moved in within(point, point + np.vstack([near, far]) * steps, *self._limits):
+                expected = ((moved - point) / steps)[linear] @ changes[linear]
+                linear[j] = (
+                    linear[j] and distance(self.values(moved[None])[0] - centre[0], expected) < 1e-7
+                )
         return linear
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:

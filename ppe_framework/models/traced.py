@@ -8,7 +8,7 @@ import numpy as np
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.types import Array
 from ppe_framework.graph.differentiation import Derivative, times
-from ppe_framework.graph.nodes import Opaque, in_order
+from ppe_framework.graph.nodes import Opaque, elementwise, in_order
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.response import Response
@@ -39,6 +39,19 @@ class Traced:
     @property
     def cost(self) -> float:
         return max(self.size, self._values.work / USUAL_STEPS)
+
+    def phases(self, points: Array) -> list[Array]:
+        """The angles that the model takes sines and the like of, each `(values, k)`."""
+        angles = []
+        for node in in_order([self._output]):
+            function = getattr(node.operation, "function", None)
+            if function in (np.sin, np.cos, np.tan):
+                angles.append(elementwise(np.real, node.operands[0]))
+            elif function is np.exp and node.dtype.kind == "c":
+                angles.append(elementwise(np.imag, node.operands[0]))
+        if not angles or len(self._inputs) > self.count:
+            return []
+        return [one.reshape(-1, len(points)) for one in Program(self._inputs, angles)([*points.T])]
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
         return self._run(self._values, points, inputs)[0]

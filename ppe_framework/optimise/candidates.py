@@ -1,10 +1,9 @@
 """Places from which the search for the optimum might start."""
 
-from itertools import combinations as pairs
-
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.optimise import labels
 from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import NEGLIGIBLE, Optima, distance
@@ -26,7 +25,7 @@ def promising_starts(
     bases = np.array([best.points, best.points, likelihood.parameters.start])
     size = count * (SCREENED if likelihood.is_batched else SCREENED // 2)
     fresh = _varied(projection, bases, best, natural, size, rng)
-    images = _images(projection, best.points)
+    images = labels.images(projection, best.points)
     images = images if len(images) <= size else rng.permutation(images)[:size]
     pool, values = projection.project(np.vstack([images, fresh]))
     for _ in range(GENERATIONS if thorough and likelihood.is_batched else 0):
@@ -50,24 +49,14 @@ def promising_starts(
     return pool[np.concatenate([ranked[:top], rng.permutation(rest)[: count - top]])]
 
 
-def _images(projection: Projection, point: Array) -> Array:
-    """The point with a sign changed, or with the parameters of two components swapped."""
-    free = np.flatnonzero(~projection.linear)
-    images = [*(point * (1 - 2 * np.eye(len(point))[free])), -point]
-    # People write a component's parameters together, so swap runs of them.
-    for run in (1, 2, 3) if len(free) <= 12 else ():
-        for first, second in pairs(range(len(free) - run + 1), 2):
-            if second >= first + run and (run == 1 or (second - first) % run == 0):
-                one, other = free[first : first + run], free[second : second + run]
-                images.append(point.copy())
-                images[-1][one], images[-1][other] = point[other], point[one]
-    return projection.objective.towards(point, np.array(images))
-
-
 def sweep_minima(objective: Objective, best: Local, *, thorough: bool) -> Array:
     """The deepest dips as each parameter with a known range crosses it, the others staying put."""
     parameters = objective.likelihood.parameters
-    low, high = objective.lower.copy(), objective.upper.copy()
+    low, high = np.where(
+        np.isinf([parameters.lower, parameters.upper]),
+        [[-np.inf], [np.inf]],
+        [objective.lower, objective.upper],
+    )
     for term in parameters.priors:
         at = parameters.indices(term.names)
         low[at] = np.maximum(low[at], term.centre - 5 * term.width)
@@ -131,7 +120,7 @@ def _varied(
     fresh = np.where(chance[4] < 0.15, -fresh, fresh)
 
     if np.isfinite([lower, upper]).any() or parameters.priors:
-        across = lower + chance[0] * (upper - lower)
+        across = parameters.lower + chance[0] * (parameters.upper - parameters.lower)
         for term in parameters.priors:
             across[:, parameters.indices(term.names)] = term.sample(count, rng)
         outside = (fresh < lower) | (fresh > upper)

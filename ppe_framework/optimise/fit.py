@@ -10,6 +10,7 @@ from ppe_framework.base.linear_algebra import covariance_root, matrix_root, tria
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.bands import limit_frequencies
 from ppe_framework.optimise.descent import descend, polish
 from ppe_framework.optimise.goodness import Impression, impression
 from ppe_framework.optimise.least_squares import LeastSquares, Solver
@@ -57,7 +58,11 @@ def first_solution(
     objective: Objective, solver: Solver, start: Array, starts: int | None
 ) -> tuple[Local, bool]:
     """`solve`, from a better start where one comes cheap, or where the user gave none."""
-    likelihood, origin = objective.likelihood, start
+    likelihood = objective.likelihood
+    if starts != 1:
+        limit_frequencies(likelihood)
+        objective.lower, objective.upper = likelihood.limits.clip(objective.lower, objective.upper)
+    origin = start = objective.clip(start)
     if likelihood.stand_in:
         thin = Objective(likelihood.stand_in, posterior=False)
         near = first_solution(thin, solver, start, starts)[0]

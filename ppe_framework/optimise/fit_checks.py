@@ -7,9 +7,10 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import covariance_root, triangle, upper_root
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.bands import band_checks
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.objective import Local, Objective
-from ppe_framework.optimise.optima import Optima, log_mass
+from ppe_framework.optimise.optima import Optima, distance, log_mass
 from ppe_framework.problem.levels import are_pooled
 
 NOTABLE_MASS = 0.02  # of the best optimum's
@@ -35,16 +36,16 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
             "The residuals are zero to rounding, so the estimated noise and the uncertainties are "
             "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma).",
         )
-    if optima.twins:
-        twin = min(optima.twins, key=lambda t: np.linalg.norm(best.root @ (t.points - best.points)))
-        more = f" (and {len(optima.twins) - 1} more)" if len(optima.twins) > 1 else ""
-        checks["twins"] = Check(
-            len(optima.twins),
-            True,
-            f"A twin solution predicts the same: {parameters.describe(twin.points, 6)}{more}. "
-            "This result is for the one reached from the start.",
-        )
-    return checks
+    for name, others, opening in (
+        ("twins", optima.twins, "A twin solution predicts the same"),
+        ("aliases", optima.aliases, "An alias fits these x as well, but differs between them"),
+    ):
+        if others:
+            nearest = min(others, key=lambda one: float(distance(best, one.points)))
+            more = f" (and {len(others) - 1} more)" if len(others) > 1 else ""
+            message = f"{opening}: {parameters.describe(nearest.points, 6)}{more}."
+            checks[name] = Check(len(others), True, f"{message} To get that one, start there.")
+    return checks | band_checks(likelihood)
 
 
 def fitted_count(objective: Objective, optimum: Local) -> float:

@@ -74,7 +74,9 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
             and (x[1:] < x[:-1]).any()
         ):
             residuals[part.rows] = residuals[part.rows][np.argsort(x)]
-    if _is_patterned(residuals) or (not noise_is_known and total / dof > 0.25 * y.var()):
+    # A false optimum on noise explains little, unless there are few points.
+    is_weak = total / dof > max(0.25 * y.var(), (signal - total) / 100)
+    if _is_patterned(residuals) or (is_weak and not noise_is_known):
         return Impression.FAIR if noise_is_known and len(y) < 30 else Impression.POOR
     is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
     return Impression.CLEAR if is_clear else Impression.FAIR

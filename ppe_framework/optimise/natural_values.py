@@ -9,9 +9,10 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.bands import highest_frequency
 
 POOL = 200  # values drawn for each unit of a kind's weight
-MOST_BINS = 2**16
+MOST_BINS = 2**17
 PERIODS = 4
 
 
@@ -78,15 +79,12 @@ class Axis:
     @cached_property
     def frequencies(self) -> Array:
         """The periodogram's highest peaks, in the data and in the residuals; the highest twice."""
-        distinct = np.unique(self.x)
-        if len(distinct) < 4:
+        if np.isinf(highest := highest_frequency(self.x)):
             return np.ones(1)
-        gaps = np.diff(distinct)
-        is_regular = np.ptp(gaps) < 1e-3 * gaps.min()
-        # Irregular x resolve frequencies above the mean spacing's Nyquist limit.
-        bins = min(len(gaps) * (1 if is_regular else 16), MOST_BINS)
-        index = np.rint((self.x - distinct[0]) * (bins / self.span)).astype(int)
-        grid = np.fft.rfftfreq(8 * bins, self.span / bins)[: 4 * bins if is_regular else bins]
+        bins = min(2 ** int(np.log2(8 * highest * self.span + 8) + 1), MOST_BINS)
+        index = np.rint((self.x - self.x.min()) * (bins / self.span)).astype(int)
+        grid = np.fft.rfftfreq(8 * bins, self.span / bins)
+        grid = grid[grid <= highest]
         found = []
         for signal in (self.y, self.residuals):
             binned = np.bincount(index, signal - signal.mean())

@@ -16,12 +16,15 @@ MAX_MODES = 100
 
 @dataclass
 class Optima:
-    """The `best` optimum, its `twins`, which predict the same, and the other local optima."""
+    """The `best` optimum, its `twins`, which predict the same, its `aliases`, which do so only at
+    the data's x, and the other local optima.
+    """
 
     best: Local
     converged: bool = True
     twins: list[Local] = field(default_factory=list)
     others: list[Local] = field(default_factory=list)
+    aliases: list[Local] = field(default_factory=list)
 
 
 def log_mass(objective: Objective, optimum: Local) -> float:
@@ -55,7 +58,7 @@ def same(first: Local, second: Local) -> bool:
 
 
 def are_twins(objective: Objective, first: Local, second: Local) -> bool:
-    """Whether they predict the same, and differ only in parameters with flat priors."""
+    """Whether they predict the same at the data's x, and the stated priors are equal at both."""
     if abs(first.values - second.values) > 0.1 and not objective.counts.size:
         return False
     residuals = objective.likelihood.residuals(np.array([first.points, second.points]))
@@ -66,5 +69,4 @@ def are_twins(objective: Objective, first: Local, second: Local) -> bool:
         return False
     if objective.prior is None:
         return True
-    differing = np.abs(first.points - second.points) > 0.2 * second.std
-    return bool(objective.likelihood.parameters.flat[differing].all())
+    return bool(np.ptp(objective.prior.log_density(np.array([first.points, second.points]))) < 0.01)

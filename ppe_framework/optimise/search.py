@@ -11,6 +11,7 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.candidates import combinations, promising_starts, sweep_minima
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.goodness import Impression, impression, unexplained
+from ppe_framework.optimise.labels import are_aliases, plainest, roughness
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import (
     MAX_MODES,
@@ -50,16 +51,24 @@ class Search:
     def _projection(self) -> Projection:
         return Projection(self.objective, self.optima.best.points)
 
+    @property
+    def usual_count(self) -> int:
+        """How many starts a round is worth."""
+        count = int(SEARCH_COST / self.likelihood.cost / len(self.parameters.names))
+        return min(max(count, FEWEST_STARTS), self.likelihood.affordable(FEWEST_STARTS, STARTS))
+
     def run(self, starts: int | None) -> Optima:
         """Try `starts` starts in all; or with None, as many as the evidence calls for."""
         if starts is None:
             self._run_rounds()
         elif starts > 1:
-            self.explore(self._starts(starts - 1, thorough=True))
+            self.explore(self.starts(starts - 1, thorough=True))
         if doubtful := self.optima.others:  # rough derivatives can stall short of an optimum
             self.likelihood.calibrate(self.optima.best.points)
             self.optima.others = []
             self.explore(np.array([other.points for other in doubtful]), rough=False)
+        if starts != 1:
+            self._relabel()
         return self.optima
 
     def _run_rounds(self) -> None:
@@ -68,8 +77,7 @@ class Search:
             return  # linear least squares has one optimum
         if likelihood.stand_in and self._scout(likelihood.stand_in):
             return
-        count = int(SEARCH_COST / likelihood.cost / len(self.parameters.names))
-        count = min(max(count, FEWEST_STARTS), likelihood.affordable(FEWEST_STARTS, STARTS))
+        count = self.usual_count
         verdict = self.impression()
         harder, calm, improved = int(verdict is Impression.POOR), 0, True
         rivals: list[Local] = []
@@ -84,7 +92,7 @@ class Search:
             thorough = bool(harder or rivals) or (
                 verdict is Impression.FAIR and not self._from_start
             )
-            points = [self._starts(wanted, thorough)]
+            points = [self.starts(wanted, thorough)]
             if verdict is Impression.CLEAR and not (rivals or objective.prior) and len(points[0]):
                 # Only much the same curve could rival this one, and its images come close at once.
                 gaps = objective.values(points[0]) - self.optima.best.values
@@ -111,7 +119,7 @@ class Search:
             return 1 if unexplained(self.likelihood, self.optima.best) < 0.1 else 2
         return self.likelihood.affordable(2, ROUNDS)
 
-    def _starts(self, count: int, thorough: bool) -> Array:
+    def starts(self, count: int, thorough: bool) -> Array:
         projection = self._projection
         points = promising_starts(projection, self.optima, count, self._rng, thorough)
         if thorough and len(points) and projection.linear.any() and self.likelihood.is_batched:
@@ -181,10 +189,16 @@ class Search:
                 optima.best, optima.converged = new, converged
             return False
         if are_twins(self.objective, new, best):
-            if not any(same(new, twin) for twin in optima.twins):
-                if not self._from_start and self._remoteness(new) < self._remoteness(best):
-                    optima.best, new = new, best
+            if any(same(new, known) for known in (*optima.twins, *optima.aliases)):
+                return False
+            if not are_aliases(self.likelihood, new, best):
                 optima.twins.append(new)
+            elif self._from_start or roughness(self.likelihood, new) > roughness(
+                self.likelihood, best
+            ):
+                optima.aliases.append(new)
+            else:
+                self.optima = Optima(new, converged, [], optima.others, [*optima.aliases, best])
             return False
         if new.values < best.values - 1e-3:
             others = [*optima.others, best] if optima.converged else optima.others
@@ -195,17 +209,27 @@ class Search:
             for i, other in enumerate(optima.others):
                 level = abs(new.values - other.values) < 0.1
                 if same(new, other) or (level and are_twins(self.objective, new, other)):
-                    nearer = min(other, new, key=lambda one: self._remoteness(one, best.points))
+                    nearer = min(other, new, key=lambda one: _remoteness(one.points, best.points))
                     optima.others[i] = nearer
                     return False
             optima.others.append(new)
         return False
 
-    def _remoteness(self, optimum: Local, origin: Array | None = None) -> float:
-        origin = self.parameters.start if origin is None else origin
-        unit = np.where(origin == 0, 1, np.abs(origin))
-        flipped = optimum.points * origin < 0
-        return float((np.log1p(np.abs(optimum.points - origin) / unit) + flipped).sum())
+    def _relabel(self) -> None:
+        """Move to the plainest twin, unless the best is the one that the user's start led to."""
+        optima, best = self.optima, self.optima.best
+        if (self._from_start and self.parameters.given.all()) or not optima.converged:
+            return
+        if (point := plainest(self._projection, best)) is not best.points:
+            found, converged = descend(self.objective, point[None], tolerance=1e-6)
+            if converged[0] and not same(found[0], best):
+                twins = [twin for twin in optima.twins if not same(twin, found[0])]
+                optima.best, optima.twins = found[0], [*twins, best]
+
+
+def _remoteness(point: Array, origin: Array) -> float:
+    unit = np.where(origin == 0, 1, np.abs(origin))
+    return float((np.log1p(np.abs(point - origin) / unit) + (point * origin < 0)).sum())
 
 
 def approach(projection: Projection, points: Array) -> Array:
@@ -221,6 +245,7 @@ def guessed_start(objective: Objective, guess: Array) -> Array:
     if not np.isfinite(found.values[0]):
         found, converged = descend(objective, guess[None], iterations=0)
     search = Search(objective, found[0], bool(converged[0]))
-    return (
-        search.run(None) if search.impression() is Impression.POOR else search.optima
-    ).best.points
+    for _ in range(2):
+        if search.impression() is Impression.POOR:
+            search.explore(search.starts(search.usual_count, thorough=True))
+    return search.optima.best.points

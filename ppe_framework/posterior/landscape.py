@@ -107,7 +107,7 @@ class Landscape:
         self.modes = [main]
         self.twins: list[Local] = []
         rivals = [other for other in search.optima.others if not main.absorbs(other)]
-        for twin in search.optima.twins:
+        for twin in search.optima.twins + search.optima.aliases:
             overlaps = main.dip_towards(twin.points).height > IMPROPER
             (rivals if overlaps else self.twins).append(twin)
         masses = [log_mass(self.objective, rival) - main.log_mass for rival in rivals]

@@ -144,8 +144,7 @@ def test_linear_parameters_are_known(model, linear, traced):
     called = model if traced else lambda x, *p: model(x, *map(float, p))
     problem = ppe.Problem(called, X, X, noise=Gaussian(1), start=[0.5, 0.6, 0.7])
     found = Likelihood(problem).linear_parameters(np.array([0.5, 0.6, 0.7]))
-    # Trials near the point can't see the corner of abs.
-    assert found.tolist() == linear or (not traced and found[1:].tolist() == linear[1:])
+    assert found.tolist() == linear
 
 
 def test_a_branch_is_not_traced():

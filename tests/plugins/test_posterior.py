@@ -388,7 +388,7 @@ def test_independent_choices_multiply_into_many_modes():
 
 
 def test_more_modes_than_can_be_weighed_are_refused():
-    keywords = {"noise": Gaussian(0.2), "prior": {"p": st.norm(0, 2)}, "start": [1] * 8}
+    keywords = {"noise": Gaussian(0.2), "prior": {"p": st.norm(0.05, 2)}, "start": [1] * 8}
     with pytest.raises(ppe.UnsupportedError, match="more than 100 modes"):
         ppe.estimate(ppe.Problem(lambda x, p: p * p, None, [4] * 8, **keywords))
 

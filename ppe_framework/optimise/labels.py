@@ -1,0 +1,103 @@
+"""One solution under several labels: twins, aliases, and which of them to report."""
+
+from contextlib import suppress
+from itertools import combinations
+
+import numpy as np
+
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.types import Array
+from ppe_framework.data.rows import with_columns
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.objective import Local
+from ppe_framework.optimise.projection import Projection
+
+MOST_SWAPPED = 12  # nonlinear parameters
+INTO_GAP = np.array([0, 0.211, 0.472, 0.737])  # irregular, so that no harmonic vanishes at all
+MOST_GAPS = 200
+TURN = 2 * np.pi
+
+
+def images(projection: Projection, point: Array) -> Array:
+    """The point with signs changed, or with the parameters of two components swapped."""
+    free = np.flatnonzero(~projection.linear)
+    flips = 1 - 2 * np.eye(len(point))[free]
+    found = [*(point * flips), -point]
+    if len(free) <= MOST_SWAPPED / 2:
+        found += [point * one * other for one, other in combinations(flips, 2)]
+    # People write a component's parameters together, so swap runs of them.
+    for run in (1, 2, 3) if len(free) <= MOST_SWAPPED else ():
+        for first, second in combinations(range(len(free) - run + 1), 2):
+            if (second - first) % run == 0:
+                one, other = free[first : first + run], free[second : second + run]
+                found.append(point.copy())
+                found[-1][one], found[-1][other] = point[other], point[one]
+    return projection.objective.towards(point, np.array(found))
+
+
+def plainest(projection: Projection, optimum: Local) -> Array:
+    """The twin that is nearest to what the user gave as a start, and otherwise plain: positive,
+    with a phase in one turn about zero, and with its components in order.
+    """
+    likelihood, point = projection.objective.likelihood, optimum.points
+    start, given = likelihood.parameters.start, likelihood.parameters.given
+    free = np.eye(len(point))[~projection.linear]
+    if not len(free):
+        return point
+    residuals, weights = likelihood.residuals(point[None]), likelihood.weights(optimum.levels)
+    for _ in range(2 * len(free) + 2):
+        halves = np.sign(point + 1e-300) * free * TURN / 2
+        wrapped = point - free * np.round(point / TURN) * TURN
+        pool = np.vstack([point - 2 * halves, point - halves, wrapped, images(projection, point)])
+        pool, values = projection.project(projection.objective.clip(pool))
+        gaps = np.linalg.norm((likelihood.residuals(pool) - residuals) * weights, axis=1)
+        is_twin = (gaps < 0.05) & (
+            (values < optimum.values + 0.01) | (projection.objective.prior is None)
+        )
+        # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
+        is_phase = (
+            (is_twin[: len(free)] @ free > 0)
+            & (optimum.std < TURN)
+            & (optimum.std > 1e-9 * abs(point))
+        )
+        is_twin[: 3 * len(free)] &= np.tile(free @ is_phase > 0, 3)
+        pool = np.vstack([point, pool[is_twin]])
+        odd = np.where(
+            is_phase, np.abs(pool) / 100, (pool < 0) * np.where(projection.linear, 0.5, 1)
+        )
+        away = np.log1p(np.abs(pool - start) / np.where(start == 0, 1, np.abs(start)))
+        costs = np.where(given, away + (pool * start < 0), odd).sum(axis=1).round(4)
+        chosen = np.lexsort([*(pool @ free.T).T[::-1], costs])[0]
+        if not chosen:
+            break
+        point = pool[chosen]
+    return point
+
+
+def between(likelihood: Likelihood, point: Array) -> Array:
+    """The model on a finer grid than the data's x, for the data sets that have one predictor."""
+    curves = [np.zeros(1)]
+    for part in likelihood.parts:
+        dataset = part.term.dataset
+        if len(dataset.columns) == len(dataset.predictors) == 1:
+            ((name, x),) = dataset.predictors.items()
+            x = np.unique(x[np.isfinite(x)])
+            at = evenly_spaced(len(x) - 1, min(len(x) - 1, MOST_GAPS))
+            grid = (x[at, None] + np.diff(x)[at, None] * INTO_GAP).ravel()
+            part.term.evaluator.plain.spend(1)
+            with suppress(Exception):  # the model may work at the data's own x alone
+                finer = with_columns(dataset.x, {name: grid}, dataset.row_axis)
+                curve = dataset.call(dataset.layout.unpack(point[part.columns]), finer)
+                curves.append(np.nan_to_num(curve.T.ravel()) / np.median(dataset.noise.sigma))
+    return np.concatenate(curves)
+
+
+def are_aliases(likelihood: Likelihood, first: Local, second: Local) -> bool:
+    """Whether two optima that agree at the data's x differ by more than the noise between them."""
+    one, other = between(likelihood, first.points), between(likelihood, second.points)
+    noise = max(first.levels, default=1) + 1e-9 * np.abs(one).max()
+    return one.shape == other.shape and bool(np.abs(one - other).max() > 0.5 * noise)
+
+
+def roughness(likelihood: Likelihood, optimum: Local) -> float:
+    return float(np.abs(np.diff(between(likelihood, optimum.points))).sum())
