@@ -90,6 +90,6 @@ class Axis:
             binned = np.bincount(index, signal - signal.mean())
             power = np.abs(np.fft.rfft(binned, 8 * bins))[: len(grid)]
             peaks = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])) + 1
-            highest = peaks[np.argsort(-power[peaks])[:PERIODS]]
-            found += [*grid[highest], *grid[highest[:1]], *grid[highest[:2]]]
+            tallest = peaks[np.argsort(-power[peaks])[:PERIODS]]
+            found += [*grid[tallest], *grid[tallest[:1]], *grid[tallest[:2]]]
         return np.array(found or [1 / self.span])

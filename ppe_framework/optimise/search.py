@@ -206,8 +206,12 @@ class Search:
             self.optima, self._from_start = Optima(new, converged, [], others), False
             return True
         if may_rival(new, best):
+            std = new.std
             for i, other in enumerate(optima.others):
-                level = abs(new.values - other.values) < 0.1
+                # Two rivals are one only under a relabelling that the whole prior allows.
+                differing = np.abs(new.points - other.points) > 0.2 * std
+                may_fold = optima.twins or self.parameters.flat[differing].all()
+                level = abs(new.values - other.values) < 0.1 and may_fold
                 if same(new, other) or (level and are_twins(self.objective, new, other)):
                     nearer = min(other, new, key=lambda one: _remoteness(one.points, best.points))
                     optima.others[i] = nearer
