@@ -1,7 +1,6 @@
 """20,000 forward refits, the whole call, against a curve_fit loop started at the optimum.
 
-The target is 15 times as fast in the geometric mean and 5 in each; the aim is 50. With the argument
-"memory": a million refits of a 250-point problem, which must stay under 1 GB.
+Run alone, it makes a million refits of a 250-point problem, and prints the memory that they take.
 """
 
 import resource
@@ -9,14 +8,12 @@ import sys
 import time
 import warnings
 from contextlib import suppress
-from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from scipy.optimize import curve_fit
 
 import ppe_framework as ppe
-
-sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.reference import NIST
 
 NAMES = ("Misra1a", "Rat42", "Chwirut2", "Thurber", "Gauss1")
@@ -43,16 +40,17 @@ def loop(case):
     return (time.process_time() - began) * DRAWS / LOOPED
 
 
-def speed():
-    print(f"{'':10}{'curve_fit':>10}{'known sigma':>20}{'estimated sigma':>20}")
-    ratios = []
-    for case in (NIST[name] for name in NAMES):
-        runs = [(loop(case), ours(case, case.sigma), ours(case, None)) for _ in range(3)]
-        peer, *times = np.min(runs, axis=0)
-        ratios.append(peer / times)
-        cells = "".join(f"{t:12.3f}s{peer / t:6.1f}x" for t in times)
-        print(f"{case.name:10}{peer:9.2f}s{cells}", flush=True)
-    print(f"{'geometric mean':20}" + "".join(f"{r:19.1f}x" for r in np.exp(np.log(ratios).mean(0))))
+def ratios():
+    times = np.array(
+        [
+            np.min(
+                [(loop(case), ours(case, case.sigma), ours(case, None)) for _ in range(3)], axis=0
+            )
+            for case in map(NIST.get, NAMES)
+        ]
+    )
+    for label, column in zip(("known", "estimated"), times.T[1:], strict=True):
+        yield f"Refits over a curve_fit loop, sigma {label}", geometric_mean(times[:, 0] / column)
 
 
 def memory():
@@ -65,4 +63,4 @@ def memory():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    memory() if sys.argv[1:] == ["memory"] else speed()
+    memory()
