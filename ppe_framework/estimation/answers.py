@@ -110,7 +110,7 @@ class Answers(Request):
         return Result(
             names=names,
             best=dict(zip(names, np.asarray(best, dtype=float).tolist(), strict=True)),
-            drawn=drawn,
+            samples=drawn,
             method=self.method,
             meaning=meaning,
             uses_prior=uses_prior,

@@ -1,7 +1,6 @@
 """A closed-form distribution: Gaussian, or Student's t where a noise level is estimated."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri, stdtrit
@@ -60,7 +59,7 @@ class Approximation:
         parameters = np.clip(self.centre + stdtrit(dof, tails) * std, self.lower, self.upper)
         return np.hstack([parameters, self.levels * np.sqrt(self.dofs / chdtri(self.dofs, tails))])
 
-    @cached_property
+    @property
     def root(self) -> Array:
         """A lower triangular L, `(n, n)`, with L L' the parameters' covariance."""
         lower = upper_root(np.concatenate(self.factors, axis=1).T).T

@@ -115,7 +115,7 @@ def _varied(
     fresh = np.where(base == 0, 1, base) * 10 ** (decades * normal)
     spread = np.minimum(best.std, 10 * np.abs(best.points) + 10 * np.abs(parameters.start))
     fresh = np.where(chance[1] < 0.15, best.points + 8 * spread * normal, fresh)
-    from_data = chance[2] < np.where(parameters.given, 0.3 * is_bold, 0.75)
+    from_data = chance[2] < np.where(parameters.given, 0.5 * is_bold, 0.75)
     fresh = np.where(from_data, natural[(chance[3] * len(natural)).astype(int)], fresh)
     fresh = np.where(chance[4] < 0.15, -fresh, fresh)
 

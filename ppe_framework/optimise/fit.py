@@ -61,7 +61,7 @@ def first_solution(
     likelihood = objective.likelihood
     if starts != 1:
         limit_frequencies(likelihood)
-        objective.lower, objective.upper = likelihood.limits.clip(objective.lower, objective.upper)
+        objective.take_limits()
     origin = start = objective.clip(start)
     if likelihood.stand_in:
         thin = Objective(likelihood.stand_in, posterior=False)

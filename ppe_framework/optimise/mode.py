@@ -27,6 +27,7 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
         objective.prior.keep_off_spikes(1 / np.linalg.norm(nearest.root, axis=0))
+        objective.take_limits()
     _mimic_level_priors(objective, nearest.points)
     points = [nearest.points]
     if objective.prior or not likelihood.is_least_squares:

@@ -70,7 +70,7 @@ class Objective:
         self.caution = 0.0 if likelihood.is_batched else 0.1
         self.prior = parameters.density() if posterior and parameters.priors else None
         own = self.prior or parameters
-        self.lower, self.upper = likelihood.limits.clip(own.lower, own.upper)
+        self.take_limits()
         self.counts = likelihood.counts.astype(float)
         self.magnitudes = _magnitudes(likelihood)
         self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
@@ -84,6 +84,11 @@ class Objective:
         """Whether it has the minima of one unweighted sum of squares."""
         counts = self.likelihood.counts
         return not self.prior and self.squares and counts.tolist() in ([], [self.likelihood.size])
+
+    def take_limits(self) -> None:
+        """Keep within the likelihood's and the prior's, which narrow as more is learnt."""
+        own = self.prior or self.likelihood.parameters
+        self.lower, self.upper = self.likelihood.limits.clip(own.lower, own.upper)
 
     def values(self, points: Array) -> Array:
         """`(k,)`, and infinite where the model fails."""

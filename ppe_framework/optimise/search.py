@@ -84,7 +84,7 @@ class Search:
         for _ in range(3 * ROUNDS):
             is_close = verdict is Impression.CLEAR or (
                 self._from_start
-                and self.optima.converged
+                and self._is_sound()
                 and unexplained(likelihood, self.optima.best) < 0.005
             )
             wanted = max(count // 4, 2) if is_close else count
@@ -99,6 +99,8 @@ class Search:
                 points = [points[0][gaps < NEGLIGIBLE + 1.5 * likelihood.size]]
             if likelihood.is_batched and (improved or harder == 1):
                 points.append(sweep_minima(objective, self.optima.best, thorough=harder > 0))
+            if objective.prior and improved:
+                points.append(objective.prior.at_spikes(self.optima.best.points))
             if rivals:
                 points.append(combinations(objective, self.optima, rivals))
             improved = self.explore(np.vstack(points))
@@ -115,7 +117,7 @@ class Search:
 
     def _patience(self) -> int:
         """How many rounds a poor fit is worth. Most often it is the model or the noise that is."""
-        if self._from_start and self.optima.converged:
+        if self._from_start and self._is_sound():
             return 1 if unexplained(self.likelihood, self.optima.best) < 0.1 else 2
         return self.likelihood.affordable(2, ROUNDS)
 
@@ -140,13 +142,14 @@ class Search:
         return self.impression() is not Impression.POOR
 
     def impression(self) -> Impression:
-        best = self.optima.best
-        if (
-            not self.optima.converged
-            or undetermined(best.root, self.likelihood.derivative_errors).any()
-        ):
-            return Impression.POOR
-        return impression(self.likelihood, best)
+        return (
+            impression(self.likelihood, self.optima.best) if self._is_sound() else Impression.POOR
+        )
+
+    def _is_sound(self) -> bool:
+        """Whether the best is a minimum at all, and not a place on a plateau."""
+        errors = self.likelihood.derivative_errors
+        return self.optima.converged and not undetermined(self.optima.best.root, errors).any()
 
     def _rivals(self) -> list[Local]:
         if not self.optima.others:

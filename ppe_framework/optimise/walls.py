@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, lengths
+from ppe_framework.base.linear_algebra import covariance_root, lengths, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local, Objective
 
@@ -32,13 +32,17 @@ def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
 
 
 def keep_inside_walls(objective: Objective, optimum: Local) -> bool:
-    """Make bounds of any walls near a fit that is stuck, for the whole run. Says if there are."""
+    """Make bounds of any walls that a fit is stuck at, for the whole run. Says if there are."""
     likelihood = objective.likelihood
+    if undetermined(optimum.root, likelihood.derivative_errors).any():
+        return False  # on a plateau, far-off overflow would pass for a wall
     walls = find_walls(objective, optimum, np.arange(len(optimum.points)))
+    is_touching = np.abs(walls - optimum.points) * lengths(optimum.root, 0) < 1
+    walls = np.where(is_touching, walls, likelihood.walls)
     if is_new := not np.array_equal(walls, likelihood.walls):
         likelihood.walls, margins = walls, MARGIN / lengths(optimum.root, 0)
         likelihood.limits = np.clip(walls + np.array([margins, -margins]), *likelihood.limits)
-        objective.lower, objective.upper = likelihood.limits.clip(objective.lower, objective.upper)
+        objective.take_limits()
     return is_new
 
 

@@ -42,6 +42,13 @@ class PriorDensity:
                     stops = (self.lower, self.upper)[side][at]
                     self._spikes += _spikes(term, at, stops, side, spiked)
 
+    def at_spikes(self, point: Array) -> Array:
+        """Copies of `point`, each with one parameter at a spike, which is a mode of its own."""
+        points = np.tile(point, (len(self._spikes), 1))
+        for row, spike in zip(points, self._spikes, strict=True):
+            row[spike.parameter] = spike.stop
+        return points
+
     def spike_excess(self, point: Array) -> float:
         """The log of the true mass behind `point`, over Laplace's, where it stops at a spike."""
         return sum(spike.excess for spike in self._spikes if point[spike.parameter] == spike.stop)

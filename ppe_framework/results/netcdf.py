@@ -127,7 +127,7 @@ def _read(file: Any) -> dict[str, Any]:
     has_chains = record["samples"] is not None
     return dict(
         **{name: record[name] for name in PLAIN_FIELDS},
-        drawn=record["samples"] if has_chains else draws[0],
+        samples=record["samples"] if has_chains else draws[0],
         chains=draws if has_chains else None,
         sampler_stats={k: read("sample_stats", v) for k, v in record["sample_stats"].items()},
         log_likelihood={name: read("log_likelihood", name) for name in record["log_likelihood"]},

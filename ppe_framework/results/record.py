@@ -17,6 +17,20 @@ Redraw: TypeAlias = Callable[["Record", int, int], Array | None]
 """Fresh draws for a record, from a least to a most number as their cost allows, or else None."""
 
 
+class Deferred:
+    """The field `samples`. It may be given a function, which is called if they are ever wanted."""
+
+    def __get__(self, record: Any, owner: Any = None) -> Array:
+        if record is None:
+            raise AttributeError("samples has no default")
+        if callable(vars(record)["samples"]):
+            vars(record)["samples"] = vars(record)["samples"]()
+        return vars(record)["samples"]
+
+    def __set__(self, record: Any, value: Array | Callable[[], Array]) -> None:
+        vars(record)["samples"] = value
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Record:
     """A distribution over the parameters, with how it was made and checked.
@@ -24,7 +38,7 @@ class Record:
     Attributes:
         names: the free parameters, in order, with estimated noise levels last.
         best: the optimum.
-        drawn: `samples`, or a function that makes them if they are ever wanted.
+        samples: `(draws, len(names))`, close to independent.
         chains: `(chain, draw, parameter)`, all draws after warm-up, or None.
         sampler_stats: the sampler's record of each draw, each `(chain, draw)`.
         approximation: the closed form, if the result has one. Otherwise the draws are the result.
@@ -44,7 +58,7 @@ class Record:
 
     names: tuple[str, ...]
     best: Mapping[str, float]
-    drawn: Array | Callable[[], Array]
+    samples: Deferred = Deferred()
     chains: Array | None = None
     sampler_stats: Mapping[str, Array] = field(default_factory=dict)
     approximation: Approximation | None = None
@@ -63,11 +77,6 @@ class Record:
     problem: Problem | None = None
     log_likelihood: Mapping[str, Array] = field(default_factory=dict)
     redraw: Redraw | None = None
-
-    @cached_property
-    def samples(self) -> Array:
-        """`(draws, len(names))`, close to independent."""
-        return self.drawn() if callable(self.drawn) else self.drawn
 
     @property
     def mean(self) -> dict[str, float]:
