@@ -120,3 +120,33 @@ def test_float64_while_jax_is_at_its_default(model):
     result = ppe.estimate(readings, "numpyro", draws=400, seed=1)
     cases.assert_draws_match(result, {"c": (y.mean(), 0.0002, {})})
     assert jnp.ones(1).dtype == np.float32
+
+
+def capped(x, a):
+    out = a * x
+    tail = out[3:]
+    np.minimum(tail, 4.3, out=tail)
+    return out
+
+
+def hypergeometric(x, a):
+    return scipy.special.hyp2f1(0.5, 1.0, 1.5, -a * x / 4.4) * 30
+
+
+def other_when_traced(x, a):
+    """A model whose graph is wrong in a tail that few probes reach."""
+    return a * x - (0 if isinstance(a, float | np.ndarray) else 3) * np.maximum(a - 1.17, 0) * x
+
+
+@pytest.mark.parametrize("model", [capped, hypergeometric, other_when_traced])
+def test_draws_follow_the_plain_model_into_its_tails(model):
+    y = model(X, 1.0)
+    problem = ppe.Problem(model, X, y, noise=Gaussian(0.5), prior={"a": st.norm(1, 0.3)})
+    grid = np.linspace(0.2, 2.5, 2000)
+    misfit = [(((model(X, a) - y) / 0.5) ** 2).sum() / 2 for a in grid.tolist()]
+    weights = np.exp(st.norm.logpdf(grid, 1, 0.3) - misfit)
+    mean = np.average(grid, weights=weights)
+    std = np.average((grid - mean) ** 2, weights=weights) ** 0.5
+    upper = np.interp(0.99, (np.cumsum(weights) - weights / 2) / weights.sum(), grid)
+    result = ppe.estimate(problem, "numpyro", draws=2000, seed=1)
+    cases.assert_draws_match(result, {"a": (mean, std, {0.99: upper})})
