@@ -21,6 +21,7 @@ from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
+from ppe_framework.optimise.reweighting import settle
 from ppe_framework.optimise.standard import StandardForm
 from ppe_framework.posterior.posterior import Peak, Posterior
 from ppe_framework.posterior.ridges import Ridge
@@ -76,6 +77,7 @@ __all__ = [
     "hookimpl",
     "progress",
     "require_count",
+    "settle",
     "silenced",
     "slide",
     "triangle",

@@ -1,6 +1,6 @@
 """The map between a model's named arguments and one vector of free parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -51,11 +51,11 @@ class Layout:
                 values[name] = parts[0].copy() if isinstance(parts[0], np.ndarray) else parts[0]
         return values
 
-    def by_element(self, given: Any, what: str, others: Sequence[str] = ()) -> dict[str, Any]:
+    def by_element(self, given: Any, what: str) -> dict[str, Any]:
         """Match the keys of `given`, which name arguments or elements, to elements.
 
         The value for each element is `(value, index)`, where `index` is its place in the argument
-        that was named, and `()` if it was named itself, which wins. Keys in `others` are skipped.
+        that was named, and `()` if it was named itself, which wins.
         """
         if not isinstance(given, Mapping):
             raise InputError(f"{what} must be a dict with parameters' names as its keys.")
@@ -68,8 +68,8 @@ class Layout:
                 indices = np.ndindex(self.shapes[key])
                 for element, index in zip(self.members[key], indices, strict=True):
                     whole[element] = (value, index)
-            elif key not in others:
-                choices = dict.fromkeys([*self.shapes, *self.elements, *others])
+            else:
+                choices = dict.fromkeys([*self.shapes, *self.elements])
                 raise InputError(
                     f"{what} names {key!r}, which is not a parameter. {suggestion(key, choices)}"
                 )

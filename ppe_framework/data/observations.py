@@ -22,7 +22,10 @@ class Observations:
         shape: the shape of y; for vectors of differing lengths, their total length.
         sizes: how many values each observation has, masked ones included.
         kept: which of all the values count.
+        x: the problem's x, with its masked rows, for a noise that depends on it.
     """
+
+    x: Any = None
 
     def __init__(self, y: Any, name: str = "y", unused: Array | None = None) -> None:
         self.name = name

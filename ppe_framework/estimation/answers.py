@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import ConvergenceError, listed
@@ -50,6 +51,10 @@ class Answers(Request):
     def best_only(self, best: Local, doubtful: Sequence[str]) -> Result:
         """What an error carries: the best fit, with no claim to the `doubtful` uncertainties."""
         parameters = self.problem.parameters
+        if missing := len(parameters.names) - len(best.points):  # the noise's were held
+            points = np.append(best.points, parameters.start[-missing:])
+            best = replace(best, points=points, root=block_diag(best.root, np.eye(missing)))
+            doubtful = [*doubtful, *parameters.names[-missing:]]
         counts = self.likelihood.counts
         dofs = np.maximum(counts - len(best.points), 1.0)
         growth = np.sqrt(counts / dofs)
@@ -99,7 +104,7 @@ class Answers(Request):
     ) -> Result:
         names, likelihood = self.problem.names, self.likelihood
         checks, fitted = dict(checks), self.shared.fitted
-        fitted = len(self.problem.parameters.names) if fitted is None or not uses_prior else fitted
+        fitted = self.problem.parameters.model_size if fitted is None or not uses_prior else fitted
         if failures := likelihood.failures:
             checks["model_failures"] = Check(
                 failures,

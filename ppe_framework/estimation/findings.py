@@ -11,18 +11,27 @@ import numpy as np
 from ppe_framework.base import registry
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.linear_algebra import covariance_root, matrix_root
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.answers import Answers
-from ppe_framework.estimation.refusals import require_freedom, require_proper, require_solution
+from ppe_framework.estimation.refusals import (
+    require_freedom,
+    require_maximum,
+    require_proper,
+    require_solution,
+)
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import curvature_checks
 from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
 from ppe_framework.optimise.fit_checks import data_checks, fitted_count, local_checks
+from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.maximum import Maximum, reweighted_approximation, with_levels
 from ppe_framework.optimise.mode import hessian, search_for_mode
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.reweighting import reweighted_optima
 from ppe_framework.optimise.search import Search
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.posterior import Posterior
@@ -55,11 +64,60 @@ class Findings(Answers):
         likelihood = self.likelihood
         if not all(noise.finite_variance for noise in likelihood.noises):
             raise UnsupportedError(
-                f"Least squares needs noise with a finite variance. Use {POSTERIOR_METHODS}."
+                "Least squares needs noise with a finite variance about the model, and no outliers "
+                f"or censored values. Use 'ml', {POSTERIOR_METHODS}."
             )
-        objective = Objective(likelihood, posterior=False)
         require_freedom(self, with_priors=False)
-        mode = self.shared.mode
+        solve = self._reweighted_fit if likelihood.is_reweighted else self._plain_fit
+        return self._without_prior(solve(solver, starts, start))
+
+    def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+        """The likelihood's maximum over all parameters, with the observed information there."""
+        _check_starts(starts)
+        if self.likelihood.has_edges:
+            raise UnsupportedError(
+                f"A likelihood with hard edges has no curvature. Use {POSTERIOR_METHODS}."
+            )
+        require_freedom(self, with_priors=False)
+        objective = Maximum(self.likelihood)
+        optima, spread = objective.search(self.solver(solver), starts)
+        require_solution(self, objective, optima)
+        best, checks = optima.best, {}
+        if spread is None:
+            spread = objective.free_spread(best)
+            message = (
+                "The log likelihood has no curvature at its maximum, as at a corner or a bound, so "
+                "the uncertainties come from its slopes. The method 'auto' needs neither."
+            )
+            checks["information"] = Check(0, is_exact(objective, best), message)
+        fit = self._as_fit(objective, optima, objective.distribution(best, spread))
+        fit.checks.update(checks)
+        return self._without_prior(fit)
+
+    def _without_prior(self, fit: Fit) -> Fit:
+        stated = [term for term in self.problem.parameters.priors if not term.is_default]
+        if stated or any(level.prior for level in self.problem.levels):
+            message = "This method leaves the prior out, apart from its support and the start."
+            fit.checks["prior"] = Check(0, True, message)
+        return fit
+
+    def _reweighted_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
+        likelihood = self.likelihood
+        objective, optima, point = reweighted_optima(likelihood, self.solver(solver), start, starts)
+        true = Maximum(likelihood)
+        require_maximum(self, true, true.local(point[None])[0])
+        require_solution(self, objective, optima)
+        fit = self._as_fit(objective, optima, approximate(objective, optima.best))
+        found, checks = fit.approximation, dict(fit.checks)
+        checks.pop("goodness_of_fit", None)  # it would judge estimated weights as known ones
+        if goodness := goodness_of_fit(likelihood, point, len(fit.point)):
+            checks["goodness_of_fit"] = goodness
+        if likelihood.parameters.of_noise.any():
+            found = reweighted_approximation(likelihood, point, found)
+        return replace(fit, approximation=found, checks=checks, frozen=(objective.likelihood, fit))
+
+    def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
+        objective, mode = Objective(self.likelihood, posterior=False), self.shared.mode
         if (
             start is not None
             and starts == 1
@@ -72,18 +130,15 @@ class Findings(Answers):
             start = self.problem.parameters.start if start is None else start
             optima = least_squares_optima(objective, self.solver(solver), start, starts)
         require_solution(self, objective, optima)
-        fit = self._as_fit(objective, optima, approximate(objective, optima.best))
-        if self.problem.parameters.priors or any(level.prior for level in self.problem.levels):
-            message = "This method leaves the prior out, apart from its support and the start."
-            fit.checks["prior"] = Check(0, True, message)
-        return fit
+        return self._as_fit(objective, optima, approximate(objective, optima.best))
 
     def curvature(self, fit: Fit, judged: bool = True) -> dict[str, Check]:
         """Bates and Watts' two curvatures at a least-squares fit, where they are affordable.
 
         Unless they are `judged`, they pass whatever they are.
         """
-        return {} if fit.exact else curvature_checks(self.likelihood, fit.approximation, judged)
+        likelihood, fit = fit.frozen or (self.likelihood, fit)
+        return {} if fit.exact else curvature_checks(likelihood, fit.approximation, judged)
 
     def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
         """The posterior's mode, with the inverse of the full Hessian there."""
@@ -100,6 +155,9 @@ class Findings(Answers):
                 "The log posterior has no curvature at its mode: it is flat there, or has a corner "
                 f"or an edge. Use {POSTERIOR_METHODS}, or 'linear'."
             )
+        if self.problem.parameters.of_noise.any():
+            spread = covariance_root(optima.best.root) @ np.linalg.inv(matrix_root(matrix))
+            return self._as_fit(objective, optima, with_levels(objective, optima.best, spread))
         return self._as_fit(objective, optima, approximate(objective, optima.best, matrix))
 
     def is_exact(self, starts: int | None = None) -> bool:
@@ -134,7 +192,7 @@ class Findings(Answers):
         return self.shared.mode
 
     def _as_fit(self, objective: Objective, optima: Optima, found: Approximation) -> Fit:
-        exact, size = is_exact(objective, optima.best), len(found.centre)
+        exact, size = is_exact(objective, optima.best), len(optima.best.points)
         checks = data_checks(objective, optima, exact)
         checks |= local_checks(objective, optima, found)
         twins, rivals = (

@@ -5,26 +5,58 @@ import numpy as np
 from ppe_framework.base.errors import (
     ConvergenceError,
     IdentifiabilityError,
+    InputError,
     UnsupportedError,
     listed,
 )
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.estimation.answers import Answers
 from ppe_framework.optimise.fit import no_freedom, unseen_parameters
-from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
 
 
 def require_freedom(request: Answers, *, with_priors: bool) -> None:
     levels, parameters = request.problem.levels, request.problem.parameters
-    if with_priors and (parameters.priors or not all(level.is_default for level in levels)):
+    stated = [term for term in parameters.priors if not term.is_default]
+    if with_priors and (stated or not all(level.is_default for level in levels)):
         return  # whether the data can be fitted exactly shows only at the mode
-    if levels and request.likelihood.size <= len(parameters.names):
-        raise no_freedom(levels[0].name, request.likelihood.size)
+    names = request.problem.names[parameters.model_size :]
+    if names and request.likelihood.size <= parameters.model_size:
+        raise no_freedom(names[-1], request.likelihood.size)
+
+
+def require_maximum(request: Answers, objective: Objective, best: Local) -> None:
+    """Refuse where the likelihood rises for ever: as a scale shrinks, or as outcomes separate."""
+    likelihood, names = objective.likelihood, np.array(objective.likelihood.parameters.names)
+    if len(scales := names[objective.collapsed(best)]):
+        raise InputError(
+            f"The likelihood rises without limit as {listed(scales)} shrinks to 0, because the "
+            "model can fit some of the values exactly. Give it to the noise model as known, or "
+            "give it a lower bound, such as the resolution of the readings."
+        )
+    if objective.prior or all(noise.additive for noise in likelihood.noises):
+        return
+    if (certain := likelihood.vanished(best.points)).any():
+        size = likelihood.parameters.model_size
+        rows = likelihood.information(best.points)[:size]
+        loose = undetermined(triangle(rows * ~certain), likelihood.derivative_errors[:size] + 1e-7)
+        loose &= lengths(covariance_root(triangle(rows))) > 100 * np.abs(best.points[:size])
+        if doubtful := names[:size][loose & (best.points[:size] != 0)].tolist():
+            raise IdentifiabilityError(
+                f"The likelihood has no maximum: the data are separated, so the fit improves for "
+                f"ever as {listed(doubtful)} run off and make {certain.sum()} outcomes certain. "
+                "Use the method 'auto', which gives an interval.",
+                doubtful,
+                request.best_only(best, doubtful),
+            )
 
 
 def require_solution(request: Answers, objective: Objective, optima: Optima) -> None:
-    parameters, best = request.problem.parameters, optima.best
+    parameters, best = objective.likelihood.parameters, optima.best
+    if np.isfinite(best.values):
+        require_maximum(request, objective, best)
     usable, place = np.isfinite(best.values), parameters.describe(best.points, 6)
     if usable and (unseen := unseen_parameters(objective, best)).any():
         names = np.array(parameters.names)[unseen].tolist()

@@ -1,11 +1,11 @@
 """The likelihood of a whole problem, for a batch of points.
 
-Throughout, k counts points, n the model's free parameters, g the estimated noise levels, and m
-the residuals. Residuals are whitened with every level at 1.
+Throughout, k counts points, n the free parameters of the model and then of the noise, g the
+estimated noise levels, and m the residuals. Residuals are whitened with every level at 1.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,25 +16,38 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
+from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
 from ppe_framework.likelihood.terms import Term
-from ppe_framework.noise.base import LEVEL
+from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.covariances import Diagonal
+from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.noise.wrapping import Frozen
 from ppe_framework.problem.levels import Level
 from ppe_framework.problem.statement import Problem, assembled
 
 LARGE = 20_000  # residuals
 MISFIT_VALUES, JACOBIAN_VALUES = 48_000, 200_000  # held at once, for each data set
+INSIDE = 1e-10  # the share of its start by which a noise's parameter keeps off an open end
 THINNED = 500  # values, and more with more parameters
 
 
 @dataclass(frozen=True)
 class Part:
-    """A term, and where its parameters, levels, residuals and data stand in the whole."""
+    """A term, and where its model's parameters, its levels, residuals and data stand in the whole.
+
+    `own` is where its noise's parameters do.
+    """
 
     term: Term
     columns: Array
     levels: Array
     rows: slice
     data: slice
+    own: Array
+
+    def noise(self, points: Array) -> Noise:
+        """The term's, at `points`, `(..., n)`."""
+        return at(self.term.noise, points[..., self.own]) if len(self.own) else self.term.noise
 
 
 class Misfit(NamedTuple):
@@ -47,11 +60,16 @@ class Misfit(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """`misfit`, with r, `(k, m)`, and J, `(k, n, m)`, such that J r is its gradient at level 1."""
+    """`misfit`, with r, `(k, m)`, and J, `(k, n, m)`, such that J r is its gradient at level 1.
+
+    Where the noise has parameters, or widths that follow the prediction, there is an `extra` like
+    J, which no level scales. Its sum adds to the gradient, and its squares to the curvature.
+    """
 
     misfit: Misfit
     pulls: Array
     jacobian: Array
+    extra: Array | None
 
 
 class Likelihood:
@@ -64,29 +82,31 @@ class Likelihood:
         walls: `(2, n)`, the values beyond which the model was found to fail.
         limits: `(2, n)`, the parameters' support, just inside those, and within `bands`.
         bands: by name, the limits of each frequency that the user left open.
+        supports: `(2, n)`, the open range of each of the noise's parameters, and no limit else.
         counts: how many residuals each level has, `(g,)`.
     """
 
-    def __init__(self, problem: Problem, budget: Budget | None = None) -> None:
+    def __init__(
+        self, problem: Problem, budget: Budget | None = None, terms: Sequence[Term] = ()
+    ) -> None:
         self.problem, self.budget = problem, budget or Budget()
         self.parameters = parameters = problem.parameters
         level_names = [level.name for level in problem.levels]
         self.parts: list[Part] = []
         self.size = data_size = 0
-        for dataset in problem.datasets:
-            at = parameters.indices(dataset.layout.names)
+        for i, dataset in enumerate(problem.datasets):
+            columns = parameters.indices(dataset.layout.names)
             kind = AdjustedTerm if dataset.x_noise else Term
-            term = kind(
-                dataset,
-                parameters.start[at],
-                parameters.lower[at],
-                parameters.upper[at],
-                self.budget,
+            start, lower, upper = (
+                one[columns] for one in (parameters.start, parameters.lower, parameters.upper)
             )
+            term = terms[i] if terms else kind(dataset, start, lower, upper, self.budget)
             levels = np.array([level_names.index(name) for name in term.noise.levels], dtype=int)
             rows = slice(self.size, self.size + term.size)
             data = slice(data_size, data_size + len(term.data))
-            self.parts.append(Part(term, at, levels, rows, data))
+            self.parts.append(
+                Part(term, columns, levels, rows, data, parameters.indices(dataset.noise_names))
+            )
             self.size, data_size = rows.stop, data.stop
         self.data = _join([part.term.data for part in self.parts])
         self.groups = np.full(self.size, -1, dtype=np.int32)
@@ -105,6 +125,50 @@ class Likelihood:
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
+        self.is_reweighted = any(noise.reweighted for noise in self.noises)
+        self.supports = self.walls.copy()
+        for part in self.parts:
+            for j, one in zip(part.own, part.term.noise.parameters, strict=True):
+                self.supports[:, j] = one.low, one.high
+                margins = [INSIDE * abs(end or one.start - end) for end in (one.low, one.high)]
+                inside = self.supports[:, j] + np.nan_to_num(margins, posinf=0) * [1, -1]
+                self.limits[:, j] = self.limits[:, j].clip(*inside)
+
+    def rough(self) -> "Likelihood":
+        """In the model's parameters alone, with fixed, rough weights for any noise that changes
+        its own. Levels make up for their size.
+        """
+        noises, levels = list(self.noises), {level.name: level for level in self.problem.levels}
+        for i, (part, noise) in enumerate(zip(self.parts, self.noises, strict=True)):
+            if noise.reweighted:
+                y, name = part.term.data, f"{LEVEL}[rough {i}]"
+                weights, levels[name] = Diagonal(np.full(len(y), noise.sigma)), Level(name)
+                noises[i] = GaussianNoise(weights, y - noise.observed(y) + noise.mean, (name,))
+        used = [level for name, level in levels.items() if any(name in n.levels for n in noises)]
+        return self._with_noises(noises, tuple(used))
+
+    def frozen(self, point: Array) -> "Likelihood":
+        """In the model's parameters alone, with the weights that the noise has at `point`."""
+        noises = [
+            Frozen(part.noise(point), part.term.expected(point[part.columns]))
+            if noise.reweighted
+            else noise
+            for part, noise in zip(self.parts, self.noises, strict=True)
+        ]
+        return self._with_noises(noises, self.problem.levels)
+
+    def _with_noises(self, noises: Sequence[Noise], levels: tuple[Level, ...]) -> "Likelihood":
+        terms = [
+            part.term if noise is part.term.noise else part.term.with_noise(noise)
+            for part, noise in zip(self.parts, noises, strict=True)
+        ]
+        datasets, size = tuple(term.dataset for term in terms), self.parameters.model_size
+        other = Likelihood(
+            assembled(datasets, self.parameters.of_model(), levels), self.budget, terms
+        )
+        other.limits, other.walls = self.limits[:, :size].copy(), self.walls[:, :size].copy()
+        other.bands = self.bands
+        return other
 
     @property
     def evaluations(self) -> int:
@@ -145,7 +209,7 @@ class Likelihood:
     @property
     def derivative_errors(self) -> Array:
         """The relative error of each column of the Jacobian, `(n,)`."""
-        errors = np.zeros(len(self.parameters.names))
+        errors = 1e-9 * self.parameters.of_noise
         for part in self.parts:
             errors[part.columns] = np.maximum(errors[part.columns], part.term.evaluator.errors)
         return errors
@@ -157,7 +221,7 @@ class Likelihood:
         """
         dataset, levels = self.problem.datasets[0], self.problem.levels
         count = THINNED + 50 * len(self.parameters.names)
-        if len(self.parts) > 1 or self.budget.evaluations < np.inf:
+        if len(self.parts) > 1 or self.is_reweighted or self.budget.evaluations < np.inf:
             return None
         if dataset.x_noise:
             dataset, levels = dataset.with_exact_x(), (Level(LEVEL),)
@@ -169,7 +233,7 @@ class Likelihood:
 
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter the predictions linearly, all at once, `(n,)`."""
-        linear = np.ones(len(point), dtype=bool)
+        linear = ~self.parameters.of_noise
         for part in self.parts:
             linear[part.columns] &= part.term.linear_parameters(point[part.columns])
         return linear
@@ -191,57 +255,81 @@ class Likelihood:
 
     def residuals(self, points: Array, data: Array | None = None) -> Array:
         """`(k, m)`, against the observed data or against `data`, `(k, d)`."""
-        return _join([p.term.noise.residuals(*pair) for p, pair in self._compare(points, data)])
+        return _join([p.noise(points).residuals(*pair) for p, pair in self._compare(points, data)])
 
     def linearise(
         self, points: Array, data: Array | None = None, *, rough: bool = False
     ) -> tuple[Array, Array]:
-        """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits."""
+        """The residuals and their Jacobian, `(k, n, m)`. `rough` is good to about 7 digits.
+
+        The weights are held, so the noise's parameters have rows of zeros.
+        """
         residuals, jacobians = [], []
         for part, (predicted, y, jacobian) in self._linearise(points, data, rough):
-            residuals.append(part.term.noise.residuals(predicted, y))
-            jacobians.append(part.term.noise.residual_jacobian(predicted, y, jacobian))
+            noise = part.noise(points)
+            residuals.append(noise.residuals(predicted, y))
+            jacobians.append(noise.residual_jacobian(predicted, y, jacobian))
         return _join(residuals), self._scatter(jacobians)
 
     def information(self, point: Array) -> Array:
         """The weighted Jacobian J, `(n, m)`, such that V_a is the inverse of J J'."""
         pieces = self._linearise(point[None], None, False)
-        return self._scatter([p.term.noise.information(f, j) for p, (f, _, j) in pieces])[0]
+        return self._scatter([p.noise(point).information(f, j) for p, (f, _, j) in pieces])[0]
 
     def deviations(self, points: Array) -> tuple[Array, Array]:
         """As `linearise`, but linear in the predictions whatever the noise is."""
-        pieces = [
-            (
-                part.term.noise.whiten(predicted - y + part.term.noise.mean),
-                part.term.noise.whiten(jacobian),
-            )
-            for part, (predicted, y, jacobian) in self._linearise(points, None, True)
-        ]
-        return _join([piece[0] for piece in pieces]), self._scatter([piece[1] for piece in pieces])
+        deviations, jacobians = [], []
+        for part, (predicted, y, jacobian) in self._linearise(points, None, True):
+            noise = part.term.noise
+            deviations.append(noise.whiten(predicted - noise.observed(y) + noise.mean))
+            jacobians.append(noise.whiten(jacobian))
+        return _join(deviations), self._scatter(jacobians)
 
     def misfit(self, points: Array, *, squares: bool = False) -> Misfit:
         """`squares` treats all noise as Gaussian."""
         known, sums = np.zeros(len(points)), np.zeros((len(points), len(self.counts)))
         for rows in chunks(len(points), self.size, MISFIT_VALUES * len(self.parts)):
             for part, (predicted, y) in self._compare(points[rows], None):
-                self._add_misfit(part, predicted, y, Misfit(known[rows], sums[rows]), squares)
+                noise, share = part.noise(points[rows]), Misfit(known[rows], sums[rows])
+                self._add_misfit(part, noise, predicted, y, share, squares)
         return Misfit(known, sums)
 
     def expand(self, points: Array, *, squares: bool = False, rough: bool = False) -> Expansion:
         misfit = Misfit(np.zeros(len(points)), np.zeros((len(points), len(self.counts))))
-        pulls, jacobians = [], []
+        pulls, jacobians, extras = [], [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
-            noise, residuals = (
-                part.term.noise,
-                self._add_misfit(part, predicted, y, misfit, squares),
-            )
-            if residuals is not None and (noise.additive or not noise.least_squares):
-                pull, rows = residuals, noise.whiten(jacobian)
+            noise, extra = part.noise(points), None
+            if noise.reweighted and not squares:
+                is_gaussian = noise.log_widths(predicted) is not None
+                scores = (gaussian_scores if is_gaussian else general_scores)(
+                    part.term.noise, points[:, part.own], predicted, y, jacobian
+                )
+                misfit.known[:] += scores.terms.sum(axis=1)
+                if scores.residuals is not None:
+                    self._add_squares(part, scores.residuals, misfit)
+                pull, rows, extra = scores.pulls, scores.rows, scores.extra
             else:
-                pull, rows = noise.pull(predicted, y, jacobian)
+                residuals = self._add_misfit(part, noise, predicted, y, misfit, squares)
+                if residuals is not None and (noise.additive or not noise.least_squares):
+                    pull, rows = residuals, noise.residual_jacobian(predicted, y, jacobian)
+                else:
+                    pull, rows = noise.pull(predicted, y, jacobian)
             pulls.append(pull)
             jacobians.append(rows)
-        return Expansion(misfit, _join(pulls), self._scatter(jacobians))
+            extras.append(extra)
+        whole = self._scatter(extras) if self.is_reweighted and not squares else None
+        return Expansion(misfit, _join(pulls), self._scatter(jacobians), whole)
+
+    def curvature_rows(self, pulls: Array, rows: Array, extra: Array) -> Array:
+        """An `Expansion`'s, once weighted by the levels, as one J with J J' the curvature.
+
+        What all the widths under a level do together, the level makes up for.
+        """
+        for level, count in enumerate(self.counts):
+            own = self.groups == level
+            common = (extra @ own / count)[..., None] * own
+            rows, extra = rows + common * pulls[:, None], extra - common
+        return np.concatenate([rows, extra], axis=-1)
 
     def log_density(self, points: Array, levels: Array) -> Array:
         """`(k,)`, up to a constant, and -inf where the model fails. `levels` is `(k, g)`."""
@@ -249,8 +337,9 @@ class Likelihood:
 
     def gradient(self, points: Array, levels: Array, rough: bool = False) -> tuple[Array, Array]:
         """`log_density`, and its gradient in the parameters and then the levels, `(k, n + g)`."""
-        misfit, pulls, jacobian = self.expand(points, rough=rough)
+        misfit, pulls, jacobian, extra = self.expand(points, rough=rough)
         slope = -np.vecdot(jacobian, (pulls * self.weights(levels) ** 2)[:, None])
+        slope -= 0 if extra is None else extra.sum(axis=2)
         level_slope = (misfit.squares / levels**2 - self.counts) / levels
         return self._log_density(misfit, levels), np.concatenate([slope, level_slope], axis=1)
 
@@ -264,12 +353,8 @@ class Likelihood:
         """The log density of each value, given those before it if they are correlated: `(k, m)`."""
         terms = []
         for part, (predicted, y) in self._compare(points, None):
-            noise = part.term.noise
-            terms.append(noise.log_terms(predicted, y))
-            if noise.levels:
-                scale = noise.scale(levels[:, part.levels])
-                squares = noise.residuals(predicted, y) ** 2
-                terms[-1] += squares * (1 - scale**-2) / 2 - np.log(scale)
+            noise = part.noise(points)
+            terms.append(noise.log_density(predicted, y, noise.scale(levels[:, part.levels])))
         return _join(terms)
 
     def weights(self, levels: Array) -> Array:
@@ -283,13 +368,24 @@ class Likelihood:
         """The data without their noise, `(d,)`."""
         return _join([part.term.expected(point[part.columns]) for part in self.parts])
 
-    def simulate(self, expected: Array, levels: Array, rng: np.random.Generator) -> Array:
-        """A data set about `expected`, `(d,)`, for each row of `levels`: `(k, d)`."""
-        tiled = np.broadcast_to(expected, (len(levels), len(expected)))
-        samples = [
-            p.term.dataset.simulate(tiled[:, p.data], levels[:, p.levels], rng) for p in self.parts
-        ]
-        return _join(samples)
+    def vanished(self, point: Array) -> Array:
+        """Which predictions lie on an end of what their noise allows, `(m,)`."""
+        predicted = (
+            part.term.expected(point[part.columns])[: part.term.size] for part in self.parts
+        )
+        return _join(
+            [noise.vanished(own) for noise, own in zip(self.noises, predicted, strict=True)]
+        )
+
+    def simulate(self, expected: Array, noise: Array, rng: np.random.Generator) -> Array:
+        """A data set about `expected`, `(d,)`, for each row of `noise`: `(k, d)`.
+
+        A row holds the noise's parameters, if it has any, and then the levels.
+        """
+        tiled = np.broadcast_to(expected, (len(noise), len(expected)))
+        names = self.problem.names[self.parameters.model_size :]
+        values = dict(zip(names, noise.T[..., None], strict=True))
+        return _join([p.term.dataset.simulate(tiled[:, p.data], values, rng) for p in self.parts])
 
     @property
     def noise_mean(self) -> Array:
@@ -297,7 +393,7 @@ class Likelihood:
         return _join([part.term.noise_mean for part in self.parts])
 
     def _own(self, part: Part, points: Array) -> Array:
-        return points if len(self.parts) == 1 else points[:, part.columns]
+        return points if len(self.parts) == 1 and not len(part.own) else points[:, part.columns]
 
     def _compare(
         self, points: Array, data: Array | None
@@ -314,27 +410,35 @@ class Likelihood:
             yield part, part.term.linearise(self._own(part, points), data[..., part.data], rough)
 
     def _add_misfit(
-        self, part: Part, predicted: Array, y: Array, misfit: Misfit, squares: bool
+        self, part: Part, noise: Noise, predicted: Array, y: Array, misfit: Misfit, squares: bool
     ) -> Array | None:
-        """Add a part's share in place. Returns the residuals, if it is a sum of their squares."""
-        noise, (known, sums) = part.term.noise, misfit
+        """Add a part's share in place. Returns the residuals, if it has a sum of their squares."""
         if not (noise.least_squares or squares):
-            known -= noise.log_terms(predicted, y).sum(axis=1)
-            return None
+            if (widths := noise.log_widths(predicted)) is None:
+                misfit.known[:] -= noise.log_terms(predicted, y).sum(axis=1)
+                return None
+            misfit.known[:] += np.broadcast_to(widths, predicted.shape).sum(axis=1)
         residuals = noise.residuals(predicted, y)
-        if not noise.levels:
-            known += 0.5 * np.vecdot(residuals, residuals)
-        for i, level in enumerate(part.levels):
-            own = residuals if len(part.levels) == 1 else residuals[:, noise.groups == i]
-            sums[:, level] += np.vecdot(own, own)
+        self._add_squares(part, residuals, misfit)
         return residuals
 
-    def _scatter(self, jacobians: list[Array]) -> Array:
-        if len(jacobians) == 1:
-            return jacobians[0]
-        whole = np.zeros((len(jacobians[0]), len(self.parameters.names), self.size))
+    def _add_squares(self, part: Part, residuals: Array, misfit: Misfit) -> None:
+        if not len(part.levels):
+            misfit.known[:] += 0.5 * np.vecdot(residuals, residuals)
+        for i, level in enumerate(part.levels):
+            own = residuals if len(part.levels) == 1 else residuals[:, part.term.noise.groups == i]
+            misfit.squares[:, level] += np.vecdot(own, own)
+
+    def _scatter(self, jacobians: Sequence[Array | None]) -> Array:
+        """Each part's rows, for its model's parameters and perhaps its noise's, in one array."""
+        size, first = len(self.parameters.names), next(j for j in jacobians if j is not None)
+        if len(jacobians) == 1 and first.shape[1] == size:
+            return first
+        whole = np.zeros((len(first), size, self.size))
         for part, jacobian in zip(self.parts, jacobians, strict=True):
-            whole[:, part.columns, part.rows] = jacobian
+            if jacobian is not None:
+                columns = np.append(part.columns, part.own)[: jacobian.shape[1]]
+                whole[:, columns, part.rows] = jacobian
         return whole
 
 

@@ -1,5 +1,8 @@
 """One data set's share of the likelihood, as a function of its own parameters."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 
 from ppe_framework.base.budget import Budget
@@ -35,6 +38,12 @@ class Term:
             budget=budget,
             inputs=dataset.x if dataset.x_noise else None,
         )
+
+    def with_noise(self, noise: Noise) -> "Term":
+        """The same model and data, whose evaluations count here too."""
+        other = copy(self)
+        other.noise, other.dataset = noise, replace(self.dataset, noise=noise, noise_names=())
+        return other
 
     @property
     def cost(self) -> float:

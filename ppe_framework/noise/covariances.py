@@ -1,7 +1,7 @@
 """Covariance matrices V = L L', each factored once and stored as sparsely as it allows.
 
 `whiten` multiplies by the inverse of L and `colour` by L, along the last axis. Both take JAX
-arrays too. `diagonal` is the diagonal of L.
+arrays too. `diagonal` is the diagonal of L, and `variances` that of V.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,10 @@ class Diagonal:
         self._weights = 1 / (sigma[0] if (sigma == sigma[0]).all() else sigma)
         self._is_unit = not self._weights.ndim and self._weights == 1
 
+    @property
+    def variances(self) -> Array:
+        return self.diagonal**2
+
     def whiten(self, values: Any) -> Any:
         return values if self._is_unit else values * self._weights
 
@@ -32,6 +36,7 @@ class Dense:
     def __init__(self, matrix: Array, kept: Array, name: str) -> None:
         self.factor = _cholesky(matrix, kept, name)
         self.diagonal = np.diag(self.factor)
+        self.variances = np.diag(matrix)[kept]
         self._inverse = dtrtri(self.factor, lower=True)[0]
 
     def whiten(self, values: Any) -> Any:
@@ -59,6 +64,7 @@ class Blocks:
             self._inverse[:size, rows] = np.tril(np.linalg.inv(factors)).transpose(2, 0, 1)
             self._columns[:size, rows] = rows.T[:, :, None]
             self.diagonal[rows] = factors.diagonal(axis1=1, axis2=2)
+        self.variances = (self._factor**2).sum(axis=0)
 
     def whiten(self, values: Any) -> Any:
         return self._multiply(self._inverse, values)

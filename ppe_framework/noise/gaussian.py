@@ -1,6 +1,7 @@
 """Gaussian noise: independent, in blocks, or correlated throughout."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ppe_framework.data.arrays import is_ragged, numeric
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
+from ppe_framework.noise.support import in_words, span
 
 
 class GaussianNoise(Noise):
@@ -33,6 +35,37 @@ class GaussianNoise(Noise):
 
     def whiten(self, deviations: Any) -> Any:
         return self.covariance.whiten(deviations)
+
+    @cached_property
+    def correlated(self) -> bool:
+        return isinstance(self.covariance, Dense) and bool(
+            np.tril(self.covariance.factor, -1).any()
+        )
+
+    def variance(self, predicted: Array) -> Any:
+        return self.covariance.variances
+
+    def log_widths(self, predicted: Array) -> Any:
+        return np.log(self.sigma)
+
+    def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
+        """Each value on its own, whatever ties it to others of its observation."""
+        if rows is None or self.correlated:
+            return None
+        new = self._taken(rows)
+        new.sigma = np.sqrt(self.covariance.variances[rows])
+        new.covariance = Diagonal(new.sigma)
+        return new
+
+    def describe(self) -> str:
+        sigma, parts = np.sqrt(self.covariance.variances), ["Gaussian"]
+        if not isinstance(self.covariance, Diagonal):
+            scope = "all values" if isinstance(self.covariance, Dense) else "each observation"
+            parts.append(f"with a covariance matrix over {scope}, which Result.save keeps")
+        if not (self.levels and (sigma == 1).all()):
+            parts.append(f"sigma {span(sigma)}" + " times a factor" * bool(self.levels))
+        mean = f", mean {span(self.mean)}" * bool(np.any(self.mean))
+        return in_words(self, ", ".join(parts)) + mean
 
     def residuals(self, predicted: Any, y: Any) -> Any:
         return self.whiten(predicted - (y - self.mean if np.ndim(self.mean) else y))

@@ -40,19 +40,41 @@ class IndependentNoise(Noise):
         self.edges = (low, high) if np.isfinite([low, high]).any() else None
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
-        errors = y - predicted
-        terms = np.empty_like(errors)
+        return self._each("logpdf", y - predicted)
+
+    def cdf(self, predicted: Array, y: Array) -> Array:
+        return self._each("cdf", y - predicted)
+
+    def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
+        if rows is None:
+            return None
+        shares = []
+        for share in self.shares:
+            if len(own := np.flatnonzero(np.isin(rows, share.values))):
+                slots = share.slots[np.searchsorted(share.values, rows[own])]
+                shares.append(Share(share.distribution, own, slots))
+        return IndependentNoise(shares, len(rows))
+
+    def describe(self) -> str:
+        first = self.shares[0].distribution.source
+        name = family_name(first) or type(first).__name__
+        return f"independent, scipy.stats.{name}" + " and others" * (len(self.shares) > 1)
+
+    def _each(self, method: str, errors: Array) -> Array:
+        """A method of each value's own distribution."""
+        found = np.empty_like(errors)
         for share in self.shares:
             one, part = share.distribution, errors[..., share.values]
+            function = getattr(one.source, method)
             if one.median.size == 1:
-                terms[..., share.values] = one.log_density(part)
+                found[..., share.values] = function(part)
                 continue
             # A set of parameters may serve several values, or none if they are masked.
             full = np.tile(one.median.ravel(), (*errors.shape[:-1], share.depth, 1))
             full[..., share.repeats, share.slots] = part
-            density = one.log_density(full.reshape(-1, *one.shape)).reshape(full.shape)
-            terms[..., share.values] = density[..., share.repeats, share.slots]
-        return terms
+            whole = function(full.reshape(-1, *one.shape)).reshape(full.shape)
+            found[..., share.values] = whole[..., share.repeats, share.slots]
+        return found
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
         count = len(predicted)

@@ -4,37 +4,60 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammainc, gammaincc, gammaln, xlogy
 
-from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
+from ppe_framework.noise.support import require_counts
 
 TINY = 1e-300
 VANISHED = 1e-8
 
 
-class PoissonNoise(Noise):
+def half_deviance(mean: Array, y: Array) -> Array:
+    counts = np.maximum(y, 1)
+    excess = (mean - counts) / counts
+    logarithm = np.where(excess > -0.5, np.log1p(excess), np.log(mean / counts))
+    series = excess**2 * (1 / 2 - excess / 3 + excess**2 / 4)  # where the difference cancels
+    half = counts * np.where(np.abs(excess) < 1e-4, series, excess - logarithm)
+    return np.where(y > 0, half, mean)
+
+
+class CountNoise(Noise):
     """Its residuals are signed roots of the deviance, so least squares is maximum likelihood."""
 
     additive = False
+    discrete = True
     least_squares = True
     misfit_name = "The deviance"
 
+    def weigh(self, predicted: Any, deviations: Any) -> Any:
+        return deviations / np.sqrt(np.maximum(self.variance(predicted), VANISHED**2))
+
+    @staticmethod
+    def _excess(probability: Array, deviance: Array) -> tuple[float, float]:
+        """`excess_over_chi_squared`, from a row of outcomes for each value that has any."""
+        first, second = ((probability * deviance**power).sum(axis=1) for power in (1, 2))
+        return float((first - 1).sum()), float((second - first**2 - 2).sum())
+
+
+class PoissonNoise(CountNoise):
     def log_terms(self, predicted: Array, y: Array) -> Array:
         return np.where(predicted < 0, -np.inf, xlogy(y, predicted) - predicted - gammaln(y + 1))
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
         return rng.poisson(predicted).astype(float)
 
+    def log_tails(self, predicted: Array, y: Array, scale: Any = 1.0) -> tuple[Array, Array]:
+        at_least = np.where(y > 0, gammainc(y, predicted), 1)
+        return np.log(gammaincc(y + 1, predicted)), np.log(at_least)
+
+    def variance(self, predicted: Array) -> Any:
+        return predicted
+
     def residuals(self, predicted: Array, y: Array) -> Array:
-        counts = np.maximum(y, 1)
-        excess = (predicted - counts) / counts
-        logarithm = np.where(excess > -0.5, np.log1p(excess), np.log(predicted / counts))
-        series = excess**2 * (1 / 2 - excess / 3 + excess**2 / 4)  # where the difference cancels
-        half = counts * np.where(np.abs(excess) < 1e-4, series, excess - logarithm)
-        return np.sign(predicted - y) * np.sqrt(2 * np.where(y > 0, half, predicted))
+        return np.sign(predicted - y) * np.sqrt(2 * half_deviance(predicted, y))
 
     def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
         residuals = self.residuals(predicted, y)
@@ -57,16 +80,17 @@ class PoissonNoise(Noise):
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         small, counts = np.maximum(predicted[predicted < 10, None], 1e-12), np.arange(36)
-        probability = np.exp(xlogy(counts, small) - small - gammaln(counts + 1))
-        deviance = 2 * (xlogy(counts, counts / small) - counts + small)
-        first, second = ((probability * deviance**power).sum(axis=1) for power in (1, 2))
-        return float((first - 1).sum()), float((second - first**2 - 2).sum())
+        probability = np.exp(self.log_terms(small, counts))
+        return self._excess(probability, 2 * (xlogy(counts, counts / small) - counts + small))
 
-    def thinned(self, rows: Array) -> "PoissonNoise":
+    def thinned(self, rows: Array) -> Noise:
         return self
 
     def vanished(self, predicted: Array) -> Array:
         return predicted < VANISHED
+
+    def describe(self) -> str:
+        return "Poisson"
 
 
 @dataclass(frozen=True)
@@ -74,12 +98,5 @@ class Poisson:
     """Counts whose mean is the model."""
 
     def bind(self, observations: Observations) -> PoissonNoise:
-        y = observations.values
-        valid = (y >= 0) & (y == np.round(y)) & (not observations.is_complex)
-        if not valid.all():
-            first = int(np.argmin(valid))
-            raise InputError(
-                f"{observations.place(first)} is {y[first]:g}, but Poisson noise needs counts: "
-                "whole numbers from 0. Put any exposure or background in the model."
-            )
+        require_counts(observations, "Poisson", "Put any exposure or background in the model.")
         return PoissonNoise()

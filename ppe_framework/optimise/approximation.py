@@ -1,11 +1,13 @@
 """A closed-form distribution: Gaussian, or Student's t where a noise level is estimated."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, ndtr, ndtri, stdtrit
+from scipy.special import chdtri, ndtr, ndtri, stdtridf, stdtrit
 
 from ppe_framework.base.linear_algebra import upper_root
+from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 
 REJECTION_ROUNDS = 30
@@ -19,6 +21,11 @@ class Approximation:
     Each z_i is standard normal. The first g sources are the estimated `levels`, which have `dofs`
     degrees of freedom and scale their z; the last is all that is known exactly. `factors` is
     `(g + 1, n, n)`. Samples and intervals stay between `lower` and `upper`.
+
+    A parameter with a finite end in `supports`, `(2, n)`, has that distribution in its logarithm
+    or logit, to first order. With `known_dof`, the last source too rests on an estimated scale.
+    `shortfall`, `(g + 1,)`, is the factor by which each source's scale, as a maximum of the
+    likelihood, is too small. Samples and intervals make up for it, and `cov` does not.
     """
 
     centre: Array
@@ -27,6 +34,9 @@ class Approximation:
     dofs: Array
     lower: Array
     upper: Array
+    supports: Array | None = None
+    known_dof: float = np.inf
+    shortfall: Array | None = None
 
     @property
     def mean(self) -> Array:
@@ -36,7 +46,7 @@ class Approximation:
     @property
     def cov(self) -> Array:
         size = len(self.centre)
-        cov = np.diag(np.concatenate([np.zeros(size), self.levels**2 / (2 * self.dofs)]))
+        cov = np.diag(np.concatenate([np.zeros(size), self.levels**2 / (2 * self._counts[:-1])]))
         cov[:size, :size] = sum(factor @ factor.T for factor in self.factors)
         return cov
 
@@ -47,17 +57,51 @@ class Approximation:
         Welch-Satterthwaite formula, which is exact for one.
         """
         variances = ((slopes @ self.factors) ** 2).sum(axis=2) + (0 if extra is None else extra)
+        std, (wide, dof) = np.sqrt(variances.sum(axis=0)), self._combined(variances)
+        if self.shortfall is not None:  # those that give the same 95% interval
+            with np.errstate(all="ignore"):
+                dof = np.where(wide > std, stdtridf(0.975, stdtrit(dof, 0.975) * wide / std), dof)
+        return std, dof
+
+    def _combined(self, variances: Array) -> tuple[Array, Array]:
+        """The scale and the degrees of freedom of Student's t, for the sources' `variances`."""
+        variances = variances * self._growth[:, None] ** 2
         total = variances.sum(axis=0)
         with np.errstate(all="ignore"):
-            shares = np.nan_to_num(variances[:-1] / total)
-            return np.sqrt(total), 1 / (shares**2 / self.dofs[:, None]).sum(axis=0)
+            shares, dofs = np.nan_to_num(variances / total), np.append(self.dofs, self.known_dof)
+            return np.sqrt(total), 1 / (shares**2 / dofs[:, None]).sum(axis=0)
+
+    @property
+    def _growth(self) -> Array:
+        return np.ones(len(self.factors)) if self.shortfall is None else self.shortfall
+
+    @property
+    def _counts(self) -> Array:
+        return np.append(self.dofs, self.known_dof) * self._growth**2
+
+    def shifted(self, shifts: Array) -> Array:
+        """The parameters that are `shifts`, `(..., n)`, from the centre to first order."""
+        if self.supports is None:
+            return self.centre + shifts
+        origin, slope = linked(self.centre, self.supports), link_slope(self.centre, self.supports)
+        return unlinked(origin + slope * shifts, self.supports)
+
+    def shifts(self, points: Array) -> tuple[Array, Any]:
+        """The inverse of `shifted`, and the log of its Jacobian's determinant."""
+        if self.supports is None:
+            return points - self.centre, 0.0
+        origin, slope = linked(self.centre, self.supports), link_slope(self.centre, self.supports)
+        volume = np.log(link_slope(points, self.supports) / slope).sum(axis=-1)
+        return (linked(points, self.supports) - origin) / slope, volume
 
     def interval(self, level: float) -> Array:
         """Equal-tailed limits, `(2, n + g)`."""
         tails = np.array([[1 - level], [1 + level]]) / 2
-        std, dof = self.propagate(np.eye(len(self.centre)))
-        parameters = np.clip(self.centre + stdtrit(dof, tails) * std, self.lower, self.upper)
-        return np.hstack([parameters, self.levels * np.sqrt(self.dofs / chdtri(self.dofs, tails))])
+        std, dof = self._combined((self.factors**2).sum(axis=2))
+        parameters = np.clip(self.shifted(stdtrit(dof, tails) * std), self.lower, self.upper)
+        return np.hstack(
+            [parameters, self.levels * np.sqrt(self._counts[:-1] / chdtri(self.dofs, tails))]
+        )
 
     @property
     def root(self) -> Array:
@@ -68,6 +112,12 @@ class Approximation:
     def sample_levels(self, count: int, rng: np.random.Generator) -> Array:
         """`(count, g)`."""
         return self.levels * self._ratios(count, rng)[:, :-1]
+
+    def sample_after(self, size: int, count: int, rng: np.random.Generator) -> Array:
+        """Draws of all that follows the first `size` parameters."""
+        if size == len(self.centre):
+            return self.sample_levels(count, rng)
+        return self.sample(count, rng)[:, size:]
 
     def seeded_sample(self, count: int, seed: int) -> Array:
         return self.sample(count, np.random.default_rng(seed))
@@ -88,7 +138,11 @@ class Approximation:
     def _ratios(self, count: int, rng: np.random.Generator) -> Array:
         """Each source's true scale over its estimate."""
         ratios = np.sqrt(self.dofs / rng.chisquare(self.dofs, size=(count, len(self.dofs))))
-        return np.hstack([ratios, np.ones((count, 1))])
+        dof = self.known_dof
+        last = (
+            np.sqrt(dof / rng.chisquare(dof, (count, 1))) if dof < np.inf else np.ones((count, 1))
+        )
+        return np.hstack([ratios, last]) * self._growth
 
     def _unbounded(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         ratios = self._ratios(count, rng)
@@ -96,7 +150,7 @@ class Approximation:
         for factor, ratio in zip(self.factors, ratios.T, strict=True):
             if factor.any():
                 shifts += rng.standard_normal(shifts.shape) @ factor.T * ratio[:, None]
-        return self.centre + shifts, ratios
+        return self.shifted(shifts), ratios
 
     def _outside(self, points: Array) -> Array:
         return np.asarray(((points < self.lower) | (points > self.upper)).any(axis=1))

@@ -28,7 +28,8 @@ class Fit:
 
     `twins` and `rivals` are the other optima that were found, each `(count, n)`: those that
     predict the same, and those that don't. `exact` says that the residuals are zero, and with
-    them an estimated noise level.
+    them an estimated noise level. Where the noise sets its weights from the solution, `frozen` is
+    the likelihood with those weights, and the fit of the model's parameters to that.
     """
 
     approximation: Approximation
@@ -36,6 +37,7 @@ class Fit:
     twins: Array
     rivals: Array
     exact: bool
+    frozen: "tuple[Likelihood, Fit] | None" = None
 
     @property
     def point(self) -> Array:
@@ -152,6 +154,9 @@ def is_exact(objective: Objective, optimum: Local) -> bool:
 def unseen_parameters(objective: Objective, optimum: Local) -> Array:
     """Which parameters the curvature at `optimum` does not determine."""
     likelihood = objective.likelihood
+    if (held := objective.at_noise_bounds(optimum)).any():
+        root = optimum.root * ~held
+        return undetermined(np.vstack([root, np.diag(held)]), likelihood.derivative_errors)
     unseen = undetermined(optimum.root, likelihood.derivative_errors)
     if unseen.any():  # better derivatives may show that it is only ill-conditioned
         likelihood.calibrate(optimum.points, thorough=True)
@@ -161,12 +166,13 @@ def unseen_parameters(objective: Objective, optimum: Local) -> Array:
 
 
 def approximate(
-    objective: Objective, optimum: Local, hessian: Array | None = None
+    objective: Objective, optimum: Local, hessian: Array | None = None, corrected: bool = True
 ) -> Approximation:
     """The distribution about `optimum`: from the Jacobian and any prior, or from `hessian`.
 
     `hessian` is the objective's, in the coordinates that `optimum.root` whitens.
-    Each level is re-estimated with the degrees of freedom that the fit leaves it.
+    Each level is re-estimated with the degrees of freedom that the fit leaves it. Unless it is
+    `corrected`, only the samples and the intervals are.
     """
     likelihood, size = objective.likelihood, len(optimum.points)
     plain = hessian is None and objective.prior is None and not objective.stiffness.any()
@@ -188,6 +194,8 @@ def approximate(
             raise no_freedom(level.name, count)
     dofs = np.maximum(dofs, 0.5)
     growth = np.sqrt(objective.counts / dofs)
+    shortfall = None if corrected or not len(dofs) else np.append(growth, 1)
+    growth = growth if corrected else np.ones(len(dofs))
     limits, levels = likelihood.limits, optimum.levels * growth
     if hessian is None and (not len(dofs) or fitted[0] == size):  # one source of error
         factors = np.zeros((len(dofs) + 1, size, size))
@@ -202,7 +210,8 @@ def approximate(
     factors = np.array([spread @ inverse_root @ inverse_root @ matrix_root(p) for p in precision])
     if np.abs(known).max() < 1e-9:
         factors[-1] = 0
-    return Approximation(optimum.points, factors, levels, dofs, *limits)
+    lower, upper = limits
+    return Approximation(optimum.points, factors, levels, dofs, lower, upper, shortfall=shortfall)
 
 
 def no_freedom(name: str, count: int) -> InputError:

@@ -51,10 +51,12 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
 def fitted_count(objective: Objective, optimum: Local) -> float:
     """How many parameters the data set. One that a prior sets counts for nothing."""
     if objective.prior is None:
-        return len(optimum.points)
+        return objective.likelihood.parameters.model_size
     likelihood = objective.likelihood
     rows = likelihood.information(optimum.points) * likelihood.weights(optimum.levels)
     prior_root = objective.prior.expand(optimum.points[None])[2][0]
+    size = likelihood.parameters.model_size
+    rows, prior_root = rows[:size], prior_root[:size, :size]
     spread = covariance_root(upper_root(np.vstack([triangle(rows), prior_root])))
     return len(spread) - float(((prior_root @ spread) ** 2).sum())
 
@@ -65,6 +67,11 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
     room = np.minimum(found.centre - found.lower, found.upper - found.centre)
     if np.isfinite(room).any():
         room /= np.sqrt(np.diag(found.cov))[: len(found.centre)] + 1e-300
+        room = room[: len(parameters.names)]
+        if found.supports is not None:  # these keep inside their support by themselves
+            ends = np.array([found.lower, found.upper])
+            is_open = np.isclose(ends, found.supports, 1e-6, 1e-6 * abs(found.centre)).all(axis=0)
+            room[is_open[: len(room)]] = np.inf
         near = listed(np.array(parameters.names)[room < 2])
         message = (
             f"The estimate of {near} is at or within two standard uncertainties of a bound, or of "
@@ -94,15 +101,11 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
 
 def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
     """A mean count can't be negative, which acts as a bound."""
-    vanished = np.concatenate(
-        [
-            part.term.noise.vanished(part.term.expected(found.centre[part.columns]))[
-                : part.term.size
-            ]
-            for part in likelihood.parts
-        ]
-    )
-    leverage = ((found.root.T @ likelihood.information(found.centre)[:, vanished]) ** 2).sum()
+    size = len(likelihood.parameters.names)
+    if not (vanished := likelihood.vanished(found.centre[:size])).any():
+        return {}
+    rows = likelihood.information(found.centre[:size])[:, vanished]
+    leverage = ((found.root[:size].T @ rows) ** 2).sum()
     message = (
         "The best fit has a mean count of zero, which acts as a bound that the stated "
         "uncertainty ignores. The method 'auto' takes it into account."

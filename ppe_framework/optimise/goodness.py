@@ -20,8 +20,12 @@ def goodness_of_fit(
     if likelihood.counts.sum() == likelihood.size:
         return None
     known = likelihood.groups < 0
+    for part in likelihood.parts:
+        noise = part.term.noise
+        is_squares = noise.least_squares or noise.log_widths(part.term.data[None]) is not None
+        known[part.rows] &= is_squares and not noise.parameters
     dof = known.sum() - fitted * known.mean()
-    if dof < 0.5 or not likelihood.is_least_squares:
+    if dof < 0.5:
         return None
     residuals = likelihood.residuals(point[None])[0] if residuals is None else residuals
     chi_squared = float((residuals[known] ** 2).sum())
@@ -57,7 +61,7 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
     if not np.isfinite(optimum.values):
         return Impression.POOR
     residuals = likelihood.residuals(optimum.points[None])[0]
-    check = goodness_of_fit(likelihood, optimum.points, len(optimum.points), residuals)
+    check = goodness_of_fit(likelihood, optimum.points, likelihood.parameters.model_size, residuals)
     if check and not check.passed:
         return Impression.POOR
     total = residuals @ residuals
@@ -91,7 +95,10 @@ def unexplained(likelihood: Likelihood, optimum: Local) -> float:
 
 def _whitened(likelihood: Likelihood) -> Array:
     return np.concatenate(
-        [d.noise.whiten(d.observations.values) for d in likelihood.problem.datasets]
+        [
+            d.noise.whiten(d.noise.observed(d.observations.values))
+            for d in likelihood.problem.datasets
+        ]
     )
 
 

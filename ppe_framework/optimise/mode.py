@@ -11,6 +11,7 @@ from ppe_framework.optimise.descent import descend, polish
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import Search
 from ppe_framework.problem.levels import Level
 
@@ -20,9 +21,13 @@ SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Search:
     """The finished search. Noise with hard edges is taken as Gaussian here."""
     start = likelihood.parameters.start
-    nearest, converged = first_solution(
-        Objective(likelihood, posterior=False), solver, start, starts
-    )
+    if likelihood.is_reweighted:
+        own = Objective(likelihood, posterior=False, squares=False)
+        nearest, converged = own.local(first_points(own, solver, starts)[:1])[0], False
+        start = np.where(likelihood.parameters.of_noise, nearest.points, start)
+    else:
+        plain = Objective(likelihood, posterior=False)
+        nearest, converged = first_solution(plain, solver, start, starts)
     squares = likelihood.has_edges or likelihood.is_least_squares
     objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
@@ -33,7 +38,9 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     if objective.prior or not likelihood.is_least_squares:
         points.append(start)
     found, arrived = descend(objective, objective.clip(np.array(points)), tolerance=1e-6)
-    pick = int(found.values[-1] < found.values[0] - 1e-3)
+    pick = int(
+        found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
+    )
     search = Search(objective, found[pick], bool(arrived[pick]))
     optima = search.run(starts)
     if not (converged and np.array_equal(optima.best.points, nearest.points)):
@@ -45,7 +52,7 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
             objective, optima.best.points[None], iterations=100 if by_simplex else 2000
         )
         point, optima.converged = found.points[0], bool(arrived[0]) or by_simplex
-        if by_simplex:
+        if by_simplex and not polish(objective, point, 1e-8)[1] < 1e-8:
             point = simplex(objective, point, covariance_root(found.root[0]))
         optima.best = polish(objective, point, last_gain(likelihood))[0]
     if optima.converged and _add_hidden_stiffness(objective, optima.best):
@@ -68,20 +75,26 @@ def simplex(objective: Objective, point: Array, spread: Array) -> Array:
     return objective.clip(point + spread @ found.x)
 
 
-def hessian(objective: Objective, optimum: Local) -> Array | None:
-    """The objective's Hessian in the coordinates that `optimum.root` whitens, if it has one.
+def differences(objective: Objective, optimum: Local, spread: Array, step: float) -> Array | None:
+    """The objective's Hessian along the columns of `spread`, from its gradient `step` away."""
+    reach = step * np.abs(spread).max(axis=1)
+    centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
+    both = objective.gradients(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
+    change = (both[: spread.shape[1]] - both[spread.shape[1] :]) @ spread
+    return (change + change.T) / (4 * step) if np.isfinite(change).all() else None
+
+
+def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -> Array | None:
+    """The objective's Hessian in the coordinates that `optimum.root` whitens, if it has one, or
+    along the columns of `spread`.
 
     Differences of the gradient are taken with ever smaller steps until two agree.
     """
-    spread = covariance_root(optimum.root)
+    spread = covariance_root(optimum.root) if spread is None else spread
     best, least, previous = None, 0.05, None
     for step in 10.0 ** -np.arange(1, 7):
-        reach = step * np.abs(spread).max(axis=1)
-        centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
-        both = objective.local(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
-        high, low = np.split(both.gradient @ spread, 2)
-        matrix = (high - low + (high - low).T) / (4 * step)
-        if not np.isfinite(both.values).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
+        matrix = differences(objective, optimum, spread, step)
+        if matrix is None or np.linalg.eigvalsh(matrix)[0] < 1e-4:
             previous = None
             continue
         if previous is not None:

@@ -60,14 +60,15 @@ class Objective:
     S^(-c/2). Another prior is mimicked by changing `counts` and `offsets`, which add to S.
     `squares` treats all noise as Gaussian. `stiffness`, `(n,)`, is curvature that the Jacobian
     can't show. A step leaves the share `caution` of the way to a bound, where a slow model, such
-    as an integrator, may never return.
+    as an integrator, may never return, and where a noise's scale has no slope left.
     """
 
     def __init__(self, likelihood: Likelihood, *, posterior: bool, squares: bool = True) -> None:
         parameters = likelihood.parameters
         self.likelihood = likelihood
         self.squares = squares
-        self.caution = 0.0 if likelihood.is_batched else 0.1
+        self.caution = 0.0 if likelihood.is_batched and not parameters.of_noise.any() else 0.1
+        self.level_limits: Array | None = None
         self.prior = parameters.density() if posterior and parameters.priors else None
         own = self.prior or parameters
         self.take_limits()
@@ -103,6 +104,11 @@ class Objective:
         parts = [self._local(points[s], rough) for s in self.likelihood.batches(len(points))]
         return parts[0] if len(parts) == 1 else Local.join(parts)
 
+    def gradients(self, points: Array) -> Array:
+        """`(k, n)`, and NaN where the model fails."""
+        found = self.local(points)
+        return np.where(np.isfinite(found.values)[:, None], found.gradient, np.nan)
+
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""
         rise = 0.5 * lengths((points - optimum.points) @ optimum.root.T) ** 2
@@ -116,14 +122,36 @@ class Objective:
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)
 
-    def _local(self, points: Array, rough: bool) -> Local:
-        misfit, pulls, rows = self.likelihood.expand(points, squares=self.squares, rough=rough)
-        values = self._total(misfit)
+    def levels(self, misfit: Misfit) -> Array:
+        """Those that suit `misfit`, `(k, g)`."""
         levels = np.sqrt((misfit.squares + self.offsets) / self.counts)
+        return levels if self.level_limits is None else levels.clip(*self.level_limits)
+
+    def at_noise_bounds(self, local: Local) -> Array:
+        """Which of the noise's parameters press on a limit, so that they have no curvature."""
+        gaps = np.where(local.gradient > 0, local.points - self.lower, self.upper - local.points)
+        is_close = gaps * (np.abs(local.gradient) + lengths(local.root, -2)) < 1e-2
+        return is_close & self.likelihood.parameters.of_noise
+
+    def collapsed(self, local: Local) -> Array:
+        """Which of the noise's scales are on their way to 0, with the density rising for ever."""
+        parameters = self.likelihood.parameters
+        is_scale = (self.likelihood.supports[0] == 0) & (parameters.lower == 0)
+        is_small = local.points < 1e-3 * parameters.start
+        return is_scale & is_small & (local.points * local.gradient > 0.4)
+
+    def _local(self, points: Array, rough: bool) -> Local:
+        misfit, pulls, rows, more = self.likelihood.expand(
+            points, squares=self.squares, rough=rough
+        )
+        values, levels = self._total(misfit), self.levels(misfit)
         weights = self.likelihood.weights(levels)
-        if weights.shape[1] > 1:
+        if weights.shape[1] > 1 or more is not None:
             pulls, rows, weights = pulls * weights, rows * weights[:, None], np.ones((1, 1))
         gradient = np.vecdot(rows, pulls[:, None]) * weights**2
+        if more is not None:
+            gradient += more.sum(axis=2)
+            rows = self.likelihood.curvature_rows(pulls, rows, more)
         root = triangle(rows) * weights[:, None]
         extra = []
         if self.prior:
@@ -136,6 +164,10 @@ class Objective:
         return Local(points.copy(), values, gradient, root, levels).screened()
 
     def _total(self, misfit: Misfit) -> Array:
+        if self.level_limits is not None:
+            levels = self.levels(misfit)
+            terms = misfit.squares / levels**2 / 2 + self.counts * np.log(levels)
+            return misfit.known + terms.sum(axis=1)
         return misfit.known + np.log(misfit.squares + self.offsets) @ self.counts / 2
 
 

@@ -174,6 +174,7 @@ class Search:
             self.objective, points, tolerance=1e-4, iterations=60, damping=1e-2, rough=rough,
             abandon=abandon,
         )  # fmt: skip
+        found.values[self.objective.collapsed(found).any(axis=1)] = np.inf
         lowest = min(found.values.min(), best.values)
         # On exact data the log of the squares is ruled by rounding, and twins differ widely in it.
         ceiling = lowest + NEGLIGIBLE + 5 * self.objective.counts.sum()

@@ -10,7 +10,7 @@ from ppe_framework.optimise.approximation import Approximation
 class StandardForm:
     """Standard normal points, `(k, n + g)`, to and from the values of an `Approximation`.
 
-    The bounds are ignored.
+    The bounds are ignored, and so is `known_dof`.
     """
 
     def __init__(self, approximation: Approximation) -> None:
@@ -23,7 +23,7 @@ class StandardForm:
     @property
     def has_exact_intervals(self) -> bool:
         """With several sources of error, the intervals are Welch and Satterthwaite's, and close."""
-        return len(self._sources) == 1
+        return len(self._sources) == 1 and self._of.known_dof == np.inf
 
     def values(self, normal: Array) -> Array:
         dofs = self._of.dofs
@@ -31,20 +31,20 @@ class StandardForm:
         scale = self._scale(ratios)
         shifts = normal[:, : self._size, None]
         shifts = (scale * shifts if self.has_exact_intervals else scale @ shifts)[..., 0]
-        return np.hstack([self._of.centre + shifts @ self._root.T, self._of.levels * ratios])
+        return np.hstack([self._of.shifted(shifts @ self._root.T), self._of.levels * ratios])
 
     def log_density(self, values: Array) -> Array:
         half, levels = self._of.dofs / 2, values[:, self._size :]
         ratios = levels / self._of.levels
         scale = self._scale(ratios)
-        offsets = values[:, : self._size] - self._of.centre
+        offsets, stretch = self._of.shifts(values[:, : self._size])
         shifts = np.linalg.solve(self._root, offsets.T).T[..., None]
         normal = shifts / scale if self.has_exact_intervals else np.linalg.solve(scale, shifts)
         volume = np.log(scale.diagonal(axis1=1, axis2=2)).mean(axis=1) * self._size
         volume += np.log(np.diag(self._root) * np.sqrt(2 * np.pi)).sum()
         inverse_chi = half * np.log(half / ratios**2) - half / ratios**2 - gammaln(half)
         of_levels = (inverse_chi + np.log(2 / levels)).sum(axis=1)
-        return of_levels - 0.5 * (normal**2).sum(axis=(1, 2)) - volume
+        return of_levels - 0.5 * (normal**2).sum(axis=(1, 2)) - volume + stretch
 
     def _scale(self, ratios: Array) -> Array:
         """The whitened parameters' root covariance given the levels: a number with one source."""

@@ -29,7 +29,7 @@ class Prior(Protocol):
 
 
 class PriorTerm:
-    """A proper distribution over the parameters `names`.
+    """A distribution over the parameters `names`.
 
     Attributes:
         source: the object that the user gave.
@@ -37,8 +37,11 @@ class PriorTerm:
             the values of all those dimensions, which matter for the ones that are fixed.
         low, high, centre, width: each `(d,)`.
         precision_root: `(d, d)`, whose square R'R is a typical precision.
+        is_default: whether a noise chose it, and not the user.
     """
 
+    is_default = False
+    is_proper = True
     source: Any
     columns: Array
     constants: Array
@@ -144,6 +147,23 @@ class JointTerm(PriorTerm):
         return _draw(self.source, count, rng, "prior")[:, self.columns]
 
 
+class ScaleTerm(PriorTerm):
+    """The improper 1/x, for a noise's scale. Its draws are only starts, about `centre`."""
+
+    is_default, is_proper = True, False
+
+    def __init__(self, name: str, centre: float) -> None:
+        super().__init__("1/x", [name], {})
+        self.low, self.centre, self.high = np.array([[0], [centre], [np.inf]])
+        self.width, self.precision_root = self.high, np.zeros((1, 1))
+
+    def log_density(self, points: Array) -> Array:
+        return -np.log(points[:, 0])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.centre * rng.lognormal(0, 2, (count, 1))
+
+
 def is_joint(prior: Any) -> bool:
     multivariate = hasattr(prior, "logpdf") and not hasattr(prior, "support")
     return isinstance(prior, Prior) or (multivariate and hasattr(prior, "rvs"))
@@ -153,17 +173,17 @@ def dimension(prior: Any) -> int:
     return _draw(prior, 2, np.random.default_rng(0), "prior").shape[1]
 
 
-def prior_terms(prior: Any, layout: Layout, level_keys: Sequence[str]) -> list[PriorTerm]:
+def prior_terms(prior: Any, layout: Layout) -> list[PriorTerm]:
     """The terms over the model's free parameters, from whatever `Problem(prior=...)` accepts."""
     mend_scipy_pickling()  # a user's own prior, noise or model may hold one of its distributions
     if prior is None:
         return []
     if not isinstance(prior, Mapping):
         return [make_term(prior, layout.elements, layout.fixed, "prior")]
-    layout.by_element(prior, "prior", level_keys)
+    layout.by_element(prior, "prior")
     terms = []
     for key, source in prior.items():
-        if key in level_keys or source is None:
+        if source is None:
             continue
         elements = layout.members.get(key, [key])
         own = [name for name in elements if name != key and name in prior]

@@ -1,8 +1,10 @@
 """One model with its data and noise. A problem has one, and a joint problem several."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +21,22 @@ class Dataset(Response):
     """`noise` is bound to `observations`; with errors in x, `x_noise` is bound to `inputs`.
 
     `unnamed` has a label for each noise level that the user did not name: "" for the only one.
+    `noise_names` are the problem's names for `noise.parameters`.
     """
 
     noise: Noise
     inputs: Observations | None = None
     x_noise: GaussianNoise | None = None
     unnamed: tuple[str, ...] = ()
+    noise_names: tuple[str, ...] = ()
+
+    def noise_at(self, values: Mapping[str, Any]) -> tuple[Noise, Any]:
+        """The noise at the problem's `values`, and its `scale`. They are numbers, or `(k, 1)`."""
+        own = zip(self.noise.parameters, self.noise_names, strict=True)
+        levels = np.hstack([values[name] for name in self.noise.levels] or [1.0])
+        return self.noise.at({one.name: values[name] for one, name in own}), self.noise.scale(
+            levels
+        )
 
     def with_exact_x(self) -> "Dataset":
         """Without the errors in x, for which an estimated level then makes up."""
@@ -48,10 +60,12 @@ class Dataset(Response):
                 return some
         return None
 
-    def simulate(self, expected: Array, levels: Array, rng: np.random.Generator) -> Array:
-        """Data about `expected`, `(k, d)`: y, and then any x with errors. `levels` is `(k, g)`."""
-        size, scale = self.observations.size, self.noise.scale(levels)
-        y = self.noise.sample(expected[:, :size], scale, rng)
+    def simulate(
+        self, expected: Array, values: Mapping[str, Any], rng: np.random.Generator
+    ) -> Array:
+        """Data about `expected`, `(k, d)`: y, and then any x with errors. See `noise_at`."""
+        size, (noise, scale) = self.observations.size, self.noise_at(values)
+        y = noise.sample(expected[:, :size], scale, rng)
         return (
             np.hstack([y, self.x_noise.sample(expected[:, size:], scale, rng)])
             if self.x_noise

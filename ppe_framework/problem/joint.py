@@ -1,11 +1,15 @@
 """Merge the parameters of several problems by name."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.noise.base import LEVEL
+from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
@@ -14,9 +18,37 @@ from ppe_framework.problem.parameters import Parameters, assemble
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
 
 
+def separate_noise(
+    parts: Sequence[tuple[Sequence[Dataset], Parameters]],
+) -> tuple[tuple[Dataset, ...], list[Parameters]]:
+    """Number the noise parameters by data set, where several have one name and no group's label."""
+    every = [dataset for datasets, _ in parts for dataset in datasets]
+    counts = Counter(
+        name
+        for one in every
+        for name in (*(PREFIX + p.name for p in one.noise.parameters), *one.noise.levels)
+    )
+    joined: list[Dataset] = []
+    stated = []
+    for datasets, parameters in parts:
+        new: dict[str, str] = {}
+        for dataset in datasets:
+            bare = (PREFIX + one.name for one in dataset.noise.parameters)
+            names = tuple(n + f"[{len(joined)}]" * (counts[n] > 1 and "[" not in n) for n in bare)
+            new.update(zip(dataset.noise_names, names, strict=True))
+            joined.append(replace(dataset, noise_names=names))
+        priors = tuple(map(copy, parameters.priors))
+        for term in priors:
+            term.names = tuple(new.get(name, name) for name in term.names)
+        names = tuple(new.get(name, name) for name in parameters.names)
+        stated.append(replace(parameters, names=names, priors=priors))
+    return tuple(joined), stated
+
+
 def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -> Parameters:
     """Bounds intersect, the first start that was given wins, and a shared prior counts once."""
     names = list(dict.fromkeys(name for part in parts for name in part.names))
+    names.sort(key=lambda name: name.startswith(PREFIX))
     shapes: dict[str, tuple[int, ...]] = {}
     for layout in (dataset.layout for dataset in datasets):
         for name in layout.fixed.keys() & set(names):
@@ -37,7 +69,9 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
             earlier = [other for other in priors if set(other.names) & set(term.names)]
             if not earlier:
                 priors.append(term)
-            elif not _same(earlier[0], term):
+            elif earlier[0].is_default:
+                priors[priors.index(earlier[0])] = term
+            elif not (term.is_default or _same(earlier[0], term)):
                 raise InputError(_two_priors(term.names[0]))
     return assemble(names, given, guesses, limits, priors)
 

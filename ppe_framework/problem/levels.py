@@ -44,8 +44,8 @@ class Level:
         return centre, np.nan_to_num((high - low) / (2 * step))
 
 
-def make_level(name: str, prior: Any, bounds: Mapping[str, Any]) -> Level:
-    source = prior.get(name, prior.get(LEVEL)) if isinstance(prior, Mapping) else None
+def make_level(name: str, prior: Mapping[str, Any], bounds: Mapping[str, Any]) -> Level:
+    source = prior.get(name, prior.get(LEVEL))
     low, high = bounds_pair(bounds.get(name, bounds.get(LEVEL, (None, None))), (), (), name)
     distribution = None if source is None else Univariate(source, f"prior[{name!r}]")
     if distribution:

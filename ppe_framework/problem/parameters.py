@@ -13,19 +13,20 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.layout import Layout
 from ppe_framework.models.protocol import Model
-from ppe_framework.noise.base import LEVEL
+from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.priors.terms import PriorTerm, dimension, is_joint
 
 MAX_PARAMETERS = 2000
+ARRAYS = ("start", "given", "lower", "upper", "bounds")
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """The model's n free parameters. Every array is `(n,)`.
+    """The n free parameters: the model's, then the noise's, but not its levels.
 
-    `lower` and `upper` are the support: the bounds, within the prior's own. `bounds`, `(2, n)`,
-    holds the user's alone. `given` says which starts are the user's.
+    Arrays are `(n,)`. `lower` and `upper` are the support: the bounds, within the prior's own.
+    `bounds`, `(2, n)`, holds the user's alone. `given` says which starts are the user's.
     """
 
     names: tuple[str, ...]
@@ -46,8 +47,30 @@ class Parameters:
     @cached_property
     def flat(self) -> Array:
         """Which parameters have no proper prior."""
-        proper = {name for term in self.priors for name in term.names}
+        proper = {name for term in self.priors if term.is_proper for name in term.names}
         return np.array([name not in proper for name in self.names])
+
+    @cached_property
+    def of_noise(self) -> Array:
+        """Which parameters are the noise's."""
+        return np.array([name.startswith(PREFIX) for name in self.names])
+
+    @cached_property
+    def model_size(self) -> int:
+        """How many are the model's."""
+        return len(self.names) - int(self.of_noise.sum())
+
+    def of_model(self) -> "Parameters":
+        size = self.model_size
+        priors = tuple(term for term in self.priors if not term.names[0].startswith(PREFIX))
+        arrays = (getattr(self, name)[..., :size] for name in ARRAYS)
+        return Parameters(
+            self.names[:size], **dict(zip(ARRAYS, arrays, strict=True)), priors=priors
+        )
+
+    def followed_by(self, other: "Parameters") -> "Parameters":
+        arrays = {name: np.hstack([getattr(self, name), getattr(other, name)]) for name in ARRAYS}
+        return Parameters(self.names + other.names, **arrays, priors=self.priors + other.priors)
 
     def density(self) -> PriorDensity:
         terms = [(term, self.indices(term.names)) for term in self.priors]
@@ -98,8 +121,6 @@ def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) 
             shapes[name] = (length,) if length else ()
     if (count := sum(math.prod(shape) for shape in shapes.values())) > MAX_PARAMETERS:
         raise InputError(f"The model has {count} parameters, and the limit is {MAX_PARAMETERS}.")
-    if any(str(key).startswith(LEVEL) for key in fixed):
-        raise InputError(f"To fix {LEVEL}, give it to the noise model: ppe.noise.Gaussian(0.1).")
     layout = Layout(shapes, fixed and _numbers(Layout(shapes), fixed, "fixed"))
     if not layout.names:
         raise InputError("The model has no free parameter. It needs one: f(x, a, b, ...).")
@@ -112,11 +133,10 @@ def make_parameters(
     start: Mapping[str, Any],
     bounds: Any,
     priors: Sequence[PriorTerm],
-    level_keys: Sequence[str],
 ) -> Parameters:
     limits = {
         name: bounds_pair(value, index, layout.shape_of(name), name)
-        for name, (value, index) in layout.by_element(bounds, "bounds", level_keys).items()
+        for name, (value, index) in layout.by_element(bounds, "bounds").items()
     }
     for name, value in layout.fixed.items():
         if name in limits and not limits[name][0] <= value <= limits[name][1]:
@@ -126,7 +146,7 @@ def make_parameters(
     guesses = _numbers(layout, defaults, "The default")
     for term in priors:
         guesses |= dict(zip(term.names, term.centre, strict=True))
-    given = _numbers(layout, start, "start", level_keys)
+    given = _numbers(layout, start, "start")
     return assemble(layout.names, given, guesses, limits, priors)
 
 
@@ -167,16 +187,22 @@ def _inside(guess: float, low: float, high: float) -> float:
     return low + max(1, abs(low) / 2) if np.isfinite(low) else high - max(1, abs(high) / 2)
 
 
-def _numbers(layout: Layout, given: Any, what: str, others: Sequence[str] = ()) -> dict[str, float]:
+def _numbers(layout: Layout, given: Any, what: str) -> dict[str, float]:
     values = {}
-    for name, (value, index) in layout.by_element(given, what, others).items():
+    for name, (value, index) in layout.by_element(given, what).items():
         if isinstance(value, float) and math.isfinite(value):
             values[name] = value
             continue
-        number = np.asarray(_element(value, index, layout.shape_of(name), f"{what} of {name}"))
-        require(np.isfinite(number), number, f"{what} of {name}", "it must be finite.")
-        values[name] = float(number)
+        values[name] = number(value, f"{what} of {name}", index, layout.shape_of(name))
     return values
+
+
+def number(
+    value: Any, label: str, index: tuple[int, ...] = (), shape: tuple[int, ...] = ()
+) -> float:
+    found = np.asarray(_element(value, index, shape, label))
+    require(np.isfinite(found), found, label, "it must be finite.")
+    return float(found)
 
 
 def _element(value: Any, index: tuple[int, ...], shape: tuple[int, ...], label: str) -> float:

@@ -91,9 +91,13 @@ def _try(dataset: Dataset, parameters: Parameters, point: Array) -> None:
             error.add_note("If it takes a vector of parameters, give start= a sequence.")
         raise
     with np.errstate(all="ignore"):
-        residuals = dataset.noise.residuals(predicted, dataset.observations.values)
+        noise, y = dataset.noise, dataset.observations.values
+        # Weights that follow the prediction are only taken once that has been fitted.
+        residuals = (
+            (predicted - y) / noise.sigma if noise.reweighted else noise.residuals(predicted, y)
+        )
         if np.isfinite(residuals @ residuals):
-            dataset.noise.verify(predicted, dataset.observations.values)
+            noise.verify(predicted, y)
             return
         finite = np.isfinite(predicted)
         first = int(np.argmin(finite) if not finite.all() else np.argmax(~(residuals**2 < 1e290)))

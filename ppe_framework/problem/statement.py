@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.data.arrays import is_series, own_inputs, parts_of, require_one_order
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
 from ppe_framework.models.protocol import Model
-from ppe_framework.noise.base import NoiseModel
-from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
+from ppe_framework.noise.base import LEVEL, NoiseModel
+from ppe_framework.noise.binding import as_gaussian, bind
+from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.priors.terms import prior_terms
 from ppe_framework.problem import joint
 from ppe_framework.problem.dataset import Dataset
@@ -27,8 +27,14 @@ from ppe_framework.problem.levels import (
     make_level,
     renamed,
 )
+from ppe_framework.problem.noise_parameters import (
+    noise_parameters,
+    require_known,
+    split,
+    with_fixed,
+    with_fixed_level,
+)
 from ppe_framework.problem.parameters import (
-    LEVEL,
     Parameters,
     make_layout,
     make_parameters,
@@ -74,6 +80,10 @@ class Problem:
         jacobian: Callable[..., Any] | None = None,
     ) -> None:
         bounds, fixed = {} if bounds is None else bounds, {} if fixed is None else fixed
+        (prior, of_prior), (start, of_start), (bounds, of_bounds), (fixed, of_fixed) = map(
+            split, (prior, start, bounds, fixed)
+        )
+        noise = with_fixed_level(noise, of_fixed)
         stated = (getattr(one, "sigma", None) for one in (noise, x_noise))
         require_one_order(
             [("y", y), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
@@ -82,17 +92,16 @@ class Problem:
         model, given = _as_model(model, x, jacobian)
         unused = None if observations.complete else observations.unused
         x = own_inputs(given, unused)
+        observations.x = x
         columns = column_labels(y, observations) if noise is None else None
-        bound_noise = _bind(
-            Gaussian(groups=columns) if noise is None else noise, observations, "noise"
-        )
-        level_keys = [LEVEL, *bound_noise.levels] if bound_noise.levels else []
+        bound_noise = bind(Gaussian(groups=columns) if noise is None else noise, observations)
+        require_known(bound_noise, {"prior": of_prior, "start": of_start, "bounds": of_bounds})
+        bound_noise = with_fixed(bound_noise, of_fixed)
         starts = start_by_name(model, start, fixed)
         if not isinstance(start, Mapping) and takes_a_number(model, x, starts):
             starts = {name: np.ravel(value)[0] for name, value in starts.items()}
         layout = make_layout(model, starts, prior, fixed)
-        priors = prior_terms(prior, layout, level_keys)
-        parameters = make_parameters(model, layout, starts, bounds, priors, level_keys)
+        parameters = make_parameters(model, layout, starts, bounds, prior_terms(prior, layout))
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
@@ -105,7 +114,13 @@ class Problem:
         dataset, parameters = working_start(dataset, parameters)
         if len(unnamed) > 1 and can_be_fitted_exactly(dataset, parameters.start):
             dataset = renamed(dataset, [LEVEL] * len(unnamed))
-        levels = tuple(make_level(name, prior, bounds) for name in dataset.noise.levels)
+        if bound_noise.parameters:
+            own = noise_parameters(bound_noise.parameters, of_prior, of_start, of_bounds)
+            dataset, parameters = (
+                replace(dataset, noise_names=own.names),
+                parameters.followed_by(own),
+            )
+        levels = tuple(make_level(name, of_prior, of_bounds) for name in dataset.noise.levels)
         self._hold((dataset,), parameters, levels)
 
     @classmethod
@@ -117,15 +132,15 @@ class Problem:
         parts = list(problems)
         if not parts or not all(isinstance(part, Problem) for part in parts):
             raise InputError("Problem.joint takes a list of one or more problems.")
-        datasets = tuple(dataset for part in parts for dataset in part.datasets)
-        parameters = joint.share_parameters([part.parameters for part in parts], datasets)
+        datasets, stated = joint.separate_noise([(p.datasets, p.parameters) for p in parts])
+        parameters = joint.share_parameters(stated, datasets)
         own = [{one.name: one for one in part.levels} for part in parts for _ in part.datasets]
         datasets, levels = joint.share_levels(datasets, own, parameters)
         return assembled(datasets, parameters, levels)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The free parameters: the model's own, then the estimated noise levels."""
+        """The free parameters: the model's own, then the noise's, with its levels last."""
         return self.parameters.names + tuple(level.name for level in self.levels)
 
     def simulate(self, truth: Mapping[str, float], rng: np.random.Generator) -> Problem:
@@ -134,9 +149,10 @@ class Problem:
         for dataset in self.datasets:
             predicted = dataset.predict(np.array([float(truth[n]) for n in dataset.layout.names]))
             expected = np.append(predicted, dataset.inputs.values if dataset.inputs else [])
-            levels = np.array([[truth[name] for name in dataset.noise.levels]])
-            y, x = np.split(dataset.simulate(expected[None], levels, rng)[0], [len(predicted)])
-            dataset = replace(dataset, observations=dataset.observations.with_values(y))
+            y, x = np.split(dataset.simulate(expected[None], truth, rng)[0], [len(predicted)])
+            observations = dataset.observations.with_values(y)
+            noise = dataset.noise.for_data(observations)
+            dataset = replace(dataset, observations=observations, noise=noise)
             if dataset.inputs:
                 inputs = dataset.inputs.with_values(x)
                 dataset = replace(dataset, inputs=inputs, x=inputs.unflatten(x))
@@ -171,27 +187,23 @@ def _as_model(model: Any, x: Any, jacobian: Any) -> tuple[Model, Any]:
     return (model if isinstance(model, Model) else FunctionModel(model, jacobian)), x
 
 
-def _bind(noise: Any, observations: Observations, name: str) -> Any:
-    noise = registry.create("noise", noise) if isinstance(noise, str) else noise
-    if isinstance(noise, type) or not isinstance(noise, NoiseModel):
-        raise InputError(
-            f"{name} must be a noise model, such as ppe.noise.Gaussian(sigma) or "
-            f"ppe.noise.Independent(distribution), and not {type(noise).__name__}."
-        )
-    return noise.bind(observations)
-
-
 def _with_x_noise(dataset: Dataset, x_noise: NoiseModel | str) -> Dataset:
     y = dataset.observations
     if not isinstance(dataset.x, np.ndarray) or dataset.x.shape[:1] != y.sizes.shape:
         raise InputError("With x_noise, x must be one array with a row for each observation.")
     inputs = Observations(dataset.x, "x", y.unused)
-    bound = _bind(x_noise, inputs, "x_noise")
-    if not (isinstance(bound, GaussianNoise) and isinstance(dataset.noise, GaussianNoise)):
-        raise InputError("With x_noise, both noise and x_noise must be Gaussian.")
+    bound, noise = (
+        as_gaussian(bind(x_noise, inputs, "x_noise"), inputs),
+        as_gaussian(dataset.noise, y),
+    )
+    if not (bound and noise):
+        raise InputError(
+            "With x_noise, both noise and x_noise must be Gaussian, with a covariance that follows "
+            "neither the model nor an estimated parameter."
+        )
     if bound.levels != dataset.noise.levels or bound.levels not in ((), (LEVEL,)):
         raise InputError(
             "The scatter alone can't be split between x and y. Give the uncertainties of both, "
             "or give both with rescale=True to estimate one common factor."
         )
-    return replace(dataset, inputs=inputs, x_noise=bound)
+    return replace(dataset, noise=noise, inputs=inputs, x_noise=bound)

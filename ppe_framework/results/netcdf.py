@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 import h5netcdf
@@ -97,8 +98,7 @@ def _record(result: Record, pointwise: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def _approximation_record(approximation: Approximation) -> dict[str, Array]:
-    names = ("centre", "factors", "levels", "dofs", "lower", "upper")
-    return {name: getattr(approximation, name) for name in names}
+    return {field.name: getattr(approximation, field.name) for field in fields(approximation)}
 
 
 def _write(group: Any, variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> None:

@@ -123,10 +123,24 @@ class Boastful(Student):
     least_squares = True
 
 
-@pytest.mark.parametrize("noise", [Student(), Boastful()])
-def test_a_level_on_noise_that_is_not_gaussian_is_refused(noise):
-    with pytest.raises((ppe.UnsupportedError, ppe.PluginError), match=type(noise).__name__):
-        ppe.Problem(line, X, LARGE, noise=noise)
+class Bent(Boastful):
+    def residuals(self, predicted, y):
+        return np.sign(predicted - y) * np.sqrt(5 * np.log1p((predicted - y) ** 2 / 4))
+
+
+@pytest.mark.parametrize("student", [Student(), Bent()])
+def test_a_level_on_noise_that_is_not_gaussian_is_an_ordinary_parameter(student):
+    theirs, ours = (
+        ppe.estimate(ppe.Problem(line, X, LARGE, noise=noise), "ml")
+        for noise in (student, ppe.noise.StudentT())
+    )
+    assert theirs.best == pytest.approx(ours.best, rel=1e-5)
+    assert theirs.std == pytest.approx(ours.std, rel=1e-3)
+
+
+def test_a_false_claim_of_least_squares_is_refused():
+    with pytest.raises(ppe.PluginError, match="Boastful"):
+        ppe.Problem(line, X, LARGE, noise=Boastful())
 
 
 class LogNormal(Stated):

@@ -25,6 +25,7 @@ from ppe_framework.testing.runner import outcomes, rules_for
 BUNDLED = [p.name for p in ppe.available("estimator") if p.provider == "ppe-framework"]
 REFUSALS = {
     "quadratic": ["hard_edge"],
+    "ml": ["hard_edge"],
     "lsq": ["counts"],
     "numpyro": ["hard_edge"],
     "pymc": ["hard_edge"],

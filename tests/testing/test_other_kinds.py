@@ -179,12 +179,6 @@ def scaled_normal(_, f, scale, rng):
 
 
 LEVELLED = {"least_squares": True, "levels": ("noise.sigma",), "sample": scaled_normal}
-STUDENT = LEVELLED | {
-    "sigma": 1.25**0.5,
-    "log_terms": lambda _, f, y: stats.t.logpdf(y - f, 10),
-    "sample": lambda _, f, scale, rng: f + scale * rng.standard_t(10, f.shape),
-    "residuals": lambda _, f, y: np.sign(f - y) * np.sqrt(11 * np.log1p((f - y) ** 2 / 10)),
-}
 AS_FOR_COUNTS = noise.PoissonNoise.excess_over_chi_squared
 LOGARITHMIC = {
     "additive": False,
@@ -199,8 +193,6 @@ LOGARITHMIC = {
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        (STUDENT, "need Gaussian residuals"),
-        (STUDENT | {"least_squares": False}, "need Gaussian residuals"),
         (LEVELLED | {"sample": Normal.sample}, "grow in proportion"),
         (RELATIVE | {"additive": False, "least_squares": True}, "-residuals^2/2"),
         (LOGARITHMIC | {"excess_over_chi_squared": AS_FOR_COUNTS}, "FAILED units"),

@@ -4,6 +4,7 @@ from ppe_framework.plugin import Descriptor, hookimpl
 
 OFFERS = {
     "linear": ("Linear", "N(a, V_a) from the Jacobian at the least-squares solution"),
+    "ml": ("MaximumLikelihood", "The likelihood's maximum, with the observed information"),
     "quadratic": ("Quadratic", "The Laplace approximation, from the full Hessian at the mode"),
 }
 

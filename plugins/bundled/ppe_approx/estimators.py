@@ -1,4 +1,4 @@
-"""The estimators `linear` and `quadratic`."""
+"""The estimators `linear`, `ml` and `quadratic`."""
 
 from dataclasses import dataclass
 
@@ -15,6 +15,18 @@ class Linear:
     def estimate(self, job: Job) -> Result:
         fit = job.fit(self.solver, self.starts)
         fit.checks.update(job.curvature(fit))
+        return job.closed_form(fit, meaning="both", uses_prior=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaximumLikelihood:
+    """The maximum over all parameters, the noise's included, with the inverse Hessian there."""
+
+    solver: SolverChoice = "scipy"
+    starts: int | None = None
+
+    def estimate(self, job: Job) -> Result:
+        fit = job.maximum(self.solver, self.starts)
         return job.closed_form(fit, meaning="both", uses_prior=False)
 
 

@@ -1,12 +1,23 @@
 """The estimators `forward` and `lsq`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from ppe_framework import ConvergenceError, UnsupportedError
-from ppe_framework.plugin import Array, Exhausted, Fit, Job, Result, SolverChoice, chunks, progress
+from ppe_framework.plugin import (
+    Exhausted,
+    Fit,
+    Job,
+    Likelihood,
+    Result,
+    SolverChoice,
+    chunks,
+    progress,
+    settle,
+)
 from ppe_montecarlo.landmarks import Perturb, survey
 from ppe_montecarlo.refits import Refitter
 from ppe_montecarlo.tally import Tally
@@ -24,9 +35,9 @@ class Forward:
     starts: int | None = None
 
     def estimate(self, job: Job) -> Result:
-        fit, likelihood = job.fit(self.solver, self.starts), job.likelihood
-        perturb = partial(likelihood.simulate, likelihood.expected(fit.point))
-        return _refit(job, self, fit, perturb, "forward")
+        fit = job.fit(self.solver, self.starts)
+        expected = job.likelihood.expected(fit.point)
+        return _refit(job, self, fit, lambda one: partial(one.simulate, expected), "forward")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,36 +58,49 @@ class Resampled:
         # The residuals take the noise's mean off, so it must not go twice.
         shifted, nothing = likelihood.data + likelihood.noise_mean, np.zeros(len(likelihood.data))
 
-        def perturb(levels: Array, rng: np.random.Generator) -> Array:
-            return shifted - likelihood.simulate(nothing, levels, rng)
+        def perturb_under(one: Likelihood) -> Perturb:
+            return lambda noise, rng: shifted - one.simulate(nothing, noise, rng)
 
-        return _refit(job, self, fit, perturb, "resampled")
+        return _refit(job, self, fit, perturb_under, "resampled")
 
 
 def _refit(
-    job: Job, options: Forward | Resampled, fit: Fit, perturb: Perturb, meaning: str
+    job: Job,
+    options: Forward | Resampled,
+    fit: Fit,
+    perturb_under: Callable[[Likelihood], Perturb],
+    meaning: str,
 ) -> Result:
+    """Noise that sets its weights from the solution is refitted with the fit's weights first."""
     for name in LINEAR_CHECKS:  # they doubt the linear answer, on which refits do not rest
         fit.checks.pop(name, None)
     if fit.exact:  # there is no noise to draw
         return job.closed_form(fit, meaning=meaning, uses_prior=False)
     found, width = fit.approximation, len(job.likelihood.data)
     pilot_rng, rng = job.rng.spawn(2)
-    refitter, tally = Refitter(job.likelihood, fit, job.solver(options.solver)), Tally(job)
+    frozen, own = fit.frozen or (job.likelihood, fit)
+    perturb = perturb_under(job.likelihood)
+    refitter, tally = Refitter(frozen, own, job.solver(options.solver)), Tally(job)
     data = np.empty((min(job.draws, max(1, BLOCK_VALUES // width)), width))
     cause: BaseException | None = None
     try:
         with progress(f"{job.method} refits") as report:
             if options.starts != 1:
-                refitter.landmarks = survey(refitter.task, fit, perturb, pilot_rng)
+                refitter.landmarks = survey(refitter.task, own, perturb_under(frozen), pilot_rng)
             while tally.missing and not tally.too_many_lost:
-                levels = found.sample_levels(min(tally.missing, len(data)), rng)
-                for rows in chunks(len(levels), width, SIMULATED_VALUES):
-                    data[rows] = perturb(levels[rows], rng)
+                noise = found.sample_after(len(own.point), min(tally.missing, len(data)), rng)
+                for rows in chunks(len(noise), width, SIMULATED_VALUES):
+                    data[rows] = perturb(noise[rows], rng)
                 for rows in chunks(
-                    len(levels), 1, refitter.at_once // (10 if job.budget.is_limited else 1)
+                    len(noise), 1, refitter.at_once // (10 if job.budget.is_limited else 1)
                 ):
-                    tally.add(refitter.refit(data[rows]), levels[rows])
+                    refits = refitter.refit(data[rows])
+                    if fit.frozen:
+                        refits.points, settled = settle(
+                            job.likelihood, found.mean, refits.points, data[rows]
+                        )
+                        refits.converged &= settled
+                    tally.add(refits, noise[rows])
                     report(1 - tally.missing / job.draws)
                     if tally.too_many_lost:
                         break

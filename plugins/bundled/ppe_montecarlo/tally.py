@@ -15,15 +15,16 @@ class Tally:
     """A lost refit is replaced by a new draw, so that there are always `job.draws`."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.names = job, np.array(job.problem.parameters.names)
+        self.job, self.parameters = job, job.problem.parameters.of_model()
+        self.names = np.array(self.parameters.names)
         self._rows = np.empty((job.draws, len(job.problem.names)))
         self.kept = self.lost = self.escaped = self.moved = 0
         self._unbounded = np.zeros(len(self.names), dtype=bool)
 
-    def add(self, refits: Refits, levels: Array) -> None:
+    def add(self, refits: Refits, noise: Array) -> None:
         escaped = refits.unbounded.any(axis=1)
         good = refits.converged & ~escaped
-        rows = np.hstack([refits.points, levels]).compress(good, axis=0)
+        rows = np.hstack([refits.points, noise]).compress(good, axis=0)
         self._rows[self.kept : self.kept + len(rows)] = rows
         self.kept += len(rows)
         self.lost += len(good) - len(rows)
@@ -63,7 +64,7 @@ class Tally:
         return checks | self._bounds() | self._tails()
 
     def _bounds(self) -> dict[str, Check]:
-        parameters = self.job.problem.parameters
+        parameters = self.parameters
         if not np.isfinite([parameters.lower, parameters.upper]).any():
             return {}
         points = self.samples[:, : len(self.names)]

@@ -1,0 +1,182 @@
+"""From a noise model to a bound noise, and what the core then does with any of them."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base import registry
+from ppe_framework.base.errors import InputError, PluginError
+from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.covariances import Dense, Diagonal
+from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.noise.wrapping import Scaled
+
+
+def bind(model: Any, observations: Observations, name: str = "noise") -> Noise:
+    """A noise model, or a plugin's name, bound to data, with its parameters at their starts."""
+    model = registry.create("noise", model) if isinstance(model, str) else model
+    if isinstance(model, type) or not isinstance(model, NoiseModel):
+        raise InputError(
+            f"{name} must be a noise model, such as ppe.noise.Gaussian(sigma) or "
+            f"ppe.noise.Independent(distribution), and not {type(model).__name__}."
+        )
+    noise = model.bind(observations)
+    if not isinstance(noise, Noise):
+        raise PluginError(f"{type(model).__name__}.bind must return a ppe.noise.Noise.")
+    noise = noise.at({one.name: one.start for one in noise.parameters})
+    noise.source = _snapshot(model)
+    if noise.levels and noise.groups is None:
+        noise.groups = np.zeros(observations.size, dtype=int)
+    return (
+        noise
+        if not noise.levels or _can_integrate(noise, observations)
+        else _scaled(noise, observations)
+    )
+
+
+@np.errstate(all="ignore")
+def _can_integrate(noise: Noise, observations: Observations) -> bool:
+    """Whether the levels scale Gaussian residuals. A density may be bent into a sum of squares."""
+    if isinstance(noise, GaussianNoise):
+        return True
+    y = observations.values
+    if not (noise.least_squares and noise.additive):
+        return noise.least_squares or noise.log_widths(y[None]) is not None
+    near, far = noise.residuals(y - noise.mean + noise.sigma * np.array([[1], [3]]), y)
+    return np.allclose(3 * near, far, 1e-3, 1e-3)
+
+
+def _scaled(noise: Noise, observations: Observations) -> Noise:
+    if not noise.additive:
+        raise PluginError(
+            f"{type(noise).__name__} has levels, but is neither Gaussian nor additive. Declare "
+            "its scale among its parameters."
+        )
+    inner = copy.copy(noise)
+    inner.least_squares = False
+    scaled = Scaled(inner, observations)
+    scaled.source = noise.source
+    return scaled
+
+
+def held(noise: Noise, values: Mapping[str, float]) -> Noise:
+    """The noise with some of its parameters known."""
+    # What it derives from having parameters must outlast them.
+    vars(noise).update(finite_variance=noise.finite_variance, reweighted=noise.reweighted)
+    other = copy.copy(noise.at(values))
+    other.parameters = tuple(one for one in noise.parameters if one.name not in values)
+    return other
+
+
+def as_gaussian(noise: Noise, observations: Observations) -> GaussianNoise | None:
+    """Any noise whose density shows it to be Gaussian, with one covariance, as the core's own."""
+    if isinstance(noise, GaussianNoise):
+        return noise
+    if noise.parameters or not noise.additive:
+        return None
+    size, y = observations.size, observations.values
+    shifts = np.random.default_rng(0).standard_normal((4, size)) * [[0], [0.3], [1], [4]]
+    predicted = y - noise.mean + noise.sigma * shifts
+    squares = (noise.residuals(predicted, y) ** 2).sum(axis=1) / 2
+    if not np.ptp(noise.log_terms(predicted, y).sum(axis=1) + squares) < 1e-6 * squares.max():
+        return None
+    covariance: Diagonal | Dense = Diagonal(1 / np.abs(noise.weigh(y, np.ones(size))))
+    if not noise.is_independent(size):
+        factor = np.linalg.inv(noise.weigh(y, np.eye(size)))
+        covariance = Dense(factor.T @ factor, np.ones(size, dtype=bool), "The covariance")
+    plain = GaussianNoise(covariance, np.full(size, noise.mean), noise.levels, noise.groups)
+    plain.source = noise.source
+    return plain
+
+
+def alike(noise: Noise, observations: Observations, among: Any = True) -> Array | None:
+    """A value that has the noise of all those `among` the data, or else one for each column of y.
+
+    Repeated to the number of new readings, these are the `rows` of `Noise.for_new`.
+    """
+    chosen = np.flatnonzero(np.broadcast_to(among, observations.size))
+    y = np.full(observations.size, observations.values[chosen[0]])
+    predicted = np.full((1, len(y)), np.median(noise.observed(observations.values)) or 0.5)
+    traits = [
+        noise.mean,
+        noise.observed(np.ones(len(y))),
+        0 if noise.groups is None else noise.groups,
+    ]
+    with np.errstate(all="ignore"):
+        while isinstance(noise, Scaled):  # neither its limits nor its levels' values matter
+            traits += [noise.variance(predicted), 0 if not noise.names else noise.inner.groups]
+            noise = noise.inner
+        traits.append(
+            noise.variance(predicted) if noise.correlated else noise.log_terms(predicted, y)
+        )
+    table = np.array([np.broadcast_to(trait, predicted.shape)[0, chosen] for trait in traits])
+    places, sizes = np.flatnonzero(observations.kept)[chosen], observations.sizes
+    for width in (1, sizes[0]) if np.ptp(sizes) == 0 else (1,):
+        found, first = np.unique(places % width, return_index=True)
+        if len(found) == width and np.allclose(
+            table, table[:, first[places % width]], 1e-9, 0, True
+        ):
+            return chosen[first]
+    return None
+
+
+def record(noise: Noise) -> dict[str, Any] | None:
+    """What `restore` needs, if the noise model is a dataclass. An option that is no number, text
+    or array, such as a function, stands there as it was given.
+    """
+    if not dataclasses.is_dataclass(noise.source):
+        return None
+    free = {one.name for one in noise.parameters}
+    known = {k: v for k, v in noise.current.items() if k not in free and not np.ndim(v)}
+    return _model_record(noise.source) | {
+        "known": known,
+        "levels": noise.levels,
+        "groups": noise.groups if len(noise.levels) > 1 else None,
+    }
+
+
+def restore(record: Mapping[str, Any], observations: Observations, model: Any = None) -> Noise:
+    """The noise from its `record`, or from its `model` where that is no registered plugin."""
+    noise = bind(model or _restored_model(record), observations)
+    free = {one.name for one in noise.parameters}
+    noise = held(noise, {k: v for k, v in record["known"].items() if k in free})
+    if noise.levels:
+        noise.levels, groups = tuple(record["levels"]), record["groups"]
+        noise.groups = np.zeros(observations.size, dtype=int) if groups is None else groups
+    return noise
+
+
+def _options(model: Any) -> dict[str, Any]:
+    return {
+        field.name: getattr(model, field.name) for field in dataclasses.fields(model) if field.init
+    }
+
+
+def _snapshot(model: Any) -> Any:
+    """A copy that later changes to the user's arrays can't reach."""
+    if not dataclasses.is_dataclass(model):
+        return model
+    other = copy.copy(model)
+    for name, value in _options(model).items():
+        if hasattr(value, "__array__") or isinstance(value, list):
+            object.__setattr__(other, name, copy.copy(value))
+        elif dataclasses.is_dataclass(value):
+            object.__setattr__(other, name, _snapshot(value))
+    return other
+
+
+def _model_record(model: Any) -> dict[str, Any]:
+    options = _options(model)
+    inner = {k: _model_record(v) for k, v in options.items() if dataclasses.is_dataclass(v)}
+    plain = {key: value for key, value in options.items() if key not in inner}
+    return {"model": registry.name_of(model), "options": plain, "inner": inner}
+
+
+def _restored_model(record: Mapping[str, Any]) -> Any:
+    inner = {key: _restored_model(one) for key, one in record["inner"].items()}
+    return registry.create("noise", record["model"], **record["options"], **inner)

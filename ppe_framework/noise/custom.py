@@ -1,0 +1,109 @@
+"""Noise from a function that returns a scipy.stats distribution."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric
+from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import Noise
+from ppe_framework.noise.parameter import Parameter, distribution, spread_of
+from ppe_framework.noise.support import in_words, require_counts, require_support
+
+
+class CustomNoise(Noise):
+    additive = False
+    finite_variance = False  # nothing says that the model is the mean
+    reweighted = True
+
+    def __init__(self, model: "Custom", observations: Observations) -> None:
+        self.function, y = model.f, observations.values
+        self.current = {k: float(numeric(v, f"start of {k}")) for k, v in model.start.items()}
+        self.sigma, probe = 0.1 * spread_of(y), np.full((1, len(y)), 0.5)
+        try:
+            first = self._about(probe)
+        except TypeError as error:
+            raise InputError(
+                f"Custom could not call f(mu, {', '.join(self.current)}): {error}. start needs a "
+                "value for each argument after the first."
+            ) from error
+        if not (hasattr(first, "support") and hasattr(first, "logcdf")):
+            raise InputError(f"f must return a scipy.stats distribution, and not {first!r}.")
+        kinds = [cls.__name__.lower() for cls in type(first).__mro__]
+        self.discrete = any("discrete" in kind for kind in kinds)
+        if self.discrete:
+            require_counts(observations, "this", "Or give f a continuous distribution.")
+        self.parameters = tuple(self._parameter(name, probe) for name in self.current)
+        # An end of the support that stays where it is whatever is predicted.
+        ends, others = first.support(), self._about(probe / 2).support()
+        outside = ((y < ends[0]) & (ends[0] == others[0])) | (
+            (y > ends[1]) & (ends[1] == others[1])
+        )
+        need = "the distribution from f has no such value. Mask it, or choose another."
+        require_support(observations, ~np.broadcast_to(outside, probe.shape)[0], need)
+
+    def log_terms(self, predicted: Array, y: Array) -> Array:
+        about = self._about(predicted)
+        return (about.logpmf if self.discrete else about.logpdf)(y)
+
+    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
+        about = self._about(predicted)
+        if hasattr(about, "rvs"):
+            return np.asarray(about.rvs(size=predicted.shape, random_state=rng), dtype=float)
+        return np.asarray(about.sample(rng=rng), dtype=float)
+
+    def log_tails(self, predicted: Array, y: Array, scale: Any = 1.0) -> tuple[Array, Array]:
+        about = self._about(predicted)
+        beyond = about.logsf if hasattr(about, "logsf") else about.logccdf
+        return about.logcdf(y), beyond(y - self.discrete)
+
+    def variance(self, predicted: Array) -> Any:
+        about = self._about(predicted)
+        return about.var() if hasattr(about, "var") else about.variance()
+
+    def weigh(self, predicted: Any, deviations: Any) -> Any:
+        variance = self.variance(predicted)
+        return deviations / np.where(
+            (variance > 0) & (variance < np.inf), variance**0.5, self.sigma
+        )
+
+    def describe(self) -> str:
+        return in_words(self, f"from {getattr(self.function, '__name__', 'a function')}")
+
+    def _about(self, predicted: Array) -> Any:
+        return self.function(predicted, **self.current)
+
+    def _parameter(self, name: str, probe: Array) -> Parameter:
+        """It is positive if SciPy, or f itself, takes the negative of its start for invalid."""
+        start, is_signed = self.current[name], False
+        with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
+            is_signed = not np.isnan(self.at({name: -start})._about(probe).support()[0]).any()
+        if is_signed or start <= 0:
+            return Parameter(
+                name, start, prior=distribution("cauchy", start, 10 * (abs(start) or 1))
+            )
+        return Parameter(name, start, low=0, prior=distribution("lognorm", 3, 0, start))
+
+
+@dataclass(frozen=True, eq=False)
+class Custom:
+    """`f(mu, ...)` returns the scipy.stats distribution of y where the model gives mu.
+
+    The arguments that `start` names are estimated. They and mu come as arrays that broadcast.
+    """
+
+    f: Callable[..., Any]
+    start: Mapping[str, float] = field(default_factory=dict)
+
+    def bind(self, observations: Observations) -> CustomNoise:
+        if not (callable(self.f) and isinstance(self.start, Mapping)):
+            raise InputError(
+                "Custom takes a function and a dict, as in "
+                "Custom(lambda mu, b: stats.laplace(mu, b), {'b': 1})."
+            )
+        return CustomNoise(self, observations)

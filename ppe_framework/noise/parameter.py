@@ -1,0 +1,51 @@
+"""A parameter that a noise declares."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+PREFIX = "noise."
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """It is estimated as `noise.<name>`.
+
+    Attributes:
+        start: a rough value. One that is a thousand times off will do.
+        low, high: the open range in which the density is defined.
+        prior: the default prior, a scipy.stats distribution. None is 1/x for a parameter that
+            may be any positive number, and otherwise flat.
+        bounds: limits within that range, which an estimate may reach.
+        exponent: for a scale, the power of it to which the standard deviation is proportional.
+    """
+
+    name: str
+    start: float
+    _: KW_ONLY
+    low: float = -np.inf
+    high: float = np.inf
+    prior: Any = None
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    exponent: float = 0.0
+
+
+def scale_parameter(name: str, y: Array, prior: Any = None) -> Parameter:
+    """A scale in the units of `y`."""
+    return Parameter(name, 0.1 * spread_of(y), low=0, prior=prior, exponent=1)
+
+
+def spread_of(y: Array) -> float:
+    return float(y.std() or abs(y[0]) or 1)
+
+
+@cache
+def distribution(family: str, *arguments: float) -> Any:
+    """A frozen distribution, made once: SciPy takes as long over one as a fit does."""
+    import scipy.stats
+
+    return getattr(scipy.stats, family)(*arguments)

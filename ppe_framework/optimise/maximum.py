@@ -1,0 +1,194 @@
+"""The likelihood's maximum over all parameters, and the observed information there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root, lengths, matrix_root, upper_root
+from ppe_framework.base.links import link_slope
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import LARGE, Likelihood
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.descent import descend, polish, pressed
+from ppe_framework.optimise.fit import approximate, least_squares_optima
+from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.mode import differences, hessian, simplex
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.optima import Optima, distance, may_rival, same
+from ppe_framework.optimise.reweighting import first_points
+from ppe_framework.optimise.search import Search
+
+NEWTON_STEPS = 8
+NEAR = 0.5  # left to gain, from where Newton's steps take over
+ARRIVED = 1e-6  # left to gain before the last step, which leaves about its square
+
+
+class Maximum(Objective):
+    """Minus the log likelihood, up to a constant, with each level at its best inside its bounds."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        super().__init__(likelihood, posterior=False, squares=likelihood.is_least_squares)
+        limits = [(level.lower, level.upper) for level in likelihood.problem.levels]
+        if any(pair != (0, np.inf) for pair in limits):
+            self.level_limits = np.transpose(limits)
+
+    def search(self, solver: Solver, starts: int | None) -> tuple[Optima, Array | None]:
+        """The optima, and an L with L L' the inverse of the best one's Hessian, if it has one."""
+        likelihood = self.likelihood
+        if likelihood.is_least_squares:
+            plain = Objective(likelihood, posterior=False)
+            optima = least_squares_optima(plain, solver, likelihood.parameters.start, starts)
+            self.take_limits()
+            optima.best, converged, spread = self.climb(optima.best.points)
+            return replace(optima, converged=converged), spread
+        points = first_points(self, solver, starts)
+        (best, converged, spread), *others = sorted(map(self.climb, points), key=self._rank)
+        rivals = [one for one, arrived, _ in others if arrived and may_rival(one, best)]
+        optima = Optima(best, converged, others=[one for one in rivals if not same(one, best)])
+        # Least squares is no guide to the optima if outliers, say, have pulled it far off.
+        model_moves = np.where(likelihood.parameters.of_noise, best.points, points[0])
+        is_far = distance(best, model_moves) > 3 + np.sqrt(len(best.points))
+        is_far &= not all(noise.finite_variance for noise in likelihood.noises)
+        if is_far or not converged or (starts or 0) > 1:
+            optima = Search(self, best, converged).run(starts)
+            if optima.best is not best:
+                optima.best, optima.converged, spread = self.climb(optima.best.points)
+        return optima, spread
+
+    def climb(self, point: Array) -> tuple[Local, bool, Array | None]:
+        """The maximum next to `point`, whether it was reached, and the L that `search` gives."""
+        is_small = self.likelihood.cost * len(point) < LARGE
+        here = descend(self, point[None], tolerance=NEAR if is_small else ARRIVED)[0][0]
+        if np.isfinite(here.values) and (found := self._newton(here)):
+            return found[0], True, found[1]
+        ends, arrived = descend(self, here.points[None], tolerance=1e-10, iterations=500)
+        here = polish(self, ends.points[0], 1e-12)[0]
+        if not np.isfinite(here.values):
+            return here, False, None
+        matrix = hessian(self, here, spread := self.free_spread(here))
+        if matrix is None and not self.likelihood.is_least_squares:  # the density has corners
+            here = self.local(simplex(self, here.points, covariance_root(here.root))[None])[0]
+        inverse = None if matrix is None else spread @ np.linalg.inv(matrix_root(matrix))
+        return here, bool(arrived[0]), inverse
+
+    def distribution(self, optimum: Local, spread: Array) -> Approximation:
+        """The one whose covariance is the inverse of the observed information."""
+        if not self.likelihood.is_reweighted and self.level_limits is None:
+            inverse = np.linalg.inv(optimum.root @ spread)
+            return approximate(self, optimum, inverse.T @ inverse, corrected=False)
+        found = with_levels(self, optimum, self.spread_on_bounds(optimum, spread))
+        dof, shortfall = _freedom(self.likelihood)
+        return replace(found, known_dof=dof, shortfall=np.array([shortfall]))
+
+    def spread_on_bounds(self, optimum: Local, spread: Array) -> Array:
+        """`spread`, with a column for each noise parameter that it left out as lying on a bound:
+        the way from there over which the log likelihood falls by a half.
+        """
+        columns = [spread]
+        for j in np.flatnonzero(~spread.any(axis=1)):
+            start, points = self.likelihood.parameters.start[j], np.tile(optimum.points, (120, 1))
+            room = min(self.upper[j] - self.lower[j], 1e4 * abs(start) + optimum.points[j])
+            ladder = np.copysign(room, optimum.gradient[j]) * np.geomspace(1e-9, 1, len(points))
+            points[:, j] += ladder
+            rises = self.values(self.clip(points)) - optimum.values
+            width = abs(ladder[np.argmax(np.append(rises[:-1] > 0.5, True))])
+            columns.append(width * np.eye(len(spread))[:, [j]])
+        return np.hstack(columns)
+
+    def _rank(self, climbed: tuple[Local, bool, Array | None]) -> tuple[bool, float]:
+        return bool(self.collapsed(climbed[0]).any()), float(climbed[0].values)
+
+    def _newton(self, here: Local) -> tuple[Local, Array] | None:
+        """Gauss-Newton's curvature is only the expected one, and converges slowly with few data."""
+        spread = covariance_root(here.root)
+        for _ in range(NEWTON_STEPS):
+            if (
+                pressed(self, here).any()
+                or (matrix := differences(self, here, spread, 0.01)) is None
+            ):
+                return None
+            bends, axes = np.linalg.eigh(matrix)
+            if not 0.01 < bends[0] <= bends[-1] < 100:
+                return None
+            spread = spread @ axes / np.sqrt(bends)
+            slope = here.gradient @ spread
+            step = spread @ slope / max(1, lengths(slope))
+            there = self.local(self.towards(here.points, here.points - step)[None])[0]
+            if slope @ slope / 2 < ARRIVED:
+                return there if np.isfinite(there.values) else here, spread
+            if not there.values < here.values:
+                return None
+            here = there
+        return None
+
+    def free_spread(self, optimum: Local) -> Array:
+        """Gauss-Newton's L, `(n, free)`, with the noise parameters held that lie on a bound."""
+        free = ~self.at_noise_bounds(optimum)
+        return np.eye(len(free))[:, free] @ covariance_root(upper_root(optimum.root[:, free]))
+
+
+def with_levels(objective: Objective, optimum: Local, spread: Array) -> Approximation:
+    """The distribution of the parameters, whose covariance is `spread` `spread`', and the levels.
+
+    Each level moves with the parameters, and scatters about that. The noise's parameters and
+    levels are Gaussian in coordinates that keep them inside their support.
+    """
+    likelihood, (size, width), levels = objective.likelihood, spread.shape, optimum.levels
+    factor = np.zeros((size + len(levels), width + len(levels)))
+    factor[:size, :width] = spread
+    if len(levels):
+        points = objective.clip(optimum.points + 1e-3 * np.vstack([spread.T, -spread.T]))
+        high, low = np.split(objective.levels(likelihood.misfit(points)), 2)
+        factor[size:, :width] = np.nan_to_num(high - low).T / 2e-3
+        factor[size:, width:] = np.diag(levels / np.sqrt(2 * objective.counts))
+    centre = np.append(optimum.points, levels)
+    ranges = np.reshape([(one.lower, one.upper) for one in likelihood.problem.levels], (-1, 2)).T
+    supports = np.hstack([likelihood.supports, np.tile([[0], [np.inf]], len(levels))])
+    # Next to an end of its support, a logarithm would make an interval endless.
+    supports[:, ~(lengths(factor) * link_slope(centre, supports) < 1)] = [[-np.inf], [np.inf]]
+    lower, upper = np.hstack([likelihood.limits, ranges])
+    none = np.empty(0)
+    return Approximation(centre, factor[None], none, none, lower, upper, supports)
+
+
+def reweighted_approximation(
+    likelihood: Likelihood, point: Array, found: Approximation
+) -> Approximation:
+    """`found`, from least squares at the weights of `point`, joined by the noise's parameters.
+
+    Those have the observed information that they would with the model's known. Where a scale is
+    estimated, it is corrected for the degrees of freedom that the fit took.
+    """
+    objective, size = Maximum(likelihood), len(found.centre)
+    exponents, (dof, growth) = _exponents(likelihood), _freedom(likelihood)
+    optimum = objective.local(point[None])[0]
+    free = likelihood.parameters.of_noise & ~objective.at_noise_bounds(optimum)
+    own = np.eye(len(point))[:, free]
+    if free.any():
+        own = own @ covariance_root(upper_root(optimum.root[:, free]))
+        if (matrix := hessian(objective, optimum, own)) is not None:
+            own = own @ np.linalg.inv(matrix_root(matrix))
+    model = np.eye(len(point))[:, :size] @ found.root * (1 if found.levels.size else growth)
+    whole = with_levels(
+        objective, optimum, objective.spread_on_bounds(optimum, np.hstack([model, own]))
+    )
+    factors = growth ** np.divide(1, exponents, where=exponents != 0, out=0 * exponents)
+    factors = np.append(factors, np.full(len(found.levels), growth))
+    centre = np.clip(whole.centre * factors, whole.lower, whole.upper)
+    return replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)
+
+
+def _exponents(likelihood: Likelihood) -> Array:
+    """The power of each parameter that the noise's standard deviation is proportional to."""
+    exponents = np.zeros(len(likelihood.parameters.names))
+    for part in likelihood.parts:
+        exponents[part.own] = [one.exponent for one in part.term.noise.parameters]
+    return exponents
+
+
+def _freedom(likelihood: Likelihood) -> tuple[float, float]:
+    """The degrees of freedom of an estimated scale, and the factor by which its maximum is low."""
+    size = likelihood.parameters.model_size
+    is_scaled = likelihood.counts.size or _exponents(likelihood).any()
+    dof = likelihood.size - size if is_scaled else np.inf
+    return dof, float(np.sqrt(1 + size / dof))

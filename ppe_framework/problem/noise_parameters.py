@@ -1,0 +1,98 @@
+"""A noise's own parameters, which follow the model's in the problem's one vector."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.binding import held
+from ppe_framework.noise.gaussian import Gaussian
+from ppe_framework.noise.parameter import PREFIX, Parameter
+from ppe_framework.priors.terms import IndependentTerm, PriorTerm, ScaleTerm
+from ppe_framework.problem.parameters import Parameters, assemble, bounds_pair, number
+
+
+def split(given: Any) -> tuple[Any, dict[str, Any]]:
+    """The user's `prior`, `start`, `bounds` or `fixed`: the model's part, and the noise's."""
+    if not isinstance(given, Mapping):
+        return given, {}
+    own = {key: value for key, value in given.items() if str(key).startswith(PREFIX)}
+    return {key: value for key, value in given.items() if key not in own}, own
+
+
+def with_fixed_level(model: Any, fixed: dict[str, Any]) -> Any:
+    """A fixed level is a known `sigma`. Takes it out of `fixed`."""
+    model = Gaussian() if model is None and LEVEL in fixed else model
+    is_open = is_dataclass(model) and getattr(model, "sigma", 0) is None
+    if LEVEL in fixed and is_open and getattr(model, "groups", None) is None:
+        return replace(model, sigma=fixed.pop(LEVEL))
+    return model
+
+
+def with_fixed(noise: Noise, fixed: Mapping[str, Any]) -> Noise:
+    if not fixed:
+        return noise
+    if any(key in (LEVEL, *noise.levels) for key in fixed) and noise.levels:
+        raise InputError(f"To fix {LEVEL}, give it to the noise model: ppe.noise.Gaussian(0.1).")
+    require_known(noise, {"fixed": fixed})
+    values = {}
+    for one in noise.parameters:
+        if (value := _given(fixed, one)) is not None:
+            values[one.name] = value = number(value, f"The fixed value of {PREFIX}{one.name}")
+            if not (one.low < value < one.high or (value == 0 and len(noise.parameters) > 1)):
+                raise InputError(
+                    f"{PREFIX}{one.name} is fixed at {value:g}, but must lie between {one.low:g} "
+                    f"and {one.high:g}."
+                )
+    return held(noise, values)
+
+
+def require_known(noise: Noise, keywords: Mapping[str, Mapping[str, Any]]) -> None:
+    names = [*(PREFIX + one.name for one in noise.parameters), *noise.levels]
+    choices = dict.fromkeys([*(name.partition("[")[0] for name in names), *names])
+    for what, given in keywords.items():
+        for key in (key for key in given if key not in choices):
+            raise InputError(
+                f"{what} names {key!r}, which is not a parameter. {suggestion(key, choices)}"
+            )
+
+
+def noise_parameters(
+    declared: Sequence[Parameter],
+    prior: Mapping[str, Any],
+    start: Mapping[str, Any],
+    bounds: Mapping[str, Any],
+) -> Parameters:
+    given, guesses, limits = {}, {}, {}
+    priors: list[PriorTerm] = []
+    for one in declared:
+        name, stated = PREFIX + one.name, _given(prior, one)
+        low, high = bounds_pair(_given(bounds, one) or (None, None), (), (), name)
+        limits[name] = max(low, one.low, one.bounds[0]), min(high, one.high, one.bounds[1])
+        guesses[name] = one.start
+        if (value := _given(start, one)) is not None:
+            given[name] = number(value, f"start of {name}")
+        if stated is not None:
+            priors.append(IndependentTerm(stated, [name], {}, f"prior[{name!r}]"))
+        elif one.prior is not None:
+            priors.append(_default_term(one.prior, name))
+        elif (one.low, one.high) == (0, np.inf):
+            priors.append(ScaleTerm(name, one.start))
+    return assemble(list(limits), given, guesses, limits, priors)
+
+
+@lru_cache(maxsize=32)
+def _default_term(source: Any, name: str) -> PriorTerm:
+    term = IndependentTerm(source, [name], {}, f"The default prior of {name}")
+    term.is_default = True
+    return term
+
+
+def _given(values: Mapping[str, Any], parameter: Parameter) -> Any:
+    """What is given for `noise.sigma` serves each `noise.sigma[label]`."""
+    name = PREFIX + parameter.name
+    return values.get(name, values.get(name.partition("[")[0]))
