@@ -122,6 +122,7 @@ class Derivative:
             else:
                 inner = [known[one] if type(one) is Node else {} for one in node.operands]
                 known[node] = self._through(node, inner) if any(inner) else {}
+        self._recorder.tracers.clear()
         self.tangents = {} if is_constant(output) else known[output]
 
     def linear_inputs(self) -> list[int]:

@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppe_framework.base.types import Array
 from ppe_framework.graph.functions import COMPOSED, REARRANGING
+from ppe_framework.graph.leftovers import Leftover
 from ppe_framework.graph.nodes import Node, Opaque, Shape, elementwise, gather, places
 
 MOST_OPERATIONS = 5000
@@ -31,6 +32,8 @@ def trace(function: Callable[..., Any], inputs: Sequence[Node]) -> Any:
     finally:
         for array, content in reversed(recorder.spoilt):
             array[...] = content
+        while recorder.tracers:
+            recorder.tracers.pop().__class__ = Leftover
 
 
 class Recorder:
@@ -39,6 +42,7 @@ class Recorder:
     def __init__(self) -> None:
         self.allowance = MOST_OPERATIONS
         self.spoilt: list[tuple[Array, Array]] = []
+        self.tracers: list[Any] = []
         self._copies: dict[int, Array] = {}
 
     def operand(self, value: Any) -> Any:
@@ -82,6 +86,7 @@ class Tracer(NDArrayOperatorsMixin):
         self._node, self.recorder = node if hasattr(node, "shape") else np.asarray(node), recorder
         self._view: tuple[Tracer, Array] | None = None
         self._seen: Any = None
+        recorder.tracers.append(self)
 
     @property
     def node(self) -> Any:

@@ -166,6 +166,30 @@ def test_a_write_to_an_array_of_numbers_is_never_trusted_and_does_no_harm():
     assert likelihood.residuals(np.array([[2.0, 2]]))[0] == pytest.approx(expected)
 
 
+class Keeper:
+    """It keeps a buffer, and the result for the last rate."""
+
+    def __init__(self):
+        self.buffer, self.rate, self.shape = np.zeros(6), None, None
+
+    def __call__(self, x, a, k):
+        if self.rate is None or np.any(k != self.rate):
+            self.rate, self.shape = k, np.exp(-k * x)
+        self.buffer[:] = 0
+        self.buffer += a * self.shape
+        return self.buffer
+
+
+def test_a_model_that_keeps_what_it_was_traced_with_goes_on_working():
+    model, y = Keeper(), 2 * np.exp(-0.7 * X)
+    problem = ppe.Problem(model, X, y, noise=Gaussian(0.01), start=[1.5, 0.5])
+    model.rate = None
+    problem.datasets[0].trace()
+    assert model(X, 3.0, 1.0) == pytest.approx(3 * np.exp(-X))
+    assert type(model.buffer) is np.ndarray
+    assert ppe.estimate(problem, "linear").best == pytest.approx({"a": 2, "k": 0.7})
+
+
 def test_a_global_that_changes_between_fits_is_seen():
     settings = {"gain": 1.0}
     problem = ppe.Problem(lambda x, a: settings["gain"] * a * x, X, 6 * X, noise=Gaussian(1))
