@@ -29,6 +29,7 @@ nav:
   - refits.md
   - backends.md
   - results.md
+  - checks.md
   - command-line.md
   - data-files.md
   - studies.md

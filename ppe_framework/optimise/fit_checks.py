@@ -11,6 +11,7 @@ from ppe_framework.optimise.bands import band_checks
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, distance, log_mass
+from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.levels import are_pooled
 
 NOTABLE_MASS = 0.02  # of the best optimum's
@@ -36,6 +37,8 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
             "The residuals are zero to rounding, so the estimated noise and the uncertainties are "
             "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma).",
         )
+    else:
+        checks |= residual_checks(likelihood, best)
     for name, others, opening in (
         ("twins", optima.twins, "A twin solution predicts the same"),
         ("aliases", optima.aliases, "An alias fits these x as well, but differs between them"),

@@ -1,0 +1,162 @@
+"""The residual tests against outside values, and what the check says of right and wrong models."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ppe_framework as ppe
+from ppe_framework.optimise import residual_statistics as statistics
+from tests.benchmarks.residual_checks import (
+    DECAY,
+    KNOWN,
+    RIGHT,
+    WRONG,
+    causes,
+    decay,
+    drift,
+    line,
+    on_decay,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
+X = np.linspace(0, 10, 40)
+
+
+def of_a_line(x, y):
+    fitted = np.linalg.qr(np.vander(x, 2))[0].T
+    z = y - fitted @ y @ fitted
+    return statistics.Residuals(z, fitted, len(x) - 2, z @ z)
+
+
+def squares(x, y, degree):
+    return ((y - np.polyval(np.polyfit(x, y, degree), x)) ** 2).sum()
+
+
+def check_of(problem, method="linear"):
+    return ppe.estimate(problem, method, seed=1).checks.get("residuals")
+
+
+def test_lack_of_fit_is_the_f_test():
+    x = np.repeat(np.arange(6.0), 3)
+    y = np.random.default_rng(1).normal(x + 0.2 * x**2)
+    pure = 3 * y.reshape(6, 3).var(axis=1).sum()
+    expected = stats.f.sf((squares(x, y, 1) - pure) / 4 / (pure / 12), 4, 12)
+    assert statistics.lack_of_fit(of_a_line(x, y), x).p == pytest.approx(expected)
+
+
+def test_a_bend_is_judged_by_the_f_test_of_a_quadratic():
+    y = np.random.default_rng(1).normal(0.1 * X**2)
+    expected = stats.f.sf((squares(X, y, 1) / squares(X, y, 2) - 1) * 37, 1, 37)
+    assert statistics.pattern(of_a_line(X, y), X).p == pytest.approx(2.6 * expected, rel=1e-4)
+
+
+def test_an_outlier_is_judged_by_a_fit_without_it():
+    y = np.random.default_rng(1).normal(X) + 7 * (X == 0)
+    t = np.sqrt((squares(X, y, 1) / squares(X[1:], y[1:], 1) - 1) * 37)
+    evidence, rows = statistics.outliers(of_a_line(X, y), stated=False)
+    assert rows.tolist() == [0]
+    assert evidence.size == pytest.approx(t, rel=1e-5)
+    assert evidence.p == pytest.approx(40 * 2 * stats.t.sf(t, 37), rel=1e-4)
+
+
+def test_unequal_spread_is_bartletts_test():
+    rng = np.random.default_rng(1)
+    samples = [rng.normal(0, sigma, count) for sigma, count in ((1, 8), (2, 15), (3, 10))]
+    series = [
+        statistics.Residuals(z, np.empty((0, len(z))), len(z) - 1, len(z) * z.var())
+        for z in samples
+    ]
+    assert statistics.unequal_spread(series).p == pytest.approx(stats.bartlett(*samples).pvalue)
+
+
+@pytest.mark.parametrize("x", [np.arange(8.0), np.append(np.arange(11.0), 300), X])
+def test_each_test_holds_its_level_whatever_the_leverage(x):
+    tails = []
+    for y in np.random.default_rng(1).standard_normal((1500, len(x))):
+        residuals = of_a_line(x, y)
+        found = (
+            statistics.pattern(residuals, x),
+            statistics.serial_correlation(residuals),
+            statistics.spread(residuals, x),
+            statistics.outliers(residuals, stated=False)[0],
+        )
+        tails.append([evidence.p for evidence in found])
+    rates = np.mean(np.less(tails, 0.05), axis=0)
+    assert ((rates > 0.02) & (rates < 0.065)).all()
+
+
+def test_right_models_of_every_kind_seldom_fail():
+    alarms = [causes(make, 25, seed).total() for seed, make in enumerate(RIGHT.values())]
+    assert sum(alarms) <= 0.03 * 25 * len(RIGHT)
+    assert max(alarms) <= 3
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_fault_is_named_for_what_it_is(name):
+    make, cause = WRONG[name]
+    assert causes(make, 20)[cause] >= 15
+
+
+@pytest.mark.parametrize("method", ["linear", "quadratic", "auto", "forward"])
+def test_every_kind_of_method_names_the_remedy(method):
+    rng = np.random.default_rng(1)
+    assert "ppe.noise.AR1()" in check_of(on_decay(rng, 100, drift(rng, 100, 0.7)), method).message
+
+
+def test_drift_along_an_unsorted_x_names_the_times():
+    rng = np.random.default_rng(1)
+    order = rng.permutation(200)
+    problem = on_decay(rng, 200, drift(rng, 200, 0.6)[order], np.linspace(0, 10, 200)[order])
+    assert "ppe.noise.AR1(times=x)" in check_of(problem).message
+
+
+def test_an_outlier_is_named_by_its_place_in_y():
+    def pair(x, a, b):
+        return np.stack([a + b * x, a - b * x], axis=-1)
+
+    rng = np.random.default_rng(1)
+    y = np.ma.array(rng.normal(pair(X, 1, 2)))
+    y[3, 0], y[5] = np.ma.masked, np.ma.masked
+    y[20, 1] += 12
+    problem = ppe.Problem(pair, X, y)
+    assert check_of(problem).message.startswith("y[20, 1] is an outlier")
+    both = ppe.Problem.joint([ppe.Problem(line, X, rng.normal(1 + 2 * X)), problem])
+    assert check_of(both).message.startswith("In data set 1, y[20, 1] is an outlier")
+
+
+def test_data_sets_that_disagree_on_a_shared_parameter_fail():
+    rng = np.random.default_rng(1)
+    parts = [
+        ppe.Problem(line, X, rng.normal(a + 2 * X), noise=ppe.noise.Gaussian(1)) for a in (0, 2)
+    ]
+    assert "follow a pattern" in check_of(ppe.Problem.joint(parts)).message
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_long_data_pass_and_show_their_faults(shuffled):
+    rng, count = np.random.default_rng(1), 200_000
+    x = 10 * rng.random(count) if shuffled else np.linspace(0, 10, count)
+    errors = rng.standard_normal(count)
+    assert check_of(on_decay(rng, count, errors, x)).passed
+    assert "pattern" in check_of(on_decay(rng, count, errors + 0.2 * np.sin(3 * x), x)).message
+    errors[123_457] = 7
+    assert check_of(on_decay(rng, count, errors, x)).message.startswith("y[123457] is an outlier")
+
+
+@pytest.mark.parametrize("noise", [None, KNOWN])
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+def test_noise_free_data_raise_no_alarm(noise, precision):
+    y = decay(X, **DECAY).astype(precision)
+    assert check_of(ppe.Problem(decay, X, y, start=[4, 0.5, 1], noise=noise)) is None
+
+
+def test_a_pattern_far_below_the_stated_noise_passes():
+    assert check_of(on_decay(None, 40, 0.1 * np.sin(2 * X), noise=KNOWN)).passed
+
+
+def test_the_verdict_does_not_depend_on_units():
+    y = np.random.default_rng(3).normal(1 + 2 * X + 0.03 * X**2)
+    plain = check_of(ppe.Problem(line, X, y))
+    scaled = check_of(ppe.Problem(line, 1e6 * X, 1e-9 * y))
+    assert plain.value < 1
+    assert scaled.value == pytest.approx(plain.value, rel=1e-4)
