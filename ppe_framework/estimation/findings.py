@@ -21,11 +21,11 @@ from ppe_framework.estimation.refusals import (
     require_proper,
     require_solution,
 )
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import curvature_checks
 from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
 from ppe_framework.optimise.fit_checks import data_checks, fitted_count, local_checks
-from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.maximum import Maximum, reweighted_approximation, with_levels
 from ppe_framework.optimise.mode import hessian, search_for_mode
@@ -107,14 +107,11 @@ class Findings(Answers):
         true = Maximum(likelihood)
         require_maximum(self, true, true.local(point[None])[0])
         require_solution(self, objective, optima)
-        fit = self._as_fit(objective, optima, approximate(objective, optima.best))
-        found, checks = fit.approximation, dict(fit.checks)
-        checks.pop("goodness_of_fit", None)  # it would judge estimated weights as known ones
-        if goodness := goodness_of_fit(likelihood, point, len(fit.point)):
-            checks["goodness_of_fit"] = goodness
+        found = approximate(objective, optima.best)
+        fit = self._as_fit(objective, optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():
             found = reweighted_approximation(likelihood, point, found)
-        return replace(fit, approximation=found, checks=checks, frozen=(objective.likelihood, fit))
+        return replace(fit, approximation=found, frozen=(objective.likelihood, fit))
 
     def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
         objective, mode = Objective(self.likelihood, posterior=False), self.shared.mode
@@ -191,9 +188,15 @@ class Findings(Answers):
             self.shared.fitted = fitted_count(search.objective, search.optima.best)
         return self.shared.mode
 
-    def _as_fit(self, objective: Objective, optima: Optima, found: Approximation) -> Fit:
+    def _as_fit(
+        self,
+        objective: Objective,
+        optima: Optima,
+        found: Approximation,
+        true: tuple[Likelihood, Array] | None = None,
+    ) -> Fit:
         exact, size = is_exact(objective, optima.best), len(optima.best.points)
-        checks = data_checks(objective, optima, exact)
+        checks = data_checks(objective, optima, exact, true)
         checks |= local_checks(objective, optima, found)
         twins, rivals = (
             np.reshape([one.points for one in some], (-1, size))

@@ -1,10 +1,13 @@
 """The checks that come with an optimum."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import covariance_root, triangle, upper_root
+from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.bands import band_checks
@@ -17,11 +20,17 @@ from ppe_framework.problem.levels import are_pooled
 NOTABLE_MASS = 0.02  # of the best optimum's
 
 
-def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, Check]:
-    """What holds for every method: the goodness of fit, an exact fit, and twins."""
+def data_checks(
+    objective: Objective, optima: Optima, exact: bool, true: tuple[Likelihood, Array] | None = None
+) -> dict[str, Check]:
+    """What holds for every method: the goodness of fit, the residuals, an exact fit, and twins.
+
+    Where `objective` has frozen weights, `true` is the likelihood itself, and the point in it.
+    """
     likelihood, best = objective.likelihood, optima.best
+    judged, point = true or (likelihood, best.points)
     parameters, checks = likelihood.parameters, {}
-    if goodness := goodness_of_fit(likelihood, best.points, fitted_count(objective, best)):
+    if goodness := goodness_of_fit(judged, point, fitted_count(objective, best)):
         checks["goodness_of_fit"] = goodness
     if are_pooled(likelihood.problem.datasets):
         checks["shared_noise"] = Check(
@@ -38,7 +47,7 @@ def data_checks(objective: Objective, optima: Optima, exact: bool) -> dict[str, 
             "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma).",
         )
     else:
-        checks |= residual_checks(likelihood, best)
+        checks |= residual_checks(judged, replace(best, points=point))
     for name, others, opening in (
         ("twins", optima.twins, "A twin solution predicts the same"),
         ("aliases", optima.aliases, "An alias fits these x as well, but differs between them"),

@@ -48,10 +48,7 @@ MESSAGES = {
         "The residuals of {detail} ({p}), more than the noise model allows. Give each its own "
         "sigma, or estimate them with ppe.noise.Gaussian(groups=...)."
     ),
-    "outliers": (
-        "{detail} ({p}). Look for a slip there. If outliers are to be expected, use "
-        "ppe.noise.StudentT(), which gives them less weight."
-    ),
+    "outliers": "{detail}",
 }
 
 
@@ -148,7 +145,12 @@ def _outliers(series: Series) -> Finding:
     places += f" and {len(rows) - 5} more" * (len(rows) > 5)
     verb = "is an outlier," if len(rows) == 1 else "are outliers, up to"
     size = f"{evidence.size:.{int(evidence.size < 10)}f}"
-    detail = f"{places} {verb} {size} standard deviations from the model"
+    remedy = "NegativeBinomial" if series.discrete else "StudentT"
+    detail = (
+        f"{places} {verb} {size} standard deviations from the model ({{p}}). Look for a slip "
+        f"there. If such values are to be expected, use ppe.noise.{remedy}(), which gives them "
+        "less weight."
+    )
     dataset = series.name.partition(",")[0]
     return Finding(
         evidence, series.name, f"In {dataset}, " * dataset.startswith("data set") + detail

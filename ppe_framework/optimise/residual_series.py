@@ -3,22 +3,27 @@
 A series is what shares a data set, a column of y and a noise level.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import ndtri, ndtri_exp
 
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.likelihood import Likelihood, Part
+from ppe_framework.noise.base import Noise
 from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.residual_statistics import Residuals
 from ppe_framework.problem.levels import MOST_COLUMNS
 
 LEAST_DOF = 2.5
+SEED = 20_240_917
+LOG_ROUNDING = -36.0  # a tail beyond this is lost in 1 - cdf
 NOISE_FREE = 1e-6  # of the curve's range: what single precision or an integrator leaves
 OWN = 0.55  # a series that sets more of a direction than this has it fitted to itself alone
 
@@ -51,23 +56,20 @@ class Scores(NamedTuple):
     jacobian: Array
     signal: Array
     predictors: dict[str, Array]
-    stated: bool
-    discrete: bool
 
 
 def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
     """Those that have enough freedom and noise to be tested."""
     spread = None
     for index, part in enumerate(likelihood.parts):
-        scores = _scores(part, best.points[part.columns])
+        scores = _scores(part, best)
         if scores is None:
             continue
-        observations = part.term.dataset.observations
+        observations, noise = part.term.dataset.observations, part.term.noise
+        y, stated = noise.observed(observations.values), not (noise.levels or noise.parameters)
         for names, rows, level in _splits(likelihood, part):
             z, jacobian, signal = scores.values[rows], scores.jacobian[:, rows], scores.signal[rows]
-            if level >= 0:
-                z, jacobian = z / best.levels[level], jacobian / best.levels[level]
-            if len(z) <= LEAST_DOF or _is_noise_free(observations.values[rows], signal):
+            if len(z) <= LEAST_DOF or _is_noise_free(y[rows], signal):
                 continue
             if not len(jacobian):
                 fitted, used = jacobian, float(len(part.columns))
@@ -77,7 +79,7 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
                 spread = covariance_root(best.root) if spread is None else spread
                 fitted, used = _own_span(jacobian, upper_root(spread[part.columns].T).T)
             z, dof = z - (fitted @ z) @ fitted if len(fitted) else z, len(z) - used
-            total = max(float(z @ z), scores.stated * dof / 2)
+            total = max(float(z @ z), stated * dof / 2)
             if dof >= LEAST_DOF and 0 < total < np.inf:
                 yield Series(
                     ", ".join([f"data set {index}"] * (len(likelihood.parts) > 1) + names),
@@ -87,23 +89,52 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
                     observations,
                     rows,
                     level,
-                    scores.stated,
-                    scores.discrete,
+                    stated,
+                    noise.discrete,
                 )
 
 
-def _scores(part: Part, point: Array) -> Scores | None:
-    term, noise = part.term, part.term.noise
-    if not (noise.additive and noise.least_squares):
-        return None
+def _scores(part: Part, best: Local) -> Scores | None:
+    term, noise, point = part.term, part.noise(best.points), best.points[part.columns]
     # What the fit takes out moves a statistic by about n / sqrt(m) of its standard deviation.
     if term.size < max(300, 25 * len(point) ** 2):
         predicted, y, jacobian = term.linearise(point[None], term.data, True)
         jacobian = noise.information(predicted, jacobian)[0]
     else:
         (predicted, y), jacobian = term.compare(point[None], term.data), np.empty((0, term.size))
-    values = noise.residuals(predicted, y)[0]
-    return Scores(values, jacobian, *_curve(part, point, predicted[0]), not noise.levels, False)
+    scale = noise.scale(best.levels[part.levels])
+    if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:
+        values = noise.residuals(predicted, y)[0] / scale
+    elif tails := noise.log_tails(predicted, y, scale):
+        values = _normal_scores(noise, predicted[0], y, tails[0][0], tails[1][0])
+    else:
+        return None
+    return Scores(values, jacobian / scale, *_curve(part, point, predicted[0]))
+
+
+def _normal_scores(
+    noise: Noise, predicted: Array, y: Array, at_most: Array, at_least: Array
+) -> Array:
+    """From the log probabilities of each value's two tails.
+
+    A count or a censored value gets a random place between them, though never an extreme one.
+    """
+    below, share = np.exp(at_most), 0.5 / len(y)
+    if (own := below + np.expm1(at_least)).max() > 1e-9:
+        # With one seed for all data, a design could fail every time on its random numbers alone.
+        below -= own * np.random.default_rng([SEED, (y > y.mean()).nonzero()[0].sum()]).random(
+            len(y)
+        )
+    scores, tails = ndtri(below.clip(share, 1 - share)), np.minimum(at_most, at_least)
+    far = (tails < math.log(share)).nonzero()[0]
+    if not len(far) or noise.edges is not None:  # a fit presses some values against an edge
+        return scores
+    sizes = -ndtri_exp(np.where(tails[far] > -np.inf, tails[far], LOG_ROUNDING))
+    if not noise.finite_variance:  # tails this heavy already give an outlier little weight
+        counts = np.abs(noise.residuals(predicted, y)[far]) < 1.4 * sizes
+        far, sizes = far[counts], sizes[counts]
+    scores[far] = np.copysign(sizes, scores[far])
+    return scores
 
 
 def _curve(part: Part, point: Array, predicted: Array) -> tuple[Array, dict[str, Array]]:

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 from numpy import exp, linspace
+from scipy import stats
 from scipy.signal import lfilter
 
 import ppe_framework as ppe
@@ -89,6 +90,35 @@ def errors_in_x(rng, count):
     )
 
 
+def of_family(rng, count, noise, **truth):
+    """Data that `noise` drew about a decay, with its parameters at `truth`."""
+    problem = on_decay(rng, count, noise=noise)
+    return problem.simulate(DECAY | {f"noise.{name}": truth[name] for name in truth}, rng)
+
+
+def doses(rng, count, trials):
+    def model(x, centre, slope):
+        return 1 / (1 + exp(slope * (centre - x)))
+
+    x, noise = linspace(-3, 3, count), ppe.noise.Binomial(trials)
+    return ppe.Problem(model, x, rng.binomial(trials, model(x, 0, 1)), start=[0, 1], noise=noise)
+
+
+def counts(rng, count, mean, noise=None, theta=np.inf, bend=0):
+    x = linspace(0, 1, count)
+    means = mean * exp(1 - 2 * x + bend * (x - 0.5) ** 2)
+    y = rng.poisson(means * (rng.gamma(theta, 1 / theta, count) if theta < np.inf else 1))
+    noise = noise or ppe.noise.Poisson()
+    return ppe.Problem(lambda x, a, b: exp(a + b * x), x, y, start=[1, -2], noise=noise)
+
+
+def censored(rng, count, errors=None):
+    x = linspace(0, 10, count)
+    y = decay(x, **DECAY) + 0.2 * (rng.standard_normal(count) if errors is None else errors)
+    noise = ppe.noise.Censored(ppe.noise.Gaussian(), below=y < 1.3)
+    return ppe.Problem(decay, x, np.maximum(y, 1.3), start=DECAY, noise=noise)
+
+
 def parabola(rng, x, sigma):
     return ppe.Problem(line, x, rng.normal(x**2, sigma), start=[0, 1])
 
@@ -131,6 +161,30 @@ RIGHT = {
     "joint, 10 sets": partial(joint, sets=10, count=10, noise=KNOWN),
     **{f"x_noise, {m} points": partial(errors_in_x, count=m) for m in (20, 500)},
 }
+FAMILIES = {
+    "Proportional": partial(of_family, noise=ppe.noise.Proportional(), fraction=0.05),
+    "PowerLaw": partial(of_family, noise=ppe.noise.PowerLaw(power=0.5), sigma=0.1),
+    "LogNormal": partial(of_family, noise=ppe.noise.LogNormal(), sigma=0.1),
+    "Gamma": partial(of_family, noise=ppe.noise.Gamma(), shape=50),
+    "StudentT": partial(of_family, noise=ppe.noise.StudentT(), sigma=0.1),
+    "AR1": partial(of_family, noise=ppe.noise.AR1(), sigma=0.1, phi=0.7),
+    "Systematic": partial(of_family, noise=ppe.noise.Systematic(KNOWN, offset=0.3, gain=0.1)),
+    "Independent": partial(of_family, noise=ppe.noise.Independent(stats.laplace(0, 0.1))),
+    "Custom": partial(
+        of_family, noise=ppe.noise.Custom(lambda mu, s: stats.logistic(mu, s), {"s": 0.1}), s=0.05
+    ),
+    "Censored": censored,
+    "Poisson, mean 20": partial(counts, mean=20),
+    "Poisson, mean 0.7": partial(counts, mean=0.7),
+    "NegativeBinomial": partial(counts, mean=20, noise=ppe.noise.NegativeBinomial(), theta=4),
+    "Binomial of 20": partial(doses, trials=20),
+    "Binomial of 1": partial(doses, trials=1),
+}
+RIGHT |= {
+    f"{name}, {m} points": partial(make, count=m)
+    for name, make in FAMILIES.items()
+    for m in (8, 40, 400)
+}
 WRONG = {  # and the cause that should be named
     "line through a parabola": (lambda rng: parabola(rng, linspace(0, 10, 100), 3), "pattern"),
     "the same, no noise": (lambda rng: parabola(rng, 10 * rng.random(100), 0), "pattern"),
@@ -153,16 +207,26 @@ WRONG = {  # and the cause that should be named
     "three 10 sigma out of 30": (partial(slips, count=30, number=3, size=10), "outlier"),
     "heavy tails": (lambda rng: on_decay(rng, 200, rng.standard_t(2, 200)), "outlier"),
     "unlike columns": (partial(columns, noise=ppe.noise.Gaussian(), sigma=(0.1, 0.4)), "widely"),
+    "a bend in counts": (partial(counts, count=50, mean=5, bend=5), "pattern"),
+    "censored AR(1)": (lambda rng: censored(rng, 100, drift(rng, 100, 0.9)), "correlated"),
     "replicates that share errors": (shared_errors, "Replicates"),
 }
+
+
+def fit(problem, **options):
+    with warnings.catch_warnings(action="ignore"):
+        method = "linear" if all(one.noise.finite_variance for one in problem.datasets) else "ml"
+        return ppe.estimate(problem, method, seed=1, **options)
 
 
 def causes(make, sets, seed=1):
     """How often each cause is named. "other" counts a failed goodness of fit alone."""
     rng, named = np.random.default_rng(seed), Counter()
     for _ in range(sets):
-        with warnings.catch_warnings(action="ignore"):
-            checks = ppe.estimate(make(rng), "linear", starts=1, draws=1, seed=1).checks
+        try:
+            checks = fit(make(rng), starts=1, draws=1).checks
+        except ppe.Error:  # a few low counts may have no maximum
+            continue
         if "residuals" in checks and not checks["residuals"].passed:
             named[re.search(CAUSES, checks["residuals"].message)[0]] += 1
         elif "goodness_of_fit" in checks and not checks["goodness_of_fit"].passed:
@@ -182,15 +246,16 @@ def ratios():
             cases[f"{count:,} {order} points"] = partial(
                 ppe.Problem, decay, x, y, start=[4, 0.5, 1]
             )
-    for name in ("three predictors", "masked columns", "complex", "joint, 10 sets"):
+    families = [f"{name}, 40 points" for name in FAMILIES]
+    for name in ("three predictors", "masked columns", "complex", "joint, 10 sets", *families):
         cases[name] = lambda name=name: RIGHT[name](np.random.default_rng(1))
     for name, make in cases.items():
         likelihood = Likelihood(make())
-        point = [*ppe.estimate(make(), "linear").best.values()][: len(likelihood.lowest)]
+        point = [*fit(make()).best.values()][: len(likelihood.lowest)]
         best = Objective(likelihood, posterior=False).local(np.array([point]))[0]
         checks, whole = fits.seconds(
             partial(residual_checks, likelihood, best),
-            lambda make=make: ppe.estimate(make(), "linear"),
+            lambda make=make: fit(make()),
             turns=3 if likelihood.size > 10_000 else 15,
         )
         yield f"Residual checks, {name}, time over the fit's", checks / (whole - checks)
