@@ -37,8 +37,9 @@ def goodness_of_fit(
             mean += excess * dof / known.sum()
             variance += spread * dof / known.sum()
     name = max(noise.misfit_name for noise in likelihood.noises)
-    scale = max(variance, 1e-9) / (2 * max(mean, 1e-9))
-    tail = chdtrc(max(mean, 1e-9) / scale, chi_squared / scale)
+    mean, variance = max(mean, 0.1), max(variance, 0.2)  # sure outcomes leave only rounding
+    scale = variance / (2 * mean)
+    tail = chdtrc(mean / scale, chi_squared / scale)
     message = (
         f"{name} is {chi_squared:.4g} on {round(dof, 1):.10g} degrees of freedom (p = {tail:.2g})."
     )

@@ -226,6 +226,7 @@ def causes(make, sets, seed=1):
         try:
             checks = fit(make(rng), starts=1, draws=1).checks
         except ppe.Error:  # a few low counts may have no maximum
+            named["refused"] += 1
             continue
         if "residuals" in checks and not checks["residuals"].passed:
             named[re.search(CAUSES, checks["residuals"].message)[0]] += 1
@@ -275,10 +276,10 @@ def main():
     for name, make in (RIGHT | {name: make for name, (make, _) in WRONG.items()}).items():
         if any(part in name for part in arguments.names or [""]):
             named = causes(make, arguments.sets)
+            refused = named.pop("refused", 0)
+            share = named.total() / max(arguments.sets - refused, 1)
             what = "caught" if name in WRONG else "false alarms"
-            print(
-                f"{name:<30}{named.total() / arguments.sets:7.1%} {what}", dict(named), flush=True
-            )
+            print(f"{name:<30}{share:7.1%} {what}, {refused} refused", dict(named), flush=True)
 
 
 if __name__ == "__main__":

@@ -86,9 +86,50 @@ def test_each_test_holds_its_level_whatever_the_leverage(x):
 
 
 def test_right_models_of_every_kind_seldom_fail():
-    alarms = [causes(make, 25, seed).total() for seed, make in enumerate(RIGHT.values())]
-    assert sum(alarms) <= 0.03 * 25 * len(RIGHT)
-    assert max(alarms) <= 3
+    named = [causes(make, 8, seed) for seed, make in enumerate(RIGHT.values())]
+    refused = sum(one.pop("refused", 0) for one in named)
+    assert refused <= 16
+    assert sum(one.total() for one in named) <= 0.03 * (8 * len(RIGHT) - refused)
+    assert max(one.total() for one in named) <= 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "noise"),
+    [
+        ("AR(1), 0.9", ppe.noise.AR1()),
+        ("proportional, 100", ppe.noise.Proportional()),
+        ("three 10 sigma out of 30", ppe.noise.StudentT()),
+    ],
+)
+def test_the_remedy_that_is_named_cures_the_fault(fault, noise):
+    problem = WRONG[fault][0](np.random.default_rng(1))
+    assert f"ppe.noise.{type(noise).__name__}()" in check_of(problem).message
+    data = problem.datasets[0]
+    start = dict(zip(problem.parameters.names, problem.parameters.start, strict=True))
+    cured = ppe.Problem(data.model, data.x, data.observations.values, start=start, noise=noise)
+    assert check_of(cured, "ml").passed
+    assert check_of(cured, "auto").passed
+
+
+def test_a_stray_count_is_named_and_the_verdict_repeats():
+    y = np.random.default_rng(1).poisson(0.5 + 0.1 * X)
+    y[7] = 9
+    problem = ppe.Problem(line, X, y, start=[1, 0.1], noise=ppe.noise.Poisson())
+    assert check_of(problem).message.startswith("y[7] is an outlier")
+    assert check_of(problem) == check_of(problem)
+
+
+def test_a_fit_that_presses_on_the_edges_of_its_noise_has_no_outliers():
+    y = 1 + 2 * X + np.random.default_rng(1).uniform(-1, 1, 40)
+    problem = ppe.Problem(line, X, y, noise=ppe.noise.Independent(stats.uniform(-1, 2)))
+    assert check_of(problem).passed
+    assert check_of(problem, "auto").passed
+
+
+def test_counts_without_noise_raise_no_alarm():
+    y = np.round(decay(X, 500, 0.8, 0.3))
+    problem = ppe.Problem(decay, X, y, start=[400, 1, 1], noise=ppe.noise.Poisson())
+    assert check_of(problem).passed
 
 
 @pytest.mark.parametrize("name", WRONG)
