@@ -71,7 +71,7 @@ def first_solution(
         # A feature that the thinned data miss would be lost, and its parameters let loose.
         if not undetermined(near.root, likelihood.stand_in.derivative_errors).any():
             start = near.points
-    elif starts is None and likelihood.is_batched and not likelihood.parameters.given.any():
+    elif starts is None and likelihood.is_batched and not likelihood.parameters.has_start:
         start = guessed_start(objective, start)
     optimum, converged = solve(objective, solver, start)
     if (

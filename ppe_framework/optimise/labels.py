@@ -40,7 +40,7 @@ def plainest(projection: Projection, optimum: Local) -> Array:
     with a phase in one turn about zero, and with its components in order.
     """
     likelihood, point = projection.objective.likelihood, optimum.points
-    start, given = likelihood.parameters.start, likelihood.parameters.given
+    start, given = likelihood.parameters.start, likelihood.parameters.informed
     free = np.eye(len(point))[~projection.linear]
     if not len(free):
         return point

@@ -39,9 +39,7 @@ class Search:
         self.objective, self.likelihood = objective, objective.likelihood
         self.parameters = self.likelihood.parameters
         self.optima = Optima(first, converged)
-        self._from_start = bool(
-            self.parameters.given.any()
-        )  # whether the best came from the user's start
+        self._from_start = self.parameters.has_start  # whether the best came from it
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -226,7 +224,7 @@ class Search:
     def _relabel(self) -> None:
         """Move to the plainest twin, unless the best is the one that the user's start led to."""
         optima, best = self.optima, self.optima.best
-        if (self._from_start and self.parameters.given.all()) or not optima.converged:
+        if (self._from_start and self.parameters.informed.all()) or not optima.converged:
             return
         if (point := plainest(self._projection, best)) is not best.points:
             found, converged = descend(self.objective, point[None], tolerance=1e-6)

@@ -73,7 +73,8 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
                 priors[priors.index(earlier[0])] = term
             elif not (term.is_default or _same(earlier[0], term)):
                 raise InputError(_two_priors(term.names[0]))
-    return assemble(names, given, guesses, limits, priors)
+    suggested = frozenset().union(*(part.suggested for part in parts))
+    return replace(assemble(names, given, guesses, limits, priors), suggested=suggested)
 
 
 def share_levels(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,8 @@ class Parameters:
     """The n free parameters: the model's, then the noise's, but not its levels.
 
     Arrays are `(n,)`. `lower` and `upper` are the support: the bounds, within the prior's own.
-    `bounds`, `(2, n)`, holds the user's alone. `given` says which starts are the user's.
+    `bounds`, `(2, n)`, holds the user's alone. `given` says which starts are the user's,
+    and `suggested` names those that are the model's defaults.
     """
 
     names: tuple[str, ...]
@@ -36,6 +37,7 @@ class Parameters:
     upper: Array
     bounds: Array
     priors: tuple[PriorTerm, ...]
+    suggested: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     def indices(self, names: Sequence[str]) -> Array:
         return np.array([self._positions[name] for name in names], dtype=int)
@@ -51,6 +53,15 @@ class Parameters:
         return np.array([name not in proper for name in self.names])
 
     @cached_property
+    def informed(self) -> Array:
+        """Which starts say where the user expects the optimum."""
+        return self.given | np.array([name in self.suggested for name in self.names])
+
+    @cached_property
+    def has_start(self) -> bool:
+        return bool(self.given.any() or self.informed[: self.model_size].all())
+
+    @cached_property
     def of_noise(self) -> Array:
         """Which parameters are the noise's."""
         return np.array([name.startswith(PREFIX) for name in self.names])
@@ -63,14 +74,15 @@ class Parameters:
     def of_model(self) -> "Parameters":
         size = self.model_size
         priors = tuple(term for term in self.priors if not term.names[0].startswith(PREFIX))
-        arrays = (getattr(self, name)[..., :size] for name in ARRAYS)
-        return Parameters(
-            self.names[:size], **dict(zip(ARRAYS, arrays, strict=True)), priors=priors
-        )
+        arrays = {name: getattr(self, name)[..., :size] for name in ARRAYS}
+        return replace(self, names=self.names[:size], priors=priors, **arrays)
 
     def followed_by(self, other: "Parameters") -> "Parameters":
-        arrays = {name: np.hstack([getattr(self, name), getattr(other, name)]) for name in ARRAYS}
-        return Parameters(self.names + other.names, **arrays, priors=self.priors + other.priors)
+        arrays: dict[str, Any] = {
+            name: np.hstack([getattr(self, name), getattr(other, name)]) for name in ARRAYS
+        }
+        names, priors = self.names + other.names, self.priors + other.priors
+        return replace(self, names=names, priors=priors, **arrays)
 
     def density(self) -> PriorDensity:
         terms = [(term, self.indices(term.names)) for term in self.priors]
@@ -144,10 +156,13 @@ def make_parameters(
     defaults = {name: value for name, value in model.parameters.items() if value is not None}
     defaults = {n: v for n, v in defaults.items() if np.shape(v) in ((), layout.shapes[n])}
     guesses = _numbers(layout, defaults, "The default")
+    telling = {name: value for name, value in guesses.items() if value not in (0, 1)}
     for term in priors:
         guesses |= dict(zip(term.names, term.centre, strict=True))
     given = _numbers(layout, start, "start")
-    return assemble(layout.names, given, guesses, limits, priors)
+    made = assemble(layout.names, given, guesses, limits, priors)
+    used = zip(made.names, made.start, strict=True)
+    return replace(made, suggested=frozenset(name for name, at in used if telling.get(name) == at))
 
 
 def assemble(

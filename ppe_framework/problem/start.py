@@ -69,7 +69,7 @@ def _search(dataset: Dataset, parameters: Parameters) -> Parameters:
             guess = np.where(parameters.given, start, guess)
             with suppress(ArithmeticError, ValueError, RuntimeError):
                 _try(dataset, parameters, guess)
-                return replace(parameters, start=guess)
+                return replace(parameters, start=guess, suggested=frozenset())
         raise
     return parameters
 
