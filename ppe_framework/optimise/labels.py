@@ -49,10 +49,13 @@ def plainest(projection: Projection, optimum: Local) -> Array:
         halves = np.sign(point + 1e-300) * free * TURN / 2
         wrapped = point - free * np.round(point / TURN) * TURN
         pool = np.vstack([point - 2 * halves, point - halves, wrapped, images(projection, point)])
-        pool, values = projection.project(projection.objective.clip(pool))
+        is_inside = (projection.objective.clip(pool) == pool).all(axis=1)
+        pool, values = projection.project(np.where(is_inside[:, None], pool, point))
         gaps = np.linalg.norm((likelihood.residuals(pool) - residuals) * weights, axis=1)
-        is_twin = (gaps < 0.05) & (
-            (values < optimum.values + 0.01) | (projection.objective.prior is None)
+        is_twin = (
+            is_inside
+            & (gaps < 0.05)
+            & ((values < optimum.values + 0.01) | (projection.objective.prior is None))
         )
         # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
         is_phase = (
