@@ -64,6 +64,10 @@ class AdjustedTerm(Term):
         _, inputs, predicted, _ = self._adjust(point[None], self.data)
         return np.concatenate([predicted[0], inputs[0]])
 
+    def log_volume(self, point: Array) -> float:
+        factor = self._adjust(point[None], self.data)[3]
+        return -float(np.log(factor.diagonal(axis1=-2, axis2=-1)).sum())
+
     def linear_parameters(self, point: Array) -> Array:
         return np.zeros(len(point), dtype=bool)  # the adjusted x moves with each
 

@@ -320,14 +320,14 @@ class Likelihood:
         whole = self._scatter(extras) if self.is_reweighted and not squares else None
         return Expansion(misfit, _join(pulls), self._scatter(jacobians), whole)
 
-    def curvature_rows(self, pulls: Array, rows: Array, extra: Array) -> Array:
+    def curvature_rows(self, pulls: Array, rows: Array, extra: Array, is_free: Array) -> Array:
         """An `Expansion`'s, once weighted by the levels, as one J with J J' the curvature.
 
-        What all the widths under a level do together, the level makes up for.
+        What all the widths under a level do together, it makes up for if it `is_free`, `(k, g)`.
         """
         for level, count in enumerate(self.counts):
             own = self.groups == level
-            common = (extra @ own / count)[..., None] * own
+            common = (extra @ own / count * is_free[:, level, None])[..., None] * own
             rows, extra = rows + common * pulls[:, None], extra - common
         return np.concatenate([rows, extra], axis=-1)
 

@@ -81,6 +81,10 @@ class Term:
         """The data without their noise, `(d,)`."""
         return self.evaluator.values(point[None])[0]
 
+    def log_volume(self, point: Array) -> float:
+        """What takes the log density of `noise` to that of y."""
+        return 0.0
+
     @property
     def noise_mean(self) -> Array:
         return np.broadcast_to(self.noise.mean, self.data.shape)

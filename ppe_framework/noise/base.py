@@ -245,6 +245,10 @@ class Noise(ABC):
             return 1.0
         return levels if len(self.levels) == 1 else levels[..., self.groups]
 
+    def has_chi_squared(self, y: Array) -> bool:
+        """Whether the squared residuals follow it, with every level known."""
+        return not self.parameters and (self.least_squares or self.log_widths(y[None]) is not None)
+
     def is_independent(self, size: int) -> bool:
         """Whether each of its `size` values is, even within an observation."""
         ones, others = np.ones(size), np.cos(np.arange(size))

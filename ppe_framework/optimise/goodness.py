@@ -21,9 +21,7 @@ def goodness_of_fit(
         return None
     known = likelihood.groups < 0
     for part in likelihood.parts:
-        noise = part.term.noise
-        is_squares = noise.least_squares or noise.log_widths(part.term.data[None]) is not None
-        known[part.rows] &= is_squares and not noise.parameters
+        known[part.rows] &= part.term.noise.has_chi_squared(part.term.dataset.observations.values)
     dof = known.sum() - fitted * known.mean()
     if dof < 0.5:
         return None

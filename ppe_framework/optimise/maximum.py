@@ -88,7 +88,7 @@ class Maximum(Objective):
         for j in np.flatnonzero(~spread.any(axis=1)):
             start, points = self.likelihood.parameters.start[j], np.tile(optimum.points, (120, 1))
             room = min(self.upper[j] - self.lower[j], 1e4 * abs(start) + optimum.points[j])
-            ladder = np.copysign(room, optimum.gradient[j]) * np.geomspace(1e-9, 1, len(points))
+            ladder = (room if optimum.gradient[j] >= 0 else -room) * np.geomspace(1e-9, 1, len(points))
             points[:, j] += ladder
             rises = self.values(self.clip(points)) - optimum.values
             width = abs(ladder[np.argmax(np.append(rises[:-1] > 0.5, True))])
@@ -160,7 +160,7 @@ def reweighted_approximation(
     estimated, it is corrected for the degrees of freedom that the fit took.
     """
     objective, size = Maximum(likelihood), len(found.centre)
-    exponents, (dof, growth) = _exponents(likelihood), _freedom(likelihood)
+    powers, (dof, growth) = exponents(likelihood), _freedom(likelihood)
     optimum = objective.local(point[None])[0]
     free = likelihood.parameters.of_noise & ~objective.at_noise_bounds(optimum)
     own = np.eye(len(point))[:, free]
@@ -172,23 +172,23 @@ def reweighted_approximation(
     whole = with_levels(
         objective, optimum, objective.spread_on_bounds(optimum, np.hstack([model, own]))
     )
-    factors = growth ** np.divide(1, exponents, where=exponents != 0, out=0 * exponents)
+    factors = growth ** np.divide(1, powers, where=powers != 0, out=0 * powers)
     factors = np.append(factors, np.full(len(found.levels), growth))
     centre = np.clip(whole.centre * factors, whole.lower, whole.upper)
     return replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)
 
 
-def _exponents(likelihood: Likelihood) -> Array:
+def exponents(likelihood: Likelihood) -> Array:
     """The power of each parameter that the noise's standard deviation is proportional to."""
-    exponents = np.zeros(len(likelihood.parameters.names))
+    powers = np.zeros(len(likelihood.parameters.names))
     for part in likelihood.parts:
-        exponents[part.own] = [one.exponent for one in part.term.noise.parameters]
-    return exponents
+        powers[part.own] = [one.exponent for one in part.term.noise.parameters]
+    return powers
 
 
 def _freedom(likelihood: Likelihood) -> tuple[float, float]:
     """The degrees of freedom of an estimated scale, and the factor by which its maximum is low."""
     size = likelihood.parameters.model_size
-    is_scaled = likelihood.counts.size or _exponents(likelihood).any()
+    is_scaled = likelihood.counts.size or exponents(likelihood).any()
     dof = likelihood.size - size if is_scaled else np.inf
     return dof, float(np.sqrt(1 + size / dof))

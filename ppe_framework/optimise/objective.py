@@ -129,7 +129,7 @@ class Objective:
 
     def at_noise_bounds(self, local: Local) -> Array:
         """Which of the noise's parameters press on a limit, so that they have no curvature."""
-        gaps = np.where(local.gradient > 0, local.points - self.lower, self.upper - local.points)
+        gaps = np.where(local.gradient >= 0, local.points - self.lower, self.upper - local.points)
         is_close = gaps * (np.abs(local.gradient) + lengths(local.root, -2)) < 1e-2
         return is_close & self.likelihood.parameters.of_noise
 
@@ -151,7 +151,10 @@ class Objective:
         gradient = np.vecdot(rows, pulls[:, None]) * weights**2
         if more is not None:
             gradient += more.sum(axis=2)
-            rows = self.likelihood.curvature_rows(pulls, rows, more)
+            is_free = np.ones(levels.shape, dtype=bool)
+            if self.level_limits is not None:
+                is_free = (levels > self.level_limits[0]) & (levels < self.level_limits[1])
+            rows = self.likelihood.curvature_rows(pulls, rows, more, is_free)
         root = triangle(rows) * weights[:, None]
         extra = []
         if self.prior:

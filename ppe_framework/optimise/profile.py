@@ -12,6 +12,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.fit import is_exact
+from ppe_framework.optimise.maximum import exponents
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.traces import End, Trace, Walk, off_bounds
 from ppe_framework.problem.statement import Problem
@@ -64,7 +65,9 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             only = best[name]
             return Profile(name, level, only, only, only, np.array([only]), np.zeros(1), 0.0)
         if name not in names:
-            return _of_level(objective, optimum[0], name, level)
+            return (_of_moving_level if likelihood.is_reweighted else _of_level)(
+                objective, optimum[0], name, level
+            )
         walk = ProfileWalk(objective, optimum[0], names.index(name), _threshold(likelihood, level))
         (trace,) = walk.run()
         low, high = (walk.end(trace, side) for side in (0, 1))
@@ -76,10 +79,10 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
 
 def _threshold(likelihood: Likelihood, level: float) -> float:
     """Chi-squared's quantile; with estimated noise, the F test's, which is exact if linear."""
-    count = likelihood.counts.sum()
+    count = likelihood.size if exponents(likelihood).any() else likelihood.counts.sum()
     if not count:
         return float(chdtri(1, 1 - level))
-    dof = count * (1 - len(likelihood.parameters.names) / likelihood.size)
+    dof = count * (1 - likelihood.parameters.model_size / likelihood.size)
     if dof <= 0:
         raise UnsupportedError("With no degrees of freedom there is no profile. Use interval().")
     return float(count * np.log1p(fdtri(1, dof, level) / dof))
@@ -92,7 +95,9 @@ class ProfileWalk(Walk):
 
     def __init__(self, objective: Objective, optimum: Local, index: int, threshold: float) -> None:
         self.least, self.threshold = optimum.values, threshold
-        self.bounds = objective.lower[index], objective.upper[index]
+        parameters = objective.likelihood.parameters
+        own = parameters if parameters.of_noise[index] else objective
+        self.bounds = own.lower[index], own.upper[index]
         # Where the model is stationary in a parameter, the curvature gives it no scale.
         std = np.minimum(optimum.std, 1e3 * np.where(optimum.points, np.abs(optimum.points), 1))
         super().__init__(off_bounds(objective, optimum, 1e-9), optimum, np.array([index]), std, 0.3)
@@ -145,3 +150,36 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
     low, high = ends(threshold).tolist()
     deviance = dof * (ratios - 1 - np.log(ratios))
     return Profile(name, level, best, low, high, values, deviance, threshold)
+
+
+def _of_moving_level(objective: Objective, optimum: Local, name: str, level: float) -> Profile:
+    """Where the best parameters change with a level, hold it at each value and fit them."""
+    likelihood, threshold = objective.likelihood, _threshold(objective.likelihood, level)
+    index = [one.name for one in likelihood.problem.levels].index(name)
+    best = float(optimum.levels[index])
+    objective.level_limits = limits = np.tile([[0], [np.inf]], len(optimum.levels))
+    least = objective.values(optimum.points[None])[0]
+    found = {0.0: (0.0, optimum.points)}
+
+    def excess(log_ratio: float) -> float:
+        limits[:, index] = best * np.exp(log_ratio)
+        start = found[min(found, key=lambda known: abs(known - log_ratio))][1]
+        there = descend(objective, start[None], tolerance=1e-9)[0][0]
+        found[log_ratio] = 2 * float(there.values - least), there.points
+        return min(found[log_ratio][0], 1e6) - threshold
+
+    ends = []
+    for side in (-1, 1):
+        inner, end = 0.0, side * np.inf
+        for outer in (
+            side * 0.2 / np.sqrt(likelihood.counts[index]) * np.cumsum(1.2 ** np.arange(25))
+        ):
+            if (rise := excess(outer)) > 0 and np.isinf(end):
+                end = brentq(excess, inner, outer, xtol=1e-7)
+            if rise > (DRAWN_TO - 1) * threshold:
+                break
+            inner = outer
+        ends.append(float(best * np.exp(end)))
+    logs = sorted(found)
+    deviance = np.array([found[one][0] for one in logs])
+    return Profile(name, level, best, ends[0], ends[1], best * np.exp(logs), deviance, threshold)

@@ -90,11 +90,12 @@ def share_levels(
         for one in free
     )
     named = {name for one in datasets if not one.unnamed for name in one.noise.levels}
+    has_other_scales = any(name.startswith(LEVEL) for name in parameters.names)
     shared: dict[str, Level] = {}
     joined = []
     for i, (dataset, own) in enumerate(zip(datasets, levels, strict=True)):
         names = list(dataset.noise.levels)
-        if dataset.unnamed and len(free) > 1:
+        if dataset.unnamed and (len(free) > 1 or has_other_scales):
             labels = dataset.unnamed if len(names) > 1 else [""]
             names = [f"{LEVEL}[{i}{', ' * bool(label)}{label}]" for label in labels]
             names = [name.replace("[", "[set ", name in named) for name in names]

@@ -35,7 +35,7 @@ def to_arviz(result: Record, wanted: bool | None) -> Any:
         raise PluginError("to_arviz() needs ArviZ. Install it: pip install arviz") from error
     import xarray
 
-    pointwise = {} if wanted is False else result.log_likelihood
+    pointwise = {} if wanted is False else result.saved_pointwise
     try:
         if wanted is not False and not pointwise:
             pointwise = log_likelihood(result, np.inf if wanted else MOST_LOG_LIKELIHOOD)

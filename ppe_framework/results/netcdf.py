@@ -25,6 +25,7 @@ from ppe_framework.results.arviz import (
 )
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.record import Record
+from ppe_framework.results.scores import scores
 from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
@@ -37,11 +38,13 @@ PLAIN_FIELDS = (
 
 
 def save(result: Record, path: PathLike) -> None:
-    pointwise = result.log_likelihood
+    pointwise, found = result.saved_pointwise, None
     with suppress(Exception):  # it is a convenience, and calls a model that may no longer run
         pointwise = pointwise or log_likelihood(result, STORED_LOG_LIKELIHOOD, if_cheap=True)
+    with suppress(Exception):
+        found = scores(result)._asdict()
     encoder = Encoder()
-    record = json.dumps(encoder(_record(result, pointwise)), allow_nan=False)
+    record = json.dumps(encoder(_record(result, pointwise) | {"scores": found}), allow_nan=False)
     own = {name: Variable.of(name, array) for name, array in encoder.arrays.items()}
     content = io.BytesIO()
     with h5netcdf.File(content, "w") as file:
@@ -130,7 +133,8 @@ def _read(file: Any) -> dict[str, Any]:
         samples=record["samples"] if has_chains else draws[0],
         chains=draws if has_chains else None,
         sampler_stats={k: read("sample_stats", v) for k, v in record["sample_stats"].items()},
-        log_likelihood={name: read("log_likelihood", name) for name in record["log_likelihood"]},
+        saved_scores=record.get("scores"),
+        saved_pointwise={name: read("log_likelihood", name) for name in record["log_likelihood"]},
         approximation=record["approximation"] and Approximation(**record["approximation"]),
         checks={name: Check(**check) for name, check in record["checks"].items()},
         problem=record["problem"] and restore_problem(record["problem"]),

@@ -52,7 +52,8 @@ class Record:
         evaluations: how many points the model was evaluated at.
         linear_holds: from `auto`, whether the linear 95% intervals are right to 0.1 u.
         problem: what was estimated. In a loaded result, stand-ins replace what was Python code.
-        log_likelihood: in a loaded result, the pointwise values that the file held, if any.
+        saved_pointwise, saved_scores: in a loaded result, each observation's log likelihood and
+            the fields of `Scores`, if the file held them.
         redraw: from the job, a way to get more draws. See `Redraw`.
     """
 
@@ -75,7 +76,8 @@ class Record:
     checks: Mapping[str, Check]
     linear_holds: bool | None = None
     problem: Problem | None = None
-    log_likelihood: Mapping[str, Array] = field(default_factory=dict)
+    saved_pointwise: Mapping[str, Array] = field(default_factory=dict)
+    saved_scores: Mapping[str, Any] | None = None
     redraw: Redraw | None = None
 
     @property

@@ -6,6 +6,7 @@ Its methods import what they use when they are called, since most runs need litt
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ppe_framework.base.files import PathLike
     from ppe_framework.optimise.profile import Profile
     from ppe_framework.results.prediction import Prediction
+    from ppe_framework.results.scores import Scores
 
 
 class Result(Record):
@@ -37,6 +39,39 @@ class Result(Record):
         from ppe_framework.results.propagation import intervals
 
         return intervals(self, level)
+
+    @property
+    def log_likelihood(self) -> float:
+        """Normalised, and at its maximum over all the parameters, whatever the method."""
+        return self._scores.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. It counts the noise's parameters too."""
+        return 2 * len(self.names) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        size = sum(dataset.observations.size for dataset in self.stated_problem.datasets)
+        return len(self.names) * float(np.log(size)) - 2 * self.log_likelihood
+
+    @property
+    def chi2(self) -> float | None:
+        """At `best`, for stated Gaussian noise; the deviance for counts; and otherwise None."""
+        return self._scores.chi2
+
+    @property
+    def residuals(self) -> Any:
+        """y minus the best curve, in the shape of y. A joint problem has a list of them."""
+        each = [residuals.copy() for residuals in self._scores.residuals]
+        return each[0] if len(each) == 1 else each
+
+    @cached_property
+    def _scores(self) -> Scores:
+        from ppe_framework.results.scores import scores
+
+        return scores(self)
 
     def distribution(self) -> Any:
         """A frozen `scipy.stats.multivariate_normal` with this mean and covariance."""

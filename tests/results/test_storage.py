@@ -41,7 +41,7 @@ def assert_same(loaded, result):
         return vars(value) if isinstance(value, ppe.plugin.Approximation) else value
 
     for field in dataclasses.fields(result):
-        if field.name not in ("problem", "log_likelihood"):
+        if field.name not in ("problem", "saved_pointwise", "saved_scores"):
             first, second = (plain(getattr(one, field.name)) for one in (loaded, result))
             np.testing.assert_equal(first, second, field.name)
     assert repr(loaded) == repr(result)

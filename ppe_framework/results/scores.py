@@ -1,0 +1,70 @@
+"""How well the best fit explains the data: the numbers by which fits are compared."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.maximum import Maximum
+from ppe_framework.optimise.search import Search
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.record import Record
+from ppe_framework.results.storage.problems import has_likelihood
+
+
+class Scores(NamedTuple):
+    """`residuals` has an array for each data set."""
+
+    log_likelihood: float
+    chi2: float | None
+    residuals: list[Array]
+
+
+@np.errstate(all="ignore")
+def scores(result: Record) -> Scores:
+    if result.saved_scores:
+        return Scores(**result.saved_scores)
+    if not has_likelihood(problem := result.stated_problem):
+        raise UnsupportedError("This needs the model and its noise: ppe.load(path, model=f).")
+    likelihood, size = Likelihood(problem), len(problem.parameters.names)
+    best = np.array([result.best[name] for name in problem.names])
+    residuals = [
+        _residuals(dataset, best[part.columns])
+        for dataset, part in zip(problem.datasets, likelihood.parts, strict=True)
+    ]
+    squares = float((likelihood.residuals(best[None, :size]) ** 2).sum())
+    chi2 = squares if all(map(_has_stated_size, problem.datasets)) else None
+    return Scores(_highest(likelihood, best[:size], result.uses_prior), chi2, residuals)
+
+
+def _residuals(dataset: Dataset, point: Array) -> Array:
+    y = dataset.observations.values
+    expected = dataset.predict(point) / dataset.noise.observed(np.ones(len(y)))
+    return dataset.observations.unflatten(y - expected)
+
+
+def _has_stated_size(dataset: Dataset) -> bool:
+    """Whether the squared residuals have a scale of the user's, even one that is rescaled."""
+    noise: Any = dataset.noise
+    is_stated = not noise.levels or getattr(noise.source, "rescale", False)
+    return is_stated and noise.has_chi_squared(dataset.observations.values)
+
+
+def _highest(likelihood: Likelihood, best: Array, uses_prior: bool) -> float:
+    """The normalised log likelihood at its maximum, which a prior may have led `best` away from."""
+    likelihood.calibrate(best)
+    objective = Maximum(likelihood)
+    points = [objective.clip(best)]
+    if not likelihood.has_edges:
+        top, converged, _ = objective.climb(points[0])
+        if uses_prior and any(not term.is_default for term in likelihood.parameters.priors):
+            top = objective.climb(Search(objective, top, converged).run(None).best.points)[0]
+        points += [] if objective.collapsed(top).any() else [top.points]
+    levels = objective.levels(likelihood.misfit(np.array(points)))
+    totals = likelihood.pointwise(np.array(points), levels).sum(axis=1)
+    totals += [
+        sum(p.term.log_volume(point[p.columns]) for p in likelihood.parts) for point in points
+    ]
+    return float(np.fmax.reduce(totals))
