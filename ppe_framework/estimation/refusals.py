@@ -42,7 +42,7 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
         size = likelihood.parameters.model_size
         rows = likelihood.information(best.points)[:size]
         loose = undetermined(triangle(rows * ~certain), likelihood.derivative_errors[:size] + 1e-7)
-        loose &= lengths(covariance_root(triangle(rows))) > 100 * np.abs(best.points[:size])
+        loose &= lengths(covariance_root(triangle(rows))) > 10 * np.abs(best.points[:size])
         if doubtful := names[:size][loose & (best.points[:size] != 0)].tolist():
             raise IdentifiabilityError(
                 f"The likelihood has no maximum: the data are separated, so the fit improves for "

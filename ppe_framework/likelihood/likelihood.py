@@ -83,6 +83,7 @@ class Likelihood:
         limits: `(2, n)`, the parameters' support, just inside those, and within `bands`.
         bands: by name, the limits of each frequency that the user left open.
         supports: `(2, n)`, the open range of each of the noise's parameters, and no limit else.
+        expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
         counts: how many residuals each level has, `(g,)`.
     """
 
@@ -126,6 +127,7 @@ class Likelihood:
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
+        self.expects_pattern = False
         self.supports = self.walls.copy()
         for part in self.parts:
             for j, one in zip(part.own, part.term.noise.parameters, strict=True):
@@ -145,7 +147,12 @@ class Likelihood:
                 weights, levels[name] = Diagonal(np.full(len(y), noise.sigma)), Level(name)
                 noises[i] = GaussianNoise(weights, y - noise.observed(y) + noise.mean, (name,))
         used = [level for name, level in levels.items() if any(name in n.levels for n in noises)]
-        return self._with_noises(noises, tuple(used))
+        rough = self._with_noises(noises, tuple(used))
+        rough.expects_pattern = any(
+            noise.reweighted and (noise.correlated or not (noise.additive or noise.finite_variance))
+            for noise in self.noises
+        )
+        return rough
 
     def frozen(self, point: Array) -> "Likelihood":
         """In the model's parameters alone, with the weights that the noise has at `point`."""
@@ -229,7 +236,9 @@ class Likelihood:
             return None
         else:
             dataset = some
-        return Likelihood(assembled((dataset,), self.parameters, levels), self.budget)
+        other = Likelihood(assembled((dataset,), self.parameters, levels), self.budget)
+        other.expects_pattern = self.expects_pattern
+        return other
 
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter the predictions linearly, all at once, `(n,)`."""
@@ -337,11 +346,17 @@ class Likelihood:
 
     def gradient(self, points: Array, levels: Array, rough: bool = False) -> tuple[Array, Array]:
         """`log_density`, and its gradient in the parameters and then the levels, `(k, n + g)`."""
-        misfit, pulls, jacobian, extra = self.expand(points, rough=rough)
-        slope = -np.vecdot(jacobian, (pulls * self.weights(levels) ** 2)[:, None])
-        slope -= 0 if extra is None else extra.sum(axis=2)
+        expansion = self.expand(points, rough=rough)
+        misfit, slope = expansion.misfit, -self.slope(expansion, levels)
         level_slope = (misfit.squares / levels**2 - self.counts) / levels
         return self._log_density(misfit, levels), np.concatenate([slope, level_slope], axis=1)
+
+    def slope(self, expansion: Expansion, levels: Array) -> Array:
+        """The gradient of minus the log density in the parameters, `(k, n)`."""
+        slope = np.vecdot(
+            expansion.jacobian, (expansion.pulls * self.weights(levels) ** 2)[:, None]
+        )
+        return slope if expansion.extra is None else slope + expansion.extra.sum(axis=2)
 
     def _log_density(self, misfit: Misfit, levels: Array) -> Array:
         total = -misfit.known

@@ -73,15 +73,15 @@ class BinomialNoise(CountNoise):
         return BinomialNoise(self.trials[rows])
 
     def vanished(self, predicted: Array) -> Array:
-        return np.minimum(predicted, 1 - predicted) * self.trials < VANISHED
+        return self.variance(predicted) * self.trials**2 < 100 * VANISHED  # where a solver stops
 
     def describe(self) -> str:
         return f"binomial, trials {span(self.trials)}"
 
     def _weights(self, predicted: Array) -> Array:
         # A certain outcome would carry endless information. Say that m such values hide one other.
-        hidden = 1 / (predicted.shape[-1] * self.trials**2)
-        return np.where(self.vanished(predicted), hidden, self.variance(predicted)) ** -0.5
+        counts = self.variance(predicted) * self.trials**2
+        return self.trials / np.sqrt(np.where(counts < VANISHED, 1 / predicted.shape[-1], counts))
 
 
 @dataclass(frozen=True, eq=False)

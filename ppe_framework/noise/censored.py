@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
@@ -28,9 +29,15 @@ class CensoredNoise(Scaled):
         self.limits = np.array([_limits(y, below, -np.inf), _limits(y, above, np.inf)])
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
-        tails: Any = super().log_tails(predicted, y)
         exact = super().log_terms(predicted, y)
-        return np.where(self.below, tails[0], np.where(self.above, tails[1], exact))
+        if super().log_widths(predicted) is None:
+            tails: Any = super().log_tails(predicted, y)
+            return np.where(self.below, tails[0], np.where(self.above, tails[1], exact))
+        # A tail costs many times what a density does, so take only those that count.
+        if len(cut := np.flatnonzero(self.below | self.above)):
+            signs = np.where(self.above[cut], 1, -1)
+            exact[..., cut] = log_ndtr(signs * self.residuals(predicted, y)[..., cut])
+        return exact
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
         return np.clip(super().sample(predicted, scale, rng), *self.limits)

@@ -17,6 +17,12 @@ from ppe_framework.noise.support import in_words, require_counts
 POISSON_THETA = 1e5  # times the largest count: no data can tell more from this
 
 
+def _log_ways(theta: Any, y: Array) -> Array:
+    """log Gamma(theta + y) / (Gamma(theta) theta^y y!), with its digits kept for a large theta."""
+    leading = (theta + y - 0.5) * np.log1p(y / theta) - y - gammaln(y + 1)
+    return leading + stirling_error(theta + y) - stirling_error(theta)
+
+
 class NegativeBinomialNoise(Noise):
     additive = False
     discrete = True
@@ -30,9 +36,10 @@ class NegativeBinomialNoise(Noise):
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
         theta = self.current["theta"]
-        # Poisson's terms are kept apart, or a large theta would leave no digits of them.
-        ways = (theta + y - 0.5) * np.log1p(y / theta) - y - gammaln(y + 1)
-        ways = ways + stirling_error(theta + y) - stirling_error(theta)
+        if y.ndim == 1 and np.shape(theta)[-1:] in ((), (1,)) and 0 <= y.min() <= y.max() < len(y):
+            ways = _log_ways(theta, np.arange(y.max() + 1))[..., y.astype(int)]  # counts repeat
+        else:
+            ways = _log_ways(theta, y)
         terms = ways + xlogy(y, predicted) - (theta + y) * np.log1p(predicted / theta)
         return np.where(predicted < 0, -np.inf, terms)
 

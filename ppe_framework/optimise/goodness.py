@@ -67,7 +67,7 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
     y = _whitened(likelihood)
     if total < 1e-20 * (y @ y):
         return Impression.CLEAR
-    signal, noise_is_known = len(y) * y.var(), check and not likelihood.counts.size
+    signal, noise_is_known = _signal(likelihood, y), check and not likelihood.counts.size
     dof = max(len(y) - len(optimum.points), 1)
     for part in likelihood.parts:
         predictors = [*part.term.dataset.predictors.values()]
@@ -78,18 +78,27 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
         ):
             residuals[part.rows] = residuals[part.rows][np.argsort(x)]
     # A false optimum on noise explains little, unless there are few points.
-    is_weak = total / dof > max(0.25 * y.var(), (signal - total) / 100)
+    is_weak = total / dof > max(0.25 * signal / len(y), (signal - total) / 100)
+    is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
+    if is_clear and likelihood.expects_pattern:
+        return Impression.CLEAR
     if _is_patterned(residuals) or (is_weak and not noise_is_known):
         return Impression.FAIR if noise_is_known and len(y) < 30 else Impression.POOR
-    is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
     return Impression.CLEAR if is_clear else Impression.FAIR
 
 
 def unexplained(likelihood: Likelihood, optimum: Local) -> float:
     """The share of the data's variance that is left in the residuals."""
-    return float(
-        (likelihood.residuals(optimum.points[None]) ** 2).mean() / _whitened(likelihood).var()
-    )
+    squares = (likelihood.residuals(optimum.points[None]) ** 2).sum()
+    return float(squares / _signal(likelihood, _whitened(likelihood)))
+
+
+def _signal(likelihood: Likelihood, whitened: Array) -> float:
+    """The squares that the best constant would leave. Weights that follow y make it look flat."""
+    datasets = likelihood.problem.datasets
+    unit = np.concatenate([d.noise.whiten(np.ones(d.observations.size)) for d in datasets])
+    left = whitened - unit * (unit @ whitened / (unit @ unit))
+    return float(left @ left)
 
 
 def _whitened(likelihood: Likelihood) -> Array:

@@ -12,15 +12,15 @@ from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.descent import descend, polish, pressed
 from ppe_framework.optimise.fit import approximate, least_squares_optima
 from ppe_framework.optimise.least_squares import Solver
-from ppe_framework.optimise.mode import differences, hessian, simplex
+from ppe_framework.optimise.mode import hessian, simplex
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import Search
 
 NEWTON_STEPS = 8
-NEAR = 0.5  # left to gain, from where Newton's steps take over
-ARRIVED = 1e-6  # left to gain before the last step, which leaves about its square
+NEWTON_DIFFERENCE = 1e-3  # standard deviations
+NEAR = 2.0, 0.01  # left to gain, from where Newton's steps take over: if they are cheap, and if not
 
 
 class Maximum(Objective):
@@ -39,6 +39,8 @@ class Maximum(Objective):
             plain = Objective(likelihood, posterior=False)
             optima = least_squares_optima(plain, solver, likelihood.parameters.start, starts)
             self.take_limits()
+            if plain.is_plain and self.level_limits is None:
+                return optima, self.inverse_hessian(optima.best)
             optima.best, converged, spread = self.climb(optima.best.points)
             return replace(optima, converged=converged), spread
         points = first_points(self, solver, starts)
@@ -58,18 +60,21 @@ class Maximum(Objective):
     def climb(self, point: Array) -> tuple[Local, bool, Array | None]:
         """The maximum next to `point`, whether it was reached, and the L that `search` gives."""
         is_small = self.likelihood.cost * len(point) < LARGE
-        here = descend(self, point[None], tolerance=NEAR if is_small else ARRIVED)[0][0]
+        here = descend(self, point[None], tolerance=NEAR[not is_small])[0][0]
         if np.isfinite(here.values) and (found := self._newton(here)):
-            return found[0], True, found[1]
+            return found[0], bool(np.isfinite(found[0].values)), found[1]
         ends, arrived = descend(self, here.points[None], tolerance=1e-10, iterations=500)
         here = polish(self, ends.points[0], 1e-12)[0]
         if not np.isfinite(here.values):
             return here, False, None
-        matrix = hessian(self, here, spread := self.free_spread(here))
-        if matrix is None and not self.likelihood.is_least_squares:  # the density has corners
+        if (spread := self.inverse_hessian(here)) is None and not self.likelihood.is_least_squares:
             here = self.local(simplex(self, here.points, covariance_root(here.root))[None])[0]
-        inverse = None if matrix is None else spread @ np.linalg.inv(matrix_root(matrix))
-        return here, bool(arrived[0]), inverse
+        return here, bool(arrived[0]), spread
+
+    def inverse_hessian(self, optimum: Local) -> Array | None:
+        """The L that `search` gives. A density with corners has none."""
+        matrix = hessian(self, optimum, spread := self.free_spread(optimum))
+        return None if matrix is None else spread @ np.linalg.inv(matrix_root(matrix))
 
     def distribution(self, optimum: Local, spread: Array) -> Approximation:
         """The one whose covariance is the inverse of the observed information."""
@@ -88,7 +93,9 @@ class Maximum(Objective):
         for j in np.flatnonzero(~spread.any(axis=1)):
             start, points = self.likelihood.parameters.start[j], np.tile(optimum.points, (120, 1))
             room = min(self.upper[j] - self.lower[j], 1e4 * abs(start) + optimum.points[j])
-            ladder = (room if optimum.gradient[j] >= 0 else -room) * np.geomspace(1e-9, 1, len(points))
+            ladder = (room if optimum.gradient[j] >= 0 else -room) * np.geomspace(
+                1e-9, 1, len(points)
+            )
             points[:, j] += ladder
             rises = self.values(self.clip(points)) - optimum.values
             width = abs(ladder[np.argmax(np.append(rises[:-1] > 0.5, True))])
@@ -100,25 +107,27 @@ class Maximum(Objective):
 
     def _newton(self, here: Local) -> tuple[Local, Array] | None:
         """Gauss-Newton's curvature is only the expected one, and converges slowly with few data."""
-        spread = covariance_root(here.root)
+        if pressed(self, here).any():
+            return None
+        point, least, spread = here.points, here.values + 1e-9, covariance_root(here.root)
+        # With more data the curvature changes less over the last step.
+        close = min(3e-7 * self.likelihood.size, 0.01)
         for _ in range(NEWTON_STEPS):
-            if (
-                pressed(self, here).any()
-                or (matrix := differences(self, here, spread, 0.01)) is None
-            ):
+            points = point + NEWTON_DIFFERENCE * np.vstack([0 * point, spread.T])
+            if (points != self.clip(points)).any():
                 return None
-            bends, axes = np.linalg.eigh(matrix)
+            values, gradients = self.gradients(points)
+            change = (gradients[1:] - gradients[0]) @ spread / NEWTON_DIFFERENCE
+            if not (values[0] < least and np.isfinite(change).all()):
+                return None
+            bends, axes = np.linalg.eigh((change + change.T) / 2)
             if not 0.01 < bends[0] <= bends[-1] < 100:
                 return None
-            spread = spread @ axes / np.sqrt(bends)
-            slope = here.gradient @ spread
-            step = spread @ slope / max(1, lengths(slope))
-            there = self.local(self.towards(here.points, here.points - step)[None])[0]
-            if slope @ slope / 2 < ARRIVED:
-                return there if np.isfinite(there.values) else here, spread
-            if not there.values < here.values:
-                return None
-            here = there
+            least, spread = values[0], spread @ axes / np.sqrt(bends)
+            slope = gradients[0] @ spread
+            point = self.towards(point, point - spread @ slope / max(1, lengths(slope) / 2))
+            if slope @ slope / 2 < close:
+                return self.local(point[None])[0], spread
         return None
 
     def free_spread(self, optimum: Local) -> Array:

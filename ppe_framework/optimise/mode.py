@@ -75,15 +75,6 @@ def simplex(objective: Objective, point: Array, spread: Array) -> Array:
     return objective.clip(point + spread @ found.x)
 
 
-def differences(objective: Objective, optimum: Local, spread: Array, step: float) -> Array | None:
-    """The objective's Hessian along the columns of `spread`, from its gradient `step` away."""
-    reach = step * np.abs(spread).max(axis=1)
-    centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
-    both = objective.gradients(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
-    change = (both[: spread.shape[1]] - both[spread.shape[1] :]) @ spread
-    return (change + change.T) / (4 * step) if np.isfinite(change).all() else None
-
-
 def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -> Array | None:
     """The objective's Hessian in the coordinates that `optimum.root` whitens, if it has one, or
     along the columns of `spread`.
@@ -93,8 +84,12 @@ def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -
     spread = covariance_root(optimum.root) if spread is None else spread
     best, least, previous = None, 0.05, None
     for step in 10.0 ** -np.arange(1, 7):
-        matrix = differences(objective, optimum, spread, step)
-        if matrix is None or np.linalg.eigvalsh(matrix)[0] < 1e-4:
+        reach = step * np.abs(spread).max(axis=1)
+        centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
+        both = objective.gradients(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
+        high, low = np.split(both[1] @ spread, 2)
+        matrix = (high - low + (high - low).T) / (4 * step)
+        if not np.isfinite(both[0].sum() + matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
             previous = None
             continue
         if previous is not None:

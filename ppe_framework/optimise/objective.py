@@ -104,10 +104,17 @@ class Objective:
         parts = [self._local(points[s], rough) for s in self.likelihood.batches(len(points))]
         return parts[0] if len(parts) == 1 else Local.join(parts)
 
-    def gradients(self, points: Array) -> Array:
-        """`(k, n)`, and NaN where the model fails."""
-        found = self.local(points)
-        return np.where(np.isfinite(found.values)[:, None], found.gradient, np.nan)
+    def gradients(self, points: Array) -> tuple[Array, Array]:
+        """The values and their gradients, `(k, n)`, which cost less than `local`."""
+        values, gradients = np.empty(len(points)), np.empty(points.shape)
+        for rows in self.likelihood.batches(len(points)):
+            expansion = self.likelihood.expand(points[rows], squares=self.squares)
+            values[rows] = self._total(expansion.misfit)
+            gradients[rows] = self.likelihood.slope(expansion, self.levels(expansion.misfit))
+        if self.prior:
+            density, slope, _ = self.prior.expand(points)
+            return values - density, gradients - slope
+        return values, gradients
 
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""
