@@ -25,7 +25,7 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import curvature_checks
 from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
-from ppe_framework.optimise.fit_checks import data_checks, fitted_count, local_checks
+from ppe_framework.optimise.fit_checks import bounds_check, data_checks, fitted_count, local_checks
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.maximum import Maximum, reweighted_approximation, with_levels
 from ppe_framework.optimise.mode import hessian, search_for_mode
@@ -111,6 +111,7 @@ class Findings(Answers):
         fit = self._as_fit(objective, optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():
             found = reweighted_approximation(likelihood, point, found)
+            checks |= bounds_check(likelihood, found)
         return replace(fit, approximation=found, frozen=(objective.likelihood, fit))
 
     def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:

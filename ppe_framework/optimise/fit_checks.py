@@ -73,24 +73,24 @@ def fitted_count(objective: Objective, optimum: Local) -> float:
     return len(spread) - float(((prior_root @ spread) ** 2).sum())
 
 
+def bounds_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
+    names, limits = likelihood.parameters.names, np.array([found.lower, found.upper])
+    room = np.abs(found.shifts(limits)[0]).min(axis=0)[: len(names)]
+    if not np.isfinite(room).any():
+        return {}
+    room /= np.sqrt(np.diag(found.cov))[: len(names)] + 1e-300
+    near = listed(np.array(names)[room < 2])
+    message = (
+        f"The estimate of {near} is at or within two standard uncertainties of a bound, or of "
+        "where the model fails, which the stated mean and uncertainty ignore. The method "
+        "'auto' takes it into account."
+    )
+    return {"bounds": Check(room.min(), not near, message if near else "No bound is close.")}
+
+
 def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
-    parameters, checks = objective.likelihood.parameters, {}
-    room = np.minimum(found.centre - found.lower, found.upper - found.centre)
-    if np.isfinite(room).any():
-        room /= np.sqrt(np.diag(found.cov))[: len(found.centre)] + 1e-300
-        room = room[: len(parameters.names)]
-        if found.supports is not None:  # these keep inside their support by themselves
-            ends = np.array([found.lower, found.upper])
-            is_open = np.isclose(ends, found.supports, 1e-6, 1e-6 * abs(found.centre)).all(axis=0)
-            room[is_open[: len(room)]] = np.inf
-        near = listed(np.array(parameters.names)[room < 2])
-        message = (
-            f"The estimate of {near} is at or within two standard uncertainties of a bound, or of "
-            "where the model fails, which the stated mean and uncertainty ignore. The method "
-            "'auto' takes it into account."
-        )
-        checks["bounds"] = Check(room.min(), not near, message if near else "No bound is close.")
+    parameters, checks = objective.likelihood.parameters, bounds_check(objective.likelihood, found)
     if not all(noise.additive for noise in objective.likelihood.noises):
         checks |= _zero_mean_check(objective.likelihood, found)
     own = log_mass(objective, optima.best) if optima.others else 0

@@ -87,7 +87,7 @@ class Maximum(Objective):
 
     def spread_on_bounds(self, optimum: Local, spread: Array) -> Array:
         """`spread`, with a column for each noise parameter that it left out as lying on a bound:
-        the way from there over which the log likelihood falls by a half.
+        half the way from there over which the log likelihood falls by 2.
         """
         columns = [spread]
         for j in np.flatnonzero(~spread.any(axis=1)):
@@ -98,7 +98,7 @@ class Maximum(Objective):
             )
             points[:, j] += ladder
             rises = self.values(self.clip(points)) - optimum.values
-            width = abs(ladder[np.argmax(np.append(rises[:-1] > 0.5, True))])
+            width = abs(ladder[np.argmax(np.append(rises[:-1] > 2, True))]) / 2
             columns.append(width * np.eye(len(spread))[:, [j]])
         return np.hstack(columns)
 
