@@ -111,7 +111,7 @@ class Findings(Answers):
         fit = self._as_fit(objective, optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():
             found = reweighted_approximation(likelihood, point, found)
-            checks |= bounds_check(likelihood, found)
+            fit.checks.update(bounds_check(likelihood, found))
         return replace(fit, approximation=found, frozen=(objective.likelihood, fit))
 
     def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
