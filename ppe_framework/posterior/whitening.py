@@ -21,6 +21,8 @@ class Whitening:
     The parameters are `box` of `centre + spread @ (scales * z)`, and the log levels `level_box` of
     `level_centre + level_spread * z`. The scales follow the levels, by each level's share of the
     precision, `shares`, `(g, n)`. That straightens the funnel between noise and parameters.
+    Last, the log levels move by `drift`, `(n, g)`, times the parameters' way from the centre, as
+    sigma must with the power in sigma mu^power.
     """
 
     box: SoftBox
@@ -31,6 +33,7 @@ class Whitening:
     level_spread: Array
     shares: Array
     reference: Array  # the log levels at which the scales are 1
+    drift: Array
 
     def constrain(self, z: Any) -> tuple[Any, Any]:
         """The values, and the log Jacobian determinant. It takes JAX arrays too."""
@@ -40,16 +43,18 @@ class Whitening:
             return points, volume + self._log_determinant
         logs, level_volume = self.level_box.constrain(self._free_levels(z))
         scales = self._scales(logs, xp)
-        points, volume = self.box.constrain(self._free_points(scales * z[..., :size]))
+        free = self._free_points(scales * z[..., :size])
+        (points, volume), logs = self.box.constrain(free), logs + self._drifted(free)
         volume = volume + level_volume + logs.sum(axis=-1) + xp.log(scales).sum(axis=-1)
         return xp.concatenate([points, xp.exp(logs)], axis=-1), volume + self._log_determinant
 
     def unconstrain(self, values: Array) -> Array:
         """The inverse of `constrain`, `(k, n + g)`, and not finite outside the limits."""
         size = len(self.centre)
-        logs = np.log(values[:, size:])
+        free = self.box.unconstrain(values[:, :size])
+        logs = np.log(values[:, size:]) - self._drifted(free)
         lengths = np.linalg.norm(self.spread, axis=1)
-        offsets = (self.box.unconstrain(values[:, :size]) - self.centre) / lengths
+        offsets = (free - self.centre) / lengths
         z = offsets @ np.linalg.inv(self.spread / lengths[:, None]).T / self._scales(logs, np)
         levels = (self.level_box.unconstrain(logs) - self.level_centre) / self.level_spread
         return np.hstack([z, levels])
@@ -60,13 +65,14 @@ class Whitening:
         free_levels = self._free_levels(z)
         logs = self.level_box.constrain(free_levels)[0]
         scales = self._scales(logs, np)
-        slope, lean, _ = self.box.slopes(self._free_points(scales * z[:, :size]))
-        along = (gradient[:, :size] * slope + lean) @ self.spread * scales
+        free = self._free_points(scales * z[:, :size])
+        slope, lean, _ = self.box.slopes(free)
         if not self.reference.size:
-            return along
+            return (gradient * slope + lean) @ self.spread
+        by_log = gradient[:, size:] * np.exp(logs + self._drifted(free)) + 1
+        along = (gradient[:, :size] * slope + lean + by_log @ self.drift.T) @ self.spread * scales
         coupling = ((along * z[:, :size] + 1) * scales**2) @ self.shares.T
-        coupling = coupling * np.exp(2 * (self.reference - logs))
-        by_log = gradient[:, size:] * np.exp(logs) + 1 + coupling
+        by_log += coupling * np.exp(2 * (self.reference - logs))
         slope, lean, _ = self.level_box.slopes(free_levels)
         return np.hstack([along, (by_log * slope + lean) * self.level_spread])
 
@@ -76,6 +82,9 @@ class Whitening:
 
     def _free_points(self, z: Any) -> Any:
         return (self.spread @ z.T).T + self.centre  # by columns, along which NumPy is much faster
+
+    def _drifted(self, free: Any) -> Any:
+        return (free - self.centre) @ self.drift if self.drift.any() else 0
 
     def _free_levels(self, z: Any) -> Any:
         return self.level_centre + self.level_spread * z[..., len(self.centre) :]
@@ -143,4 +152,10 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
     centre = level_box.unconstrain(inside)
     width = width / np.sqrt(level_box.slopes(centre)[0])
     reference = np.log(mode.levels)
-    return Whitening(box, mode.points, spread, level_box, centre, width, shares, reference)
+    drift = np.zeros((size, len(reference)))
+    if likelihood.is_reweighted and drift.size:
+        points = box.constrain(mode.points + 0.3 * np.vstack([spread.T, -spread.T]))[0]
+        high, low = np.split(np.log(objective.levels(likelihood.misfit(objective.clip(points)))), 2)
+        is_unbounded = np.isinf(limits).all(axis=1)
+        drift = np.linalg.solve(spread.T, np.nan_to_num(high - low) / 0.6) * is_unbounded
+    return Whitening(box, mode.points, spread, level_box, centre, width, shares, reference, drift)

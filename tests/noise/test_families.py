@@ -246,3 +246,11 @@ def test_the_posterior_against_quadrature(name):
     for key, axis, mass in (("c", values, table.sum(1)), (name.split()[0], grid, table.sum(0))):
         reached = np.interp(result.interval()[key], axis, np.cumsum(mass) - mass / 2)
         assert reached == pytest.approx([0.025, 0.975], abs=0.006)
+
+
+def test_a_power_law_is_sampled_alike_in_any_units():
+    y = line(X, 1, 2) * (1 + 0.05 * WIGGLE)
+    plain, large = (fit(unit * y, noise.PowerLaw(), "imh") for unit in (0.1, 1e9))
+    assert large.interval()["noise.power"] == pytest.approx(
+        plain.interval()["noise.power"], abs=0.1
+    )
