@@ -3,7 +3,9 @@
 One small matrix goes straight to LAPACK, since NumPy's checks take several times as long.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -53,6 +55,28 @@ def _large_triangle(rows: Array) -> Array:
     size, length = rows.shape
     blocks = np.array_split(rows.T, max(length // max(2048, 8 * size), 1))  # each fits the cache
     return upper_root(np.vstack([upper_root(block) for block in blocks]))
+
+
+def gram_schmidt(rows: Any) -> Iterator[tuple[Any, Any]]:
+    """For each of `rows`, `(..., n, m)`, less what the earlier ones explain: its squared length,
+    `(...)`, and its share in each later row. For many small matrices this is far faster than QR.
+    """
+    xp = rows.__array_namespace__()
+    while rows.shape[-2]:
+        first, rows = rows[..., :1, :], rows[..., 1:, :]
+        square = xp.vecdot(first, first)
+        shares = xp.vecdot(rows, first) / square
+        yield square[..., 0], shares
+        rows = rows - shares[..., None] * first
+
+
+def log_volume(rows: Any) -> Any:
+    """Half the log determinant of J J', for `rows` J, `(..., n, m)`. It takes JAX arrays too."""
+    xp = rows.__array_namespace__()
+    if rows.shape[-2] <= 8:
+        return sum(xp.log(square) for square, _ in gram_schmidt(rows)) / 2
+    root = xp.linalg.qr(rows.swapaxes(-1, -2), mode="r")
+    return xp.log(xp.abs(root.diagonal(0, -2, -1))).sum(axis=-1)
 
 
 def singular_axes(matrices: Array) -> tuple[Array, Array]:

@@ -18,8 +18,8 @@ from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.tables import list_tables, load_table
 
 MEMBERS = (
-    *("method", "meaning", "names", "best", "mean", "std", "cov", "corr", "dof", "seed"),
-    *("uses_prior", "linear_holds", "evaluations", "options", "versions"),
+    *("method", "meaning", "names", "best", "mean", "median", "std", "cov", "corr", "dof"),
+    *("seed", "uses_prior", "linear_holds", "evaluations", "options", "versions"),
 )
 # The library's remedies, as one types them here.
 REMEDIES = {
@@ -52,12 +52,14 @@ def fit(
     bound: Annotated[Texts, _option("NAME=LOW:HIGH", "Bounds; k=0: has no upper one.")] = None,
     fix: Annotated[Texts, _option("NAME=VALUE", "Hold a parameter at a value.")] = None,
     prior: Annotated[Texts, _option("NAME=DIST", 'As in "k=lognorm(1, scale=0.3)".')] = None,
+    default_prior: Annotated[str, _option("NAME", "For the rest: jeffreys or flat.")] = "jeffreys",
     estimator: Annotated[str, _option("NAME", "The method; see ppe list.")] = "auto",
     solver: Annotated[Text, _option("NAME", "The estimator's least-squares solver.")] = None,
     option: Annotated[Texts, _option("KEY=VALUE", "An option of the estimator.")] = None,
     draws: Annotated[int, _option("N", "How many draws.")] = 4000,
     seed: Annotated[int | None, _option("N", "The same seed gives the same result.")] = None,
     max_seconds: Annotated[float | None, _option("S", "Give up after this time.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print every check.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     save: Annotated[Path | None, _option("R.nc", "Save the result, for ppe.load.")] = None,
     report: Annotated[Path | None, _option("R.html", "Write a report with plots.")] = None,
@@ -91,6 +93,7 @@ def fit(
             bounds=arguments.by_name("--bound", bound, arguments.limits),
             fixed=arguments.by_name("--fix", fix, arguments.number),
             prior=arguments.by_name("--prior", prior, read_distribution),
+            default_prior=default_prior,
             drop_missing=drop_missing,
         ).build(loaded)
         for flag, text in (("--sigma", sigma), ("--x-sigma", x_sigma)):
@@ -108,7 +111,7 @@ def fit(
         if report:
             result.report(report, source=str(usage))
     finally:
-        _show(result, usage, as_json)
+        _show(result, usage, as_json, verbose)
 
 
 def tables(data: Annotated[str, typer.Argument(metavar="DATA")]) -> None:
@@ -141,9 +144,9 @@ def _remedies_as_options() -> Iterator[None]:
         raise
 
 
-def _show(result: ppe.Result, usage: Usage, as_json: bool) -> None:
+def _show(result: ppe.Result, usage: Usage, as_json: bool, verbose: bool) -> None:
     if not as_json:
-        return say(f"{usage}\n{result}")
+        return say(f"{usage}\n{result.explain() if verbose else result}")
     say_json(
         {member: getattr(result, member) for member in MEMBERS}
         | {"interval": result.interval(), "data": asdict(usage)}

@@ -53,6 +53,7 @@ class Recipe:
     bounds: dict[str, Any] = field(default_factory=dict)
     fixed: dict[str, Any] = field(default_factory=dict)
     prior: Any = field(default_factory=dict)
+    default_prior: str = "jeffreys"
     drop_missing: bool = False
 
     def build(self, table: Table) -> tuple[Problem, Usage]:
@@ -86,6 +87,7 @@ class Recipe:
                 noise=noise,
                 x_noise=x_noise,
                 prior=self.prior or None,
+                default_prior=self.default_prior,
                 start=self.start,
                 bounds=self.bounds,
                 fixed=self.fixed,

@@ -33,6 +33,7 @@ from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import reweighted_optima
 from ppe_framework.optimise.search import Search
+from ppe_framework.posterior.footing import Footing
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.posterior import Posterior
 
@@ -142,6 +143,7 @@ class Findings(Answers):
         """The posterior's mode, with the inverse of the full Hessian there."""
         search = self._mode(solver, starts)
         objective, optima = search.objective, replace(search.optima)
+        require_solution(self, objective, optima)
         if self.likelihood.has_edges:
             best = self.posterior(starts).best[None, : len(optima.best.points)]
             objective = Objective(self.likelihood, posterior=True, squares=False)
@@ -168,10 +170,12 @@ class Findings(Answers):
         if self.shared.posterior:
             return self.shared.posterior
         search = self._mode(OWN_SOLVER, starts)
-        objective = search.objective
-        landscape = Landscape(search, explore=starts != 1)
+        objective, footing = search.objective, Footing.of(search)
+        is_settled = search.optima.converged or footing.is_anchored
+        require_solution(self, footing.objective, Optima(footing.origin, is_settled))
+        landscape = Landscape(footing, explore=starts != 1)
         require_proper(self, landscape)
-        optima = replace(search.optima, twins=landscape.twins)
+        optima = replace(search.optima, best=landscape.footing.reported)
         checks = data_checks(objective, optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
         limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
@@ -184,7 +188,8 @@ class Findings(Answers):
         if not self.shared.mode:
             require_freedom(self, with_priors=True)
             search = search_for_mode(self.likelihood, self.solver(solver), starts)
-            require_solution(self, search.objective, search.optima)
+            if not np.isfinite(search.optima.best.values):
+                require_solution(self, search.objective, search.optima)
             self.shared.mode = search
             self.shared.fitted = fitted_count(search.objective, search.optima.best)
         return self.shared.mode

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import ConvergenceError
 from ppe_framework.base.options import require_count
@@ -13,6 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.estimation.findings import Findings
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.results.result import Result
+from ppe_framework.results.summaries import lack_variance
 from ppe_framework.sampling.chains import Draws, Run, thin
 from ppe_framework.sampling.diagnostics import required_ess
 
@@ -32,21 +35,26 @@ class Job(Findings):
         *,
         starts: int | None = None,
         max_evaluations: int | None = None,
+        frame: Callable[[Posterior], Posterior] = lambda posterior: posterior,
     ) -> Result:
-        """Take stretches of chains from `sampler` until they meet the R-hat and ESS rule."""
+        """Take stretches of chains from `sampler` until they meet the R-hat and ESS rule.
+
+        A sampler that needs no gradient does better with the `frame` `Posterior.collapsed`.
+        """
         if max_evaluations is not None:
             require_count("max_evaluations", max_evaluations)
         if self.is_exact(starts):
             return self.closed_form(self.laplace(starts=starts), meaning="inverse")
-        posterior = self.posterior(starts)
+        posterior = frame(self.posterior(starts))
         run = Run(posterior, self.draws)
         budget = max_evaluations or EVALUATIONS_PER_DRAW * max(self.draws, 4000)
         run.extend(sampler(posterior, self), budget, self.method)
         if not run.chains.size:
             raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")
-        result = self.from_samples(
-            thin(run.chains, self.draws), posterior.best, checks=posterior.checks | run.checks
-        )
+        samples, factor = thin(run.chains, self.draws), posterior.jeffreys
+        if factor and not run.stopped and not factor.confirms(samples[:, : posterior.size]):
+            return self.sample(sampler, max_evaluations=max_evaluations, frame=frame)
+        result = self._of_posterior(samples, run.checks)
         result = replace(result, chains=run.chains, sampler_stats=run.stats)
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
         if run.interrupt:
@@ -58,7 +66,7 @@ class Job(Findings):
                 result,
             )
         if run.stopped:
-            faults = " ".join(c.message for c in run.checks.values() if not c.passed)
+            faults = " ".join(c.message for c in result.checks.values() if not c.passed)
             more = "Raise the budget, or try" if "budget" in run.stopped else "Try"
             advice = "" if self.method == "smc" else f" {more} the method 'smc'."
             raise ConvergenceError(
@@ -74,12 +82,19 @@ class Job(Findings):
         # Resampling adds error of its own, which halves the effective size at this limit.
         ess, needed = 1 / (shares @ shares), 2 * required_ess(self.draws)
         message = f"The weights' effective sample size is {ess:.0f}; {needed:.0f} is needed."
-        checks = posterior.checks | {"ess": Check(ess, ess >= needed, message)}
         samples = posterior.values(self.rng.choice(z, self.draws, p=shares))
-        result = self.from_samples(samples, posterior.best, checks=checks)
+        result = self._of_posterior(samples, {"ess": Check(ess, ess >= needed, message)})
         if ess < needed:
             raise ConvergenceError(f"{self.method} did not converge. {message}", result)
         return result
+
+    def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
+        posterior = self.posterior()
+        result = self.from_samples(samples, posterior.best, checks=posterior.checks | checks)
+        parameters, names = self.problem.parameters, np.array(self.problem.parameters.names)
+        is_heavy = lack_variance(samples[:, : posterior.size])
+        heavy = names[is_heavy & np.isinf(parameters.upper - parameters.lower)].tolist()
+        return replace(result, heavy_tailed=tuple(heavy), faint=posterior.faint)
 
 
 @runtime_checkable

@@ -281,9 +281,10 @@ class Likelihood:
         return _join(residuals), self._scatter(jacobians)
 
     def information(self, point: Array) -> Array:
-        """The weighted Jacobian J, `(n, m)`, such that V_a is the inverse of J J'."""
-        pieces = self._linearise(point[None], None, False)
-        return self._scatter([p.noise(point).information(f, j) for p, (f, _, j) in pieces])[0]
+        """The weighted Jacobian J, `(..., n, m)`, such that V_a is the inverse of J J'."""
+        pieces = self._linearise(np.atleast_2d(point), None, False)
+        rows = self._scatter([p.noise(point).information(f, j) for p, (f, _, j) in pieces])
+        return rows[0] if point.ndim == 1 else rows
 
     def deviations(self, points: Array) -> tuple[Array, Array]:
         """As `linearise`, but linear in the predictions whatever the noise is."""

@@ -75,8 +75,9 @@ class PoissonNoise(CountNoise):
 
     def information(self, predicted: Array, jacobian: Array) -> Array:
         # A mean of zero would carry endless information. Say that m such values hide one count.
-        mean = np.where(predicted < VANISHED, 1 / predicted.shape[-1], predicted)
-        return jacobian / np.sqrt(mean)[:, None]
+        xp = predicted.__array_namespace__()
+        mean = xp.where(predicted < VANISHED, 1 / predicted.shape[-1], predicted)
+        return jacobian / xp.sqrt(mean)[:, None]
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         small, counts = np.maximum(predicted[predicted < 10, None], 1e-12), np.arange(36)

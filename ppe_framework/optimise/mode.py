@@ -1,5 +1,7 @@
 """The posterior's mode in the user's own parameters, and its curvature there."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma, polygamma
@@ -60,7 +62,7 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     return search
 
 
-def simplex(objective: Objective, point: Array, spread: Array) -> Array:
+def simplex(objective: Any, point: Array, spread: Array) -> Array:
     """Finish without derivatives, since the noise's density may have a corner or an edge."""
     size = len(point)
     if size > SIMPLEX_PARAMETERS:

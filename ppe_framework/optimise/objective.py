@@ -77,6 +77,7 @@ class Objective:
         self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
         self.offsets = self.rounding.copy()
         self.stiffness = np.zeros(len(self.lower))
+        self.informed = np.zeros(len(self.lower), dtype=bool)  # which have Jeffreys' prior
         if posterior:  # that of a Gaussian as wide as the bounds
             self.stiffness = np.sqrt(12) / (own.upper - own.lower)
 
@@ -118,9 +119,12 @@ class Objective:
 
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""
-        rise = 0.5 * lengths((points - optimum.points) @ optimum.root.T) ** 2
+        return self.rise(lengths((points - optimum.points) @ optimum.root.T))
+
+    def rise(self, distances: Array) -> Array:
+        """That of a linear model, at `distances` in standard deviations."""
         total = self.counts.sum()
-        return total / 2 * np.log1p(2 * rise / total) if total else rise
+        return total / 2 * np.log1p(distances**2 / total) if total else distances**2 / 2
 
     def towards(self, origin: Array, points: Array) -> Array:
         """`points`, or short of any bound that is in the way from `origin`."""

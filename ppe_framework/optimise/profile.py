@@ -68,7 +68,7 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             return (_of_moving_level if likelihood.is_reweighted else _of_level)(
                 objective, optimum[0], name, level
             )
-        walk = ProfileWalk(objective, optimum[0], names.index(name), _threshold(likelihood, level))
+        walk = ProfileWalk(objective, optimum[0], names.index(name), critical_deviance(likelihood, level))
         (trace,) = walk.run()
         low, high = (walk.end(trace, side) for side in (0, 1))
     deviance = -2 * trace.log_density
@@ -77,15 +77,15 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
     )
 
 
-def _threshold(likelihood: Likelihood, level: float) -> float:
+def critical_deviance(likelihood: Likelihood, level: float, held: int = 1) -> float:
     """Chi-squared's quantile; with estimated noise, the F test's, which is exact if linear."""
     count = likelihood.size if exponents(likelihood).any() else likelihood.counts.sum()
     if not count:
-        return float(chdtri(1, 1 - level))
+        return float(chdtri(held, 1 - level))
     dof = count * (1 - likelihood.parameters.model_size / likelihood.size)
     if dof <= 0:
         raise UnsupportedError("With no degrees of freedom there is no profile. Use interval().")
-    return float(count * np.log1p(fdtri(1, dof, level) / dof))
+    return float(count * np.log1p(held * fdtri(held, dof, level) / dof))
 
 
 class ProfileWalk(Walk):
@@ -112,7 +112,7 @@ class ProfileWalk(Walk):
 
     def end(self, trace: Trace, side: int) -> float:
         """One end of the interval."""
-        positions, density = trace.side(side)
+        positions, density, _ = trace.side(side)
         if not (past := np.argmax(-2 * density > self.threshold)):
             # At a wall the model ends, unless it is so far out that only rounding does.
             is_near = abs(positions[-1] - trace.origin) < 1e3 * trace.std
@@ -138,7 +138,7 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
     if likelihood.counts[0] < likelihood.size:
         raise UnsupportedError(f"{name} shares the data with other noise. Use interval() for it.")
     dof, threshold = likelihood.size - len(optimum.points), float(chdtri(1, 1 - level))
-    _threshold(likelihood, level)  # it refuses a fit with no degrees of freedom
+    critical_deviance(likelihood, level)  # it refuses a fit with no degrees of freedom
     best = float(optimum.levels[0] * np.sqrt(likelihood.size / dof))
 
     def ends(deviance: float) -> Array:
@@ -154,7 +154,7 @@ def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> 
 
 def _of_moving_level(objective: Objective, optimum: Local, name: str, level: float) -> Profile:
     """Where the best parameters change with a level, hold it at each value and fit them."""
-    likelihood, threshold = objective.likelihood, _threshold(objective.likelihood, level)
+    likelihood, threshold = objective.likelihood, critical_deviance(objective.likelihood, level)
     index = [one.name for one in likelihood.problem.levels].index(name)
     best = float(optimum.levels[index])
     objective.level_limits = limits = np.tile([[0], [np.inf]], len(optimum.levels))

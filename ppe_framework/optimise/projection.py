@@ -17,9 +17,9 @@ class Projection:
     def __init__(self, objective: Objective, point: Array) -> None:
         self.objective, likelihood = objective, objective.likelihood
         self.lower, self.upper, self.caution = objective.lower, objective.upper, objective.caution
-        self.linear = likelihood.linear_parameters(point)
+        self.linear = self.all_linear = likelihood.linear_parameters(point)
         if objective.prior:
-            self.linear &= likelihood.parameters.flat
+            self.linear = self.linear & likelihood.parameters.flat
         # Far too large a prediction would swamp the data, so start from nothing where that is safe.
         self._origin = objective.clip(0 * point) if likelihood.is_batched else None
         self._order = np.argsort(~self.linear, kind="stable")

@@ -46,7 +46,7 @@ class Search:
         return np.random.default_rng(0)
 
     @cached_property
-    def _projection(self) -> Projection:
+    def projection(self) -> Projection:
         return Projection(self.objective, self.optima.best.points)
 
     @property
@@ -71,7 +71,7 @@ class Search:
 
     def _run_rounds(self) -> None:
         likelihood, objective = self.likelihood, self.objective
-        if objective.is_plain and self._projection.linear.all():
+        if objective.is_plain and self.projection.linear.all():
             return  # linear least squares has one optimum
         if likelihood.stand_in and self._scout(likelihood.stand_in):
             return
@@ -120,7 +120,7 @@ class Search:
         return self.likelihood.affordable(2, ROUNDS)
 
     def starts(self, count: int, thorough: bool) -> Array:
-        projection = self._projection
+        projection = self.projection
         points = promising_starts(projection, self.optima, count, self._rng, thorough)
         if thorough and len(points) and projection.linear.any() and self.likelihood.is_batched:
             points = approach(projection, points)
@@ -226,7 +226,7 @@ class Search:
         optima, best = self.optima, self.optima.best
         if (self._from_start and self.parameters.informed.all()) or not optima.converged:
             return
-        if (point := plainest(self._projection, best)) is not best.points:
+        if (point := plainest(self.projection, best)) is not best.points:
             found, converged = descend(self.objective, point[None], tolerance=1e-6)
             if converged[0] and not same(found[0], best):
                 twins = [twin for twin in optima.twins if not same(twin, found[0])]

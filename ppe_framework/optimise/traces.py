@@ -19,6 +19,7 @@ from ppe_framework.optimise.objective import Local, Objective
 IMPROPER = 1e-3  # a plateau above this, relative to the peak, leaves no local answer
 NO_MASS = 1e-6  # density times reach, in standard deviations, at which a tail has ended
 FAR = 1e5  # standard deviations, at which an open tail is judged
+APPROACH = 0.25  # the share of the way to zero that a step leaves
 REMOTE = 1e12  # standard deviations, beyond which a bound is as good as none
 
 
@@ -28,6 +29,7 @@ class End(Enum):
     WALL = auto()  # the model fails beyond
     ROSE = auto()  # past a deep dip
     OPEN = auto()  # still going, far out
+    ZERO = auto()  # the parameter can't pass zero, unless another passes infinity
 
 
 class Side(NamedTuple):
@@ -35,6 +37,7 @@ class Side(NamedTuple):
 
     positions: Array
     log_density: Array
+    nodes: Local
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Trace:
         """Side 0 is down, and 1 up."""
         sign = 2 * side - 1
         rows = np.flatnonzero(sign * (self.positions - self.origin) >= 0)[::sign]
-        return Side(self.positions[rows], self.log_density[rows])
+        return Side(self.positions[rows], self.log_density[rows], self.nodes[rows])
 
     def log_masses(self) -> Array:
         """The mass between each two nodes, with the log density taken as straight."""
@@ -68,6 +71,14 @@ class Trace:
         gap = np.maximum(np.abs(first - second), 1e-9)
         mean = np.maximum(first, second) + np.log(-np.expm1(-gap) / gap)
         return mean + np.log(np.diff(self.positions))
+
+    def shares(self) -> Array:
+        """`log_masses`, as shares of their sum."""
+        masses = self.log_masses()
+        return np.exp(masses - np.logaddexp.reduce(masses))
+
+    def quantiles(self, probabilities: list[float]) -> Array:
+        return np.interp(probabilities, np.append(0, self.shares().cumsum()), self.positions)
 
 
 def confined(objective: Objective, point: Array, limits: Array, margins: Array) -> Objective:
@@ -96,8 +107,20 @@ def others_root(objective: Objective, nodes: Local, indices: Array) -> Array:
 
 
 def marginal_density(objective: Objective, nodes: Local, indices: Array) -> Array:
-    diagonal = np.abs(others_root(objective, nodes, indices).diagonal(axis1=1, axis2=2))
-    return -nodes.values - np.log(diagonal + 1e-300).sum(axis=1)
+    volume = log_determinant(others_root(objective, nodes, indices))
+    return default_density(objective, nodes) - nodes.values - volume
+
+
+def default_density(objective: Objective, nodes: Local) -> Array:
+    """About the log of Jeffreys' prior, from the curvature that the nodes have already."""
+    if not (count := objective.informed.sum()):
+        return np.zeros(len(nodes))
+    levels = np.log(nodes.levels) @ objective.likelihood.counts / objective.likelihood.size
+    return log_determinant(upper_root(nodes.root[:, :, objective.informed])) + count * levels
+
+
+def log_determinant(triangles: Array) -> Array:
+    return np.log(np.abs(triangles.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
 
 
 class Walk:
@@ -148,6 +171,10 @@ class Walk:
             iterations=self.iterations, rough=rough,
         )  # fmt: skip
 
+    def aim(self, w: Array, targets: Array) -> Array:
+        """Where the walkers `w` go next, given where their steps would take them."""
+        return targets
+
     def run(self) -> list[Trace]:
         for _ in range(self.most_steps):
             walking = np.flatnonzero([end is None for end in self.ends])
@@ -173,6 +200,8 @@ class Walk:
         room = np.abs(self.limits[w] - positions)
         lengths = np.minimum(self.steps[w], room)
         targets = np.where(lengths == room, self.limits[w], positions + self.signs[w] * lengths)
+        targets = self.aim(w, targets)
+        lengths = np.abs(targets - positions)
         reach = np.abs(targets - self.origins[w]) / self.std[w]
         there, converged = self.settle(here, indices, targets, self.fall > 5 and reach.max() < 15)
         density = self.log_density(there, indices)
@@ -212,6 +241,35 @@ class Walk:
         ):
             for walker in w[ended]:
                 self.ends[walker] = end
+
+
+class SignedWalk(Walk):
+    """It crosses zero only where the path does. Elsewhere it closes in on zero by ratios."""
+
+    def __init__(self, objective: Objective, optimum: Local, indices: Array, fall: float) -> None:
+        super().__init__(objective, optimum, indices, optimum.std, fall)
+        self.blocked = np.zeros(len(self.indices), dtype=bool)
+        self.heaviest = self.density + np.log(np.minimum(np.abs(self.origins), self.std))
+
+    def aim(self, w: Array, targets: Array) -> Array:
+        positions = self.here.points[w, self.indices[w]]
+        crossing = (targets / positions < APPROACH) & (positions != 0)
+        if len(some := w[crossing]):
+            here = self.here[some]
+            at_zero = _follow(self.objective, here, self.indices[some], np.zeros(len(some)))
+            rise = self.objective.values(at_zero) - here.values
+            self.blocked[some] = ~(rise < 3)
+        return np.where(crossing & self.blocked[w], APPROACH * positions, targets)
+
+    def judge(self, w: Array, reach: Array, left: Array) -> None:
+        super().judge(w, reach, left)
+        sizes = np.abs(self.here.points[w, self.indices[w]])
+        mass = self.density[w] + np.log(np.minimum(sizes, self.std[w]))
+        self.heaviest[w] = np.maximum(self.heaviest[w], mass)
+        ended = np.array([self.ends[one] is not None for one in w], dtype=bool)
+        ended |= mass < self.heaviest[w] + np.log(100 * NO_MASS)
+        for walker in w[ended & self.blocked[w] & (sizes < 0.1 * np.abs(self.origins[w]))]:
+            self.ends[walker] = End.ZERO
 
 
 def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:

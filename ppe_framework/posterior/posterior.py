@@ -5,26 +5,33 @@ coordinates. Both have `dimension` = n + g columns.
 """
 
 import time
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.linear_algebra import covariance_root, lengths, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.mode import simplex
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.posterior import edges
+from ppe_framework.posterior.collapse import Collapse
+from ppe_framework.posterior.jeffreys import Jeffreys
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.ridges import Ridge, find_ridges, stray_mass
 from ppe_framework.posterior.transforms import SoftBox
-from ppe_framework.posterior.whitening import Whitening, unconstrained_modes, whiten
+from ppe_framework.posterior.whitening import Unconstrained, Whitening, unconstrained_modes, whiten
 
 KNEES = (0.5, 8.0)  # in standard deviations: nearly the identity, and nearly a logarithm
 REMOTE_KNEE = 0.01
 NO_PRESSURE = 1e-4
+LOGARITHM = 1e6  # a knee, over the distance to its limit
+WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
+STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,20 @@ class Peak:
     spread: Array
 
 
+class _Depth(NamedTuple):
+    """Minus the log posterior at fixed `levels`, for `simplex`."""
+
+    posterior: "Posterior"
+    levels: Array
+
+    def values(self, points: Array) -> Array:
+        levels = np.tile(self.levels, (len(points), 1))
+        return -self.posterior.log_density_at(np.hstack([points, levels]))
+
+    def clip(self, points: Array) -> Array:
+        return points.clip(*self.posterior.limits)
+
+
 class Posterior:
     """The log density, its gradient, and where its mass lies.
 
@@ -45,6 +66,9 @@ class Posterior:
         checks: what was learnt about the posterior before any sampling.
         has_edges: whether the likelihood drops to zero, which rules out gradient methods.
         modes_apart: whether it has modes that small steps won't travel between.
+        jeffreys: the default prior's factor, unless that is constant.
+        faint: the amplitudes of the components that the data don't support.
+        is_regular: whether there are none, and its mass lies about a best fit.
     """
 
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
@@ -59,9 +83,20 @@ class Posterior:
         self.checks = checks
         self.limits = landscape.limits
         self._prior = self.problem.parameters.density()
-        self._modes = sorted(landscape.modes, key=lambda mode: -mode.log_mass)
-        self.best = np.concatenate([landscape.modes[0].point, levels])
+        self._modes = sorted(landscape.modes + landscape.humps, key=lambda mode: -mode.log_mass)
+        self._regions = [mode.region for mode in landscape.modes]
+        footing, main = landscape.footing, landscape.modes[0]
+        self.faint = tuple(self.problem.names[one.amplitude] for one in landscape.faint)
+        self.is_regular = not (self.faint or footing.is_anchored)
+        best = footing.reported.points if footing.is_anchored else main.point
+        self.best = np.concatenate([best, levels])
+        self.jeffreys = Jeffreys(footing) if self._objective.informed.any() else None
+        if self.jeffreys and self.jeffreys.is_dear and lone and not self.faint:
+            self.jeffreys.approximate(self._probes())
         self._clouds = self._enter_edges(levels) if self.has_edges else []
+        if footing.best is None and not self.faint:
+            spread = covariance_root(main.optimum.root)
+            self.best[: self.size] = simplex(_Depth(self, levels), best, spread)
 
     def log_density(self, z: Array) -> Array:
         """`(k,)` at whitened points, up to a constant, and -inf where there is no density."""
@@ -82,6 +117,13 @@ class Posterior:
             prior, prior_slope = level.expand(levels[:, g])
             density, level_slope[:, g] = density + prior, level_slope[:, g] + prior_slope
         gradient = self.whitening.pull_back(z, np.hstack([slope, level_slope]))
+        if self.jeffreys:
+            beside = z + STEP * np.eye(self.dimension + 1, self.dimension, -1)[:, None]
+            factor = self.jeffreys.log_density(np.concatenate(self.values(beside))[:, : self.size])
+            factor = factor.reshape(beside.shape[:2])
+            density, gradient = density + factor[0], gradient + (factor[1:] - factor[0]).T / STEP
+        if any(region.cuts for region in self._regions):
+            density[~self._holds(points)] = -np.inf
         usable = np.isfinite(density + gradient.sum(axis=1))
         return np.where(usable, density, -np.inf), np.where(usable[:, None], gradient, 0)
 
@@ -95,14 +137,16 @@ class Posterior:
         density = self._prior.log_density(points)
         for g, level in enumerate(self.problem.levels):
             density += level.log_density(levels[:, g])
-        inside = np.zeros(len(points), dtype=bool)
-        for low, high in (mode.limits for mode in self._modes):
-            inside |= ((points >= low) & (points <= high)).all(axis=1)
-        inside &= np.isfinite(density)
-        if inside.all():
-            return density + self.likelihood.log_density(points, levels)
-        density[inside] += self.likelihood.log_density(points[inside], levels[inside])
+        inside = self._holds(points) & np.isfinite(density)
+        rows = slice(None) if inside.all() else inside
+        density[rows] += self.likelihood.log_density(points[rows], levels[rows])
+        if self.jeffreys:
+            density[rows] += self.jeffreys.log_density(points[rows])
         return np.where(inside, density, -np.inf)
+
+    def collapsed(self) -> "Posterior":
+        """The same in coordinates that suit a sampler without gradients, if there are better."""
+        return self._collapsed or self
 
     def allowance(self, wanted: int, share: float = 1 / 3) -> int:
         """`wanted` evaluations, or fewer if they would take more than `share` of what is left."""
@@ -138,7 +182,7 @@ class Posterior:
             shifts[pending] /= 2
         return centres[chosen] + shifts
 
-    @property
+    @cached_property
     def whitening(self) -> Whitening:
         return self._frame[0]
 
@@ -146,10 +190,8 @@ class Posterior:
     def peaks(self) -> list[Peak]:
         """The modes, heaviest first."""
         whitening, modes = self._frame
-        masses = np.array([mode.log_mass for mode in self._modes])
-        weights = np.exp(masses - masses.max())
         peaks = []
-        for i, weight in enumerate(weights / weights.sum()):
+        for i, weight in enumerate(self._shares):
             levels = self.best[self.size :] * modes.levels[i] / modes.levels[0]
             values = np.concatenate([whitening.box.constrain(modes.points[i])[0], levels])
             centre = np.nan_to_num(whitening.unconstrain(values[None])[0], posinf=0, neginf=0)
@@ -170,8 +212,82 @@ class Posterior:
     @property
     def is_compact(self) -> bool:
         """Whether draws from a widened Laplace approximation would see all the mass."""
-        lone = len(self._modes) == 1 and not self.has_edges
+        lone = len(self._modes) == 1 and self.is_regular and not self.has_edges
         return lone and stray_mass(self._modes[0]) < 1e-3
+
+    def _holds(self, points: Array) -> Array:
+        return np.logical_or.reduce([region.holds(points) for region in self._regions])
+
+    def _probes(self) -> Array:
+        """Points with a fair density, from a widened Laplace approximation and from the traces."""
+        mode, rng = self._landscape.modes[0], np.random.default_rng(0)
+        count = max(self.allowance(400, 0.02 / self.size), 0) + 3 * self.size
+        shifts = (
+            1.5 * rng.standard_normal((count, self.size)) @ covariance_root(mode.optimum.root).T
+        )
+        points = [mode.point + shifts]
+        for ridge in [] if self.is_compact else self.ridges:
+            offsets = rng.standard_normal((count, self.dimension - 1))
+            points.append(ridge.place(ridge.sample_positions(count, rng), offsets)[:, : self.size])
+        probes = rng.permutation(np.vstack(points[1:] or points))
+        return probes[self._holds(probes)][:count]
+
+    @property
+    def _shares(self) -> Array:
+        masses = np.array([mode.log_mass for mode in self._modes])
+        return np.exp(masses - np.logaddexp.reduce(masses))
+
+    @cached_property
+    def _collapsed(self) -> "Posterior | None":
+        main, likelihood = self._modes[0], self.likelihood
+        is_cheap = likelihood.affordable(0, 2) and likelihood.size > self.size
+        if not (self.jeffreys and is_cheap and (main.traces or self.faint)) or self.has_edges:
+            return None
+        linear = self._landscape.footing.linear & self.jeffreys.informed
+        # A bound that cuts deep into a parameter's range is better left to the box.
+        linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
+        if linear.all() or not linear.any():
+            return None
+        box, modes = self._in_decades(~linear)
+        frame, peaks = Collapse(self._objective, box, modes[0], linear), []
+        free = np.ix_(frame.free, frame.free)
+        for i, weight in enumerate(self._shares):
+            centre, spread = np.zeros(self.dimension), np.eye(self.dimension)
+            centre[frame.free] = np.linalg.solve(
+                frame.spread, modes.points[i, ~linear] - frame.centre
+            )
+            spread[free] = np.linalg.solve(frame.spread, frame.marginal(modes[i]))
+            peaks.append(Peak(weight, centre, spread))
+        if self.faint:  # it may be anywhere between the optima, and beyond
+            centres, spread = np.array([peak.centre for peak in peaks]), np.eye(self.dimension)
+            spread[free] = np.linalg.cholesky(np.cov(centres.T, ddof=0)[free] + 9 * spread[free])
+            peaks = [replace(peak, weight=peak.weight / 2) for peak in peaks]
+            peaks.append(Peak(0.5, centres.mean(axis=0), spread))
+        other = copy(self)
+        vars(other).update(whitening=frame, peaks=peaks, ridges=[], _collapsed=None)
+        return other
+
+    def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:
+        """A box that takes the logarithms that suit `allowed` parameters, and the modes in it."""
+        main, points = self._modes[0], np.array([mode.middle for mode in self._modes])
+        std, room = main.optimum.std, np.abs(self.limits - points[0]).min(axis=0)
+        logged = np.isin(np.arange(self.size), main.logarithmic) & allowed & (room > 0)
+        knees = std * np.where(self._is_near, KNEES[0], REMOTE_KNEE)
+        box = SoftBox(self.limits, np.where(logged, LOGARITHM * room, knees))
+        margin = np.minimum(np.where(logged, 1e-3 * room, 0.3 * knees), (box.upper - box.lower) / 4)
+        free = box.unconstrain(points.clip(box.lower + margin, box.upper - margin))
+        modes = Unconstrained(self._objective, box).local(free)
+        floor = np.diag((logged & ~self._landscape.footing.linear) / (WIDEST * box.knees))
+        floors = np.broadcast_to(floor, modes.root.shape)
+        modes.root = upper_root(np.concatenate([modes.root, floors], axis=1))
+        return box, modes
+
+    @cached_property
+    def _is_near(self) -> Array:
+        """Which parameters have mass at a limit."""
+        main = self._modes[0]
+        near = (self._landscape.pressure(self.limits) > NO_PRESSURE).any(axis=0)
+        return near | (np.abs(self.limits - main.point) < 3 * main.optimum.std).any(axis=0)
 
     @cached_property
     def _pace(self) -> float:
@@ -193,11 +309,12 @@ class Posterior:
         """The whitening, and the modes in its box's coordinates."""
         if self.has_edges:
             return self._frame_from_clouds()
-        std = self._modes[0].optimum.std
-        near = (self._landscape.pressure(self.limits) > NO_PRESSURE).any(axis=0)
-        near |= (np.abs(self.limits - self._modes[0].point) < 3 * std).any(axis=0)
-        frames = []
-        for knee in KNEES if near.any() else KNEES[:1]:
+        std, near, frames = self._modes[0].optimum.std, self._is_near, []
+        if self._modes[0].logarithmic or not self.is_regular:
+            for allowed in (np.ones(self.size, dtype=bool), self._landscape.footing.linear):
+                box, modes = self._in_decades(allowed)
+                frames.append((whiten(self._objective, box, modes[0]), modes))
+        for knee in KNEES[: (1 + near.any()) * self.is_regular]:
             box = SoftBox(self.limits, std * np.where(near, knee, REMOTE_KNEE))
             points = np.array([mode.point for mode in self._modes])
             modes = unconstrained_modes(self._objective, box, points, std)
@@ -210,7 +327,8 @@ class Posterior:
         z = 1.2 * np.random.default_rng(0).standard_normal((count, self.dimension))
         values, log_volume = whitening.constrain(z)
         excess = self.log_density_at(values) + log_volume + 0.5 * (z**2).sum(axis=1)
-        return -float(np.abs(excess - np.median(excess)).clip(max=10).mean())
+        typical = np.nan_to_num(np.median(excess), nan=-np.inf)  # it is low where mass is missed
+        return float(typical - np.fmin(np.abs(excess - typical), 10).mean())
 
     def _frame_from_clouds(self) -> tuple[Whitening, Local]:
         box = SoftBox(self.limits, 0.2 * self._clouds[0].std(axis=0))
@@ -228,7 +346,7 @@ class Posterior:
         """Rough draws about each mode that has a way in. Moves `best` to the true mode."""
 
         def log_density(points: Array) -> Array:
-            return self.log_density_at(np.hstack([points, np.tile(levels, (len(points), 1))]))
+            return -_Depth(self, levels).values(points)
 
         entries = [edges.way_in(self._objective, log_density, mode.point) for mode in self._modes]
         found = [(m, e) for m, e in zip(self._modes, entries, strict=True) if e is not None]

@@ -8,7 +8,7 @@ from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.traces import Trace, others_root, subdivide
-from ppe_framework.posterior.landscape import Mode
+from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.whitening import log_level_law
 
 MAX_RIDGES = 8
@@ -105,7 +105,7 @@ def find_ridges(objective: Objective, modes: list[Mode], limits: Array, nodes: i
 def _wanted_nodes(trace: Trace, nodes: int) -> Array:
     """Places that cut each segment into its share of `nodes`, and at most six, pieces."""
     reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
-    weights = _shares(trace) ** 0.4 * np.diff(trace.positions) / reach
+    weights = trace.shares() ** 0.4 * np.diff(trace.positions) / reach
     pieces = np.ceil(nodes * weights / weights.sum()).clip(1, 6 if len(trace.nodes) < nodes else 1)
     cuts = np.arange(1, 6) / pieces[:, None]
     return (np.arange(len(pieces))[:, None] + cuts)[cuts < 1]
@@ -123,7 +123,7 @@ def stray_mass(mode: Mode) -> float:
     shares = [0.0]
     for trace in (_within(trace, mode.limits) for trace in mode.traces):
         stray = _excess(mode, trace) > STRAY
-        shares.append(float(_shares(trace) @ (stray[:-1] & stray[1:])))
+        shares.append(float(trace.shares() @ (stray[:-1] & stray[1:])))
     return max(shares)
 
 
@@ -131,18 +131,13 @@ def _departure(mode: Mode, trace: Trace) -> float:
     """Roughly the share of the variance that the Laplace approximation misses."""
     shortfall = -np.expm1(-np.maximum(_excess(mode, trace) - 0.5, 0))
     lost = shortfall * (1 + ((trace.positions - trace.origin) / trace.std) ** 2) + 0.01
-    return float(_shares(trace) @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
+    return float(trace.shares() @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
 
 
 def _excess(mode: Mode, trace: Trace) -> Array:
     """The log density at each node, over what the Laplace approximation gives it."""
     nodes, optimum = trace.nodes, mode.optimum
     return mode.objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
-
-
-def _shares(trace: Trace) -> Array:
-    masses = trace.log_masses()
-    return np.exp(masses - np.logaddexp.reduce(masses))
 
 
 def _apply(matrices: Array, which: Array, vectors: Array) -> Array:

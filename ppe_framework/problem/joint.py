@@ -74,7 +74,10 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
             elif not (term.is_default or _same(earlier[0], term)):
                 raise InputError(_two_priors(term.names[0]))
     suggested = frozenset().union(*(part.suggested for part in parts))
-    return replace(assemble(names, given, guesses, limits, priors), suggested=suggested)
+    if len({part.default_prior for part in parts}) > 1:
+        raise InputError("The problems differ in default_prior. Give all of them the same.")
+    shared = assemble(names, given, guesses, limits, priors)
+    return replace(shared, suggested=suggested, default_prior=parts[0].default_prior)
 
 
 def share_levels(

@@ -38,6 +38,13 @@ class Parameters:
     bounds: Array
     priors: tuple[PriorTerm, ...]
     suggested: frozenset[str] = field(default=frozenset(), kw_only=True)
+    default_prior: str = "jeffreys"
+
+    def __post_init__(self) -> None:
+        if self.default_prior not in ("jeffreys", "flat"):
+            raise InputError(
+                f"default_prior is {self.default_prior!r}, but must be 'jeffreys' or 'flat'."
+            )
 
     def indices(self, names: Sequence[str]) -> Array:
         return np.array([self._positions[name] for name in names], dtype=int)

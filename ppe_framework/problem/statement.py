@@ -54,6 +54,7 @@ class Problem:
         noise: a model from `ppe.noise`, or a plugin's name. The default is Gaussian, with an
             unknown standard deviation for each column of y.
         prior: `{name: scipy.stats distribution}`, one multivariate distribution, or a `Prior`.
+        default_prior: "jeffreys" or "flat", for the model's parameters that `prior` leaves out.
         start: `{name: value}` or a sequence. An array makes a vector parameter.
         bounds: `{name: (low, high)}`, with None for an open side.
         fixed: `{name: value}`.
@@ -73,6 +74,7 @@ class Problem:
         *,
         noise: NoiseModel | str | None = None,
         prior: Any = None,
+        default_prior: str = "jeffreys",
         start: Any = None,
         bounds: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
@@ -121,7 +123,7 @@ class Problem:
                 parameters.followed_by(own),
             )
         levels = tuple(make_level(name, of_prior, of_bounds) for name in dataset.noise.levels)
-        self._hold((dataset,), parameters, levels)
+        self._hold((dataset,), replace(parameters, default_prior=default_prior), levels)
 
     @classmethod
     def joint(cls, problems: Iterable[Problem]) -> Problem:
@@ -142,6 +144,10 @@ class Problem:
     def names(self) -> tuple[str, ...]:
         """The free parameters: the model's own, then the noise's, with its levels last."""
         return self.parameters.names + tuple(level.name for level in self.levels)
+
+    @property
+    def default_prior(self) -> str:
+        return self.parameters.default_prior
 
     def simulate(self, truth: Mapping[str, float], rng: np.random.Generator) -> Problem:
         """The same problem with new data, drawn with each of `names` at its value in `truth`."""

@@ -33,7 +33,7 @@ FORMAT, FORMAT_VERSION = "ppe-framework result", 1
 STORED_LOG_LIKELIHOOD = 4_000_000  # values: 32 MB
 PLAIN_FIELDS = (
     *("names", "best", "posterior_draws", "no_variance", "method", "meaning", "uses_prior"),
-    *("seed", "dof", "options", "versions", "evaluations", "linear_holds"),
+    *("seed", "dof", "options", "versions", "evaluations", "linear_holds", "heavy_tailed", "faint"),
 )
 
 
@@ -129,7 +129,7 @@ def _read(file: Any) -> dict[str, Any]:
         draws[..., np.array(columns)] = read("posterior", name)
     has_chains = record["samples"] is not None
     return dict(
-        **{name: record[name] for name in PLAIN_FIELDS},
+        **{name: record[name] for name in PLAIN_FIELDS if name in record},
         samples=record["samples"] if has_chains else draws[0],
         chains=draws if has_chains else None,
         sampler_stats={k: read("sample_stats", v) for k, v in record["sample_stats"].items()},

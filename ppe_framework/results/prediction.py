@@ -71,13 +71,13 @@ class Prediction:
         return f"[{', '.join(texts)}]" if np.ndim(self.mean) else texts[0]
 
     def __repr__(self) -> str:
-        columns = np.array([self.mean, self.std, self.low, self.high])
+        columns = np.array([self.mean, self.std, self.low, self.high, self.median])
         shape = columns.shape[1:]
         parts = {" real": np.real, " imag": np.imag} if columns.dtype == complex else {"": np.real}
         table = [("", "mean", "uncertainty", f"{100 * self.level:g}% interval")]
         for _, index in zip(range(SHOWN), np.ndindex(shape), strict=False):
             for label, part in parts.items():
-                mean, std, low, high = part(columns[(slice(None), *index)]).tolist()
-                table.append(summary_row(place("", index) + label, mean, std, low, high, mean))
+                numbers = part(columns[(slice(None), *index)]).tolist()
+                table.append(summary_row(place("", index) + label, *numbers))
         more = [f"and {hidden:,} more"] if (hidden := columns[0].size - SHOWN) > 0 else []
         return "\n".join([*aligned(table), *more, *self.notes])

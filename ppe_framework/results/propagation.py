@@ -24,7 +24,7 @@ FEWEST_BEYOND, ENOUGH_BEYOND, AMPLE_BEYOND = 10, 40, 200  # draws beyond each en
 def intervals(result: Record, level: float) -> dict[str, tuple[float, float]]:
     with np.errstate(all="ignore"):
         table = Propagation(result, level, len(result.names))(Parameters(result))
-    return dict(zip(result.names, zip(*table[[LOW, HIGH]].tolist(), strict=True), strict=True))
+    return result.named_intervals(table[[LOW, HIGH]])
 
 
 class Propagation:

@@ -44,6 +44,8 @@ class Record:
         approximation: the closed form, if the result has one. Otherwise the draws are the result.
         posterior_draws: with `auto`'s linear answer, true draws, which test its propagation.
         no_variance: the parameters whose variance does not exist.
+        heavy_tailed: those for which only the draws' tail shows that.
+        faint: the amplitudes of components that the data don't support. Their intervals reach 0.
         method: what ran; under `auto`, the method that it settled on.
         meaning: the question that it answers: "inverse", "forward", "resampled" or "both".
         uses_prior: whether the prior counted for more than starts and support.
@@ -65,6 +67,8 @@ class Record:
     approximation: Approximation | None = None
     posterior_draws: Array | None = None
     no_variance: tuple[str, ...] = ()
+    heavy_tailed: tuple[str, ...] = ()
+    faint: tuple[str, ...] = ()
     method: str
     meaning: str
     uses_prior: bool
@@ -86,6 +90,18 @@ class Record:
         return self._by_name(self._moments[0])
 
     @property
+    def median(self) -> dict[str, float]:
+        """The value that each parameter is as likely to lie above as below."""
+        if self.approximation:
+            return self._by_name(self.approximation.interval(0).mean(axis=0))
+        return self._by_name(np.median(self.all_draws, axis=0))
+
+    @property
+    def infinite_std(self) -> tuple[str, ...]:
+        """The parameters that have no variance, for either reason."""
+        return tuple(dict.fromkeys((*self.no_variance, *self.heavy_tailed)))
+
+    @property
     def std(self) -> dict[str, float]:
         """The standard uncertainty of each parameter."""
         return self._by_name(np.sqrt(np.diag(self.cov)))
@@ -93,7 +109,7 @@ class Record:
     @property
     def cov(self) -> Array:
         cov = self._moments[1].copy()
-        endless = np.flatnonzero(np.isin(self.names, self.no_variance))
+        endless = np.flatnonzero(np.isin(self.names, self.infinite_std))
         cov[endless], cov[:, endless] = np.nan, np.nan
         cov[endless, endless] = np.inf
         return cov
@@ -120,6 +136,12 @@ class Record:
             ends = self.approximation.interval(level)
         else:
             ends = np.quantile(self.all_draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return self.named_intervals(ends)
+
+    def named_intervals(self, ends: Array) -> dict[str, tuple[float, float]]:
+        """From `ends`, `(2, len(names))`."""
+        reached = [np.minimum(ends[0], 0), np.maximum(ends[1], 0)]
+        ends = np.where(np.isin(self.names, self.faint), reached, ends) if self.faint else ends
         return {
             name: (low, high) for name, (low, high) in zip(self.names, ends.T.tolist(), strict=True)
         }

@@ -14,7 +14,7 @@ import numpy as np
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.text import as_text
+from ppe_framework.results.text import as_text, in_full
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,9 +77,9 @@ class Result(Record):
         """A frozen `scipy.stats.multivariate_normal` with this mean and covariance."""
         from scipy.stats import Covariance, multivariate_normal
 
-        if self.no_variance:
+        if self.infinite_std:
             raise UnsupportedError(
-                f"{', '.join(self.no_variance)}: no variance exists, so no Gaussian matches. Use "
+                f"{', '.join(self.infinite_std)}: no variance exists, so no Gaussian matches. Use "
                 "interval() or samples, or the method 'linear'."
             )
         # From a factor, since SciPy takes parameters of very different sizes for a singular matrix.
@@ -199,6 +199,10 @@ class Result(Record):
         from ppe_framework.results.arviz import to_arviz
 
         return to_arviz(self, log_likelihood)
+
+    def explain(self) -> str:
+        """The table, with how it was got and every check. `print` gives only those that failed."""
+        return in_full(self)
 
     def __repr__(self) -> str:
         return as_text(self)

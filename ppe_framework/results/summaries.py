@@ -52,6 +52,15 @@ def tail_powers(quantity: Quantity, points: Array, values: Array, table: Array) 
     return powers
 
 
+def lack_variance(draws: Array) -> Array:
+    """Which columns of `draws` have so heavy a tail that one draw or another sets their spread."""
+    if len(draws) < 400:
+        return np.zeros(draws.shape[1], dtype=bool)
+    shifts = draws - np.median(draws, axis=0)
+    is_wide, squares = np.ptp(draws, axis=0) > 12 * shifts.std(axis=0), shifts**2
+    return is_wide & ((_hill(shifts) <= 2) | (squares.max(axis=0) > squares.sum(axis=0) / 2))
+
+
 def _hill(shifts: Array) -> Array:
     """Hill's estimate of each column's power, from the square root of its number of draws."""
     count = int(np.sqrt(len(shifts)))

@@ -15,6 +15,7 @@ MEANINGS = {
     "resampled": "refits of the data with fresh noise taken off",
     "both": "the linear approximation, to both the posterior and the estimate's scatter",
 }
+SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
 HEADER = ("parameter", "mean", "uncertainty", "95% interval")
 
 
@@ -41,16 +42,23 @@ def summary_row(
     """Each number rounded to the uncertainty. Without a variance, a mean of draws says nothing."""
     u = std if math.isfinite(std) else (high - low) / 4
     fine = min(u, (high - low) / 2) or u  # a long tail must not round the interval away
-    centre = rounded(mean, u)
+    centre, spread, ends = rounded(mean, u), rounded(std, std), (fine, fine)
     if std == math.inf and math.isfinite(u):
         centre = "none" if median is None else f"median {rounded(median, fine / 4)}"
-    return name, centre, rounded(std, std), f"[{rounded(low, fine)}, {rounded(high, fine)}]"
+    if median is not None and low < median < high and math.isfinite(high - low):
+        below, above = median - low, high - median
+        if max(below, above) > SKEWED * min(below, above):
+            centre = f"median {rounded(median, min(below, above) / 2)}"
+            spread = spread if std == math.inf else "skewed"
+            ends = min(below / 2, abs(low) or below), min(above / 2, abs(high) or above)
+    return name, centre, spread, f"[{rounded(low, ends[0])}, {rounded(high, ends[1])}]"
 
 
 def rows(result: Record) -> list[Row]:
     mean, std = result.mean, result.std
+    median = {} if result.approximation or "warmup" in result.checks else result.median
     return [
-        summary_row(printable(name), mean[name], std[name], *ends)
+        summary_row(printable(name), mean[name], std[name], *ends, median.get(name))
         for name, ends in result.own_interval().items()
     ]
 
@@ -87,12 +95,39 @@ def aligned(table: Sequence[Row]) -> list[str]:
     ]
 
 
+def origin(result: Record) -> str:
+    """One plain line on how the table was got."""
+    sampled = result.approximation is None
+    if result.linear_holds:
+        how = "The usual linear uncertainties, which a test against the posterior confirmed"
+    elif sampled and result.meaning == "inverse":
+        how = f"From {len(result.all_draws):,} draws of the posterior by {result.method}"
+    else:
+        how = title(result)
+    return f"{how} ({subtitle(result)})."
+
+
 def as_text(result: Record) -> str:
-    lines = [title(result), subtitle(result), "", *aligned([HEADER, *rows(result)])]
-    if held := fixed_values(result):
-        lines.append(textwrap.fill(f"fixed: {held}", 100))
-    lines.append("")
-    for name, check in result.checks.items():
-        text = printable(f"{'ok' if check.passed else 'FAILED':<6}  {name}: {check.message}")
-        lines.append(textwrap.fill(text, 100, subsequent_indent=" " * 8))
-    return "\n".join(lines).rstrip()
+    lines = [*_table(result), "", printable(origin(result))]
+    if "modes" in result.checks:  # the table alone would mislead
+        lines.append(textwrap.fill(printable(result.checks["modes"].message), 100))
+    return "\n".join(lines + _checks(result, passed=(False,)))
+
+
+def in_full(result: Record) -> str:
+    lines = [title(result), subtitle(result), "", *_table(result), ""]
+    return "\n".join(lines + _checks(result, passed=(False, True))).rstrip()
+
+
+def _table(result: Record) -> list[str]:
+    held = fixed_values(result)
+    return aligned([HEADER, *rows(result)]) + textwrap.wrap(held and f"fixed: {held}", 100)
+
+
+def _checks(result: Record, passed: tuple[bool, ...]) -> list[str]:
+    texts = [
+        printable(f"{'ok' if check.passed else 'FAILED':<6}  {name}: {check.message}")
+        for name, check in result.checks.items()
+        if check.passed in passed
+    ]
+    return [textwrap.fill(text, 100, subsequent_indent=" " * 8) for text in texts]

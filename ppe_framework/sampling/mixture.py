@@ -74,7 +74,10 @@ class Mixture:
         self, z: Array, weights: Array, *, grow: bool = False, memory: float = 1
     ) -> "Mixture":
         """Fit to points with `weights`. `grow` adds components where the weights are largest."""
-        z, weights = z[weights > 0], weights[weights > 0] / weights.sum()
+        usable = (weights > 0) & (np.abs(z) < 1e6).all(axis=1)  # further out, squares lose digits
+        if not usable.any():
+            return self
+        z, weights = z[usable], weights[usable] / weights[usable].sum()
         mixture = self._grown(z, weights) if grow else self
         count = len(self.fixed)
         fixed_terms = _log_densities(self.fixed, z)

@@ -40,6 +40,7 @@ def fingerprint(trial: Trial) -> dict[str, str]:
         "starts and bounds": (problem.names, parameters.start, parameters.given, parameters.bounds),
         "priors": (
             [term.names for term in parameters.priors],
+            parameters.default_prior,
             [(level.lower, level.upper) for level in problem.levels],
             _rounded(probed["priors"]),
         ),

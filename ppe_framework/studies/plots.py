@@ -44,7 +44,7 @@ def overlay(results: Mapping[str, Result], reference: str | None, level: float) 
             line = "--" if result.approximation else "-"
             top.plot((edges[1:] + edges[:-1]) / 2, density, line, lw=1.3, **style)
             bottom.plot(result.own_interval(level)[name], [i, i], "|-", **style)
-            if name not in result.no_variance:
+            if name not in result.infinite_std:
                 bottom.plot(result.mean[name], i, "o", ms=4, **style)
         top.set(yticks=[], ylim=(0, None), title=_text(name))
         bottom.locator_params(axis="x", nbins=5)

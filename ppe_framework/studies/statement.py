@@ -41,6 +41,7 @@ def read_problem(root: Node) -> tuple[Problem, Usage]:
         fixed=numbers(root["fixed"]),
         bounds={name: _limits(node) for name, node in _by_parameter(root["bounds"])},
         prior=_priors(root["prior"]),
+        default_prior=root["default_prior"].value or "jeffreys",
     )
     with root["data"]["file"].blamed():
         options = {key: data[key] for key in READING if key in data}

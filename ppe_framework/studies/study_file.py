@@ -22,6 +22,7 @@ from ppe_framework.studies.truth import checked_truth
 TOP: dict[str, tuple[type, ...]] = {
     "seed": (int,),
     "estimators": (list,),
+    "default_prior": (str,),
     **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
     **dict.fromkeys(("data", "start", "bounds", "fixed", "compare", "coverage"), (dict,)),
 }

@@ -26,7 +26,7 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
         return explain(result)
     low, high = np.array(list(result.own_interval(level).values())).T
     centre = np.array(list(result.mean.values()))
-    if result.no_variance:  # nor, perhaps, a mean
+    if result.infinite_std:  # nor, perhaps, a mean
         centre = np.median(result.samples, axis=0)
     rank = (result.samples[evenly_spaced(len(result.samples), RANKS - 1)] < truth).sum(axis=0)
     flagged = np.full(len(truth), not all(check.passed for check in result.checks.values()))

@@ -135,7 +135,7 @@ def counts() -> Case:
     y = np.array([1012.0, 963, 1041, 987, 1025, 970, 1003, 999])  # so many that all methods agree
     return Case(
         _level(y, noise=noise.Poisson(), start={"level": 900}),
-        posterior=_level_answer(stats.gamma(y.sum() + 1, scale=1 / len(y)), y.mean()),
+        posterior=_level_answer(stats.gamma(y.sum() + 0.5, scale=1 / len(y)), y.mean()),
         refits=_level_answer(stats.norm(y.mean(), np.sqrt(y.mean() / len(y))), y.mean()),
         cause="Poisson noise is treated as additive, with a fixed sigma. If the method needs "
         "that, raise UnsupportedError unless all job.likelihood.noises are additive.",

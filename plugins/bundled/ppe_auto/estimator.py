@@ -1,5 +1,6 @@
 """`auto`: the linear answer if it holds, else the independence sampler, else `smc`."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,10 +28,12 @@ class Auto:
             fit = job.laplace(starts=self.starts)
             return replace(job.using("linear").closed_form(fit, meaning="both"), linear_holds=True)
         posterior = job.posterior(self.starts)
-        try:
-            fit = job.fit(starts=1, start=posterior.best[: posterior.size])
-        except ppe.Error:
-            message = "Least squares has no answer here, so the posterior was sampled."
+        fit = None
+        with suppress(ppe.Error):
+            start = posterior.best[: posterior.size]
+            fit = job.fit(starts=1, start=start) if posterior.is_regular else None
+        if fit is None:
+            message = "Least squares has no sound answer here, so the posterior was sampled."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
         if posterior.is_compact:
             test = ImportanceTest(posterior, fit.approximation, job.rng)

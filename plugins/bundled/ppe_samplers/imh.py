@@ -47,7 +47,12 @@ class IndependenceSampler:
         require_count("warmup", self.warmup, least=0, most=1_000_000)
 
     def estimate(self, job: Job) -> Result:
-        return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
+        return job.sample(
+            self._run,
+            starts=self.starts,
+            max_evaluations=self.max_evaluations,
+            frame=Posterior.collapsed,
+        )
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         rng, count = job.rng, self.chains or int(np.clip(job.draws // 400, 8, 1000))

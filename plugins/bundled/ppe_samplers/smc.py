@@ -38,7 +38,12 @@ class SequentialMonteCarlo:
             require_count("particles", self.particles, least=50, most=10_000_000)
 
     def estimate(self, job: Job) -> Result:
-        return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
+        return job.sample(
+            self._run,
+            starts=self.starts,
+            max_evaluations=self.max_evaluations,
+            frame=Posterior.collapsed,
+        )
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         count = self.particles or max(pilot_size(posterior, 0.005), posterior.allowance(50, 0.3), 2)

@@ -43,7 +43,12 @@ class Ensemble:
                 f"chains is {self.chains}, but emcee needs two walkers for each parameter. "
                 f"Give at least {fewest}, or leave chains out."
             )
-        return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
+        return job.sample(
+            self._run,
+            starts=self.starts,
+            max_evaluations=self.max_evaluations,
+            frame=Posterior.collapsed,
+        )
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         # R-hat needs long chains however many there are, so more walkers pay only in a batch.

@@ -87,7 +87,7 @@ class Target:
             )
         for g, level in enumerate(posterior.problem.levels):
             total += self._level_prior(level)(levels[g : g + 1])
-        total += self._prior(point)
+        total += self._prior(point) + self._default_prior(point)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
     def _likelihood(self, noise: Noise, predicted: jax.Array, y: Array, levels: Any) -> Any:
@@ -116,6 +116,21 @@ class Target:
         if all(twin for twin, _ in twins):
             return sum(twin(point[at]) for twin, at in twins)
         return self.callbacks.differentiable(lambda points: prior.expand(points)[:2])(point)
+
+    def _default_prior(self, point: jax.Array) -> Any:
+        factor = self.posterior.jeffreys
+        if not factor or factor.stand_in:
+            return factor.stand_in(point) if factor and factor.stand_in else 0
+
+        def rows(part: Any) -> jax.Array:
+            def model(point: jax.Array) -> tuple[jax.Array, jax.Array]:
+                return (predict(part.term.dataset, point[part.columns]),) * 2
+
+            slopes, predicted = jax.jacfwd(model, has_aux=True)(held)
+            return part.term.noise.information(predicted[None], slopes.T[None])[0]
+
+        held = jnp.where(factor.held, factor.reference, point)
+        return factor.of_rows(jnp.hstack([rows(part) for part in factor.likelihood.parts]))
 
     def _level_prior(self, level: Any) -> densities.Density:
         if level.prior is None:

@@ -26,7 +26,7 @@ from ppe_framework.results.storage.distributions import (
 from ppe_framework.results.storage.models import AbsentModel, model_record, restore_model
 from ppe_framework.results.storage.values import is_whole
 
-PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds")
+PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds", "default_prior")
 
 
 def problem_record(result: Record, problem: Problem) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def restore_problem(record: Mapping[str, Any]) -> Problem:
     priors = tuple(map(_restore_prior, record["priors"]))
     return assembled(
         tuple(map(_restore_dataset, record["datasets"])),
-        Parameters(**record["parameters"], priors=priors),
+        Parameters(**{"default_prior": "flat"} | record["parameters"], priors=priors),
         tuple(map(_restore_level, record["levels"])),
     )
 

@@ -1,0 +1,75 @@
+"""Components of a model that the data don't support.
+
+Jeffreys' prior vanishes where an amplitude does, so it would claim any peak that is asked for.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import listed
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.profile import critical_deviance
+from ppe_framework.posterior.footing import Footing
+
+FALSE_CLAIMS = 0.03
+VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
+
+
+@dataclass(frozen=True)
+class Component:
+    """The indices of an `amplitude`, and of the `shape` parameters that act only through it.
+
+    Leaving it out raises -2 log L by `deviance`.
+    """
+
+    amplitude: int
+    shape: Array
+    deviance: float
+
+
+def faint_components(footing: Footing) -> list[Component]:
+    likelihood = footing.objective.likelihood
+    return [] if likelihood.size <= len(footing.linear) else list(_faint(footing))
+
+
+def _faint(footing: Footing) -> Iterator[Component]:
+    objective, origin = footing.objective, footing.origin
+    likelihood, size = objective.likelihood, len(origin.points)
+    amplitudes = footing.linear & objective.informed & (objective.clip(np.zeros(size)) == 0)
+    strengths = 2 * objective.rise(origin.points / origin.std)
+    places = max(likelihood.size / VALUES_PER_PLACE, 1)
+    ample = 2 * critical_deviance(likelihood, 1 - FALSE_CLAIMS / places, min(size, 3))
+    for j in np.flatnonzero(amplitudes & (strengths < ample)):
+        own = np.arange(size) == j
+        without = np.where(own, 0, origin.points)
+        rows, left = likelihood.information(np.array([origin.points, without]))
+        shape = (lengths(left) < 1e-9 * lengths(rows)) & objective.informed
+        if not shape.any():
+            continue
+        held, tolerance = (own | shape)[None], 0.01
+        rest = descend(objective, without[None], held=held, tolerance=tolerance, iterations=40)[0]
+        deviance = 2 * (rest.values[0] - footing.search.optima.best.values)
+        # A place or a frequency moves the curve both ways, and has many chances to fit noise.
+        roams = (np.abs(rows[shape].sum(axis=1)) < 0.9 * np.abs(rows[shape]).sum(axis=1)).any()
+        level = 1 - FALSE_CLAIMS / (places if roams else 1)
+        if deviance < critical_deviance(likelihood, level, 1 + int(shape.sum())):
+            yield Component(int(j), np.flatnonzero(shape), max(float(deviance), 0))
+
+
+def component_checks(components: list[Component], names: tuple[str, ...]) -> dict[str, Check]:
+    if not components:
+        return {}
+    amplitudes = " or ".join(names[one.amplitude] for one in components)
+    shapes = listed(dict.fromkeys(names[j] for one in components for j in one.shape))
+    message = (
+        f"The component with amplitude {amplitudes} is not supported by the data: noise alone "
+        "could have made it. They give only an upper limit on its size, so its interval reaches "
+        f"0, and they say little about {shapes}. Leave it out of the model, fix {shapes} at what "
+        "you know, or add data."
+    )
+    return {"component": Check(min(one.deviance for one in components), False, message)}

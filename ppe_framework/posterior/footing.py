@@ -1,0 +1,146 @@
+"""The point from which a posterior is surveyed.
+
+That is the best fit, unless it has run off to where some parameter hardly matters. Jeffreys'
+prior has no mass there, so the survey starts from an anchor amid the mass.
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import lengths, undetermined, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.labels import plainest
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.projection import Projection
+from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.traces import confined, default_density, log_determinant
+from ppe_framework.posterior.probes import curved_parameters
+
+LOOSE = 1.5  # a standard deviation, over its parameter's size
+JUMPY = 1e-3  # the relative error of a derivative that does not exist
+GENERATIONS, PARENTS = 6, 6
+
+
+@dataclass(frozen=True)
+class Footing:
+    """The `origin` of a survey, and the `objective`, which knows who has Jeffreys' prior.
+
+    `best` is the best fit, or None if there is none on this side of infinity.
+    """
+
+    search: Search
+    objective: Objective
+    origin: Local
+    best: Local | None
+
+    @classmethod
+    def of(cls, search: Search) -> "Footing":
+        likelihood, best = search.likelihood, search.optima.best
+        parameters = likelihood.parameters
+        informed = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
+        is_additive = all(noise.additive for noise in likelihood.noises)
+        while informed.any() and not (is_additive and search.projection.all_linear.all()):
+            objective = copy(search.objective)
+            objective.informed, objective.stiffness = informed, objective.stiffness * ~informed
+            is_same = not search.objective.stiffness[informed].any()
+            footing = cls(search, objective, best if is_same else _at(objective, best.points), best)
+            if not (search.optima.converged and footing.is_determined):
+                footing = footing.anchored(None)
+            elif footing._is_loose:
+                footing = footing.anchored(best, np.sign(best.points) * ~footing.linear)
+            smooth = (likelihood.derivative_errors < JUMPY) & (lengths(footing.origin.root, 0) > 0)
+            if smooth[informed].all():
+                return footing
+            informed = informed & smooth
+        return cls(search, search.objective, best, best)
+
+    @property
+    def linear(self) -> Array:
+        return self.search.projection.all_linear
+
+    @property
+    def reported(self) -> Local:
+        return self.origin if self.best is None else self.best
+
+    @property
+    def is_anchored(self) -> bool:
+        return self.best is None or not np.array_equal(self.origin.points, self.best.points)
+
+    @property
+    def is_determined(self) -> bool:
+        return not undetermined(self.origin.root, self.search.likelihood.derivative_errors).any()
+
+    @cached_property
+    def curved(self) -> Array:
+        """The indices of the parameters that bend."""
+        return curved_parameters(self.objective, self.origin)
+
+    def across(self, indices: Array) -> "Footing":
+        """An anchor at which the parameters `indices` have the sign of their start."""
+        signs = np.zeros(len(self.linear))
+        signs[indices] = np.sign(self.objective.likelihood.parameters.start[indices])
+        return self.anchored(None, signs)
+
+    def anchored(self, best: Local | None, signs: Array | None = None) -> "Footing":
+        """Move to where a decade of each parameter holds most mass, keeping any nonzero `signs`."""
+        search, objective, likelihood = self.search, self.objective, self.search.likelihood
+        rng, size, origin = np.random.default_rng(0), len(self.linear), self.origin.points
+        count, shaping = likelihood.affordable(16, 150), objective.informed & ~self.linear
+        signs = np.zeros(size) if signs is None else signs
+        seeds = np.array([origin, likelihood.parameters.start])
+        if best is None:
+            seeds = np.vstack([seeds, search.starts(search.usual_count, thorough=True)])
+        # A fit may have run off by any number of decades, in one parameter or in several alike.
+        ladder = np.geomspace(0.3, 14, count) * rng.choice([-1, 1], count)
+        seeds = np.vstack([seeds, origin * 10 ** (ladder[:, None] * _some(shaping, count, rng))])
+        limits = np.where([signs > 0, signs < 0], 0.0, [[-np.inf], [np.inf]])
+        seeds = np.where(signs * seeds < 0, -seeds, seeds)
+        inside = confined(objective, objective.clip(seeds[0]), limits, np.zeros(size))
+        projection = Projection(inside, origin) if signs.any() else search.projection
+        pool = self.origin[None][:0]
+        for generation in range(GENERATIONS):
+            found = objective.local(projection.project(inside.clip(seeds))[0])
+            # A loose descent stops at the foot of a plateau.
+            settling = found.points[np.argsort(found.values)[:: len(found) // PARENTS + 1]]
+            settled = descend(inside, settling, tolerance=0.3, iterations=3, damping=1e-3)[0]
+            pool = Local.join([pool, found, settled])
+            pool = pool[np.argsort(-self.log_masses(pool, np.abs(pool.points)))[:PARENTS]]
+            parents = pool[rng.integers(max(PARENTS - generation, 1), size=count)]
+            steps = rng.standard_normal((count, size)) * _some(shaping, count, rng)
+            widths = np.minimum(parents.std, np.where(parents.points, abs(parents.points), 1))
+            seeds = parents.points + 0.6 * steps * widths
+        point = plainest(projection, pool[0])
+        likelihood.calibrate(point)
+        return replace(self, origin=_at(objective, point), best=best)
+
+    def log_masses(self, nodes: Local, scales: Array) -> Array:
+        """Laplace's estimates, of the mass within `scales`, `(k, n)`, of each node."""
+        shaping = self.objective.informed & ~self.linear
+        stiff = np.where(shaping, 1 / (scales + 1e-150), 0)[:, None] * np.eye(len(shaping))
+        volume = log_determinant(upper_root(np.concatenate([nodes.root, stiff], axis=1)))
+        masses = default_density(self.objective, nodes) - nodes.values - volume
+        # Columns that only rounding tells apart have no volume.
+        errors = self.search.likelihood.derivative_errors + 1e-14
+        own = np.abs(nodes.root.diagonal(axis1=1, axis2=2)) / lengths(nodes.root, 1)
+        masses -= 1e3 * (~(own > 100 * np.minimum(errors, 1e-7))).sum(axis=1)
+        return np.nan_to_num(masses, nan=-np.inf)
+
+    @property
+    def _is_loose(self) -> bool:
+        loose = self.origin.std > LOOSE * np.abs(self.origin.points)
+        loose &= self.objective.informed & ~self.linear
+        return bool(loose.any() and loose[self.curved].any())
+
+
+def _at(objective: Objective, point: Array) -> Local:
+    return objective.local(point[None])[0]
+
+
+def _some(allowed: Array, count: int, rng: np.random.Generator) -> Array:
+    """`count` random subsets of the `allowed` parameters, large and small."""
+    chances = rng.random((count, len(allowed))) * allowed
+    return (chances >= chances.max(axis=1, keepdims=True) * rng.random((count, 1)) ** 0.5) & allowed

@@ -1,0 +1,64 @@
+"""Jeffreys' prior: the root of the determinant of the Fisher information."""
+
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import log_volume
+from ppe_framework.base.types import Array
+from ppe_framework.posterior.footing import Footing
+from ppe_framework.posterior.polynomial import Polynomial, fitted_polynomial
+
+DEAR = 2000  # the cost of a Jacobian, above which a stand-in is worth fitting
+TOLERANCE = 0.02  # in the log density; it moves a quantile by about as many standard deviations
+CHECKED = 24
+
+
+class Jeffreys:
+    """The log density of the `informed` parameters, with the noise held at its best fit.
+
+    A linear parameter with a prior of its own is `held` too, or this would distort that prior.
+    A `stand_in` takes the place of Jacobians that are dear, for as long as it is found to be right.
+    """
+
+    def __init__(self, footing: Footing) -> None:
+        origin, self.likelihood = footing.origin, footing.objective.likelihood
+        self.informed = footing.objective.informed
+        parameters = self.likelihood.parameters
+        self.held = (footing.linear & ~parameters.flat) | parameters.of_noise
+        self.reference = np.where(origin.points == 0, origin.std, origin.points)
+        self.weights = self.likelihood.weights(origin.levels)
+        self.stand_in: Polynomial | None = None
+
+    @property
+    def is_dear(self) -> bool:
+        return self.likelihood.cost * len(self.informed) > DEAR
+
+    def log_density(self, points: Array) -> Array:
+        """`(k, n)` to `(k,)`."""
+        return self.stand_in(points) if self.stand_in else self._exact(points)
+
+    def of_rows(self, rows: Any) -> Any:
+        """From the weighted Jacobian, `(..., n, m)`. It takes JAX arrays too."""
+        rows = rows if self.informed.all() else rows[..., self.informed, :]
+        return log_volume(rows * self.weights if self.weights.size > 1 else rows)
+
+    def approximate(self, probes: Array) -> None:
+        """Look for a stand-in that is right at `probes`, `(k, n)`, in random order."""
+        self.stand_in = fitted_polynomial(self._exact, probes, TOLERANCE)
+
+    def confirms(self, draws: Array) -> bool:
+        """Whether the stand-in is right at `draws`, `(k, n)`. If not, it is dropped."""
+        if self.stand_in:
+            some = draws[:: max(len(draws) // CHECKED, 1)]
+            some = np.vstack([some, draws[np.argsort(draws, axis=0)[len(draws) // 100, :4]]])
+            if not np.std(self._exact(some) - self.stand_in(some)) < 2 * TOLERANCE:
+                self.stand_in = None
+                return False
+        return True
+
+    def _exact(self, points: Array) -> Array:
+        points, density = np.where(self.held, self.reference, points), np.empty(len(points))
+        for some in self.likelihood.batches(len(points)):
+            density[some] = self.of_rows(self.likelihood.information(points[some]))
+        return np.where(np.isfinite(density), density, -np.inf)

@@ -1,0 +1,63 @@
+"""Tails that don't fall, under a flat prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.traces import REMOTE, End, Trace
+from ppe_framework.optimise.walls import NEAR
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A side on which a flat parameter's density stops falling, at `height` times its peak."""
+
+    index: int
+    side: int
+    height: float
+    cut: float
+
+
+def is_open(objective: Objective, trace: Trace, side: int) -> bool:
+    limit = (objective.lower, objective.upper)[side][trace.index]
+    flat = objective.likelihood.parameters.flat[trace.index]
+    return bool(flat and abs(limit - trace.origin) > REMOTE * trace.std)
+
+
+def find_tail(objective: Objective, trace: Trace, side: int) -> Tail | None:
+    """The plateau of an open side, unless its tail integrates."""
+    end = trace.ends[side]
+    if objective.informed[trace.index]:
+        return None
+    positions, density, _ = trace.side(side)
+    reach = np.maximum(np.abs(positions - trace.origin) / trace.std, 1)
+    near_wall = end is End.WALL and reach[-1] < NEAR
+    if end in (End.FELL, End.BOUND) or near_wall or not is_open(objective, trace, side):
+        return None
+    depth = density - np.maximum.accumulate(density)
+    decade = np.flatnonzero(reach >= reach[-1] / 30)[0]
+    fall = (density[decade] - density[-1]) / max(np.log(reach[-1] / reach[decade]), 1e-9)
+    if end is not End.ROSE and fall > 1.3:
+        return None
+    plateau = depth.min()
+    if end is not End.ROSE and fall > 0.3:
+        # It falls, but too slowly to integrate. What levels off is the mass in each decade.
+        mass = np.where(reach > 2, depth + np.log(reach), np.inf)
+        plateau = depth[np.argmax(mass < mass.min() + np.log(2))] - np.log(2)
+    target = min(plateau + np.log(2), 0)
+    past = max(int(np.argmax(depth <= target)), 1)
+    cut = np.interp(target, depth[[past, past - 1]], positions[[past, past - 1]])
+    return Tail(trace.index, side, float(np.exp(plateau)), float(cut))
+
+
+def near_tails(objective: Objective, trace: Trace) -> Array:
+    """The middles of the segments about each cut and about the lowest point behind it."""
+    places = []
+    for side in (0, 1):
+        if tail := find_tail(objective, trace, side):
+            positions, density, _ = trace.side(side)
+            places += [tail.cut, positions[density.argmin()]]
+    nearest = np.searchsorted(trace.positions, places)[:, None] + np.array([-1, 0])
+    return np.unique(nearest.clip(0, len(trace.positions) - 2)) + 0.5
