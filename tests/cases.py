@@ -37,9 +37,9 @@ def exact_line(**keywords):
     return ppe.Problem(line, X, 1 + 2 * X, **{"noise": Gaussian(0.5)} | keywords)
 
 
-def forbes(example):
+def forbes(example, default_prior="flat"):
     y, sigma = {"I": ([0.7, 0.1], [0.2, 0.2]), "II": ([0.1, 0.6], [0.3, 0.2])}[example]
-    return ppe.Problem(power, [1, 3], y, noise=Gaussian(sigma))
+    return ppe.Problem(power, [1, 3], y, noise=Gaussian(sigma), default_prior=default_prior)
 
 
 def julia(prior_variance=None):
@@ -57,8 +57,10 @@ def positive_constant():
     return ppe.Problem(constant, [0], [-0.05], noise=Gaussian(0.1), bounds={"c": (0, None)})
 
 
-def counts():
-    return ppe.Problem(constant, X, [2, 5, 3, 0, 4, 6, 1, 3, 4, 2], noise=Poisson())
+def counts(default_prior="flat"):
+    return ppe.Problem(
+        constant, X, [2, 5, 3, 0, 4, 6, 1, 3, 4, 2], noise=Poisson(), default_prior=default_prior
+    )
 
 
 def uniform_noise():
@@ -87,7 +89,7 @@ def bod(**keywords):
 
 
 def bounded_bod():
-    return bod(bounds={"A": (0, 60), "k": (0, 6)})
+    return bod(bounds={"A": (0, 60), "k": (0, 6)}, default_prior="flat")
 
 
 def puromycin():
@@ -114,6 +116,8 @@ POSTERIORS = {
         lambda: forbes("II"),
         {"alpha": (0.54527, 0.30427, {0.025: -0.19513, 0.975: 0.91193})},
     ),
+    "forbes I, Jeffreys": (lambda: forbes("I", "jeffreys"), {"alpha": (0.57887, 0.13170, {})}),
+    "counts, Jeffreys": (lambda: counts("jeffreys"), {"c": (3.05, 0.55227, {})}),
     "julia flat": (julia, {"p[0]": (0.99900, 0.05568, {}), "p[1]": (2.00500, 0.04359, {})}),
     "julia wide": (
         lambda: julia(4),

@@ -23,7 +23,9 @@ class Example:
         self.name = name
         self.y, self.sigma = map(np.array, EXAMPLES[name])
         noise = ppe.noise.Gaussian(self.sigma)
-        problem = ppe.Problem(lambda powers, alpha: alpha**powers, [1, 3], self.y, noise=noise)
+        problem = ppe.Problem(
+            lambda powers, alpha: alpha**powers, [1, 3], self.y, noise=noise, default_prior="flat"
+        )
         self.results = {
             method: ppe.estimate(problem, method, draws=40_000, seed=1)
             for method in ("linear", "quadratic", "forward", "lsq", "auto")

@@ -63,8 +63,9 @@ def require_solution(request: Answers, objective: Objective, optima: Optima) -> 
         change = "they can change together" if len(names) > 1 else "it can change"
         raise IdentifiabilityError(
             f"The data do not determine {listed(names)}: near {place}, {change} without "
-            "changing the fit. Fix a parameter, remove one, or give it a prior. If the fit is "
-            "poor, try a better start.",
+            "changing the curve, so more data at the same x would not help. Fix a parameter, "
+            "remove one, or give it a prior. If the fit is poor, try a better start. If a "
+            "parameter has run off to a huge or tiny value, the method 'auto' gives its limit.",
             names,
             request.best_only(best, names),
         )
@@ -80,8 +81,8 @@ def require_proper(request: Answers, landscape: Landscape) -> None:
     if tails := sorted(landscape.improper, key=lambda tail: -tail.height):
         sides = listed(
             (
-                f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as its density "
-                f"levels off at {tail.height:.2g} of the peak"
+                f"{names[tail.index]} has no {('lower', 'upper')[tail.side]} limit, as values far "
+                f"out stay {tail.height:.2g} times as likely as the best"
                 for tail in tails
             ),
             "; ",
@@ -89,7 +90,9 @@ def require_proper(request: Answers, landscape: Landscape) -> None:
         )
         doubtful = list(dict.fromkeys(names[tail.index] for tail in tails))
         raise IdentifiabilityError(
-            f"The posterior is improper: {sides}. Give a bound or a prior that says what you know.",
+            f"The data leave a parameter open: {sides}. Under a flat prior the posterior is then "
+            "improper. Give a bound or a prior that says what you know, or use the default prior "
+            "'jeffreys'.",
             doubtful,
             request.best_only(landscape.modes[0].optimum, doubtful),
         )

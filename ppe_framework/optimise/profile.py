@@ -68,7 +68,9 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             return (_of_moving_level if likelihood.is_reweighted else _of_level)(
                 objective, optimum[0], name, level
             )
-        walk = ProfileWalk(objective, optimum[0], names.index(name), critical_deviance(likelihood, level))
+        walk = ProfileWalk(
+            objective, optimum[0], names.index(name), critical_deviance(likelihood, level)
+        )
         (trace,) = walk.run()
         low, high = (walk.end(trace, side) for side in (0, 1))
     deviance = -2 * trace.log_density

@@ -53,7 +53,7 @@ def _faint(footing: Footing) -> Iterator[Component]:
             continue
         held, tolerance = (own | shape)[None], 0.01
         rest = descend(objective, without[None], held=held, tolerance=tolerance, iterations=40)[0]
-        deviance = 2 * (rest.values[0] - footing.search.optima.best.values)
+        deviance = 2 * (rest.values[0] - footing.least)
         # A place or a frequency moves the curve both ways, and has many chances to fit noise.
         roams = (np.abs(rows[shape].sum(axis=1)) < 0.9 * np.abs(rows[shape]).sum(axis=1)).any()
         level = 1 - FALSE_CLAIMS / (places if roams else 1)

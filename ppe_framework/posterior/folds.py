@@ -42,14 +42,8 @@ def mirror_images(footing: Footing) -> Array:
     gaps = (residuals - residuals[0]) * objective.likelihood.weights(origin.levels)
     alike = np.linalg.norm(gaps, axis=1) < 1e-6
     if objective.prior:
-        alike &= (
-            np.abs(
-                np.subtract(
-                    *objective.prior.log_density(points[:1]), objective.prior.log_density(points)
-                )
-            )
-            < 0.01
-        )
+        densities = objective.prior.log_density(points)
+        alike &= np.abs(densities - densities[0]) < 0.01
     # A turn changes nothing in a parameter that is far less certain, either.
     is_turn = np.arange(len(points)) >= len(points) - len(turns)
     return points[alike & (distance(origin, points) > np.where(is_turn, 1, 0.1))]

@@ -63,6 +63,11 @@ class Footing:
         return self.search.projection.all_linear
 
     @property
+    def least(self) -> float:
+        """The objective at the best fit, wherever that is."""
+        return float(self.search.optima.best.values)
+
+    @property
     def reported(self) -> Local:
         return self.origin if self.best is None else self.best
 

@@ -48,7 +48,7 @@ class Landscape:
 
     def checks(self) -> dict[str, Check]:
         parameters, main = self.objective.likelihood.parameters, self.modes[0]
-        names, least = parameters.names, self.footing.search.optima.best.values
+        names, least = parameters.names, self.footing.least
         checks = component_checks(self.faint, names) | open_end_checks(main, self.open, least)
         tails = [t for t in main.tails if self.limits[t.side, t.index] == t.cut]
         if tails:
@@ -99,7 +99,7 @@ class Landscape:
         self.footing, self.faint = footing, faint_components(footing)
         shapes = np.unique([j for one in self.faint for j in one.shape])
         mode = survey_faint(footing, shapes) if self.faint else survey(footing)
-        self.open = open_ends(mode, footing.search.optima.best.values)
+        self.open = open_ends(mode, footing.least)
         return mode
 
     def _on_the_side_of_the_start(self, main: Mode) -> Mode:
@@ -121,7 +121,7 @@ class Landscape:
     def _twins(self, main: Mode) -> list[Array]:
         footing, optima = self.footing, self.footing.search.optima
         found = [] if footing.is_anchored else [t.points for t in optima.twins + optima.aliases]
-        if footing.objective.informed.any() and (main.traces or self.faint):
+        if main.traces or self.faint:
             found += list(mirror_images(footing))
         return sorted(
             found, key=lambda twin: (abs(twin - main.point) > 0.1 * main.optimum.std).sum()

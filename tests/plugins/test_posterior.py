@@ -123,11 +123,13 @@ def test_a_twin_is_named_and_left_out(method, start, bounds, seed):
     assert f"a={-2 * start}" in result.checks["twins"].message
 
 
-@pytest.mark.parametrize("reading", [0.5, 0.05, -0.1])
-def test_twins_that_overlap_are_one_posterior(reading):
-    problem = ppe.Problem(lambda x, a: a**2, [0], [reading], noise=Gaussian(0.2))
+@pytest.mark.parametrize("reading", [0.5, 0.05])
+def test_twins_that_overlap_are_folded(reading):
+    problem = ppe.Problem(
+        lambda x, a: a**2, [0], [reading], noise=Gaussian(0.2), default_prior="flat"
+    )
     expected = by_quadrature(
-        lambda a: -0.5 * ((a**2 - reading) / 0.2) ** 2, a=np.linspace(-2, 2, 4001)
+        lambda a: -0.5 * ((a**2 - reading) / 0.2) ** 2, a=np.linspace(0.00025, 1.99975, 4000)
     )
     assert_draws_match(ppe.estimate(problem, seed=0), expected)
 
@@ -137,7 +139,7 @@ def test_an_improper_posterior_is_refused(method):
     with pytest.raises(
         ppe.IdentifiabilityError, match=r"k has no upper limit.*bound or a prior"
     ) as caught:
-        ppe.estimate(cases.bod(), method)
+        ppe.estimate(cases.bod(default_prior="flat"), method)
     assert "k" in caught.value.parameters
     assert caught.value.result.best["A"] == pytest.approx(19.14258)
 
@@ -167,7 +169,12 @@ def test_a_low_plateau_is_cut_off_at_twice_its_level(method):
     grid = np.linspace(0.3, 60, 60_000)
     density = np.exp(saturation_marginal(y)(grid))
     level = density[-1] / density.max()
-    result = ppe.estimate(ppe.Problem(cases.saturation, SMALL_X, y), method, seed=0, draws=20_000)
+    result = ppe.estimate(
+        ppe.Problem(cases.saturation, SMALL_X, y, default_prior="flat"),
+        method,
+        seed=0,
+        draws=20_000,
+    )
     assert 1e-6 < level < 1e-3
     assert result.checks["level"].value >= 0.9 * level
     cut = grid[density > 2 * density[-1]][-1]
@@ -179,7 +186,9 @@ def test_a_low_plateau_is_cut_off_at_twice_its_level(method):
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_a_distant_bound_is_honoured_with_all_the_plateau_before_it(method):
     y = cases.saturation(SMALL_X, 1, 1) + 0.07 * np.cos(5 * np.arange(8))
-    problem = ppe.Problem(cases.saturation, SMALL_X, y, bounds={"k": (0.1, 10_000)})
+    problem = ppe.Problem(
+        cases.saturation, SMALL_X, y, bounds={"k": (0.1, 10_000)}, default_prior="flat"
+    )
     expected = by_quadrature(saturation_marginal(y), k=np.linspace(0.1, 10_000, 500_000))
     assert_draws_match(ppe.estimate(problem, method, seed=0), expected)
 
@@ -279,7 +288,7 @@ def test_two_thin_curved_ridges_at_once(method):
     def bananas(x, a, b, c, d):
         return np.stack(np.broadcast_arrays(a, 100 * (b - a**2), c, 100 * (d - c**2)), axis=-1)
 
-    problem = ppe.Problem(bananas, None, np.zeros(4), noise=Gaussian(1))
+    problem = ppe.Problem(bananas, None, np.zeros(4), noise=Gaussian(1), default_prior="flat")
     normal, square = (0, 1, {0.025: -1.96}), (1, np.sqrt(2 + 1e-4), {0.95: 3.8415})
     expected = {"a": normal, "b": square, "c": normal, "d": square}
     if method != "imh":
@@ -298,7 +307,7 @@ def test_fifty_skewed_parameters():
     }
     result = ppe.estimate(ppe.Problem(lambda x, rate: rate, None, counts, **keywords), seed=0)
     assert_draws_match(
-        result, {f"rate[{i}]": (n + 1, np.sqrt(n + 1), {}) for i, n in enumerate(counts)}
+        result, {f"rate[{i}]": (n + 0.5, np.sqrt(n + 0.5), {}) for i, n in enumerate(counts)}
     )
 
 
@@ -311,7 +320,7 @@ def test_rat43_converges_inside_wide_bounds():
 
 
 def test_auto_says_what_it_did_and_why():
-    text = " ".join(str(ppe.estimate(cases.forbes("II"), seed=0)).split())
+    text = " ".join(ppe.estimate(cases.forbes("II"), seed=0).explain().split())
     assert "does not hold, so the posterior was sampled" in text
     assert "lower end of the 95% interval of alpha is off by 6." in text
     assert "Chi-squared" in text
@@ -344,7 +353,9 @@ def test_priors_with_a_spike(prior, reading):
 
 @pytest.mark.parametrize("bounds", [None, {"c": (0, None)}])
 def test_no_counts_at_all(bounds):
-    problem = ppe.Problem(cases.constant, X, 0 * X, noise=ppe.noise.Poisson(), bounds=bounds)
+    problem = ppe.Problem(
+        cases.constant, X, 0 * X, noise=ppe.noise.Poisson(), bounds=bounds, default_prior="flat"
+    )
     assert_draws_match(ppe.estimate(problem, seed=0), {"c": (0.1, 0.1, {0.95: 0.29957})})
 
 
@@ -369,7 +380,7 @@ def test_a_rate_that_may_not_go_below_zero():
     expected = by_quadrature(
         log_density, a=np.arange(0.002, 5, 0.004), b=np.linspace(-0.2, 1.6, 300)
     )
-    problem = ppe.Problem(line, X, counts, noise=ppe.noise.Poisson())
+    problem = ppe.Problem(line, X, counts, noise=ppe.noise.Poisson(), default_prior="flat")
     assert_draws_match(ppe.estimate(problem, seed=0), expected)
 
 
@@ -416,7 +427,9 @@ def test_a_change_point(limit, seed):
     y = (x > 49.5) + 0.5 * np.random.default_rng(seed).normal(size=100)
     squares = np.array([y[:k].var() * k + y[k:].var() * (100 - k) for k in range(1, 100)])
     weights = np.exp(-2 * (squares - squares.min())) / np.sqrt(x[1:] * (100 - x[1:]))
-    problem = ppe.Problem(lambda x, a, h, c: a + h * (x > c), x, y, noise=Gaussian(0.5), **limit)
+    problem = ppe.Problem(
+        lambda x, a, h, c: a + h * (x > c), x, y, noise=Gaussian(0.5), **limit, default_prior="flat"
+    )
     assert_mean(
         ppe.estimate(problem, seed=0).chains[..., 2], np.average(x[1:] - 0.5, weights=weights)
     )

@@ -35,21 +35,24 @@ class Auto:
         if fit is None:
             message = "Least squares has no sound answer here, so the posterior was sampled."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
-        if posterior.is_compact:
-            test = ImportanceTest(posterior, fit.approximation, job.rng)
-            for count in (job.likelihood.affordable(*pair) for pair in TEST_POINTS):
-                verdict = test.extend_to(count)
-                if verdict.fails or not test.overlap > LEAST_OVERLAP:
-                    break
-                if verdict.holds:
-                    draws = job.rng.choice(test.values, min(count, 4000), p=test.weights)
-                    return _linear(job, fit, posterior, verdict, draws)
+        test = ImportanceTest(posterior, fit.approximation, job.rng)
+        for count in (job.likelihood.affordable(*pair) for pair in TEST_POINTS):
+            tested = test.extend_to(count)
+            is_fair = test.overlap > LEAST_OVERLAP
+            if tested.holds and is_fair and posterior.is_compact:
+                draws = job.rng.choice(test.values, min(count, 4000), p=test.weights)
+                return _linear(job, fit, posterior, tested, draws)
+            if tested.holds or not (tested.may_hold and is_fair):
+                break
         sampled = self._sample(job)
         verdict = compare(sampled, fit.approximation)
+        # The test may have missed mass, which only very many draws can rule out.
         affordable = DECIDING_DRAWS * job.likelihood.cost < DECIDING_VALUES
-        close_call = not verdict.fails and not verdict.holds and len(posterior.peaks) == 1
-        if close_call and affordable and sampled.method == "imh" and job.draws < DECIDING_DRAWS:
+        is_open = not (verdict.fails or verdict.holds) and len(posterior.peaks) == 1
+        if is_open and tested.holds and affordable and job.draws < DECIDING_DRAWS:
             verdict = self._decide(job, fit) or verdict
+        elif is_open and tested.fails:
+            verdict = tested
         if verdict.holds and len(posterior.peaks) == 1:
             return _linear(job, fit, posterior, verdict, sampled.samples)
         return _annotated(sampled, _linear_checks(job, fit, verdict, False), False)

@@ -26,6 +26,11 @@ class Verdict:
     def fails(self) -> bool:
         return bool((np.abs(self.shifts) - MARGIN * self.errors > TOLERANCE).any())
 
+    @property
+    def may_hold(self) -> bool:
+        """Whether more points are likely to show that it does."""
+        return bool((np.abs(self.shifts) - self.errors / 2 <= TOLERANCE).all())
+
     def worst(self) -> tuple[int, int]:
         """The side and the parameter that decide it."""
         size = np.abs(self.shifts) + (-MARGIN if self.fails else MARGIN) * self.errors
