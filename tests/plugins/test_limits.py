@@ -145,7 +145,9 @@ def test_a_plateau_is_found_in_a_parameter_that_another_carries_off():
     """As tau grows the curve becomes a line, with A and c ever larger."""
     t = np.linspace(0.2, 10, 7)
     y = np.exp(-t / 2) + 0.012 * np.cos(5 * np.arange(7))
-    problem = ppe.Problem(lambda t, A, tau, c: A * np.exp(-t / tau) + c, t, y, start=[1, 2, 0])
+    problem = ppe.Problem(
+        lambda t, A, tau, c: A * np.exp(-t / tau) + c, t, y, start=[1, 2, 0], default_prior="flat"
+    )
     message = ppe.estimate(problem, "imh", seed=1).checks["level"].message
     assert "A >" in message
     assert "tau >" in message

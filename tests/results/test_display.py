@@ -182,7 +182,7 @@ def test_many_parameters():
 def test_an_exact_fit_and_a_failed_one_are_shown(tmp_path):
     assert "noise.sigma" in report_of(fit(cases.exact_line(noise=None)), tmp_path).text
     with pytest.raises(ppe.IdentifiabilityError) as caught:
-        fit(cases.bod())
+        fit(cases.bod(default_prior="flat"))
     assert "Not determined: k" in report_of(caught.value.result, tmp_path).text
 
 
