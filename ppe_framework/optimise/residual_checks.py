@@ -26,7 +26,7 @@ FALSE_ALARMS = {
 }
 OVERALL = sum(FALSE_ALARMS.values())
 MOST_PREDICTORS = 6
-MANY = 8  # series: enough for a slight fault in each to add up
+MANY = 8  # data sets: enough for a slight fault in each to add up
 
 MESSAGES = {
     "pattern": (
@@ -92,12 +92,17 @@ def _findings(series: list[Series]) -> Iterator[tuple[str, Finding]]:
             alike[one.level].append(one)
     for some in alike.values():
         if len(some) > 1:
-            evidence = statistics.unequal_spread([one.residuals for one in some])
-            low, *_, high = sorted(some, key=lambda one: one.residuals.total / one.residuals.dof)
-            detail = (
-                f"{high.name} spread {evidence.size:.1f} times as widely as those of {low.name}"
-            )
-            yield "sets", Finding(evidence, detail=detail)
+            yield "sets", _unequal({one.name: one.residuals for one in some})
+
+
+def _unequal(sets: dict[str, statistics.Residuals]) -> Finding:
+    if min(one.dof for one in sets.values()) < 2 or not all(one.total for one in sets.values()):
+        return Finding(Evidence())
+    evidence = statistics.unequal_spread([*sets.values()])
+    low, *_, high = sorted(sets, key=lambda name: sets[name].total / sets[name].dof)
+    return Finding(
+        evidence, "", f"{high} spread {evidence.size:.1f} times as widely as those of {low}"
+    )
 
 
 def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
@@ -115,6 +120,9 @@ def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
         elif len(series.predictors) == 1 and ordered is not residuals:
             remedy = f"ppe.noise.AR1(times={axis})"
             yield "correlation", Finding(statistics.serial_correlation(ordered), name, remedy)
+        elif i and (starts := statistics.runs(x, MANY)) is not None:  # it may label data sets
+            labels = [f"the rows with {axis} = {label:.10g}" for label in x[starts]]
+            yield "sets", _unequal(dict(zip(labels, ordered.split(starts), strict=True)))
 
 
 def _in_order(residuals: statistics.Residuals, x: Array) -> tuple[statistics.Residuals, Array]:

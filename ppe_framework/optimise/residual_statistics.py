@@ -65,6 +65,15 @@ class Residuals:
         fewer = type(self)(some, self.fitted[:, ::step], share * self.dof, total, self.step * step)
         return fewer, slice(0, None, step)
 
+    def split(self, starts: Array) -> list[Self]:
+        """The stretches that begin at `starts`, each with the freedom that the fit leaves it."""
+        floor = (self.total - self.values @ self.values) / len(self.values)
+        taken = np.vecdot(self.fitted.T, self.fitted.T)
+        return [
+            type(self)(z, np.empty((0, len(z))), len(z) - own.sum(), z @ z + floor * len(z))
+            for z, own in zip(*(np.split(a, starts[1:]) for a in (self.values, taken)), strict=True)
+        ]
+
     def in_full(self, gain: float) -> float:
         """The gain before they were thinned. What chance could give is not multiplied."""
         return gain + max(gain - 8, 0) * (self.step - 1)
@@ -103,12 +112,16 @@ def pattern(residuals: Residuals, x: Array) -> Evidence:
 
 def lack_of_fit(residuals: Residuals, x: Array) -> Evidence | None:
     """The scatter between the distinct values of a sorted x against that within each, if any."""
+    starts = runs(x, min(len(x) - 2, 50_000))
+    return None if starts is None else _between(residuals, *_sums(residuals, starts))
+
+
+def runs(x: Array, most: int) -> Array | None:
+    """Where each distinct value of a sorted x begins, if there are from two to `most`."""
     changes = x[1:] != x[:-1]
-    distinct = np.count_nonzero(changes) + 1
-    if not 1 < distinct <= min(len(x) - 2, 50_000):
+    if not 0 < np.count_nonzero(changes) < most:
         return None
-    starts = np.concatenate([[0], changes.nonzero()[0] + 1])
-    return _between(residuals, *_sums(residuals, starts))
+    return np.concatenate([[0], changes.nonzero()[0] + 1])
 
 
 def serial_correlation(residuals: Residuals) -> Evidence:

@@ -67,6 +67,12 @@ def columns(rng, noise=None, sigma=(0.1, 1)):
     return ppe.Problem(model, x, y, start=[5, 30, 0.4], noise=noise)
 
 
+def labelled(rng, sigma):
+    x = {"t": np.tile(linspace(0, 10, 20), 2), "set": np.repeat([0, 1], 20)}
+    y = rng.normal(x["t"] + x["set"], np.repeat(sigma, 20))
+    return ppe.Problem(lambda x, a, b, c: line(x["t"], a, b) + c * x["set"], x, y)
+
+
 def impedance(rng):
     def model(x, r, tau):
         return r / (1 + 1j * x * tau)
@@ -155,6 +161,7 @@ RIGHT = {
     "unsorted": lambda rng: on_decay(rng, 30, x=10 * rng.random(30)),
     "replicates": lambda rng: on_decay(rng, 18, x=np.tile(linspace(0, 10, 6), 3)),
     "three predictors": plane,
+    "labelled sets": partial(labelled, sigma=(1, 1)),
     "masked columns": columns,
     "complex": impedance,
     "joint, 2 sets": partial(joint, sets=2, count=8),
@@ -209,6 +216,7 @@ WRONG = {  # and the cause that should be named
     "unlike columns": (partial(columns, noise=ppe.noise.Gaussian(), sigma=(0.1, 0.4)), "widely"),
     "a bend in counts": (partial(counts, count=50, mean=5, bend=5), "pattern"),
     "censored AR(1)": (lambda rng: censored(rng, 100, drift(rng, 100, 0.9)), "correlated"),
+    "unlike labelled sets": (partial(labelled, sigma=(1, 4)), "widely"),
     "replicates that share errors": (shared_errors, "Replicates"),
 }
 
