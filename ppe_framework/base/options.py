@@ -73,3 +73,8 @@ def _describe(hint: Any) -> str:
         return " or ".join(word(member) for member in members)
     words = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
     return words.get(hint, "None")
+
+
+def given_options(plugin: Any) -> dict[str, Any]:
+    """The arguments that a dataclass was made from."""
+    return {one.name: getattr(plugin, one.name) for one in dataclasses.fields(plugin) if one.init}

@@ -191,6 +191,7 @@ def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> A
 def name_of(instance: object) -> str:
     """The name under which an object's class is registered, or else the class's own."""
     cls = type(instance)
-    target = f"{cls.__module__}:{cls.__qualname__}"
+    path = cls.__module__.split(".")  # a package may offer a class from one of its modules
+    targets = {f"{'.'.join(path[: i + 1])}:{cls.__qualname__}" for i in range(len(path))}
     own = vars(cls).get("_registered_as", cls.__name__)
-    return next((p.name for p in installed().plugins if p.target == target), own)
+    return next((p.name for p in installed().plugins if p.target in targets), own)

@@ -71,6 +71,11 @@ class Noise(ABC):
         """Of each value on its own, as `observed` gives it, with every level at 1."""
         return self.sigma**2
 
+    def standard_deviation(self, predicted: Array) -> Any:
+        """The root of `variance`, infinite where none exists, or None if that is only rough."""
+        is_known = self._overrides("variance") or (self.additive and self.finite_variance)
+        return np.sqrt(self.variance(predicted)) if is_known else None
+
     def observed(self, y: Array) -> Array:
         """The data on the scale of the prediction, as a share is for a count of successes."""
         return y

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, PluginError
+from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise, NoiseModel
-from ppe_framework.noise.covariances import Dense, Diagonal
-from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.noise.gaussian import CorrelatedGaussian, Gaussian, GaussianNoise
 from ppe_framework.noise.wrapping import Scaled
 
 
@@ -85,13 +85,27 @@ def as_gaussian(noise: Noise, observations: Observations) -> GaussianNoise | Non
     squares = (noise.residuals(predicted, y) ** 2).sum(axis=1) / 2
     if not np.ptp(noise.log_terms(predicted, y).sum(axis=1) + squares) < 1e-6 * squares.max():
         return None
-    covariance: Diagonal | Dense = Diagonal(1 / np.abs(noise.weigh(y, np.ones(size))))
+    spread = 1 / np.abs(noise.weigh(y, np.ones(size)))
     if not noise.is_independent(size):
         factor = np.linalg.inv(noise.weigh(y, np.eye(size)))
-        covariance = Dense(factor.T @ factor, np.ones(size, dtype=bool), "The covariance")
-    plain = GaussianNoise(covariance, np.full(size, noise.mean), noise.levels, noise.groups)
-    plain.source = noise.source
+        spread = factor.T @ factor
+    model = gaussian_model(spread, np.full(size, noise.mean), bool(noise.levels), observations)
+    plain = model.bind(observations)
+    plain.levels, plain.groups, plain.source = noise.levels, noise.groups, model
     return plain
+
+
+def gaussian_model(
+    spread: Array, mean: Array, rescale: bool, observations: Observations
+) -> Gaussian | CorrelatedGaussian:
+    """From the standard deviations, or the covariance, of the values that are not masked."""
+    kept, mean = observations.kept, observations.unflatten(mean)
+    if spread.ndim == 1:
+        sigma = None if rescale and (spread == 1).all() else observations.unflatten(spread)
+        return Gaussian(sigma, mean=mean, rescale=rescale and sigma is not None)
+    cov = np.eye(len(kept))
+    cov[np.ix_(kept, kept)] = spread
+    return CorrelatedGaussian(cov, mean=mean, rescale=rescale)
 
 
 def alike(noise: Noise, observations: Observations, among: Any = True) -> Array | None:
@@ -111,6 +125,7 @@ def alike(noise: Noise, observations: Observations, among: Any = True) -> Array 
         while isinstance(noise, Scaled):  # neither its limits nor its levels' values matter
             traits += [noise.variance(predicted), 0 if not noise.names else noise.inner.groups]
             noise = noise.inner
+        traits.append(noise.sigma if noise.additive else 0)
         traits.append(
             noise.variance(predicted) if noise.correlated else noise.log_terms(predicted, y)
         )
@@ -125,15 +140,36 @@ def alike(noise: Noise, observations: Observations, among: Any = True) -> Array 
     return None
 
 
-def record(noise: Noise) -> dict[str, Any] | None:
-    """What `restore` needs, if the noise model is a dataclass. An option that is no number, text
-    or array, such as a function, stands there as it was given.
+def groups_of(noise: Noise) -> dict[str, Array]:
+    """Which values belong to each labelled level."""
+    while isinstance(noise, Scaled) and not noise.names:
+        noise = noise.inner
+    noise = noise.inner if isinstance(noise, Scaled) else noise
+    labels = (level.partition("[")[2][:-1] for level in noise.levels)
+    return {label: np.asarray(noise.groups == i) for i, label in enumerate(labels) if label}
+
+
+def renewed(noise: Noise, readings: Observations, rows: Array | None) -> Noise | None:
+    """`Noise.for_new`, with the parameters and levels that the problem has given the noise.
+
+    Noise whose density shows it to be Gaussian comes as the core's own.
     """
-    if not dataclasses.is_dataclass(noise.source):
+    if not (new := noise.for_new(readings, rows)) or (rows is None and len(noise.levels) > 1):
         return None
+    new = copy.copy(new.at({k: v for k, v in noise.current.items() if not np.ndim(v)}))
+    new.parameters, new.levels = noise.parameters, noise.levels
+    new.groups = None if noise.groups is None or rows is None else noise.groups[rows]
+    is_plain = new.correlated or new.log_widths(readings.values[None]) is not None
+    return new if is_plain else as_gaussian(new, readings) or new
+
+
+def record(noise: Noise) -> dict[str, Any]:
+    """What `restore` needs. An option that is no number, text or array, such as a function,
+    stands there as it was given.
+    """
     free = {one.name for one in noise.parameters}
     known = {k: v for k, v in noise.current.items() if k not in free and not np.ndim(v)}
-    return _model_record(noise.source) | {
+    return model_record(noise.source) | {
         "known": known,
         "levels": noise.levels,
         "groups": noise.groups if len(noise.levels) > 1 else None,
@@ -151,18 +187,12 @@ def restore(record: Mapping[str, Any], observations: Observations, model: Any = 
     return noise
 
 
-def _options(model: Any) -> dict[str, Any]:
-    return {
-        field.name: getattr(model, field.name) for field in dataclasses.fields(model) if field.init
-    }
-
-
 def _snapshot(model: Any) -> Any:
     """A copy that later changes to the user's arrays can't reach."""
     if not dataclasses.is_dataclass(model):
         return model
     other = copy.copy(model)
-    for name, value in _options(model).items():
+    for name, value in given_options(model).items():
         if hasattr(value, "__array__") or isinstance(value, list):
             object.__setattr__(other, name, copy.copy(value))
         elif dataclasses.is_dataclass(value):
@@ -170,9 +200,12 @@ def _snapshot(model: Any) -> Any:
     return other
 
 
-def _model_record(model: Any) -> dict[str, Any]:
-    options = _options(model)
-    inner = {k: _model_record(v) for k, v in options.items() if dataclasses.is_dataclass(v)}
+def model_record(model: Any) -> dict[str, Any]:
+    """A noise model's name and options. Only a dataclass has any."""
+    if not dataclasses.is_dataclass(model):
+        return {"model": None, "options": {}, "inner": {}}
+    options = given_options(model)
+    inner = {k: model_record(v) for k, v in options.items() if isinstance(v, NoiseModel)}
     plain = {key: value for key, value in options.items() if key not in inner}
     return {"model": registry.name_of(model), "options": plain, "inner": inner}
 

@@ -45,6 +45,9 @@ class IndependentNoise(Noise):
     def cdf(self, predicted: Array, y: Array) -> Array:
         return self._each("cdf", y - predicted)
 
+    def standard_deviation(self, predicted: Array) -> Any:
+        return self.sigma if self.finite_variance else np.inf
+
     def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
         if rows is None:
             return None

@@ -22,6 +22,7 @@ class SystematicNoise(Scaled):
 
     log_terms = NormalNoise.log_terms
     log_tails = Noise.log_tails
+    standard_deviation = Noise.standard_deviation
 
     def __init__(
         self, inner: Noise, observations: Observations, offset: Array, gain: Array

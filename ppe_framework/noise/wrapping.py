@@ -56,6 +56,10 @@ class Scaled(Noise):
     def variance(self, predicted: Array) -> Any:
         return self.inner.variance(predicted) * self.factor**2
 
+    def standard_deviation(self, predicted: Array) -> Any:
+        std = self.inner.standard_deviation(predicted)
+        return None if std is None else std * self.factor
+
     def observed(self, y: Array) -> Array:
         return self.inner.observed(y)
 

@@ -9,7 +9,12 @@ import numpy as np
 
 from ppe_framework.base.errors import CheckWarning, PluginError, UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.curves import evaluate
 from ppe_framework.results.leave_one_out import log_likelihood
+from ppe_framework.results.quantities import Function, centre_of
+from ppe_framework.results.readings import Scatter
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import storable
 
@@ -28,7 +33,7 @@ class Variable(NamedTuple):
         return cls((*leading, *own), values)
 
 
-def to_arviz(result: Record, wanted: bool | None) -> Any:
+def to_arviz(result: Record, wanted: bool | None, predictive: bool) -> Any:
     try:
         import arviz
     except ImportError as error:
@@ -49,27 +54,30 @@ def to_arviz(result: Record, wanted: bool | None) -> Any:
             {key: tuple(variable) for key, variable in coordinates(variables).items()},
             attributes(result),
         )
-        for name, variables in groups(result, pointwise).items()
+        for name, variables in groups(result, pointwise, predictive).items()
     }
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**datasets)
     return xarray.DataTree.from_dict(datasets)
 
 
-def groups(result: Record, pointwise: Mapping[str, Array]) -> dict[str, dict[str, Variable]]:
+def groups(
+    result: Record, pointwise: Mapping[str, Array], predictive: bool = False
+) -> dict[str, dict[str, Variable]]:
     """Independent samples are one chain."""
     draws = result.samples[None] if result.chains is None else result.chains
     posterior = {name: draws[..., np.array(at)] for name, at in posterior_columns(result).items()}
     names = safe_names(result.sampler_stats)
     stats = {names[key]: np.asarray(values) for key, values in result.sampler_stats.items()}
     observed: dict[str, Array] = {}
+    replicas: dict[str, Array] = {}
     constant: dict[str, Array] = {}
     for index, dataset in enumerate(result.problem.datasets if result.problem else ()):
-        y = dataset.observations.unflatten(dataset.observations.values)
         suffix = f"_{index}" if len(result.stated_problem.datasets) > 1 else ""
-        used = dataset.observations
-        # The same rows as the log-likelihood has, which is what ArviZ's plots pair them with.
-        observed[f"y{suffix}"] = storable(y[~used.unused] if len(y) == len(used.sizes) else y)
+        observed[f"y{suffix}"] = _as_rows(dataset.observations, dataset.observations.values)
+        if predictive:
+            drawn = _replicas(result, dataset, index).reshape(*draws.shape[:2], -1)
+            replicas[f"y{suffix}"] = _as_rows(dataset.observations, drawn)
         columns = dataset.predictors
         constant |= {name + suffix: values for name, values in columns.items()}
     constant = {safe: constant[name] for name, safe in safe_names(constant).items()}
@@ -77,6 +85,7 @@ def groups(result: Record, pointwise: Mapping[str, Array]) -> dict[str, dict[str
         "posterior": (posterior, DRAW_DIMS),
         "sample_stats": (stats, DRAW_DIMS),
         "log_likelihood": (pointwise, DRAW_DIMS),
+        "posterior_predictive": (replicas, DRAW_DIMS),
         "observed_data": (observed, ()),
         "constant_data": (constant, ()),
     }
@@ -85,6 +94,25 @@ def groups(result: Record, pointwise: Mapping[str, Array]) -> dict[str, dict[str
         for group, (members, leading) in arrays.items()
         if members
     }
+
+
+def _as_rows(observations: Observations, values: Array) -> Array:
+    """`(..., m)` like y, with the rows that the log-likelihood has, as ArviZ's plots pair them."""
+    index = observations.unflatten(np.arange(observations.size))
+    index = storable(
+        index[~observations.unused] if len(index) == len(observations.sizes) else index
+    )
+    return np.where(np.isnan(index), np.nan, values[..., np.nan_to_num(index).astype(int)])
+
+
+@np.errstate(all="ignore")
+def _replicas(result: Record, dataset: Dataset, index: int) -> Array:
+    """New data at the data's x, taken as exact, for each draw: `(draws, m)`."""
+    centre, draws, observations = centre_of(result), result.all_draws, dataset.observations
+    output = observations.conform(evaluate(result, dataset, dataset.x, centre))
+    expected = Function(result, dataset, output, centre)(draws)[:, observations.kept]
+    rng = np.random.default_rng([result.seed, index])
+    return Scatter(dataset, result.names).draw(draws, expected, rng)
 
 
 def coordinates(variables: Mapping[str, Variable]) -> dict[str, Variable]:

@@ -14,14 +14,13 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.formulas import Formula
 from ppe_framework.noise import Gaussian
-from ppe_framework.noise.base import LEVEL
+from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.prediction import UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Function, centre_of
 from ppe_framework.results.record import Record, require_level
 
-LEVEL_ARGUMENT = "noise_sigma"
 MAX_VALUES = 100_000
 
 
@@ -64,7 +63,7 @@ class Key(NamedTuple):
 
 
 class Scope:
-    """The `keys`: parameters, their elements, the noise level, and what the models derive."""
+    """The `keys`: parameters, their elements, the noise's own, and what the models derive."""
 
     def __init__(self, result: Record) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
@@ -88,8 +87,8 @@ class Scope:
             for one, at in zip(members, np.ndindex(self.shapes[name]), strict=True):
                 if at:
                     self.keys[one] = Key((name,), partial(lambda n, i, v: v[n][i], name, at))
-        if LEVEL in self.keys:
-            self.keys.setdefault(LEVEL_ARGUMENT, self.keys[LEVEL])
+        for name in (name for name in result.names if name.startswith(PREFIX) and "[" not in name):
+            self.keys.setdefault(name.replace(".", "_"), self.keys[name])
 
     def evaluate(
         self, g: Callable[..., Any], keys: Sequence[str], point: Mapping[str, float]

@@ -26,7 +26,7 @@ class FirstOrder:
     def __init__(
         self, result: Record, found: Approximation, quantity: Quantity, tail: float
     ) -> None:
-        self.result, self.found, self.tail = result, found, tail
+        self.result, self.found, self.tail, self.extra = result, found, tail, quantity.extra
         self.centre, self.size = centre_of(result), len(self.found.centre)
         self.value = quantity(self.centre[None])[0]
         self.slopes = quantity.slopes(self.centre)
@@ -42,18 +42,16 @@ class FirstOrder:
         tails = np.array([self.tail, 0.5, 1 - self.tail])
         mean, std, dof = self.value, self.std, self.dof
         if reading:
-            others, each = self._others.copy(), np.arange(len(mean))
-            others[self._source(reading.column), each] += reading.std(self.centre[:-1], mean) ** 2
-            std, dof = self.found.propagate(self.slopes[:, : self.size], others)
-            mean = mean + reading.mean
+            mean, scatter = reading.moments(self.centre[:-1], mean)
+            others, each = self._others * reading.gain**2, np.arange(len(mean))
+            others[self._source(reading.column), each] += scatter**2
+            slopes = self.slopes[:, : self.size] * reading.gain[:, None]
+            std, dof = self.found.propagate(slopes, others)
         ends = mean + _student(dof, tails) * std
-        if reading is None:
+        if not (reading.has_closed_form if reading else self.extra.is_normal):
+            ends = np.quantile(self._drawn(reading, rng), tails, axis=0)
+        elif reading is None:
             self._keep_own_intervals(ends)
-        elif not reading.is_gaussian:
-            count = round(READING_DRAWS * np.clip(USUAL_TAIL / self.tail, 1, 250))
-            curves = self.value + self.std * rng.standard_normal((count, 1))
-            drawn = reading.sample(self.centre[:-1], curves, rng)
-            ends = np.quantile(drawn, tails, axis=0)
         unknown = self.slopes[:, :-1][:, np.isin(self.result.names, self.result.no_variance)]
         endless = unknown.any(axis=1)
         std, ends[::2, endless] = np.where(endless, np.inf, std), [[-np.inf], [np.inf]]
@@ -86,6 +84,14 @@ class FirstOrder:
             confirmed |= ~agree(tangent, rounding) & agree(actual, rounding)
         # Where the quantity has no value at any draw, the draws have nothing to add.
         return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
+
+    def _drawn(self, reading: Scatter | None, rng: np.random.Generator) -> Array:
+        """Draws of the tangent, or of a reading of it."""
+        times = np.clip(max(USUAL_TAIL / self.tail, 10 / len(self.value)), 1, 250)
+        draws = self.found.sample(round(READING_DRAWS * times), rng)
+        points = np.column_stack([draws, self.extra.sample(draws, rng)])
+        values = self.value + (points - self.centre) @ self.slopes.T
+        return reading.sample(draws, values, rng) if reading else values
 
     def _quantiles(self, probabilities: Array) -> Array:
         return _student(self.dof, probabilities) * self.std

@@ -11,14 +11,12 @@ from matplotlib.figure import FigureBase
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.adjusted import AdjustedTerm
-from ppe_framework.noise import GaussianNoise
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.curves import Curve, evaluate
 from ppe_framework.results.inputs import Abscissa, by_observation, value_labels
 from ppe_framework.results.predicting import predict
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.quantities import centre_of, limits
-from ppe_framework.results.readings import marginal_sigma
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
 from ppe_framework.results.storage.values import is_whole
@@ -50,28 +48,29 @@ class Series:
 def series_of(result: Record, index: int) -> Iterator[Series]:
     datasets = result.stated_problem.datasets
     dataset, centre = datasets[index], centre_of(result)
-    observations, noise = dataset.observations, dataset.noise
-    y = by_observation(observations, observations.values)
+    observations = dataset.observations
+    noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
+    fitted = noise.observed(observations.values)  # a stand-in, until the model has given its own
+    y = by_observation(observations, fitted)
     abscissa = Abscissa.of(dataset) if len(y) == len(observations.sizes) else None
     x = abscissa.values if abscissa else np.arange(len(y), dtype=float)
-    scale = noise.scale(centre[[result.names.index(name) for name in noise.levels]])
-    sigma = (
-        marginal_sigma(noise, observations) * scale if isinstance(noise, GaussianNoise) else np.nan
-    )
     x_sigma = None
     if abscissa and dataset.x_noise and dataset.inputs:
-        x_sigma = marginal_sigma(dataset.x_noise, dataset.inputs) * scale
+        x_sigma = dataset.x_noise.standard_deviation(dataset.inputs.values) * scale
         x_sigma = by_observation(dataset.inputs, x_sigma)[:, 0]
     notes = [f"data set {index}"] * (len(datasets) > 1)
     places, curves, residuals = x[:0], np.empty((3, 0, y.shape[1])), np.nan * y
-    if isinstance(dataset.model, AbsentModel) or not is_whole(dataset.x):
-        notes.append("no fit shown: load the result with its model")
-    else:
-        with np.errstate(all="ignore"):
-            residuals = by_observation(observations, _residuals(result, dataset) / scale)
+    with np.errstate(all="ignore"):
+        if isinstance(dataset.model, AbsentModel) or not is_whole(dataset.x):
+            notes.append("no fit shown: load the result with its model")
+        else:
+            fitted, whitened = _residuals(result, replace(dataset, noise=noise))
+            residuals = by_observation(observations, whitened / scale)
             places, curves, doubtful = _curves(result, dataset, abscissa, x)
-        notes += ["the band is doubtful: predict() says why"] * doubtful
-    sigma = by_observation(observations, sigma)
+            notes += ["the band is doubtful: predict() says why"] * doubtful
+        std = noise.standard_deviation(fitted)
+    sigma = by_observation(observations, np.nan if std is None else std * scale)
+    sigma[np.isinf(sigma)] = np.nan
     for i, label in enumerate(value_labels(dataset)):
         curve = np.vstack([places, curves[..., i]])
         across, name = x, abscissa.name if abscissa else "observation"
@@ -121,14 +120,15 @@ def as_label(name: str) -> dict[str, Any]:
     return {"label": text, "parse_math": False, "usetex": False}
 
 
-def _residuals(result: Record, dataset: Dataset) -> Array:
-    """The data minus the fit, whitened, `(m,)`."""
+def _residuals(result: Record, dataset: Dataset) -> tuple[Array, Array]:
+    """The fit, and the data minus the fit, whitened: each `(m,)`."""
     columns = [result.names.index(name) for name in dataset.layout.names]
     point = centre_of(result)[columns]
+    fitted = dataset.predict(point)
     if dataset.x_noise:
         term = AdjustedTerm(dataset, point, *limits(result)[:, columns])
-        return -term.compare(point[None], term.data)[0][0]
-    return -dataset.noise.residuals(dataset.predict(point), dataset.observations.values)
+        return fitted, -term.compare(point[None], term.data)[0][0]
+    return fitted, -dataset.noise.residuals(fitted, dataset.observations.values)
 
 
 def _curves(

@@ -1,6 +1,5 @@
 """`invert`: the x that gave a new reading, as in a calibration."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
 from ppe_framework.results.curves import Curve, Shifted, evaluate
@@ -21,9 +21,9 @@ from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
 from ppe_framework.results.record import Record, require_level
 from ppe_framework.results.roots import crossings, follow, only_solution
+from ppe_framework.results.signal import signal_from_noise, signal_from_sigmas
 
 REACH = 5.3  # its sinh is 100 standard uncertainties
-SIMULATED_READINGS = 2_000_000
 
 
 def invert(
@@ -45,8 +45,13 @@ def invert(
     if not isinstance(output, int | np.integer) or not 0 <= output < width:
         raise InputError(f"Say which of an observation's values was read: output=0 to {width - 1}.")
     with np.errstate(all="ignore"):
-        target, extra = _reading(result, dataset, y, sigma, group, output)
-        inverse = Inverse(result, dataset, abscissa, output, target, extra, within)
+        x = np.median(abscissa.values[~observations.unused])
+        for _ in range(2):  # noise may follow x, which is known only after a first pass
+            target, extra, is_final = _signal(result, abscissa, y, sigma, group, output, x)
+            inverse = Inverse(result, dataset, abscissa, output, target, extra, within)
+            if is_final:
+                break
+            x = inverse.x
         propagation = Propagation(result, level, 1)
         table = propagation(inverse)
     if not np.isfinite(table[[LOW, HIGH]]).all():
@@ -148,63 +153,27 @@ class Inverse:
         return None
 
 
-def _reading(
-    result: Record, dataset: Dataset, y: Any, sigma: Any, group: Any, output: int
-) -> tuple[float, Extra]:
-    """The best estimate of the curve's value from the readings, and its error."""
+def _signal(
+    result: Record, abscissa: Abscissa, y: Any, sigma: Any, group: Any, output: int, x: float
+) -> tuple[float, Extra, bool]:
+    """The curve's value from readings at `x`, its error, and whether they hold at any x."""
     y = np.atleast_1d(numeric(y, "y"))
     if y.ndim > 1 or not y.size or y.dtype.kind == "c":
         raise InputError("y must be one real reading, or a list of repeated readings at one x.")
     require(np.isfinite(y), y, "y", "readings must be finite.")
-    count, width = len(y), dataset.observations.sizes[0]
-    if sigma is not None:
-        sigmas = readings.given_scatter(sigma, Observations(y), "sigma").sigma
-        weights = (sigmas.min() / sigmas) ** 2 if sigmas.all() else 1.0 * (sigmas == 0)
-        std = sigmas.min() / np.sqrt(weights.sum())
-        mean = np.resize(readings.common_mean(dataset), width)[output]
-        _require_repeats(result, y, lambda draws, rng: rng.normal(0, sigmas, (len(draws), count)))
-        return np.average(y, weights=weights) - mean, Extra.normal(std)
-    remedy = "Give the reading's own standard deviation, as in sigma=0.1."
-    of_outputs = readings.data_scatter(dataset, result.names, width, group, remedy)
-    scatter = of_outputs[output : output + 1]
-    if scatter.counts:
-        require((y >= 0) & (y == y.round()), y, "y", "Poisson readings are whole numbers from 0.")
-
-    def errors(draws: Array, rng: np.random.Generator) -> Array:
-        shape = len(draws), count
-        if scatter.counts:
-            return rng.poisson(y.mean(), shape) - y.mean()
-        if scatter.shape:
-            return scatter.shape.sample(shape, rng).reshape(shape) - scatter.mean
-        return scatter.std(draws) * rng.standard_normal(shape)
-
-    def sample(draws: Array, rng: np.random.Generator) -> Array:
-        if scatter.counts:  # the posterior of their mean under a flat prior
-            return rng.gamma(y.sum() + 1, 1 / count, len(draws)) - y.mean()
-        if scatter.shape:
-            return -errors(draws, rng).mean(axis=1)
-        return scatter.std(draws)[:, 0] / np.sqrt(count) * readings.normals(len(draws), rng)
-
-    _require_repeats(result, y, errors)
-    std = scatter.std(centre_of(result)[:-1], np.maximum(y.mean(keepdims=True), 1 / count))[0]
-    return y.mean() - scatter.mean[0], Extra(std / np.sqrt(count), scatter.column[0], sample)
-
-
-def _require_repeats(result: Record, y: Array, errors: Callable[..., Array]) -> None:
-    """Refuse readings that lie well further apart than any of many sets of simulated `errors`."""
-    if not np.ptp(y):
-        return
-    rows = np.arange(np.clip(SIMULATED_READINGS // len(y), 200, 10_000)) % len(result.samples)
-    sets = np.vstack([y, errors(result.samples[rows], np.random.default_rng(0))])
-    scale = np.quantile(np.abs(sets[1:]), 0.9, axis=0) + 1e-12 * np.abs(y).max()
-    gaps = np.sort(np.abs(sets - np.median(sets, axis=1, keepdims=True)) / scale)
-    # Under heavy tails one wild reading is nothing, but a second one tells.
-    for scatter in (gaps[:, -1], gaps[:, -2], np.linalg.norm(gaps, axis=1)):
-        if scatter[0] > 1.15 * scatter[1:].max() - 0.15 * np.median(scatter[1:]):
-            raise InputError(
-                f"These are not repeats of one reading: they run from {y.min():g} to {y.max():g}, "
-                "which their noise can't explain. Invert each by itself, or give their sigma."
-            )
+    dataset, new = abscissa.dataset, Observations(y)
+    new.x = abscissa.as_x(np.full(len(y), x))
+    if sigma is None:
+        remedy = "Give the reading's own standard deviation or noise model, as in sigma=0.1."
+        pattern, places = readings.data_pattern(result, dataset, group, remedy), [output] * len(y)
+    elif isinstance(sigma, NoiseModel):
+        pattern = readings.given_pattern(result, dataset, sigma, new, "sigma")
+        places = list(range(len(y)))
+    else:
+        target, extra = signal_from_sigmas(result, y, readings.given_sigma(sigma, new, "sigma"))
+        return target - np.resize(readings.common_mean(dataset), output + 1)[output], extra, True
+    scatter = pattern.scatter(new, np.array(places))
+    return *signal_from_noise(result, y, scatter), sigma is None and pattern.rows is not None
 
 
 def _range(within: Any) -> Array | None:

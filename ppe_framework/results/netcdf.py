@@ -26,10 +26,11 @@ from ppe_framework.results.arviz import (
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.record import Record
 from ppe_framework.results.scores import scores
+from ppe_framework.results.storage import format_1
 from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
-FORMAT, FORMAT_VERSION = "ppe-framework result", 1
+FORMAT, FORMAT_VERSION = "ppe-framework result", 2
 STORED_LOG_LIKELIHOOD = 4_000_000  # values: 32 MB
 PLAIN_FIELDS = (
     *("names", "best", "posterior_draws", "no_variance", "method", "meaning", "uses_prior"),
@@ -123,6 +124,8 @@ def _read(file: Any) -> dict[str, Any]:
         return values.astype(bool) if "dtype" in variable.attrs else values
 
     record = decode(json.loads(file["ppe"].attrs["record"]), lambda name: read("ppe", name))
+    if file.attrs["format_version"] == 1 and record["problem"]:
+        record["problem"] = format_1.upgraded(record["problem"])
     sizes = file["posterior"].dimensions
     draws = np.empty((sizes["chain"].size, sizes["draw"].size, len(record["names"])))
     for name, columns in record["posterior"].items():

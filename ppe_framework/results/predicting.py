@@ -15,7 +15,7 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa, like_data
-from ppe_framework.results.prediction import UNDEFINED, Prediction
+from ppe_framework.results.prediction import FIRST_ORDER, UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
 from ppe_framework.results.record import Record, require_level
@@ -59,20 +59,26 @@ def predict(
     output = evaluate(result, placed, x, centre_of(result))
     if at_data:
         output = dataset.observations.conform(output)
-    reading = _reading(result, dataset, Observations(np.zeros_like(output)), noise, group, at_data)
+    pattern = _pattern(result, dataset, _blank(output, x), noise, group)
+    is_own = pattern and pattern.rows is None and at_data and group is None
+    if pattern and is_own:  # each value keeps its own noise, and a masked one has none
+        pattern = replace(pattern, rows=np.maximum(dataset.observations.kept.cumsum() - 1, 0))
     propagation = Propagation(result, level, output.size * (1 + (output.dtype.kind == "c")))
     drawn = result.approximation is None or result.posterior_draws is not None
-    drawn |= reading is not None and not reading.is_gaussian
+    drawn |= pattern is not None and not _reading(pattern, output, x, 0).has_closed_form
     each = propagation.least_draws if drawn else len(result.names)
     # One standard normal moves every x, since each prediction is summarised by itself.
     extra = None if x_sigma is None else Extra.normal(1.0)
     tables, done = [], 0
     with np.errstate(all="ignore"):
-        for piece, part in _pieces(curve, placed, x, output, PIECE_VALUES // each, x_sigma):
+        for piece, part, own_x in _pieces(curve, placed, x, output, PIECE_VALUES // each, x_sigma):
             function = Function(result, piece, part, centre_of(result), extra)
-            tables.append(propagation(function, reading and reading[done : done + function.size]))
+            reading = _reading(pattern, part, own_x, done) if pattern else None
+            tables.append(propagation(function, reading))
             done += function.size
     table = np.hstack(tables)
+    if is_own:
+        table[:FIRST_ORDER, ~dataset.observations.kept] = np.nan
     undefined = table[UNDEFINED, dataset.observations.kept] if at_data else table[UNDEFINED]
     if (undefined == 1).all():
         raise InputError("The model has no finite value at this x. Check where it is defined.")
@@ -82,39 +88,53 @@ def predict(
 
 def _pieces(
     curve: Curve, placed: Dataset, x: Any, output: Array, most: int, x_sigma: Any
-) -> Iterator[tuple[Dataset, Array]]:
-    """Parts of `placed`, with their parts of `output`, if the model gives the same for them."""
+) -> Iterator[tuple[Dataset, Array, Any]]:
+    """Parts of `placed`, `output` and `x`, if the model gives the same for them."""
     axis, parts = curve.axis, [slice(None)]
     if output.size > most and row_count(x, axis) == len(output) and curve.is_rowwise(x):
         parts = list(chunks(len(output), output[0].size, most))
     columns = curve.columns(x)
+
+    def x_in(rows: slice) -> Any:
+        part = {name: column[rows] for name, column in columns.items() if len(parts) > 1}
+        return with_columns(x, part, axis) if part else x
+
     if x_sigma is None:
         for rows in parts:
-            part = {name: column[rows] for name, column in columns.items() if len(parts) > 1}
-            yield replace(placed, x=with_columns(x, part, axis) if part else x), output[rows]
+            yield replace(placed, x=(own := x_in(rows))), output[rows], own
         return
     abscissa = Abscissa.of(curve.dataset)
     if abscissa is None:
         raise InputError("x_sigma needs a model of one real predictor.")
     values = columns[abscissa.name]
-    sigma = readings.given_scatter(x_sigma, Observations(np.zeros(len(values))), "x_sigma").sigma
+    sigma = readings.given_sigma(x_sigma, Observations(np.zeros(len(values))), "x_sigma")
     if not curve.is_rowwise(x):
         placed = curve.at(abscissa.as_x(np.append(values - 3 * sigma, values + 2.5 * sigma)))
     for rows in parts:
-        yield Shifted.of(placed, abscissa, values[rows], sigma[rows]), output[rows]
+        yield Shifted.of(placed, abscissa, values[rows], sigma[rows]), output[rows], x_in(rows)
 
 
-def _reading(
-    result: Record, dataset: Dataset, new: Observations, noise: Any, group: Any, at_data: bool
-) -> readings.Scatter | None:
+def _blank(output: Array, x: Any) -> Observations:
+    """Stands for readings that are yet to be taken. Every noise takes a 1."""
+    blank = Observations(np.ones_like(output))
+    blank.x = x
+    return blank
+
+
+@np.errstate(all="ignore")
+def _reading(pattern: readings.Pattern, output: Array, x: Any, first: int) -> readings.Scatter:
+    blank = _blank(output, x)
+    return pattern.scatter(blank, first + np.arange(blank.size))
+
+
+@np.errstate(all="ignore")
+def _pattern(
+    result: Record, dataset: Dataset, new: Observations, noise: Any, group: Any
+) -> readings.Pattern | None:
     is_flag = noise is None or isinstance(noise, bool | np.bool_)
     if group is not None and not (is_flag and noise):
         raise InputError("group= chooses the noise of a new reading, so it needs noise=True.")
     if not is_flag:
-        return readings.given_scatter(noise, new, "noise", readings.common_mean(dataset))
-    if not noise:
-        return None
-    if at_data and group is None and (own := readings.own_scatter(dataset, result.names)):
-        return own
-    remedy = "Give the new reading's own standard deviation, as in noise=0.1."
-    return readings.data_scatter(dataset, result.names, new.size, group, remedy)
+        return readings.given_pattern(result, dataset, noise, new, "noise")
+    remedy = "Give the new reading's own standard deviation or noise model, as in noise=0.1."
+    return readings.data_pattern(result, dataset, group, remedy) if noise else None

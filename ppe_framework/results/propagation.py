@@ -155,7 +155,8 @@ class Propagation:
         self, quantity: Quantity, points: Array, values: Array, reading: Scatter | None
     ) -> Array:
         read = reading.sample(points[:, :-1], values, self._rng(1)) if reading else values
-        table, endless = summarise(read, self.tail), self._endless(quantity, points, reading)
+        table = summarise(read, self.tail)
+        endless = self._endless(quantity, points, values, reading)
         powers = tail_powers(quantity, points, values, table)
         # One draw or another decides a heavy tail. Many give the same verdict for every seed.
         if np.isfinite(powers[~endless]).any() and self.total * TAIL_DRAWS <= CHEAP_VALUES:
@@ -168,7 +169,9 @@ class Propagation:
         table[MEAN, endless], table[STD, endless] = table[MEDIAN, endless], np.inf
         return table
 
-    def _endless(self, quantity: Quantity, points: Array, reading: Scatter | None) -> Array:
+    def _endless(
+        self, quantity: Quantity, points: Array, values: Array, reading: Scatter | None
+    ) -> Array:
         """Which quantities depend on something that has no variance."""
         result, centre = self.result, centre_of(self.result)
         heavy = np.append(np.isin(result.names, result.no_variance), False)
@@ -176,7 +179,7 @@ class Propagation:
             heavy[:-1] = True
         endless = np.zeros(quantity.size, dtype=bool)
         if reading:
-            endless |= heavy[reading.column] | np.isinf(reading.sigma)
+            endless |= reading.lacks_variance(points[:, :-1], values, heavy)
         heavy[-1] = heavy[quantity.extra.column] or np.isinf(quantity.extra.std)
         if heavy.any():
             moved = quantity(np.where(heavy, points[:: max(len(points) // 8, 1)], centre))

@@ -8,15 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.readings import normals
 from ppe_framework.results.record import Record
 
 EXTRA = "extra input"  # no function's argument has this name
+
+
+def normals(count: int, rng: np.random.Generator) -> Array:
+    """Standard normal quantiles in random order, which have less Monte Carlo error than draws."""
+    return ndtri((rng.permutation(count) + 0.5) / count)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Extra:
     std: float = 0.0
     column: int = -1
     sample: Callable[[Array, np.random.Generator], Array] = lambda draws, rng: np.zeros(len(draws))
+    is_normal: bool = True
 
     @classmethod
     def normal(cls, std: float) -> "Extra":

@@ -1,174 +1,205 @@
-"""The noise on a new reading: the data's own where they share one, or a sigma that is given."""
+"""The noise on new readings: the data's own, or one that is given."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
-from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
-from ppe_framework.noise.base import LEVEL
-from ppe_framework.noise.covariances import Blocks, Dense
+from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.binding import alike, as_gaussian, bind, groups_of, renewed
+from ppe_framework.noise.covariances import Diagonal
+from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.inputs import by_observation
+from ppe_framework.results.quantities import normals
+from ppe_framework.results.record import Record
+from ppe_framework.results.summaries import hill_power
+
+AMPLE_VALUES, FEWEST_DRAWS = 400_000, 2000  # of a noise that is not Gaussian
+STANDARD_ERRORS = 5
+LARGEST_COUNT = 1e18
 
 
 @dataclass(frozen=True)
 class Scatter:
-    """Independent errors on q values. Each array is `(q,)`.
+    """The noise of a `dataset` of q readings, in the units of y, whose parameters are in `names`.
 
-    The standard deviation is `sigma` times the parameter in `column`, which is an estimated
-    level, or -1 for none. Errors are Gaussian, unless they follow `shape` or are `counts`.
+    `points` are `(k, len(names))`, and the model gives `expected` there, `(k, q)`.
     """
 
-    sigma: Array
-    mean: Array
-    column: Array
-    shape: Univariate | None = None
-    counts: bool = False
+    dataset: Dataset
+    names: tuple[str, ...]
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        return self.dataset.noise.log_widths(self._ones[None]) is not None
 
     @property
-    def is_gaussian(self) -> bool:
-        return self.shape is None and not self.counts
+    def has_closed_form(self) -> bool:
+        """Whether a reading of a Gaussian fit is Gaussian, or Student's t."""
+        return self.is_gaussian and not self.dataset.noise.parameters
 
-    def __getitem__(self, part: slice) -> Self:
-        return replace(self, sigma=self.sigma[part], mean=self.mean[part], column=self.column[part])
+    @cached_property
+    def gain(self) -> Array:
+        """The units of y in one of the model's, as a count of successes has its trials."""
+        return 1 / self.dataset.noise.observed(self._ones)
 
-    def std(self, points: Array, expected: Any = 0.0) -> Array:
-        """`(..., q)`, at `points`, `(..., len(names))`, where the model gives `expected`."""
-        if self.counts:
-            return np.sqrt(np.maximum(expected, 0))
-        return self.sigma * np.where(self.column < 0, 1, points[..., self.column])
+    @cached_property
+    def column(self) -> Array:
+        """Where each value's estimated level stands in `names`, or -1."""
+        noise = self.dataset.noise
+        columns = np.array([*map(self.names.index, noise.levels)] or [-1])
+        return columns[noise.groups] if len(columns) > 1 else columns.repeat(len(self._ones))
+
+    @cached_property
+    def domain(self) -> tuple[float, float]:
+        """The predictions that the noise takes: any, positive ones, or probabilities."""
+        noise = self.dataset.noise
+
+        def takes(value: float) -> bool:
+            predicted = value * self._ones[None]
+            with suppress(ValueError, ArithmeticError):
+                y = noise.sample(predicted, 1.0, np.random.default_rng(0))
+                return bool(np.isfinite(noise.log_terms(predicted, y)).any())
+            return False
+
+        highest = (
+            1 if takes(0.5) and not takes(1.5) else LARGEST_COUNT if noise.discrete else np.inf
+        )
+        return -np.inf if takes(-0.5) else 1e-300, highest
+
+    def at(self, points: Array) -> tuple[Noise, Any]:
+        """The noise and its scale, for a batch or for one point."""
+        dataset, columns = self.dataset, points.T[..., None] if points.ndim > 1 else points
+        own = (*dataset.noise_names, *dataset.noise.levels)
+        return dataset.noise_at({name: columns[self.names.index(name)] for name in own})
+
+    def std(self, points: Array, expected: Array) -> Array | None:
+        """As the noise declares it, if it does."""
+        noise, scale = self.at(points)
+        std = noise.standard_deviation(expected.clip(*self.domain))
+        return None if std is None else np.broadcast_to(std * scale * self.gain, expected.shape)
+
+    def moments(self, point: Array, expected: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation at one point. Without a variance, the median and inf.
+
+        The model need not be a noise's mean, so what it declares stands only if draws bear it out.
+        """
+        noise, std = self.dataset.noise, self.std(point, expected)
+        mean = (expected + noise.mean) * self.gain
+        if std is not None and (self.is_gaussian or noise.additive):
+            return mean, std
+        count = max(AMPLE_VALUES // len(expected), FEWEST_DRAWS)
+        drawn = self.draw(point, np.tile(expected, (count, 1)), np.random.default_rng(0))
+        seen, median = drawn.mean(axis=0), np.median(drawn, axis=0)
+        squares, allowed = (drawn - seen) ** 2, STANDARD_ERRORS / np.sqrt(count)
+        variance = squares.mean(axis=0)
+        if std is None:
+            std = np.where(hill_power(drawn - median) <= 2, np.inf, np.sqrt(variance))
+        is_off = np.isfinite(std) & (np.abs(variance - std**2) > allowed * squares.std(axis=0))
+        mean = np.where(np.abs(seen - mean) > allowed * std, seen, mean)
+        return np.where(np.isinf(std), median, mean), np.where(is_off, np.sqrt(variance), std)
+
+    def lacks_variance(self, points: Array, expected: Array, heavy: Array) -> Array:
+        """Which readings do, given the parameters that are `heavy`, with a last entry of False."""
+        some, dataset = slice(None, None, max(len(points) // 200, 1)), self.dataset
+        if (std := self.std(points[some], expected[some])) is None:
+            std = self.moments(points[0], expected[0])[1][None]
+        own = zip(dataset.noise.parameters, dataset.noise_names, strict=True)
+        is_wild = any(heavy[self.names.index(name)] for one, name in own if one.exponent > 0)
+        return np.isinf(std).any(axis=0) | heavy[self.column] | is_wild
+
+    def draw(self, points: Array, expected: Array, rng: np.random.Generator) -> Array:
+        """One set of readings for each row of `expected`."""
+        (noise, scale), known = self.at(points), np.isfinite(expected)
+        predicted = np.where(known, expected, 0.5).clip(*self.domain)
+        return np.where(known, noise.sample(predicted, scale, rng), expected)
 
     def sample(self, points: Array, expected: Array, rng: np.random.Generator) -> Array:
-        """Readings about `expected`, `(k, q)`."""
-        if self.counts:
-            drawn = rng.poisson(np.nan_to_num(expected).clip(0, 1e18))
-            return np.where(np.isfinite(expected), drawn, np.nan)
-        # One error serves all values, since each is summarised alone. It keeps a band smooth.
-        errors = normals(len(expected), rng)[:, None]
-        if self.shape:
-            return expected + self.shape.quantile(ndtr(errors))
-        return expected + self.mean + self.std(points) * errors
+        """Readings to summarise, each by itself. There may be several for each point."""
+        if self.is_gaussian:  # one error serves all values, which keeps a band smooth
+            errors = self.std(points, expected) * normals(len(expected), rng)[:, None]
+            return (expected + self.dataset.noise.mean) * self.gain + errors
+        repeats = np.clip(AMPLE_VALUES // expected.size, 1, 100)
+        return np.vstack([self.draw(points, expected, rng) for _ in range(repeats)])
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones(self.dataset.observations.size)
 
 
-def normals(count: int, rng: np.random.Generator) -> Array:
-    """Standard normal quantiles in random order, which have less Monte Carlo error than draws."""
-    return ndtri((rng.permutation(count) + 0.5) / count)
+@dataclass(frozen=True)
+class Pattern:
+    """The `rows` of a data set's values whose noise new readings take in turn, if any will do.
+
+    `complaint` says why there may be no such noise, and how to give another.
+    """
+
+    dataset: Dataset
+    names: tuple[str, ...]
+    rows: Array | None
+    complaint: str = ""
+
+    def scatter(self, readings: Observations, places: Array) -> Scatter:
+        """For `readings`, which stand at these `places` among all the new values."""
+        rows = None if self.rows is None else self.rows[places % len(self.rows)]
+        if not (noise := renewed(self.dataset.noise, readings, rows)):
+            raise InputError(self.complaint)
+        dataset = replace(self.dataset, observations=readings, noise=noise, x_noise=None)
+        return Scatter(dataset, self.names)
 
 
-def given_scatter(sigma: Any, observations: Observations, name: str, mean: Any = 0.0) -> Scatter:
-    """Gaussian errors whose `sigma` is absolute: one for all, or one for each."""
+def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> Pattern:
+    """The noise that the data, or a `group` of them, share. `remedy` says how to give another."""
+    if dataset.noise.correlated and dataset.noise.is_independent(dataset.observations.size):
+        plain = as_gaussian(dataset.noise, dataset.observations)  # it only whitens in its own way
+        dataset = replace(dataset, noise=plain or dataset.noise)
+    noise, groups = dataset.noise_at(result.best)[0], groups_of(dataset.noise)
+    if group is not None and str(group) not in groups:
+        raise InputError(f"There is no noise group {group!r}. {suggestion(group, groups)}")
+    rows = alike(noise, dataset.observations, True if group is None else groups[str(group)])
+    complaint = "The data have no one noise that a new reading would share."
+    if rows is None and group is None and len(groups) > 1:
+        complaint = f"Each group has its own noise. Pass group= one of {list(groups)}."
+    elif noise.correlated:
+        complaint = "The data's noise is correlated or uneven, so a new reading's is unknown."
+    return Pattern(dataset, result.names, rows, f"{complaint} {remedy}")
+
+
+def given_pattern(
+    result: Record, dataset: Dataset, given: Any, readings: Observations, name: str
+) -> Pattern:
+    """From a standard deviation, or a noise model, which may leave its parameters to the fit."""
+    if isinstance(given, NoiseModel):
+        noise = bind(given, readings, name)
+    else:
+        mean = np.resize(common_mean(dataset), readings.size)
+        noise = GaussianNoise(Diagonal(given_sigma(given, readings, name)), mean)
+    own = tuple(PREFIX + one.name for one in noise.parameters)
+    if unknown := [one for one in (*own, *noise.levels) if one not in result.names]:
+        raise InputError(f"{name} needs {listed(unknown)}, which the fit lacks. Give it a value.")
+    complaint = f"{name} ties the readings together. Give each its own standard deviation."
+    dataset = replace(dataset, noise=noise, noise_names=own)
+    return Pattern(dataset, result.names, np.arange(readings.size), complaint)
+
+
+def given_sigma(sigma: Any, observations: Observations, name: str) -> Array:
+    """Absolute standard deviations, `(q,)`, from one for all or one for each."""
     array = numeric(sigma, name)
     valid = np.isfinite(array) & (array.real >= 0) & (array.imag >= 0)
     require(valid, array, name, "a standard deviation must be finite and not negative.")
-    flat = observations.per_value(array, name)
-    return Scatter(flat, np.resize(mean, len(flat)), np.full(len(flat), -1))
-
-
-def data_scatter(
-    dataset: Dataset, names: tuple[str, ...], size: int, group: Any, remedy: str
-) -> Scatter:
-    """The noise that the data share, for `size` new values. `remedy` says how to give another."""
-    noise, observations = dataset.noise, dataset.observations
-    if isinstance(noise, PoissonNoise):
-        return Scatter(np.ones(size), np.zeros(size), np.full(size, -1), counts=True)
-    if is_correlated(noise):
-        raise InputError(f"The data's noise is correlated, so a new reading's is unknown. {remedy}")
-    chosen: Array = np.ones(observations.size, dtype=bool)
-    labels = [level[len(LEVEL) + 1 : -1] for level in noise.levels if level != LEVEL]
-    if group is not None:
-        if str(group) not in labels:
-            raise InputError(f"There is no noise group {group!r}. {suggestion(group, labels)}")
-        chosen = np.asarray(noise.groups == labels.index(str(group)))
-    sigma, mean, column = (
-        common(values, observations, chosen)
-        for values in (marginal_sigma(noise, observations), noise.mean, _columns(noise, names))
-    )
-    if column is None:
-        raise InputError(f"Each group has its own noise. Pass group= one of {labels}. {remedy}")
-    shape = None
-    if isinstance(noise, IndependentNoise) and len(noise.shares) == 1:
-        shape = noise.shares[0].distribution
-        shape = shape if shape.median.size == 1 else _only_one(shape)
-    if sigma is None or mean is None or not (shape or isinstance(noise, GaussianNoise)):
-        raise InputError(f"The data have no one noise that a new reading would share. {remedy}")
-    sigma = sigma if noise.finite_variance else sigma * np.inf
-    return Scatter(np.resize(sigma, size), np.resize(mean, size), np.resize(column, size), shape)
-
-
-def own_scatter(dataset: Dataset, names: tuple[str, ...]) -> Scatter | None:
-    """Each of the data's own Gaussian noise, with NaN where y is masked."""
-    noise, observations = dataset.noise, dataset.observations
-    if not isinstance(noise, GaussianNoise) or is_correlated(noise):
-        return None
-    table = np.repeat([[np.nan], [np.nan], [-1]], len(observations.kept), axis=1)
-    own = marginal_sigma(noise, observations), noise.mean, _columns(noise, names)
-    table[:, observations.kept] = np.broadcast_arrays(*own)
-    return Scatter(table[0], table[1], table[2].astype(int))
+    return observations.per_value(array, name)
 
 
 def common_mean(dataset: Dataset) -> Any:
-    """The noise's mean where the data share one, and otherwise 0."""
-    mean = common(dataset.noise.mean, dataset.observations, True)
-    return 0.0 if mean is None else mean
-
-
-def common(values: Any, observations: Observations, chosen: Any) -> Array | None:
-    """The one value that the `chosen` data have, or else one for each column of y, or None."""
-    chosen = np.broadcast_to(chosen, observations.size)
-    values = np.broadcast_to(values, observations.size)[chosen]
-    places = np.flatnonzero(observations.kept)[chosen]
-    for width in (1, observations.sizes[0]) if np.ptp(observations.sizes) == 0 else (1,):
-        found, first = np.unique(places % width, return_index=True)
-        if len(found) == width and np.allclose(values, values[first][places % width], 1e-9, 0):
-            return values[first]
-    return None
-
-
-def is_correlated(noise: Noise) -> bool:
-    """Whether a full covariance matrix ties any values together."""
-    covariance = getattr(noise, "covariance", None)
-    return isinstance(covariance, Dense) and bool(np.tril(covariance.factor, -1).any())
-
-
-def marginal_sigma(noise: Noise, observations: Observations) -> Array:
-    """Each value's own standard deviation with every level at 1, `(m,)`."""
-    covariance = getattr(noise, "covariance", None)
-    if isinstance(covariance, Dense):
-        return np.linalg.norm(covariance.factor, axis=1)
-    if isinstance(noise, GaussianNoise) and isinstance(covariance, Blocks):
-        return np.linalg.norm(block_factors(noise, observations), axis=1)
-    return np.broadcast_to(noise.sigma, observations.size)
-
-
-def block_sizes(observations: Observations) -> Array:
-    """How many values count in each observation that has any."""
-    rows = np.repeat(np.arange(len(observations.sizes)), observations.sizes)[observations.kept]
-    sizes = np.bincount(rows)
-    return sizes[sizes > 0]
-
-
-def block_factors(noise: GaussianNoise, observations: Observations) -> Array:
-    """Each value's row of its own block's Cholesky factor, `(m, largest block)`."""
-    sizes = block_sizes(observations)
-    within = np.arange(observations.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return noise.covariance.colour(np.eye(sizes.max())[:, within]).T
-
-
-def _columns(noise: Noise, names: tuple[str, ...]) -> Any:
-    """Where each value's level stands in `names`, or -1."""
-    return np.array([*map(names.index, noise.levels)])[noise.groups] if noise.levels else -1
-
-
-def _only_one(many: Univariate) -> Univariate | None:
-    """The distribution, if its arrays of parameters all repeat one value."""
-    source = many.source
-    if not hasattr(source, "dist") or any(np.ptp(v) for v in (*source.args, *source.kwds.values())):
-        return None
-    keywords = {key: np.ravel(value)[0] for key, value in source.kwds.items()}
-    return Univariate(source.dist(*(np.ravel(v)[0] for v in source.args), **keywords), "noise")
+    """The noise's mean where the data share one, or one for each column of y, and otherwise 0."""
+    table = np.ma.masked_invalid(by_observation(dataset.observations, dataset.noise.mean))
+    first = table.max(axis=0).filled(0)
+    return first if np.ma.allclose(table, first, rtol=1e-9, atol=0) else 0.0

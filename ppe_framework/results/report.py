@@ -8,14 +8,12 @@ import numpy as np
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
-from ppe_framework.noise.covariances import Blocks, Dense
+from ppe_framework.noise import Noise
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results import text
 from ppe_framework.results.inputs import by_observation, value_labels
 from ppe_framework.results.page import render, write_page
-from ppe_framework.results.readings import marginal_sigma
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.distributions import distribution_record
 from ppe_framework.results.storage.models import model_listing
@@ -90,7 +88,7 @@ def _settings(problem: Problem) -> list[tuple[str, str, str, str]]:
     parameters = problem.parameters
     priors: dict[str, str] = {}
     for term in parameters.priors:
-        priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"])
+        priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"].strip("'"))
     rows = [
         (name, repr(float(start)), _limits(*ends), priors.get(name, "flat"))
         for name, start, ends in zip(
@@ -112,11 +110,11 @@ def _data(dataset: Dataset) -> dict[str, Any]:
     masked = int((~observations.kept).sum())
     facts = [
         ("values", f"{observations.size:,}" + f", and {masked:,} masked" * bool(masked)),
-        ("noise", _noise(dataset.noise, observations)),
+        ("noise", dataset.noise.describe()),
     ]
     columns = [*dataset.predictors.items()]
     if dataset.x_noise and dataset.inputs:
-        facts.append(("noise in x", _noise(dataset.x_noise, dataset.inputs)))
+        facts.append(("noise in x", dataset.x_noise.describe()))
         columns += _noise_columns("x", dataset.x_noise, dataset.inputs)
     facts.append(("SHA-256 of y", hashlib.sha256(observations.values.astype("<f8")).hexdigest()))
     y = by_observation(observations, observations.values)
@@ -138,8 +136,11 @@ def _noise_columns(of: str, noise: Noise, observations: Observations) -> list[tu
     """What differs from one value to the next."""
     columns = []
     groups = 0 if noise.groups is None else noise.groups
+    is_settled = noise.additive and not noise.parameters
+    std = noise.standard_deviation(observations.values) if is_settled else None
     parts = {
-        "sigma": marginal_sigma(noise, observations),
+        "sigma": 0 if std is None else np.nan_to_num(std, posinf=0),
+        "trials": (1 / noise.observed(np.ones(observations.size))).round(6),
         "noise mean": noise.mean,
         "group": groups,
     }
@@ -149,28 +150,3 @@ def _noise_columns(of: str, noise: Noise, observations: Observations) -> list[tu
             labels = [f"{of}[{i}]" for i in range(len(table))] if len(table) > 1 else [of]
             columns += [(f"{name} of {label}", c) for label, c in zip(labels, table, strict=True)]
     return columns
-
-
-def _noise(noise: Noise, observations: Observations) -> str:
-    if isinstance(noise, PoissonNoise):
-        return "Poisson"
-    if isinstance(noise, IndependentNoise):
-        first = distribution_record(noise.shares[0].distribution.source)["text"]
-        return f"independent, {first}" + " and others" * (len(noise.shares) > 1)
-    if not isinstance(noise, GaussianNoise):
-        return described(noise)
-    sigma = marginal_sigma(noise, observations)
-    parts = ["Gaussian"]
-    if isinstance(noise.covariance, Dense | Blocks):
-        scope = "all values" if isinstance(noise.covariance, Dense) else "each observation"
-        parts.append(f"with a covariance matrix over {scope}, which Result.save keeps")
-    if not (noise.levels and (sigma == 1).all()):
-        parts.append(f"sigma {_span(sigma)}" + " times a factor" * bool(noise.levels))
-    if noise.levels:
-        parts.append(f"estimated as {', '.join(noise.levels)}")
-    return ", ".join(parts + [f"mean {_span(noise.mean)}"] * bool(np.any(noise.mean)))
-
-
-def _span(values: Array) -> str:
-    low, high = np.min(values), np.max(values)
-    return f"{low:.15g}" if low == high else f"from {low:.6g} to {high:.6g}"

@@ -110,7 +110,8 @@ class Result(Record):
 
         Args:
             x: as the model takes it, or one observation's. The default is the data's own.
-            noise: True for a new reading with the noise that the data share, or its own sigma.
+            noise: True for a new reading with the noise that the data share, or its own sigma
+                or noise model.
             dataset: which data set of a joint problem, counted from 0.
             group: the new reading's noise group.
             x_sigma: the standard uncertainty of a single predictor x.
@@ -145,7 +146,8 @@ class Result(Record):
         """The one x that gave the new reading `y`, or all of several repeated readings.
 
         Args:
-            sigma: each reading's standard deviation. The default is the one that the data share.
+            sigma: each reading's standard deviation, or their noise model. The default is the
+                noise that the data share.
             within: where to look for x. The default is among the data, and then around them.
             output: which of an observation's values was read, if it has several.
             dataset, group, model: as for `predict`.
@@ -191,14 +193,17 @@ class Result(Record):
 
         save(self, path)
 
-    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+    def to_arviz(
+        self, *, log_likelihood: bool | None = None, posterior_predictive: bool = False
+    ) -> Any:
         """An `InferenceData` for ArviZ 0.x, and a `DataTree` for later versions.
 
         By default it has the pointwise log-likelihood unless that is too large, which it says.
+        With `posterior_predictive`, it has a new data set for each draw.
         """
         from ppe_framework.results.arviz import to_arviz
 
-        return to_arviz(self, log_likelihood)
+        return to_arviz(self, log_likelihood, posterior_predictive)
 
     def explain(self) -> str:
         """The table, with how it was got and every check. `print` gives only those that failed."""

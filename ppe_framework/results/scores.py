@@ -27,7 +27,9 @@ def scores(result: Record) -> Scores:
     if result.saved_scores:
         return Scores(**result.saved_scores)
     if not has_likelihood(problem := result.stated_problem):
-        raise UnsupportedError("This needs the model and its noise: ppe.load(path, model=f).")
+        raise UnsupportedError(
+            "This needs the model and its noise: ppe.load(path, model=, noise=)."
+        )
     likelihood, size = Likelihood(problem), len(problem.parameters.names)
     best = np.array([result.best[name] for name in problem.names])
     residuals = [

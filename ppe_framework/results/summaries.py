@@ -36,9 +36,9 @@ def tail_powers(quantity: Quantity, points: Array, values: Array, table: Array) 
     powers = np.full(quantity.size, np.inf)
     wide = np.flatnonzero(~(np.ptp(values, axis=0) <= 12 * table[STD]) & (table[STD] > 0))
     shifts = np.nan_to_num(values[:, wide] - table[MEDIAN, wide], posinf=0, neginf=0)
-    found, own = _hill(shifts), points[:, quantity.columns]
+    found, own = hill_power(shifts), points[:, quantity.columns]
     wide, shifts, found = wide[found < 4], shifts[:, found < 4], found[found < 4]
-    if len(wide) and not (_hill(own - np.median(own, axis=0)) < 3.5).any():
+    if len(wide) and not (hill_power(own - np.median(own, axis=0)) < 3.5).any():
         rows, which = np.unique([shifts.argmin(axis=0), shifts.argmax(axis=0)], return_inverse=True)
         # From a pole towards any ordinary draw, the logarithm falls far faster at first than later.
         far, ordinary = points[rows, None, None], points[[0, len(points) // 2], None]
@@ -58,10 +58,10 @@ def lack_variance(draws: Array) -> Array:
         return np.zeros(draws.shape[1], dtype=bool)
     shifts = draws - np.median(draws, axis=0)
     is_wide, squares = np.ptp(draws, axis=0) > 12 * shifts.std(axis=0), shifts**2
-    return is_wide & ((_hill(shifts) <= 2) | (squares.max(axis=0) > squares.sum(axis=0) / 2))
+    return is_wide & ((hill_power(shifts) <= 2) | (squares.max(axis=0) > squares.sum(axis=0) / 2))
 
 
-def _hill(shifts: Array) -> Array:
+def hill_power(shifts: Array) -> Array:
     """Hill's estimate of each column's power, from the square root of its number of draws."""
     count = int(np.sqrt(len(shifts)))
     largest = np.partition(np.abs(shifts), -count - 1, axis=0)[-count - 1 :]

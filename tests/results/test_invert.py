@@ -183,7 +183,8 @@ def test_readings_must_be_repeats(name):
             result.invert([2, 10, 16], sigma)
     for count in (2, 3, 8, 40):
         readings = 10 + errors.rvs(count, random_state=rng)
-        assert result.invert(readings).median == pytest.approx(readings.mean() / 2, abs=0.02)
+        middle = np.median(readings) if name == "cauchy" else readings.mean()
+        assert result.invert(readings).median == pytest.approx(middle / 2, abs=0.02)
     assert result.invert([2, 10, 16], sigma=6).median == pytest.approx(14 / 3, abs=0.3)
 
 

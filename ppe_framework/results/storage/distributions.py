@@ -1,20 +1,19 @@
-"""Priors and noise in a file. SciPy's named distributions come back, and others stay as text."""
+"""Distributions in a file. SciPy's named ones and plugins come back, and others stay as text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ppe_framework.base import registry
 from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
-from ppe_framework.data.distributions import Univariate, family_name
-from ppe_framework.data.observations import Observations
-from ppe_framework.noise import GaussianNoise, IndependentNoise, Noise, PoissonNoise
-from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
-from ppe_framework.noise.independent import Share
-from ppe_framework.results.readings import block_factors, block_sizes
-from ppe_framework.results.storage.values import described
+from ppe_framework.data.distributions import family_name
+from ppe_framework.results.storage.values import Described, described
 
+DISTRIBUTION = "a distribution"  # the key that marks one among a plugin's options
 # A class in scipy.stats: the function that makes it, and the attributes that are its arguments.
 FAMILIES = {
     "Normal": ("Normal", ("mu", "sigma")),
@@ -26,17 +25,17 @@ FAMILIES = {
 
 
 class Absent:
-    """Stands for a distribution that was Python code. It has `known` attributes and no others."""
+    """Stands for a prior or noise that was Python code. It has only `known` attributes."""
 
-    def __init__(self, text: str, **known: Any) -> None:
-        vars(self).update(known, text=text, source=self)
+    def __init__(self, text: str, kind: str, **known: Any) -> None:
+        vars(self).update(known, text=text, kind=kind, source=self)
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
         raise UnsupportedError(
             f"This needs {self.text}, which is Python code that a saved result does not hold. "
-            "Use the result of the run itself."
+            f"Pass it again: ppe.load(path, {self.kind}=...)."
         )
 
     def __repr__(self) -> str:
@@ -45,6 +44,13 @@ class Absent:
 
 def distribution_record(source: Any) -> dict[str, Any]:
     kind = type(source)
+    if is_dataclass(kind):
+        options = to_plain(given_options(source))
+        return {
+            "text": str(described(source)),
+            "plugin": registry.name_of(source),
+            "options": options,
+        }
     if isinstance(source, Absent) or not kind.__module__.startswith("scipy.stats"):
         return {"text": str(described(source))}
     if name := family_name(source):
@@ -58,6 +64,8 @@ def distribution_record(source: Any) -> dict[str, Any]:
     keywords = {key: np.asarray(value, dtype=float) for key, value in keywords.items()}
     shown = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in keywords.items())]
     text = f"scipy.stats.{name}({', '.join(shown)})"
+    # A number needs no variable of its own in the file.
+    args, keywords = [one[()] for one in args], {key: one[()] for key, one in keywords.items()}
     return {"text": text, "family": name, "args": args, "keywords": keywords}
 
 
@@ -65,6 +73,8 @@ def restore_distribution(record: Mapping[str, Any]) -> Any:
     """The distribution, or None if only its text is known."""
     import scipy.stats
 
+    if "plugin" in record:
+        return registry.create("prior", record["plugin"], **from_plain(record["options"]))
     name = record.get("family", "")
     family = getattr(scipy.stats, name, None)
     listed = any(name == maker for maker, _ in FAMILIES.values())
@@ -76,86 +86,33 @@ def restore_distribution(record: Mapping[str, Any]) -> Any:
         return None
 
 
-def noise_record(noise: Noise, observations: Observations) -> dict[str, Any]:
-    if type(noise) is PoissonNoise:
-        return {"kind": "poisson"}
-    record = {
-        "sigma": _shortened(noise.sigma),
-        "mean": _shortened(noise.mean),
-        "levels": noise.levels,
-        "groups": None if noise.groups is None else _shortened(noise.groups),
-    }
-    if type(noise) is IndependentNoise:
-        shares = [
-            {"distribution": distribution_record(s.distribution.source)}
-            | {"values": s.values, "slots": s.slots}
-            for s in noise.shares
-        ]
-        return record | {"kind": "independent", "shares": shares}
-    if type(noise) is not GaussianNoise:
-        return record | {"kind": "other", "text": str(described(noise))}
-    if isinstance(noise.covariance, Dense):
-        return record | {"kind": "correlated", "factor": noise.covariance.factor}
-    if isinstance(noise.covariance, Blocks):
-        return record | {"kind": "blocks", "factor": block_factors(noise, observations)}
-    return record | {"kind": "gaussian"}
+def to_plain(value: Any) -> Any:
+    """A plugin's options, with arrays as NumPy's, and distributions as their records."""
+    if hasattr(value, "logpdf"):
+        return {DISTRIBUTION: distribution_record(value)}
+    if hasattr(value, "__array__") or isinstance(value, range):
+        value = np.asarray(value)[()]
+    return _map(to_plain, value)
 
 
-def restore_noise(record: Mapping[str, Any], observations: Observations) -> Any:
-    kind, size = record["kind"], observations.size
-    if kind == "poisson":
-        return PoissonNoise()
-    sigma, mean = np.full(size, record["sigma"]), np.full(size, record["mean"])
-    levels, groups = record["levels"], record["groups"]
-    groups = None if groups is None else np.full(size, groups)
-    if kind in ("gaussian", "correlated", "blocks"):
-        return GaussianNoise(_covariance(record, sigma, observations), mean, levels, groups)
-    if kind == "independent":
-        shares = [(restore_distribution(s["distribution"]), s) for s in record["shares"]]
-        if all(source is not None for source, _ in shares):
-            return IndependentNoise(
-                [Share(Univariate(one, "noise"), s["values"], s["slots"]) for one, s in shares],
-                size,
-            )
-    text = record["text"] if kind == "other" else record["shares"][0]["distribution"]["text"]
-    return AbsentNoise(Absent(text), sigma, mean, levels, groups)
+def from_plain(value: Any) -> Any:
+    """The inverse of `to_plain`. It raises if any part was Python code."""
+    if isinstance(value, Mapping) and DISTRIBUTION in value:
+        value = restore_distribution(value[DISTRIBUTION]) or Described()
+    if isinstance(value, Described):
+        raise LookupError("A part of it is known only as text.")
+    if isinstance(value, Mapping) and "groups" in value:  # labels serve as well as text
+        return _map(from_plain, {**value, "groups": None}) | {"groups": value["groups"]}
+    return _map(from_plain, value)
 
 
-class AbsentNoise(Noise):
-    """A noise model that was Python code, of which the scale and the mean are known."""
-
-    def __init__(
-        self, absent: Absent, sigma: Array, mean: Array, levels: tuple[str, ...], groups: Any
-    ) -> None:
-        self.absent, self.sigma, self.mean = absent, sigma, mean
-        self.levels, self.groups = levels, groups
-
-    def log_terms(self, predicted: Array, y: Array) -> Array:
-        return self.absent.log_terms
-
-    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
-        return self.absent.sample
-
-    def __repr__(self) -> str:
-        return repr(self.absent)
-
-
-def _covariance(
-    record: Mapping[str, Any], sigma: Array, observations: Observations
-) -> Diagonal | Blocks | Dense:
-    if record["kind"] == "gaussian":
-        return Diagonal(sigma)
-    factor = record["factor"]
-    if record["kind"] == "correlated":
-        return Dense(factor @ factor.T, np.ones(len(factor), dtype=bool), "cov")
-    sizes = block_sizes(observations)
-    blocks = [rows[:, : len(rows)] for rows in np.split(factor, np.cumsum(sizes)[:-1])]
-    return Blocks([b @ b.T for b in blocks], [np.ones(size, dtype=bool) for size in sizes], "covs")
-
-
-def _shortened(values: Any) -> Any:
-    flat = np.ravel(values)
-    return flat[0] if (flat == flat[0]).all() else flat
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    """`function` of each part of a container."""
+    if isinstance(value, Mapping):
+        return {key: function(one) for key, one in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.frompyfunc(function, 1, 1)(value)
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
 
 
 def _brief(value: Array) -> str:

@@ -15,7 +15,7 @@ from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.statement import assembled
+from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import described, is_whole
 
@@ -81,15 +81,20 @@ def restore_model(record: Mapping[str, Any]) -> Model:
     return AbsentModel(**record)
 
 
+def for_each(problem: Problem, given: Any, name: str) -> list[tuple[Dataset, Any]]:
+    """Each data set with what is `given` for all, or its own entry in a list."""
+    each = given if isinstance(given, list | tuple) else [given] * len(problem.datasets)
+    if len(each) != len(problem.datasets):
+        raise InputError(f"{name} has {len(each)} entries for {len(problem.datasets)} data sets.")
+    return list(zip(problem.datasets, each, strict=True))
+
+
 def with_models(result: AnyRecord, model: Any) -> AnyRecord:
     """`result` with one model for all its data sets, or a list with a model or None for each."""
     problem = result.stated_problem
-    models = model if isinstance(model, list | tuple) else [model] * len(problem.datasets)
-    if len(models) != len(problem.datasets):
-        raise InputError(f"model has {len(models)} entries for {len(problem.datasets)} data sets.")
     datasets = tuple(
         dataset if one is None else _with_model(result, dataset, one)
-        for dataset, one in zip(problem.datasets, models, strict=True)
+        for dataset, one in for_each(problem, model, "model")
     )
     return replace(result, problem=assembled(datasets, problem.parameters, problem.levels))
 

@@ -1,29 +1,36 @@
 """A problem as plain data, and back. What was Python code comes back as a stand-in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.data.arrays import own_inputs
-from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
-from ppe_framework.priors.terms import make_term
+from ppe_framework.noise.binding import as_gaussian
+from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.levels import Level
 from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
-from ppe_framework.results.storage.distributions import (
-    Absent,
-    AbsentNoise,
-    distribution_record,
-    noise_record,
-    restore_distribution,
-    restore_noise,
+from ppe_framework.results.storage.distributions import Absent
+from ppe_framework.results.storage.models import (
+    AbsentModel,
+    AnyRecord,
+    for_each,
+    model_record,
+    restore_model,
 )
-from ppe_framework.results.storage.models import AbsentModel, model_record, restore_model
+from ppe_framework.results.storage.noise import AbsentNoise, noise_record, restore_noise
+from ppe_framework.results.storage.priors import (
+    level_record,
+    prior_record,
+    restore_level,
+    restore_prior,
+)
 from ppe_framework.results.storage.values import is_whole
 
 PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds", "default_prior")
@@ -32,27 +39,67 @@ PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds", "defa
 def problem_record(result: Record, problem: Problem) -> dict[str, Any]:
     return {
         "parameters": {name: getattr(problem.parameters, name) for name in PARAMETER_FIELDS},
-        "priors": [
-            {"names": term.names, "columns": term.columns, "constants": term.constants}
-            | {"distribution": distribution_record(term.source)}
-            for term in problem.parameters.priors
-        ],
-        "levels": [
-            {"name": level.name, "lower": level.lower, "upper": level.upper}
-            | {"prior": level.prior and distribution_record(level.prior.source)}
-            for level in problem.levels
-        ],
+        "priors": list(map(prior_record, problem.parameters.priors)),
+        "levels": list(map(level_record, problem.levels)),
         "datasets": [_dataset_record(result, dataset) for dataset in problem.datasets],
     }
 
 
 def restore_problem(record: Mapping[str, Any]) -> Problem:
-    priors = tuple(map(_restore_prior, record["priors"]))
+    priors = tuple(map(restore_prior, record["priors"]))
     return assembled(
         tuple(map(_restore_dataset, record["datasets"])),
-        Parameters(**{"default_prior": "flat"} | record["parameters"], priors=priors),
-        tuple(map(_restore_level, record["levels"])),
+        Parameters(**record["parameters"], priors=priors),
+        tuple(map(restore_level, record["levels"])),
     )
+
+
+def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observations | None]:
+    """From a data set's record: x, y, and x again if it has errors."""
+    y: Any = np.ma.masked_invalid(record["y"])
+    if record["lengths"] is not None:
+        y = np.split(y, np.cumsum(record["lengths"])[:-1])
+    observations = Observations(y)
+    observations.x = x = own_inputs(record["x"], observations.unused, series=True)
+    return x, observations, record["x_noise"] and Observations(x, "x", observations.unused)
+
+
+def with_noises(result: AnyRecord, noise: Any) -> AnyRecord:
+    """`result` with one noise model for all its data sets, or a list with one or None for each."""
+    problem, datasets = result.stated_problem, []
+    for dataset, model in for_each(problem, noise, "noise"):
+        if model is not None:
+            bound = restore_noise(_noise_record(result, dataset), dataset.observations, model)
+            # With errors in x, the file holds any noise as the Gaussian that it is.
+            dataset = dataset if dataset.x_noise else replace(dataset, noise=bound)
+        datasets.append(dataset)
+    return replace(result, problem=assembled(tuple(datasets), problem.parameters, problem.levels))
+
+
+def with_priors(result: AnyRecord, prior: Any) -> AnyRecord:
+    """`result` with `prior`, in any form that `Problem` takes."""
+    problem = result.stated_problem
+    names = {name: name.partition("[")[0] for name in problem.names}
+    known = {*names, *names.values()}
+    known |= {name for one in problem.datasets for name in one.layout.elements}
+    for key in prior.keys() - known if isinstance(prior, Mapping) else ():
+        raise InputError(f"prior names {key!r}, which is not a parameter. {suggestion(key, names)}")
+
+    def given(name: str) -> Any:
+        if isinstance(prior, Mapping):
+            return prior.get(name, prior.get(names[name]))
+        return None if name.startswith(PREFIX) else prior
+
+    terms = tuple(
+        term if (one := given(term.names[0])) is None else restore_prior(prior_record(term), one)
+        for term in problem.parameters.priors
+    )
+    levels = tuple(
+        level if (one := given(level.name)) is None else restore_level(level_record(level), one)
+        for level in problem.levels
+    )
+    parameters = replace(problem.parameters, priors=terms)
+    return replace(result, problem=assembled(problem.datasets, parameters, levels))
 
 
 def has_likelihood(problem: Problem) -> bool:
@@ -81,18 +128,22 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
         "x": dataset.x,
         "y": observations.unflatten(observations.values),
         "lengths": observations.sizes // (1 + observations.is_complex) if ragged else None,
-        "noise": noise_record(dataset.noise, observations),
-        "x_noise": noise_record(x_noise, inputs) if x_noise and inputs else None,
+        "noise": _noise_record(result, dataset),
+        "x_noise": noise_record(x_noise, inputs, {}) if x_noise and inputs else None,
+        "unnamed": dataset.unnamed,
+        "noise_names": dataset.noise_names,
     }
 
 
+def _noise_record(result: Record, dataset: Dataset) -> Mapping[str, Any]:
+    own = zip(dataset.noise.parameters, dataset.noise_names, strict=True)
+    best = {one.name: result.best[name] for one, name in own}
+    return noise_record(dataset.noise, dataset.observations, best)
+
+
 def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
-    y: Any = np.ma.masked_invalid(record["y"])
-    if record["lengths"] is not None:
-        y = np.split(y, np.cumsum(record["lengths"])[:-1])
-    observations = Observations(y)
-    x = own_inputs(record["x"], observations.unused, series=True)
-    inputs = Observations(x, "x", observations.unused) if record["x_noise"] else None
+    x, observations, inputs = restore_data(record)
+    x_noise = inputs and restore_noise(record["x_noise"], inputs)
     return Dataset(
         restore_model(record["model"]),
         Layout(record["shapes"], record["fixed"]),
@@ -100,24 +151,7 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
         observations,
         restore_noise(record["noise"], observations),
         inputs,
-        restore_noise(record["x_noise"], inputs) if inputs else None,
+        as_gaussian(x_noise, inputs) if x_noise and inputs else None,
+        record["unnamed"],
+        record["noise_names"],
     )
-
-
-def _restore_prior(record: Mapping[str, Any]) -> Any:
-    source = restore_distribution(record["distribution"])
-    if source is None:
-        known = {key: record[key] for key in ("names", "columns", "constants")}
-        return Absent(record["distribution"]["text"], **known)
-    free = dict(zip(record["columns"].tolist(), record["names"], strict=True))
-    elements = [free.get(i, f"fixed {i}") for i in range(len(record["constants"]))]
-    fixed = {elements[i]: value for i, value in enumerate(record["constants"]) if i not in free}
-    return make_term(source, elements, fixed, "prior")
-
-
-def _restore_level(record: Mapping[str, Any]) -> Level:
-    prior = record["prior"]
-    if prior:
-        source = restore_distribution(prior)
-        prior = Absent(prior["text"]) if source is None else Univariate(source, "prior")
-    return Level(record["name"], prior, record["lower"], record["upper"])
