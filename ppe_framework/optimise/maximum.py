@@ -109,7 +109,7 @@ class Maximum(Objective):
         """Gauss-Newton's curvature is only the expected one, and converges slowly with few data."""
         if pressed(self, here).any():
             return None
-        point, least, spread = here.points, here.values + 1e-9, covariance_root(here.root)
+        point, least, spread = here.points, here.values, covariance_root(here.root)
         # With more data the curvature changes less over the last step.
         close = min(3e-7 * self.likelihood.size, 0.01)
         for _ in range(NEWTON_STEPS):
@@ -118,7 +118,7 @@ class Maximum(Objective):
                 return None
             values, gradients = self.gradients(points)
             change = (gradients[1:] - gradients[0]) @ spread / NEWTON_DIFFERENCE
-            if not (values[0] < least and np.isfinite(change).all()):
+            if not (values[0] < least + 1e-10 * self.likelihood.size and np.isfinite(change).all()):
                 return None
             bends, axes = np.linalg.eigh((change + change.T) / 2)
             if not 0.01 < bends[0] <= bends[-1] < 100:
