@@ -310,8 +310,7 @@ class Likelihood:
         for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
             noise, extra = part.noise(points), None
             if noise.reweighted and not squares:
-                is_gaussian = noise.log_widths(predicted) is not None
-                scores = (gaussian_scores if is_gaussian else general_scores)(
+                scores = (gaussian_scores if part.term.is_gaussian else general_scores)(
                     part.term.noise, points[:, part.own], predicted, y, jacobian
                 )
                 misfit.known[:] += scores.terms.sum(axis=1)

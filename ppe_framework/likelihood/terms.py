@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,6 +50,10 @@ class Term:
     def cost(self) -> float:
         """Of one point, as an `Evaluator` counts it."""
         return self.evaluator.cost
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        return self.noise.log_widths(self.dataset.observations.values[None]) is not None
 
     def linear_parameters(self, point: Array) -> Array:
         return self.evaluator.linear_parameters(point)

@@ -20,7 +20,7 @@ SHORTEST_GAP = 0.1  # below it, phi is a high power of the correlation, and span
 
 class AR1Noise(NormalNoise):
     """Each column of y is a series. `previous` is the index of the value before each, at the
-    distance `lags[kinds]`. The first of a series has the kind after the last.
+    distance `lags`, and `order` lists the values series by series.
     """
 
     additive = True
@@ -40,16 +40,19 @@ class AR1Noise(NormalNoise):
 
     def whiten(self, deviations: Any) -> Any:
         kept, standard = self._correlations(), deviations / self.sigma
-        return (standard - kept * standard[..., self.previous]) / np.sqrt(1 - kept**2)
+        fresh = (standard - kept * standard[..., self.previous]) * (1 - kept**2) ** -0.5
+        return np.where(self.follows, fresh, standard)
 
     def log_widths(self, predicted: Array) -> Any:
-        return np.log(self.sigma) + 0.5 * np.log1p(-(self._correlations() ** 2))
+        return np.log(self.sigma) + 0.5 * np.log1p(-(self._correlations() ** 2)) * self.follows
 
     def variance(self, predicted: Array) -> Any:
         return self.sigma**2
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
-        kept = np.broadcast_to(self._correlations(), predicted.shape)[..., self.order].ravel()
+        kept = np.broadcast_to(self._correlations() * self.follows, predicted.shape)[
+            ..., self.order
+        ].ravel()
         fresh = np.sqrt(1 - kept**2) * rng.standard_normal(len(kept))
         # The recursion, for all series at once, is one bidiagonal system.
         band = np.array([np.ones(len(kept)), -np.roll(kept, -1)])
@@ -70,8 +73,8 @@ class AR1Noise(NormalNoise):
         return in_words(self, "Gaussian AR(1)" + f", sigma {span(self.sigma)}" * (not self.levels))
 
     def _correlations(self) -> Any:
-        """Of each value with the one before."""
-        return self.current["phi"] ** self.lags * self.follows
+        """Of each value with the one before, if it `follows` one."""
+        return self.current["phi"] ** self.lags
 
 
 def _series(times: Any, observations: Observations) -> tuple[Array, Array]:

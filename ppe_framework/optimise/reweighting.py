@@ -1,5 +1,7 @@
 """Least squares under noise whose weights follow the prediction, or parameters of its own."""
 
+from itertools import product
+
 import numpy as np
 
 from ppe_framework.base.errors import InputError
@@ -14,9 +16,8 @@ from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, distance
 from ppe_framework.optimise.search import Search
 
-LADDER = np.array(
-    [0, -0.4, 0.4, -0.8, 0.8, -1.3, 1.3, -2, 2, -3, 3, -4, 4, -5.5, 5.5, -7, 7, -9, -12]
-)
+RUNG = 0.7  # of a ladder, in a parameter's logarithm or logit
+RUNGS = 20  # to either side of its start
 MOST_ROUNDS = 100
 SETTLED = 1e-5  # standard uncertainties
 
@@ -43,19 +44,31 @@ def first_points(objective: Objective, solver: Solver, starts: int | None) -> Ar
 
 
 def with_suitable_noise(objective: Objective, points: Array) -> tuple[Array, Array]:
-    """The best rung of a ladder for each noise parameter in turn, and the objective there."""
-    likelihood, points = objective.likelihood, objective.clip(points)
-    parameters, values = likelihood.parameters, None
-    for j in np.flatnonzero(parameters.of_noise & ~parameters.given):
-        support, tried = likelihood.supports[:, j], np.repeat(points[:, None], len(LADDER), axis=1)
-        unit = 1 if np.isfinite(support).any() else (abs(parameters.start[j]) or 1) / 2
-        tried[..., j] = unlinked(linked(tried[..., j], support) + unit * LADDER, support)
-        tried = objective.clip(tried)
-        table = objective.values(np.concatenate(tried)).reshape(len(points), -1)
+    """The best of a ladder of values for each noise parameter in turn, and about the objective."""
+    parameters, points = objective.likelihood.parameters, objective.clip(points)
+    free = np.flatnonzero(parameters.of_noise & ~parameters.given)
+    values = np.empty(len(points)) if len(free) else objective.values(points)
+    for i, j in product(range(len(points)), free):
+        points[i, j], values[i] = _climb_ladder(objective, points[i], j)
+    return points, values
+
+
+def _climb_ladder(objective: Objective, point: Array, j: int) -> tuple[float, float]:
+    """All rungs at once where that is cheap, and else those about the best so far."""
+    likelihood, rungs = objective.likelihood, np.arange(-RUNGS, RUNGS + 1)
+    support, start = likelihood.supports[:, j], likelihood.parameters.start[j]
+    unit = RUNG if np.isfinite(support).any() else (abs(start) or 1) / 3
+    tried, table = np.tile(point, (len(rungs), 1)), np.full(len(rungs), np.nan)
+    origin, best, reach = linked(point[j], support), RUNGS, 1 + int(3000 / likelihood.cost)
+    tried[:, j] = unlinked(origin + unit * rungs, support)
+    while (new := np.isnan(table) & (np.abs(rungs - rungs[best]) <= reach)).any():
+        table[new] = objective.values(objective.clip(tried[new]))
         # Far out on a plateau a descent would have no slope to follow.
-        best = np.arange(len(points)), (table + 0.2 * np.abs(LADDER)).argmin(axis=1)
-        points, values = tried[best], table[best]
-    return points, objective.values(points) if values is None else values
+        best = int(np.nanargmin(table + 0.15 * np.abs(rungs)))
+    low, middle, high = table[[max(best - 1, 0), best, min(best + 1, 2 * RUNGS)]]
+    vertex = np.nan_to_num((low - high) / (2 * (low - 2 * middle + high))).clip(-0.5, 0.5)
+    value = unlinked(origin + unit * (rungs[best] + vertex), support)
+    return float(np.clip(value, objective.lower[j], objective.upper[j])), middle
 
 
 def _towards_support(objective: Objective, point: Array) -> Array:

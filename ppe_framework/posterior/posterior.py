@@ -243,6 +243,8 @@ class Posterior:
         is_cheap = likelihood.affordable(0, 2) and likelihood.size > self.size
         if not (self.jeffreys and is_cheap and (main.traces or self.faint)) or self.has_edges:
             return None
+        if any(n.reweighted and (n.levels or n.correlated) for n in likelihood.noises):
+            return None  # a collapse takes the level from residuals with fixed weights
         linear = self._landscape.footing.linear & self.jeffreys.informed
         # A bound that cuts deep into a parameter's range is better left to the box.
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)

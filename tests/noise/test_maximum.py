@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.stats as st
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 import ppe_framework as ppe
 from ppe_framework import noise
@@ -199,3 +199,18 @@ def test_a_custom_distribution():
     )
     least = minimize_scalar(lambda k: np.abs(Y - k * X).mean(), (2, 2.1), tol=1e-12)
     assert corners.log_likelihood == pytest.approx(-20 * (1 + np.log(2 * least.fun)), abs=1e-3)
+
+
+def test_separated_outcomes_have_a_posterior_whose_mode_is_firths_estimate():
+    x, y = np.arange(-3.0, 4), np.array([0, 0, 0, 0, 5, 5, 5])
+    design = np.vander(x, 2, increasing=True)
+
+    def penalised(point):
+        p = logistic(x, *point)
+        information = design.T * (5 * p * (1 - p)) @ design
+        return -st.binom.logpmf(y, 5, p).sum() - np.linalg.slogdet(information)[1] / 2
+
+    result = fit(y, noise.Binomial(5), "auto", logistic, x)
+    expected = minimize(penalised, [0, 1], method="Nelder-Mead").x
+    assert list(result.best.values()) == pytest.approx(expected, abs=0.05)
+    assert result.log_likelihood == pytest.approx(0, abs=1e-3)
