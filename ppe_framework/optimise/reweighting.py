@@ -49,7 +49,7 @@ def with_suitable_noise(objective: Objective, points: Array) -> tuple[Array, Arr
     free = np.flatnonzero(parameters.of_noise & ~parameters.given)
     values = np.empty(len(points)) if len(free) else objective.values(points)
     for i, j in product(range(len(points)), free):
-        points[i, j], values[i] = _climb_ladder(objective, points[i], j)
+        points[i, j], values[i] = _climb_ladder(objective, points[i], int(j))
     return points, values
 
 
