@@ -290,9 +290,9 @@ class Likelihood:
         """As `linearise`, but linear in the predictions whatever the noise is."""
         deviations, jacobians = [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, True):
-            noise = part.term.noise
+            noise = part.noise(points)
             deviations.append(noise.whiten(predicted - noise.observed(y) + noise.mean))
-            jacobians.append(noise.whiten(jacobian))
+            jacobians.append(noise.whiten(jacobian.swapaxes(0, 1)).swapaxes(0, 1))
         return _join(deviations), self._scatter(jacobians)
 
     def misfit(self, points: Array, *, squares: bool = False) -> Misfit:

@@ -46,7 +46,9 @@ def mirror_images(footing: Footing) -> Array:
         alike &= np.abs(densities - densities[0]) < 0.01
     # A turn changes nothing in a parameter that is far less certain, either.
     is_turn = np.arange(len(points)) >= len(points) - len(turns)
-    return points[alike & (distance(origin, points) > np.where(is_turn, 1, 0.1))]
+    # Unless the noise is plain, the projection moves the origin too.
+    apart = distance(origin, points - points[0] + origin.points)
+    return points[alike & (apart > np.where(is_turn, 1, 0.1))]
 
 
 def fold(region: Region, centre: Local, origin: Local, twin: Array, linear: Array) -> bool:

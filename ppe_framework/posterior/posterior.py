@@ -241,11 +241,19 @@ class Posterior:
     def _collapsed(self) -> "Posterior | None":
         main, likelihood = self._modes[0], self.likelihood
         is_cheap = likelihood.affordable(0, 2) and likelihood.size > self.size
-        if not (self.jeffreys and is_cheap and (main.traces or self.faint)) or self.has_edges:
+        moving = [noise for noise in likelihood.noises if noise.reweighted]
+        # A collapse follows the weights of additive Gaussian noise, and holds those of any other.
+        follows = bool(moving) and all(noise.additive and noise.levels for noise in moving)
+        is_wanted = follows or (self.jeffreys and (main.traces or self.faint))
+        if not (is_wanted and is_cheap) or self.has_edges:
             return None
-        if any(n.reweighted and (n.levels or n.correlated) for n in likelihood.noises):
-            return None  # a collapse takes the level from residuals with fixed weights
-        linear = self._landscape.footing.linear & self.jeffreys.informed
+        parameters = self.problem.parameters
+        is_loose = (self._is_near & parameters.of_noise).any()
+        if not follows and (is_loose or any(noise.levels or noise.correlated for noise in moving)):
+            return None
+        linear = self._landscape.footing.linear & (
+            self.jeffreys.informed if self.jeffreys else parameters.flat
+        )
         # A bound that cuts deep into a parameter's range is better left to the box.
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
         if linear.all() or not linear.any():
@@ -274,6 +282,7 @@ class Posterior:
         main, points = self._modes[0], np.array([mode.middle for mode in self._modes])
         std, room = main.optimum.std, np.abs(self.limits - points[0]).min(axis=0)
         logged = np.isin(np.arange(self.size), main.logarithmic) & allowed & (room > 0)
+        logged &= ~self.problem.parameters.of_noise | (room > 2 * std)  # its density may reach 0
         knees = std * np.where(self._is_near, KNEES[0], REMOTE_KNEE)
         box = SoftBox(self.limits, np.where(logged, LOGARITHM * room, knees))
         margin = np.minimum(np.where(logged, 1e-3 * room, 0.3 * knees), (box.upper - box.lower) / 4)

@@ -254,3 +254,22 @@ def test_a_power_law_is_sampled_alike_in_any_units():
     assert large.interval()["noise.power"] == pytest.approx(
         plain.interval()["noise.power"], abs=0.1
     )
+
+
+@pytest.mark.parametrize("gap", [1, 0.15])
+def test_a_line_in_drifting_noise_against_quadrature(gap):
+    """The correlation across the median gap is uniform, and all else integrates in closed form."""
+    rng = np.random.default_rng(5)
+    times = np.cumsum(rng.exponential(size=40))
+    times /= np.median(np.diff(times))
+    lags, design = np.abs(times[:, None] - times), np.vander(times, 2)
+    y = 1 + 2 * times + np.linalg.cholesky(0.5**lags) @ rng.standard_normal(40)
+    grid, density = np.linspace(0, 1, 401)[1::2], []
+    for correlation in grid:
+        root = np.linalg.cholesky(correlation**lags)
+        left = np.abs(np.linalg.qr(np.linalg.solve(root, np.c_[design, y]), mode="r").diagonal())
+        density.append(-np.log(root.diagonal()).sum() - np.log(left) @ [1, 1, 38])
+    mass = np.exp(density - logsumexp(density))
+    ends = fit(y, noise.AR1(times=gap * times), "auto", x=times).interval()["noise.phi"]
+    reached = np.interp(np.power(ends, gap), grid, np.cumsum(mass) - mass / 2)
+    assert reached == pytest.approx([0.025, 0.975], abs=0.012)
