@@ -23,8 +23,9 @@ from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
 from ppe_framework.optimise.reweighting import settle
 from ppe_framework.optimise.standard import StandardForm
-from ppe_framework.posterior.posterior import Peak, Posterior
+from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.ridges import Ridge
+from ppe_framework.posterior.whitening import Peak
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.dataset import Dataset

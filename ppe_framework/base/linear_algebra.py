@@ -70,13 +70,18 @@ def gram_schmidt(rows: Any) -> Iterator[tuple[Any, Any]]:
         rows = rows - shares[..., None] * first
 
 
-def log_volume(rows: Any) -> Any:
-    """Half the log determinant of J J', for `rows` J, `(..., n, m)`. It takes JAX arrays too."""
+def log_volume(rows: Any, errors: Array) -> Any:
+    """Half the log determinant of J J', for `rows` J, `(..., n, m)`. It takes JAX arrays too.
+
+    It is -inf where only their relative `errors`, `(n,)`, tell the rows apart.
+    """
     xp = rows.__array_namespace__()
     if rows.shape[-2] <= 8:
-        return sum(xp.log(square) for square, _ in gram_schmidt(rows)) / 2
-    root = xp.linalg.qr(rows.swapaxes(-1, -2), mode="r")
-    return xp.log(xp.abs(root.diagonal(0, -2, -1))).sum(axis=-1)
+        squares = xp.stack([square for square, _ in gram_schmidt(rows)], axis=-1)
+    else:
+        squares = xp.linalg.qr(rows.swapaxes(-1, -2), mode="r").diagonal(0, -2, -1) ** 2
+    is_real = squares > (errors + 10 * SINGULAR) ** 2 * xp.vecdot(rows, rows)
+    return xp.where(is_real, xp.log(squares), -xp.inf).sum(axis=-1) / 2
 
 
 def singular_axes(matrices: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """Solve for the parameters that enter linearly, so that a search need cover only the others."""
 
+from copy import copy
+
 import numpy as np
 
 from ppe_framework.base.linear_algebra import lengths, upper_root
@@ -23,6 +25,12 @@ class Projection:
         # Far too large a prediction would swamp the data, so start from nothing where that is safe.
         self._origin = objective.clip(0 * point) if likelihood.is_batched else None
         self._order = np.argsort(~self.linear, kind="stable")
+
+    def within(self, objective: Objective) -> "Projection":
+        """The same for `objective`, which differs only in its limits."""
+        other = copy(self)
+        other.objective, other.lower, other.upper = objective, objective.lower, objective.upper
+        return other
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """`points`, `(k, n)`, with the linear parameters solved for, and the objective there."""

@@ -15,6 +15,7 @@ from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend, pressed
 from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.projection import Projection
 
 IMPROPER = 1e-3  # a plateau above this, relative to the peak, leaves no local answer
 NO_MASS = 1e-6  # density times reach, in standard deviations, at which a tail has ended
@@ -164,12 +165,15 @@ class Walk:
         self, here: Local, indices: Array, targets: Array, rough: bool = False
     ) -> tuple[Local, Array]:
         """From `here`, put parameter `indices[i]` at `targets[i]`, and descend in the others."""
-        guesses = _follow(self.objective, here, indices, targets)
+        guesses = self.guess(here, indices, targets)
         held = np.eye(guesses.shape[1], dtype=bool)[indices]
         return descend(
             self.objective, guesses, held=held, tolerance=self.tolerance,
             iterations=self.iterations, rough=rough,
         )  # fmt: skip
+
+    def guess(self, here: Local, indices: Array, targets: Array) -> Array:
+        return _follow(self.objective, here, indices, targets)
 
     def aim(self, w: Array, targets: Array) -> Array:
         """Where the walkers `w` go next, given where their steps would take them."""
@@ -246,10 +250,21 @@ class Walk:
 class SignedWalk(Walk):
     """It crosses zero only where the path does. Elsewhere it closes in on zero by ratios."""
 
-    def __init__(self, objective: Objective, optimum: Local, indices: Array, fall: float) -> None:
-        super().__init__(objective, optimum, indices, optimum.std, fall)
+    tolerance = 0.03
+
+    def __init__(self, projection: Projection, optimum: Local, indices: Array, fall: float) -> None:
+        super().__init__(projection.objective, optimum, indices, optimum.std, fall)
+        self.projection = projection
         self.blocked = np.zeros(len(self.indices), dtype=bool)
         self.heaviest = self.density + np.log(np.minimum(np.abs(self.origins), self.std))
+
+    def guess(self, here: Local, indices: Array, targets: Array) -> Array:
+        if self.projection.linear[indices].any() or not self.objective.likelihood.is_batched:
+            return super().guess(here, indices, targets)
+        guesses = _guesses(self.objective, here, indices, targets)
+        points, values = self.projection.project(np.concatenate(guesses))
+        best = values.reshape(len(indices), -1).argmin(axis=1)
+        return points.reshape(guesses.shape)[np.arange(len(indices)), best]
 
     def aim(self, w: Array, targets: Array) -> Array:
         positions = self.here.points[w, self.indices[w]]
@@ -273,7 +288,13 @@ class SignedWalk(Walk):
 
 
 def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
-    """Guess the path at `targets`: the best of the tangent, that in logarithms, and standing."""
+    guesses = _guesses(objective, here, indices, targets)
+    values = objective.values(np.concatenate(guesses)).reshape(len(indices), -1)
+    return guesses[np.arange(len(indices)), values.argmin(axis=1)]
+
+
+def _guesses(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
+    """Of the path at `targets`, `(k, 3, n)`: the tangent, that in logarithms, and standing."""
     rows = np.arange(len(indices))
     spread = covariance_root(others_root(objective, here, indices))
     pull = (here.root.swapaxes(1, 2) @ here.root[rows, :, indices, None])[..., 0]
@@ -287,9 +308,7 @@ def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -
     relative = np.nan_to_num(tangent * power[:, None] / here.points).clip(-50, 50)
     guesses = np.stack([here.points + shift, here.points * np.exp(relative), here.points], axis=1)
     guesses[rows, :, indices] = targets[:, None]
-    guesses = objective.clip(guesses[:, : objective.likelihood.affordable(2, 3)])
-    values = objective.values(guesses.reshape(-1, guesses.shape[2])).reshape(len(rows), -1)
-    return guesses[rows, values.argmin(axis=1)]
+    return objective.clip(guesses[:, : objective.likelihood.affordable(2, 3)])
 
 
 def subdivide(objective: Objective, traces: list[Trace], places: list[Array]) -> list[Trace]:

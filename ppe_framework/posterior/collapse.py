@@ -10,20 +10,43 @@ from ppe_framework.base.linear_algebra import covariance_root, gram_schmidt, len
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.posterior.transforms import SoftBox
-from ppe_framework.posterior.whitening import log_level_law
+from ppe_framework.posterior.whitening import Peak, log_level_law
+
+STRETCH = 2.5  # standard deviations, past which the map grows exponentially
 
 
 class Collapse:
     """As a `Whitening`, but it calls the model, and has no gradient.
 
-    `mode` is in the coordinates of `box`, and `linear`, `(n,)`, marks the parameters that follow.
+    `modes` are in the coordinates of `box`, and have `shares` of the mass. `linear`, `(n,)`, marks
+    the parameters that follow. The others are stretched by a sinh, which tames tails that fall as
+    powers. A diffuse posterior has mass all over an `extent`, `(2, n)`, in the same coordinates.
     """
 
-    def __init__(self, objective: Objective, box: SoftBox, mode: Local, linear: Array) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        box: SoftBox,
+        modes: Local,
+        shares: Array,
+        linear: Array,
+        extent: Array | None,
+    ) -> None:
         self.likelihood = likelihood = objective.likelihood
-        self.linear, self.free = np.flatnonzero(linear), np.flatnonzero(~linear)
+        self.linear, self.free, mode = np.flatnonzero(linear), np.flatnonzero(~linear), modes[0]
         self.box = SoftBox(np.array([box.lower, box.upper])[:, ~linear], box.knees[~linear])
-        self.centre, self.spread = mode.points[~linear], self.marginal(mode)
+        centres, spreads = modes.points[:, ~linear], covariance_root(modes.root)[:, ~linear]
+        self.centre, rows, self.stretch = centres[0], spreads[0].T, STRETCH
+        diffuse = extent is not None
+        if extent is not None:
+            self.centre, self.stretch = extent[:, ~linear].mean(axis=0), 1.5
+            rows = np.vstack([rows, np.diag(np.ptp(extent[:, ~linear], axis=0) / 3)])
+        self.spread = upper_root(rows).T
+        self.peaks = [
+            self._peak(share / (1 + diffuse), centre, spread)
+            for share, centre, spread in zip(shares, centres, spreads, strict=True)
+        ]
+        self.peaks += [self._peak(0.5, self.centre, self.spread)] if diffuse else []
         point = objective.clip(box.constrain(mode.points)[0])
         self.base = np.where(linear, objective.clip(0 * point), point)
         plain, weighted = likelihood.deviations(point[None])[1][0], likelihood.information(point)
@@ -36,14 +59,13 @@ class Collapse:
         self.is_scaled = likelihood.counts.tolist() == [likelihood.size]
         self.follows = self.is_scaled and likelihood.problem.levels[0].is_default
 
-    def marginal(self, mode: Local) -> Array:
-        """A root of the covariance of the parameters that don't follow."""
-        return upper_root(covariance_root(mode.root)[self.free].T).T
-
     def constrain(self, z: Array) -> tuple[Array, Array]:
         """The values, `(k, n + g)`, and the log Jacobian determinant."""
         size = len(self.base)
-        others, volume = self.box.constrain(z[:, self.free] @ self.spread.T + self.centre)
+        angles = z[:, self.free] / self.stretch
+        free = self.stretch * np.sinh(angles) @ self.spread.T + self.centre
+        others, volume = self.box.constrain(free)
+        volume += np.log(np.cosh(angles)).sum(axis=1)
         points, steps, typical = self._given(others)
         logs = typical + self.level_centre + self.level_spread * z[:, size:]
         scale = np.exp(logs[:, 0]) if self.is_scaled else 1
@@ -61,9 +83,7 @@ class Collapse:
         """The inverse of `constrain`."""
         size, z = len(self.base), np.empty_like(values)
         others = values[:, self.free]
-        z[:, self.free] = np.linalg.solve(
-            self.spread, (self.box.unconstrain(others) - self.centre).T
-        ).T
+        z[:, self.free] = self._unstretched(self.box.unconstrain(others))
         _, steps, typical = self._given(others)
         logs = np.log(values[:, size:]) - self.reference
         z[:, size:] = (logs - typical - self.level_centre) / self.level_spread
@@ -73,6 +93,18 @@ class Collapse:
             along = shifts[:, i] + np.vecdot(shares, shifts[:, i + 1 :])
             z[:, self.linear[i]] = along * np.sqrt(square) / scale
         return z
+
+    def _unstretched(self, free: Array) -> Array:
+        whitened = np.linalg.solve(self.spread, (free - self.centre).T).T
+        return self.stretch * np.arcsinh(whitened / self.stretch)
+
+    def _peak(self, weight: float, centre: Array, spread: Array) -> Peak:
+        size = len(self.likelihood.problem.names)
+        z, whole = np.zeros(size), np.eye(size)
+        z[self.free] = self._unstretched(centre)
+        own = np.linalg.solve(self.spread, spread).T / np.cosh(z[self.free] / self.stretch)
+        whole[np.ix_(self.free, self.free)] = upper_root(own).T
+        return Peak(weight, z, whole)
 
     def _given(self, others: Array) -> tuple[Array, list[tuple[Array, Array]], Array]:
         """Points with these values, their least squares, and the log of the level that is left."""

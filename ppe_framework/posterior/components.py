@@ -56,7 +56,7 @@ def _faint(footing: Footing) -> Iterator[Component]:
         deviance = 2 * (rest.values[0] - footing.least)
         # A place or a frequency moves the curve both ways, and has many chances to fit noise.
         roams = (np.abs(rows[shape].sum(axis=1)) < 0.9 * np.abs(rows[shape]).sum(axis=1)).any()
-        level = 1 - FALSE_CLAIMS / (places if roams else 1)
+        level = 1 - FALSE_CLAIMS / (places if roams or shape.sum() > 1 else 1)
         if deviance < critical_deviance(likelihood, level, 1 + int(shape.sum())):
             yield Component(int(j), np.flatnonzero(shape), max(float(deviance), 0))
 

@@ -15,7 +15,6 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.labels import plainest
 from ppe_framework.optimise.objective import Local, Objective
-from ppe_framework.optimise.projection import Projection
 from ppe_framework.optimise.search import Search
 from ppe_framework.optimise.traces import confined, default_density, log_determinant
 from ppe_framework.posterior.probes import curved_parameters
@@ -105,7 +104,7 @@ class Footing:
         limits = np.where([signs > 0, signs < 0], 0.0, [[-np.inf], [np.inf]])
         seeds = np.where(signs * seeds < 0, -seeds, seeds)
         inside = confined(objective, objective.clip(seeds[0]), limits, np.zeros(size))
-        projection = Projection(inside, origin) if signs.any() else search.projection
+        projection = search.projection.within(inside)
         pool = self.origin[None][:0]
         for generation in range(GENERATIONS):
             found = objective.local(projection.project(inside.clip(seeds))[0])

@@ -28,6 +28,7 @@ class Jeffreys:
         self.held = (footing.linear & ~parameters.flat) | parameters.of_noise
         self.reference = np.where(origin.points == 0, origin.std, origin.points)
         self.weights = self.likelihood.weights(origin.levels)
+        self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.informed]
         self.stand_in: Polynomial | None = None
 
     @property
@@ -41,7 +42,7 @@ class Jeffreys:
     def of_rows(self, rows: Any) -> Any:
         """From the weighted Jacobian, `(..., n, m)`. It takes JAX arrays too."""
         rows = rows if self.informed.all() else rows[..., self.informed, :]
-        return log_volume(rows * self.weights if self.weights.size > 1 else rows)
+        return log_volume(rows * self.weights if self.weights.size > 1 else rows, self.errors)
 
     def approximate(self, probes: Array) -> None:
         """Look for a stand-in that is right at `probes`, `(k, n)`, in random order."""

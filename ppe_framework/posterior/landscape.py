@@ -17,7 +17,7 @@ from ppe_framework.posterior.modes import Mode, survey, survey_faint
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
-MOST_HUMPS = 12
+MOST_HUMPS = 6
 
 
 class Landscape:
@@ -97,8 +97,7 @@ class Landscape:
 
     def _settle(self, footing: Footing) -> Mode:
         self.footing, self.faint = footing, faint_components(footing)
-        shapes = np.unique([j for one in self.faint for j in one.shape])
-        mode = survey_faint(footing, shapes) if self.faint else survey(footing)
+        mode = survey_faint(footing, self.faint) if self.faint else survey(footing)
         self.open = open_ends(mode, footing.least)
         return mode
 

@@ -13,6 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import same
+from ppe_framework.optimise.projection import Projection
 from ppe_framework.optimise.traces import (
     End,
     SignedWalk,
@@ -23,6 +24,7 @@ from ppe_framework.optimise.traces import (
     subdivide,
 )
 from ppe_framework.optimise.walls import MARGIN, NEAR, find_walls
+from ppe_framework.posterior.components import Component
 from ppe_framework.posterior.folds import Region
 from ppe_framework.posterior.footing import Footing
 from ppe_framework.posterior.tails import Tail, find_tail, is_open, near_tails
@@ -46,6 +48,7 @@ class Mode:
     The model fails beyond `walls`, `(2, n)`. `objective` keeps inside those and the bounds.
     `trimmed` lists the sides and parameters whose limit is where the density was seen to end.
     `logarithmic` lists the parameters that range over decades, or are skewed away from a limit.
+    A faint component's mass is spread over an `extent`, `(2, n)`.
     """
 
     objective: Objective
@@ -57,6 +60,7 @@ class Mode:
     tails: list[Tail] = field(default_factory=list)
     trimmed: dict[tuple[int, int], float] = field(default_factory=dict)
     logarithmic: list[int] = field(default_factory=list)
+    extent: Array | None = None
 
     @classmethod
     def unsurveyed(cls, objective: Objective, optimum: Local, walls: Array) -> "Mode":
@@ -126,12 +130,14 @@ def survey(footing: Footing) -> Mode:
         # Given the others, a linear parameter has a known distribution.
         follows = footing.linear & objective.informed & np.isinf(walls).all(axis=0)
         curved = np.flatnonzero(~follows) if follows[curved].any() else curved
-    traces = _walk(objective, optimum, curved)
+    traces = _walk(objective, optimum, curved, footing.search.projection)
     # Where one parameter runs off, those that it carries along may have plateaus too.
     endless = [t for t in traces if find_tail(objective, t, 0) or find_tail(objective, t, 1)]
     visited = np.vstack([optimum.points, *(trace.nodes.points for trace in endless)])
     carried = np.flatnonzero(np.ptp(visited, axis=0) > NEAR * optimum.std)
-    traces += _walk(objective, optimum, carried[~np.isin(carried, curved)])
+    traces += _walk(
+        objective, optimum, carried[~np.isin(carried, curved)], footing.search.projection
+    )
     for _ in range(2 if endless else 0):  # the walk's long steps place a plateau too roughly
         traces = subdivide(objective, traces, [near_tails(objective, t) for t in traces])
     mode.traces = traces
@@ -151,11 +157,12 @@ def survey(footing: Footing) -> Mode:
     return mode
 
 
-def survey_faint(footing: Footing, shapes: Array) -> Mode:
-    """A faint component may be anywhere, so its `shapes` end only at an impassable zero."""
+def survey_faint(footing: Footing, components: list[Component]) -> Mode:
+    """A faint component may be anywhere, so its shape is limited only by an impassable zero."""
     objective, origin = footing.objective, footing.origin
     mode = Mode.unsurveyed(objective, origin, objective.likelihood.walls)
-    for j in shapes:
+    mode.extent = np.tile(origin.points, (2, 1))
+    for amplitude, j in ((one.amplitude, j) for one in components for j in one.shape):
         beside = np.tile(origin.points, (2, 1))
         beside[:, j] *= [1e-6, -1e-6]
         slopes = objective.likelihood.information(objective.clip(beside))[:, j]
@@ -163,15 +170,33 @@ def survey_faint(footing: Footing, shapes: Array) -> Mode:
         if not is_smooth or (objective.clip(beside) != beside).any():
             mode.region.limit(j, 0.0, origin.points[j])
             mode.logarithmic.append(j)
+        mode.extent[:, j] = _changing_range(mode, amplitude, j)
     return mode
 
 
-def _walk(objective: Objective, optimum: Local, indices: Array) -> list[Trace]:
+def _changing_range(mode: Mode, amplitude: int, j: int) -> Array:
+    """The values of parameter `j` between which a component changes its shape."""
+    likelihood, centre = mode.objective.likelihood, mode.point[j]
+    ladder = np.geomspace(1e-2, 1e4, likelihood.affordable(20, 80))
+    steps = ladder * min(mode.optimum.std[j], abs(centre) or np.inf)
+    values = np.unique([centre - steps, centre + steps, centre / (1 + ladder)])
+    values = values[(values > mode.limits[0, j]) & (values < mode.limits[1, j])]
+    points = np.where(np.arange(len(mode.point)) == j, values[:, None], mode.point)
+    curves = np.vstack(
+        [likelihood.information(points[s])[:, amplitude] for s in likelihood.batches(len(points))]
+    )
+    turns = np.nan_to_num(lengths(np.diff(curves / lengths(curves)[:, None], axis=0)), posinf=0)
+    return np.interp(np.array([0.01, 0.99]) * turns.sum(), np.append(0, turns.cumsum()), values)
+
+
+def _walk(
+    objective: Objective, optimum: Local, indices: Array, projection: Projection
+) -> list[Trace]:
     fall = objective.likelihood.affordable(8, 3)
     if not len(indices):
         return []
     if objective.informed.any():
-        return SignedWalk(objective, optimum, indices, fall).run()
+        return SignedWalk(projection.within(objective), optimum, indices, fall).run()
     return Walk(objective, optimum, indices, optimum.std, fall).run()
 
 

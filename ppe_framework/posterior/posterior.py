@@ -6,7 +6,7 @@ coordinates. Both have `dimension` = n + g columns.
 
 import time
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,7 +24,13 @@ from ppe_framework.posterior.jeffreys import Jeffreys
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.ridges import Ridge, find_ridges, stray_mass
 from ppe_framework.posterior.transforms import SoftBox
-from ppe_framework.posterior.whitening import Unconstrained, Whitening, unconstrained_modes, whiten
+from ppe_framework.posterior.whitening import (
+    Peak,
+    Unconstrained,
+    Whitening,
+    unconstrained_modes,
+    whiten,
+)
 
 KNEES = (0.5, 8.0)  # in standard deviations: nearly the identity, and nearly a logarithm
 REMOTE_KNEE = 0.01
@@ -32,15 +38,6 @@ NO_PRESSURE = 1e-4
 LOGARITHM = 1e6  # a knee, over the distance to its limit
 WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
-
-
-@dataclass(frozen=True)
-class Peak:
-    """A mode in whitened coordinates: roughly `weight` times N(`centre`, `spread` `spread`')."""
-
-    weight: float
-    centre: Array
-    spread: Array
 
 
 class _Depth(NamedTuple):
@@ -240,7 +237,7 @@ class Posterior:
     @cached_property
     def _collapsed(self) -> "Posterior | None":
         main, likelihood = self._modes[0], self.likelihood
-        is_cheap = likelihood.affordable(0, 2) and likelihood.size > self.size
+        is_cheap = (self.faint or likelihood.affordable(1, 3) > 1) and likelihood.size > self.size
         moving = [noise for noise in likelihood.noises if noise.reweighted]
         # A collapse follows the weights of additive Gaussian noise, and holds those of any other.
         follows = bool(moving) and all(noise.additive and noise.levels for noise in moving)
@@ -259,22 +256,14 @@ class Posterior:
         if linear.all() or not linear.any():
             return None
         box, modes = self._in_decades(~linear)
-        frame, peaks = Collapse(self._objective, box, modes[0], linear), []
-        free = np.ix_(frame.free, frame.free)
-        for i, weight in enumerate(self._shares):
-            centre, spread = np.zeros(self.dimension), np.eye(self.dimension)
-            centre[frame.free] = np.linalg.solve(
-                frame.spread, modes.points[i, ~linear] - frame.centre
-            )
-            spread[free] = np.linalg.solve(frame.spread, frame.marginal(modes[i]))
-            peaks.append(Peak(weight, centre, spread))
-        if self.faint:  # it may be anywhere between the optima, and beyond
-            centres, spread = np.array([peak.centre for peak in peaks]), np.eye(self.dimension)
-            spread[free] = np.linalg.cholesky(np.cov(centres.T, ddof=0)[free] + 9 * spread[free])
-            peaks = [replace(peak, weight=peak.weight / 2) for peak in peaks]
-            peaks.append(Peak(0.5, centres.mean(axis=0), spread))
+        extent = None
+        if main.extent is not None:
+            inside = main.point + 0.99 * (main.extent.clip(*self.limits) - main.point)
+            extent = box.unconstrain(inside)
+            extent = np.where(np.isfinite(extent), extent, modes.points[0])
+        frame = Collapse(self._objective, box, modes, self._shares, linear, extent)
         other = copy(self)
-        vars(other).update(whitening=frame, peaks=peaks, ridges=[], _collapsed=None)
+        vars(other).update(whitening=frame, peaks=frame.peaks, ridges=[], _collapsed=None)
         return other
 
     def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:

@@ -15,6 +15,15 @@ from ppe_framework.posterior.transforms import SoftBox
 
 
 @dataclass(frozen=True)
+class Peak:
+    """A mode in whitened coordinates: roughly `weight` times N(`centre`, `spread` `spread`')."""
+
+    weight: float
+    centre: Array
+    spread: Array
+
+
+@dataclass(frozen=True)
 class Whitening:
     """z, `(k, n + g)` or `(n + g,)`, to the parameters and the noise levels.
 

@@ -12,6 +12,7 @@ from ppe_framework.sampling.moves import AlongRidge, Move
 from ppe_framework.sampling.student import Student
 
 DEFENSIVE_SHARE = 0.04  # kept for wide tails, whatever the fit says
+DIFFUSE_SHARE = 0.5  # the same, where a faint component has more small modes than can be fitted
 RIDGE_SHARE = 0.2  # kept for the ridges, which reach mass that a pilot run may never see
 MAX_FITTED = 12
 
@@ -48,9 +49,10 @@ class Mixture:
         fixed: list[Proposal] = [Student(peak.centre, 1.4 * peak.spread, 3) for peak in peaks]
         fixed += [AlongRidge(posterior, ridge) for ridge in ridges]
         along = np.full(len(ridges), 1 / max(len(ridges), 1))
-        floors = np.concatenate([DEFENSIVE_SHARE * shares, RIDGE_SHARE * along])
+        defensive = DIFFUSE_SHARE if posterior.faint else DEFENSIVE_SHARE
+        floors = np.concatenate([defensive * shares, RIDGE_SHARE * along])
         fitted = [Student(peak.centre, peak.spread, dof) for peak in peaks]
-        weights = np.concatenate([DEFENSIVE_SHARE * shares, along, shares])
+        weights = np.concatenate([defensive * shares, along, shares])
         return cls(fixed, floors, fitted, weights / weights.sum())
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:

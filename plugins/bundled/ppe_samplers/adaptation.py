@@ -74,7 +74,7 @@ def adapt(posterior: Posterior, pilot: Pilot, draws: int, rng: np.random.Generat
     best, pool, stale = pilot, [pilot.draws], 0
     for done in range(10):
         record = best.draws.efficiency
-        if record > goal or stale >= (2 if record > 0.2 else 4):
+        if record > goal * 0.85**done or stale >= (2 if record > 0.2 else 4):
             break
         weights = [one.flattened(10 * posterior.dimension) for one in pool]
         pooled = np.concatenate([w / (w @ w) for w in weights])
