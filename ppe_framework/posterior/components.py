@@ -44,21 +44,27 @@ def _faint(footing: Footing) -> Iterator[Component]:
     strengths = 2 * objective.rise(origin.points / origin.std)
     places = max(likelihood.size / VALUES_PER_PLACE, 1)
     ample = 2 * critical_deviance(likelihood, 1 - FALSE_CLAIMS / places, min(size, 3))
-    for j in np.flatnonzero(amplitudes & (strengths < ample)):
+    doubtful = np.flatnonzero(amplitudes & (strengths < ample))
+    point, least, gone = origin.points, footing.least, np.zeros(size, dtype=bool)
+    # The weakest goes first, since another may then be needed.
+    for j in doubtful[np.argsort(np.abs(point * lengths(origin.root, 0))[doubtful])]:
         own = np.arange(size) == j
-        without = np.where(own, 0, origin.points)
-        rows, left = likelihood.information(np.array([origin.points, without]))
+        without = np.where(own, 0, point)
+        rows, left = likelihood.information(np.array([point, without]))
         shape = (lengths(left) < 1e-9 * lengths(rows)) & objective.informed
         if not shape.any():
             continue
-        held, tolerance = (own | shape)[None], 0.01
-        rest = descend(objective, without[None], held=held, tolerance=tolerance, iterations=40)[0]
-        deviance = 2 * (rest.values[0] - footing.least)
+        held = gone | own | shape
+        rest = descend(objective, without[None], held=held[None], tolerance=0.01, iterations=40)[0][
+            0
+        ]
+        deviance = 2 * float(rest.values - least)
         # A place or a frequency moves the curve both ways, and has many chances to fit noise.
         roams = (np.abs(rows[shape].sum(axis=1)) < 0.9 * np.abs(rows[shape]).sum(axis=1)).any()
         level = 1 - FALSE_CLAIMS / (places if roams or shape.sum() > 1 else 1)
         if deviance < critical_deviance(likelihood, level, 1 + int(shape.sum())):
-            yield Component(int(j), np.flatnonzero(shape), max(float(deviance), 0))
+            point, least, gone = rest.points, float(rest.values), held
+            yield Component(int(j), np.flatnonzero(shape), max(deviance, 0))
 
 
 def component_checks(components: list[Component], names: tuple[str, ...]) -> dict[str, Check]:

@@ -1,5 +1,6 @@
 """Keep a posterior to one of each set of twins, however much they overlap."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,15 +16,15 @@ ALIKE = 0.02  # as a share of the way to the twin
 
 @dataclass
 class Region:
-    """The points within `limits`, `(2, n)`, that have `point @ normal < offset` for all `cuts`."""
+    """The points within `limits`, `(2, n)`, that pass all `cuts`."""
 
     limits: Array
-    cuts: list[tuple[Array, float]] = field(default_factory=list)
+    cuts: list[Callable[[Array], Array]] = field(default_factory=list)
 
     def holds(self, points: Array) -> Array:
         inside = ((points >= self.limits[0]) & (points <= self.limits[1])).all(axis=-1)
-        for normal, offset in self.cuts:
-            inside &= points @ normal < offset
+        for cut in self.cuts:
+            inside &= cut(points)
         return np.asarray(inside)
 
     def limit(self, index: int, place: float, kept: float) -> None:
@@ -51,31 +52,38 @@ def mirror_images(footing: Footing) -> Array:
     return points[alike & (apart > np.where(is_turn, 1, 0.1))]
 
 
-def fold(region: Region, centre: Local, origin: Local, twin: Array, linear: Array) -> bool:
+def fold(
+    region: Region, centre: Local, origin: Local, twin: Array, linear: Array, roaming: Array
+) -> bool:
     """Cut `region` along the mirror between `origin` and its `twin`, keeping the side of `centre`.
 
-    Says whether there is one: a change of sign, or a swap.
+    Says whether there is one: a change of sign, or a swap. Components are kept in order, but for
+    a faint one, whose `roaming` parameters are kept further from the other's place than its own.
     """
     point, gaps = origin.points, np.abs(twin - origin.points)
     apart = gaps / origin.std
     flipped = np.abs(twin + point) < ALIKE * gaps
     takes = np.abs(twin[:, None] - point) < ALIKE * gaps[:, None]
     swapped = takes & takes.T
-    mirrored = (flipped | swapped.any(axis=1)) & (apart > 0.01 * apart.max())
+    mirrored = (flipped & (apart > 0.01 * apart.max())) | (
+        swapped.any(axis=1) & (gaps > 1e-3 * origin.std)
+    )
     # Amplitudes have heavy tails, so a shape tells components apart better.
     if not (choices := mirrored & ~linear if (mirrored & ~linear).any() else mirrored).any():
         return False
     j = int(np.argmax(apart * choices))
-    if swapped[j].any():
-        normal = np.zeros(len(point))
-        normal[[j, swapped[j].argmax()]] = 1, -1
-        region.cuts.append((-np.sign(centre.points @ normal) * normal, 0.0))
+    i, own = int(swapped[j].argmax()), centre.points
+    if not swapped[j].any():
+        region.limit(j, 0.0, own[j])
+    elif roaming[i] == roaming[j]:
+        region.cuts.append(lambda p: (p[..., j] - p[..., i]) * (own[j] - own[i]) > 0)
     else:
-        region.limit(j, 0.0, centre.points[j])
+        firm, faint = (j, i) if roaming[i] else (i, j)
+        region.cuts.append(lambda p: abs(p[..., firm] - own[firm]) < abs(p[..., faint] - own[firm]))
     return True
 
 
 def part(region: Region, centre: Local, shift: Array) -> None:
     """Cut `region` half way to the repeats of `centre` at plus and minus `shift`."""
     normal = centre.root.T @ (centre.root @ shift)
-    region.cuts += [(s * normal, (s * centre.points + shift / 2) @ normal) for s in (1, -1)]
+    region.cuts.append(lambda p: np.abs((p - centre.points) @ normal) < shift @ normal / 2)

@@ -130,7 +130,8 @@ class Footing:
         # Columns that only rounding tells apart have no volume.
         errors = self.search.likelihood.derivative_errors + 1e-14
         own = np.abs(nodes.root.diagonal(axis1=1, axis2=2)) / lengths(nodes.root, 1)
-        masses -= 1e3 * (~(own > 100 * np.minimum(errors, 1e-7))).sum(axis=1)
+        is_real = (own > 100 * np.minimum(errors, 1e-7)) & (lengths(nodes.root, 1) > 1e-60)
+        masses -= 1e3 * (~is_real).sum(axis=1)
         return np.nan_to_num(masses, nan=-np.inf)
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppe_framework.base.checks import Check
+from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass
@@ -17,7 +18,8 @@ from ppe_framework.posterior.modes import Mode, survey, survey_faint
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
-MOST_HUMPS = 6
+MOST_HUMPS = 12
+SCANNED = 150, 1500  # shapes of a faint component: the least, and the most
 
 
 class Landscape:
@@ -41,7 +43,11 @@ class Landscape:
         self.twins = self._twins(main)
         self._fold(main)
         self.improper = [tail for tail in main.tails if tail.height > IMPROPER]
-        self._weigh_rivals(main)
+        self.left_out = 0.0
+        if main.extent is None:
+            self._weigh_rivals(main)
+        else:
+            self._scan(main, main.extent)
         boxes = np.array([mode.limits for mode in self.modes])
         self.limits = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
         self.apart = any(main.dip_towards(mode.point).height < APART for mode in self.modes[1:])
@@ -119,7 +125,11 @@ class Landscape:
 
     def _twins(self, main: Mode) -> list[Array]:
         footing, optima = self.footing, self.footing.search.optima
-        found = [] if footing.is_anchored else [t.points for t in optima.twins + optima.aliases]
+        found = (
+            []
+            if footing.is_anchored or self.faint
+            else [t.points for t in optima.twins + optima.aliases]
+        )
         if main.traces or self.faint:
             found += list(mirror_images(footing))
         return sorted(
@@ -129,9 +139,13 @@ class Landscape:
     def _fold(self, mode: Mode) -> None:
         """Leave out the twins of `mode`, which are to it as the origin's are to the origin."""
         origin, unmirrored = self.footing.origin, []
+        roaming = np.isin(np.arange(len(mode.point)), [j for one in self.faint for j in one.shape])
         for twin in self.twins:
             is_out = mode is self.modes[0] and not mode.region.holds(twin)
-            if not (is_out or fold(mode.region, mode.optimum, origin, twin, self.footing.linear)):
+            if not (
+                is_out
+                or fold(mode.region, mode.optimum, origin, twin, self.footing.linear, roaming)
+            ):
                 unmirrored.append(twin)
         for twin in (one for one in unmirrored if mode.region.holds(one)):
             height, j, place = mode.dip_towards(twin)
@@ -142,6 +156,8 @@ class Landscape:
             if is_period and (self.faint or abs(shift[j]) > 6 * origin.std[j]):
                 for end in mode.point[j] + shift[j] * np.array([-0.5, 0.5]):
                     mode.region.limit(j, end, mode.point[j])
+            elif self.faint:
+                continue
             elif height <= IMPROPER:
                 mode.region.limit(j, place, mode.point[j])
             else:
@@ -160,10 +176,10 @@ class Landscape:
         apart = []
         for i in order:
             rival = rivals[i]
-            if main.region.holds(rival.points) and (self.faint or self._is_hump(main, rival)):
+            if main.region.holds(rival.points) and self._is_hump(main, rival):
                 if len(self.humps) < MOST_HUMPS and distance(main.optimum, rival.points) > 1:
                     self.humps.append(replace(main, optimum=rival, log_mass=masses[i], traces=[]))
-            elif not self.faint:
+            else:
                 apart.append(i)
         shares = np.exp([0, *(masses[i] - main.log_mass for i in apart)])
         self.left_out = float(np.sort(shares)[::-1][MAX_MODES:].sum() / shares.sum())
@@ -174,6 +190,24 @@ class Landscape:
             # A dimple in a plateau is part of the plateau, which its cut has dealt with.
             if all(tail.height < 30 * IMPROPER for tail in mode.tails):
                 self.modes.append(mode)
+
+    def _scan(self, main: Mode, extent: Array) -> None:
+        """A faint component fits every bump in the noise a little. Find those that count most."""
+        footing, rng = self.footing, np.random.default_rng(0)
+        chances = rng.random((self.objective.likelihood.affordable(*SCANNED), len(main.point)))
+        low, high = extent
+        even, by_ratios = low + chances * (high - low), low * (high / low) ** chances
+        points = np.where(np.isin(np.arange(len(low)), main.logarithmic), by_ratios, even)
+        nodes = self.objective.local(footing.search.projection.project(points)[0])
+        nodes = Local.join([main.optimum[None], nodes[main.region.holds(nodes.points)]])
+        masses = footing.log_masses(nodes, np.abs(nodes.points) + (high - low))
+        main.log_mass, is_new = masses[0], distance(main.optimum, nodes.points) > 2
+        while len(self.humps) < MOST_HUMPS and (is_new := is_new & (masses > masses[0] - 8)).any():
+            i = int(np.argmax(np.where(is_new, masses, -np.inf)))
+            self.humps.append(
+                replace(main, optimum=nodes[i], log_mass=min(masses[i], masses[0] - 1e-9))
+            )
+            is_new &= lengths(((nodes.points - nodes.points[i]) / nodes[i].std)[:, high > low]) > 2
 
     def _is_hump(self, main: Mode, rival: Local) -> bool:
         """Whether the density hardly dips on the way to `rival`."""
