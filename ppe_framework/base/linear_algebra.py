@@ -32,6 +32,12 @@ def upper_root(rows: Array) -> Array:
     return np.where(_upper(size), packed[:size], 0).reshape(*batch, size, size)
 
 
+def stiffened(roots: Array, stiffness: Array) -> Array:
+    """The triangular roots of R'R plus the diagonal `stiffness` squared, `(..., n)`."""
+    rows = np.broadcast_to(stiffness[..., None] * np.eye(roots.shape[-1]), roots.shape)
+    return upper_root(np.concatenate([roots, rows], axis=-2))
+
+
 def triangle(rows: Array) -> Array:
     """The triangular R, `(..., n, n)`, with R'R = J J' for `rows` J, `(..., n, m)`.
 

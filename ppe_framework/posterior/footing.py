@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import lengths, undetermined, upper_root
+from ppe_framework.base.linear_algebra import lengths, stiffened, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.labels import plainest
@@ -20,6 +20,7 @@ from ppe_framework.optimise.traces import confined, default_density, log_determi
 from ppe_framework.posterior.probes import curved_parameters
 
 LOOSE = 1.5  # a standard deviation, over its parameter's size
+RUN_OFF = 100.0  # the same, where a fit is no optimum
 JUMPY = 1e-3  # the relative error of a derivative that does not exist
 GENERATIONS, PARENTS = 6, 6
 
@@ -51,6 +52,10 @@ class Footing:
                 footing = footing.anchored(None)
             elif footing._is_loose:
                 footing = footing.anchored(best, np.sign(best.points) * ~footing.linear)
+                # A solver also stops where too little is left to gain on the way to infinity.
+                sizes = np.maximum(np.abs(best.points), footing.origin.std)
+                if (_at(objective, best.points).std > RUN_OFF * sizes).any():
+                    footing = replace(footing, best=None)
             smooth = (likelihood.derivative_errors < JUMPY) & (lengths(footing.origin.root, 0) > 0)
             if smooth[informed].all():
                 return footing
@@ -97,7 +102,7 @@ class Footing:
         signs = np.zeros(size) if signs is None else signs
         seeds = np.array([origin, likelihood.parameters.start])
         if best is None:
-            seeds = np.vstack([seeds, search.starts(search.usual_count, thorough=True)])
+            seeds = np.vstack([seeds, search.starts(count, thorough=False)])
         # A fit may have run off by any number of decades, in one parameter or in several alike.
         ladder = np.geomspace(0.3, 14, count) * rng.choice([-1, 1], count)
         seeds = np.vstack([seeds, origin * 10 ** (ladder[:, None] * _some(shaping, count, rng))])
@@ -124,8 +129,7 @@ class Footing:
     def log_masses(self, nodes: Local, scales: Array) -> Array:
         """Laplace's estimates, of the mass within `scales`, `(k, n)`, of each node."""
         shaping = self.objective.informed & ~self.linear
-        stiff = np.where(shaping, 1 / (scales + 1e-150), 0)[:, None] * np.eye(len(shaping))
-        volume = log_determinant(upper_root(np.concatenate([nodes.root, stiff], axis=1)))
+        volume = log_determinant(stiffened(nodes.root, shaping / (scales + 1e-150)))
         masses = default_density(self.objective, nodes) - nodes.values - volume
         # Columns that only rounding tells apart have no volume.
         errors = self.search.likelihood.derivative_errors + 1e-14

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.linear_algebra import lengths, stiffened
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass
@@ -200,8 +200,10 @@ class Landscape:
         points = np.where(np.isin(np.arange(len(low)), main.logarithmic), by_ratios, even)
         nodes = self.objective.local(footing.search.projection.project(points)[0])
         nodes = Local.join([main.optimum[None], nodes[main.region.holds(nodes.points)]])
-        masses = footing.log_masses(nodes, np.abs(nodes.points) + (high - low))
-        main.log_mass, is_new = masses[0], distance(main.optimum, nodes.points) > 2
+        # The curvature at one shape says little about one that is twice its size.
+        scales = np.where(high > low, np.abs(nodes.points) / 3 + (high - low) / 200, np.inf)
+        masses, nodes.root = footing.log_masses(nodes, scales), stiffened(nodes.root, 1 / scales)
+        main.log_mass, is_new = masses[0], distance(nodes[0], nodes.points) > 2
         while len(self.humps) < MOST_HUMPS and (is_new := is_new & (masses > masses[0] - 8)).any():
             i = int(np.argmax(np.where(is_new, masses, -np.inf)))
             self.humps.append(

@@ -14,7 +14,7 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.linear_algebra import covariance_root, lengths, upper_root
+from ppe_framework.base.linear_algebra import covariance_root, lengths, stiffened, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.mode import simplex
 from ppe_framework.optimise.objective import Local, Objective
@@ -277,9 +277,8 @@ class Posterior:
         margin = np.minimum(np.where(logged, 1e-3 * room, 0.3 * knees), (box.upper - box.lower) / 4)
         free = box.unconstrain(points.clip(box.lower + margin, box.upper - margin))
         modes = Unconstrained(self._objective, box).local(free)
-        floor = np.diag((logged & ~self._landscape.footing.linear) / (WIDEST * box.knees))
-        floors = np.broadcast_to(floor, modes.root.shape)
-        modes.root = upper_root(np.concatenate([modes.root, floors], axis=1))
+        floors = (logged & ~self._landscape.footing.linear) / (WIDEST * box.knees)
+        modes.root = stiffened(modes.root, floors)
         return box, modes
 
     @cached_property
