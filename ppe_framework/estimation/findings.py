@@ -106,8 +106,9 @@ class Findings(Answers):
         likelihood = self.likelihood
         objective, optima, point = reweighted_optima(likelihood, self.solver(solver), start, starts)
         true = Maximum(likelihood)
-        require_maximum(self, true, true.local(point[None])[0])
+        require_maximum(self, true, whole := true.local(point[None])[0])
         require_solution(self, objective, optima)
+        require_solution(self, true, Optima(whole))
         found = approximate(objective, optima.best)
         fit = self._as_fit(objective, optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():

@@ -11,7 +11,7 @@ from ppe_framework.base.errors import (
 )
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.estimation.answers import Answers
-from ppe_framework.optimise.fit import no_freedom, unseen_parameters
+from ppe_framework.optimise.fit import is_exact, no_freedom, unseen_parameters
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
@@ -30,13 +30,14 @@ def require_freedom(request: Answers, *, with_priors: bool) -> None:
 def require_maximum(request: Answers, objective: Objective, best: Local) -> None:
     """Refuse where the likelihood rises for ever: as a scale shrinks, or as outcomes separate."""
     likelihood, names = objective.likelihood, np.array(objective.likelihood.parameters.names)
-    if len(scales := names[objective.collapsed(best)]):
+    if len(scales := names[objective.collapsed(best)]) and not is_exact(objective, best):
         raise InputError(
-            f"The likelihood rises without limit as {listed(scales)} shrinks to 0, because the "
-            "model can fit some of the values exactly. Give it to the noise model as known, or "
-            "give it a lower bound, such as the resolution of the readings."
+            f"The likelihood rises without limit as {listed(scales)} takes the scatter to 0, "
+            "because the model can fit some of the values exactly. Give it to the noise model as "
+            "known, or give it a bound, such as the resolution of the readings."
         )
-    if objective.prior or all(noise.additive for noise in likelihood.noises):
+    is_additive = all(noise.additive for noise in likelihood.noises)
+    if objective.prior or is_additive or not np.isfinite(best.values):
         return
     if (certain := likelihood.vanished(best.points)).any():
         size = likelihood.parameters.model_size
@@ -55,8 +56,7 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
 
 def require_solution(request: Answers, objective: Objective, optima: Optima) -> None:
     parameters, best = objective.likelihood.parameters, optima.best
-    if np.isfinite(best.values):
-        require_maximum(request, objective, best)
+    require_maximum(request, objective, best)
     usable, place = np.isfinite(best.values), parameters.describe(best.points, 6)
     if usable and (unseen := unseen_parameters(objective, best)).any():
         names = np.array(parameters.names)[unseen].tolist()

@@ -83,6 +83,7 @@ class Likelihood:
         limits: `(2, n)`, the parameters' support, just inside those, and within `bands`.
         bands: by name, the limits of each frequency that the user left open.
         supports: `(2, n)`, the open range of each of the noise's parameters, and no limit else.
+        exponents: `(n,)`, the power of each that the noise's width is proportional to, or 0.
         expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
         counts: how many residuals each level has, `(g,)`.
     """
@@ -128,10 +129,10 @@ class Likelihood:
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
         self.expects_pattern = False
-        self.supports = self.walls.copy()
+        self.supports, self.exponents = self.walls.copy(), np.zeros(len(self.lowest))
         for part in self.parts:
             for j, one in zip(part.own, part.term.noise.parameters, strict=True):
-                self.supports[:, j] = one.low, one.high
+                self.supports[:, j], self.exponents[j] = (one.low, one.high), one.exponent
                 margins = [INSIDE * abs(end or one.start - end) for end in (one.low, one.high)]
                 inside = self.supports[:, j] + np.nan_to_num(margins, posinf=0) * [1, -1]
                 self.limits[:, j] = self.limits[:, j].clip(*inside)
@@ -334,11 +335,14 @@ class Likelihood:
 
         What all the widths under a level do together, it makes up for if it `is_free`, `(k, g)`.
         """
+        before = np.vecdot(rows, rows) + np.vecdot(extra, extra)
         for level, count in enumerate(self.counts):
             own = self.groups == level
             common = (extra @ own / count * is_free[:, level, None])[..., None] * own
             rows, extra = rows + common * pulls[:, None], extra - common
-        return np.concatenate([rows, extra], axis=-1)
+        whole = np.concatenate([rows, extra], axis=-1)
+        whole[np.vecdot(whole, whole) < 1e-14 * before] = 0  # what is left of it is rounding
+        return whole
 
     def log_density(self, points: Array, levels: Array) -> Array:
         """`(k,)`, up to a constant, and -inf where the model fails. `levels` is `(k, g)`."""

@@ -4,7 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, lengths, matrix_root, upper_root
+from ppe_framework.base.linear_algebra import (
+    covariance_root,
+    lengths,
+    matrix_root,
+    undetermined,
+    upper_root,
+)
 from ppe_framework.base.links import link_slope
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
@@ -67,7 +73,9 @@ class Maximum(Objective):
         here = polish(self, ends.points[0], 1e-12)[0]
         if not np.isfinite(here.values):
             return here, False, None
-        if (spread := self.inverse_hessian(here)) is None and not self.likelihood.is_least_squares:
+        spread, errors = self.inverse_hessian(here), self.likelihood.derivative_errors
+        is_smooth = spread is not None or self.likelihood.is_least_squares
+        if not (is_smooth or undetermined(here.root, errors).any()):
             here = self.local(simplex(self, here.points, covariance_root(here.root))[None])[0]
         return here, bool(arrived[0]), spread
 
@@ -169,7 +177,7 @@ def reweighted_approximation(
     estimated, it is corrected for the degrees of freedom that the fit took.
     """
     objective, size = Maximum(likelihood), len(found.centre)
-    powers, (dof, growth) = exponents(likelihood), _freedom(likelihood)
+    powers, (dof, growth) = likelihood.exponents, _freedom(likelihood)
     optimum = objective.local(point[None])[0]
     free = likelihood.parameters.of_noise & ~objective.at_noise_bounds(optimum)
     own = np.eye(len(point))[:, free]
@@ -187,17 +195,9 @@ def reweighted_approximation(
     return replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)
 
 
-def exponents(likelihood: Likelihood) -> Array:
-    """The power of each parameter that the noise's standard deviation is proportional to."""
-    powers = np.zeros(len(likelihood.parameters.names))
-    for part in likelihood.parts:
-        powers[part.own] = [one.exponent for one in part.term.noise.parameters]
-    return powers
-
-
 def _freedom(likelihood: Likelihood) -> tuple[float, float]:
     """The degrees of freedom of an estimated scale, and the factor by which its maximum is low."""
     size = likelihood.parameters.model_size
-    is_scaled = likelihood.counts.size or exponents(likelihood).any()
+    is_scaled = likelihood.counts.size or likelihood.exponents.any()
     dof = likelihood.size - size if is_scaled else np.inf
     return dof, float(np.sqrt(1 + size / dof))

@@ -145,11 +145,21 @@ class Objective:
         return is_close & self.likelihood.parameters.of_noise
 
     def collapsed(self, local: Local) -> Array:
-        """Which of the noise's scales are on their way to 0, with the density rising for ever."""
-        parameters = self.likelihood.parameters
-        is_scale = (self.likelihood.supports[0] == 0) & (parameters.lower == 0)
-        is_small = local.points < 1e-3 * parameters.start
-        return is_scale & is_small & (local.points * local.gradient > 0.4)
+        """Which of the noise's parameters are on their way to an open end of their range, as a
+        scale to 0, with the density rising for ever.
+        """
+        parameters, points, gradient = self.likelihood.parameters, local.points, local.gradient
+        if not parameters.of_noise.any():
+            return np.zeros(points.shape, dtype=bool)
+        if self.prior:  # the spike of a proper prior has a finite mass
+            slopes = self.prior.expand(np.atleast_2d(points))[1].reshape(points.shape)
+            gradient = gradient + slopes * ~parameters.flat
+        ends = np.where(gradient > 0, *self.likelihood.supports)
+        is_open = ends == np.where(gradient > 0, parameters.lower, parameters.upper)
+        gaps, start = np.abs(points - ends), parameters.start
+        is_steep = (gaps < 1e-3 * np.abs(start - ends)) & (gaps * np.abs(gradient) > 0.4)
+        is_endless = (self.likelihood.exponents < 0) & (points > 1e18 * start)  # as a precision
+        return (is_open & is_steep) | is_endless
 
     def _local(self, points: Array, rough: bool) -> Local:
         misfit, pulls, rows, more = self.likelihood.expand(

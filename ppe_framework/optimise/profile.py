@@ -12,7 +12,6 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.fit import is_exact
-from ppe_framework.optimise.maximum import exponents
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.traces import End, Trace, Walk, off_bounds
 from ppe_framework.problem.statement import Problem
@@ -81,7 +80,7 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
 
 def critical_deviance(likelihood: Likelihood, level: float, held: int = 1) -> float:
     """Chi-squared's quantile; with estimated noise, the F test's, which is exact if linear."""
-    count = likelihood.size if exponents(likelihood).any() else likelihood.counts.sum()
+    count = likelihood.size if likelihood.exponents.any() else likelihood.counts.sum()
     if not count:
         return float(chdtri(held, 1 - level))
     dof = count * (1 - likelihood.parameters.model_size / likelihood.size)

@@ -129,7 +129,7 @@ def test_noise_that_the_data_do_not_need_ends_on_its_limit():
 @pytest.mark.parametrize("method", ["ml", "auto"])
 def test_a_scale_that_collapses_is_no_optimum(method):
     tied = np.where(X < 19, 5.0, X)
-    with pytest.raises(ppe.InputError, match=r"noise\.sigma shrinks to 0"):
+    with pytest.raises(ppe.InputError, match=r"noise\.sigma takes the scatter to 0"):
         fit(tied, noise.StudentT(), method, lambda x, c: c)
     blank = np.append(0, 2 * X + np.hypot(1, 0.1 * X) * WIGGLE)  # fitted exactly by a = 0
     result = fit(blank, noise.Proportional(floor=None), method, x=np.append(0, X))
@@ -214,3 +214,20 @@ def test_separated_outcomes_have_a_posterior_whose_mode_is_firths_estimate():
     expected = minimize(penalised, [0, 1], method="Nelder-Mead").x
     assert list(result.best.values()) == pytest.approx(expected, abs=0.05)
     assert result.log_likelihood == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("own", "y", "name"),
+    [(noise.Gamma(), line(X, 1, 2), "shape"), (noise.AR1(), Y[:3], "phi")],
+)
+def test_other_ways_to_no_scatter_are_no_optimum_either(own, y, name):
+    with pytest.raises(ppe.InputError, match=rf"noise\.{name} takes the scatter to 0"):
+        fit(y, own, x=X[: len(y)])
+
+
+def test_a_constant_does_not_determine_a_power():
+    for method in ("ml", "linear"):
+        with pytest.raises(ppe.IdentifiabilityError, match=r"noise\.power"):
+            fit(5 + WIGGLE, noise.PowerLaw(), method, lambda x, c: c)
+    result = fit(5 + WIGGLE, noise.PowerLaw(), "auto", lambda x, c: c)
+    assert result.interval()["noise.power"] == pytest.approx((-0.96, 2.96), abs=0.3)  # its prior
