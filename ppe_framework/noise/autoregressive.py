@@ -15,7 +15,7 @@ from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution
 from ppe_framework.noise.support import in_words, span
 
-SHORTEST_GAP = 0.1  # below it, phi is a high power of the correlation, and spans too many decades
+SHORTEST_GAP = 0.03  # below it, phi is a high power of the correlation, and spans too many decades
 
 
 class AR1Noise(NormalNoise):

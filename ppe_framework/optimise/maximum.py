@@ -11,7 +11,7 @@ from ppe_framework.base.linear_algebra import (
     undetermined,
     upper_root,
 )
-from ppe_framework.base.links import link_slope
+from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
@@ -161,11 +161,25 @@ def with_levels(objective: Objective, optimum: Local, spread: Array) -> Approxim
     centre = np.append(optimum.points, levels)
     ranges = np.reshape([(one.lower, one.upper) for one in likelihood.problem.levels], (-1, 2)).T
     supports = np.hstack([likelihood.supports, np.tile([[0], [np.inf]], len(levels))])
-    # Next to an end of its support, a logarithm would make an interval endless.
-    supports[:, ~(lengths(factor) * link_slope(centre, supports) < 1)] = [[-np.inf], [np.inf]]
+    widths = lengths(factor) * link_slope(centre, supports)
+    for j in np.flatnonzero(~(widths < 1) & np.isfinite(supports).any(axis=0)):
+        if not (j < size and widths[j] < 20 and _suits_link(objective, optimum, spread, int(j))):
+            supports[:, j] = -np.inf, np.inf
     lower, upper = np.hstack([likelihood.limits, ranges])
     none = np.empty(0)
     return Approximation(centre, factor[None], none, none, lower, upper, supports)
+
+
+def _suits_link(objective: Objective, optimum: Local, spread: Array, j: int) -> bool:
+    """Next to an end of its range, a parameter's interval can be far too long in its logarithm, or
+    far too short in itself. The likelihood at the other end of each says which is nearer the truth.
+    """
+    value, support, std = optimum.points[j], objective.likelihood.supports[:, j], lengths(spread[j])
+    away = 2 if value - support[0] < support[1] - value else -2
+    ends = np.tile(optimum.points + away * spread @ spread[j] / std, (2, 1))
+    ends[1, j] = unlinked(linked(value, support) + away * std * link_slope(value, support), support)
+    rises = np.fmax(objective.values(objective.clip(ends)) - optimum.values, 1e-9)
+    return bool(np.abs(np.log(rises / 2)).argmin())
 
 
 def reweighted_approximation(

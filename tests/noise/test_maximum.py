@@ -7,7 +7,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 import ppe_framework as ppe
 from ppe_framework import noise
-from tests.noise.published import FITS, published
+from tests.noise.published import FITS, STORED, published
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 
@@ -231,3 +231,13 @@ def test_a_constant_does_not_determine_a_power():
             fit(5 + WIGGLE, noise.PowerLaw(), method, lambda x, c: c)
     result = fit(5 + WIGGLE, noise.PowerLaw(), "auto", lambda x, c: c)
     assert result.interval()["noise.power"] == pytest.approx((-0.96, 2.96), abs=0.3)  # its prior
+
+
+def test_the_interval_of_a_correlation_hardly_depends_on_the_unit_of_time():
+    data = {key: np.array(values) for key, values in STORED["data"]["lakehuron"].items()}
+    plain, short = (
+        fit(data["y"], noise.AR1(times=gap * data["x"]), x=data["x"]) for gap in (1, 0.05)
+    )
+    assert short.std["b"] == pytest.approx(plain.std["b"], rel=0.01)
+    ends = np.power(short.interval()["noise.phi"], 0.05)
+    assert ends == pytest.approx(plain.interval()["noise.phi"], abs=0.05)
