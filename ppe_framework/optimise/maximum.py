@@ -119,7 +119,7 @@ class Maximum(Objective):
             return None
         point, least, spread = here.points, here.values, covariance_root(here.root)
         # With more data the curvature changes less over the last step.
-        close = min(3e-7 * self.likelihood.size, 0.01)
+        close = min(5e-8 * self.likelihood.size, 0.01)
         for _ in range(NEWTON_STEPS):
             points = point + NEWTON_DIFFERENCE * np.vstack([0 * point, spread.T])
             if (points != self.clip(points)).any():

@@ -92,7 +92,8 @@ def against_iminuit():
             y = np.maximum(y, LIMIT) if name == "Censored" else y
             run, peer = partial(ours, x, y, fitted(y)), partial(by_iminuit, x, y, cost, own)
             result, minuit = run(), peer()
-            assert np.allclose([*result.std.values()], minuit.errors, rtol=0.05), name
+            shifts = np.subtract([*result.best.values()], minuit.values) / [*result.std.values()]
+            assert (np.abs(shifts) < 0.05).all(), name
             whole, local, theirs = seconds(
                 run, partial(run, starts=1), peer, turns=5 if size < 2000 else 1
             )
