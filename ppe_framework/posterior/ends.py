@@ -94,7 +94,9 @@ def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> di
     parameters = objective.likelihood.parameters
     at_wall = (bounds == mode.walls) & (pressure > PRESSED)
     for trace, side in mode.sides():
-        at_wall[side, trace.index] &= trace.ends[side] is not End.ZERO
+        if objective.informed[trace.index]:  # its density may be high where there is little mass
+            fits = trace.side(side).nodes.values[-1] < least + 2 * tolerated(objective)
+            at_wall[side, trace.index] &= fits and trace.ends[side] is not End.ZERO
     pull = np.abs(optimum.gradient) * optimum.std * pressed(objective, optimum)
     opposed = np.array([optimum.gradient > 0, optimum.gradient < 0]) & (pull > CONTRADICTED)
     closing = np.zeros_like(opposed)
