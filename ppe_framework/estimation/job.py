@@ -66,7 +66,10 @@ class Job(Findings):
                 result,
             )
         if run.stopped:
-            faults = " ".join(c.message for c in result.checks.values() if not c.passed)
+            causes = [
+                c for name, c in posterior.checks.items() if name in ("component", "open_end")
+            ]
+            faults = " ".join(c.message for c in (*causes, *run.checks.values()) if not c.passed)
             more = "Raise the budget, or try" if "budget" in run.stopped else "Try"
             advice = "" if self.method == "smc" else f" {more} the method 'smc'."
             raise ConvergenceError(

@@ -1,7 +1,7 @@
 """One mode of the posterior, and the survey that finds how far its mass reaches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -140,7 +140,7 @@ def survey(footing: Footing) -> Mode:
     )
     for _ in range(2 if endless else 0):  # the walk's long steps place a plateau too roughly
         traces = subdivide(objective, traces, [near_tails(objective, t) for t in traces])
-    mode.traces = traces
+    mode.traces = [_ended_at_zero(objective, trace, walls) for trace in traces]
     # Edges, and counts of zero, put up walls that can make a trace fall too soon.
     terms = [part.term for part in likelihood.parts]
     empty = any(not term.noise.additive and not term.data.all() for term in terms)
@@ -198,6 +198,15 @@ def _walk(
     if objective.informed.any():
         return SignedWalk(projection.within(objective), optimum, indices, fall).run()
     return Walk(objective, optimum, indices, optimum.std, fall).run()
+
+
+def _ended_at_zero(objective: Objective, trace: Trace, walls: Array) -> Trace:
+    """A model that fails for a negative scale has no wall there, but an end of that scale."""
+    side, size = int(trace.origin < 0), abs(trace.origin)
+    is_zero = abs(walls[side, trace.index]) < 1e-4 * size
+    if objective.informed[trace.index] and is_zero and abs(trace.positions[-side]) < 0.1 * size:
+        return replace(trace, ends=(trace.ends[0], End.ZERO) if side else (End.ZERO, trace.ends[1]))
+    return trace
 
 
 def _trim(mode: Mode, trace: Trace, side: int) -> None:

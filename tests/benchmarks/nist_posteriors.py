@@ -1,7 +1,8 @@
 """`auto` on the 27 NIST problems with sigma unknown, against long runs that share no code with it.
 
 The reference integrates sigma and every linear parameter out in closed form, and runs emcee on
-the rest. Where `auto` finds the posterior improper, the walkers should run away.
+the rest, under a flat prior. Where `auto` finds that posterior improper, the walkers should run
+away. The first column is what `auto` does under the default prior, which must answer them all.
 """
 
 import sys
@@ -84,10 +85,15 @@ def ends_and_errors(chains):
     return np.quantile(columns, [0.025, 0.975], axis=(1, 2)), np.array(errors) * scale.ravel()
 
 
+def answer(case, default_prior):
+    keywords = {"start": case.starts[1], "default_prior": default_prior}
+    return ppe.estimate(ppe.Problem(case.model, case.x, case.y, **keywords), seed=0)
+
+
 def judge(case):
     size = len(case.names)
     try:
-        result = ppe.estimate(ppe.Problem(case.model, case.x, case.y, start=case.starts[1]), seed=0)
+        result = answer(case, "flat")
     except ppe.IdentifiabilityError as error:
         draws = reference(case, case.values + np.outer([-1e6, 1e6], case.std))
         away = (np.abs(draws[:, -1] - case.values) > RUNAWAY * case.std).any(axis=1).mean()
@@ -112,4 +118,5 @@ def judge(case):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[1:] or NIST:
-        print(f"{name:9} {judge(NIST[name])}", flush=True)
+        method = answer(NIST[name], "jeffreys").method
+        print(f"{name:9} {method:6} flat: {judge(NIST[name])}", flush=True)

@@ -12,6 +12,7 @@ from ppe_framework.plugin import Array, Check, Fit, Job, Posterior, Result
 TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the least, and the most
 LEAST_OVERLAP = 0.7
 IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
+FAINT_PATIENCE = 4  # a faint component's many small modes would slow smc as much
 DECIDING_DRAWS = 100_000
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
@@ -63,8 +64,9 @@ class Auto:
         return self._sample(job)
 
     def _sample(self, job: Job) -> Result:
+        patience = FAINT_PATIENCE if job.posterior().faint else 1
         try:
-            return self._imh(job.using("imh"), IMH_EVALUATIONS_PER_DRAW)
+            return self._imh(job.using("imh"), patience * IMH_EVALUATIONS_PER_DRAW)
         except ppe.ConvergenceError:
             if job.budget.has_ended:
                 raise
