@@ -9,7 +9,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.posterior.footing import Footing
 from ppe_framework.posterior.polynomial import Polynomial, fitted_polynomial
 
-DEAR = 2000  # the cost of a Jacobian, above which a stand-in is worth fitting
+DEAR = 2000  # the cost of a Jacobian, above which a stand-in is worth fitting to a curved posterior
 TOLERANCE = 0.02  # in the log density; it moves a quantile by about as many standard deviations
 CHECKED = 24
 
@@ -31,9 +31,8 @@ class Jeffreys:
         self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.informed]
         self.stand_in: Polynomial | None = None
 
-    @property
-    def is_dear(self) -> bool:
-        return self.likelihood.cost * len(self.informed) > DEAR
+    def is_dear(self, is_curved: bool) -> bool:
+        return self.likelihood.cost * len(self.informed) > (DEAR if is_curved else DEAR / 20)
 
     def log_density(self, points: Array) -> Array:
         """`(k, n)` to `(k,)`."""

@@ -88,7 +88,7 @@ class Posterior:
         best = footing.reported.points if footing.is_anchored else main.point
         self.best = np.concatenate([best, levels])
         self.jeffreys = Jeffreys(footing) if self._objective.informed.any() else None
-        if self.jeffreys and self.jeffreys.is_dear and lone and not self.faint:
+        if self.jeffreys and self.jeffreys.is_dear(bool(main.traces)) and lone and not self.faint:
             self.jeffreys.approximate(self._probes())
         self._clouds = self._enter_edges(levels) if self.has_edges else []
         if footing.best is None and not self.faint:
