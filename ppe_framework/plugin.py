@@ -13,7 +13,9 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.estimation.findings import SolverChoice
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.nuts import Kernel, Nuts
+from ppe_framework.graph.nodes import make_inputs
 from ppe_framework.graph.program import Program
+from ppe_framework.graph.tracing import trace
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.models.protocol import Evaluator, Model
 from ppe_framework.models.response import Response, double_precision
@@ -76,10 +78,12 @@ __all__ = [
     "diagnose",
     "double_precision",
     "hookimpl",
+    "make_inputs",
     "progress",
     "require_count",
     "settle",
     "silenced",
     "slide",
+    "trace",
     "triangle",
 ]

@@ -9,8 +9,10 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.files import as_path
+from ppe_framework.base.options import option_defaults
 from ppe_framework.config.calls import Choice, Column, read_choice
 from ppe_framework.tables import Table
 
@@ -85,16 +87,23 @@ def noises(
 ) -> tuple[Choice | None, Choice | None]:
     """The noise of y and of x."""
     of_y, of_x = read_choice("noise", noise or "gaussian"), None
+    inner = of_y
+    while "noise" in _option_names(inner):  # it is built on another, by default a Gaussian
+        inner = inner.options.setdefault("noise", Choice("gaussian", {}))
     if sigma is not None:
-        if "sigma" in of_y.options or of_y.name == "poisson":
+        if "sigma" in inner.options or "sigma" not in _option_names(inner):
             raise InputError(f"--noise {noise} sets the uncertainties itself. Leave out --sigma.")
-        of_y.options["sigma"] = uncertainty("--sigma", sigma, table)
+        inner.options["sigma"] = uncertainty("--sigma", sigma, table)
     if x_sigma is not None:
         if of_y == Choice("gaussian", {}):
             raise InputError("The scatter can't be split between x and y. Give --sigma too.")
         options = {"sigma": uncertainty("--x-sigma", x_sigma, table)}
         of_x = Choice("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
     return of_y, of_x
+
+
+def _option_names(noise: Choice) -> Collection[str]:
+    return option_defaults(registry.installed().find("noise", noise.name).load())
 
 
 def require_writable(outputs: Mapping[str, Path | None], data: str) -> None:

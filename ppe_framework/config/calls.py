@@ -2,12 +2,15 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.options import option_defaults
+from ppe_framework.config.families import Family
 from ppe_framework.config.priors import family_names, frozen
 from ppe_framework.estimation.job import Job
 from ppe_framework.models.formula_functions import FUNCTIONS
@@ -32,19 +35,43 @@ class Choice:
     name: str
     options: dict[str, Any]
 
+    @property
+    def columns(self) -> dict[str, Column]:
+        """The options that are columns, with those of a noise inside it."""
+        inner = self.options.get("noise")
+        own = {key: one for key, one in self.options.items() if isinstance(one, Column)}
+        return (inner.columns if isinstance(inner, Choice) else {}) | own
+
 
 def read_choice(kind: str, text: str) -> Choice:
-    """From "name(1, key=2)", where a bare word is a `Column` and a call a distribution."""
+    """From "name(1, key=2)", where a bare word is a `Column` and a call a distribution.
+
+    The option `noise` is another noise's `Choice`, and the `f` of custom noise a `Family`.
+    """
     name, arguments, keywords = _split(text)
     keys = list(option_defaults(registry.installed().find(kind, name).load()))
     if len(arguments) > len(keys) or set(keys[: len(arguments)]) & set(keywords):
         raise InputError(f"{text!r} has too many arguments. Its form is {name}({', '.join(keys)}).")
-    return Choice(name, dict(zip(keys, arguments, strict=False)) | keywords)
+    options: dict[str, Any] = {}
+    for key, node in (dict(zip(keys, arguments, strict=False)) | keywords).items():
+        if kind == key == "noise":
+            options[key] = read_choice(kind, ast.unparse(node).strip("'"))
+        else:
+            options[key] = Family(node) if (kind, key) == ("noise", "f") else _plain(node, text)
+    return Choice(name, options)
+
+
+def read_family(text: str) -> Family:
+    name, arguments, keywords = _split(text)
+    pairs = [ast.keyword(*pair) for pair in keywords.items()]
+    return Family(ast.Call(ast.Name(name), arguments, pairs))
 
 
 def read_distribution(text: str) -> Any:
     """A registered prior, or else any continuous distribution of scipy.stats."""
-    name, arguments, keywords = _split(text)
+    name, nodes, named = _split(text)
+    arguments = [_plain(node, text) for node in nodes]
+    keywords = {key: _plain(node, text) for key, node in named.items()}
     if words := [one.name for one in (*arguments, *keywords.values()) if isinstance(one, Column)]:
         raise InputError(f"In {text!r}, {words[0]!r} is not a number.")
     offered = [plugin.name for plugin in registry.available("prior")]
@@ -77,17 +104,28 @@ def create_estimator(chosen: Choice) -> Any:
     return estimator
 
 
-def _split(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+def _split(text: str) -> tuple[str, list[ast.expr], dict[str, ast.expr]]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"{text[:40]!r}... is over {MAX_LENGTH:,} characters long.")
-    try:
+    with _refusing(text):
         if not (match := _CALL.fullmatch(text.strip())):
             raise ValueError
         call = ast.parse(f"f{match['rest'] or '()'}", mode="eval").body
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise ValueError
-        keywords = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
-        return match["name"], [_value(node) for node in call.args], keywords
+        ast.unparse(call)  # what is nested too deeply fails here
+        return match["name"], call.args, {str(one.arg): one.value for one in call.keywords}
+
+
+def _plain(node: ast.expr, text: str) -> Any:
+    with _refusing(text):
+        return _value(node)
+
+
+@contextmanager
+def _refusing(text: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):

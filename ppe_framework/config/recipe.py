@@ -15,6 +15,7 @@ from ppe_framework.config.columns import (
     default_response,
     refuse_doubtful_index,
 )
+from ppe_framework.config.families import Family
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Numbers, Table
@@ -61,10 +62,10 @@ class Recipe:
         spread = {
             prefix + key: table.find(value.name)
             for prefix, choice in noises.items()
-            for key, value in (choice.options if choice else {}).items()
-            if isinstance(value, Column)
+            for key, value in (choice.columns if choice else {}).items()
         }
-        inputs, outputs = self._choose(table, list(spread.values()))
+        taken = [column for role, column in spread.items() if role != "times"]  # those may be x
+        inputs, outputs = self._choose(table, taken)
         if self.x is None and any(role.lower() != name.lower() for role, name in inputs.items()):
             refuse_doubtful_index(table)
         if shared := set(outputs.values()) & set(spread.values()):
@@ -142,10 +143,14 @@ def _stack(columns: list[Any]) -> Any:
 def _noise(choice: Choice | None, table: Table, numbers: Numbers) -> Any:
     if choice is None:
         return None
-    options = {
-        key: numbers.values[table.find(value.name)] if isinstance(value, Column) else value
-        for key, value in choice.options.items()
-    }
+    options = dict(choice.options)
+    for key, value in choice.options.items():
+        if isinstance(value, Column):
+            options[key] = numbers.values[table.find(value.name)]
+        elif isinstance(value, Choice):
+            options[key] = _noise(value, table, numbers)
+        elif isinstance(value, Family) and isinstance(start := options.get("start", {}), dict):
+            options["start"] = dict.fromkeys(value.parameters, 1.0) | start
     return registry.create("noise", choice.name, **options)
 
 

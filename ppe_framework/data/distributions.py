@@ -6,6 +6,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import log_density
 from ppe_framework.data.pickling import mend_scipy_pickling
 
 
@@ -34,7 +35,7 @@ class Univariate:
             raise InputError(f"{name} has invalid parameters. Is its scale positive?")
 
     def log_density(self, values: Array) -> Array:
-        return self.source.logpdf(values)
+        return log_density(self.source, values)
 
     def quantile(self, probability: Any) -> Array:
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)
@@ -49,12 +50,3 @@ class Univariate:
         if self._frozen:
             return self.source.rvs(size=leading + self.shape, random_state=rng)
         return self.source.sample(leading, rng=rng)
-
-
-def family_name(source: Any) -> str:
-    """The name in scipy.stats of a frozen distribution's family, or "" if it is not there."""
-    import scipy.stats
-
-    family = getattr(source, "dist", None)
-    name = str(getattr(family, "name", ""))
-    return name if name and type(getattr(scipy.stats, name, None)) is type(family) else ""

@@ -11,11 +11,11 @@ from scipy.special import log_ndtr
 
 from ppe_framework.base.errors import InputError, PluginError, UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.parameter import Parameter
 
 LEVEL = "noise.sigma"
-LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
 
 class Noise(ABC):

@@ -10,6 +10,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric
+from ppe_framework.data.densities import log_density
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.parameter import Parameter, distribution, spread_of
@@ -49,7 +50,8 @@ class CustomNoise(Noise):
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
         about = self._about(predicted)
-        return (about.logpmf if self.discrete else about.logpdf)(y)
+        is_new_count = self.discrete and not hasattr(about, "dist")
+        return about.logpmf(y) if is_new_count else log_density(about, y)
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
         about = self._about(predicted)

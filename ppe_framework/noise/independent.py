@@ -1,14 +1,17 @@
 """Independent noise from any univariate distribution."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.distributions import Univariate, family_name
+from ppe_framework.data.densities import family_name, log_density
+from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 
@@ -40,10 +43,10 @@ class IndependentNoise(Noise):
         self.edges = (low, high) if np.isfinite([low, high]).any() else None
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
-        return self._each("logpdf", y - predicted)
+        return self._each(log_density, y - predicted)
 
     def cdf(self, predicted: Array, y: Array) -> Array:
-        return self._each("cdf", y - predicted)
+        return self._each(lambda source, errors: source.cdf(errors), y - predicted)
 
     def standard_deviation(self, predicted: Array) -> Any:
         return self.sigma if self.finite_variance else np.inf
@@ -63,17 +66,19 @@ class IndependentNoise(Noise):
         name = family_name(first) or type(first).__name__
         return f"independent, scipy.stats.{name}" + " and others" * (len(self.shares) > 1)
 
-    def _each(self, method: str, errors: Array) -> Array:
-        """A method of each value's own distribution."""
-        found = np.empty_like(errors)
+    def _each(self, method: Callable[[Any, Array], Array], errors: Array) -> Array:
+        """A function of each value's own distribution."""
+        found = np.zeros_like(errors)
         for share in self.shares:
             one, part = share.distribution, errors[..., share.values]
-            function = getattr(one.source, method)
+            function = partial(method, one.source)
             if one.median.size == 1:
                 found[..., share.values] = function(part)
                 continue
             # A set of parameters may serve several values, or none if they are masked.
-            full = np.tile(one.median.ravel(), (*errors.shape[:-1], share.depth, 1))
+            full = np.tile(one.median.ravel(), (share.depth, 1)) + np.zeros_like(
+                part[..., :1, None]
+            )
             full[..., share.repeats, share.slots] = part
             whole = function(full.reshape(-1, *one.shape)).reshape(full.shape)
             found[..., share.values] = whole[..., share.repeats, share.slots]

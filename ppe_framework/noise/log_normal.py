@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import LOG_ROOT_TWO_PI, Noise
+from ppe_framework.noise.base import Noise
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.support import in_words, require_positive, span
 

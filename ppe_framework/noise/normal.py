@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.noise.base import LOG_ROOT_TWO_PI, Noise
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
+from ppe_framework.noise.base import Noise
 
 
 class NormalNoise(Noise):

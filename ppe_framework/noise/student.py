@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import LOG_ROOT_TWO_PI, Noise
+from ppe_framework.noise.base import Noise
 from ppe_framework.noise.gamma import stirling_error
 from ppe_framework.noise.parameter import Parameter, distribution, scale_parameter
 from ppe_framework.noise.support import in_words

@@ -1,15 +1,18 @@
 """A prior as a product of terms, each over some of the parameters. The rest are flat."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import log_density
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.pickling import mend_scipy_pickling
+from ppe_framework.priors.normaliser import log_integral
 
 PILOT_DRAWS = 2000
 
@@ -22,7 +25,7 @@ class Prior(Protocol):
     """
 
     def log_density(self, points: Array) -> Array:
-        """`(k, n)` to `(k,)`, up to a constant, and -inf outside the support."""
+        """`(k, n)` to `(k,)`, and -inf outside the support. A missing constant is estimated."""
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Independent draws, `(count, n)`."""
@@ -58,7 +61,7 @@ class PriorTerm:
         self.constants = np.array([fixed.get(name, 0.0) for name in elements])
 
     def log_density(self, points: Array) -> Array:
-        """`(k, d)` to `(k,)`."""
+        """`(k, d)` to `(k,)`, normalised over all the source's dimensions."""
         raise NotImplementedError
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -92,7 +95,7 @@ class IndependentTerm(PriorTerm):
         one = self.distribution
         if one.median.size == 1:
             return one.log_density(points)
-        full = np.tile(one.median.ravel(), (len(points), 1))
+        full = one.median.ravel() + np.zeros_like(points[:, :1])
         full[:, self.columns] = points
         return one.log_density(full.reshape(-1, *one.shape)).reshape(full.shape)[:, self.columns]
 
@@ -122,7 +125,9 @@ class JointTerm(PriorTerm):
                 f"parameters: {', '.join(elements)}."
             )
         super().__init__(source, elements if pilot.shape[1] == len(elements) else free, fixed)
-        limits = source.support() if hasattr(source, "support") else (-np.inf, np.inf)
+        self._limits = limits = (
+            source.support() if hasattr(source, "support") else (-np.inf, np.inf)
+        )
         self.low, self.high = (
             np.broadcast_to(np.asarray(end, float), pilot.shape[1])[self.columns] for end in limits
         )
@@ -138,10 +143,23 @@ class JointTerm(PriorTerm):
         self.precision_root = np.linalg.inv(root) / self.width
 
     def log_density(self, points: Array) -> Array:
-        full = np.tile(self.constants, (len(points), 1))
+        full = self.constants + np.zeros_like(points[:, :1])
         full[:, self.columns] = points
-        own = isinstance(self.source, Prior)
-        return np.reshape((self.source.log_density if own else self.source.logpdf)(full), -1)
+        if isinstance(self.source, Prior):
+            return np.reshape(self.source.log_density(full), -1) - self._log_integral
+        return np.reshape(log_density(self.source, full), -1)
+
+    @cached_property
+    def _log_integral(self) -> float:
+        """A `Prior` need not be normalised."""
+
+        def inside(points: Array) -> Array:
+            kept = ((points >= self._limits[0]) & (points <= self._limits[1])).all(axis=1)
+            density = np.full(len(points), -np.inf)
+            density[kept] = np.reshape(self.source.log_density(points[kept]), -1)
+            return density
+
+        return log_integral(inside, _draw(self.source, PILOT_DRAWS, np.random.default_rng(1), ""))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return _draw(self.source, count, rng, "prior")[:, self.columns]

@@ -10,9 +10,10 @@ import numpy as np
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.likelihood import Likelihood, Part
-from ppe_framework.noise.base import LOG_ROOT_TWO_PI, Noise
+from ppe_framework.noise.base import Noise
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 

@@ -68,7 +68,10 @@ def densities(problem: Problem) -> dict[str, Array]:
             for noise, data in ((d.noise, d.observations), (d.x_noise, d.inputs)):
                 if noise and data:
                     error = noise.mean + noise.sigma * np.cos(np.arange(data.size))
-                    noises += [error, noise.log_terms(data.values[None] - error, data.values)[0]]
+                    predicted = noise.observed(data.values)[None] - error
+                    # At its start a parameter may hide a part of the noise, as phi = 0 does.
+                    moved = noise.at({p.name: 0.9 * p.start or 0.1 for p in noise.parameters})
+                    noises += [error, moved.log_terms(predicted, data.values)[0]]
     return {"priors": np.concatenate(priors), "noise": np.concatenate(noises)}
 
 

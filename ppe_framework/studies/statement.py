@@ -11,7 +11,14 @@ from typing import Any
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.options import option_defaults
-from ppe_framework.config.calls import Choice, Column, read_choice, read_distribution, read_model
+from ppe_framework.config.calls import (
+    Choice,
+    Column,
+    read_choice,
+    read_distribution,
+    read_family,
+    read_model,
+)
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.entrants import explain
@@ -21,6 +28,7 @@ from ppe_framework.tables import load_table
 READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
+BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offset", "gain", "floor")
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 
@@ -85,7 +93,8 @@ def check_options(kind: str, node: Node, chosen: Choice) -> None:
 
 def _by_parameter(table: Node) -> Iterator[tuple[str, Node]]:
     for name, node in table.items():
-        if name == "noise" and node["sigma"].value is not None:  # TOML splits noise.sigma
+        if name == "noise" and isinstance(node.value, dict) and "name" not in node.value:
+            # TOML splits noise.sigma
             yield from ((f"noise.{key}", inner) for key, inner in node.items())
         else:
             yield name, node
@@ -127,10 +136,15 @@ def _noise(node: Node) -> Choice | None:
     for key, value in chosen.options.items():
         if isinstance(value, dict) and "column" in value:
             chosen.options[key] = Column(node[key].table({"column": (str, int)})["column"])
-        elif isinstance(value, str) and key in ("sigma", "mean", "groups"):
+        elif value == "none":  # TOML has no None
+            chosen.options[key] = None
+        elif isinstance(value, str) and key in BY_ROW:
             chosen.options[key] = Column(value)
-        elif key == "dists":
-            chosen.options[key] = _prior(node[key])
+        elif key in ("dists", "noise"):
+            chosen.options[key] = (_prior if key == "dists" else _noise)(node[key])
+        elif isinstance(value, str) and key == "f":
+            with node[key].blamed():
+                chosen.options[key] = _from_file(node[key]) or read_family(value)
     return chosen
 
 
@@ -138,14 +152,18 @@ def _model(node: Node) -> Any:
     with node.blamed():
         if isinstance(node.value, dict):
             return _create("model", node)
-        if match := FUNCTION.fullmatch(node.value):
-            return _function(node.file.parent / match["file"], match["name"])
+        if (function := _from_file(node)) is not None:
+            return function
         if node.value.endswith(".py"):
             raise InputError(f"name the function too, as in '{node.value}:model'.")
         return read_model(node.value)
 
 
-def _function(file: Path, name: str) -> Any:
+def _from_file(node: Node) -> Any:
+    """The function that "file.py:name" stands for, or None for other text."""
+    if not (match := FUNCTION.fullmatch(node.value)):
+        return None
+    file, name = node.file.parent / match["file"], match["name"]
     if not file.is_file():
         raise InputError(f"there is no file {file}.")
     sys.path.append(str(file.resolve().parent))  # it may import the files beside it

@@ -67,7 +67,11 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
         raise InputError(f"The prior of {name} lies almost wholly outside its bounds. Give truth.")
 
     for term in parameters.priors:
-        draw_inside(parameters.indices(term.names), term.sample)
+        at = parameters.indices(term.names)
+        if term.is_proper:
+            draw_inside(at, term.sample)
+        else:  # a scale's 1/x
+            point[at] = np.exp(rng.uniform(np.log(lower[at]), np.log(upper[at])))
     for i, level in enumerate(problem.levels, len(parameters.names)):
         if level.prior:
             draw_inside([i], lambda count, rng, prior=level.prior: prior.sample((count,), rng))
@@ -85,6 +89,8 @@ def _support(problem: Problem) -> tuple[Array, Array]:
 def _require_proper(problem: Problem) -> None:
     parameters = problem.parameters
     endless = parameters.flat & np.isinf(parameters.upper - parameters.lower)
+    for at in (parameters.indices(term.names) for term in parameters.priors if not term.is_proper):
+        endless[at] |= parameters.lower[at] <= 0
     names = np.array(parameters.names)[endless].tolist()
     names += [v.name for v in problem.levels if not (v.prior or 0 < v.lower < v.upper < np.inf)]
     if names:

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -7,12 +8,13 @@ import pandas as pd
 import pytest
 import scipy.special
 import scipy.stats as st
-from ppe_numpyro.densities import STANDARD, univariate
+from ppe_numpyro.models import through_graph
 from ppe_numpyro.target import Target
 
 import ppe_framework as ppe
+from ppe_framework.data.densities import log_density
 from ppe_framework.estimation.job import Job
-from ppe_framework.noise import Gaussian, Independent
+from ppe_framework.noise import CorrelatedGaussian, Custom, Gaussian, Independent, Poisson
 from ppe_framework.plugin import double_precision
 from tests import cases
 
@@ -20,6 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 
 X = np.linspace(0, 4, 9)
 Y = 2 * np.exp(-0.5 * X) + 0.03 * np.cos(7 * X)
+
+FAMILIES = """norm halfnorm truncnorm lognorm cauchy halfcauchy t laplace logistic uniform
+loguniform expon gamma invgamma chi2 beta weibull_min gumbel_r"""
 
 
 def decay(x, a, k):
@@ -70,12 +75,21 @@ COMPILED = {
     ),
     "robust": lambda: problem(noise=Independent([st.t(4, 0, 0.03 + x / 100) for x in X])),
     "new-style prior": lambda: problem(prior={"a": st.Normal(mu=2.1, sigma=0.05)}),
+    "joint prior": lambda: problem(prior=st.multivariate_normal([2, 0.5], [[1, 0.1], [0.1, 0.1]])),
+    "vector prior": lambda: problem(lambda x, p: decay(x, *p), prior={"p": st.norm([2, 0], 1)}),
+    "covariance": lambda: problem(noise=CorrelatedGaussian(1e-3 * 0.5 ** abs(X - X[:, None]))),
+    "no counts": lambda: problem(y=np.floor(2 * Y), noise=Poisson(), start=[4, 0.5]),
     "joint": lambda: ppe.Problem.joint([problem(), problem(lambda x, b, k: b * np.exp(-k * x))]),
 }
 IN_PART = {
-    "prior": lambda: problem(prior={"a": st.gumbel_r(2, 0.05)}),
-    "level's prior": lambda: problem(noise=Gaussian(), prior={"noise.sigma": st.maxwell(0, 0.02)}),
-    "noise": lambda: problem(noise=Independent(st.hypsecant(0, 0.03))),
+    "prior": lambda: problem(prior={"a": st.skewnorm(2, 2, 0.05)}),
+    "level's prior": lambda: problem(
+        noise=Gaussian(), prior={"noise.sigma": st.ncx2(3, 1, 0, 0.01)}
+    ),
+    "noise": lambda: problem(noise=Independent(st.skewnorm(2, 0, 0.03))),
+    "its parameters": lambda: problem(
+        noise=Custom(lambda mu, b: st.skewnorm(1, mu, b), {"b": 0.1})
+    ),
 }
 BY_CALLBACK = {
     "math": lambda: problem(lambda x, a, k: a * math.exp(-k) ** x),
@@ -100,15 +114,14 @@ def test_the_route_taken_gives_the_posterior(name):
         assert found == pytest.approx(np.diff(posterior.log_density(z)), abs=1e-8)
 
 
-@pytest.mark.parametrize("name", STANDARD)
+@pytest.mark.parametrize("name", FAMILIES.split())
 def test_densities_are_those_of_scipy(name):
     family = getattr(st, name)
     source = family(*[1.5, 4][: family.numargs], loc=[0.5, 1], scale=2)
-    first, second = source.ppf([[0.2, 0.4], [0.9, 0.7]])
+    values = source.ppf([[0.2, 0.4], [0.9, 0.7]])
     with double_precision():
-        twin = univariate(source, np.arange(2))
-        change = float(twin(jnp.array(first)) - twin(jnp.array(second)))
-    assert change == pytest.approx(source.logpdf(first).sum() - source.logpdf(second).sum())
+        found = jax.jit(lambda at: through_graph(partial(log_density, source), at))(values)
+    assert np.array(found) == pytest.approx(source.logpdf(values))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A model's predictions in JAX. Nothing here is trusted: the caller verifies them."""
+"""NumPy's functions in JAX, through their graphs. The caller verifies them."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
+import scipy.special
 
-from ppe_framework.plugin import Dataset, Program
+from ppe_framework.plugin import Dataset, Program, make_inputs, trace
 
 MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile than it saves
 
@@ -26,16 +27,27 @@ def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
             return dataset.flatten(jnp.asarray(own), point)
         except Exception:
             raise error from None
+    return _run(inputs, output, list(point))
+
+
+def through_graph(function: Callable[..., Any], *arguments: jax.Array) -> jax.Array:
+    inputs = make_inputs([argument.shape for argument in arguments])
+    return _run(inputs, trace(function, inputs), arguments)
+
+
+def _run(inputs: Any, output: Any, arguments: Any) -> jax.Array:
     program = Program(inputs, [output], jnp, twin)
     if len(program) > MOST_OPERATIONS:
         raise NotImplementedError(f"it has over {MOST_OPERATIONS} operations.")
-    return program(list(point[:, None]))[0][..., 0]
+    return jnp.atleast_1d(program([argument[..., None] for argument in arguments])[0])[..., 0]
 
 
 def twin(function: Any) -> Callable[..., Any]:
     """NumPy's and scipy.special's functions have the same names in JAX."""
     if function is np.power:
         return _power
+    if function in (scipy.special.xlogy, scipy.special.xlog1py):  # JAX's slope at 0 log 0 is NaN
+        return lambda x, y: getattr(jax.scipy.special, function.__name__)(x, jnp.where(x, y, 1))
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return getattr(twin(owner), function.__name__)
     home = getattr(function, "__module__", None) or ""

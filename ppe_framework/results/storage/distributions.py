@@ -10,7 +10,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
-from ppe_framework.data.distributions import family_name
+from ppe_framework.data.densities import family_name
 from ppe_framework.results.storage.values import Described, described
 
 DISTRIBUTION = "a distribution"  # the key that marks one among a plugin's options
