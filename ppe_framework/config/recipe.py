@@ -76,8 +76,9 @@ class Recipe:
         model, x = self.model, _stack([data[role] for role in inputs] or [numbers.lines])
         if isinstance(model, Formula):
             model = model.with_columns(inputs)
-            # By name, so that plots have it; but errors in x need the plain array.
-            named = len(inputs) > 1 or (set(inputs) - {"x"} and self.x_noise is None)
+            # By name, so that plots have it; but errors in x need the plain array, as a noise may.
+            is_plain = self.x_noise is not None or _may_read_x(self.noise)
+            named = len(inputs) > 1 or (set(inputs) - {"x"} and not is_plain)
             x = {name: data[name] for name in inputs} if named else x
         try:
             noise, x_noise = (_noise(choice, table, numbers) for choice in noises.values())
@@ -138,6 +139,14 @@ def _roles(table: Table, role: str, given: str | int | list[str | int]) -> dict[
 
 def _stack(columns: list[Any]) -> Any:
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _may_read_x(choice: Any) -> bool:
+    """Only a third party's noise does."""
+    if not isinstance(choice, Choice):
+        return False
+    provider = registry.installed().find("noise", choice.name).provider
+    return provider != "ppe-framework" or _may_read_x(choice.options.get("noise"))
 
 
 def _noise(choice: Choice | None, table: Table, numbers: Numbers) -> Any:

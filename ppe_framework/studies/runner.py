@@ -10,7 +10,7 @@ from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
 from ppe_framework.studies.entrants import Trial
 from ppe_framework.studies.fingerprint import digest, fingerprint
 from ppe_framework.studies.report import write_report
-from ppe_framework.studies.statement import model_file
+from ppe_framework.studies.statement import code_file
 from ppe_framework.studies.study_file import RUN, StudyFile
 from ppe_framework.studies.tables import write_csv
 
@@ -57,7 +57,7 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
 def _claim(study: StudyFile, folder: Path) -> int:
     with open_checkpoint(folder) as kept:
         seed = kept.seed(study.root["seed"].value)
-        file = model_file(study.root)
+        file = code_file(study.root["model"])
         identity = {"the model's file": digest(file and file.read_bytes())}
         for name, arguments in study.studies.items():
             trial = Trial(study.problem, arguments["estimators"], arguments["draws"], seed)

@@ -64,9 +64,10 @@ def read_problem(root: Node) -> tuple[Problem, Usage]:
         raise root["model"].fault(f"it failed at the start. {explain(error)}") from error
 
 
-def model_file(root: Node) -> Path | None:
-    match = FUNCTION.fullmatch(str(root["model"].value))
-    return root.file.parent / match["file"] if match else None
+def code_file(node: Node) -> Path | None:
+    """The file in "file.py:name", if the value is such text."""
+    match = FUNCTION.fullmatch(str(node.value))
+    return node.file.parent / match["file"] if match else None
 
 
 def numbers(table: Node) -> dict[str, Any]:
@@ -161,9 +162,9 @@ def _model(node: Node) -> Any:
 
 def _from_file(node: Node) -> Any:
     """The function that "file.py:name" stands for, or None for other text."""
-    if not (match := FUNCTION.fullmatch(node.value)):
+    if not (file := code_file(node)):
         return None
-    file, name = node.file.parent / match["file"], match["name"]
+    name = node.value.rpartition(":")[2]
     if not file.is_file():
         raise InputError(f"there is no file {file}.")
     sys.path.append(str(file.resolve().parent))  # it may import the files beside it

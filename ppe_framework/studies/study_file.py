@@ -57,8 +57,12 @@ class StudyFile:
         data = config["data"] | {"file": moved(self.root.file.parent / config["data"]["file"])}
         columns = {role: self.usage.columns[role] for role in "xy" if role in self.usage.columns}
         config["data"] = {"file": "", **columns, **data}
-        if file := statement.model_file(self.root):
+        if file := statement.code_file(self.root["model"]):
             config["model"] = f"{moved(file)}:{config['model'].rpartition(':')[2]}"
+        if file := statement.code_file(node := self.root["noise"]["f"]):
+            config["noise"] = config["noise"] | {
+                "f": f"{moved(file)}:{node.value.rpartition(':')[2]}"
+            }
         for name, arguments in self.studies.items():
             nodes = _listed(self.root, name).elements()
             entrants = zip(nodes, arguments["estimators"].items(), strict=True)

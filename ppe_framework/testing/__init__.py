@@ -41,18 +41,25 @@ def check_solver(solver: str | Solver) -> Report:
     return run_rules("solver", solver)
 
 
-def check_noise(noise: str | NoiseModel, y: Any = None) -> Report:
-    """Whether its density, its draws and what it declares agree.
+def check_noise(
+    noise: str | NoiseModel, y: Any = None, *, samplers: Iterable[str] | None = None
+) -> Report:
+    """Whether its density, its draws and what it declares agree, and all that uses it is right.
 
     Args:
-        y: data that it accepts, which serve as the predictions too. The default is 12 counts.
+        y: data that it accepts, which serve as the predictions and as x. The default is 12 counts.
+        samplers: those to try; by default all that are installed. With none, nothing is fitted.
     """
-    return run_rules("noise", noise, y=y)
+    return run_rules("noise", noise, y=y, samplers=samplers)
 
 
-def check_prior(prior: Any) -> Report:
-    """Whether its density, its draws and its support agree."""
-    return run_rules("prior", prior)
+def check_prior(prior: Any, *, samplers: Iterable[str] | None = None) -> Report:
+    """Whether its density, its draws and its support agree, and samplers and files keep to it.
+
+    Args:
+        samplers: as for `check_noise`.
+    """
+    return run_rules("prior", prior, samplers=samplers)
 
 
 def check_model(

@@ -1,5 +1,6 @@
 """The checks on a noise model. Its draws are the reference for all else that it says."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,18 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.binding import bind
 from ppe_framework.problem.statement import Problem
-from ppe_framework.testing import expect
+from ppe_framework.testing import expect, noise_uses
 from ppe_framework.testing.expect import MANY, Checks
 
 COUNTS = (4, 7, 3, 9, 6, 5, 8, 4, 6, 7, 5, 3)  # data that nearly any noise model takes
 MOST_VALUES = 5000
 
 
-def checks(y: Any = None) -> Checks:
+def checks(y: Any = None, samplers: Iterable[str] | None = None) -> Checks:
     observations = Observations(COUNTS if y is None else y)
+    observations.x = observations.unflatten(observations.values)
     if observations.size > MOST_VALUES:
         raise InputError(
             f"y has {observations.size:,} values, but the kit takes {MOST_VALUES:,} at most. A "
@@ -34,11 +37,16 @@ def checks(y: Any = None) -> Checks:
             f"Expected bind to return a ppe.noise.Noise, but got {type(noise).__name__}.",
             "the bound class does not inherit from it, or bind lacks a return statement.",
         )
-        function(noise, observations.values)
+        noise = noise.at({one.name: one.start for one in noise.parameters})
+        noise.source = model
+        if noise.for_data(observations) is not noise:  # its density is that of these data alone
+            noise = noise.for_new(observations, np.arange(observations.size)) or noise
+        function(noise, noise.observed(observations.values))
 
-    functions = (shapes, seeding, density_matches_draws, sigma_and_mean, declarations, gradient)
-    named: Checks = {function.__name__: partial(bound, function) for function in functions}
-    return named | {"units": partial(units, observations)}
+    functions = (shapes, seeding, density_matches_draws, normalised, sigma_and_mean)
+    named: Checks = {f.__name__: partial(bound, f) for f in (*functions, declarations, gradient)}
+    named["units"] = partial(units, observations)
+    return named | noise_uses.checks(observations, samplers)
 
 
 def shapes(noise: Noise, centre: Array) -> None:
@@ -56,20 +64,41 @@ def seeding(noise: Noise, centre: Array) -> None:
 
 
 def density_matches_draws(noise: Noise, centre: Array) -> None:
-    """Draw about two predictions. The density must give the true odds of which it was."""
-    count = _many(centre)
-    for size in (0.3, 1, 3):
-        other = centre + size * noise.sigma / np.sqrt(len(centre))
-        y = np.vstack([_draw(noise, centre, count, 1), _draw(noise, other, count, 2)])
-        near, far = (_log_density(noise, np.tile(one, (len(y), 1)), y) for one in (centre, other))
+    """Draw at two predictions or parameters. The density must give the true odds of which."""
+    count, step = _many(centre), noise.sigma / np.sqrt(len(centre))
+    rivals = [(noise, centre + size * step) for size in (0.3, 1, 3)]
+    for rival in rivals + [(other, centre) for other in _moved(noise)]:
+        y = np.vstack([_draw(noise, centre, count, 1), _draw(*rival, count, 2)])
+        near, far = (
+            _log_density(one, np.tile(at, (len(y), 1)), y) for one, at in ((noise, centre), rival)
+        )
         chance = expit(far - near)
         surprise = np.repeat([0, 1], count) - chance
         expect.zero_mean(
             np.column_stack([surprise, surprise * (2 * chance - 1)]),
             "Expected log_terms to be the density of what sample draws",
             "the two differ in scale or sign, as with sigma for a variance or predicted - y for "
-            "y - predicted, or the density lacks a factor that depends on the prediction.",
+            "y - predicted, or the density lacks a factor that depends on the prediction or a "
+            "parameter.",
         )
+
+
+def normalised(noise: Noise, centre: Array) -> None:
+    """The last value's density, given the others, must add up to 1."""
+    drawn = _draw(noise, centre, 2000, 1)
+    low, middle, high = np.quantile(drawn[:, -1], [0.16, 0.5, 0.84])
+    grid = middle + (high - low) * np.sinh(np.linspace(-8, 8, 2001)) / 2
+    if noise.discrete:
+        grid = np.unique(np.append(grid.round(), middle + np.arange(-50, 50)).round())
+    y = np.tile(drawn[0], (len(grid), 1))
+    y[:, -1] = grid
+    density = np.exp(noise.log_terms(np.tile(centre, (len(y), 1)), y)[:, -1])
+    total = np.nan_to_num(density, posinf=0) @ np.gradient(grid)
+    expect.that(
+        abs(total - 1) < 0.05,
+        f"Expected a density that adds up to 1, but got {total:.3g}.",
+        "a constant that log_terms leaves out, or counts without discrete = True.",
+    )
 
 
 def sigma_and_mean(noise: Noise, centre: Array) -> None:
@@ -117,15 +146,17 @@ def declarations(noise: Noise, centre: Array) -> None:
 
 def units(observations: Observations, model: NoiseModel) -> None:
     """Where the residuals do not depend on the units of y, the verdict on a fit may not."""
-    noise, y, answers = model.bind(observations), observations.values, []
-    for unit in (1, 1000, 0.001) if noise.least_squares and not noise.additive else ():
+    noise, y, answers = bind(model, observations), observations.values, []
+    for unit in (
+        (1, 1000, 0.001) if noise.least_squares and not (noise.additive or noise.discrete) else ()
+    ):
         data = _draw(noise, y, 1, 1)[0]
         if not np.allclose(noise.residuals(unit * y, unit * data), noise.residuals(y, data)):
             return
         x, drawn = observations.unflatten(unit * y), observations.unflatten(unit * data)
         problem = Problem(lambda x, gain=1: gain * x, x, drawn, noise=model)
         found = estimate_quietly(problem, "ppe-framework:quadratic", draws=10, seed=1, starts=1)
-        answers.append(found.checks["goodness_of_fit"].message)
+        answers.append(getattr(found.checks.get("goodness_of_fit"), "message", None))
         expect.that(
             answers[-1] == answers[0],
             f"Expected the same in other units of y, but got {answers[0]!r} and {answers[-1]!r}.",
@@ -135,6 +166,8 @@ def units(observations: Observations, model: NoiseModel) -> None:
 
 def gradient(noise: Noise, centre: Array) -> None:
     """What the search for the mode and NUTS follow, along one direction of the predictions."""
+    if noise.reweighted:
+        return  # the core then differences its density
     y = _draw(noise, centre, 200, 1)
     predicted = np.tile(centre, (len(y), 1))
     direction = noise.sigma * np.random.default_rng(2).standard_normal(y.shape)
@@ -146,6 +179,13 @@ def gradient(noise: Noise, centre: Array) -> None:
         "Expected `pull` to give the gradient of minus the log density, but it does not.",
         "`whiten`, `residuals` or `residual_jacobian` is overridden, and `pull` does not match.",
     )
+
+
+def _moved(noise: Noise) -> list[Noise]:
+    """The noise with each of its parameters a little off its start."""
+    return [
+        noise.at({one.name: 0.9 * one.start or min(0.01, one.high / 2)}) for one in noise.parameters
+    ]
 
 
 def _many(centre: Array) -> int:

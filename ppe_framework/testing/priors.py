@@ -1,5 +1,6 @@
 """The checks on a prior: a `Prior`, or a scipy.stats distribution."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -7,17 +8,21 @@ import numpy as np
 from scipy.special import expit
 
 from ppe_framework.base.types import Array
+from ppe_framework.noise import Gaussian
 from ppe_framework.priors.terms import Prior, PriorTerm, dimension, is_joint, make_term
+from ppe_framework.problem.statement import Problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import MANY, Checks
+from ppe_framework.testing.subject import Subject, uses
 
 
-def checks() -> Checks:
+def checks(samplers: Iterable[str] | None = None) -> Checks:
     def adapted(function: Any, prior: Any) -> None:
         function(prior if isinstance(prior, Prior) else _term(prior))
 
     functions = (shapes, seeding, density_matches_draws)
-    return {**{f.__name__: partial(adapted, f) for f in functions}, "support": support}
+    named: Checks = {**{f.__name__: partial(adapted, f) for f in functions}, "support": support}
+    return named | uses(_subject, samplers, ())
 
 
 def shapes(prior: Prior) -> None:
@@ -66,6 +71,21 @@ def support(prior: Any) -> None:
         f"Expected draws inside the support, from {term.low} to {term.high}, but some are not.",
         "support() does not return the lower limits and then the upper ones.",
     )
+
+
+def _subject(prior: Any) -> Subject:
+    """Each parameter is read once, about as well as the prior knows it."""
+    term = _term(prior)
+    noise, start = Gaussian(term.width), _draw(term, 1)[0]
+    given = {"p": prior}
+    problem = Problem(
+        _itself, None, term.centre + term.width, noise=noise, prior=given, start={"p": start}
+    )
+    return Subject(problem, np.eye(len(start)), prior=given)
+
+
+def _itself(x: None, p: Array) -> Array:
+    return p
 
 
 def _term(prior: Any) -> PriorTerm:

@@ -3,6 +3,7 @@
 import importlib.util
 import threading
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_our_solvers_pass(solver, check):
     ],
 )
 def test_our_noise_models_pass(model, y):
-    check_noise(model, y)
+    check_noise(model, y, samplers=["auto"] if y is None and model != "poisson" else [])
 
 
 def test_too_much_data_for_the_noise_checks_is_refused():
@@ -64,7 +65,7 @@ def test_too_much_data_for_the_noise_checks_is_refused():
     ],
 )
 def test_our_priors_pass(prior):
-    check_prior(prior)
+    check_prior(prior, samplers=["auto"])
 
 
 def test_our_models_pass():
@@ -160,6 +161,7 @@ UNIFORM = {
         ({"log_terms": lambda _, f, y: -0.5 * (y - f) ** 2 / 0.5}, "FAILED density_matches_draws"),
         ({"log_terms": lambda _, f, y: -2 * ((y - f) ** 2).sum(-1)}, "log_terms to be an array"),
         ({"sample": lambda _, f, *rest: stats.norm.rvs(f, 0.5)}, "FAILED seeding"),
+        ({"log_terms": lambda _, f, y: -2 * (y - f) ** 2}, "FAILED normalised"),
         ({"sigma": 0.25}, "unit variance"),
         ({"mean": 0.1}, "average `mean`"),
         ({"edges": (-9, 9)}, "end at `edges`"),
@@ -171,7 +173,12 @@ UNIFORM = {
     ],
 )
 def test_a_wrong_noise_model_fails(members, message):
-    assert message in failure(check_noise, variant(Normal, **members))
+    assert message in failure(partial(check_noise, samplers=[]), variant(Normal, **members))
+
+
+def test_what_only_a_fit_shows_fails():
+    wrong = variant(Normal, for_new=lambda _, new, rows: noise.Gaussian(1).bind(new))
+    assert "FAILED predict" in failure(partial(check_noise, samplers=["auto"]), wrong)
 
 
 def scaled_normal(_, f, scale, rng):
@@ -199,12 +206,12 @@ LOGARITHMIC = {
     ],
 )
 def test_noise_that_least_squares_would_get_wrong_fails(members, message):
-    assert message in failure(check_noise, variant(Normal, **members))
+    assert message in failure(partial(check_noise, samplers=[]), variant(Normal, **members))
 
 
 @pytest.mark.parametrize("members", [LEVELLED, LOGARITHMIC])
 def test_noise_that_least_squares_gets_right_passes(members):
-    check_noise(variant(Normal, **members))
+    check_noise(variant(Normal, **members), samplers=["imh"])
 
 
 class LogNormal:
@@ -230,7 +237,7 @@ def without_jacobian(_, points):
     ],
 )
 def test_a_wrong_prior_fails(members, message):
-    assert message in failure(check_prior, variant(LogNormal, **members))
+    assert message in failure(partial(check_prior, samplers=[]), variant(LogNormal, **members))
 
 
 class Line:
@@ -263,7 +270,7 @@ def test_a_wrong_model_fails(members, message):
 
 def test_the_bases_of_the_wrong_plugins_are_right():
     check_solver(Spoilt(spoil=edited(lambda found: {})))
-    check_noise(Normal())
-    check_noise(variant(Normal, **UNIFORM, edges=(-1, 1)))
-    check_prior(LogNormal())
+    check_noise(Normal(), samplers=["auto"])
+    check_noise(variant(Normal, **UNIFORM, edges=(-1, 1)), samplers=["auto"])
+    check_prior(LogNormal(), samplers=["auto"])
     check_model(Line())
