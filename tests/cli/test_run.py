@@ -227,3 +227,14 @@ def test_a_study_file_chooses_a_table_and_its_totals(tmp_path):
     (tmp_path / "study.toml").write_text(study + "table = 2\ntotals = 1\n")
     usage = read_study(tmp_path / "study.toml").usage
     assert (usage.columns, usage.rows) == ({"x": "t", "y": "v"}, 4)
+
+
+def test_the_default_prior_is_an_option_and_a_key(ppe, tmp_path):
+    (tmp_path / "bod.csv").write_text("x,y\n1,8.3\n2,10.3\n3,19\n4,16\n5,15.6\n7,19.8\n")
+    fit = ("fit", tmp_path / "bod.csv", "--model", "A*(1 - exp(-k*x))", "--seed", "1")
+    assert "R-hat" not in ppe(*fit).out
+    assert "R-hat" in ppe(*fit, "--verbose").out
+    assert "k has no upper limit" in ppe(*fit, "--default-prior", "flat").err
+    study = 'model = "a*x"\ndefault_prior = "flat"\n[data]\nfile = "bod.csv"\n'
+    (tmp_path / "study.toml").write_text('estimators = ["linear"]\n' + study)
+    assert read_study(tmp_path / "study.toml").problem.default_prior == "flat"
