@@ -52,9 +52,9 @@ def _subject(observations: Observations, model: NoiseModel) -> Subject:
     return Subject(_problem(x, dataset.observations.values, model), x[None], noise=model)
 
 
-def _problem(x: Array, y: Array, model: NoiseModel) -> Problem:
-    prior = {"gain": distribution("norm", 1, 1)}
-    return Problem(formula("gain*x"), x, y, noise=model, prior=prior, start={"gain": 1})
+def _problem(x: Array, y: Array, model: NoiseModel, unit: float = 1) -> Problem:
+    prior, start = {"gain": distribution("norm", unit, unit)}, {"gain": unit}
+    return Problem(formula("gain*x"), x, unit * y, noise=model, prior=prior, start=start)
 
 
 def _truth(problem: Problem) -> dict[str, float]:
@@ -118,10 +118,12 @@ def other_units(subject: Subject) -> str | None:
         return "It has counts, or no parameter that could follow the units of y."
     first = subject.fit("ml")
     for unit in (1e3, 1e-3):
-        problem = _problem(unit * subject.design[0], unit * y, noise.source)
+        problem = _problem(subject.design[0], y, noise.source, unit)
         found = estimate_quietly(problem, "ml", draws=100, seed=1)
-        factors = [(1, *own) for own in itertools.product((1, unit), repeat=len(first.names) - 1)]
-        reference = Reference(problem, unit * subject.design, found.samples)
+        factors = [
+            (unit, *own) for own in itertools.product((1, unit), repeat=len(first.names) - 1)
+        ]
+        reference = Reference(problem, subject.design, found.samples)
         converted = reference.log_likelihood(_best(first) * factors).max()
         _close("the log likelihood", min(found.log_likelihood, converted), converted, 0.02)
         before = subject.reference.log_terms(_best(first)[None])
@@ -130,10 +132,8 @@ def other_units(subject: Subject) -> str | None:
         if np.minimum(shifts, np.abs(shifts - abs(np.log(unit)))).max() > 0.05:
             return "It has known values in the units of y."
         for member in ("best", "std"):
-            values = (getattr(one, member)["gain"] for one in (found, first))
-            _close(
-                f"`{member}` in other units", next(values), next(values), 0.03 * first.std["gain"]
-            )
+            now, then = (getattr(one, member)["gain"] for one in (found, first))
+            _close(f"`{member}` in other units", now / unit, then, 0.03 * first.std["gain"])
         failed = [[k for k, v in one.checks.items() if not v.passed] for one in (found, first)]
         expect.that(failed[0] == failed[1], f"Expected the same failed checks: {failed}.", BELIED)
     return None
@@ -250,7 +250,7 @@ def _readings(subject: Subject, x: Array) -> Array | None:
     """Draws at `x` with the noise of the data's first values, for each draw of the posterior."""
     draws, new = subject.reference.draws, Observations(np.ones(len(x)))
     new.x, (noise, scale) = x, subject.reference.noise_at(draws)
-    if not (fresh := renewed(noise, new, np.arange(len(x)))):
+    if not (fresh := renewed(subject.dataset.noise, new, np.arange(len(x)))):
         return None
     fresh = fresh.at({one.name: noise.current[one.name] for one in noise.parameters})
     scale = scale[:, : len(x)] if np.ndim(scale) else scale

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import CheckWarning, UnsupportedError
+from ppe_framework.base.errors import CheckWarning, ConvergenceError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.redraw import load
@@ -71,8 +71,12 @@ def uses(
 
 
 def posterior(method: str, subject: Subject) -> str | None:
-    result = subject.fit(method)
-    subject.reference.verify(result)
+    reference = subject.reference  # for which `auto` must answer
+    try:
+        result = subject.fit(method)
+    except ConvergenceError as refusal:  # as from NUTS, where a density ends at a wall
+        return str(refusal)
+    reference.verify(result)
     compiled = result.checks.get("compiled")
     return compiled.message if compiled and "NumPy" in compiled.message else None
 

@@ -98,7 +98,9 @@ def counted(x, a):
 
 problems = [
     cases.julia(4), cases.ode(), cases.uniform_noise(), cases.counts(), cases.puromycin(),
-    ppe.Problem.joint([cases.exact_line(x_noise=ppe.noise.Gaussian(0.1)), cases.counts()]),
+    ppe.Problem.joint([
+        cases.exact_line(x_noise=ppe.noise.Gaussian(0.1), default_prior="flat"), cases.counts()
+    ]),
     ppe.Problem(counted, pandas.DataFrame({"t": cases.X}), cases.X,
                 prior={"a": scipy.stats.Normal()}),
 ]
