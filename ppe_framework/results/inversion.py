@@ -1,8 +1,9 @@
 """`invert`: the x that gave a new reading, as in a calibration."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,14 @@ def invert(
     if not isinstance(output, int | np.integer) or not 0 <= output < width:
         raise InputError(f"Say which of an observation's values was read: output=0 to {width - 1}.")
     with np.errstate(all="ignore"):
-        x = np.median(abscissa.values[~observations.unused])
-        for _ in range(2):  # noise may follow x, which is known only after a first pass
-            target, extra, is_final = _signal(result, abscissa, y, sigma, group, output, x)
-            inverse = Inverse(result, dataset, abscissa, output, target, extra, within)
-            if is_final:
-                break
-            x = inverse.x
+        signal = partial(_signal, result, abscissa, y, sigma, group, output)
+        solve = partial(Inverse, result, dataset, abscissa, output, within=within)
+        target, extra, widths = signal(np.median(abscissa.values[~observations.unused]))
+        inverse = solve(target, extra)
+        if widths:  # the noise may follow x, which is known only now
+            target, extra, widths = signal(inverse.x)
+            inverse = solve(target, extra)
+            inverse.widen_with(widths)
         propagation = Propagation(result, level, 1)
         table = propagation(inverse)
     if not np.isfinite(table[[LOW, HIGH]]).all():
@@ -76,6 +78,7 @@ class Inverse:
     """
 
     size = 1
+    _growth = np.zeros(1), np.zeros(1)  # some x, and the log of the reading's relative width there
 
     def __init__(
         self,
@@ -112,18 +115,29 @@ class Inverse:
         if not self.batched and self._grid:  # it takes one point at a time, but many x at once
             grid, function = self._grid
             curves = function(points).reshape(len(points), len(grid), -1)[..., self.output]
-            misses = curves - self.target - points[:, -1:]
+            misses = curves - self.target - points[:, -1:] * self._widths(grid)
             solutions = crossings(grid, misses, self.x, self._rise[-1])
         rows = np.flatnonzero(np.isnan(solutions))
 
         def miss(x: Array, which: Array) -> Array:
-            return self._curve_at(points[rows[which]], x) - self.target - points[rows[which], -1]
+            own = points[rows[which]]
+            return self._curve_at(own, x) - self.target - own[:, -1] * self._widths(x)
 
         solutions[rows] = follow(miss, len(rows), self.x, self._rise[-1])
         return solutions[:, None]
 
     def slopes(self, point: Array) -> Array:
         return np.append(-self._rise[:-1], 1)[None] / self._rise[-1]
+
+    def widen_with(self, log_widths: Any) -> None:
+        """Scale the extra input by the width that the noise has at each x."""
+        grid = self.x + self._width * np.sinh(np.linspace(-REACH, REACH, 129))
+        grid = np.unique(grid.clip(min(self.span[0], self.x), max(self.span[1], self.x)))
+        logs = log_widths(np.append(grid, self.x))
+        self._growth = grid, np.nan_to_num(logs[:-1] - logs[-1], posinf=0, neginf=0)
+
+    def _widths(self, x: Array) -> Array:
+        return np.exp(np.interp(x, *self._growth))
 
     def _curve_at(self, points: Array, x: Array) -> Array:
         return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
@@ -155,8 +169,8 @@ class Inverse:
 
 def _signal(
     result: Record, abscissa: Abscissa, y: Any, sigma: Any, group: Any, output: int, x: float
-) -> tuple[float, Extra, bool]:
-    """The curve's value from readings at `x`, its error, and whether they hold at any x."""
+) -> tuple[float, Extra, Callable[[Array], Array] | None]:
+    """The curve's value from readings at `x`, its error, and how their noise may vary with x."""
     y = np.atleast_1d(numeric(y, "y"))
     if y.ndim > 1 or not y.size or y.dtype.kind == "c":
         raise InputError("y must be one real reading, or a list of repeated readings at one x.")
@@ -171,9 +185,19 @@ def _signal(
         places = list(range(len(y)))
     else:
         target, extra = signal_from_sigmas(result, y, readings.given_sigma(sigma, new, "sigma"))
-        return target - np.resize(readings.common_mean(dataset), output + 1)[output], extra, True
-    scatter = pattern.scatter(new, np.array(places))
-    return *signal_from_noise(result, y, scatter), sigma is None and pattern.rows is not None
+        return target - np.resize(readings.common_mean(dataset), output + 1)[output], extra, None
+    target, extra = signal_from_noise(result, y, pattern.scatter(new, np.array(places)))
+
+    def log_widths(x: Array) -> Array:
+        others = Observations(np.ones(len(x)))
+        others.x = abscissa.as_x(x)
+        scatter = pattern.scatter(others, np.full(len(x), places[0]))
+        noise, scale = scatter.at(centre_of(result)[:-1])
+        expected = np.full((1, len(x)), target)
+        return -noise.log_density(expected, (expected + noise.mean) * scatter.gain, scale)[0]
+
+    is_uneven = pattern.rows is None or (sigma is not None and not pattern.dataset.noise.correlated)
+    return target, extra, log_widths if is_uneven else None
 
 
 def _range(within: Any) -> Array | None:
