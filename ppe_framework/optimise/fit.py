@@ -17,7 +17,7 @@ from ppe_framework.optimise.least_squares import LeastSquares, Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.search import Search, guessed_start
-from ppe_framework.optimise.walls import keep_inside_walls
+from ppe_framework.optimise.walls import is_stuck_at_wall
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -104,8 +104,7 @@ def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bo
         optimum, gain = polish(objective, point, tolerance)
         point = optimum.points
         # Steps that were chosen at the start, or a kink, can stop a solver short.
-        is_stuck = likelihood.failures and not gain < 1e-6 and np.isfinite(optimum.values)
-        if is_stuck and keep_inside_walls(objective, optimum):
+        if is_stuck_at_wall(objective, optimum, gain):
             point = objective.clip(point)
             break
         if not converged or gain < 1e-6 or is_exact(objective, optimum):

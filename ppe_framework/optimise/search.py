@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import undetermined
+from ppe_framework.base.linear_algebra import lengths, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.candidates import combinations, promising_starts, sweep_minima
@@ -30,6 +30,7 @@ STARTS, FEWEST_STARTS = 24, 3
 SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
 ROUNDS = 4
 PROJECTED_STEPS = 15
+MOST_PRECISION = 1e8  # that a poor fit is believed to have
 
 
 class Search:
@@ -40,6 +41,7 @@ class Search:
         self.parameters = self.likelihood.parameters
         self.optima = Optima(first, converged)
         self._from_start = self.parameters.has_start  # whether the best came from it
+        self._most_precision = max(MOST_PRECISION, 3 * float(_precision(first)))
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -173,6 +175,10 @@ class Search:
             abandon=abandon,
         )  # fmt: skip
         found.values[self.objective.collapsed(found).any(axis=1)] = np.inf
+        # Far enough out, as with a phase of 1e16, rounding scrambles a model, and it fits by luck.
+        is_scrambled = _precision(found) > self._most_precision
+        is_luck = found.values > best.values - NEGLIGIBLE - 2 * len(best.points)
+        found.values[is_scrambled & is_luck] = np.inf
         lowest = min(found.values.min(), best.values)
         # On exact data the log of the squares is ruled by rounding, and twins differ widely in it.
         ceiling = lowest + NEGLIGIBLE + 5 * self.objective.counts.sum()
@@ -233,6 +239,11 @@ class Search:
                 optima.best, optima.twins = found[0], [*twins, best]
 
 
+def _precision(local: Local) -> Array:
+    """The size of the parameters, in their standard deviations given the others."""
+    return lengths(local.points * lengths(local.root, -2))
+
+
 def _remoteness(point: Array, origin: Array) -> float:
     unit = np.where(origin == 0, 1, np.abs(origin))
     return float((np.log1p(np.abs(point - origin) / unit) + (point * origin < 0)).sum())
@@ -248,7 +259,9 @@ def guessed_start(objective: Objective, guess: Array) -> Array:
     """For a user who gave none. From a wild start a solver would spend its whole budget."""
     near = approach(Projection(objective, guess), guess[None])
     found, converged = descend(objective, near, tolerance=1e-4, iterations=PROJECTED_STEPS)
-    if not np.isfinite(found.values[0]):
+    if not np.isfinite(found.values[0]) or (
+        _precision(found[0]) > MOST_PRECISION and unexplained(objective.likelihood, found[0]) > 0.01
+    ):
         found, converged = descend(objective, guess[None], iterations=0)
     search = Search(objective, found[0], bool(converged[0]))
     for _ in range(2):

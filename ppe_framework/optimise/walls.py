@@ -31,9 +31,12 @@ def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
     return walls
 
 
-def keep_inside_walls(objective: Objective, optimum: Local) -> bool:
-    """Make bounds of any walls that a fit is stuck at, for the whole run. Says if there are."""
+def is_stuck_at_wall(objective: Objective, optimum: Local, gain: float) -> bool:
+    """Whether new walls keep a fit from its `gain`. They become bounds for the whole run."""
     likelihood = objective.likelihood
+    may_fail = likelihood.failures or not all(noise.additive for noise in likelihood.noises)
+    if not may_fail or gain < 1e-6 or not np.isfinite(optimum.values):
+        return False
     if undetermined(optimum.root, likelihood.derivative_errors).any():
         return False  # on a plateau, far-off overflow would pass for a wall
     walls = find_walls(objective, optimum, np.arange(len(optimum.points)))

@@ -1,0 +1,32 @@
+"""Places where a descent stops that are no optima."""
+
+import numpy as np
+import pytest
+
+import ppe_framework as ppe
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
+
+
+@pytest.mark.parametrize("seed", [0, 2, 10])
+def test_rounding_in_a_huge_phase_does_not_fit_noise(seed):
+    def sine(x, A, f, phase, c):
+        return A * np.sin(2 * np.pi * f * x + phase) + c
+
+    x, y = np.linspace(0, 10, 14), np.random.default_rng(seed).normal(size=14)
+    result = ppe.estimate(ppe.Problem(sine, x, y), "linear")
+    assert abs(result.best["phase"]) < 10
+    assert "exact_fit" not in result.checks
+
+
+def test_a_width_keeps_its_sign_where_empty_tails_hold_the_background_at_zero():
+    def peak(x, A, mu, s, b):
+        return A * np.exp(-((x - mu) ** 2) / (2 * s**2)) + b
+
+    events = np.random.default_rng(3).normal(20, 2, 400)
+    y, edges = np.histogram(events, 40, (0, 40))
+    problem = ppe.Problem(peak, edges[1:] - 0.5, y, noise=ppe.noise.Poisson(), start=[50, 19, 3, 1])
+    result = ppe.estimate(problem, seed=1)
+    assert "modes" not in result.checks
+    assert result.mean["s"] == pytest.approx(events.std(), abs=result.std["s"])
+    assert result.std["s"] == pytest.approx(2 / np.sqrt(800), rel=0.2)
