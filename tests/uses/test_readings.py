@@ -1,5 +1,6 @@
 """New readings under every noise, against SciPy's distributions; and the same from a file."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -45,11 +46,12 @@ def test_a_new_reading(name, method):
     assert found.std[1] == pytest.approx(std, rel=0.06 if method == "imh" else 0.2)
 
 
-@pytest.mark.filterwarnings("ignore:x has no finite value at up to 0.0")  # the curve ends at 0
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_x_of_a_reading(name):
     result = fitted(name, "imh")
-    found = result.invert(15, level=0.8)
+    with warnings.catch_warnings(action="ignore", category=ppe.CheckWarning):
+        found = result.invert(15, level=0.8)
+    assert found.undefined < 1e-3  # the curve ends at 0
     assert_tail(reading(name, result, found.low), 15, 0.9, 0.04)
     assert_tail(reading(name, result, found.high), 15, 0.1, 0.04)
 

@@ -25,7 +25,7 @@ class Target:
         self.posterior, self.callbacks = posterior, Callbacks()
         z = posterior.initial_points(len(PROBES), rng) * PROBES[:, None]
         density, slopes = posterior.gradient(z)
-        usable = np.isfinite(density)
+        usable = density > density.max() - NO_MASS
         try:
             with silenced():
                 self.log_density = jax.jit(traced := Density(posterior, self.callbacks))
