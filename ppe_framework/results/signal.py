@@ -60,8 +60,9 @@ def signal_from_noise(result: Record, y: Array, scatter: Scatter) -> tuple[float
 class Value:
     """The posterior of the one value that the model has at all the readings `y`.
 
-    Its prior is flat for counts, and otherwise in units of the noise's own width, so that noise
-    which multiplies gives exact intervals. `middle`, `width` and `std` describe it at `centre`.
+    Its prior is flat in units of the noise's own width, so that noise which multiplies gives exact
+    intervals. For counts it is flat, over any factor by which their variance exceeds their mean.
+    `middle`, `width` and `std` describe it at `centre`.
     """
 
     def __init__(self, scatter: Scatter, y: Array, centre: Array) -> None:
@@ -103,6 +104,8 @@ class Value:
         logs = noise.log_density(predicted, self.y, scale).sum(axis=1) + np.log(np.diff(edges))
         if not noise.discrete:
             logs += np.log(np.linalg.norm(noise.weigh(predicted, np.ones_like(predicted)), axis=1))
+        elif noise.finite_variance and (std := self.scatter.std(point, predicted)) is not None:
+            logs -= np.log(np.fmax(std**2 / (predicted * self.scatter.gain), 1)).mean(axis=1)
         logs = np.where(np.isfinite(logs), logs, -np.inf)
         below = np.append(0, np.exp(logs - logs.max()).cumsum())
         return edges, below / below[-1]
