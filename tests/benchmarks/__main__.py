@@ -4,7 +4,17 @@ import sys
 import warnings
 from importlib import import_module
 
-NAMES = ("fits", "noise", "residual_checks", "noise", "refits", "imh", "backends", "read_table", "studies")
+NAMES = (
+    "fits",
+    "noise",
+    "residual_checks",
+    "noise",
+    "refits",
+    "imh",
+    "backends",
+    "read_table",
+    "studies",
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

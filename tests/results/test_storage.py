@@ -128,16 +128,8 @@ def test_a_slow_models_result_derives_the_same_without_the_model(path):
 
 def test_few_draws_on_a_curved_ridge_are_used_and_announced(path):
     case = reference.NIST["Lanczos2"]
-    result = fit(
-        ppe.Problem(
-            case.model,
-            case.x,
-            case.y,
-            noise=Gaussian(case.sigma),
-            start=case.values,
-            default_prior="flat",
-        )
-    )
+    problem = ppe.Problem(case.model, case.x, case.y, noise=Gaussian(case.sigma), start=case.values)
+    result = fit(problem, draws=50_000)  # enough to show that the linear intervals hold
     loaded = reloaded(
         dataclasses.replace(result, posterior_draws=result.posterior_draws[:150]), path
     )

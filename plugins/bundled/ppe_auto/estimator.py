@@ -52,7 +52,7 @@ class Auto:
         is_open = not (verdict.fails or verdict.holds) and len(posterior.peaks) == 1
         if is_open and tested.holds and affordable and job.draws < DECIDING_DRAWS:
             verdict = self._decide(job, fit) or verdict
-        elif is_open and tested.fails:
+        elif is_open and tested.fails and is_fair:
             verdict = tested
         if verdict.holds and len(posterior.peaks) == 1:
             return _linear(job, fit, posterior, verdict, sampled.samples)
