@@ -25,6 +25,7 @@ def promising_starts(
     bases = np.array([best.points, best.points, likelihood.parameters.start])
     size = count * (SCREENED if likelihood.is_batched else SCREENED // 2)
     fresh = _varied(projection, bases, best, natural, size, rng)
+    fresh = fresh if thorough else labels.safe_signs(projection, best.points, fresh)
     images = labels.images(projection, best.points)
     images = images if len(images) <= size else rng.permutation(images)[:size]
     pool, values = projection.project(np.vstack([images, fresh]))

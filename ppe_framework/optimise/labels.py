@@ -32,7 +32,16 @@ def images(projection: Projection, point: Array) -> Array:
                 one, other = free[first : first + run], free[second : second + run]
                 found.append(point.copy())
                 found[-1][one], found[-1][other] = point[other], point[one]
-    return projection.objective.towards(point, np.array(found))
+    return safe_signs(projection, point, projection.objective.towards(point, np.array(found)))
+
+
+def safe_signs(projection: Projection, point: Array, pool: Array) -> Array:
+    """A model that takes no batch may hide an integrator, which a negative rate can hang."""
+    likelihood = projection.objective.likelihood
+    if likelihood.is_batched:
+        return pool
+    positive = (point > 0) & (likelihood.parameters.start > 0)
+    return pool[~(pool[:, positive] < 0).any(axis=1)]
 
 
 def plainest(projection: Projection, optimum: Local) -> Array:
@@ -45,26 +54,26 @@ def plainest(projection: Projection, optimum: Local) -> Array:
     if not len(free):
         return point
     residuals, weights = likelihood.residuals(point[None]), likelihood.weights(optimum.levels)
-    for _ in range(2 * len(free) + 2):
-        halves = np.sign(point + 1e-300) * free * TURN / 2
-        wrapped = point - free * np.round(point / TURN) * TURN
-        pool = np.vstack([point - 2 * halves, point - halves, wrapped, images(projection, point)])
+
+    def twins_among(pool: Array) -> tuple[Array, Array]:
         is_inside = (projection.objective.clip(pool) == pool).all(axis=1)
         pool, values = projection.project(np.where(is_inside[:, None], pool, point))
         gaps = np.linalg.norm((likelihood.residuals(pool) - residuals) * weights, axis=1)
-        is_twin = (
-            is_inside
-            & (gaps < 0.05)
-            & ((values < optimum.values + 0.01) | (projection.objective.prior is None))
-        )
-        # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
-        is_phase = (
-            (is_twin[: len(free)] @ free > 0)
-            & (optimum.std < TURN)
-            & (optimum.std > 1e-9 * abs(point))
-        )
-        is_twin[: 3 * len(free)] &= np.tile(free @ is_phase > 0, 3)
-        pool = np.vstack([point, pool[is_twin]])
+        is_level = (values < optimum.values + 0.01) | (projection.objective.prior is None)
+        return pool, is_inside & (gaps < 0.05) & is_level
+
+    # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
+    turned = point + np.copysign(TURN, point) * free
+    turned = np.where(projection.objective.clip(turned) == turned, turned, 2 * point - turned)
+    is_phase = (twins_among(turned)[1] @ free > 0) & (optimum.std < TURN)
+    is_phase &= optimum.std > 1e-9 * abs(point)
+    phases = np.eye(len(point))[is_phase]
+    for _ in range(2 * len(free) + 2):
+        halves = np.copysign(TURN / 2, point) * phases
+        wrapped = point - phases * np.round(point / TURN) * TURN
+        moves = [point, point - 2 * halves, point - halves, wrapped, images(projection, point)]
+        pool, is_twin = twins_among(np.vstack(moves))
+        pool = np.vstack([point, pool[1:][is_twin[1:]]])
         odd = np.where(
             is_phase, np.abs(pool) / 100, (pool < 0) * np.where(projection.linear, 0.5, 1)
         )

@@ -72,7 +72,12 @@ POSITIVE = dict.fromkeys(("S0", "V", "K"), (0, None))
 
 
 @pytest.mark.parametrize(
-    "limits", [{"bounds": POSITIVE}, {"prior": dict.fromkeys(POSITIVE, st.lognorm(1, scale=2))}]
+    "limits",
+    [
+        {"bounds": POSITIVE},
+        {"prior": dict.fromkeys(POSITIVE, st.lognorm(1, scale=2))},
+        {"start": [9, 1.5, 2]},
+    ],
 )
 def test_an_integrator_is_kept_off_its_bounds(limits):
     def substrate(t, S0, V, K):
