@@ -232,12 +232,15 @@ def test_the_tutorial_plugin_is_checked_and_runs_in_a_study(plain):
     plain.ppe("run", folder / "study.toml", "--out", "study")
     results = [ppe.load(path) for path in (plain.work / "study" / "compare").glob("*.nc")]
     assert sorted(result.method for result in results) == ["dynesty", "dynesty", "imh"]
-    # By quadrature: with sigma integrated out, the density is RSS^(-m/2).
+    # By quadrature: with sigma integrated out, the density is RSS^(-m/2) sqrt(det J'J).
     conc, rate = np.loadtxt(folder.parent / "puromycin.csv", delimiter=",", skiprows=1).T
     vm, k = np.meshgrid(np.linspace(140, 300, 300), np.linspace(0.01, 0.2, 300))
     squares = ((vm[..., None] * conc / (k[..., None] + conc) - rate) ** 2).sum(axis=-1)
+    shape = conc / (k[..., None] + conc)
+    jacobian = np.stack([shape, -vm[..., None] * shape / (k[..., None] + conc)], axis=-1)
+    density = squares ** (-len(rate) / 2) * np.sqrt(np.linalg.det(jacobian.mT @ jacobian))
     for name, grid in {"Vm": vm, "K": k}.items():
-        mean = np.average(grid, weights=squares ** (-len(rate) / 2))
+        mean = np.average(grid, weights=density)
         for result in results:
             error = result.std[name] / np.sqrt(len(result.samples) / 2)
             assert result.mean[name] == pytest.approx(mean, abs=5 * error)

@@ -26,8 +26,8 @@ class Auto:
 
     def estimate(self, job: Job) -> Result:
         if job.is_exact(self.starts):
-            fit = job.laplace(starts=self.starts)
-            return replace(job.using("linear").closed_form(fit, meaning="both"), linear_holds=True)
+            exact = job.using("linear").closed_form(job.laplace(starts=self.starts), meaning="both")
+            return replace(exact, linear_holds=True)
         posterior = job.posterior(self.starts)
         fit = None
         with suppress(ppe.Error):
