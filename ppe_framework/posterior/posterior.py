@@ -271,6 +271,7 @@ class Posterior:
         main, points = self._modes[0], np.array([mode.middle for mode in self._modes])
         std, room = main.optimum.std, np.abs(self.limits - points[0]).min(axis=0)
         logged = np.isin(np.arange(self.size), main.logarithmic) & allowed & (room > 0)
+        logged &= np.isfinite(room)  # another mode may lie across this one's zero
         logged &= ~self.problem.parameters.of_noise | (room > 2 * std)  # its density may reach 0
         knees = std * np.where(self._is_near, KNEES[0], REMOTE_KNEE)
         box = SoftBox(self.limits, np.where(logged, LOGARITHM * room, knees))

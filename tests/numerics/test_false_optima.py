@@ -30,3 +30,11 @@ def test_a_width_keeps_its_sign_where_empty_tails_hold_the_background_at_zero():
     assert "modes" not in result.checks
     assert result.mean["s"] == pytest.approx(events.std(), abs=result.std["s"])
     assert result.std["s"] == pytest.approx(2 / np.sqrt(800), rel=0.2)
+
+
+def test_a_second_decay_that_is_not_there_with_modes_on_both_sides_of_zero():
+    x = np.linspace(0, 10, 40)
+    y = np.random.default_rng([42, 4150]).normal(40 * np.exp(-0.5 * x))
+    problem = ppe.Problem(lambda x, A, k, B, m: A * np.exp(-k * x) + B * np.exp(-m * x), x, y)
+    result = ppe.estimate(problem, seed=42)
+    assert result.derive("A + B").median == pytest.approx(40, abs=3)
