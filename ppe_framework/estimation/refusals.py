@@ -44,6 +44,7 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
         rows = likelihood.information(best.points)[:size]
         loose = undetermined(triangle(rows * ~certain), likelihood.derivative_errors[:size] + 1e-7)
         loose &= lengths(covariance_root(triangle(rows))) > 10 * np.abs(best.points[:size])
+        loose &= np.isinf(likelihood.walls[:, :size]).all(axis=0)
         if doubtful := names[:size][loose & (best.points[:size] != 0)].tolist():
             raise IdentifiabilityError(
                 f"The likelihood has no maximum: the data are separated, so the fit improves for "

@@ -34,8 +34,8 @@ def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
 def is_stuck_at_wall(objective: Objective, optimum: Local, gain: float) -> bool:
     """Whether new walls keep a fit from its `gain`. They become bounds for the whole run."""
     likelihood = objective.likelihood
-    may_fail = likelihood.failures or not all(noise.additive for noise in likelihood.noises)
-    if not may_fail or gain < 1e-6 or not np.isfinite(optimum.values):
+    limits_mean = not all(noise.additive for noise in likelihood.noises)
+    if not (likelihood.failures or limits_mean) or gain < 1e-6 or not np.isfinite(optimum.values):
         return False
     if undetermined(optimum.root, likelihood.derivative_errors).any():
         return False  # on a plateau, far-off overflow would pass for a wall
@@ -43,7 +43,8 @@ def is_stuck_at_wall(objective: Objective, optimum: Local, gain: float) -> bool:
     is_touching = np.abs(walls - optimum.points) * lengths(optimum.root, 0) < 1
     walls = np.where(is_touching, walls, likelihood.walls)
     if is_new := not np.array_equal(walls, likelihood.walls):
-        likelihood.walls, margins = walls, MARGIN / lengths(optimum.root, 0)
+        margin = PRECISION if limits_mean else MARGIN  # a mean of zero must still be seen as one
+        likelihood.walls, margins = walls, margin / lengths(optimum.root, 0)
         likelihood.limits = np.clip(walls + np.array([margins, -margins]), *likelihood.limits)
         objective.take_limits()
     return is_new
