@@ -92,7 +92,7 @@ def _optimum(case, sigma):
 BY_HAND = {"emcee": emcee_by_hand, "numpyro": numpyro_by_hand, "pymc": pymc_by_hand}
 
 
-def one_run(method, name, way, seed, estimate_sigma=False, draws=4000):
+def one_run(method, name, way, seed, estimate_sigma=False, draws=4000, prior="jeffreys"):
     """Print the smallest bulk ESS per second."""
     for module in IMPORTS[method] + SHARED_IMPORTS if method in IMPORTS else ():
         importlib.import_module(module)
@@ -102,8 +102,8 @@ def one_run(method, name, way, seed, estimate_sigma=False, draws=4000):
     if way == "hand":
         chains = BY_HAND[method](case, sigma, seed)
     else:
-        noise = ppe.noise.Gaussian(sigma)
-        problem = ppe.Problem(case.model, case.x, case.y, noise=noise, start=case.starts[1])
+        stated = {"noise": ppe.noise.Gaussian(sigma), "default_prior": prior}
+        problem = ppe.Problem(case.model, case.x, case.y, start=case.starts[1], **stated)
         chains = ppe.estimate(problem, method, draws=draws, seed=seed).chains
     seconds = time.perf_counter() - began
     ess = importlib.import_module("arviz_stats.base").array_stats.ess
