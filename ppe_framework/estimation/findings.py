@@ -63,7 +63,7 @@ class Findings(Answers):
         """The weighted least-squares solution, with N(a, V_a). The prior is left out."""
         _check_starts(starts)
         likelihood = self.likelihood
-        if not all(noise.finite_variance for noise in likelihood.noises):
+        if not likelihood.has_variance:
             raise UnsupportedError(
                 "Least squares needs noise with a finite variance about the model, and no outliers "
                 f"or censored values. Use 'ml', {POSTERIOR_METHODS}."

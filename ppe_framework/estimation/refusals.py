@@ -36,8 +36,7 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
             "because the model can fit some of the values exactly. Give it to the noise model as "
             "known, or give it a bound, such as the resolution of the readings."
         )
-    is_additive = all(noise.additive for noise in likelihood.noises)
-    if objective.prior or is_additive or not np.isfinite(best.values):
+    if objective.prior or likelihood.is_additive or not np.isfinite(best.values):
         return
     if (certain := likelihood.vanished(best.points)).any():
         size = likelihood.parameters.model_size

@@ -137,6 +137,14 @@ class Likelihood:
                 inside = self.supports[:, j] + np.nan_to_num(margins, posinf=0) * [1, -1]
                 self.limits[:, j] = self.limits[:, j].clip(*inside)
 
+    @property
+    def is_additive(self) -> bool:
+        return all(noise.additive for noise in self.noises)
+
+    @property
+    def has_variance(self) -> bool:
+        return all(noise.finite_variance for noise in self.noises)
+
     def rough(self) -> "Likelihood":
         """In the model's parameters alone, with fixed, rough weights for any noise that changes
         its own. Levels make up for their size.

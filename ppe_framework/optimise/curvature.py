@@ -21,7 +21,7 @@ def curvature_checks(
     """
     size = len(found.centre)
     costly = size * (size + 1) * likelihood.cost > AFFORDABLE or likelihood.size > LARGE
-    if costly or not all(noise.additive for noise in likelihood.noises):
+    if costly or not likelihood.is_additive:
         return {}
     weights = likelihood.weights(found.levels)
     axes = found.root.T

@@ -176,7 +176,7 @@ def approximate(
     likelihood, size = objective.likelihood, len(optimum.points)
     plain = hessian is None and objective.prior is None and not objective.stiffness.any()
     root = optimum.root
-    if plain and not all(noise.additive for noise in likelihood.noises):
+    if plain and not likelihood.is_additive:
         root = triangle(likelihood.information(optimum.points) * likelihood.weights(optimum.levels))
     spread = covariance_root(root)
     if not likelihood.counts.size:

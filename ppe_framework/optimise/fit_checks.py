@@ -91,7 +91,7 @@ def bounds_check(likelihood: Likelihood, found: Approximation) -> dict[str, Chec
 def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
     parameters, checks = objective.likelihood.parameters, bounds_check(objective.likelihood, found)
-    if not all(noise.additive for noise in objective.likelihood.noises):
+    if not objective.likelihood.is_additive:
         checks |= _zero_mean_check(objective.likelihood, found)
     own = log_mass(objective, optima.best) if optima.others else 0
     masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]

@@ -49,7 +49,7 @@ class LeastSquares:
     def is_additive(self) -> bool:
         """Whether the data only shift the residuals, so that all sets have one Jacobian."""
         likelihood = self.likelihood
-        return len(likelihood.data) == self.size and all(n.additive for n in likelihood.noises)
+        return len(likelihood.data) == self.size and likelihood.is_additive
 
     @cached_property
     def allows_rough(self) -> bool:

@@ -56,7 +56,7 @@ class Maximum(Objective):
         # Least squares is no guide to the optima if outliers, say, have pulled it far off.
         model_moves = np.where(likelihood.parameters.of_noise, best.points, points[0])
         is_far = distance(best, model_moves) > 3 + np.sqrt(len(best.points))
-        is_far &= not all(noise.finite_variance for noise in likelihood.noises)
+        is_far &= not likelihood.has_variance
         if is_far or not converged or (starts or 0) > 1:
             optima = Search(self, best, converged).run(starts)
             if optima.best is not best:

@@ -16,7 +16,7 @@ TOLERANCE = 1e-4  # left to gain in the log likelihood: about 0.01 standard unce
 def linear_answer_near(problem: Problem, point: Array) -> Approximation | None:
     """N(a, V_a) about the least-squares solution downhill of `point`, if there is one."""
     likelihood = Likelihood(problem)
-    if likelihood.is_reweighted or not all(noise.finite_variance for noise in likelihood.noises):
+    if likelihood.is_reweighted or not likelihood.has_variance:
         return None
     likelihood.calibrate(point)
     objective = Objective(likelihood, posterior=False)

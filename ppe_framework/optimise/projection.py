@@ -62,7 +62,7 @@ class Projection:
 
     @property
     def _is_gaussian(self) -> bool:
-        return all(noise.additive for noise in self.objective.likelihood.noises)
+        return self.objective.likelihood.is_additive
 
     def _solve(self, points: Array) -> Array:
         if self._origin is not None:

@@ -34,7 +34,7 @@ def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
 def is_stuck_at_wall(objective: Objective, optimum: Local, gain: float) -> bool:
     """Whether new walls keep a fit from its `gain`. They become bounds for the whole run."""
     likelihood = objective.likelihood
-    limits_mean = not all(noise.additive for noise in likelihood.noises)
+    limits_mean = not likelihood.is_additive
     if not (likelihood.failures or limits_mean) or gain < 1e-6 or not np.isfinite(optimum.values):
         return False
     if undetermined(optimum.root, likelihood.derivative_errors).any():

@@ -42,8 +42,9 @@ class Footing:
         likelihood, best = search.likelihood, search.optima.best
         parameters = likelihood.parameters
         informed = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
-        is_additive = all(noise.additive for noise in likelihood.noises)
-        while informed.any() and not (is_additive and search.projection.all_linear.all()):
+        while informed.any() and not (
+            likelihood.is_additive and search.projection.all_linear.all()
+        ):
             objective = copy(search.objective)
             objective.informed, objective.stiffness = informed, objective.stiffness * ~informed
             is_same = not search.objective.stiffness[informed].any()
