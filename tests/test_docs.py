@@ -1,51 +1,44 @@
-"""Every Python block in the manual runs. A page's blocks are one script, in a new process."""
-
-import re
-import shutil
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
+"""The manual's examples run, and print what it says that they print."""
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-BLOCK = re.compile(r"^ *(?P<fence>`{3,})python\b[^\n]*\n(?P<code>.*?)^ *(?P=fence)", re.M | re.S)
+from tests.manual import ROOT, agrees, has_examples, outputs
 
-
-def script_of(page):
-    """The page's Python blocks, each on its own lines, so that a traceback points into the page."""
-    script = ""
-    for block in BLOCK.finditer(page):
-        script += "\n" * (page.count("\n", 0, block.start("code")) - script.count("\n"))
-        script += textwrap.dedent(block["code"])
-    return script
-
-
-def run(script, folder):
-    shutil.copytree(ROOT / "docs" / "examples", folder / "docs" / "examples")
-    (folder / "page.py").write_text(script, encoding="utf-8")
-    command = [sys.executable, "-X", "utf8", "page.py"]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", timeout=900)
-
-
-SCRIPTS = {
-    page.relative_to(ROOT).as_posix(): script
-    for page in PAGES
-    if (script := script_of(page.read_text(encoding="utf-8")))
+PAGES = {
+    path.relative_to(ROOT).as_posix(): page
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if has_examples(page := path.read_text(encoding="utf-8"))
 }
 
 
-@pytest.mark.parametrize("page", SCRIPTS)
-def test_page_runs(page, tmp_path):
-    done = run(SCRIPTS[page], tmp_path)
-    assert done.returncode == 0, f"{page}, as page.py:\n{done.stderr}"
+@pytest.mark.parametrize("page", PAGES)
+def test_page_runs_and_prints_what_it_shows(page, tmp_path):
+    for block, printed in outputs(PAGES[page], tmp_path):
+        assert agrees(block["output"], printed), f"{block[0]}\n\nbut it prints:\n{printed}"
 
 
 def test_a_broken_block_is_reported_at_its_line(tmp_path):
     page = "```python\nn = 0\n```\n```sh\nls -l\n```\n- item\n  ```python\n  1 / n\n  ```\n"
-    done = run(script_of(page), tmp_path)
-    assert done.returncode == 1
-    assert "line 9" in done.stderr
-    assert "ZeroDivisionError" in done.stderr
+    with pytest.raises(AssertionError, match=r"(?s)line 9.*ZeroDivisionError"):
+        outputs(page, tmp_path)
+
+
+def test_each_block_is_held_against_its_own_output(tmp_path):
+    page = "```python\nprint(1)\n```\n```python\nprint(2)\n```\n\n```text\n3\n```\n"
+    assert [(block["output"], text) for block, text in outputs(page, tmp_path)] == [("3\n", "2\n")]
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [
+        ("K  0.0648 from 12 rows, in 3 s.", True),
+        ("K 0.0650 from 12 rows, quickly.", True),
+        ("K 0.0658 from 12 rows, in 3 s.", False),
+        ("K -0.0648 from 12 rows, in 3 s.", False),
+        ("K 0.0648 from 13 rows, in 3 s.", False),
+        ("V 0.0648 from 12 rows, in 3 s.", False),
+        ("K 0.0648 from 12 rows, in 3 s. A check failed!", False),
+    ],
+)
+def test_only_the_last_digit_may_differ(printed, same):
+    assert agrees("K 0.0648 from 12 rows, ... .", printed) == same

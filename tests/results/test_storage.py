@@ -321,6 +321,18 @@ def test_format_1_small_results(name, tmp_path):
     result.report(tmp_path / "report.html")
 
 
+@pytest.mark.parametrize("name", ["proportional", "joint", "columns"])
+def test_format_2(name, tmp_path):
+    result = ppe.load(SAVED / f"format-2-{name}.nc")
+    expected = json.loads((SAVED / "format-2.json").read_text())[name]
+    assert (result.method, list(result.checks)) == (expected["method"], expected["checks"])
+    for member in ("mean", "std", "aic"):
+        assert getattr(result, member) == pytest.approx(expected[member], rel=1e-12)
+    assert fit(result.problem, "quadratic").best == pytest.approx(expected["mode"], rel=1e-4)
+    assert_same(reloaded(result, tmp_path / "again.nc"), result)
+    result.report(tmp_path / "report.html")
+
+
 DAYS = pd.Series(pd.date_range("2021-03-01", periods=10, tz="UTC"), index=list("qrstuvwxyz"))
 SERIES = {
     "dates": (lambda t, a, b: a + b * (t - DAYS.iloc[0]).dt.days, DAYS, ["2021-03-05", DAYS[4:5]]),

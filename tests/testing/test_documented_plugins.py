@@ -11,7 +11,7 @@ from scipy import stats
 import ppe_framework as ppe
 from ppe_framework.base.registry import installed
 from tests import cases
-from tests.test_docs import script_of
+from tests.manual import script_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 
