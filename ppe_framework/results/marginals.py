@@ -1,0 +1,89 @@
+"""The distribution of each parameter in many sets, kept only so far as intervals need it.
+
+Each kind covers some `rows` of the sets, or all if that is None. Arrays are `(k, n)` for k sets
+of n parameters, or broadcast to that.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import chdtri, ndtr, ndtri, stdtrit
+
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.links import link_slope, linked, unlinked
+from ppe_framework.base.types import Array
+
+# The intervals that a table holds exactly. Others are interpolated.
+LEVELS = np.array([0.4, 2 * ndtr(1) - 1, 0.8, 0.9, 0.95, 0.99, 0.999])
+TAILS = np.concatenate([(1 - LEVELS[::-1]) / 2, [0.5], (1 + LEVELS) / 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Closed:
+    """Student's t about `centre`, cut off at `lower` and `upper`. An infinite `dof` is a Gaussian.
+
+    The last `levels` parameters are noise levels: `scale` times the root of `dof` over chi-squared.
+    `supports`, `(2, n)`, is as in `Approximation`.
+    """
+
+    centre: Array
+    scale: Array
+    dof: Array | float = np.inf
+    lower: Array | float = -np.inf
+    upper: Array | float = np.inf
+    supports: Array | None = None
+    levels: int = 0
+    rows: Array | None = None
+
+    def quantile(self, tail: float) -> Array:
+        shifts = self.scale * self._by_dof(lambda dof: stdtrit(dof, tail))
+        ends = self.centre + shifts
+        if self.supports is not None:
+            slope = link_slope(self.centre, self.supports)
+            ends = unlinked(linked(self.centre, self.supports) + slope * shifts, self.supports)
+        ends = np.clip(ends, self.lower, self.upper)
+        if self.levels:
+            ratios = self._by_dof(lambda dof: np.sqrt(dof / chdtri(dof, tail)))
+            ends[:, -self.levels :] = (self.scale * ratios)[:, -self.levels :]
+        return ends
+
+    @np.errstate(all="ignore")
+    def _by_dof(self, function: Callable[[Array], Array]) -> Array:
+        """These functions are slow, and few of the sets differ."""
+        distinct, index = np.unique(self.dof, return_inverse=True)
+        return function(distinct)[index].reshape(np.shape(self.dof))
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated:
+    """`quantiles`, `(len(TAILS), k, n)`."""
+
+    quantiles: Array
+    rows: Array | None = None
+
+    @classmethod
+    def of_draws(cls, draws: Array, rows: Array | None = None) -> "Tabulated":
+        """From `(draws, k, n)`."""
+        return cls(np.quantile(draws, TAILS, axis=0), rows)
+
+    @np.errstate(invalid="ignore")
+    def quantile(self, tail: float) -> Array:
+        """Straight between the nearest two, against the Gaussian's quantile."""
+        scores = ndtri(TAILS)
+        if len(exact := np.flatnonzero(np.isclose(TAILS, tail, rtol=1e-12, atol=0))):
+            return self.quantiles[exact[0]].copy()
+        if not TAILS[0] < tail < TAILS[-1]:
+            raise UnsupportedError(
+                f"Sampled sets keep their intervals up to a level of {LEVELS[-1]}. For a wider "
+                "one, ask the full result of the set."
+            )
+        after = int(np.searchsorted(TAILS, tail))
+        share = (ndtri(tail) - scores[after - 1]) / (scores[after] - scores[after - 1])
+        low, high = self.quantiles[after - 1 : after + 1]
+        return np.where(low == high, low, low + share * (high - low))
+
+
+Marginals: TypeAlias = Closed | Tabulated
+KINDS: dict[str, type[Marginals]] = {"closed": Closed, "tabulated": Tabulated}
