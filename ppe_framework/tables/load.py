@@ -10,6 +10,7 @@ import pandas as pd
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.files import PathLike, as_path
 from ppe_framework.base.options import require_count
+from ppe_framework.data.units import TableUnits
 from ppe_framework.tables.blocks import find_blocks, main_table, tables_among
 from ppe_framework.tables.header import Block
 from ppe_framework.tables.records import SPACES
@@ -84,7 +85,7 @@ def read_table(
     values, _, dropped = table.numbers(columns, drop_missing)
     frame = pd.DataFrame(values)
     units = ["s" if table.is_duration(n) else table.units[table.names.index(n)] for n in values]
-    frame.attrs.update(units=units if any(units) else None, dropped=dropped)
+    frame.attrs.update(units=TableUnits(units, values) if any(units) else None, dropped=dropped)
     return frame
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.options import require_count
+from ppe_framework.data.units import TableUnits
 from ppe_framework.tables.body import read_body
 from ppe_framework.tables.cells import DURATION, PADDING, is_missing, is_number
 from ppe_framework.tables.header import Block
@@ -175,5 +176,5 @@ class Table:
                 arrays[name] = values.astype(object)
                 arrays[name][rows] = [column.texts[row] for row in rows]
         frame = pd.DataFrame(arrays)
-        frame.attrs["units"] = list(self.units) if any(self.units) else None
+        frame.attrs["units"] = TableUnits(self.units, arrays) if any(self.units) else None
         return frame
