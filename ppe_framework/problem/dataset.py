@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ppe_framework.data.rows import with_columns
 from ppe_framework.models.response import Response
 from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.problem.captions import Captions
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Dataset(Response):
     x_noise: GaussianNoise | None = None
     unnamed: tuple[str, ...] = ()
     noise_names: tuple[str, ...] = ()
+    captions: Captions = field(default_factory=Captions, kw_only=True)
 
     def noise_at(self, values: Mapping[str, Any]) -> tuple[Noise, Any]:
         """The noise at the problem's `values`, and its `scale`. They are numbers, or `(k, 1)`."""

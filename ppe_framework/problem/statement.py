@@ -19,6 +19,7 @@ from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.priors.terms import prior_terms
 from ppe_framework.problem import joint
+from ppe_framework.problem.conversion import Stated, in_plain_numbers
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import (
     Level,
@@ -60,6 +61,7 @@ class Problem:
         fixed: `{name: value}`.
         x_noise: a Gaussian noise model for x.
         jacobian: the derivatives of a function `model`, from the same arguments: `(m, n)`.
+        units, titles: text for tables and axes, as in `{"x": "s", "tau": "s"}` and `{"x": "time"}`.
     """
 
     datasets: tuple[Dataset, ...]
@@ -80,7 +82,13 @@ class Problem:
         fixed: Mapping[str, Any] | None = None,
         x_noise: NoiseModel | str | None = None,
         jacobian: Callable[..., Any] | None = None,
+        units: Mapping[str, Any] | None = None,
+        titles: Mapping[str, str] | None = None,
     ) -> None:
+        model, given = _as_model(model, x, jacobian)
+        (given, y, noise, x_noise, start, bounds, fixed), captions = in_plain_numbers(
+            model, Stated(given, y, noise, x_noise, start, bounds, fixed), prior, units, titles
+        )
         bounds, fixed = {} if bounds is None else bounds, {} if fixed is None else fixed
         (prior, of_prior), (start, of_start), (bounds, of_bounds), (fixed, of_fixed) = map(
             split, (prior, start, bounds, fixed)
@@ -91,7 +99,6 @@ class Problem:
             [("y", y), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
         )
         observations = Observations(y)
-        model, given = _as_model(model, x, jacobian)
         unused = None if observations.complete else observations.unused
         x = own_inputs(given, unused)
         observations.x = x
@@ -107,6 +114,7 @@ class Problem:
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
+        dataset = replace(dataset, captions=captions.checked(dataset, parameters.start))
         if x_noise is not None:
             dataset = _with_x_noise(dataset, x_noise)
         elif any(is_series(part) for _, part in parts_of(given)):

@@ -12,6 +12,7 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.binding import as_gaussian
 from ppe_framework.noise.parameter import PREFIX
+from ppe_framework.problem.captions import Captions
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem, assembled
@@ -132,6 +133,7 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
         "x_noise": noise_record(x_noise, inputs, {}) if x_noise and inputs else None,
         "unnamed": dataset.unnamed,
         "noise_names": dataset.noise_names,
+        "captions": dataset.captions.record(),
     }
 
 
@@ -154,4 +156,5 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
         as_gaussian(x_noise, inputs) if x_noise and inputs else None,
         record["unnamed"],
         record["noise_names"],
+        captions=Captions.restore(record.get("captions")),
     )
