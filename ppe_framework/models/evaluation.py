@@ -30,6 +30,9 @@ class VerifiedEvaluator:
     It is first tried `near` a point inside `limits`, `(2, n)`. With `inputs`, an example of x,
     each point comes with its own. `whiten` puts the values on the scale on which errors matter.
 
+    A model's own evaluator that can `calibrate` itself is approximate, as an integrator is, and
+    answers for its own accuracy.
+
     Attributes:
         errors: the relative error of each column of the Jacobian, `(n,)`.
         jitter: by how much two calls at one point differed, whitened.
@@ -52,11 +55,20 @@ class VerifiedEvaluator:
         real = not response.observations.is_complex
         self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
         self._fast: Any = None
+        self._approximate: Any = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
         self._calibrated = near
         self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None
         with silenced(), np.errstate(all="ignore"):
-            self._choose(probes_near(near, *limits))
+            own = getattr(response.model, "evaluator", None)
+            own = own and own(response)
+            if own and hasattr(own, "calibrate"):
+                self.plain.spend(1)
+                own.prepare(near, limits)
+                self._fast = self._approximate = own
+                self._exact, self.errors[:] = own.linearise, own.error
+            else:
+                self._choose(probes_near(near, *limits), own if inputs is None else None)
 
     @property
     def cost(self) -> float:
@@ -77,6 +89,8 @@ class VerifiedEvaluator:
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter linearly, all at once: from the graph, or else by trial."""
         linear = np.zeros(len(point), dtype=bool)
+        if self._approximate:
+            return linear
         if derivative := getattr(self._fast, "derivative", None):
             linear[derivative.linear_inputs()] = True
             return linear
@@ -122,6 +136,11 @@ class VerifiedEvaluator:
     def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
         """Verify the values and the derivatives at `point`. The options are `Derivatives`'."""
         self._calibrated, points = point, point[None]
+        if self._approximate:
+            self.plain.spend(2)
+            self._approximate.calibrate(point, thorough)
+            self.errors[:] = self._approximate.error
+            return
         inputs = None if self._inputs is None else self._inputs[None]
         values = self._in_chunks(points, inputs)
         if self._fast and not self._agrees(points, inputs, values):
@@ -145,7 +164,7 @@ class VerifiedEvaluator:
     def _is_traced(self) -> bool:
         return type(self._fast) is Traced
 
-    def _choose(self, probes: Array) -> None:
+    def _choose(self, probes: Array, own: Any) -> None:
         # A batch as long as another axis could broadcast by accident.
         taken = {
             *self.response.observations.shape,
@@ -157,7 +176,7 @@ class VerifiedEvaluator:
         if self._inputs is not None:
             wobble = np.random.default_rng(0).normal(size=(len(probes), *self._inputs.shape))
             inputs = self._inputs * (1 + 1e-6 * wobble)
-        for candidate, rows in self._candidates(probes, inputs):
+        for candidate, rows in self._candidates(probes, inputs, own):
             with suppress(Exception):  # any failure means only that this is not the way
                 some = probes[rows], None if inputs is None else inputs[rows]
                 self.plain.spend(1)
@@ -168,11 +187,13 @@ class VerifiedEvaluator:
                         self._exact = candidate.linearise
                     return
 
-    def _candidates(self, probes: Array, inputs: Array | None) -> Iterator[tuple[Any, slice]]:
+    def _candidates(
+        self, probes: Array, inputs: Array | None, own: Any
+    ) -> Iterator[tuple[Any, slice]]:
         """Each with the probes that it must pass. A graph treats all points of a batch alike."""
         response, is_small = self.response, self.size * FEWEST_BROADCAST <= CHUNK_VALUES
-        if inputs is None and (own := getattr(response.model, "evaluator", None)):
-            yield own(response), slice(None)
+        if own:
+            yield own, slice(None)
         makers: list[Callable[[], list[Any]]] = [lambda: [Traced(response, inputs is not None)]]
         makers += [
             partial(way.along_each_axis, probes, inputs) for way in ways(response) if is_small
@@ -187,7 +208,7 @@ class VerifiedEvaluator:
                 yield one, slice(None) if type(one) is Broadcast else slice(1, 2)
 
     def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
-        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1:
+        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or self._approximate:
             return self._chunk(points, inputs)
         values = np.empty((len(points), self.size), dtype=points.dtype)
         for rows in chunks(len(points), self.size):
@@ -206,6 +227,8 @@ class VerifiedEvaluator:
 
     def _holds(self, points: Array, inputs: Array | None, values: Array) -> bool:
         """Compare some of the batch with plain calls: its extremes, where a branch would show."""
+        if self._approximate:
+            return True
         self._unchecked += len(points)
         rows = np.empty(0, dtype=int)
         if due := self._unchecked // TRUSTED_POINTS:

@@ -1,4 +1,4 @@
-"""A model in a file: a formula as its text, and any other by predictions that identify it."""
+"""A model in a file: formulas as their text, and any other by predictions that identify it."""
 
 import inspect
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
+from ppe_framework.models.odes.model import ODE, ode
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem, assembled
@@ -59,6 +60,9 @@ def model_source(model: Model) -> str:
     if isinstance(model, AbsentModel):
         return model.source
     with suppress(OSError, TypeError, SyntaxError):
+        if isinstance(model, ODE):
+            functions = filter(callable, model.arguments.values())
+            return "\n".join([*dict.fromkeys(map(inspect.getsource, functions)), repr(model)])
         if not isinstance(model, Formula):
             return inspect.getsource(getattr(model, "function", type(model)))
     return ""
@@ -72,12 +76,16 @@ def model_listing(model: Model) -> str:
 def model_record(result: Record, dataset: Dataset) -> dict[str, Any]:
     if isinstance(dataset.model, Formula):
         return {"formula": dataset.model.text, "columns": dataset.model.columns}
+    if isinstance(dataset.model, ODE) and dataset.model.is_text:
+        return {"ode": dataset.model.arguments}
     return dict(vars(_fingerprint(result, dataset)))
 
 
 def restore_model(record: Mapping[str, Any]) -> Model:
     if "formula" in record:
         return Formula(record["formula"], record["columns"])
+    if "ode" in record:
+        return ode(**record["ode"])
     return AbsentModel(**record)
 
 

@@ -1,0 +1,1 @@
+"""Differential equations as models. See docs/odes.md."""

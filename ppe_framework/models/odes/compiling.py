@@ -1,0 +1,146 @@
+"""A graph of scalars as straight Python code, since an integrator calls it thousands of times.
+
+The code holds only numbered names and arithmetic signs. Nothing that a user typed is in it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.graph.nodes import Elementwise, Node, in_order
+from ppe_framework.graph.tracing import Untraceable
+
+FEW = 14  # members, up to which Python's floats are quicker than NumPy's arrays
+SIGNS: dict[Any, str] = {
+    np.add: "{} + {}", np.subtract: "{} - {}", np.multiply: "{} * {}", np.divide: "{} / {}",
+    np.negative: "-{}", np.square: "{0} * {0}",
+}  # fmt: skip
+ON_FLOATS: dict[Any, Any] = {
+    **{getattr(np, name): getattr(math, name) for name in ("exp", "log", "sqrt", "sin", "cos")},
+    np.tanh: math.tanh, np.power: math.pow, np.absolute: abs,
+    np.where: lambda test, yes, no: yes if test else no,
+}  # fmt: skip
+JUMPING = (np.heaviside, np.sign, np.floor, np.ceil, np.rint, np.mod, np.floor_divide)
+SOURCE = """
+def prepare({parameters}):
+    {once}
+    return [{prepared}]
+def run(n0, states, members):
+    outputs = []
+    for [{prepared}], {states} in zip(members, {columns}):
+        {always}
+        outputs += ({outputs},)
+    return outputs
+"""
+
+
+class Compiled:
+    """A `Kernel` from the `outputs` of `inputs`: the time, `count` states, and the parameters."""
+
+    def __init__(self, inputs: Sequence[Node], count: int, outputs: Sequence[Any]) -> None:
+        nodes = [node for node in in_order(outputs) if node.operation is not None]
+        if any(
+            type(n.operation) is not Elementwise or n.shape or n.dtype.kind == "c" for n in nodes
+        ):
+            raise Untraceable("It has more than functions of real numbers.")
+        self.size, self.work = len(outputs), len(nodes)
+        self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
+        jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]
+        self.is_smooth = all(node.inputs == 1 for node in jumps)
+        self.switches = [
+            float(operand)
+            for node in jumps
+            for operand in node.operands
+            if inputs[0] in [one for one in node.operands if type(one) is Node]
+            and type(operand) is not Node
+        ]
+        source, known = _write(inputs, count, nodes, outputs)
+        on_floats = {name: ON_FLOATS.get(one, one) for name, one in known.items()}
+        on_arrays: dict[str, Any] = {
+            n: c if callable(c) else np.float64(c) for n, c in known.items()
+        }
+        for namespace in (on_floats, on_arrays):
+            exec(_compiled(source), namespace)
+        self._prepare, self._on_arrays = on_arrays["prepare"], on_arrays["run"]
+        self._on_floats, self._count = on_floats["run"], count
+
+    def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
+        return self._on_all(t, states, [self._prepare(*parameters)])
+
+    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+        prepared, count = [self._prepare(*parameters)], parameters.shape[1]
+
+        def on_arrays(t: float, y: Array) -> Array:
+            return self._on_all(np.float64(t), y.reshape(count, -1).T, prepared).T.ravel()
+
+        if count > FEW:
+            return on_arrays
+        members, run = np.reshape(prepared, (-1, count)).T.tolist(), self._on_floats
+
+        def on_floats(t: float, y: Array) -> Any:
+            try:
+                return run(t, iter(y.tolist()), members)
+            except (ArithmeticError, ValueError):  # perhaps on the side that a `where` leaves out
+                return on_arrays(t, y)
+
+        return on_floats
+
+    def _on_all(self, t: Any, states: Array, prepared: list[Any]) -> Array:
+        result = np.empty((*states.shape[:0:-1], self.size)).T
+        columns = iter([states[i] for i in range(self._count)] or [None])
+        for i, output in enumerate(self._on_arrays(t, columns, prepared)):
+            result[i] = output
+        return result
+
+
+def _write(
+    inputs: Sequence[Node], count: int, nodes: Sequence[Node], outputs: Sequence[Any]
+) -> tuple[str, dict[str, Any]]:
+    """The source, and the constants and functions that it names. Equal steps are done once."""
+    names: dict[Any, str] = {node: f"n{i}" for i, node in enumerate(inputs)}
+    known: dict[Any, str] = {}
+    steps: dict[str, str] = {}
+    once: list[str] = []
+    always: list[str] = []
+    prepared: dict[str, None] = {}
+    varying = (2 << count) - 1  # the bits of the time and the states
+
+    def name_of(operand: Any, is_repeated: bool) -> str:
+        if type(operand) is not Node:
+            constant = operand if callable(operand) else float(operand)
+            return known.setdefault(constant, f"c{len(known)}")
+        if is_repeated and not operand.inputs & varying:
+            prepared[names[operand]] = None
+        return names[operand]
+
+    for node in nodes:
+        function, is_repeated = node.operation.function, bool(node.inputs & varying)
+        operands = [name_of(operand, is_repeated) for operand in node.operands]
+        if function in SIGNS and node.dtype.kind == "f":
+            step = SIGNS[function].format(*operands)
+        else:
+            step = f"{name_of(function, False)}({', '.join(operands)})"
+        if step not in steps:
+            steps[step] = f"v{len(steps)}"
+            (always if is_repeated else once).append(f"{steps[step]} = {step}")
+        names[node] = steps[step]
+    source = SOURCE.format(
+        outputs=", ".join(name_of(output, True) for output in outputs),
+        parameters=", ".join(names[node] for node in inputs[1 + count :]),
+        states=", ".join(names[node] for node in inputs[1 : 1 + count]) or "_",
+        columns=", ".join(["states"] * max(count, 1)),
+        prepared=", ".join(prepared),
+        once="; ".join(once),
+        always="; ".join(always),
+    )
+    return source, {name: value for value, name in known.items()}
+
+
+@lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<equations>", "exec")

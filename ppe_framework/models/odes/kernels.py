@@ -1,0 +1,169 @@
+"""Run an expression for a stack of k members: from its graph, by broadcasting, or in a loop."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+import numpy as np
+
+from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.silence import silenced
+from ppe_framework.base.types import Array
+from ppe_framework.data.layout import Layout
+from ppe_framework.graph.nodes import gather, make_inputs
+from ppe_framework.graph.tracing import trace
+from ppe_framework.models.odes.compiling import Compiled
+from ppe_framework.models.odes.expressions import Expression
+
+PROBES = 7
+
+
+class Kernel(Protocol):
+    """`size` outputs of d states and p parameters, for about `work` operations on numbers.
+
+    `is_smooth` says that it has no jumps, but at fixed times. `switches` has those that are known.
+    """
+
+    size: int
+    work: int
+    reads_time: bool
+    is_smooth: bool
+    switches: list[float]
+
+    def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
+        """`(d, ...)` and `(p, ...)` to `(size, ...)`. `t` and the parameters are broadcast."""
+
+    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+        """For `(p, k)`, the function that an integrator calls, with one member after another."""
+
+
+class Looped:
+    """Plain calls, which the others are held to."""
+
+    reads_time, is_smooth = True, False
+
+    def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
+        self.expression, self.layout, self.size, self.work = expression, layout, size, 1000 * size
+        self.switches: list[float] = []
+
+    def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
+        shape = states.shape[1:]
+        times, result = np.broadcast_to(t, shape), np.empty((self.size, *shape))
+        parameters = np.broadcast_to(parameters, (len(parameters), *shape))
+        for place in np.ndindex(shape):
+            function = self.expression.bind(self.layout.unpack(parameters[:, *place]))
+            result[:, *place] = self._one(function, times[place], states[:, *place])
+        return result
+
+    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+        functions = [self.expression.bind(self.layout.unpack(one)) for one in parameters.T]
+
+        def run(t: float, y: Array) -> Array:
+            result = np.empty((len(functions), self.size))
+            for i, states in enumerate(y.reshape(len(functions), -1)):
+                result[i] = self._one(functions[i], t, states)
+            return result.ravel()
+
+        return run
+
+    def _one(self, function: Callable[[Any, Any], Any], t: Any, states: Array) -> Any:
+        try:
+            return function(t, states.copy())
+        except Error:
+            raise
+        except (ArithmeticError, ValueError):
+            return np.nan
+
+
+class Broadcast(Looped):
+    """Arrays over the members in place of numbers, as long as the function takes them."""
+
+    def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
+        super().__init__(expression, layout, size)
+        self.work = 10 * size
+
+    def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
+        with suppress(Exception):  # an `if` on the time, where each member has its own
+            return self.at_once(t, states, parameters)
+        return super().__call__(t, states, parameters)
+
+    def at_once(self, t: Any, states: Array, parameters: Array) -> Array:
+        function = self.expression.bind(self.layout.unpack(parameters))
+        return self._stacked(function(t, states.copy()), states.shape[1:]).T
+
+    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+        looped, count = super().flat, parameters.shape[1]
+        if count < 3:
+            return looped(parameters)
+        function = self.expression.bind(self.layout.unpack(parameters))
+
+        def run(t: float, y: Array) -> Array:
+            try:
+                return self._stacked(function(t, y.reshape(count, -1).T.copy()), (count,)).ravel()
+            except Exception:  # a branch that the probes never took
+                return looped(parameters)(t, y)
+
+        return run
+
+    def _stacked(self, outputs: Any, shape: tuple[int, ...]) -> Array:
+        result = np.empty((*shape[::-1], self.size))
+        is_one = not isinstance(outputs, list | tuple) and np.ndim(outputs) <= len(shape)
+        for row, output in zip(result.T, [outputs] if is_one else outputs, strict=True):
+            row[...] = output
+        return result
+
+
+def output_at(expression: Expression, layout: Layout, t: float, u: Array, p: Array) -> Array:
+    """One plain call. Whatever it raises is for the user to see."""
+    output = np.asarray(expression.bind(layout.unpack(p))(np.float64(t), u.copy()))
+    if output.dtype.kind not in "biuf" or output.ndim > 1:
+        raise InputError(
+            f"A function of this ODE returned {output!r}, but must return a real number or a list "
+            "of them. Write a complex state as two real ones."
+        )
+    return output.astype(float)
+
+
+def best_kernel(
+    expression: Expression, layout: Layout, size: int, t: float, u: Array, p: Array
+) -> Kernel:
+    """The quickest that agrees with plain calls around the states `u` and the parameters `p`."""
+    looped = Looped(expression, layout, size)
+    count = next(k for k in range(PROBES, 2 * PROBES) if k not in (size, len(u), len(p)))
+    spread = 1 + 0.3 * np.sin(np.arange(1.0, 1 + (len(u) + len(p)) * count) ** 2).reshape(-1, count)
+    states = np.where(u == 0, 0.1 * np.abs(u).max(initial=0) or 1, u)[:, None] * spread[: len(u)]
+    parameters = np.where(p == 0, 0.1, p)[:, None] * spread[len(u) :]
+    expected = looped(t, states, parameters)
+    room = 1e-10 * np.where(np.isfinite(expected), np.abs(expected), 0).max(axis=1, keepdims=True)
+
+    def agrees(run: Callable[..., Array]) -> bool:
+        gaps = np.abs(run(t, states, parameters) - expected)
+        return bool(((gaps <= room) | ~np.isfinite(expected)).all())
+
+    with suppress(Exception), silenced():  # any failure means only that this is not the way
+        if agrees(compiled := _traced(expression, layout, len(u))):
+            return compiled
+    with suppress(Exception), silenced():
+        if agrees((broadcast := Broadcast(expression, layout, size)).at_once):
+            return broadcast
+    return looped
+
+
+def _traced(expression: Expression, layout: Layout, count: int) -> Compiled:
+    def run(t: Any, *numbers: Any) -> Any:
+        elements = dict(zip(layout.names, numbers[count:], strict=True))
+        values = {
+            name: _objects([elements[one] for one in members]).reshape(layout.shapes[name])[()]
+            for name, members in layout.members.items()
+        }
+        output = expression.bind(values)(t, _objects(numbers[:count]))
+        return output if isinstance(output, list | tuple) or np.ndim(output) else [output]
+
+    inputs = make_inputs([()] * (1 + count + len(layout.names)))
+    output = trace(run, inputs)
+    return Compiled(inputs, count, [gather([output], i) for i in range(output.shape[0])])
+
+
+def _objects(items: Sequence[Any]) -> Array:
+    """An array that NumPy works on element by element, so that the graph has only scalars."""
+    return np.fromiter(items, dtype=object, count=len(items))
