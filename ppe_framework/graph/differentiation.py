@@ -200,11 +200,12 @@ def _sums(terms: list[Tangents]) -> Tangents:
 
 def _product(first: Any, second: Any) -> Any:
     """Numbers are gathered in front, so that a chain of them costs one pass over an array."""
-    (a, u), (b, v) = _split(first), _split(second)
+    (a, u), (b, v) = split_factor(first), split_factor(second)
     return _times(_times(a, b), _times(u, v))
 
 
-def _split(factor: Any) -> tuple[Any, Any]:
+def split_factor(factor: Any) -> tuple[Any, Any]:
+    """A tangent as a number times an array. Either may be 1."""
     if not shape_of(factor):
         return factor, 1
     is_product = type(factor) is Node and factor.operation == (times,)

@@ -1,0 +1,91 @@
+"""A model's graph for many data sets, each with its own parameters and perhaps its own x."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.data.arrays import scratch
+from ppe_framework.data.each import own_parts, with_own
+from ppe_framework.graph.differentiation import Derivative, split_factor, times
+from ppe_framework.graph.nodes import Opaque, in_order, make_inputs
+from ppe_framework.graph.program import Program
+from ppe_framework.graph.tracing import Untraceable, trace
+from ppe_framework.models.response import Response
+
+
+class Linearised(NamedTuple):
+    """`values`, and their slope in the i-th parameter as `factors[i]` times `rows[i]`.
+
+    The sets are the last axis. Each broadcasts to `(m, k)`, and a factor to `(k,)`.
+    """
+
+    values: Any
+    factors: Sequence[Any]
+    rows: Sequence[Any]
+
+
+class SetGraph:
+    """`response` is that of one set. The parts of `x` that are `Each` become inputs.
+
+    It raises if the model can't be traced and differentiated, and the caller verifies it.
+    """
+
+    def __init__(self, response: Response, x: Any) -> None:
+        size, own = len(response.layout.names), own_parts(x)
+
+        def predict(*inputs: Any) -> Any:
+            given = iter(inputs[size:])
+            traced = scratch(with_own(lambda values: next(given), x))
+            output = response.model.predict(traced, response.layout.unpack(inputs[:size]))
+            recorder = inputs[0].recorder
+            return response.flatten(recorder.wrap(recorder.operand(output)), inputs[0])
+
+        if any(part.dtype.kind not in "iuf" for part in own):
+            raise Untraceable("Only numbers can differ between the sets.")
+        if own:
+            self.inputs = make_inputs([()] * size + [part.shape[1:] for part in own])
+            self.output = trace(predict, self.inputs)
+        else:
+            self.inputs, self.output = response.trace()
+        if any(type(node.operation) is Opaque for node in in_order([self.output])):
+            raise Untraceable("It has a function that takes no batches.")
+        self.derivative = Derivative(self.output, size)
+        tangents = [self.derivative.tangents.get(i, 0.0) for i in range(size)]
+        if any(
+            self.derivative.jumps >> i & 1 and i not in self.derivative.tangents
+            for i in range(size)
+        ):
+            raise Untraceable("A parameter has no slope, and only differences can move it.")
+        self._factors, self._rows = zip(*map(split_factor, tangents), strict=True)
+        self.values = Program(self.inputs, [self.output], twin=_in_c_order)
+
+    def lineariser(
+        self, careful: bool, xp: Any = np, twin: Callable[[Any], Any] | None = None
+    ) -> Callable[[Sequence[Any]], Linearised]:
+        """A function of the n parameters and then the own parts of x, each `(..., k)`.
+
+        If it is `careful`, zero times infinity is zero in the chain rule, which takes longer.
+        """
+
+        def product(first: Any, second: Any) -> Any:
+            return xp.where((first == 0) | (second == 0), 0, first * second)
+
+        def translated(function: Any) -> Any:
+            if function is times:
+                return product if careful else (twin or _in_c_order)(np.multiply)
+            return (twin or _in_c_order)(function)
+
+        program = Program(self.inputs, [self.output, *self._factors, *self._rows], xp, translated)
+        size = len(self._rows)
+
+        def linearise(inputs: Sequence[Any]) -> Linearised:
+            outputs = program(inputs)
+            return Linearised(outputs[0], outputs[1 : 1 + size], outputs[1 + size :])
+
+        return linearise
+
+
+def _in_c_order(function: Any) -> Any:
+    """The sets then lie together, so each loop is long however short they are."""
+    return function.__call__ if isinstance(function, np.ufunc) else function
