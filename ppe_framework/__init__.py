@@ -21,6 +21,7 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.redraw import load
 from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
+from ppe_framework.models.odes.model import ode
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.least_squares import Solver
@@ -78,6 +79,7 @@ __all__ = [
     "load",
     "markov",
     "noise",
+    "ode",
     "pointwise",
     "read_table",
     "register",
