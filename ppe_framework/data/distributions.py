@@ -40,6 +40,14 @@ class Univariate:
     def quantile(self, probability: Any) -> Array:
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)
 
+    def log_probability(self, low: Array, high: Array) -> Array:
+        """Of lying between them, with its digits kept far out in either tail."""
+        log_above = self.source.logsf if self._frozen else self.source.logccdf
+        with np.errstate(all="ignore"):
+            ends = [log_above(low), log_above(high)], self.source.logcdf(np.array([high, low]))
+            larger, smaller = np.where(low > self.median, *ends)
+            return larger + np.log(-np.expm1(np.fmax(smaller - larger, -np.inf)))
+
     def moments(self) -> tuple[Array, Array]:
         """The mean and the variance."""
         variance = self.source.var() if self._frozen else self.source.variance()

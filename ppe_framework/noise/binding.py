@@ -59,9 +59,14 @@ def _scaled(noise: Noise, observations: Observations) -> Noise:
         )
     inner = copy.copy(noise)
     inner.least_squares = False
-    scaled = Scaled(inner, observations)
-    scaled.source = noise.source
-    return scaled
+    return scaled(inner, observations)
+
+
+def scaled(noise: Noise, observations: Observations) -> Noise:
+    """The same with its levels as ordinary parameters."""
+    other = Scaled(noise, observations)
+    other.source = noise.source
+    return other
 
 
 def held(noise: Noise, values: Mapping[str, float]) -> Noise:
@@ -179,6 +184,8 @@ def record(noise: Noise) -> dict[str, Any]:
 def restore(record: Mapping[str, Any], observations: Observations, model: Any = None) -> Noise:
     """The noise from its `record`, or from its `model` where that is no registered plugin."""
     noise = bind(model or _restored_model(record), observations)
+    if noise.levels and not record["levels"]:  # a joint prior took them in
+        noise = scaled(noise, observations)
     free = {one.name for one in noise.parameters}
     noise = held(noise, {k: v for k, v in record["known"].items() if k in free})
     if noise.levels:

@@ -1,25 +1,29 @@
 """A prior as a product of terms, each over some of the parameters. The rest are flat."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import log_density
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.pickling import mend_scipy_pickling
-from ppe_framework.priors.normaliser import log_integral
+from ppe_framework.priors.normaliser import inside, log_integral, log_mass
 
 PILOT_DRAWS = 2000
+MANY_DRAWS = 200_000  # for a constant that an evidence needs
+COUNTABLE = 0.2  # the least share of a prior within bounds that is found by counting draws
 
 
 @runtime_checkable
 class Prior(Protocol):
-    """A proper joint distribution of the model's n parameters.
+    """A proper joint distribution of the model's n parameters, and perhaps then the noise's.
 
     It may also have `support()`, which returns the lower and upper limits, each `(n,)`.
     """
@@ -68,6 +72,21 @@ class PriorTerm:
         """`(count, d)`."""
         raise NotImplementedError
 
+    def log_mass(self, limits: Array) -> Evidence:
+        """The integral of `log_density` between `limits`, `(2, d)`."""
+        raise NotImplementedError
+
+    def outline(self, names: Sequence[str]) -> "PriorTerm":
+        """The support, centre and draws of those of its parameters that are among `names`."""
+        kept = np.isin(self.names, names)
+        if kept.all():
+            return self
+        other = copy(self)
+        other.names = tuple(name for name in self.names if name in names)
+        for field in ("columns", "low", "high", "centre", "width"):
+            setattr(other, field, getattr(self, field)[kept])
+        return other
+
 
 class IndependentTerm(PriorTerm):
     """A univariate distribution for each of `names`: the same, or with an array of parameters."""
@@ -110,6 +129,14 @@ class IndependentTerm(PriorTerm):
         with np.errstate(invalid="ignore"):
             return np.where(outside, self.low + (draws - self.low) % (self.high - self.low), draws)
 
+    def log_mass(self, limits: Array) -> Evidence:
+        if (limits == [self.low, self.high]).all():
+            return Evidence(0.0)
+        one, ends = self.distribution, np.zeros((2, len(self.constants)))
+        ends[:, self.columns] = limits
+        masses = one.log_probability(*ends.reshape(2, *one.shape) if one.median.size > 1 else ends)
+        return Evidence(float(masses.ravel()[self.columns].sum()))
+
 
 class JointTerm(PriorTerm):
     """A multivariate scipy.stats distribution or a `Prior`, conditioned on the fixed values."""
@@ -125,6 +152,7 @@ class JointTerm(PriorTerm):
                 f"parameters: {', '.join(elements)}."
             )
         super().__init__(source, elements if pilot.shape[1] == len(elements) else free, fixed)
+        self._masses: dict[bytes, Evidence] = {}
         self._limits = limits = (
             source.support() if hasattr(source, "support") else (-np.inf, np.inf)
         )
@@ -146,20 +174,35 @@ class JointTerm(PriorTerm):
         full = self.constants + np.zeros_like(points[:, :1])
         full[:, self.columns] = points
         if isinstance(self.source, Prior):
-            return np.reshape(self.source.log_density(full), -1) - self._log_integral
+            return np.reshape(self.source.log_density(full), -1) - self._log_integral.log
         return np.reshape(log_density(self.source, full), -1)
 
     @cached_property
-    def _log_integral(self) -> float:
+    def _log_integral(self) -> Evidence:
         """A `Prior` need not be normalised."""
+        return self._bridged(PILOT_DRAWS) if isinstance(self.source, Prior) else Evidence(0.0)
 
-        def inside(points: Array) -> Array:
-            kept = ((points >= self._limits[0]) & (points <= self._limits[1])).all(axis=1)
-            density = np.full(len(points), -np.inf)
-            density[kept] = np.reshape(self.source.log_density(points[kept]), -1)
-            return density
+    def _bridged(self, count: int) -> Evidence:
+        draws = _draw(self.source, count, np.random.default_rng(1), "")
+        return log_integral(inside(self.source.log_density, *self._limits), draws)
 
-        return log_integral(inside, _draw(self.source, PILOT_DRAWS, np.random.default_rng(1), ""))
+    def log_mass(self, limits: Array) -> Evidence:
+        key = limits.tobytes()
+        if key not in self._masses:
+            self._masses[key] = self._log_mass(limits, np.random.default_rng(2))
+        return self._masses[key]
+
+    def _log_mass(self, limits: Array, rng: np.random.Generator) -> Evidence:
+        is_whole, share = len(self.columns) == len(self.constants), Evidence(0.0)
+        if not is_whole or (limits != [self.low, self.high]).any():
+            draws = self.sample(MANY_DRAWS, rng)
+            within = ((draws >= limits[0]) & (draws <= limits[1])).all(axis=1)
+            if not is_whole or within.mean() < COUNTABLE:
+                return log_mass(self.log_density, draws[:PILOT_DRAWS], limits, MANY_DRAWS, rng)
+            share = Evidence.of_weights(np.where(within, 0, -np.inf))
+        if rough := self._log_integral.log:
+            return share.times(self._bridged(MANY_DRAWS // 2)).over(Evidence(rough))
+        return share
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return _draw(self.source, count, rng, "prior")[:, self.columns]
@@ -181,6 +224,9 @@ class ScaleTerm(PriorTerm):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.centre * rng.lognormal(0, 2, (count, 1))
 
+    def log_mass(self, limits: Array) -> Evidence:
+        return Evidence(float(np.log(np.ptp(np.log(limits)))))
+
 
 def is_joint(prior: Any) -> bool:
     multivariate = hasattr(prior, "logpdf") and not hasattr(prior, "support")
@@ -191,15 +237,36 @@ def dimension(prior: Any) -> int:
     return _draw(prior, 2, np.random.default_rng(0), "prior").shape[1]
 
 
-def prior_terms(prior: Any, layout: Layout) -> list[PriorTerm]:
-    """The terms over the model's free parameters, from whatever `Problem(prior=...)` accepts."""
+def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> list[PriorTerm]:
+    """The terms over the model's free parameters, from whatever `Problem(prior=...)` accepts.
+
+    A joint one may also be over the noise's, whose names are `of_noise`.
+    """
     mend_scipy_pickling()  # a user's own prior, noise or model may hold one of its distributions
     if prior is None:
         return []
     if not isinstance(prior, Mapping):
-        return [make_term(prior, layout.elements, layout.fixed, "prior")]
-    layout.by_element(prior, "prior")
+        extra = dimension(prior) - len(of_noise) if of_noise and is_joint(prior) else 0
+        is_tied = extra in (len(layout.elements), len(layout.names))
+        is_tied &= extra + len(of_noise) != len(layout.elements)
+        elements = [*layout.elements, *(of_noise if is_tied else ())]
+        return [make_term(prior, elements, layout.fixed, "prior")]
+    ties = {key: source for key, source in prior.items() if isinstance(key, tuple)}
+    prior = {key: source for key, source in prior.items() if key not in ties}
+    taken_names = [name for name, (one, _) in layout.by_element(prior, "prior").items() if one]
     terms = []
+    for key, source in ties.items():
+        members = layout.members | {name: [name] for name in (*layout.elements, *of_noise)}
+        for name in (name for name in key if name not in members):
+            raise InputError(
+                f"prior names {name!r}, which is not a parameter. {suggestion(name, members)}"
+            )
+        elements = [element for name in key for element in members[name]]
+        taken_names += elements
+        for name in (name for name in elements if taken_names.count(name) > 1):
+            raise InputError(f"prior gives {name} more than one distribution. Give only one.")
+        if any(name not in layout.fixed for name in elements):
+            terms.append(make_term(source, elements, layout.fixed, f"prior[{key!r}]"))
     for key, source in prior.items():
         if source is None:
             continue
@@ -211,6 +278,19 @@ def prior_terms(prior: Any, layout: Layout) -> list[PriorTerm]:
         if any(name not in taken for name in elements):
             terms.append(make_term(source, elements, taken, f"prior[{key!r}]"))
     return terms
+
+
+def outlines(terms: Sequence[PriorTerm], names: Sequence[str]) -> list[PriorTerm]:
+    """Of the terms that are over any of `names`."""
+    return [part for term in terms if (part := term.outline(names)).names]
+
+
+def by_name(prior: Any) -> Any:
+    """The same `prior`, with each key that names several parameters split into theirs."""
+    if not isinstance(prior, Mapping):
+        return prior
+    keys = {key: key if isinstance(key, tuple) else (key,) for key in prior}
+    return {name: prior[key] for key, names in keys.items() for name in names}
 
 
 def _one_period(one: Univariate) -> tuple[Array, Array]:

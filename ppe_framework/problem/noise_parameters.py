@@ -9,10 +9,11 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.noise.base import LEVEL, Noise
-from ppe_framework.noise.binding import held
+from ppe_framework.noise.binding import held, scaled
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.parameter import PREFIX, Parameter
-from ppe_framework.priors.terms import IndependentTerm, PriorTerm, ScaleTerm
+from ppe_framework.priors.terms import IndependentTerm, PriorTerm, ScaleTerm, outlines
+from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters, assemble, bounds_pair, number
 
 
@@ -51,8 +52,12 @@ def with_fixed(noise: Noise, fixed: Mapping[str, Any]) -> Noise:
     return held(noise, values)
 
 
+def names_of(noise: Noise) -> list[str]:
+    return [*(PREFIX + one.name for one in noise.parameters), *noise.levels]
+
+
 def require_known(noise: Noise, keywords: Mapping[str, Mapping[str, Any]]) -> None:
-    names = [*(PREFIX + one.name for one in noise.parameters), *noise.levels]
+    names = names_of(noise)
     choices = dict.fromkeys([*(name.partition("[")[0] for name in names), *names])
     for what, given in keywords.items():
         for key in (key for key in given if key not in choices):
@@ -61,14 +66,45 @@ def require_known(noise: Noise, keywords: Mapping[str, Mapping[str, Any]]) -> No
             )
 
 
+def with_noise_parameters(
+    dataset: Dataset,
+    parameters: Parameters,
+    terms: Sequence[PriorTerm],
+    prior: Any,
+    start: Any,
+    bounds: Any,
+) -> tuple[Dataset, Parameters]:
+    """Add the noise's, with its share of `prior`, `start` and `bounds`.
+
+    `parameters` holds only the outline of any of the `terms` that is joint with the noise's. A
+    level that such a term ties can't be integrated out, and becomes a parameter.
+    """
+    ties = [term for term in terms if any(name.startswith(PREFIX) for name in term.names)]
+    tied = {name for term in ties for name in term.names}
+    if tied & set(names_of(dataset.noise)) != {name for name in tied if name.startswith(PREFIX)}:
+        raise InputError("The data are too few for a noise level in each column. Give noise=.")
+    if tied & set(dataset.noise.levels):
+        if dataset.x_noise:
+            raise InputError(f"With x_noise, {LEVEL} can't share a prior. Give it its own.")
+        dataset = replace(dataset, noise=scaled(dataset.noise, dataset.observations), unnamed=())
+    if not dataset.noise.parameters:
+        return dataset, parameters
+    own = noise_parameters(dataset.noise.parameters, prior, start, bounds, ties)
+    priors = [term for term in parameters.priors + own.priors if not tied & set(term.names)]
+    whole = replace(parameters.followed_by(own), priors=(*priors, *ties))
+    return replace(dataset, noise_names=own.names), whole
+
+
 def noise_parameters(
     declared: Sequence[Parameter],
     prior: Mapping[str, Any],
     start: Mapping[str, Any],
     bounds: Mapping[str, Any],
+    ties: Sequence[PriorTerm] = (),
 ) -> Parameters:
     given, guesses, limits = {}, {}, {}
-    priors: list[PriorTerm] = []
+    priors = outlines(ties, [PREFIX + one.name for one in declared])
+    tied = {name for term in priors for name in term.names}
     for one in declared:
         name, stated = PREFIX + one.name, _given(prior, one)
         low, high = bounds_pair(_given(bounds, one) or (None, None), (), (), name)
@@ -76,7 +112,10 @@ def noise_parameters(
         guesses[name] = one.start
         if (value := _given(start, one)) is not None:
             given[name] = number(value, f"start of {name}")
-        if stated is not None:
+        if name in tied:
+            if stated is not None:
+                raise InputError(f"prior gives {name} more than one distribution. Give only one.")
+        elif stated is not None:
             priors.append(IndependentTerm(stated, [name], {}, f"prior[{name!r}]"))
         elif one.prior is not None:
             priors.append(_default_term(one.prior, name))

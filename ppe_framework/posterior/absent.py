@@ -1,0 +1,100 @@
+"""How well a component that is not there can fit noise.
+
+Its shape, such as a peak's place, has no true value, so chi-squared does not describe the gain.
+About the simpler fit the model is linear in all else, which makes the gain cheap to simulate: it
+is the largest, over the shapes, of the noise's squared length along what that shape adds.
+"""
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.linear_algebra import lengths, upper_root
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.posterior.constants import support
+from ppe_framework.posterior.matching import slopes
+
+SHAPES = 40, 600  # of a dear model, and of a cheap one
+SIMULATIONS = 4000
+LADDER = np.geomspace(1e-3, 1e3, 60)
+
+
+def absent_parameters(likelihood: Likelihood, null: Array, best: Array) -> Array:
+    """Which of the values move the model at `best`, and not at `null`: `(n + g,)`."""
+    size = len(likelihood.parameters.names)
+    there, here = lengths(slopes(likelihood, np.array([best, null])[:, :size]))
+    absent = (here <= 1e-6 * there) & (there > 0) & ~likelihood.linear_parameters(best[:size])
+    return np.append(absent, np.zeros(len(null) - size, dtype=bool))
+
+
+def chance_of_fit(
+    likelihood: Likelihood, null: Array, absent: Array, best: Array, gain: float, is_scaled: bool
+) -> float:
+    """That noise raises twice the log likelihood by `gain`, with its level estimated if
+    `is_scaled`.
+    """
+    rng, size = np.random.default_rng(0), len(likelihood.parameters.names)
+    weights = likelihood.weights(null[size:])
+    null, absent, best = null[:size], absent[:size], best[:size]
+    points = _shapes(likelihood, null, absent, best, rng)
+    rows = np.concatenate(
+        [likelihood.information(points[s]) for s in likelihood.batches(len(points))]
+    )
+    rows = rows[np.isfinite(rows).all(axis=(1, 2))] * weights
+    varies = np.ptp(rows, axis=0).max(axis=1) > 1e-6 * np.abs(rows).max(axis=(0, 2))
+    varies &= ~absent
+    kept = _basis(rows[:1, ~varies & ~absent])[0]
+    added = _unit(rows[:, varies])
+    added -= added @ kept.T @ kept
+    lower, upper = support(likelihood.problem)[:, :size][:, varies] == null[varies]
+    sign = float((1.0 * lower - upper).sum()) if varies.sum() == 1 else 0
+    added = _unit(added) * (lengths(added) > 1e-9)[..., None] if sign else _basis(added)
+    # Only the noise's part along these directions matters, and the length of the rest.
+    flat = added.reshape(-1, likelihood.size)
+    if len(flat) < likelihood.size:
+        flat = upper_root(flat.T).T
+    elif len(kept):
+        flat = flat @ np.linalg.svd(kept)[2][np.linalg.matrix_rank(kept) :].T
+    rest = likelihood.size - np.linalg.matrix_rank(kept) - flat.shape[1]
+    exceeding = 0
+    for some in chunks(SIMULATIONS, len(flat), 1_000_000):
+        noise = rng.standard_normal((len(range(SIMULATIONS)[some]), flat.shape[1]))
+        along = (noise @ flat.T).reshape(len(noise), *added.shape[:2])
+        gains = ((np.maximum(sign * along, 0) if sign else along) ** 2).sum(axis=2).max(axis=1)
+        if is_scaled:
+            squares = np.vecdot(noise, noise) + 2 * rng.gamma(max(rest, 0) / 2, size=len(noise))
+            gains = -likelihood.size * np.log1p(-gains / squares)
+        exceeding += int((~(gains < gain)).sum())
+    return (exceeding + 1) / (SIMULATIONS + 1)
+
+
+def _shapes(
+    likelihood: Likelihood, null: Array, absent: Array, best: Array, rng: np.random.Generator
+) -> Array:
+    """Points at `null` whose `absent` parameters are spread evenly over how the shape changes."""
+    count, limits = likelihood.affordable(*SHAPES), likelihood.limits
+    points = np.tile(null, (count, 1))
+    for j in np.flatnonzero(absent):
+        centre, scale = best[j], abs(best[j]) or 1
+        values = np.unique([centre - scale * LADDER, centre + scale * LADDER, centre * LADDER])
+        values = values[(values > limits[0, j]) & (values < limits[1, j])]
+        along = np.tile(np.where(absent, best, null), (len(values), 1))
+        along[:, j] = values
+        rows = np.concatenate(
+            [slopes(likelihood, along[s]) for s in likelihood.batches(len(along))]
+        )
+        turns = lengths(np.diff(_unit(rows[:, ~absent]), axis=0)).max(axis=1)
+        way = np.append(0, np.nan_to_num(turns).cumsum())
+        points[:, j] = np.interp(rng.permutation(np.linspace(0, way[-1], count)), way, values)
+    points[0, absent] = best[absent]
+    return points
+
+
+def _unit(rows: Array) -> Array:
+    return np.nan_to_num(rows / lengths(rows)[..., None], posinf=0, neginf=0)
+
+
+def _basis(rows: Array) -> Array:
+    """Orthonormal rows that span each of `rows`, `(k, n, m)`, padded with zeros."""
+    _, sizes, axes = np.linalg.svd(_unit(rows), full_matrices=False)
+    return axes * (sizes > 1e-7)[..., None]

@@ -1,0 +1,192 @@
+"""`Choice`: rival fits of the same data, weighed against each other."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
+from ppe_framework.base.evidence import Evidence
+from ppe_framework.results.nested_tests import NestedTest, nested_tests, parameter_count
+from ppe_framework.results.result import Result
+from ppe_framework.results.text import printable
+from ppe_framework.sampling.weights import normalised
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+CLOSE = 3.0  # odds, below which neither of two rivals is preferred
+STRENGTHS = {150.0: "decisively", 20.0: "strongly", CLOSE: "moderately"}  # after Kass and Raftery
+FORMATS = {"parameters": "d", "weight": ".3f"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choice:
+    """What `choose` returns.
+
+    Attributes:
+        results: each rival's fit, by its label.
+        criterion: what the weights come from: "evidence" or "bic".
+        evidences: by label, for the rivals that have one.
+    """
+
+    results: Mapping[Any, Result]
+    evidences: Mapping[Any, Evidence]
+    _lacking: str
+    _loo: Mapping[str, list[float]]
+
+    @classmethod
+    def among(cls, results: Mapping[Any, Result], *, loo: bool = False) -> Choice:
+        evidences, improper, failed = {}, [], []
+        for label, result in results.items():
+            try:
+                evidences[label] = result.evidence()
+            except UnsupportedError:
+                improper.append(label)
+            except ConvergenceError:
+                failed.append(label)
+        lacking = f"there is no evidence without proper priors for {_quoted(improper)}"
+        lacking = lacking if evidences else "the priors are not all proper"
+        lacking = lacking if improper else f"the evidence of {_quoted(failed)} did not converge"
+        return cls(dict(results), evidences, lacking, _loo_columns(results) if loo else {})
+
+    @property
+    def criterion(self) -> str:
+        return "evidence" if len(self.evidences) == len(self.results) else "bic"
+
+    @property
+    def best(self) -> Any:
+        """The label of the rival with the largest weight."""
+        return list(self.results)[self._order[0]]
+
+    @property
+    def is_close(self) -> bool:
+        """Whether the data leave the choice open."""
+        return len(self._contenders) > 1
+
+    @property
+    def table(self) -> DataFrame:
+        """A row for each rival, by label. `weight` is its probability, from equal prior odds."""
+        from pandas import DataFrame, Index
+
+        labels = Index(list(self.results), name="model", tupleize_cols=False)
+        return DataFrame(self._columns, index=labels)
+
+    @property
+    def verdict(self) -> str:
+        """The choice in plain words: how firm it is, and what it rests on."""
+        best, second = (list(self.results)[i] for i in self._order[:2])
+        log_odds = float(-np.diff(self._scores[self._order[:2]])[0])
+        odds = f"{np.exp(log_odds):.3g} to 1" if log_odds < np.log(1000) else "over 1000 to 1"
+        basis = "the evidence" if self.criterion == "evidence" else "BIC"
+        if self.is_close:
+            odds = f"{np.exp(log_odds):.1f} to 1"
+            text = (
+                f"It is a close call between {_quoted(self._contenders, ' and ')}: by {basis}, "
+                f"the odds on {best!r} are only {odds}."
+            )
+        else:
+            strength = next(word for least, word in STRENGTHS.items() if log_odds >= np.log(least))
+            text = f"The data {strength} favour {best!r}: by {basis}, {odds} against {second!r}."
+        if not all(check.passed for check in self.results[best].checks.values()):
+            text += f" But {best!r} fails a check of its own, so print its result."
+        return printable(text)
+
+    @cached_property
+    def tests(self) -> list[NestedTest]:
+        """A test of each rival against the next larger one of which it is a special case."""
+        return nested_tests(self.results)
+
+    def plot(self, *, dataset: int | None = None) -> Figure:
+        """The rivals' curves over the data, and their residuals."""
+        from ppe_framework.results.choice_plot import rivals_figure
+
+        weights = dict(zip(self.results, self._columns["weight"], strict=True))
+        return rivals_figure(self.results, weights, dataset)
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in rows
+        ]
+        remarks = (textwrap.fill(remark, 100) for remark in (self.verdict, *self._remarks()))
+        return "\n".join([*lines, "", *remarks])
+
+    def _repr_html_(self) -> str:
+        from ppe_framework.results.page import render
+
+        header, *rows = self._rows()
+        content = {"verdict": self.verdict, "remarks": self._remarks(), "best": self._order[0]}
+        return render("choice.html", header=header, rows=rows, **content)
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """The log of each rival's weight, up to a constant."""
+        if self.criterion == "evidence":
+            return np.array([one.log for one in self.evidences.values()])
+        return np.nan_to_num([-one.bic / 2 for one in self.results.values()], nan=-np.inf)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(-self._scores, kind="stable")
+
+    @property
+    def _contenders(self) -> list[Any]:
+        labels, least = list(self.results), self._scores.max() - np.log(CLOSE)
+        return [labels[i] for i in self._order if self._scores[i] >= least]
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        results = list(self.results.values())
+        size = sum(one.observations.size for one in results[0].stated_problem.datasets)
+        counts = np.array(list(map(parameter_count, results)))
+        spare = size - counts - 1
+        excess = np.where(spare > 0, 2 * counts * (counts + 1) / np.maximum(spare, 1), np.inf)
+        unknown = Evidence(np.nan, np.nan)
+        return {
+            "log_likelihood": [one.log_likelihood for one in results],
+            "parameters": counts,
+            "aicc": excess + [one.aic for one in results],
+            "bic": [one.bic for one in results],
+            "log_evidence": [self.evidences.get(label, unknown).log for label in self.results],
+            "weight": normalised(self._scores),
+            **self._loo,
+        }
+
+    def _rows(self) -> list[list[str]]:
+        shown = {name: one for name, one in self._columns.items() if not np.isnan(one).all()}
+        rows = [["model", *shown]]
+        for i, label in enumerate(self.results):
+            cells = (format(one[i], FORMATS.get(name, ".2f")) for name, one in shown.items())
+            rows.append([printable(str(label)), *(cell.replace("nan", "none") for cell in cells)])
+        return rows
+
+    def _remarks(self) -> list[str]:
+        remarks = [str(test) for test in self.tests]
+        for label, result in self.results.items():
+            if failed := [name for name, check in result.checks.items() if not check.passed]:
+                remarks.append(f"Failed checks of {label!r}: {listed(failed)}.")
+        if self.criterion != "evidence":
+            remarks.append(f"BIC is used because {self._lacking}.")
+        elif (error := max(one.error for one in self.evidences.values())) > 0.01:
+            remarks.append(f"The log evidence has a Monte Carlo error of up to {error:.2f}.")
+        return list(map(printable, remarks))
+
+
+def _quoted(labels: list[Any], separator: str = ", ") -> str:
+    return listed(map(repr, labels), separator)
+
+
+def _loo_columns(results: Mapping[Any, Result]) -> dict[str, list[float]]:
+    from ppe_framework.results.loo import loo_scores
+
+    scores = [loo_scores(result) for result in results.values()]
+    return {name: [getattr(one, name) for one in scores] for name in scores[0]._fields}

@@ -1,0 +1,193 @@
+"""The evidence of a result: the probability density of its data, with the parameters averaged out.
+
+The result's draws show where the mass is. A search adds the modes and twins that they leave out.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
+from ppe_framework.base.evidence import Evidence
+from ppe_framework.base.linear_algebra import covariance_root
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.optima import MAX_MODES, distance, log_mass
+from ppe_framework.optimise.search import Search
+from ppe_framework.posterior.constants import (
+    improper_names,
+    likelihood_constant,
+    prior_mass,
+    support,
+)
+from ppe_framework.posterior.symmetries import Symmetries, find_symmetries
+from ppe_framework.results.record import Record
+from ppe_framework.results.storage.problems import has_posterior
+from ppe_framework.sampling.integral import Cloud, Integral
+from ppe_framework.sampling.unfolding import Unfolded
+from ppe_framework.sampling.weights import normalised
+
+POINTS = 4000, 200_000  # that the answer may take: of a dear model, and of a cheap one
+MODES_SHARE = 0.15  # of the first proposal, beside draws of the posterior
+LEAST_MASS = 1e-4
+WORST_ERROR = 0.25  # past this, a few weights carry the sum, and the error itself is unknown
+PROBES = 12
+
+_FOUND: WeakKeyDictionary[Record, Evidence] = WeakKeyDictionary()
+
+
+def evidence(result: Record) -> Evidence:
+    if not (found := result.saved_evidence or _FOUND.get(result)):
+        _FOUND[result] = found = _computed(result)
+    return found
+
+
+def evidences_to_save(result: Record) -> dict[str, list[float]]:
+    """A file holds no Python code, so the evidence is worked out now if that is cheap."""
+    found = result.saved_evidence or _FOUND.get(result)
+    with suppress(Exception):  # it is a convenience, and calls a model that may no longer run
+        problem = result.stated_problem
+        if not found and problem.parameters.priors and Likelihood(problem).affordable(1, 3) > 1:
+            found = evidence(result)
+    fields = {"saved_evidence": found, "reported_evidence": result.reported_evidence}
+    return {name: list(pair) for name, pair in fields.items() if pair}
+
+
+@np.errstate(all="ignore")
+def _computed(result: Record) -> Evidence:
+    if not has_posterior(result.stated_problem):
+        raise UnsupportedError(
+            "The evidence needs the model, its noise and its prior: "
+            "ppe.load(path, model=, noise=, prior=)."
+        )
+    mass = Mass(result)
+    if names := mass.improper:
+        raise UnsupportedError(
+            f"The evidence needs proper priors, and there is none for {listed(names)}. Give each "
+            "a prior. Two bounds will do with default_prior='flat', and for a noise level if both "
+            "are positive. Without priors, ppe.choose compares models by BIC."
+        )
+    return mass.evidence()
+
+
+class Mass:
+    """Where the posterior of a result's problem lies, whichever method made the result."""
+
+    def __init__(self, result: Record) -> None:
+        self.problem, self.rng = result.stated_problem, np.random.default_rng([result.seed, 1])
+        self.result, self.likelihood = result, Likelihood(self.problem)
+        self.size, self.limits = len(self.problem.parameters.names), support(self.problem)
+        self.point = np.array([result.best[name] for name in self.problem.parameters.names])
+        self.improper = improper_names(self.likelihood, self.point)
+
+    @property
+    def has_twins(self) -> bool:
+        """Whether the prior has mass at twins of the optimum, which a sampler leaves out."""
+        optima = self._search.optima if self._is_curved else None
+        return len(self._symmetries) > 1 or bool(optima and optima.twins + optima.aliases)
+
+    def evidence(self) -> Evidence:
+        likelihood, clouds, dimension = self.likelihood, self._clouds, len(self.problem.names)
+        pilot = likelihood.affordable(max(600, 50 * dimension), max(1500, 150 * dimension))
+        most = max(likelihood.affordable(*POINTS), 4 * pilot)
+        unfolded = Unfolded(likelihood, self._symmetries, clouds[0].values, self.rng)
+        integral = Integral(unfolded, self.limits, pilot, most, self.rng)
+        found = integral.run(clouds, self._draws if self._is_posterior else None)
+        probes = clouds[0].values[:PROBES]
+        constant = likelihood_constant(likelihood, probes[unfolded.log_density(probes).argmax()])
+        found = found.times(Evidence(constant)).over(prior_mass(self.problem))
+        if not (found.error < WORST_ERROR and np.isfinite(found.log)):
+            raise ConvergenceError(
+                f"The evidence did not converge in {most:,} points: the posterior's shape is too "
+                "hard to cover. Use a result of the method 'smc', or narrower priors."
+            )
+        return found
+
+    @cached_property
+    def _is_posterior(self) -> bool:
+        result = self.result
+        is_sampled = result.approximation is None and result.meaning == "inverse"
+        return self._draws is not None and bool(result.linear_holds or is_sampled)
+
+    @cached_property
+    def _is_curved(self) -> bool:
+        is_linear = self.likelihood.linear_parameters(self.point)
+        return not (is_linear | self.problem.parameters.of_noise).all()
+
+    @cached_property
+    def _draws(self) -> Array | None:
+        """The result's, unless they have no spread to learn from."""
+        result = self.result
+        draws = result.samples if result.posterior_draws is None else result.posterior_draws
+        draws = self.rng.permutation(self._inside(draws))[:8000]
+        distinct = min(len(np.unique(column)) for column in draws[:500].T)
+        return draws if distinct > min(10 * draws.shape[1], 100) else None
+
+    @cached_property
+    def _search(self) -> Search:
+        likelihood, parameters = self.likelihood, self.problem.parameters
+        likelihood.calibrate(self.point)
+        squares = likelihood.has_edges or likelihood.is_least_squares
+        objective = Objective(likelihood, posterior=True, squares=squares)
+        starts = objective.clip(np.array([self.point, parameters.start]))
+        found, converged = descend(objective, starts[: 2 - self._is_posterior], tolerance=1e-6)
+        first = int(found.values.argmin())
+        search = Search(objective, found[first], bool(converged[first]))
+        search.run(None)
+        return search
+
+    @cached_property
+    def _symmetries(self) -> Symmetries:
+        if not self._is_curved:
+            return Symmetries.none(self.size)
+        optima = self._search.optima
+        twins = np.reshape([one.points for one in optima.twins + optima.aliases], (-1, self.size))
+        probes = self._about(optima.best)[:PROBES]
+        if self._draws is not None:
+            probes = np.vstack([probes, self._draws[: 4 * PROBES]])
+        return find_symmetries(self.likelihood, optima.best, twins[:8], probes)
+
+    @cached_property
+    def _clouds(self) -> list[Cloud]:
+        own = [] if self._draws is None else [self._draws]
+        modes = self._modes() if self._is_curved or not self._is_posterior else []
+        if self._is_posterior and len(modes) < 2:
+            return [Cloud(own[0], 1.0)]
+        masses = normalised(np.array([log_mass(self._search.objective, one) for one in modes]))
+        share = MODES_SHARE if self._is_posterior else 1 - MODES_SHARE * len(own)
+        clouds = [Cloud(values, 1 - share) for values in own]
+        for i in np.argsort(-masses)[:MAX_MODES]:
+            if masses[i] > LEAST_MASS:
+                clouds.append(Cloud(self._about(modes[i]), share * masses[i]))
+        return sorted(clouds, key=lambda cloud: -cloud.share)
+
+    def _modes(self) -> list[Local]:
+        """The optima, with one of each set that the symmetries join."""
+        search, symmetries = self._search, self._symmetries
+        search.explore(search.objective.clip(symmetries.strays), rough=False)
+        optima, every = search.optima, np.arange(len(symmetries))
+        modes: list[Local] = []
+        for one in (optima.best, *optima.others, *optima.twins, *optima.aliases):
+            images = symmetries.images(every, one.points[None])[:, 0]
+            if all(distance(mode, images).min() > 0.5 for mode in modes):
+                modes.append(one)
+        return modes
+
+    def _about(self, mode: Local) -> Array:
+        """Draws from Laplace's approximation, reflected into the limits."""
+        normal = self.rng.standard_normal((max(400, 30 * self.size), len(self.problem.names)))
+        points = mode.points + normal[:, : self.size] @ covariance_root(mode.root).T
+        logs = normal[:, self.size :] / np.sqrt(self.likelihood.counts)
+        values, (low, high) = np.hstack([points, mode.levels * np.exp(logs)]), self.limits
+        for _ in range(2):
+            values = np.where(values < low, 2 * low - values, values)
+            values = np.where(values > high, 2 * high - values, values)
+        anywhere = low + (high - low) * self.rng.random(values.shape)
+        return self._inside(np.where((values < low) | (values > high), anywhere, values))
+
+    def _inside(self, values: Array) -> Array:
+        return values[((values > self.limits[0]) & (values < self.limits[1])).all(axis=1)]
