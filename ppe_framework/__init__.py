@@ -30,10 +30,15 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.result import Result
 
-# A fit needs neither of these layers, so each is imported when it is first used.
-_LATE = {"studies": ("compare", "coverage"), "tables": ("list_tables", "read_table")}
+# A fit needs none of these, so each is imported when it is first used.
+_LATE = {
+    "estimation.choose": ("choose",),
+    "studies": ("compare", "coverage"),
+    "tables": ("list_tables", "read_table"),
+}
 
 if TYPE_CHECKING:
+    from ppe_framework.estimation.choose import choose
     from ppe_framework.studies import compare, coverage
     from ppe_framework.tables import list_tables, read_table
 else:
@@ -69,6 +74,7 @@ __all__ = [
     "Solver",
     "UnsupportedError",
     "available",
+    "choose",
     "compare",
     "coverage",
     "create",

@@ -4,6 +4,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
 from ppe_framework.base.descriptors import API_VERSION, Descriptor, hookimpl
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
@@ -37,6 +38,7 @@ from ppe_framework.sampling.diagnostics import diagnose
 from ppe_framework.sampling.mixture import Mixture, Proposal
 from ppe_framework.sampling.moves import Move, slide
 from ppe_framework.sampling.student import Student
+from ppe_framework.sampling.weights import effective_size, flattened, normalised
 
 __all__ = [
     "API_VERSION",
@@ -48,6 +50,7 @@ __all__ = [
     "Draws",
     "Estimator",
     "Evaluator",
+    "Evidence",
     "Exhausted",
     "Fit",
     "Job",
@@ -77,8 +80,11 @@ __all__ = [
     "chunks",
     "diagnose",
     "double_precision",
+    "effective_size",
+    "flattened",
     "hookimpl",
     "make_inputs",
+    "normalised",
     "progress",
     "require_count",
     "settle",

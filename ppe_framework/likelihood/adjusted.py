@@ -64,9 +64,10 @@ class AdjustedTerm(Term):
         _, inputs, predicted, _ = self._adjust(point[None], self.data)
         return np.concatenate([predicted[0], inputs[0]])
 
-    def log_volume(self, point: Array) -> float:
-        factor = self._adjust(point[None], self.data)[3]
-        return -float(np.log(factor.diagonal(axis1=-2, axis2=-1)).sum())
+    def log_volume(self, points: Array) -> Array:
+        factor = self._adjust(np.atleast_2d(points), self.data)[3]
+        logs = np.log(factor.diagonal(axis1=-2, axis2=-1))
+        return -logs.sum(axis=(1, 2)).reshape(points.shape[:-1])
 
     def linear_parameters(self, point: Array) -> Array:
         return np.zeros(len(point), dtype=bool)  # the adjusted x moves with each

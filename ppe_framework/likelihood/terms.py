@@ -86,9 +86,9 @@ class Term:
         """The data without their noise, `(d,)`."""
         return self.evaluator.values(point[None])[0]
 
-    def log_volume(self, point: Array) -> float:
-        """What takes the log density of `noise` to that of y."""
-        return 0.0
+    def log_volume(self, points: Array) -> Array:
+        """What takes the log density of `noise` to that of y: `(..., n)` to `(...)`."""
+        return np.zeros(points.shape[:-1])
 
     @property
     def noise_mean(self) -> Array:

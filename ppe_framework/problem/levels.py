@@ -34,6 +34,14 @@ class Level:
         density = -np.log(sigma) if self.prior is None else self.prior.log_density(sigma)
         return np.where((sigma >= self.lower) & (sigma <= self.upper), density, -np.inf)
 
+    def log_mass(self) -> float:
+        """The log of the integral of `log_density`."""
+        if self.prior is None:
+            return float(np.log(np.log(self.upper / self.lower)))
+        if self.lower == self.prior.low and self.upper == self.prior.high:
+            return 0.0
+        return float(self.prior.log_probability(np.array(self.lower), np.array(self.upper)))
+
     def expand(self, sigma: Array) -> tuple[Array, Array]:
         """The log density and its derivative."""
         if self.prior is None:

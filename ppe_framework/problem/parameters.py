@@ -80,7 +80,7 @@ class Parameters:
 
     def of_model(self) -> "Parameters":
         size = self.model_size
-        priors = tuple(term for term in self.priors if not term.names[0].startswith(PREFIX))
+        priors = tuple(term for term in self.priors if set(term.names) <= set(self.names[:size]))
         arrays = {name: getattr(self, name)[..., :size] for name in ARRAYS}
         return replace(self, names=self.names[:size], priors=priors, **arrays)
 

@@ -17,7 +17,7 @@ from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import LEVEL, NoiseModel
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.gaussian import Gaussian
-from ppe_framework.priors.terms import prior_terms
+from ppe_framework.priors.terms import outlines, prior_terms
 from ppe_framework.problem import joint
 from ppe_framework.problem.conversion import Stated, in_plain_numbers
 from ppe_framework.problem.dataset import Dataset
@@ -29,11 +29,12 @@ from ppe_framework.problem.levels import (
     renamed,
 )
 from ppe_framework.problem.noise_parameters import (
-    noise_parameters,
+    names_of,
     require_known,
     split,
     with_fixed,
     with_fixed_level,
+    with_noise_parameters,
 )
 from ppe_framework.problem.parameters import (
     Parameters,
@@ -110,7 +111,8 @@ class Problem:
         if not isinstance(start, Mapping) and takes_a_number(model, x, starts):
             starts = {name: np.ravel(value)[0] for name, value in starts.items()}
         layout = make_layout(model, starts, prior, fixed)
-        parameters = make_parameters(model, layout, starts, bounds, prior_terms(prior, layout))
+        terms = prior_terms(prior, layout, names_of(bound_noise))
+        parameters = make_parameters(model, layout, starts, bounds, outlines(terms, layout.names))
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
@@ -124,12 +126,9 @@ class Problem:
         dataset, parameters = working_start(dataset, parameters)
         if len(unnamed) > 1 and can_be_fitted_exactly(dataset, parameters.start):
             dataset = renamed(dataset, [LEVEL] * len(unnamed))
-        if bound_noise.parameters:
-            own = noise_parameters(bound_noise.parameters, of_prior, of_start, of_bounds)
-            dataset, parameters = (
-                replace(dataset, noise_names=own.names),
-                parameters.followed_by(own),
-            )
+        dataset, parameters = with_noise_parameters(
+            dataset, parameters, terms, of_prior, of_start, of_bounds
+        )
         levels = tuple(make_level(name, of_prior, of_bounds) for name in dataset.noise.levels)
         self._hold((dataset,), replace(parameters, default_prior=default_prior), levels)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.files import PathLike, as_path, write_atomically
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
@@ -23,6 +24,7 @@ from ppe_framework.results.arviz import (
     posterior_columns,
     safe_names,
 )
+from ppe_framework.results.evidence import evidences_to_save
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.record import Record
 from ppe_framework.results.scores import scores
@@ -91,6 +93,7 @@ def _complaint(attrs: Mapping[str, Any]) -> str:
 
 def _record(result: Record, pointwise: Mapping[str, Array]) -> dict[str, Any]:
     return {name: getattr(result, name) for name in PLAIN_FIELDS} | {
+        "evidences": evidences_to_save(result),
         "checks": {name: vars(check) for name, check in result.checks.items()},
         "approximation": result.approximation and _approximation_record(result.approximation),
         "samples": None if result.chains is None else result.samples,
@@ -133,6 +136,7 @@ def _read(file: Any) -> dict[str, Any]:
     has_chains = record["samples"] is not None
     return dict(
         **{name: record[name] for name in PLAIN_FIELDS if name in record},
+        **{name: Evidence(*pair) for name, pair in record.get("evidences", {}).items()},
         samples=record["samples"] if has_chains else draws[0],
         chains=draws if has_chains else None,
         sampler_stats={k: read("sample_stats", v) for k, v in record["sample_stats"].items()},

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.problem.statement import Problem
@@ -56,6 +57,8 @@ class Record:
         problem: what was estimated. In a loaded result, stand-ins replace what was Python code.
         saved_pointwise, saved_scores: in a loaded result, each observation's log likelihood and
             the fields of `Scores`, if the file held them.
+        reported_evidence: the method's own estimate of the evidence, if it has one.
+        saved_evidence: what `evidence()` gives without sampling, from a plugin or a file.
         redraw: from the job, a way to get more draws. See `Redraw`.
     """
 
@@ -82,6 +85,8 @@ class Record:
     problem: Problem | None = None
     saved_pointwise: Mapping[str, Array] = field(default_factory=dict)
     saved_scores: Mapping[str, Any] | None = None
+    reported_evidence: Evidence | None = None
+    saved_evidence: Evidence | None = None
     redraw: Redraw | None = None
 
     @property

@@ -19,6 +19,7 @@ from ppe_framework.results.text import as_text, in_full
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ppe_framework.base.evidence import Evidence
     from ppe_framework.base.files import PathLike
     from ppe_framework.optimise.profile import Profile
     from ppe_framework.results.prediction import Prediction
@@ -72,6 +73,12 @@ class Result(Record):
         from ppe_framework.results.scores import scores
 
         return scores(self)
+
+    def evidence(self) -> Evidence:
+        """The marginal likelihood's `log`, with its Monte Carlo `error`. Priors must be proper."""
+        from ppe_framework.results.evidence import evidence
+
+        return evidence(self)
 
     def distribution(self) -> Any:
         """A frozen `scipy.stats.multivariate_normal` with this mean and covariance."""

@@ -12,6 +12,7 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.binding import as_gaussian
 from ppe_framework.noise.parameter import PREFIX
+from ppe_framework.priors.terms import by_name
 from ppe_framework.problem.captions import Captions
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters
@@ -79,7 +80,7 @@ def with_noises(result: AnyRecord, noise: Any) -> AnyRecord:
 
 def with_priors(result: AnyRecord, prior: Any) -> AnyRecord:
     """`result` with `prior`, in any form that `Problem` takes."""
-    problem = result.stated_problem
+    problem, prior = result.stated_problem, by_name(prior)
     names = {name: name.partition("[")[0] for name in problem.names}
     known = {*names, *names.values()}
     known |= {name for one in problem.datasets for name in one.layout.elements}
