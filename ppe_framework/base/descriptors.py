@@ -24,7 +24,8 @@ class Descriptor:
     """One thing that a plugin offers.
 
     `api` is the API version that it was written for, as a literal. `needs` lists the modules that
-    it imports. `target`, a "module:Class", is imported only when it is chosen.
+    it imports. `target`, a "module:Class", is imported only when it is chosen. One that
+    `gives_way` leaves its bare name to any other plugin that takes it.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Descriptor:
     api: int
     target: str
     needs: Sequence[str] = ()
+    gives_way: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.needs, str):  # ("emcee") is an easy slip for ("emcee",)

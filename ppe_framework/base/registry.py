@@ -33,6 +33,7 @@ class Plugin:
     target: str = ""
     needs: tuple[str, ...] = ()
     fault: str = ""
+    gives_way: bool = field(default=False, repr=False)
     factory: Callable[..., Any] | None = field(default=None, repr=False)  # in place of `target`
 
     def load(self) -> Callable[..., Any]:
@@ -56,6 +57,7 @@ class Registry:
         provider, _, bare = str(name).rpartition(":")
         offered = [p for p in self.plugins if not provider or p.provider == _normalise(provider)]
         matches = [p for p in offered if p.kind == kind and p.name == bare]
+        matches = [p for p in matches if not p.gives_way] or matches
         if len(matches) > 1:
             choices = " or ".join(f"'{p.provider}:{p.name}'" for p in matches)
             raise PluginError(f"The {kind} {bare!r} is offered twice. Choose {choices}.")
@@ -77,6 +79,7 @@ class Registry:
     def add(self, plugin: Plugin) -> None:
         """Replace an earlier local plugin of that name, as when a notebook's cell runs again."""
         same = [p for p in self.plugins if (p.kind, p.name) == (plugin.kind, plugin.name)]
+        same = [p for p in same if not p.gives_way]
         if packaged := [p.provider for p in same if not p.factory]:
             raise InputError(
                 f"{packaged[0]} offers the {plugin.kind} {plugin.name!r} already. Rename yours."
@@ -111,6 +114,7 @@ def _offered_by(entry: EntryPoint) -> list[Plugin]:
                 target=d.target,
                 needs=tuple(d.needs),
                 fault=_fault(d),
+                gives_way=d.gives_way,
                 **origin,
             )
             for d in descriptors

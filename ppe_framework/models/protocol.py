@@ -1,6 +1,7 @@
 """What a model implements. Protocols are structural: nothing has to inherit from them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from ppe_framework.base.types import Array
@@ -10,8 +11,19 @@ from ppe_framework.base.types import Array
 class Model(Protocol):
     """The expected response. It needs no derivatives and no batching: the core finds both.
 
-    It may have `jacobian(x, values)`, shaped like y with one more axis over the elements of all
-    its parameters, or `evaluator(response)`, which returns an `Evaluator` of its own.
+    Its optional members are:
+
+    - `jacobian(x, values)`, shaped like y with one more axis over the elements of all its
+      parameters, or `evaluator(response)`, which returns an `Evaluator` of its own.
+    - `guess(clues)`: starts for any of its parameters, by name, from the `Clues`.
+    - `bounds`: the natural `(low, high)` of some parameters, with None for an open side.
+    - `shapes`: the shapes of vector parameters whose length is not the user's to choose.
+    - `amplitudes`: the parameters that scale the response, if they are all scaled together.
+    - `exchangeable`: tuples of vector parameters whose elements may trade places together.
+      Results are put in the order of each tuple's first.
+    - `derived(values)`: quantities that follow from the parameters, by name.
+    - `components(x, values)`: curves that add up to the response, by name.
+    - `for_data(x)`: the model to fit at this x, which it may also refuse.
     """
 
     @property
@@ -20,6 +32,24 @@ class Model(Protocol):
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
         """The response at `x`, shaped like y, for the parameter `values`."""
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a model guesses its starts from. Only data with one real y to a row are offered.
+
+    Attributes:
+        x: as `predict` takes it, in any order, without the masked rows.
+        y, weights: `(m,)`, the model's own share of the data, and 1 over its rough uncertainty.
+        limits: each parameter's lowest and highest value, `(2, *shape)`; equal if it is known.
+        beside: `(k, m)`, curves of which the other parts of a sum can add any multiple.
+    """
+
+    x: Any
+    y: Array
+    weights: Array
+    limits: Mapping[str, Array]
+    beside: Array
 
 
 class Evaluator(Protocol):

@@ -1,10 +1,12 @@
 """Look for the best optimum from several starts, and sort the others into twins and rivals."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.linear_algebra import lengths, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
@@ -25,6 +27,8 @@ from ppe_framework.optimise.optima import (
     same,
 )
 from ppe_framework.optimise.projection import Projection
+from ppe_framework.problem.guesses import guess, moved
+from ppe_framework.problem.order import in_order
 
 STARTS, FEWEST_STARTS = 24, 3
 SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
@@ -69,6 +73,7 @@ class Search:
             self.explore(np.array([other.points for other in doubtful]), rough=False)
         if starts != 1:
             self._relabel()
+        self._put_in_order()
         return self.optima
 
     def _run_rounds(self) -> None:
@@ -78,6 +83,7 @@ class Search:
         if likelihood.stand_in and self._scout(likelihood.stand_in):
             return
         count = self.usual_count
+        self.explore(self._guesses())
         verdict = self.impression()
         harder, calm, improved = int(verdict is Impression.POOR), 0, True
         rivals: list[Local] = []
@@ -114,6 +120,19 @@ class Search:
                 improved or unsettled or calm < min(len(rivals), 2)
             ):
                 break
+
+    def _guesses(self) -> Array:
+        """The models' own, `(0 or 1, n)`, unless the search began there and found a good fit."""
+        parameters, best = self.parameters, self.optima.best.points
+        datasets = [one for one in self.likelihood.problem.datasets if hasattr(one.model, "guess")]
+        point, nothing = best, np.zeros(len(best), dtype=bool)
+        if datasets and (
+            parameters.given[: parameters.model_size].any() or self.impression() is Impression.POOR
+        ):
+            for dataset in reversed(datasets):
+                with suppress(InputError):
+                    point = moved(parameters, point, guess(dataset, parameters, nothing))
+        return self.objective.clip(point[None])[: int(point is not best)]
 
     def _patience(self) -> int:
         """How many rounds a poor fit is worth. Most often it is the model or the noise that is."""
@@ -238,6 +257,12 @@ class Search:
                 twins = [twin for twin in optima.twins if not same(twin, found[0])]
                 optima.best, optima.twins = found[0], [*twins, best]
 
+    def _put_in_order(self) -> None:
+        optima, best = self.optima, self.optima.best
+        if (point := in_order(self.likelihood.problem, best.points)) is not best.points:
+            optima.best = self.objective.local(point[None])[0]
+            optima.twins = [twin for twin in (*optima.twins, best) if not same(twin, optima.best)]
+
 
 def _precision(local: Local) -> Array:
     """The size of the parameters, in their standard deviations given the others."""
@@ -255,14 +280,14 @@ def approach(projection: Projection, points: Array) -> Array:
     return descend(projection, points, rough=True, **options)[0].points
 
 
-def guessed_start(objective: Objective, guess: Array) -> Array:
+def guessed_start(objective: Objective, rough: Array) -> Array:
     """For a user who gave none. From a wild start a solver would spend its whole budget."""
-    near = approach(Projection(objective, guess), guess[None])
+    near = approach(Projection(objective, rough), rough[None])
     found, converged = descend(objective, near, tolerance=1e-4, iterations=PROJECTED_STEPS)
     if not np.isfinite(found.values[0]) or (
         _precision(found[0]) > MOST_PRECISION and unexplained(objective.likelihood, found[0]) > 0.01
     ):
-        found, converged = descend(objective, guess[None], iterations=0)
+        found, converged = descend(objective, rough[None], iterations=0)
     search = Search(objective, found[0], bool(converged[0]))
     for _ in range(2):
         if search.impression() is Impression.POOR:

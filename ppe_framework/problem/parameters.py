@@ -18,6 +18,7 @@ from ppe_framework.priors.density import PriorDensity
 from ppe_framework.priors.terms import PriorTerm, dimension, is_joint
 
 MAX_PARAMETERS = 2000
+UNBOUNDED = (-np.inf, np.inf)
 ARRAYS = ("start", "given", "lower", "upper", "bounds")
 
 
@@ -26,8 +27,8 @@ class Parameters:
     """The n free parameters: the model's, then the noise's, but not its levels.
 
     Arrays are `(n,)`. `lower` and `upper` are the support: the bounds, within the prior's own.
-    `bounds`, `(2, n)`, holds the user's alone. `given` says which starts are the user's,
-    and `suggested` names those that are the model's defaults.
+    `bounds`, `(2, n)`, holds the user's and the model's alone. `given` says which starts are the
+    user's, and `suggested` names those that are the model's defaults or guesses.
     """
 
     names: tuple[str, ...]
@@ -128,11 +129,13 @@ def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) 
     priors = prior if isinstance(prior, Mapping) else {}
     if len(model.parameters) == 1 and is_joint(prior):
         priors = dict.fromkeys(model.parameters, prior)
-    shapes = {}
+    shapes, declared = {}, getattr(model, "shapes", {})
     for name, default in model.parameters.items():
         value = start.get(name, fixed.get(name, default))
         length = sum(str(key).startswith(f"{name}[") for key in {*start, *fixed})
-        if value is not None:
+        if name in declared:
+            shapes[name] = declared[name]
+        elif value is not None:
             shapes[name] = numeric(value, f"The value of {name}").shape
         elif is_joint(priors.get(name)):
             shapes[name] = (dimension(priors[name]),)
@@ -140,7 +143,10 @@ def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) 
             shapes[name] = (length,) if length else ()
     if (count := sum(math.prod(shape) for shape in shapes.values())) > MAX_PARAMETERS:
         raise InputError(f"The model has {count} parameters, and the limit is {MAX_PARAMETERS}.")
-    layout = Layout(shapes, fixed and _numbers(Layout(shapes), fixed, "fixed"))
+    layout = Layout(shapes, fixed and numbers_by_element(Layout(shapes), fixed, "fixed"))
+    if spare := getattr(model, "spare_scales", None):
+        stated = layout.elements if prior and not priors else layout.by_element(priors, "prior")
+        layout = Layout(shapes, layout.fixed | spare(layout, {*layout.fixed, *stated}))
     if not layout.names:
         raise InputError("The model has no free parameter. It needs one: f(x, a, b, ...).")
     return layout
@@ -153,20 +159,21 @@ def make_parameters(
     bounds: Any,
     priors: Sequence[PriorTerm],
 ) -> Parameters:
-    limits = {
-        name: bounds_pair(value, index, layout.shape_of(name), name)
-        for name, (value, index) in layout.by_element(bounds, "bounds").items()
-    }
+    limits: dict[str, tuple[float, float]] = {}
+    for stated in (getattr(model, "bounds", {}), bounds):
+        for name, (value, index) in layout.by_element(stated, "bounds").items():
+            natural = limits.get(name, UNBOUNDED)
+            limits[name] = bounds_pair(value, index, layout.shape_of(name), name, natural)
     for name, value in layout.fixed.items():
         if name in limits and not limits[name][0] <= value <= limits[name][1]:
             raise InputError(f"{name} is fixed at {value:g}, outside its bounds {limits[name]}.")
     defaults = {name: value for name, value in model.parameters.items() if value is not None}
     defaults = {n: v for n, v in defaults.items() if np.shape(v) in ((), layout.shapes[n])}
-    guesses = _numbers(layout, defaults, "The default")
+    guesses = numbers_by_element(layout, defaults, "The default")
     telling = {name: value for name, value in guesses.items() if value not in (0, 1)}
     for term in priors:
         guesses |= dict(zip(term.names, term.centre, strict=True))
-    given = _numbers(layout, start, "start")
+    given = numbers_by_element(layout, start, "start")
     made = assemble(layout.names, given, guesses, limits, priors)
     used = zip(made.names, made.start, strict=True)
     return replace(made, suggested=frozenset(name for name, at in used if telling.get(name) == at))
@@ -180,7 +187,7 @@ def assemble(
     priors: Sequence[PriorTerm],
 ) -> Parameters:
     """Intersect the bounds with the priors' support, and put a start inside."""
-    bounds = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
+    bounds = np.array([limits.get(name, UNBOUNDED) for name in names]).T
     lower, upper = bounds.copy()
     for term in priors:
         at = [names.index(name) for name in term.names]
@@ -209,7 +216,7 @@ def _inside(guess: float, low: float, high: float) -> float:
     return low + max(1, abs(low) / 2) if np.isfinite(low) else high - max(1, abs(high) / 2)
 
 
-def _numbers(layout: Layout, given: Any, what: str) -> dict[str, float]:
+def numbers_by_element(layout: Layout, given: Any, what: str) -> dict[str, float]:
     values = {}
     for name, (value, index) in layout.by_element(given, what).items():
         if isinstance(value, float) and math.isfinite(value):
@@ -239,14 +246,19 @@ def _element(value: Any, index: tuple[int, ...], shape: tuple[int, ...], label: 
 
 
 def bounds_pair(
-    value: Any, index: tuple[int, ...], shape: tuple[int, ...], name: str
+    value: Any,
+    index: tuple[int, ...],
+    shape: tuple[int, ...],
+    name: str,
+    natural: tuple[float, float] = UNBOUNDED,
 ) -> tuple[float, float]:
+    """A side that is None keeps its `natural` bound."""
     label = f"bounds of {name}"
     if not np.iterable(value) or len(list(value)) != 2:
         raise InputError(f"{label} are {value!r}, but must be (low, high), with None if open.")
     low, high = (
         _element(_opened(end, open_end), index, shape, label)
-        for end, open_end in zip(value, (-np.inf, np.inf), strict=True)
+        for end, open_end in zip(value, natural, strict=True)
     )
     if not low < high:
         raise InputError(

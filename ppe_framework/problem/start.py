@@ -14,9 +14,11 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame, parts_of, scratch
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.guesses import guess, moved
 from ppe_framework.problem.parameters import Parameters
 
 OTHER_GUESSES = 60
+FLATTENINGS = (0, 0.02, 0.2, 0.9)
 DATES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -46,7 +48,7 @@ def needs_series(dataset: Dataset, with_series: Any, point: Array) -> bool:
 def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Parameters]:
     """With a start at which the model and its residuals are finite."""
     try:
-        return dataset, _search(dataset, parameters)
+        return dataset, _guessed(dataset, parameters) or _search(dataset, parameters)
     except (TypeError, ValueError) as error:
         # What NumPy says when `if` or `math` meets an array.
         wants_numbers = any(words in str(error) for words in ("truth value of", "Python scalar"))
@@ -56,6 +58,18 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
                 return dataset, _search(dataset, parameters)
             error.add_note("For a function of one observation, use ppe.pointwise(f).")
         raise
+
+
+def _guessed(dataset: Dataset, parameters: Parameters) -> Parameters | None:
+    """With the model's own guess. Counts and shares may allow only one from flattened data."""
+    for flattening in () if parameters.given.all() else FLATTENINGS:
+        if not (found := guess(dataset, parameters, parameters.given, flattening)):
+            break
+        start = moved(parameters, parameters.start, found)
+        with suppress(ArithmeticError, ValueError, RuntimeError):
+            _try(dataset, parameters, start)
+            return replace(parameters, start=start, suggested=parameters.suggested | set(found))
+    return None
 
 
 def _search(dataset: Dataset, parameters: Parameters) -> Parameters:

@@ -1,0 +1,118 @@
+"""Find a model's components one at a time, refitting all of them after each.
+
+The next is either the candidate that best fits what is left, or half of one that is split in two.
+Then one too many are fitted and the least useful dropped, for as long as that gains.
+"""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ppe_framework.plugin import Array
+from ppe_models.refinement import Family, Trials, refine, solve
+from ppe_models.sample import Sample, cleared, orthonormal
+
+TRIED = 3  # candidates that are refined, and as many splits and omissions again, twice over
+ALIKE = 0.8  # the correlation above which two candidates are one
+ROUGH = 0.01  # of the cost: what a fit that still lacks components may leave to gain
+NOISE = 12.0  # the fall in chi-squared that one more component can get from noise
+
+
+class Searchable(Family, Protocol):
+    def candidates(self, sample: Sample, residuals: Array) -> Array:
+        """`(k, p)`, forms that may fit the weighted `residuals`."""
+
+
+class Pursuit:
+    """`limits`, `(2, n, b + p)`, are those of each component's amplitudes, and then of its form."""
+
+    def __init__(self, family: Searchable, sample: Sample, limits: Array) -> None:
+        self.family, self.sample, self.limits = family, sample, limits
+        self.count, self.p = limits.shape[1], len(family.logarithmic)
+        self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
+        self.fine = 0.03 / len(sample.x)
+
+    def run(self) -> Array:
+        """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
+        best = Trials(np.empty((0, self.p)), np.empty(0), np.array(np.inf))
+        for size in range(1, self.count + 1):
+            tolerance = self.fine if size == self.count else ROUGH
+            best = self._best(self._grown(best.forms), self.widest, tolerance)
+        for _ in range(self.count if self.count > 1 else 0):
+            if (better := self._exchanged(best)) is best:
+                break
+            best = better
+        rows = np.hstack([best.amplitudes, best.forms])[np.argsort(best.forms[:, 0])]
+        return rows if (self.limits == self.widest).all() else self._assigned(rows)
+
+    def _best(self, forms: Array, limits: Array, tolerance: float) -> Trials:
+        found = refine(self.family, self.sample, forms, limits, tolerance)
+        return Trials(*(one[found.costs.argmin()] for one in found))
+
+    def _grown(self, forms: Array) -> Array:
+        """`(n, p)` to trials with one more component, `(k, n + 1, p)`."""
+        added = [np.vstack([forms, one]) for one in self._additions(forms, self.widest[:, 0])]
+        split = [
+            np.vstack([np.delete(forms, i, 0), self._halves(one)]) for i, one in enumerate(forms)
+        ]
+        return np.array(added + self._likeliest(split))
+
+    def _halves(self, form: Array) -> Array:
+        logarithmic, is_first = self.family.logarithmic, np.arange(self.p) == 0
+        shifts = np.array([[-0.6], [0.6]]) * is_first
+        narrower = form * np.where(is_first, np.exp(shifts), 0.7)
+        return np.where(
+            logarithmic, narrower, form + shifts * self.family.units(self.sample.x, form)
+        )
+
+    def _exchanged(self, best: Trials) -> Trials:
+        unit = best.costs / len(self.sample.x)  # of chi-squared
+        more = self._best(self._grown(best.forms), self.widest, NOISE / 10 / len(self.sample.x))
+        if not more.costs < best.costs - NOISE * unit:
+            return best
+        fewer = self._likeliest([np.delete(more.forms, i, 0) for i in range(self.count + 1)])
+        found = self._best(np.array(fewer), self.widest, self.fine)
+        return found if found.costs < best.costs - unit else best
+
+    def _likeliest(self, trials: list[Array]) -> list[Array]:
+        if len(trials) <= 2 * TRIED:
+            return trials
+        costs = refine(self.family, self.sample, np.array(trials), self.widest, np.inf).costs
+        return [trials[i] for i in np.argsort(costs)[: 2 * TRIED]]
+
+    def _additions(self, forms: Array, limits: Array) -> Array:
+        """The few distinct candidates within `limits`, `(2, b + p)`, that add most to `forms`."""
+        sample, sketch = self.sample, self.family.sketch
+        basis = (
+            orthonormal(sample.prepared(sketch(sample.x, forms)).reshape(-1, len(sample.x)))
+            if len(forms)
+            else sample.beside[:0]
+        )
+        residuals = cleared(sample.y, basis)
+        pool = self.family.candidates(sample, residuals).clip(*limits[:, -self.p :])
+        curves = cleared(sample.prepared(sketch(sample.x, pool)), basis)
+        left = solve(curves, residuals, limits[:, : -self.p]).residuals
+        costs, fitted = np.nan_to_num(np.vecdot(left, left), nan=np.inf), residuals - left
+        fitted /= np.sqrt(np.vecdot(fitted, fitted))[:, None]
+        chosen: list[int] = []
+        while not chosen or (len(chosen) < TRIED and np.isfinite(costs).any()):
+            chosen.append(int(costs.argmin()))
+            costs[~(fitted @ fitted[chosen[-1]] < ALIKE)] = np.inf
+        return pool[chosen]
+
+    def _assigned(self, rows: Array) -> Array:
+        """Give each set of limits the component that suits it, or else a new one."""
+        amplitudes, forms = np.split(rows, [-self.p], axis=1)
+        units = np.hstack([np.abs(amplitudes), self.family.units(self.sample.x, forms)])
+        outside = (rows - rows.clip(*self.limits[:, :, None])) / units
+        places = np.arange(self.count)
+        misfit = np.log1p(np.nan_to_num(outside).clip(-1e9, 1e9) ** 2).sum(axis=2)
+        order = linear_sum_assignment(misfit + 0.02 * (places[:, None] - places) ** 2)[1]
+        best = self._best(forms[None, order], self.limits, self.fine)
+        for i in places:
+            others = self._additions(np.delete(best.forms, i, 0), self.limits[:, i])
+            trials = np.where((places == i)[:, None], others[:, None], best.forms)
+            if (found := self._best(trials, self.limits, self.fine)).costs < 0.99 * best.costs:
+                best = found
+        return np.hstack([best.amplitudes, best.forms])

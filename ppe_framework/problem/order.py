@@ -1,0 +1,55 @@
+"""Put a model's exchangeable components in order, as far as the problem treats them alike."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.problem.statement import Problem
+
+
+class Pair(NamedTuple):
+    """The free parameters of two components. The first of each sets their order."""
+
+    earlier: Array
+    later: Array
+
+
+def in_order(problem: Problem, points: Array) -> Array:
+    """`points`, `(..., n or more)`, relabelled. It is the same array if they were in order."""
+    parameters, rows = problem.parameters, points.reshape(-1, points.shape[-1])
+    pairs, size = list(_pairs(problem)), len(problem.parameters.names)
+    if not any((rows[:, pair.earlier[0]] > rows[:, pair.later[0]]).any() for pair in pairs):
+        return points
+    rows, prior = rows.copy(), parameters.density()
+    for earlier, later in pairs:
+        wrong = np.flatnonzero(rows[:, earlier[0]] > rows[:, later[0]])
+        swapped = rows[wrong]
+        swapped[:, [*earlier, *later]] = swapped[:, [*later, *earlier]]
+        if parameters.priors and len(wrong):
+            before, after = (prior.log_density(one[:, :size]) for one in (rows[wrong], swapped))
+            if not np.allclose(before, after, rtol=1e-9, atol=1e-9):
+                continue
+        rows[wrong] = swapped
+    return rows.reshape(points.shape)
+
+
+def _pairs(problem: Problem) -> Iterator[Pair]:
+    parameters = problem.parameters
+    offers = [{*map(tuple, getattr(one.model, "exchangeable", ()))} for one in problem.datasets]
+    for names in sorted(set().union(*offers)):
+        users = [i for i, one in enumerate(problem.datasets) if one.layout.shapes.keys() & {*names}]
+        if not all(names in offers[i] for i in users):
+            continue
+        layouts = [problem.datasets[i].layout for i in users]
+        components = zip(*(layouts[0].members[name] for name in names), strict=True)
+        for both in combinations(components, 2):
+            fixed = [[one.fixed.get(n) for one in layouts for n in own] for own in both]
+            free = [[n for n in own if n not in layouts[0].fixed] for own in both]
+            if fixed[0] != fixed[1] or fixed[0][0] is not None or {*free[0]} - {*parameters.names}:
+                continue
+            pair = Pair(*map(parameters.indices, free))
+            if np.array_equal(parameters.bounds[:, pair.earlier], parameters.bounds[:, pair.later]):
+                yield pair
