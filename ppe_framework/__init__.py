@@ -21,6 +21,7 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.redraw import load
 from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
+from ppe_framework.models.named import model
 from ppe_framework.models.odes.model import ode
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import NoiseModel
@@ -84,6 +85,7 @@ __all__ = [
     "list_tables",
     "load",
     "markov",
+    "model",
     "noise",
     "ode",
     "pointwise",

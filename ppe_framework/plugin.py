@@ -18,7 +18,7 @@ from ppe_framework.graph.nodes import make_inputs
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import trace
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.models.protocol import Evaluator, Model
+from ppe_framework.models.protocol import Clues, Evaluator, Model
 from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.approximation import Approximation
@@ -45,6 +45,7 @@ __all__ = [
     "Approximation",
     "Array",
     "Check",
+    "Clues",
     "Dataset",
     "Descriptor",
     "Draws",

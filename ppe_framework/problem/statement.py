@@ -11,6 +11,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.data.arrays import is_series, own_inputs, parts_of, require_one_order
 from ppe_framework.data.observations import Observations
+from ppe_framework.models.combination import fitted_to
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
 from ppe_framework.models.protocol import Model
@@ -103,6 +104,7 @@ class Problem:
         unused = None if observations.complete else observations.unused
         x = own_inputs(given, unused)
         observations.x = x
+        model = fitted_to(model, x)
         columns = column_labels(y, observations) if noise is None else None
         bound_noise = bind(Gaussian(groups=columns) if noise is None else noise, observations)
         require_known(bound_noise, {"prior": of_prior, "start": of_start, "bounds": of_bounds})

@@ -113,7 +113,7 @@ def test_which_columns_a_formula_means(ppe, table, header, model, options, colum
         (("--model", "a*sqrt(2.5 - x)"), "data.csv, line 5 at the start"),
         (("--sigma", "3"), "could be a value or the column"),
         (("--x", "3", "--y", "1", "--sigma", "2"), "could be a value or the column 'V'"),
-        (("--model", "voigt"), "uses no column"),
+        (("--model", "pearson"), "uses no column"),
         (("--model", "1/Temp"), "uses no column"),
         (("--max-seconds", "0"), "positive"),
         (("--sigma", "-1"), "must be positive"),

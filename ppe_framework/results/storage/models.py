@@ -3,21 +3,24 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Error, InputError
 from ppe_framework.base.types import Array
+from ppe_framework.models.combination import Combinable, fitted_to
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel, Pointwise
-from ppe_framework.models.odes.model import ODE, ode
+from ppe_framework.models.model_text import read_model
+from ppe_framework.models.odes.model import ODE
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
+from ppe_framework.results.storage.recipes import from_recipe, recipe_of
 from ppe_framework.results.storage.values import described, is_whole
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -63,7 +66,7 @@ def model_source(model: Model) -> str:
         if isinstance(model, ODE):
             functions = filter(callable, model.arguments.values())
             return "\n".join([*dict.fromkeys(map(inspect.getsource, functions)), repr(model)])
-        if not isinstance(model, Formula):
+        if not isinstance(model, Formula | Combinable):
             return inspect.getsource(getattr(model, "function", type(model)))
     return ""
 
@@ -74,19 +77,20 @@ def model_listing(model: Model) -> str:
 
 
 def model_record(result: Record, dataset: Dataset) -> dict[str, Any]:
-    if isinstance(dataset.model, Formula):
-        return {"formula": dataset.model.text, "columns": dataset.model.columns}
-    if isinstance(dataset.model, ODE) and dataset.model.is_text:
-        return {"ode": dataset.model.arguments}
-    return dict(vars(_fingerprint(result, dataset)))
+    """A recipe that needs a plugin comes with a fingerprint, for a reader that lacks the plugin."""
+    recipe = recipe_of(dataset.model)
+    if recipe and not isinstance(dataset.model, Combinable):
+        return recipe
+    return vars(_fingerprint(result, dataset)) | (recipe or {})
 
 
 def restore_model(record: Mapping[str, Any]) -> Model:
-    if "formula" in record:
-        return Formula(record["formula"], record["columns"])
-    if "ode" in record:
-        return ode(**record["ode"])
-    return AbsentModel(**record)
+    if "text" not in record:
+        return from_recipe(record)
+    with suppress(Error):
+        if isinstance(rebuilt := from_recipe(record), Model):
+            return rebuilt
+    return AbsentModel(**{one.name: record[one.name] for one in fields(AbsentModel)})
 
 
 def for_each(problem: Problem, given: Any, name: str) -> list[tuple[Dataset, Any]]:
@@ -110,10 +114,7 @@ def with_models(result: AnyRecord, model: Any) -> AnyRecord:
 def _with_model(result: Record, dataset: Dataset, model: Any) -> Dataset:
     """`dataset` with `model`, which must predict what the fitted model did."""
     known = _fingerprint(result, dataset)
-    if isinstance(model, str):
-        model = Formula(model)
-    if isinstance(model, Formula) and hasattr(dataset.x, "keys"):
-        model = model.with_columns([name for name in dataset.x if isinstance(name, str)])
+    model = fitted_to(read_model(model) if isinstance(model, str) else model, dataset.x)
     if not isinstance(model, Model):
         model = (Pointwise if known.pointwise else FunctionModel)(model)
     if set(model.parameters) != set(dataset.layout.shapes):
