@@ -92,6 +92,12 @@ class Noise(ABC):
         """
         return None if rows is None or self.correlated else self._taken(rows)
 
+    def shared_errors(self, predicted: Array) -> dict[str, Array]:
+        """For a budget: by name, what one standard uncertainty of each error that all values have
+        in common adds to them, `(m,)`.
+        """
+        return {}
+
     def for_data(self, observations: Observations) -> "Noise":
         """The same noise for other data that it drew."""
         return self

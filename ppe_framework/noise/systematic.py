@@ -51,6 +51,14 @@ class SystematicNoise(Scaled):
         shared = offsets * self.offset + gains * self.gain * predicted
         return super().sample(predicted, scale, rng) + shared
 
+    def shared_errors(self, predicted: Array) -> dict[str, Array]:
+        errors = super().shared_errors(predicted)
+        for name, size, error in (("offset", self.offset, 1), ("gain", self.gain, predicted)):
+            if size.any():
+                count = sum(other.startswith(name) for other in errors)
+                errors[f"{name} {count + 1}" if count else name] = size * error
+        return errors
+
     def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
         """Readings that share an offset and a gain of their own."""
         if new := super().for_new(readings, rows):

@@ -66,6 +66,9 @@ class Scaled(Noise):
     def weigh(self, predicted: Any, deviations: Any) -> Any:
         return self.inner.weigh(predicted, deviations) / self.factor
 
+    def shared_errors(self, predicted: Array) -> dict[str, Array]:
+        return {k: v * self.factor for k, v in self.inner.shared_errors(predicted).items()}
+
     def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
         if rows is None or not (inner := self.inner.for_new(readings, rows)):
             return None

@@ -1,15 +1,15 @@
 """The corner plot: draws one by one and in pairs, under the linear approximation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.special import stdtr
 
 from ppe_framework.base.errors import Error, InputError, suggestion
@@ -17,12 +17,15 @@ from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.nearby import linear_answer_near
-from ppe_framework.results.fit_plot import DATA_COLOUR, FIT_COLOUR, as_label
+from ppe_framework.results.figures import DATA_COLOUR, FIT_COLOUR, as_label, axes_for
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
 USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15
 SHOWN_DRAWS = 4000
+GAP = 0.08  # between cells, as a share of their side
+MINUS, RAISED = "\N{MINUS SIGN}", str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 DOTS: dict[str, Any] = {"color": DATA_COLOUR, "ms": 2, "mew": 0, "alpha": 0.25, "rasterized": True}
 
 
@@ -45,33 +48,115 @@ def chosen_columns(result: Record, parameters: Sequence[str] | None) -> list[int
     return columns
 
 
+def corner_inches(count: int) -> float:
+    return max(4.2, 1.4 + 1.25 * count)
+
+
+def plot_corner(result: Record, ax: Any, parameters: Sequence[str] | None) -> Axes:
+    if isinstance(ax, str | list | tuple):  # as `plot` takes them
+        ax, parameters = parameters, ax
+    corner = Corner(result, chosen_columns(result, parameters))
+    count = len(corner.columns)
+    axes = axes_for(ax, [corner_inches(count)] * 2)
+    if count <= 2:
+        corner.draw_cell(axes, count - 1, 0)
+        axes.legend(**corner.legend, loc="best")
+        return axes
+    axes.set_axis_off()
+    side = 1 / (count + GAP * (count - 1))
+    corner.draw(
+        lambda i, j: axes.inset_axes(
+            (j * side * (1 + GAP), 1 - side - i * side * (1 + GAP), side, side)
+        )
+    )
+    axes.legend(**corner.legend, loc="upper right")
+    return axes
+
+
 def draw_corner(figure: FigureBase, result: Record, columns: list[int]) -> None:
-    count, draws = len(columns), result.samples[:SHOWN_DRAWS]
-    linear = _linear(result)
-    views = {column: _view(result.samples[:, column]) for column in columns}
-    grid = figure.add_gridspec(count, count)
-    for i, down in enumerate(columns):
-        for j, across in enumerate(columns[: i + 1]):
-            axes = figure.add_subplot(grid[i, j])
-            if i == j:
-                _marginal(axes, result.samples[:, down], views[down], linear, down)
-            else:
-                axes.plot(draws[:, across], draws[:, down], "o", **DOTS)
-                if linear and max(across, down) < len(linear.centre):
-                    axes.plot(*ellipse(linear, across, down), color=FIT_COLOUR)
-                axes.set_ylim(views[down])
-                _mark(axes.yaxis, result.names[down], views[down], outer=j == 0)
-            axes.set_xlim(views[across])
-            _mark(axes.xaxis, result.names[across], views[across], outer=i == count - 1)
-            axes.tick_params(labelsize="small", labelbottom=i == count - 1, labelleft=j == 0)
+    corner, grid = Corner(result, columns), figure.add_gridspec(len(columns), len(columns))
+    corner.draw(lambda i, j: figure.add_subplot(grid[i, j]))
+    figure.legend(**corner.legend, loc="upper right")
+
+
+class Corner:
+    """The cells for the parameters at `columns`."""
+
+    def __init__(self, result: Record, columns: list[int]) -> None:
+        self.result, self.columns, self.linear = result, columns, _linear(result)
+        self.views = {column: _view(result.samples[:, column]) for column in columns}
+
+    @property
+    def legend(self) -> dict[str, Any]:
+        result, count = self.result, len(self.columns)
+        handles = [Line2D([], [], color=DATA_COLOUR, marker=".", linestyle="", label="samples")]
+        if self.linear:
+            is_quadratic = result.approximation and result.method == "quadratic"
+            label = ("quadratic" if is_quadratic else "linear") + ", 95% region" * (count > 1)
+            handles.append(Line2D([], [], color=FIT_COLOUR, label=label))
+        is_part = USUAL_PARAMETERS <= count < len(result.names)
+        title = f"{count} of {len(result.names)} parameters" if is_part else None
+        return {"handles": handles, "title": title, "frameon": False, "fontsize": "small"}
+
+    def draw(self, make_axes: Callable[[int, int], Axes]) -> None:
+        count = len(self.columns)
+        for i, j in np.transpose(np.tril_indices(count)).tolist():
+            axes = make_axes(i, j)
+            axes.tick_params(labelsize="small")
             axes.tick_params("x", labelrotation=45 * (count > 2))
-    handles = [Line2D([], [], color=DATA_COLOUR, marker=".", linestyle="", label="samples")]
-    if linear:
-        name = "quadratic" if result.approximation and result.method == "quadratic" else "linear"
-        label = f"{name}, 95% region" if count > 1 else name
-        handles.append(Line2D([], [], color=FIT_COLOUR, label=label))
-    part = f"{count} of {len(result.names)} parameters" if count < len(result.names) else None
-    figure.legend(handles=handles, title=part, loc="upper right", frameon=False, fontsize="small")
+            self.draw_cell(axes, i, j)
+
+    def draw_cell(self, axes: Axes, i: int, j: int) -> None:
+        down, across, linear = self.columns[i], self.columns[j], self.linear
+        if i == j:
+            _marginal(axes, self.result.samples[:, down], self.views[down], linear, down)
+        else:
+            axes.plot(*self.result.samples[:SHOWN_DRAWS, [across, down]].T, "o", **DOTS)
+            if linear and max(across, down) < len(linear.centre):
+                axes.plot(*ellipse(linear, across, down), color=FIT_COLOUR)
+            axes.set_ylim(self.views[down])
+            self._mark(axes.yaxis, down, outer=j == 0)
+        axes.set_xlim(self.views[across])
+        self._mark(axes.xaxis, across, outer=i == len(self.columns) - 1)
+
+    def _mark(self, axis: Axis, column: int, outer: bool) -> None:
+        """Any offset and power of ten stand in the label, as a cell has no other room for them."""
+        name, unit = caption_of(self.result, self.result.names[column])
+        is_small = len(self.columns) > 2
+        ticks = _ticks(*self.views[column], 3 if is_small else 4)
+        axis.set_ticks(ticks.places, [text * outer for text in ticks.texts])
+        name = as_label(name)["label"] + ticks.offset
+        unit = f"{ticks.factor} {as_label(unit)['label']}".strip()
+        parting = "\n" if is_small and len(name + unit) > 12 else " "
+        if outer:
+            text = f"{name}{parting}({unit})" if unit else name
+            axis.set_label_text(text, parse_math=False, usetex=False)
+
+
+class Ticks(NamedTuple):
+    """The `texts` give each of `places`, with the `offset`, in units of the `factor`."""
+
+    places: Array
+    texts: list[str]
+    offset: str
+    factor: str
+
+
+def _ticks(low: float, high: float, most: int) -> Ticks:
+    places = np.array(MaxNLocator(most, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high))
+    step = places[1] - places[0]
+    places = places[(places >= low) & (places <= high)]
+    offset = 0.0
+    if high - low < 1e-4 * abs(high):
+        offset = round(float(low), -int(np.ceil(np.log10(high - low))))
+    size = max(abs(low - offset), abs(high - offset))
+    power = 0 if 1e-2 <= size < 1e5 else 3 * int(np.log10(size) // 3)
+    digits = max(power - int(np.floor(np.log10(1.01 * step))), 0)
+    texts = [
+        f"{value:z.{digits}f}".replace("-", MINUS) for value in (places - offset) / 10.0**power
+    ]
+    taken = f" {'+' if offset < 0 else MINUS} {abs(offset):.15g}" if offset else ""
+    return Ticks(places, texts, taken, f"10{str(power).translate(RAISED)}" if power else "")
 
 
 def ellipse(linear: Approximation, first: int, second: int) -> Array:
@@ -82,15 +167,6 @@ def ellipse(linear: Approximation, first: int, second: int) -> Array:
     factor = upper_root(linear.root[pair].T).T
     angles = np.linspace(0, 2 * np.pi, 200)
     return linear.centre[pair, None] + radius * factor @ [np.cos(angles), np.sin(angles)]
-
-
-def _mark(axis: Axis, name: str, view: tuple[float, float], outer: bool) -> None:
-    axis.set_major_locator(MaxNLocator(3))
-    # An offset is easily overlooked, so it is kept for numbers that would be too long without one.
-    axis.set_major_formatter(ScalarFormatter(useOffset=bool(np.ptp(view) < 1e-6 * abs(view[0]))))
-    axis.get_offset_text().set(visible=outer, fontsize="x-small")
-    if outer:
-        axis.set_label_text(**as_label(name))
 
 
 def _marginal(

@@ -1,21 +1,27 @@
 """`derive`: the uncertainty of a function of the parameters."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from operator import itemgetter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import Error, InputError, listed, suggestion
+from ppe_framework.data.arrays import place
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
+from ppe_framework.models.derived import derived_by
 from ppe_framework.models.formulas import Formula
 from ppe_framework.noise import Gaussian
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.budget import Piece, Spread
+from ppe_framework.results.named import Predictions
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.prediction import UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Function, centre_of
@@ -24,11 +30,65 @@ from ppe_framework.results.record import Record, require_level
 MAX_VALUES = 100_000
 
 
-def derive(result: Record, g: Callable[..., Any] | str, level: float) -> Prediction:
+def derive_each(result: Record, named: Any, level: float, units: Any = None) -> Predictions:
+    """Each of a mapping from names, or of a list of formulas, or else all that the models derive.
+
+    A `Prediction` among them stands as it is.
+    """
+    scope, units = Scope(result), {} if units is None else units
+    named = scope.derived if named is None else named
+    if not isinstance(named, Mapping):
+        if not all(isinstance(text, str) for text in named):
+            raise InputError('Give each quantity a name, as in {"ratio": lambda a, b: a / b}.')
+        named = {text: text for text in named}
+    if not named or not all(isinstance(name, str) for name in named):
+        raise InputError('Say what to derive: a formula, or a dict such as {"ratio": "a/b"}.')
+    if not isinstance(units, Mapping) or units.keys() - named.keys():
+        raise InputError(f"units must be a dict whose keys are among {listed(named)}.")
+    parts = {}
+    for name, g in named.items():
+        try:
+            parts[name] = g if isinstance(g, Prediction) else _derive(result, scope, g, level)
+        except InputError as error:
+            raise InputError(f"Can't derive {name!r}. {error}") from error
+        parts[name] = _with_unit(parts[name], units.get(name))
+    return Predictions(parts)
+
+
+def derived_by_models(result: Record) -> dict[str, Prediction]:
+    """What is shown beside the parameters. It takes no new draws, and leaves out what fails."""
+    datasets = result.problem.datasets if result.problem else ()
+    if "warmup" in result.checks or not any(hasattr(one.model, "derived") for one in datasets):
+        return {}
+    result, found = replace(result, redraw=None), {}
+    with suppress(Exception):  # a result must print, whatever its model does
+        for name in (scope := Scope(result)).derived:
+            with suppress(Error):
+                found[name] = _derive(result, scope, name, 0.95)
+    return found
+
+
+def derive(
+    result: Record, g: Callable[..., Any] | str, level: float, unit: Any = None
+) -> Prediction:
+    return _with_unit(_derive(result, Scope(result), g, level), unit)
+
+
+def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
+    if unit is not None and not isinstance(unit, str):
+        raise InputError(f'The unit is {unit!r}, but must be text, such as "s".')
+    return prediction if unit is None else replace(prediction, unit=unit)
+
+
+def _derive(
+    result: Record, scope: "Scope", g: Callable[..., Any] | str, level: float
+) -> Prediction:
     require_level(level)
-    scope, centre = Scope(result), centre_of(result)
+    centre, unit = centre_of(result), ""
     at_centre = dict(zip(result.names, centre, strict=False))
+    definition = g if isinstance(g, str) else _source_of(g)
     if isinstance(g, str):
+        unit = caption_of(result, g).unit if g in scope.keys else ""
         g, keys = _from_text(g, scope)
     else:
         keys = _keys(g, scope)
@@ -47,12 +107,13 @@ def derive(result: Record, g: Callable[..., Any] | str, level: float) -> Predict
     with np.errstate(all="ignore"):
         function = Function(result, dataset, np.atleast_1d(output + 0.0), centre)
         propagation = Propagation(result, level, function.size, slow=False)
-        table = propagation(function)
-    if (table[UNDEFINED] == 1).all():
+        piece = Piece.of(propagation, function)
+    if ((table := piece.table)[UNDEFINED] == 1).all():
         raise InputError(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
-    return Prediction.of(table, output.shape, level, propagation.notes(table[UNDEFINED], "g"))
+    notes = propagation.notes(table[UNDEFINED], "g")
+    return Prediction.of(table, output.shape, level, notes, unit, definition, Spread([piece]))
 
 
 class Key(NamedTuple):
@@ -63,7 +124,10 @@ class Key(NamedTuple):
 
 
 class Scope:
-    """The `keys`: parameters, their elements, the noise's own, and what the models derive."""
+    """The `keys`: parameters, their elements, the noise's own, and what the models derive.
+
+    `derived` lists the last, without the elements of their vectors.
+    """
 
     def __init__(self, result: Record) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
@@ -75,10 +139,12 @@ class Scope:
             for name, value in dataset.layout.fixed.items():
                 if self.fixed.setdefault(name, value) != value:
                     self.clashes.add(name)
-            for name, function in getattr(dataset.model, "derived", {}).items():
-                key = Key(tuple(dataset.layout.shapes), function)
+            for name, key in _derived_keys(result, dataset):
                 if derived.setdefault(name, key).needs != key.needs:
                     self.clashes.add(name)
+        self.derived = [
+            name for name in derived if name.partition("[")[0] not in derived.keys() - {name}
+        ]
         self.arguments = list(self.shapes) or list(result.names)
         layout = Layout(self.shapes)
         self.shapes |= {name: () for name in result.names if name not in layout.elements}
@@ -86,7 +152,7 @@ class Scope:
         for name, members in layout.members.items():
             for one, at in zip(members, np.ndindex(self.shapes[name]), strict=True):
                 if at:
-                    self.keys[one] = Key((name,), partial(lambda n, i, v: v[n][i], name, at))
+                    self.keys[one] = Key((name,), partial(_element, itemgetter(name), at))
         for name in (name for name in result.names if name.startswith(PREFIX) and "[" not in name):
             self.keys.setdefault(name.replace(".", "_"), self.keys[name])
 
@@ -122,6 +188,29 @@ class Derived:
         if output is None:
             raise InputError("g returned None. Does it lack a return statement?")
         return np.broadcast_arrays(*output) if isinstance(output, list | tuple) else output
+
+
+def _source_of(g: Any) -> str:
+    name = getattr(g, "__name__", "<lambda>")
+    return "a Python function" if name == "<lambda>" else f"the Python function {name}"
+
+
+def _derived_keys(result: Record, dataset: Dataset) -> Iterator[tuple[str, Key]]:
+    if not hasattr(dataset.model, "derived"):
+        return
+    layout = dataset.layout
+    values = layout.unpack(np.array([result.best[name] for name in layout.names]))
+    for name, function in derived_by(dataset.model, values).items():
+        yield name, Key(tuple(layout.shapes), function)
+        shape: tuple[int, ...] = ()
+        with suppress(Exception), np.errstate(all="ignore"):  # it is heard if it is asked for
+            shape = np.shape(function(values))
+        for at in np.ndindex(shape) if shape else ():
+            yield place(name, at), Key(tuple(layout.shapes), partial(_element, function, at))
+
+
+def _element(whole: Callable[..., Any], at: tuple[int, ...], values: Mapping[str, Any]) -> Any:
+    return reduce(getitem, at, whole(values))
 
 
 def _keys(g: Any, scope: Scope) -> list[str]:

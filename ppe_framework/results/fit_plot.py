@@ -1,168 +1,212 @@
-"""The data with the fit and its band, above the residuals."""
+"""The data with the fit and its band, and the residuals."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
-from ppe_framework.base.types import Array
-from ppe_framework.data.observations import Observations
-from ppe_framework.likelihood.adjusted import AdjustedTerm
-from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.curves import Curve, evaluate
-from ppe_framework.results.inputs import Abscissa, by_observation, value_labels
-from ppe_framework.results.predicting import predict
-from ppe_framework.results.prediction import Prediction
-from ppe_framework.results.quantities import centre_of, limits
+from ppe_framework.base.errors import InputError
+from ppe_framework.results.figures import (
+    COLOURS,
+    DATA_COLOUR,
+    FIT_COLOUR,
+    add_legend,
+    as_entry,
+    as_label,
+    axes_for,
+    dots,
+    scale_for,
+    set_axis,
+)
+from ppe_framework.results.inputs import value_captions
+from ppe_framework.results.predicting import chosen_dataset
 from ppe_framework.results.record import Record
-from ppe_framework.results.storage.models import AbsentModel
-from ppe_framework.results.storage.values import is_whole
-from ppe_framework.results.text import printable
+from ppe_framework.results.series import Series, Wanted, in_the_plane, series_of
 
-DATA_COLOUR, FIT_COLOUR = "#28527a", "#d9541e"
-MOST_ERROR_BARS, MOST_BANDED = 300, 20_000
-LONGEST_LABEL = 40
+MOST_ERROR_BARS, MOST_SERIES, MOST_NAMED_COMPONENTS = 300, len(COLOURS), 8
+PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice(2)}
+RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
 
-@dataclass(frozen=True)
-class Series:
-    """One of an observation's values against x. What is unknown or left out is NaN.
+class Choice(NamedTuple):
+    """Which series to draw, and the name and colour that tell them from others in the axes."""
 
-    `curve` is `(4, points)`: x, the fit, and the two edges of its band.
-    """
-
-    title: str
-    x_label: str
-    y_label: str
-    x: Array
-    y: Array
-    x_sigma: Array | None
-    y_sigma: Array
-    residuals: Array
-    curve: Array
+    dataset: int | None = None
+    output: int | None = None
+    part: str | None = None
+    label: str | None = None
+    colour: Any = None
 
 
-def series_of(result: Record, index: int) -> Iterator[Series]:
-    datasets = result.stated_problem.datasets
-    dataset, centre = datasets[index], centre_of(result)
-    observations = dataset.observations
-    noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
-    fitted = noise.observed(observations.values)  # a stand-in, until the model has given its own
-    y = by_observation(observations, fitted)
-    abscissa = Abscissa.of(dataset) if len(y) == len(observations.sizes) else None
-    x = abscissa.values if abscissa else np.arange(len(y), dtype=float)
-    x_sigma = None
-    if abscissa and dataset.x_noise and dataset.inputs:
-        x_sigma = dataset.x_noise.standard_deviation(dataset.inputs.values) * scale
-        x_sigma = by_observation(dataset.inputs, x_sigma)[:, 0]
-    notes = [f"data set {index}"] * (len(datasets) > 1)
-    places, curves, residuals = x[:0], np.empty((3, 0, y.shape[1])), np.nan * y
-    with np.errstate(all="ignore"):
-        if isinstance(dataset.model, AbsentModel) or not is_whole(dataset.x):
-            notes.append("no fit shown: load the result with its model")
-        else:
-            fitted, whitened = _residuals(result, replace(dataset, noise=noise))
-            residuals = by_observation(observations, whitened / scale)
-            places, curves, doubtful = _curves(result, dataset, abscissa, x)
-            notes += ["the band is doubtful: predict() says why"] * doubtful
-        std = noise.standard_deviation(fitted)
-    sigma = by_observation(observations, np.nan if std is None else std * scale)
-    sigma[np.isinf(sigma)] = np.nan
-    for i, label in enumerate(value_labels(dataset)):
-        curve = np.vstack([places, curves[..., i]])
-        across, name = x, abscissa.name if abscissa else "observation"
-        if not abscissa and len(np.unique(curve[1])) > 1:  # several predictors
-            across, name = curve[1], f"fitted {label}"
-            curve = curve[[1, 1, 2, 3]][:, np.argsort(across)]
-        data = across, y[:, i], x_sigma, sigma[:, i], residuals[:, i]
-        yield Series(", ".join(notes), name, label, *data, curve)
+def plot_fit(
+    result: Record,
+    ax: Any,
+    xscale: str | None,
+    yscale: str | None,
+    components: bool,
+    choice: Choice,
+) -> Axes:
+    is_complex = all(one.observations.is_complex for one in result.stated_problem.datasets)
+    if choice.part is None and is_complex and not (xscale or yscale):
+        choice = choice._replace(part="plane")
+    xscale, yscale = xscale or _scale_of(ax, "x"), yscale or _scale_of(ax, "y")
+    every = _chosen(result, choice, Wanted(xscale, components=components))
+    is_plane = choice.part == "plane"
+    axes = axes_for(ax, (5.6, 5) if is_plane else (6.4, 4.4))
+    draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, choice.colour)
+    if is_plane and axes.get_xscale() == axes.get_yscale():
+        axes.set_aspect("equal", adjustable="datalim" if ax is None else None)
+    return axes
+
+
+def plot_residuals(result: Record, ax: Any, xscale: str | None, choice: Choice) -> Axes:
+    every, axes = _chosen(result, choice, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
+    if choice.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
+        raise InputError(
+            "Residuals are drawn against x, as part='real', 'imag' or 'both'."
+            if choice.part == "plane"
+            else "The residuals need the model. Pass it again: ppe.load(path, model=f)."
+        )
+    draw_residuals(axes, every, xscale or _scale_of(ax, "x"), choice.colour)
+    if any(one.name for one in every):
+        add_legend(axes, sum(len(one.x) for one in every))
+    return axes
 
 
 def draw_fit(figure: FigureBase, series: Series) -> None:
+    """The fit above its residuals."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    count = len(series.x)
-    dots: dict[str, Any] = {
-        "color": DATA_COLOUR,
-        "marker": "o",
-        "linestyle": "",
-        "markeredgewidth": 0,
-    }
-    dots |= {"markersize": np.clip(40 / count**0.4, 0.7, 4.5), "rasterized": count > 5000}
-    top.plot(series.x, series.y, label="data", **dots)
-    if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
-        errors = series.y_sigma, series.x_sigma
-        top.errorbar(series.x, series.y, *errors, fmt="none", color=DATA_COLOUR, linewidth=0.8)
+    draw_fits(top, every := [replace(series, name="")])
+    draw_residuals(bottom, every)
+    top.set_xlabel("")
+
+
+def draw_plane(figure: FigureBase, series: Series) -> None:
+    draw_fits(axes := figure.subplots(), [replace(series, name="")], "linear")
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def draw_fits(
+    axes: Axes,
+    every: Sequence[Series],
+    xscale: str | None = None,
+    yscale: str | None = None,
+    colour: Any = None,
+) -> None:
+    count = sum(len(series.x) for series in every)
+    style = dots(count)
+    for series, (of_data, of_fit) in zip(every, _colours(axes, every, colour), strict=False):
+        name = as_entry(series.name or "data")
+        axes.plot(series.x, series.y, color=of_data, label=name, gid="data", **style)
+        if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
+            errors = series.y_sigma, series.x_sigma
+            axes.errorbar(series.x, series.y, *errors, fmt="none", color=of_data, linewidth=0.8)
+        _draw_curves(axes, series, of_fit, is_sole=len(_data_in(axes)) == 1 and not series.name)
+    y = np.concatenate([series.y for series in every])
+    label = ", ".join(dict.fromkeys(series.y_label for series in every))
+    if len({series.y_label for series in every}) > 1:
+        label = ", ".join(dict.fromkeys(series.whole for series in every))
+    hidden = _set_x(axes, every, xscale)
+    hidden += set_axis(axes, "y", label, y, scale_for(y, yscale or "linear"))
+    if yscale == "log":  # a band or a component may fall for many decades below the data
+        shown = np.concatenate([line.get_ydata() for line in _data_in(axes)])
+        low, high = shown[shown > 0].min(), shown[shown > 0].max()
+        margin = max((high / low) ** 0.06, 1 + 1e-9)
+        axes.set_ylim(low / margin, high * margin)
+    notes = [every[0].title] if len(every) == 1 else [series.note for series in every]
+    notes += [f"{hidden:,} of the data are off the log scale"] * bool(hidden)
+    if title := "; ".join(filter(None, dict.fromkeys(notes))):
+        axes.set_title(title, fontsize="small", loc="left")
+    add_legend(axes, count, markerscale=4.5 / style["ms"])
+
+
+def draw_residuals(
+    axes: Axes, every: Sequence[Series], xscale: str | None = None, colour: Any = None
+) -> None:
+    style = dots(sum(len(series.x) for series in every))
+    for series, (own, _) in zip(every, _colours(axes, every, colour), strict=False):
+        label = as_entry(series.name)
+        axes.plot(series.x, series.residuals, color=own, label=label, gid="data", **style)
+    axes.axhline(0, color=FIT_COLOUR if len(_data_in(axes)) == 1 else "0.3", linewidth=1)
+    _set_x(axes, every, xscale)
+    axes.yaxis.set_label_text(**as_label(RESIDUAL))
+
+
+def _draw_curves(axes: Axes, series: Series, colour: Any, is_sole: bool) -> None:
+    """Among several fits, a legend names only the data, whose colour they have."""
     x, fit, low, high = series.curve
     if len(x):
-        top.plot(x, fit, color=FIT_COLOUR, label="fit", linewidth=1.4, rasterized=len(x) > 5000)
+        is_long = len(x) > 5000
+        axes.plot(
+            x, fit, color=colour, label="fit" * is_sole, lw=1.4, rasterized=is_long, zorder=2.1
+        )
     if np.isfinite(low).any():
-        top.fill_between(x, low, high, color=FIT_COLOUR, alpha=0.25, linewidth=0, label="95% band")
-    bottom.plot(series.x, series.residuals, **dots)
-    bottom.axhline(0, color=FIT_COLOUR, linewidth=1)
-    if _spans_decades(series.x[np.isfinite(series.y)]):
-        top.set_xscale("log")
-    top.yaxis.set_label_text(**as_label(series.y_label))
-    bottom.xaxis.set_label_text(**as_label(series.x_label))
-    bottom.set_ylabel("residual / \N{GREEK SMALL LETTER SIGMA}")
-    top.set_title(series.title, fontsize="small", loc="left")
-    # Finding the best place means testing every point.
-    place = "best" if count < 20_000 else "upper right"
-    top.legend(loc=place, fontsize="small", markerscale=4.5 / dots["markersize"])
+        axes.fill_between(x, low, high, color=colour, alpha=0.25, lw=0, label="95% band" * is_sole)
+    is_named = is_sole and len(series.components) <= MOST_NAMED_COMPONENTS
+    for (name, part), own in zip(series.components.items(), cycle(COLOURS[1:]), strict=False):
+        axes.plot(
+            *part, "--", color=own if is_sole else colour, lw=1, label=as_entry(name) * is_named
+        )
 
 
-def as_label(name: str) -> dict[str, Any]:
-    """Arguments for `set_label_text` that show a user's name as it is, never as mathematics."""
-    text = printable(name)
-    text = text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
-    return {"label": text, "parse_math": False, "usetex": False}
+def _chosen(result: Record, choice: Choice, wanted: Wanted) -> list[Series]:
+    every = list(islice(_candidates(result, choice, wanted), MOST_SERIES + 1))
+    if len(every) > MOST_SERIES:
+        note = f"the first {MOST_SERIES} series; choose others with dataset= and output="
+        every = [replace(series, note=note) for series in every[:-1]]
+    if len(every) == 1:
+        return [replace(every[0], name=str(choice.label or ""))]
+    lead = f"{choice.label}, " if choice.label else ""
+    return [replace(series, name=lead + series.name) for series in every]
 
 
-def _residuals(result: Record, dataset: Dataset) -> tuple[Array, Array]:
-    """The fit, and the data minus the fit, whitened: each `(m,)`."""
-    columns = [result.names.index(name) for name in dataset.layout.names]
-    point = centre_of(result)[columns]
-    fitted = dataset.predict(point)
-    if dataset.x_noise:
-        term = AdjustedTerm(dataset, point, *limits(result)[:, columns])
-        return fitted, -term.compare(point[None], term.data)[0][0]
-    return fitted, -dataset.noise.residuals(fitted, dataset.observations.values)
+def _candidates(result: Record, choice: Choice, wanted: Wanted) -> Iterator[Series]:
+    datasets, output = result.stated_problem.datasets, choice.output
+    if choice.dataset is not None:
+        chosen_dataset(result, choice.dataset)
+    indices = range(len(datasets))
+    for index in indices if choice.dataset is None else [indices[choice.dataset]]:
+        is_complex, count = (
+            datasets[index].observations.is_complex,
+            len(value_captions(datasets[index])),
+        )
+        if choice.part is not None and not (is_complex and choice.part in PARTS):
+            raise InputError(f"part is for complex data, and is one of {', '.join(PARTS)}.")
+        if output is not None and output not in range(count):
+            raise InputError(f"output is {output!r}, but must be a number from 0 to {count - 1}.")
+        found = series_of(result, index, wanted)
+        for i, parts in enumerate(zip(*[found] * (1 + is_complex), strict=True)):
+            if output in (None, i):
+                own = parts[PARTS[choice.part or "both"]]
+                yield from [in_the_plane(*own)] if choice.part == "plane" else own
 
 
-def _curves(
-    result: Record, dataset: Dataset, abscissa: Abscissa | None, x: Array
-) -> tuple[Array, Array, bool]:
-    """Places, the fit and its band there, `(3, places, series)`, and whether that is doubtful."""
-    centre, observations = centre_of(result), dataset.observations
-    fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
-    if abscissa:
-        used = x[~observations.unused]
-        space = np.geomspace if _spans_decades(used) else np.linspace
-        grid = space(used.min(), used.max(), np.clip(len(used), 200, 1500))
-        with suppress(Exception):  # the model may work at the data's own x alone
-            dense = abscissa.as_x(grid)
-            placed = Curve(result, dataset).at(dense)
-            smooth = evaluate(result, placed, dense, centre)
-            placed = replace(placed, x=dense, observations=Observations(np.zeros_like(smooth)))
-            return grid, *_banded(_columns(smooth, len(grid)), predict(result, placed, None))
-    order = np.argsort(x)
-    if fit.size > MOST_BANDED:
-        return x[order], np.array([fit, np.nan * fit, np.nan * fit])[:, order], False
-    curves, doubtful = _banded(fit, predict(result, dataset, None))
-    return x[order], curves[:, order], doubtful
+def _set_x(axes: Axes, every: Sequence[Series], scale: str | None) -> int:
+    x = np.concatenate([series.x[np.isfinite(series.y)] for series in every])
+    label = ", ".join(dict.fromkeys(series.x_label for series in every))
+    return set_axis(axes, "x", label, x, scale_for(x, scale))
 
 
-def _banded(fit: Array, band: Prediction) -> tuple[Array, bool]:
-    edges = [_columns(edge, len(fit)) for edge in (band.low, band.high)]
-    return np.array([fit, *edges]), bool(band.notes)
+def _scale_of(ax: Any, which: str) -> str | None:
+    """That which the user, or an earlier fit, has given the axes."""
+    if not isinstance(ax, Axes):
+        return None
+    is_log = getattr(ax, f"get_{which}scale")() in ("log", "symlog")
+    return "log" if is_log else "linear" if _data_in(ax) else None
 
 
-def _columns(output: Array, rows: int) -> Array:
-    return np.ascontiguousarray(output).view(float).reshape(rows, -1)
+def _data_in(axes: Axes) -> list[Any]:
+    return [line for line in axes.lines if line.get_gid() == "data"]
 
 
-def _spans_decades(x: Array) -> bool:
-    """Whether most points would crowd at the left of a linear axis."""
-    return bool(len(x) and x.min() > 0 and x.max() > max(300 * x.min(), 10 * np.median(x)))
+def _colours(axes: Axes, every: Sequence[Series], colour: Any) -> Iterator[tuple[Any, Any]]:
+    """Those of the data and of the fit, which differ only where there is no other fit."""
+    taken = len(_data_in(axes))
+    if colour is None and not taken and len(every) == 1 and not every[0].name:
+        return cycle([(DATA_COLOUR, FIT_COLOUR)])
+    palette = islice(cycle(COLOURS if colour is None else [colour]), taken, None)
+    return ((one, one) for one in palette)

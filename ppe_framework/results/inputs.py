@@ -18,6 +18,7 @@ from ppe_framework.data.arrays import (
 )
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.rows import columns_of, like, row_count, with_columns
+from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.dataset import Dataset
 
 
@@ -67,13 +68,21 @@ def by_observation(observations: Observations, values: Any) -> Array:
     return observations.padded(values).reshape(observations.shape[0], -1)
 
 
-def value_labels(dataset: Dataset) -> list[str]:
-    """A name for each column of `by_observation`."""
-    name, each = getattr(dataset.model, "response", None), dataset.observations.shape[1:]
-    name = name if isinstance(name, str) else "y"
-    labels = [place(name, at) for at in np.ndindex(each)] if np.prod(each) > 1 else [name]
+def value_captions(dataset: Dataset) -> list[Caption]:
+    """One for each of the real or complex numbers in an observation."""
+    captions, each = dataset.captions, dataset.observations.shape[1:]
+    if len(captions.y) == np.prod(each):
+        return list(captions.y)
+    title, unit = captions.of_output()
+    return [Caption(place(title, at * (int(np.prod(each)) > 1)), unit) for at in np.ndindex(each)]
+
+
+def column_captions(dataset: Dataset) -> list[Caption]:
+    """One for each column of `by_observation`."""
     parts = (", real part", ", imaginary part") if dataset.observations.is_complex else ("",)
-    return [label + part for label in labels for part in parts]
+    return [
+        Caption(one.title + part, one.unit) for one in value_captions(dataset) for part in parts
+    ]
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,10 @@ class Abscissa:
         columns = dataset.predictors
         every = columns_of(dataset.x, len(dataset.observations.sizes), dataset.row_axis)
         return cls(dataset, *columns.popitem()) if len(every) == len(columns) == 1 else None
+
+    @property
+    def caption(self) -> Caption:
+        return self.dataset.captions.of_column(self.name)
 
     def as_x(self, values: Array) -> Any:
         """`(..., count)` in the container that the model takes."""

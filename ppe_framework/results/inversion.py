@@ -1,74 +1,167 @@
 """`invert`: the x that gave a new reading, as in a calibration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.errors import InputError, UnsupportedError, listed
+from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
+from ppe_framework.problem.conversion import plain_noise
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
+from ppe_framework.results.budget import Piece, Spread
 from ppe_framework.results.curves import Curve, Shifted, evaluate
-from ppe_framework.results.inputs import Abscissa
-from ppe_framework.results.prediction import HIGH, LOW, UNDEFINED, Prediction
+from ppe_framework.results.inputs import Abscissa, column_captions
+from ppe_framework.results.prediction import FIRST_ORDER, HIGH, LOW, UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
 from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.roots import crossings, follow, only_solution
+from ppe_framework.results.roots import Roots, crossings, follow
 from ppe_framework.results.signal import signal_from_noise, signal_from_sigmas
 
 REACH = 5.3  # its sinh is 100 standard uncertainties
 
 
 def invert(
-    result: Record,
-    dataset: Dataset,
-    y: Any,
-    sigma: Any,
-    level: float,
-    within: Any,
-    group: Any,
-    output: int | None,
+    calibration: "Calibration", y: Any, sigma: Any, level: float, group: Any, each: bool
 ) -> Prediction:
     require_level(level)
-    abscissa, observations = Abscissa.of(dataset), dataset.observations
-    if abscissa is None or np.ptp(observations.sizes):
-        raise UnsupportedError("invert needs a model of one real predictor. Use derive instead.")
-    width = int(observations.sizes[0])
-    output = 0 if output is None and width == 1 else output
-    if not isinstance(output, int | np.integer) or not 0 <= output < width:
-        raise InputError(f"Say which of an observation's values was read: output=0 to {width - 1}.")
-    with np.errstate(all="ignore"):
-        signal = partial(_signal, result, abscissa, y, sigma, group, output)
-        solve = partial(Inverse, result, dataset, abscissa, output, within=within)
-        target, extra, widths = signal(np.median(abscissa.values[~observations.unused]))
-        inverse = solve(target, extra)
+    dataset, propagation = calibration.dataset, Propagation(calibration.result, level, 1)
+    unit = column_captions(dataset)[calibration.output].unit
+    y, sigma = numeric(in_unit(y, unit, "y"), "y"), plain_noise(sigma, unit, "sigma")
+    if y.ndim > 1 + each or not y.size or y.dtype.kind == "c":
+        raise InputError(
+            "y must be one real reading, or a list of repeated readings at one x. With each=True, "
+            "it has one of those for each x."
+        )
+    if each:
+        pieces, notes = _solve_each(calibration, propagation, np.atleast_1d(y), sigma, group)
+    else:
+        piece, x = calibration.solve(propagation, y, sigma, group)
+        pieces, notes = [piece], calibration.extrapolation({f"x = {x:.4g}": x})
+    table = np.hstack([piece.table for piece in pieces])
+    notes[:0] = propagation.notes(table[UNDEFINED, table[UNDEFINED] < 1], "x")
+    shape, unit = (len(pieces),) * each, calibration.abscissa.caption.unit
+    read = f"{'each of ' * each}the reading{'s' * (y.size > 1)} {listed(np.ravel(y))}"
+    definition = f"{calibration.abscissa.caption.title} that gave {read}"
+    return Prediction.of(table, shape, level, tuple(notes), unit, definition, Spread(pieces))
+
+
+def _solve_each(
+    calibration: "Calibration", propagation: Propagation, y: Array, sigma: Any, group: Any
+) -> tuple[list[Piece], list[str]]:
+    """One x for each row of `y`. A row that fixes none has NaN, and does not stop the others."""
+    sigmas = [sigma] * len(y)
+    if not (sigma is None or isinstance(sigma, NoiseModel)):
+        shaped = Observations(np.zeros(y.shape))
+        sigmas = list(readings.given_sigma(sigma, shaped, "sigma").reshape(len(y), -1))
+    nothing = np.full((UNDEFINED + 1, 1), np.nan)
+    nothing[FIRST_ORDER:] = [[0], [1]]
+    pieces, found, failed = [Piece(propagation, nothing)] * len(y), {}, {}
+    with progress("Inverting") as report:
+        for i, (row, own) in enumerate(zip(y.reshape(len(y), -1), sigmas, strict=True)):
+            kept = ~np.isnan(row) | np.isnan(row).all()
+            own = own[kept] if isinstance(own, np.ndarray) else own
+            try:
+                pieces[i], x = calibration.solve(propagation, row[kept], own, group)
+                found[f"x[{i}] = {x:.4g}"] = x
+            except InputError as error:
+                failed[f"y[{i}]"] = error
+            report((i + 1) / len(y))
+    notes = calibration.extrapolation(found)
+    for name, cause in islice(failed.items(), 1):
+        if not found:
+            raise cause
+        notes.append(f"x is NaN for {listed(failed, most=5)}. For {name}: {cause}")
+    return pieces, notes
+
+
+class Calibration:
+    """A fitted curve of one predictor, at one of an observation's values, to be solved for x."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, result: Record, dataset: Dataset, output: int | None, within: Any) -> None:
+        abscissa, observations = Abscissa.of(dataset), dataset.observations
+        if abscissa is None or np.ptp(observations.sizes):
+            raise UnsupportedError(
+                "invert needs a model of one real predictor. Use derive instead."
+            )
+        width = int(observations.sizes[0])
+        output = 0 if output is None and width == 1 else output
+        if not isinstance(output, int | np.integer) or not 0 <= output < width:
+            raise InputError(
+                f"Say which of an observation's values was read: output=0 to {width - 1}."
+            )
+        self.result, self.dataset, self.abscissa, self.output = result, dataset, abscissa, output
+        self.within = _range(in_unit(within, abscissa.caption.unit, "within"))
+        self.centre, self.known = centre_of(result), abscissa.values[~observations.unused]
+        self.span, self._fit = (self.known.min(), self.known.max()), Curve(result, dataset)
+        probe = np.quantile(self.known, [0.23, 0.41, 0.87])
+        self.rowwise = self._fit.is_rowwise(abscissa.as_x(probe))
+        placed, values = self.placed(probe)
+        single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
+        near = np.append(self.centre[:-1], self.known.mean())
+        self.curve = Function(result, single, values[:1], near)
+        self.roots = Roots(self._fitted, self.known, self.within)
+
+    @np.errstate(all="ignore")
+    def solve(
+        self, propagation: Propagation, y: Array, sigma: Any, group: Any
+    ) -> tuple[Piece, float]:
+        """For repeated readings `y`: the distribution of x, and where the fitted curve has it."""
+        signal = partial(_signal, self.result, self.abscissa, y, sigma, group, self.output)
+        target, extra, widths = signal(self.roots.middle)
+        inverse = Inverse(self, target, extra)
         if widths:  # the noise may follow x, which is known only now
             target, extra, widths = signal(inverse.x)
-            inverse = solve(target, extra)
+            inverse = Inverse(self, target, extra)
             inverse.widen_with(widths)
-        propagation = Propagation(result, level, 1)
-        table = propagation(inverse)
-    if not np.isfinite(table[[LOW, HIGH]]).all():
-        raise InputError(
-            f"The reading {target:g} does not determine x: within its uncertainty, the curve may "
-            f"never reach it. {table[UNDEFINED, 0]:.1%} of the draws have no solution, so the "
-            f"interval is [{table[LOW, 0]:.4g}, {table[HIGH, 0]:.4g}]."
+        piece = Piece.of(propagation, inverse)
+        low, high, undefined = piece.table[[LOW, HIGH, UNDEFINED], 0]
+        if not np.isfinite([low, high]).all():
+            raise InputError(
+                f"The reading {target:g} does not determine x: within its uncertainty, the curve "
+                f"may never reach it. {undefined:.1%} of the draws have no solution, so the "
+                f"interval is [{low:.4g}, {high:.4g}]."
+            )
+        return piece, inverse.x
+
+    def extrapolation(self, solutions: Mapping[str, float]) -> list[str]:
+        """A note, if any of `solutions` lies beyond the data."""
+        low, high = self.span
+        beyond = [n for n, x in solutions.items() if max(low - x, x - high) > 0.01 * (high - low)]
+        note = (
+            f"This is an extrapolation: {listed(beyond, most=5)}, and the data's run from {low:g} "
+            f"to {high:g}. The uncertainty takes the model to hold that far."
         )
-    notes, (low, high) = propagation.notes(table[UNDEFINED], "x"), inverse.span
-    if max(low - inverse.x, inverse.x - high) > 0.01 * (high - low):
-        notes += (
-            f"This is an extrapolation: x = {inverse.x:.4g}, and the data's run from {low:g} to "
-            f"{high:g}. The uncertainty takes the model to hold that far.",
-        )
-    return Prediction.of(table, (), level, notes)
+        return [note] if beyond else []
+
+    def at(self, points: Array, x: Array) -> Array:
+        """The curve for each point at its own x."""
+        return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
+
+    def placed(self, values: Array) -> tuple[Dataset, Array]:
+        """The data set at these x, and the fitted curve there."""
+        x = self.abscissa.as_x(values)
+        placed = self._fit.dataset if self.rowwise else self._fit.at(x)
+        return replace(placed, x=x), evaluate(self.result, placed, x, self.centre)
+
+    def _fitted(self, x: Array) -> Array:
+        if len(x) > 4 and not self.curve.batched:
+            with suppress(Exception):  # one x may be outside the model's domain
+                values = np.ascontiguousarray(self.placed(x)[1]).view(float)
+                return values.reshape(len(x), -1)[:, self.output]
+        return self.at(np.tile(self.centre, (len(x), 1)), x)
 
 
 class Inverse:
@@ -80,35 +173,17 @@ class Inverse:
     size = 1
     _growth = np.zeros(1), np.zeros(1)  # some x, and the log of the reading's relative width there
 
-    def __init__(
-        self,
-        result: Record,
-        dataset: Dataset,
-        abscissa: Abscissa,
-        output: int,
-        target: float,
-        extra: Extra,
-        within: Any,
-    ) -> None:
-        self.output, self.target, self.extra = output, target, extra
-        self.result, self.abscissa, self.centre = result, abscissa, centre_of(result)
-        known = abscissa.values[~dataset.observations.unused]
-        self.span, self.fit = (known.min(), known.max()), Curve(result, dataset)
-        probe = np.quantile(known, [0.23, 0.41, 0.87])
-        self.rowwise = self.fit.is_rowwise(abscissa.as_x(probe))
-        placed, values = self._placed(probe)
-        single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
-        self.curve = Function(result, single, values[:1], np.append(self.centre[:-1], known.mean()))
-        self.batched, self.columns = self.curve.batched, self.curve.columns
-        self.x = only_solution(self._fitted, target, known, _range(within))
-        self._rise = self.curve.slopes(np.append(self.centre[:-1], self.x))[output]
+    def __init__(self, calibration: Calibration, target: float, extra: Extra) -> None:
+        self.calibration, self.target, self.extra = calibration, target, extra
+        curve, centre = calibration.curve, calibration.centre[:-1]
+        self.batched, self.columns = curve.batched, curve.columns
+        self.output, self.span = calibration.output, calibration.span
+        self.x = calibration.roots.only(target)
+        self._rise = curve.slopes(np.append(centre, self.x))[self.output]
         if not (np.isfinite(self._rise).all() and self._rise[-1]):
             raise InputError(f"The curve is flat at x = {self.x:g}, so the reading can't fix x.")
-        shifts = (result.samples - self.centre[:-1]) @ self._rise[:-1]
-        self._width = np.hypot(np.median(np.abs(shifts)) * 1.5, np.nan_to_num(extra.std, posinf=0))
-        self._width = self._width / abs(self._rise[-1]) or 1e-9 * np.ptp(known)
-        if not self.rowwise:
-            self._placed(self.x + self._width * np.array([0, 1e-3]))
+        if not calibration.rowwise:
+            calibration.placed(self.x + self._width * np.array([0, 1e-3]))
 
     def __call__(self, points: Array) -> Array:
         solutions = np.full(len(points), np.nan)
@@ -121,7 +196,7 @@ class Inverse:
 
         def miss(x: Array, which: Array) -> Array:
             own = points[rows[which]]
-            return self._curve_at(own, x) - self.target - own[:, -1] * self._widths(x)
+            return self.calibration.at(own, x) - self.target - own[:, -1] * self._widths(x)
 
         solutions[rows] = follow(miss, len(rows), self.x, self._rise[-1])
         return solutions[:, None]
@@ -139,31 +214,23 @@ class Inverse:
     def _widths(self, x: Array) -> Array:
         return np.exp(np.interp(x, *self._growth))
 
-    def _curve_at(self, points: Array, x: Array) -> Array:
-        return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
-
-    def _fitted(self, x: Array) -> Array:
-        if len(x) > 4 and not self.batched:
-            with suppress(Exception):  # one x may be outside the model's domain
-                values = np.ascontiguousarray(self._placed(x)[1]).view(float)
-                return values.reshape(len(x), -1)[:, self.output]
-        return self._curve_at(np.tile(self.centre, (len(x), 1)), x)
-
-    def _placed(self, values: Array) -> tuple[Dataset, Array]:
-        """The data set at these x, and the fitted curve there."""
-        x = self.abscissa.as_x(values)
-        placed = self.fit.dataset if self.rowwise else self.fit.at(x)
-        return replace(placed, x=x), evaluate(self.result, placed, x, self.centre)
+    @cached_property
+    def _width(self) -> float:
+        """Roughly the uncertainty of x."""
+        shifts = (self.calibration.result.samples - self.calibration.centre[:-1]) @ self._rise[:-1]
+        width = np.hypot(np.median(np.abs(shifts)) * 1.5, np.nan_to_num(self.extra.std, posinf=0))
+        return width / abs(self._rise[-1]) or 1e-9 * np.ptp(self.span)
 
     @cached_property
     def _grid(self) -> tuple[Array, Function] | None:
         """The curve at x that thin out away from the solution, as far as the model takes them."""
         grid = self.x + self._width * np.sinh(np.linspace(-REACH, REACH, 129))
         low, high = min(self.span[0], self.x), max(self.span[1], self.x)
+        own = self.calibration
         for ends in ((-np.inf, np.inf), (low, np.inf), (low, high)):
             with suppress(Exception):
                 inside = np.unique(grid.clip(*ends))
-                return inside, Function(self.result, *self._placed(inside), self.centre)
+                return inside, Function(own.result, *own.placed(inside), own.centre)
         return None
 
 
@@ -171,9 +238,7 @@ def _signal(
     result: Record, abscissa: Abscissa, y: Any, sigma: Any, group: Any, output: int, x: float
 ) -> tuple[float, Extra, Callable[[Array], Array] | None]:
     """The curve's value from readings at `x`, its error, and how their noise may vary with x."""
-    y = np.atleast_1d(numeric(y, "y"))
-    if y.ndim > 1 or not y.size or y.dtype.kind == "c":
-        raise InputError("y must be one real reading, or a list of repeated readings at one x.")
+    y = np.atleast_1d(y)
     require(np.isfinite(y), y, "y", "readings must be finite.")
     dataset, new = abscissa.dataset, Observations(y)
     new.x = abscissa.as_x(np.full(len(y), x))
@@ -186,7 +251,11 @@ def _signal(
     else:
         target, extra = signal_from_sigmas(result, y, readings.given_sigma(sigma, new, "sigma"))
         return target - np.resize(readings.common_mean(dataset), output + 1)[output], extra, None
-    target, extra = signal_from_noise(result, y, pattern.scatter(new, np.array(places)))
+    scatter = pattern.scatter(new, np.array(places))
+    target, extra = signal_from_noise(result, y, scatter)
+    errors = scatter.shared_errors(centre_of(result)[:-1], np.full(len(y), target))
+    shared = {name: float(error.mean()) for name, error in errors.items()}
+    extra = replace(extra, scale=int(scatter.scale[0]), shared=shared)
 
     def log_widths(x: Array) -> Array:
         others = Observations(np.ones(len(x)))

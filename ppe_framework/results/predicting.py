@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.rows import row_count, with_columns
+from ppe_framework.problem.conversion import plain_noise, plain_x
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
+from ppe_framework.results.budget import Piece, Spread
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa, like_data
+from ppe_framework.results.naming import unit_of_y
 from ppe_framework.results.prediction import FIRST_ORDER, UNDEFINED, Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.quantities import Extra, Function, centre_of
@@ -48,6 +51,7 @@ def predict(
     x_sigma: Any = None,
 ) -> Prediction:
     require_level(level)
+    x, noise = plain_x(x, dataset.captions), plain_noise(noise, unit_of_y(dataset), "noise")
     at_data = x is None
     if at_data and not is_whole(dataset.x):
         raise InputError("The data's x was a Python object, which the file does not hold. Pass x.")
@@ -68,22 +72,31 @@ def predict(
     drawn |= pattern is not None and not _reading(pattern, output, x, 0).has_closed_form
     each = propagation.least_draws if drawn else len(result.names)
     # One standard normal moves every x, since each prediction is summarised by itself.
-    extra = None if x_sigma is None else Extra.normal(1.0)
-    tables, done = [], 0
+    extra = None if x_sigma is None else Extra.normal(1.0, "uncertainty of x")
+    pieces, done = [], 0
     with np.errstate(all="ignore"):
         for piece, part, own_x in _pieces(curve, placed, x, output, PIECE_VALUES // each, x_sigma):
             function = Function(result, piece, part, centre_of(result), extra)
             reading = _reading(pattern, part, own_x, done) if pattern else None
-            tables.append(propagation(function, reading))
+            width = 1 if extra is None else function.size // len(piece.x[0])
+            pieces.append(Piece.of(propagation, function, reading, width))
             done += function.size
-    table = np.hstack(tables)
+    table = np.hstack([piece.table for piece in pieces])
     if is_own:
         table[:FIRST_ORDER, ~dataset.observations.kept] = np.nan
     undefined = table[UNDEFINED, dataset.observations.kept] if at_data else table[UNDEFINED]
     if (undefined == 1).all():
         raise InputError("The model has no finite value at this x. Check where it is defined.")
     shape = output.shape[1:] if single and len(output) == 1 else output.shape
-    return Prediction.of(table, shape, level, propagation.notes(undefined, "The model"))
+    notes = propagation.notes(undefined, "The model")
+    where = (f"{dataset.captions.of_column(k)} = {listed(v, most=6)}" for k, v in _few(curve, x))
+    definition = f"{'a new reading' if pattern else 'the curve'} at {'; '.join(where) or 'x'}"
+    return Prediction.of(table, shape, level, notes, unit_of_y(dataset), definition, Spread(pieces))
+
+
+def _few(curve: Curve, x: Any) -> list[tuple[str, Array]]:
+    """The columns of `x` that are short enough to quote."""
+    return [(k, v) for k, v in curve.columns(x).items() if v.ndim == 1 and len(v) <= 100]
 
 
 def _pieces(
@@ -107,6 +120,7 @@ def _pieces(
     if abscissa is None:
         raise InputError("x_sigma needs a model of one real predictor.")
     values = columns[abscissa.name]
+    x_sigma = plain_noise(x_sigma, abscissa.caption.unit, "x_sigma")
     sigma = readings.given_sigma(x_sigma, Observations(np.zeros(len(values))), "x_sigma")
     if not curve.is_rowwise(x):
         placed = curve.at(abscissa.as_x(np.append(values - 3 * sigma, values + 2.5 * sigma)))

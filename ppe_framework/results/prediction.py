@@ -1,19 +1,52 @@
 """`Prediction`: what `predict`, `derive` and `invert` return."""
 
+from __future__ import annotations
+
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import CheckWarning
+from ppe_framework.base.errors import CheckWarning, Error, InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import place
-from ppe_framework.results.text import aligned, summary_row
+from ppe_framework.results.exports import correlated_values, summary_frame
+from ppe_framework.results.text import Row, printable, summary_row, tabulated
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SHOWN = 20
+MOST_CORRELATED, MOST_PICKLED = 5000, 200  # values
 # The rows of a table, which has a column for each quantity.
 MEAN, STD, LOW, MEDIAN, HIGH, FIRST_ORDER, UNDEFINED = range(7)
+
+
+class Shares(NamedTuple):
+    """Each source's share in each variance and its degrees of freedom, both `(sources, q)`, and
+    the `effective` degrees of freedom of each value.
+    """
+
+    sources: tuple[str, ...]
+    shares: Array
+    dofs: Array
+    effective: Array
+
+
+class Origin(Protocol):
+    """What q real values were propagated from."""
+
+    def correlation(self) -> Array: ...
+
+    def shares(self) -> Shares: ...
+
+    def joined(self, other: object) -> Origin | None:
+        """That of its values followed by the other's, if both come from one result."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +61,8 @@ class Prediction:
         first_order: where the uncertainty was propagated to first order, and not through draws.
         undefined: the share of the draws at which there is no finite value.
         notes: doubts about the answer, which were also given as a warning.
+        unit: that of all the values, or "".
+        definition: what was asked for, in words or as a formula.
     """
 
     mean: Any
@@ -39,24 +74,110 @@ class Prediction:
     first_order: Any
     undefined: Any
     notes: tuple[str, ...] = ()
+    unit: str = ""
+    definition: str = ""
+    origin: Origin | None = None
 
     @classmethod
-    def of(
-        cls, table: Array, shape: tuple[int, ...], level: float, notes: tuple[str, ...] = ()
-    ) -> Self:
+    def of(cls, table: Array, shape: tuple[int, ...], level: float, *others: Any) -> Self:
         """From the table that `Propagation` gives. A complex quantity has two columns there."""
         parts = table.reshape(len(table), *shape, -1)
         kind = complex if parts.shape[-1] == 2 else float
         numbers = np.ascontiguousarray(parts[:FIRST_ORDER]).view(kind)[..., 0]
         fields = [*numbers, parts[FIRST_ORDER].all(axis=-1), parts[UNDEFINED].max(axis=-1)]
-        mean, std, low, median, high, *others = (f if shape else f.item() for f in fields)
-        return cls(mean, std, low, median, high, level, others[0], others[1], notes)
+        mean, std, low, median, high, *flags = (f if shape else f.item() for f in fields)
+        return cls(mean, std, low, median, high, level, flags[0], flags[1], *others)
+
+    @property
+    def cov(self) -> Array:
+        """The covariance of the values, flattened. A complex one is two: real, then imaginary."""
+        return covariance(self.corr, self.numbers[STD])
+
+    @cached_property
+    def corr(self) -> Array:
+        """Their correlations, which are NaN for a value that has no variance."""
+        return correlation(self.origin, self.numbers[STD])
+
+    @property
+    def dof(self) -> Any:
+        """The effective degrees of freedom, by the Welch-Satterthwaite formula."""
+        effective = np.where(np.isfinite(self.numbers[STD]), self._shares.effective, np.nan)
+        dof = effective.reshape(*np.shape(self.mean), -1).min(axis=-1)
+        return dof if dof.ndim else dof.item()
+
+    def budget(self) -> DataFrame:
+        """A row for each `source`, with its `share` of the variance, its `contribution` to the
+        standard uncertainty and its `dof`. With several values, `quantity` says whose row it is.
+        """
+        import pandas as pd
+
+        if not np.isfinite(std := self.numbers[STD]).any():
+            raise UnsupportedError(
+                "This has no variance to share out. Quote its interval, or use the method 'linear' "
+                "for a budget to first order."
+            )
+        sources, shares, dofs, _ = self._shares
+        shares = np.where(np.isfinite(std), shares, np.nan)
+        columns = {"share": shares, "contribution": np.sqrt(shares) * std, "dof": dofs}
+        frame = pd.DataFrame({name: column.T.ravel() for name, column in columns.items()})
+        frame.insert(0, "source", np.tile(np.array(sources, dtype=object), len(std)))
+        if np.ndim(self.mean) or len(std) > 1:
+            frame.insert(0, "quantity", pd.Index(self._index()).repeat(len(sources)))
+        return frame
+
+    def to_frame(self) -> DataFrame:
+        """A row for each value, with `mean`, `median`, `std`, `low`, `high` and any `unit`."""
+        mean, std, low, median, high = self.numbers
+        columns = {"mean": mean, "median": median, "std": std, "low": low, "high": high}
+        return summary_frame("quantity", self._index(), columns, [self.unit] * len(mean))
+
+    def to_uncertainties(self) -> Any:
+        """Correlated numbers for the `uncertainties` package. Complex ones gain an axis of 2."""
+        values = correlated_values(
+            self.numbers[MEAN], self.numbers[STD], self.corr, self.labels("value")
+        )
+        return self.shaped(values)
+
+    def shaped(self, values: Array) -> Any:
+        """`(q,)` in the shape of `mean`."""
+        return values.reshape(np.shape(self.mean) + (2,) * np.iscomplexobj(self.mean))[()]
+
+    @property
+    def numbers(self) -> Array:
+        """The first five rows of its table, `(5, q)`."""
+        fields = np.array([self.mean, self.std, self.low, self.median, self.high])
+        return fields.reshape(5, -1).view(float)
+
+    def labels(self, name: str) -> Iterator[str]:
+        """One for each real value, if the whole is called `name`."""
+        parts = (" real", " imag") if np.iscomplexobj(self.mean) else ("",)
+        indices = np.ndindex(np.shape(self.mean))
+        return ((place(name, at) + part).strip() for at in indices for part in parts)
+
+    def rows(self, name: str) -> Iterator[Row]:
+        for label, column in zip(self.labels(printable(name)), self.numbers.T, strict=True):
+            mean, std, low, median, high = column.tolist()
+            yield (*summary_row(label, mean, std, low, high, median), printable(self.unit))
 
     def announced(self) -> Self:
         """Itself, once its notes have been shown to the caller of the `Result` method."""
-        if self.notes:
-            warnings.warn(" ".join(self.notes), CheckWarning, stacklevel=3)
+        announce(self.notes)
         return self
+
+    @cached_property
+    def _shares(self) -> Shares:
+        return _at_hand(self.origin).shares()
+
+    def _index(self) -> Sequence[Any]:
+        is_list = np.ndim(self.mean) < 2 and not np.iscomplexobj(self.mean)
+        return range(np.size(self.mean)) if is_list else list(self.labels(""))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the model, which may not pickle. A few values take what it gives with them."""
+        for member in ("corr", "_shares") if np.size(self.mean) <= MOST_PICKLED else ():
+            with suppress(Error):
+                getattr(self, member)
+        return vars(self) | {"origin": None}
 
     def __format__(self, spec: str) -> str:
         """As in f"{prediction:.2f}": mean +- std, or without a variance the median and interval."""
@@ -71,13 +192,38 @@ class Prediction:
         return f"[{', '.join(texts)}]" if np.ndim(self.mean) else texts[0]
 
     def __repr__(self) -> str:
-        columns = np.array([self.mean, self.std, self.low, self.high, self.median])
-        shape = columns.shape[1:]
-        parts = {" real": np.real, " imag": np.imag} if columns.dtype == complex else {"": np.real}
-        table = [("", "mean", "uncertainty", f"{100 * self.level:g}% interval")]
-        for _, index in zip(range(SHOWN), np.ndindex(shape), strict=False):
-            for label, part in parts.items():
-                numbers = part(columns[(slice(None), *index)]).tolist()
-                table.append(summary_row(place("", index) + label, *numbers))
-        more = [f"and {hidden:,} more"] if (hidden := columns[0].size - SHOWN) > 0 else []
-        return "\n".join([*aligned(table), *more, *self.notes])
+        rows = list(islice(self.rows(""), SHOWN * (1 + np.iscomplexobj(self.mean))))
+        more = [f"and {hidden:,} more"] if (hidden := np.size(self.mean) - SHOWN) > 0 else []
+        return "\n".join([*tabulated("", rows, self.level), *more, *self.notes])
+
+
+def announce(notes: Sequence[str]) -> None:
+    if notes:
+        warnings.warn(" ".join(notes), CheckWarning, stacklevel=4)
+
+
+def correlation(origin: Origin | None, std: Array) -> Array:
+    if len(std) > MOST_CORRELATED:
+        raise InputError(
+            f"These are {len(std):,} values, and a covariance is limited to {MOST_CORRELATED:,}. "
+            "Ask for fewer."
+        )
+    corr, unknown = _at_hand(origin).correlation(), ~np.isfinite(std)
+    corr[unknown], corr[:, unknown] = np.nan, np.nan
+    np.fill_diagonal(corr, 1)
+    corr.flags.writeable = False
+    return corr
+
+
+def covariance(corr: Array, std: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return corr * np.outer(std, std)
+
+
+def _at_hand(origin: Origin | None) -> Origin:
+    if origin is None:
+        raise UnsupportedError(
+            "This needs the one result that all the values came from, which a pickled copy lacks. "
+            "Take cov or budget() before you pickle it."
+        )
+    return origin

@@ -31,7 +31,8 @@ class Propagation:
     """One call's settings, for `total` quantities in all, which may come in several pieces.
 
     `slow` says that a quantity which is not batched is costly, as a model is. `narrow` says that
-    the level is above 95%, which is what a result's own draws are meant for.
+    the level is above 95%, which is what a result's own draws are meant for. `draws` are the most
+    that any quantity has gone through.
     """
 
     def __init__(self, result: Record, level: float, total: int, slow: bool = True) -> None:
@@ -42,7 +43,7 @@ class Propagation:
         )
         self.least_draws = least if self.narrow else ENOUGH_DRAWS
         self.ample_draws = ample if self.narrow else USUAL_DRAWS
-        self._doubt = ""
+        self.draws, self._doubt = np.empty((0, len(result.names))), ""
 
     def __call__(self, quantity: Quantity, reading: Scatter | None = None) -> Array:
         """The table for `quantity`, or for a `reading` of it."""
@@ -91,6 +92,17 @@ class Propagation:
             )
         return tuple(notes)
 
+    def points(self, quantity: Quantity, draws: Array) -> Array:
+        """Each draw with a value of the quantity's extra input."""
+        return np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
+
+    def values(self, quantity: Quantity, points: Array) -> Array:
+        if quantity.batched or not self.slow:
+            return quantity(points)
+        from ppe_framework.results.emulation import emulate  # SciPy's part is slow to import
+
+        return emulate(quantity, points, exact_if_rough=self.narrow)
+
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.result.seed, stream + 1])
 
@@ -132,12 +144,8 @@ class Propagation:
         count = count if quantity.batched else min(count, self.ample_draws + 2 * TAIL_DRAWS)
         count = max(CHEAP_VALUES // self.total, 200) if screening else count
         draws = draws[evenly_spaced(len(draws), count)] if len(draws) > count else draws
-        points = np.column_stack([draws, quantity.extra.sample(draws, self._rng(0))])
-        if quantity.batched or not self.slow:
-            return points, quantity(points)
-        from ppe_framework.results.emulation import emulate  # SciPy's part is slow to import
-
-        return points, emulate(quantity, points, exact_if_rough=self.narrow)
+        points = self.points(quantity, draws)
+        return points, self.values(quantity, points)
 
     def _stand_in(
         self, found: Approximation, quantity: Quantity, few: Array, values: Array
@@ -154,6 +162,7 @@ class Propagation:
     def _through(
         self, quantity: Quantity, points: Array, values: Array, reading: Scatter | None
     ) -> Array:
+        self.draws = max(self.draws, points[:, :-1], key=len)
         read = reading.sample(points[:, :-1], values, self._rng(1)) if reading else values
         table = summarise(read, self.tail)
         endless = self._endless(quantity, points, values, reading)

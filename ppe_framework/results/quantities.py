@@ -3,8 +3,8 @@
 A point here has N + 1 numbers: the result's N `names`, and then that extra input.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.record import Record
 
 EXTRA = "extra input"  # no function's argument has this name
+READING = "new reading"
 
 
 def normals(count: int, rng: np.random.Generator) -> Array:
@@ -28,17 +29,22 @@ def normals(count: int, rng: np.random.Generator) -> Array:
 class Extra:
     """An error about 0, such as a new reading's. `sample` takes `(k, N)` draws to `(k,)`.
 
-    `column` is the estimated level that `std` is in proportion to, or -1.
+    `column` is the estimated level that `std` is in proportion to, or -1. For a budget, `name` says
+    what it is, `scale` is the estimated noise that it rests on, and `shared` holds the parts of it
+    that other readings have too.
     """
 
     std: float = 0.0
     column: int = -1
     sample: Callable[[Array, np.random.Generator], Array] = lambda draws, rng: np.zeros(len(draws))
     is_normal: bool = True
+    name: str = READING
+    scale: int = -1
+    shared: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def normal(cls, std: float) -> "Extra":
-        return cls(std, -1, lambda draws, rng: std * normals(len(draws), rng))
+    def normal(cls, std: float, name: str = READING) -> "Extra":
+        return cls(std, -1, lambda draws, rng: std * normals(len(draws), rng), name=name)
 
 
 class Quantity(Protocol):

@@ -58,6 +58,11 @@ class Scatter:
         columns = np.array([*map(self.names.index, noise.levels)] or [-1])
         return columns[noise.groups] if len(columns) > 1 else columns.repeat(len(self._ones))
 
+    @property
+    def scale(self) -> Array:
+        """As `column`, or else where the parameter that scales the noise does."""
+        return np.where(self.column < 0, estimated_scale(self.dataset, self.names), self.column)
+
     @cached_property
     def domain(self) -> tuple[float, float]:
         """The predictions that the noise takes: any, positive ones, or probabilities."""
@@ -86,6 +91,13 @@ class Scatter:
         noise, scale = self.at(points)
         std = noise.standard_deviation(expected.clip(*self.domain))
         return None if std is None else np.broadcast_to(std * scale * self.gain, expected.shape)
+
+    def shared_errors(self, point: Array, expected: Array) -> dict[str, Array]:
+        """Those that the readings have in common, at one point."""
+        noise, scale = self.at(point)
+        return {
+            name: one * scale * self.gain for name, one in noise.shared_errors(expected).items()
+        }
 
     def moments(self, point: Array, expected: Array) -> tuple[Array, Array]:
         """The mean and standard deviation at one point. Without a variance, the median and inf.
@@ -154,6 +166,12 @@ class Pattern:
             raise InputError(self.complaint)
         dataset = replace(self.dataset, observations=readings, noise=noise, x_noise=None)
         return Scatter(dataset, self.names)
+
+
+def estimated_scale(dataset: Dataset, names: tuple[str, ...]) -> int:
+    """Where the first parameter that scales a data set's noise stands in `names`, or -1."""
+    own = zip(dataset.noise.parameters, dataset.noise_names, strict=True)
+    return next((names.index(name) for one, name in own if one.exponent), -1)
 
 
 def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> Pattern:

@@ -1,10 +1,13 @@
 """A result as HTML: a table for a notebook, and a page that stands alone."""
 
 import hashlib
-from typing import Any
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
@@ -12,35 +15,58 @@ from ppe_framework.noise import Noise
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results import text
-from ppe_framework.results.inputs import by_observation, value_labels
+from ppe_framework.results.certificate import certificate, correlation_table, included_quantities
+from ppe_framework.results.derived import derived_by_models
+from ppe_framework.results.inputs import by_observation, column_captions
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.page import render, write_page
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.distributions import distribution_record
 from ppe_framework.results.storage.models import model_listing
 from ppe_framework.results.storage.values import described
 
-MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
 DATA_CELLS = 10_000
 
 
-def as_html(result: Record) -> str:
-    return render("summary.html", **_summary(result))
+class Head(NamedTuple):
+    """What stands at the top of the page."""
+
+    title: str
+    source: str
+    details: Mapping[str, Any] | None
+
+    def lines(self) -> list[tuple[str, Any]]:
+        """The details, and today's date unless they give one."""
+        if not isinstance(details := self.details or {}, Mapping):
+            raise InputError('details must be a dict, such as {"Instrument": "No. 1234"}.')
+        is_dated = any(str(key).lower() == "date" for key in details)
+        return [*details.items(), *[("Date", date.today().isoformat())] * (not is_dated)]
 
 
-def write_report(result: Record, path: PathLike, title: str, source: str) -> None:
-    from ppe_framework.results.figures import separate_figures
+def as_html(result: Record, derived: Sequence[text.Row]) -> str:
+    table = text.headed("parameter", [*text.rows(result), *derived])
+    return render("summary.html", **_summary(result), table=table, derived=len(derived))
 
-    problem = result.problem
+
+def write_report(result: Record, path: PathLike, head: Head, include: Any, units: Any) -> None:
+    from ppe_framework.results.overview import separate_figures
+
+    problem, included = result.problem, included_quantities(result, include, units)
+    derived = {k: v for k, v in derived_by_models(result).items() if k not in included}
+    rows = [row for name, one in derived.items() for row in one.rows(name)]
     html = render(
         "report.html",
-        title=title,
-        source=source,
+        title=head.title,
+        source=head.source,
+        details=head.lines(),
         **_summary(result),
-        **_correlations(result),
-        failed=[name for name, check in result.checks.items() if not check.passed],
+        **certificate(included),
+        table=text.headed("parameter", [*text.rows(result), *rows]),
+        derived=len(rows),
+        correlations=correlation_table(result.names, result.corr),
         figures=separate_figures(result),
         call=_call(result),
-        settings=_settings(problem) if problem else [],
+        settings=_settings(result, problem) if problem else [],
         datasets=[_data(dataset) for dataset in problem.datasets] if problem else [],
         versions=result.versions,
     )
@@ -49,32 +75,12 @@ def write_report(result: Record, path: PathLike, title: str, source: str) -> Non
 
 def _summary(result: Record) -> dict[str, Any]:
     return {
+        "origin": text.origin(result),
         "heading": text.title(result),
-        "subtitle": text.subtitle(result),
-        "header": text.HEADER,
-        "rows": text.rows(result),
         "fixed": text.fixed_values(result),
         "checks": result.checks,
+        "failed": {name: check for name, check in result.checks.items() if not check.passed},
     }
-
-
-def _correlations(result: Record) -> dict[str, Any]:
-    names, corr = result.names, result.corr
-    table: list[Any] = []
-    note = ""
-    if len(names) > MATRIX_SIZE:
-        first, second = np.triu_indices(len(names), 1)
-        order = np.argsort(-np.abs(corr[first, second]))[:STRONGEST_PAIRS]
-        pairs = zip(first[order], second[order], strict=True)
-        table = [
-            ("", "", "correlation"),
-            *((names[i], names[j], f"{corr[i, j]:z.3f}") for i, j in pairs),
-        ]
-        note = f"The {STRONGEST_PAIRS} strongest of {len(first):,} pairs."
-    elif len(names) > 1:
-        rows = ((name, *(f"{c:z.3f}" for c in row)) for name, row in zip(names, corr, strict=True))
-        table = [("", *names), *rows]
-    return {"correlations": table, "correlation_note": note}
 
 
 def _call(result: Record) -> str:
@@ -84,13 +90,14 @@ def _call(result: Record) -> str:
     return f"ppe.estimate({', '.join(['problem', repr(method), *given])})"
 
 
-def _settings(problem: Problem) -> list[tuple[str, str, str, str]]:
+def _settings(result: Record, problem: Problem) -> list[tuple[str, str, str, str]]:
     parameters = problem.parameters
     priors: dict[str, str] = {}
     for term in parameters.priors:
         priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"].strip("'"))
+    default = {"jeffreys": "Jeffreys' (default)"}.get(parameters.default_prior, "flat")
     rows = [
-        (name, repr(float(start)), _limits(*ends), priors.get(name, "flat"))
+        (name, repr(float(start)), _limits(*ends), priors.get(name, default))
         for name, start, ends in zip(
             parameters.names, parameters.start, parameters.bounds.T, strict=True
         )
@@ -98,7 +105,10 @@ def _settings(problem: Problem) -> list[tuple[str, str, str, str]]:
     for level in problem.levels:
         prior = distribution_record(level.prior.source)["text"] if level.prior else "1/sigma"
         rows.append((level.name, "", _limits(level.lower, level.upper), prior))
-    return rows
+    return [
+        (str(caption_of(result, name)), start, bounds, prior if result.uses_prior else "not used")
+        for name, start, bounds, prior in rows
+    ]
 
 
 def _limits(low: float, high: float) -> str:
@@ -112,13 +122,13 @@ def _data(dataset: Dataset) -> dict[str, Any]:
         ("values", f"{observations.size:,}" + f", and {masked:,} masked" * bool(masked)),
         ("noise", dataset.noise.describe()),
     ]
-    columns = [*dataset.predictors.items()]
+    columns = [(str(dataset.captions.of_column(k)), v) for k, v in dataset.predictors.items()]
     if dataset.x_noise and dataset.inputs:
         facts.append(("noise in x", dataset.x_noise.describe()))
         columns += _noise_columns("x", dataset.x_noise, dataset.inputs)
     facts.append(("SHA-256 of y", hashlib.sha256(observations.values.astype("<f8")).hexdigest()))
     y = by_observation(observations, observations.values)
-    columns += zip(value_labels(dataset), y.T, strict=True)
+    columns += zip(map(str, column_captions(dataset)), y.T, strict=True)
     columns += _noise_columns("y", dataset.noise, observations)
     columns = [(name, values) for name, values in columns if len(values) == len(y)]
     shown = max(DATA_CELLS // len(columns), 1)

@@ -5,7 +5,7 @@ Its methods import what they use when they are called, since most runs need litt
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,15 @@ import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import upper_root
+from ppe_framework.results.exports import correlated_values, summary_frame
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.text import as_text, in_full
+from ppe_framework.results.text import Row, as_text, in_full
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
     from ppe_framework.base.evidence import Evidence
     from ppe_framework.base.files import PathLike
@@ -129,14 +133,17 @@ class Result(Record):
         chosen = chosen_dataset(self, dataset, model)
         return predict(*chosen, x, level, noise, group, x_sigma).announced()
 
-    def derive(self, g: Callable[..., Any] | str, level: float = 0.95) -> Prediction:
+    def derive(self, g: Any = None, level: float = 0.95, *, units: Any = None) -> Any:
         """A function of the parameters, which takes them by name, or a formula such as "a/b".
 
         Fixed parameters count, a vector comes whole, and `noise_sigma` is the estimated level.
+        A dict of those gives `Predictions` by name, as does no `g` for all that the model derives.
+        `units` is text for one quantity, and a dict for several.
         """
-        from ppe_framework.results.derived import derive
+        from ppe_framework.results.derived import derive, derive_each
 
-        return derive(self, g, level).announced()
+        is_several = g is None or isinstance(g, Mapping | list | tuple)
+        return (derive_each if is_several else derive)(self, g, level, units).announced()
 
     def invert(
         self,
@@ -144,6 +151,7 @@ class Result(Record):
         sigma: Any = None,
         level: float = 0.95,
         *,
+        each: bool = False,
         within: tuple[float, float] | None = None,
         dataset: int | None = None,
         group: Any = None,
@@ -155,15 +163,16 @@ class Result(Record):
         Args:
             sigma: each reading's standard deviation, or their noise model. The default is the
                 noise that the data share.
+            each: find an x for each reading, or for each row of repeats, and NaN where none is.
             within: where to look for x. The default is among the data, and then around them.
             output: which of an observation's values was read, if it has several.
             dataset, group, model: as for `predict`.
         """
-        from ppe_framework.results.inversion import invert
+        from ppe_framework.results.inversion import Calibration, invert
         from ppe_framework.results.predicting import chosen_dataset
 
-        chosen = chosen_dataset(self, dataset, model)
-        return invert(*chosen, y, sigma, level, within, group, output).announced()
+        calibration = Calibration(*chosen_dataset(self, dataset, model), output, within)
+        return invert(calibration, y, sigma, level, group, bool(each)).announced()
 
     def profile(self, name: str, level: float = 0.95) -> Profile:
         """The profile likelihood of a parameter, with `low` and `high`, infinite where open."""
@@ -179,20 +188,98 @@ class Result(Record):
 
         If pyplot has been imported, the figure is one of its own, which `pyplot.show()` shows.
         """
-        from ppe_framework.results.figures import overview
+        from ppe_framework.results.overview import overview
 
         return overview(self, parameters, dataset)
 
-    def report(
-        self, path: PathLike, *, title: str = "Parameter estimates", source: str = ""
-    ) -> None:
-        """Write one HTML file with the table, the checks, the plots and how to repeat the run.
+    def plot_fit(
+        self,
+        ax: Axes | None = None,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        components: bool = False,
+        *,
+        dataset: int | None = None,
+        output: int | None = None,
+        part: str | None = None,
+        label: str | None = None,
+        color: Any = None,
+    ) -> Axes:
+        """The data, the best curve and its 95% band, in `ax` or in new axes, which it returns.
 
-        `source` is a line under the title that says where the data came from.
+        Args:
+            xscale, yscale: "linear" or "log". By default x is logarithmic if it spans decades.
+            components: also draw the model's components, or the terms of its sum.
+            dataset, output: one data set of a joint problem, or one column of y, and not all.
+            part: of complex data, "real", "imag", "both" or "plane", which is the default unless
+                a scale is given.
+            label, color: to tell this fit from others in the same axes.
         """
-        from ppe_framework.results.report import write_report
+        from ppe_framework.results.fit_plot import Choice, plot_fit
 
-        write_report(self, path, title, source)
+        choice = Choice(dataset, output, part, label, color)
+        return plot_fit(self, ax, xscale, yscale, components, choice)
+
+    def plot_residuals(
+        self,
+        ax: Axes | None = None,
+        xscale: str | None = None,
+        *,
+        dataset: int | None = None,
+        output: int | None = None,
+        part: str | None = None,
+        label: str | None = None,
+        color: Any = None,
+    ) -> Axes:
+        """The residuals in standard deviations, against x. The arguments are as for `plot_fit`."""
+        from ppe_framework.results.fit_plot import Choice, plot_residuals
+
+        return plot_residuals(self, ax, xscale, Choice(dataset, output, part, label, color))
+
+    def plot_corner(self, ax: Axes | None = None, parameters: Sequence[str] | None = None) -> Axes:
+        """The draws of `parameters`, in `ax` or in new axes, which it returns.
+
+        One parameter gives a histogram, two a scatter plot, and more a grid inside the axes.
+        """
+        from ppe_framework.results.corner import plot_corner
+
+        return plot_corner(self, ax, parameters)
+
+    def report(
+        self,
+        path: PathLike,
+        include: Any = None,
+        *,
+        title: str = "Parameter estimates",
+        source: str = "",
+        units: Mapping[str, str] | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write one HTML file with the results, their budgets, the plots and how to repeat the run.
+
+        Args:
+            include: by name, formulas or functions to derive, and predictions that you have made.
+            source: a line under the title that says where the data came from.
+            units: by name, those of what is included.
+            details: lines for its head, such as `{"Instrument": ..., "Operator": ...}`.
+        """
+        from ppe_framework.results.report import Head, write_report
+
+        write_report(self, path, Head(title, source, details), include, units)
+
+    def to_frame(self, level: float = 0.95) -> DataFrame:
+        """A row for each parameter: `best`, `mean`, `median`, `std`, `low`, `high`, any `unit`."""
+        members = {name: getattr(self, name) for name in ("best", "mean", "median", "std")}
+        columns = {name: list(values.values()) for name, values in members.items()}
+        columns["low"], columns["high"] = np.transpose(list(self.interval(level).values()))
+        units = [caption_of(self, name).unit for name in self.names]
+        return summary_frame("parameter", self.names, columns, units)
+
+    def to_uncertainties(self) -> dict[str, Any]:
+        """By name, correlated numbers for the `uncertainties` package."""
+        std = np.sqrt(np.diag(self.cov))
+        values = correlated_values(self._moments[0], std, self.corr, self.names)
+        return dict(zip(self.names, values, strict=True))
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file, which `ppe.load` and ArviZ open."""
@@ -214,12 +301,18 @@ class Result(Record):
 
     def explain(self) -> str:
         """The table, with how it was got and every check. `print` gives only those that failed."""
-        return in_full(self)
+        return in_full(self, self._derived_rows)
+
+    @cached_property
+    def _derived_rows(self) -> list[Row]:
+        from ppe_framework.results.derived import derived_by_models
+
+        return [row for name, one in derived_by_models(self).items() for row in one.rows(name)]
 
     def __repr__(self) -> str:
-        return as_text(self)
+        return as_text(self, self._derived_rows)
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.report import as_html
 
-        return as_html(self)
+        return as_html(self, self._derived_rows)

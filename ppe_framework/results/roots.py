@@ -16,48 +16,56 @@ Miss = Callable[[Array, Array], Array]
 """The curve minus the reading, given an x for each of some rows."""
 
 
-def only_solution(
-    curve: Callable[[Array], Array], target: float, known: Array, within: Array | None
-) -> float:
-    """The one x at which `curve` is `target`: `within` a range, or else among the `known` x.
+class Roots:
+    """Solves `curve` `within` a range, or else among the `known` x, whose median is `middle`."""
 
-    Failing that, the curve is followed beyond them for as long as it nears `target`.
-    """
-    low, high = (known.min(), known.max()) if within is None else within
-    # The data's quantiles resolve a curve whose x span several decades.
-    dense = np.quantile(known, np.linspace(0, 1, GRID // 4)).clip(low, high)
-    grid = np.unique(np.concatenate([np.linspace(low, high, GRID), dense]))
+    def __init__(self, curve: Callable[[Array], Array], known: Array, within: Array | None) -> None:
+        low, high = (known.min(), known.max()) if within is None else within
+        # The data's quantiles resolve a curve whose x span several decades.
+        dense = np.quantile(known, np.linspace(0, 1, GRID // 4)).clip(low, high)
+        self._grid = np.unique(np.concatenate([np.linspace(low, high, GRID), dense]))
+        self._curve, self._values, self._within = curve, curve(self._grid), within
+        self.middle = float(np.median(known))
 
-    def miss(x: Array, rows: Array) -> Array:
-        return curve(x) - target
+    def only(self, target: float) -> float:
+        """The one x at which the curve is `target`.
 
-    misses = miss(grid, grid)
-    at = np.flatnonzero(np.sign(misses[:-1]) * np.sign(misses[1:]) < 0)
-    found = [
-        *grid[misses == 0],
-        *_refine(miss, at, grid[at], grid[at + 1], misses[at], misses[at + 1]),
-    ]
-    found = [x for x in found if not np.isnan(x)]
-    if not found and within is None and len(grid) > 1:
-        for end, inner in ((0, 1), (-1, -2)):
-            slope = (misses[end] - misses[inner]) / (grid[end] - grid[inner])
-            if abs(misses[end]) < abs(misses[inner]):
-                found += [*follow(miss, 1, grid[end], slope, FARTHEST * (high - low))]
-    solutions = np.unique([x for x in found if np.isfinite(x)])
-    if not len(solutions):
-        values = misses[np.isfinite(misses)] + target
-        reach = f"runs from {values.min():.6g} to {values.max():.6g}" if len(values) else "is NaN"
-        beyond = ", and it does not get there beyond them" if within is None else ""
-        raise InputError(
-            f"No x gives the reading {target:g}. For x from {low:g} to {high:g} the fitted curve "
-            f"{reach}{beyond}. To look elsewhere, pass within=(low, high)."
-        )
-    if len(solutions) > 1:
-        listed = ", ".join(f"{x:.6g}" for x in solutions[:6]) + ", ..." * (len(solutions) > 6)
-        raise InputError(
-            f"Several x give the reading {target:g}: {listed}. Choose with within=(low, high)."
-        )
-    return float(solutions[0])
+        Failing one among the known x, the curve is followed outwards while it nears `target`.
+        """
+        grid, within, (low, high) = self._grid, self._within, self._grid[[0, -1]]
+
+        def miss(x: Array, rows: Array) -> Array:
+            return self._curve(x) - target
+
+        misses = self._values - target
+        at = np.flatnonzero(np.sign(misses[:-1]) * np.sign(misses[1:]) < 0)
+        found = [
+            *grid[misses == 0],
+            *_refine(miss, at, grid[at], grid[at + 1], misses[at], misses[at + 1]),
+        ]
+        found = [x for x in found if not np.isnan(x)]
+        if not found and within is None and len(grid) > 1:
+            for end, inner in ((0, 1), (-1, -2)):
+                slope = (misses[end] - misses[inner]) / (grid[end] - grid[inner])
+                if abs(misses[end]) < abs(misses[inner]):
+                    found += [*follow(miss, 1, grid[end], slope, FARTHEST * (high - low))]
+        solutions = np.unique([x for x in found if np.isfinite(x)])
+        if not len(solutions):
+            values = misses[np.isfinite(misses)] + target
+            reach = (
+                f"runs from {values.min():.6g} to {values.max():.6g}" if len(values) else "is NaN"
+            )
+            beyond = ", and it does not get there beyond them" if within is None else ""
+            raise InputError(
+                f"No x gives the reading {target:g}. For x from {low:g} to {high:g} the fitted "
+                f"curve {reach}{beyond}. To look elsewhere, pass within=(low, high)."
+            )
+        if len(solutions) > 1:
+            listed = ", ".join(f"{x:.6g}" for x in solutions[:6]) + ", ..." * (len(solutions) > 6)
+            raise InputError(
+                f"Several x give the reading {target:g}: {listed}. Choose with within=(low, high)."
+            )
+        return float(solutions[0])
 
 
 def crossings(grid: Array, misses: Array, start: float, slope: float) -> Array:

@@ -5,9 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record
 
-Row: TypeAlias = tuple[str, str, str, str]
+Row: TypeAlias = tuple[str, ...]  # a name, the mean, its uncertainty, the interval, and any unit
 
 MEANINGS = {
     "inverse": "the posterior: what the data say about the parameters",
@@ -15,8 +16,12 @@ MEANINGS = {
     "resampled": "refits of the data with fresh noise taken off",
     "both": "the linear approximation, to both the posterior and the estimate's scatter",
 }
+METHODS = {
+    "linear": "Least squares, with the usual linear uncertainties",
+    "ml": "Maximum likelihood, with uncertainties from its curvature",
+    "quadratic": "The posterior's mode, with uncertainties from its curvature",
+}
 SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
-HEADER = ("parameter", "mean", "uncertainty", "95% interval")
 
 
 def rounded(value: float, uncertainty: float) -> str:
@@ -58,7 +63,10 @@ def rows(result: Record) -> list[Row]:
     mean, std = result.mean, result.std
     median = {} if result.approximation or "warmup" in result.checks else result.median
     return [
-        summary_row(printable(name), mean[name], std[name], *ends, median.get(name))
+        (
+            *summary_row(printable(name), mean[name], std[name], *ends, median.get(name)),
+            printable(caption_of(result, name).unit),
+        )
         for name, ends in result.own_interval().items()
     ]
 
@@ -67,7 +75,9 @@ def fixed_values(result: Record) -> str:
     """The parameters that were held, as "a = 1, b = 2"."""
     datasets = result.problem.datasets if result.problem else ()
     held = (
-        f"{name} = {value:.10g}" for one in datasets for name, value in one.layout.fixed.items()
+        f"{name} = {value:.10g} {one.captions.unit(name)}".strip()
+        for one in datasets
+        for name, value in one.layout.fixed.items()
     )
     return printable(", ".join(dict.fromkeys(held)))
 
@@ -87,11 +97,18 @@ def subtitle(result: Record) -> str:
     return f"{result.dof} degree{'s' * (result.dof != 1)} of freedom, seed {result.seed}"
 
 
-def aligned(table: Sequence[Row]) -> list[str]:
-    widths = [max(len(row[i]) for row in table) for i in range(3)]
+def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[Row]:
+    """`rows` under a header, and without their units if all are blank."""
+    header = (heading, "mean", "uncertainty", f"{100 * level:g}% interval", "unit")
+    return [row[: 4 + any(row[4] for row in rows)] for row in (header, *rows)]
+
+
+def tabulated(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[str]:
+    table = headed(heading, rows, level)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return [
-        f"{name:<{widths[0]}}  {mean:>{widths[1]}}  {std:>{widths[2]}}  {interval}"
-        for name, mean, std, interval in table
+        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(row, "<>><<", widths, strict=False)).rstrip()
+        for row in table
     ]
 
 
@@ -102,26 +119,30 @@ def origin(result: Record) -> str:
         how = "The usual linear uncertainties, which a test against the posterior confirmed"
     elif sampled and result.meaning == "inverse":
         how = f"From {len(result.all_draws):,} draws of the posterior by {result.method}"
+    elif result.method in METHODS:
+        how = METHODS[result.method]
     else:
         how = title(result)
     return f"{how} ({subtitle(result)})."
 
 
-def as_text(result: Record) -> str:
-    lines = [*_table(result), "", printable(origin(result))]
+def as_text(result: Record, derived: Sequence[Row] = ()) -> str:
+    lines = [*_table(result, derived), "", printable(origin(result))]
     if "modes" in result.checks:  # the table alone would mislead
         lines.append(textwrap.fill(printable(result.checks["modes"].message), 100))
     return "\n".join(lines + _checks(result, passed=(False,)))
 
 
-def in_full(result: Record) -> str:
-    lines = [title(result), subtitle(result), "", *_table(result), ""]
+def in_full(result: Record, derived: Sequence[Row] = ()) -> str:
+    lines = [title(result), subtitle(result), "", *_table(result, derived), ""]
     return "\n".join(lines + _checks(result, passed=(False, True))).rstrip()
 
 
-def _table(result: Record) -> list[str]:
-    held = fixed_values(result)
-    return aligned([HEADER, *rows(result)]) + textwrap.wrap(held and f"fixed: {held}", 100)
+def _table(result: Record, derived: Sequence[Row]) -> list[str]:
+    lines, held = tabulated("parameter", [*rows(result), *derived]), fixed_values(result)
+    if derived:
+        lines.insert(-len(derived), "derived:")
+    return lines + textwrap.wrap(held and f"fixed: {held}", 100)
 
 
 def _checks(result: Record, passed: tuple[bool, ...]) -> list[str]:

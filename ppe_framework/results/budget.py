@@ -1,0 +1,188 @@
+"""The covariance of predicted values, and the sources of their variance.
+
+Both are found only when they are asked for, from the quantities that the prediction kept.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.types import Array
+from ppe_framework.results.prediction import FIRST_ORDER, UNDEFINED, Shares
+from ppe_framework.results.propagation import CHEAP_VALUES, ENOUGH_DRAWS, USUAL_DRAWS, Propagation
+from ppe_framework.results.quantities import READING, Quantity, centre_of
+from ppe_framework.results.readings import Scatter
+from ppe_framework.results.record import Record
+from ppe_framework.results.sources import sources_of
+
+
+class Errors(NamedTuple):
+    """What moves q values, as standard deviations with a sign.
+
+    Attributes:
+        slopes: `(q, len(names))`.
+        fit: `(q, r)`, from each of r independent errors of the fit, or at each of r draws.
+        own: `(q,)`, from a new reading or an uncertain x, which is called `name`.
+        shared: by name, `(q,)` from an error that all new readings have in common.
+        scales: for `own`, where the estimated noise that it rests on stands in `names`, or -1.
+    """
+
+    slopes: Array
+    fit: Array
+    own: Array
+    shared: Mapping[str, Array]
+    scales: Array
+    name: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some of a prediction's values, with their `table`. Without a `quantity`, there are none.
+
+    Each run of `width` values has one error of x.
+    """
+
+    propagation: Propagation
+    table: Array
+    quantity: Quantity | None = None
+    reading: Scatter | None = None
+    width: int = 1
+
+    @classmethod
+    def of(
+        cls,
+        propagation: Propagation,
+        quantity: Quantity,
+        reading: Scatter | None = None,
+        width: int = 1,
+    ) -> Self:
+        return cls(propagation, propagation(quantity, reading), quantity, reading, width)
+
+    @property
+    def is_drawn(self) -> Array:
+        return (self.table[FIRST_ORDER] == 0) & (self.table[UNDEFINED] < 1)
+
+    def errors(self, draws: Array | None) -> Errors:
+        """At `draws`, or without them to first order."""
+        result, quantity, size = self.propagation.result, self.quantity, self.table.shape[1]
+        centre = centre_of(result)
+        slopes = quantity.slopes(centre) if quantity else np.zeros((size, len(centre)))
+        fit = slopes[:, :-1] @ _root(result) if draws is None else np.zeros((size, len(draws)))
+        if quantity is None:
+            return Errors(slopes[:, :-1], fit, np.zeros(size), {}, np.full(size, -1), READING)
+        extra = quantity.extra
+        own = slopes[:, -1] * extra.std
+        if draws is not None:
+            values = self.propagation.values(quantity, np.pad(draws, [(0, 0), (0, 1)]))
+            fit = _deviations(values)
+            if extra.std:
+                moved = self.propagation.values(quantity, self.propagation.points(quantity, draws))
+                own = np.copysign(np.linalg.norm(_deviations(moved - values), axis=1), own)
+        shared = {name: slopes[:, -1] * error for name, error in extra.shared.items()}
+        scales, gain = np.full(size, extra.scale), np.ones((size, 1))
+        if reading := self.reading:
+            expected = quantity(centre[None])[0]
+            own, gain = reading.moments(centre[:-1], expected)[1], reading.gain[:, None]
+            if draws is not None and (std := reading.std(draws, values)) is not None:
+                own = np.sqrt(np.nanmean(std**2, axis=0)) if reading.is_gaussian else own
+            shared, scales = reading.shared_errors(centre[:-1], expected), reading.scale
+        alone = np.maximum(own**2 - sum(error**2 for error in shared.values()), 0)
+        own = np.copysign(np.sqrt(alone), own)
+        return Errors(slopes[:, :-1] * gain, fit * gain, own, shared, scales, extra.name)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The `Origin` of values that come in `pieces`, all from one result."""
+
+    pieces: Sequence[Piece]
+
+    def joined(self, other: object) -> "Spread | None":
+        if not isinstance(other, Spread):
+            return None
+        mine, theirs = (one.pieces[0].propagation.result for one in (self, other))
+        return Spread([*self.pieces, *other.pieces]) if mine.best is theirs.best else None
+
+    @np.errstate(all="ignore")
+    def correlation(self) -> Array:
+        draws = self._draws()
+        errors = [piece.errors(draws) for piece in self.pieces]
+        fit = np.nan_to_num(np.vstack([one.fit for one in errors]), posinf=0, neginf=0)
+        cov, shared = fit @ fit.T, dict[tuple[Propagation, str], Array]()
+        for piece, one, rows in zip(self.pieces, errors, self._rows(), strict=True):
+            runs = np.arange(len(one.own)) // piece.width
+            cov[rows, rows] += np.outer(one.own, one.own) * (runs[:, None] == runs)
+            for name, error in one.shared.items():
+                shared.setdefault((piece.propagation, name), np.zeros(len(cov)))[rows] = error
+        for error in shared.values():
+            cov += np.outer(error, error)
+        std = np.sqrt(np.diag(cov))
+        std[std == 0] = 1
+        cov /= np.outer(std, std)
+        np.fill_diagonal(cov, 1)
+        return cov.clip(-1, 1, out=cov)
+
+    @np.errstate(all="ignore")
+    def shares(self) -> Shares:
+        sources, draws = sources_of(self.pieces[0].propagation.result), self._draws()
+        size = sum(piece.table.shape[1] for piece in self.pieces)
+        variances = {one.name: np.zeros(size) for one in sources.sources}
+        scales = {one.name: np.full(size, one.scale) for one in sources.sources}
+        for piece, rows in zip(self.pieces, self._rows(), strict=True):
+            for is_drawn in set(piece.is_drawn.tolist()):
+                one, kept = piece.errors(draws if is_drawn else None), piece.is_drawn == is_drawn
+                shares = sources.shares(one.slopes, draws if is_drawn else None, one.fit)
+                parts = dict(zip(variances, shares * np.vecdot(one.fit, one.fit), strict=False))
+                parts |= {one.name: one.own**2} if one.own.any() else {}
+                parts |= {f"{READING}'s {name}": error**2 for name, error in one.shared.items()}
+                for name, part in parts.items():
+                    variances.setdefault(name, np.zeros(size))[rows][kept] = part[kept]
+                    scales.setdefault(name, np.full(size, -1))
+                scales.get(one.name, np.empty(size))[rows] = one.scales
+        table, rests_on = np.array(list(variances.values())), np.array(list(scales.values()))
+        total = table.sum(axis=0)
+        shares = table / np.where(total == 0, 1, total)
+        # Sources that rest on one estimate of the noise are one term of Welch and Satterthwaite's.
+        dofs, inverse = np.full(table.shape, np.inf), np.zeros(size)
+        for scale in np.unique(rests_on[rests_on >= 0]).tolist():
+            dof = sources.dofs.get(scale, self.pieces[0].propagation.result.dof)
+            dofs[rests_on == scale] = dof
+            inverse += (shares * (rests_on == scale)).sum(axis=0) ** 2 / dof
+        return Shares(tuple(variances), shares, dofs, (1 / inverse).round(9))
+
+    def _rows(self) -> Iterator[slice]:
+        end = 0
+        for piece in self.pieces:
+            yield slice(end, end := end + piece.table.shape[1])
+
+    def _draws(self) -> Array | None:
+        """One set for all the pieces, unless none went through draws."""
+        used = [piece.propagation.draws for piece in self.pieces if piece.is_drawn.any()]
+        if not used:
+            return None
+        draws, size = max(used, key=len), sum(piece.table.shape[1] for piece in self.pieces)
+        is_quick = all(piece.quantity.batched for piece in self.pieces if piece.quantity)
+        count = max(CHEAP_VALUES // size, ENOUGH_DRAWS)
+        return draws[
+            evenly_spaced(len(draws), min(len(draws), count, count if is_quick else USUAL_DRAWS))
+        ]
+
+
+def _root(result: Record) -> Array:
+    """An F with F F' the covariance of the result's closed form, `(len(names), r)`."""
+    found = result.approximation
+    if found is None:  # only values that are undefined have neither that nor draws
+        return np.zeros((len(result.names), 1))
+    root = np.diag(np.sqrt(np.diag(found.cov)))
+    root[: len(found.centre), : len(found.centre)] = found.root
+    return root
+
+
+def _deviations(values: Array) -> Array:
+    """`(k, q)` to `(q, k)`, whose squares sum to the variances. What is not finite is left out."""
+    shifts = np.ma.masked_invalid(values.T)
+    shifts = shifts - shifts.mean(axis=1, keepdims=True)
+    return shifts.filled(0) / np.sqrt(np.maximum(shifts.count(axis=1, keepdims=True) - 1, 1))

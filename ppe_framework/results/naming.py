@@ -1,0 +1,33 @@
+"""The units of a result's parameters, as far as its problem says or implies them."""
+
+from ppe_framework.noise.parameter import PREFIX
+from ppe_framework.problem.captions import Caption
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.record import Record
+
+
+def caption_of(result: Record, name: str) -> Caption:
+    """That of a parameter, or of what a model derives."""
+    datasets = result.problem.datasets if result.problem else ()
+    units = (one.captions.unit(name) or _noise_unit(one, name) for one in datasets)
+    return Caption(name, next(filter(None, units), ""))
+
+
+def unit_of_y(dataset: Dataset) -> str:
+    """The one that all its values share, or ""."""
+    units = {caption.unit for caption in dataset.captions.y}
+    return units.pop() if len(units) == 1 else ""
+
+
+def _noise_unit(dataset: Dataset, name: str) -> str:
+    """y's, for a standard deviation. A factor on stated ones, or that of a logarithm, has none."""
+    noise = dataset.noise
+    if name not in (*noise.levels, *dataset.noise_names):
+        return ""
+    while hasattr(noise, "inner"):
+        noise = noise.inner
+    kind, _, label = name.removeprefix(PREFIX).removesuffix("]").partition("[")
+    is_absolute = noise.additive and not getattr(noise.source, "rescale", False)
+    if kind != "floor" and not (kind == "sigma" and is_absolute):
+        return ""
+    return dict(dataset.captions.y).get(label) or unit_of_y(dataset)

@@ -1,0 +1,195 @@
+"""Where the uncertainty of a fit comes from: its scatter, shared errors and stated priors.
+
+To first order the estimate is a weighted mean of the data and the priors' centres. With V its
+covariance and R'R the precision that one of them adds, that one gives it the covariance V R'R V.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.priors.terms import PriorTerm
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.quantities import centre_of
+from ppe_framework.results.readings import estimated_scale
+from ppe_framework.results.record import Record
+
+SCATTER = "fit's scatter"
+TELLING = 0.01  # the share of a parameter's precision from which its bounds count as a source
+
+
+class Source(NamedTuple):
+    """`scale` is where the estimated noise that it rests on stands in `names`, or else -1."""
+
+    name: str
+    scale: int = -1
+
+
+class Belief(NamedTuple):
+    """A prior, whose precision in the parameters at `columns` is `root' root`."""
+
+    name: str
+    columns: Array
+    root: Array
+
+
+class Sources:
+    """The `sources` of a result: the scatters, then the shared errors, then the priors.
+
+    `dofs` has the degrees of freedom of each estimated noise, by its place in the result's names.
+    """
+
+    def __init__(self, result: Record) -> None:
+        problem = result.problem
+        datasets = problem.datasets if problem else ()
+        self.sources = list(dict.fromkeys(_scatters(result))) or [Source(SCATTER)]
+        self.dofs = {one.scale: float(result.dof) for one in self.sources} | {-1: np.inf}
+        self._scatters, self._beliefs = len(self.sources), list(_beliefs(result))
+        self._variances = np.nan_to_num(np.diag(result.cov), posinf=0)
+        self._factors: list[Array] = []
+        self._owners: list[int] = []  # the scatter that holds each shared error
+        has_shared = any(one.noise.shared_errors(one.observations.values) for one in datasets)
+        if has_shared or self._beliefs or len(self.sources) > 1:
+            self._linearise(result)
+        self.sources += [Source(belief.name) for belief in self._beliefs]
+        if found := result.approximation:
+            self.dofs |= dict(enumerate(found.dofs.tolist(), start=len(found.centre)))
+
+    def shares(self, slopes: Array, draws: Array | None, deviations: Array) -> Array:
+        """Each source's share in each of q quantities, `(sources, q)`.
+
+        `slopes` is `(q, len(names))`. With `draws`, the squares of the quantities' `deviations`
+        there, `(q, k)`, sum to their variances, and show what each prior does beyond first order.
+        """
+        parts = np.zeros((len(self.sources), len(slopes)))
+        if self._factors:
+            size, slopes = len(self._factors[0]), np.nan_to_num(slopes, posinf=0, neginf=0)
+            parts[:] = [((slopes[:, :size] @ one) ** 2).sum(axis=1) for one in self._factors]
+            for row, owner in enumerate(self._owners, start=self._scatters):
+                parts[owner] = np.maximum(parts[owner] - parts[row], 0)
+            rows = {one.scale: row for row, one in enumerate(self.sources[: self._scatters])}
+            for column in range(size, len(self._variances)):  # the noise's own parameters
+                parts[rows.get(column, 0)] += slopes[:, column] ** 2 * self._variances[column]
+        if draws is not None and self._beliefs:
+            parts[-len(self._beliefs) :] = [_felt(one, draws, deviations) for one in self._beliefs]
+        parts[parts < 1e-20 * parts.sum(axis=0)] = 0  # rounding
+        parts[0, ~parts.any(axis=0)] = 1
+        return parts / parts.sum(axis=0)
+
+    def _linearise(self, result: Record) -> None:
+        """Find each source's F, `(n, r)`, where F F' is its part of V."""
+        likelihood = Likelihood(result.stated_problem)
+        size, count = likelihood.parameters.model_size, len(likelihood.parameters.names)
+        point, levels = np.split(_typical(result), [count])
+        likelihood.calibrate(point)
+        weights = np.broadcast_to(likelihood.weights(levels), likelihood.size)
+        rows = likelihood.information(point)[:size] * weights
+        owners, shared = np.empty(likelihood.size, dtype=int), []
+        for i, part in enumerate(likelihood.parts):
+            own = [self.sources.index(one) for one in _scatters_of(result, i)]
+            noise, dataset = part.noise(point), part.term.dataset
+            owners[part.rows] = np.array(own)[noise.groups] if len(own) > 1 else own[0]
+            fitted = part.term.expected(point[part.columns])[: dataset.observations.size]
+            for name, error in noise.shared_errors(fitted).items():
+                whitened = noise.weigh(fitted, error) * weights[part.rows]
+                shared.append((rows[:, part.rows] @ whitened)[None])
+                self.sources.append(Source(f"systematic {name}{_of_dataset(result, i)}"))
+                self._owners.append(own[0])
+        data = [triangle(rows[:, owners == i]) for i in range(self._scatters)]
+        priors = [one.root @ np.eye(size)[one.columns] for one in self._beliefs]
+        spread = covariance_root(triangle(np.vstack([*data, *priors]).T))
+        self._factors = [spread @ (root @ spread).T for root in (*data, *shared, *priors)]
+        for i, (source, root) in enumerate(zip(self.sources, data, strict=False)):
+            if source.scale >= 0:
+                left = (owners == i).sum() - ((root @ spread) ** 2).sum()
+                self.dofs[source.scale] = round(float(left), 6)
+
+
+_known: WeakKeyDictionary[Record, Sources] = WeakKeyDictionary()
+
+
+def sources_of(result: Record) -> Sources:
+    if result not in _known:
+        _known[result] = Sources(result)
+    return _known[result]
+
+
+def _scatters(result: Record) -> Iterator[Source]:
+    for index in range(len(result.problem.datasets) if result.problem else 0):
+        yield from _scatters_of(result, index)
+
+
+def _scatters_of(result: Record, index: int) -> list[Source]:
+    """One for each of a data set's estimated levels, or else one for the data set."""
+    dataset: Dataset = result.stated_problem.datasets[index]
+    if not dataset.noise.levels:
+        scale = estimated_scale(dataset, result.names)
+        return [Source(SCATTER + _of_dataset(result, index), scale)]
+    return [
+        Source(SCATTER + f" ({name})" * ("[" in name), result.names.index(name))
+        for name in dataset.noise.levels
+    ]
+
+
+def _of_dataset(result: Record, index: int) -> str:
+    return f" (data set {index})" * (len(result.stated_problem.datasets) > 1)
+
+
+def _beliefs(result: Record) -> Iterator[Belief]:
+    """Each stated prior that counted, and each pair of bounds that is narrow enough to be one."""
+    if not (result.problem and result.uses_prior):
+        return
+    parameters = result.problem.parameters.of_model()
+    for term in (term for term in parameters.priors if not term.is_default):
+        columns, root = parameters.indices(term.names), _precision_root(term)
+        if np.tril(root, -1).any() or np.triu(root, 1).any():
+            yield Belief(f"prior on {', '.join(term.names)}", columns, root)
+        else:
+            for i, name in enumerate(term.names):
+                yield Belief(f"prior on {name}", columns[[i]], root[[i]][:, [i]])
+    precisions = 12 / np.ptp(parameters.bounds, axis=0) ** 2 * parameters.flat
+    is_telling = precisions * np.diag(result.cov)[: len(precisions)] > TELLING
+    for i in np.flatnonzero(is_telling & (result.approximation is None)).tolist():
+        yield Belief(
+            f"bounds on {parameters.names[i]}", np.array([i]), precisions[[i], None] ** 0.5
+        )
+
+
+def _precision_root(term: PriorTerm) -> Array:
+    """That of the Gaussian with the prior's variance, or failing that with its width."""
+    source, columns = term.source, term.columns
+    if np.ndim(cov := getattr(source, "cov", 0)) == 2:
+        return np.linalg.cholesky(np.linalg.inv(cov)[np.ix_(columns, columns)]).T
+    for member in ("std", "standard_deviation"):  # as SciPy's two kinds of distribution name it
+        if callable(std := getattr(source, member, None)):
+            widths = np.broadcast_to(np.ravel(std()), len(term.constants))[columns]
+            return np.diag(1 / np.where(np.isfinite(widths), widths, term.width))
+    return term.precision_root
+
+
+def _typical(result: Record) -> Array:
+    """The estimate. Among draws, each noise has the variance that it has on average."""
+    point = centre_of(result)[:-1]
+    for source in _scatters(result) if result.approximation is None else ():
+        if source.scale >= 0 and result.names[source.scale] not in result.infinite_std:
+            point[source.scale] = np.sqrt(np.mean(result.all_draws[:, source.scale] ** 2))
+    return point
+
+
+def _felt(belief: Belief, draws: Array, deviations: Array) -> Array:
+    """The variance that a prior gives each quantity, through its parameters and their squares.
+
+    The squares carry what has no slope, such as the cosine of an angle about 0.
+    """
+    own = draws[:, belief.columns]
+    shifts = (own - own.mean(axis=0)) @ belief.root.T / np.sqrt(len(own) - 1)
+    left = np.vecdot(shifts.T, shifts.T) + 1e-300  # of the prior's variance, after the data
+    squares = shifts**2 - left / len(own)
+    squares -= shifts * np.vecdot(shifts.T, squares.T) / left
+    squares *= np.minimum(left, 1) / (lengths(squares, 0) + 1e-300)
+    return ((deviations @ np.hstack([shifts, squares])) ** 2).sum(axis=1)
