@@ -36,6 +36,10 @@ def in_order(problem: Problem, points: Array) -> Array:
     return rows.reshape(points.shape)
 
 
+def has_order(problem: Problem) -> bool:
+    return any(_pairs(problem))
+
+
 def _pairs(problem: Problem) -> Iterator[Pair]:
     parameters = problem.parameters
     offers = [{*map(tuple, getattr(one.model, "exchangeable", ()))} for one in problem.datasets]

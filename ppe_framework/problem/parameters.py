@@ -159,11 +159,9 @@ def make_parameters(
     bounds: Any,
     priors: Sequence[PriorTerm],
 ) -> Parameters:
-    limits: dict[str, tuple[float, float]] = {}
-    for stated in (getattr(model, "bounds", {}), bounds):
-        for name, (value, index) in layout.by_element(stated, "bounds").items():
-            natural = limits.get(name, UNBOUNDED)
-            limits[name] = bounds_pair(value, index, layout.shape_of(name), name, natural)
+    limits = _limits(layout, getattr(model, "bounds", {}))
+    for name, stated in _limits(layout, bounds).items():
+        limits[name] = _overridden(limits.get(name, UNBOUNDED), stated)
     for name, value in layout.fixed.items():
         if name in limits and not limits[name][0] <= value <= limits[name][1]:
             raise InputError(f"{name} is fixed at {value:g}, outside its bounds {limits[name]}.")
@@ -177,6 +175,19 @@ def make_parameters(
     made = assemble(layout.names, given, guesses, limits, priors)
     used = zip(made.names, made.start, strict=True)
     return replace(made, suggested=frozenset(name for name, at in used if telling.get(name) == at))
+
+
+def _limits(layout: Layout, bounds: Any) -> dict[str, tuple[float, float]]:
+    return {
+        name: bounds_pair(value, index, layout.shape_of(name), name)
+        for name, (value, index) in layout.by_element(bounds, "bounds").items()
+    }
+
+
+def _overridden(natural: tuple[float, float], stated: tuple[float, float]) -> tuple[float, float]:
+    """One open side keeps the model's natural bound, if that leaves any room."""
+    low, high = (own if math.isinf(end) else end for own, end in zip(natural, stated, strict=True))
+    return (low, high) if low < high and stated != UNBOUNDED else stated
 
 
 def assemble(
@@ -246,19 +257,14 @@ def _element(value: Any, index: tuple[int, ...], shape: tuple[int, ...], label: 
 
 
 def bounds_pair(
-    value: Any,
-    index: tuple[int, ...],
-    shape: tuple[int, ...],
-    name: str,
-    natural: tuple[float, float] = UNBOUNDED,
+    value: Any, index: tuple[int, ...], shape: tuple[int, ...], name: str
 ) -> tuple[float, float]:
-    """A side that is None keeps its `natural` bound."""
     label = f"bounds of {name}"
     if not np.iterable(value) or len(list(value)) != 2:
         raise InputError(f"{label} are {value!r}, but must be (low, high), with None if open.")
     low, high = (
         _element(_opened(end, open_end), index, shape, label)
-        for end, open_end in zip(value, natural, strict=True)
+        for end, open_end in zip(value, UNBOUNDED, strict=True)
     )
     if not low < high:
         raise InputError(

@@ -22,8 +22,10 @@ def lifetimes(x: Array, origin: float) -> tuple[float, float]:
 
 
 def require_near_origin(tau: Any, x: Any, origin: float) -> None:
-    first = numbers_of(x).min()
-    if np.max(tau) <= 1.001 * abs(first - origin) / MOST_LIFETIMES:
+    values = numbers_of(x)
+    first, shortest = values.min(), abs(values.min() - origin) / MOST_LIFETIMES
+    # Nearer to the origin, a lifetime at its limit is more likely to be fitting noise.
+    if shortest > np.ptp(values) / 20 and np.min(tau) <= 1.001 * shortest:
         raise InputError(
             f"x begins at {first:.12g}, so many lifetimes from {origin:g} that the amplitude there "
             f"is out of range. Give the model origin={first:.12g}, to have the amplitude at that x."
@@ -110,6 +112,11 @@ class Exponential(Repeated):
         return np.geomspace(least_gap(sample.x), 5 * np.ptp(sample.x), 20)[:, None]
 
     def guess(self, clues: Clues) -> dict[str, Any]:
+        if self.response is None and (clues.limits["tau"][1] <= 0).all():  # growth
+            limits = {**clues.limits, "tau": np.abs(clues.limits["tau"][::-1])}
+            mirrored = replace(clues, x=-predictor(clues.x), limits=limits)
+            found = Repeated.guess(replace(self, origin=-self.origin), mirrored)
+            return {name: -one if name == "tau" else one for name, one in found.items()}
         found = super().guess(clues)
         if found and self.response is None:
             require_near_origin(found["tau"], clues.x, self.origin)

@@ -16,7 +16,7 @@ from ppe_models.sample import Sample, cleared, orthonormal
 TRIED = 3  # candidates that are refined, and as many splits and omissions again, twice over
 ALIKE = 0.8  # the correlation above which two candidates are one
 ROUGH = 0.01  # of the cost: what a fit that still lacks components may leave to gain
-NOISE = 12.0  # the fall in chi-squared that one more component can get from noise
+HOPELESS = 30  # times the best cost so far
 
 
 class Searchable(Family, Protocol):
@@ -32,53 +32,77 @@ class Pursuit:
         self.count, self.p = limits.shape[1], len(family.logarithmic)
         self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
         self.fine = 0.03 / len(sample.x)
+        self._nothing = Trials(np.empty((0, self.p)), np.empty(0), np.array(np.inf))
 
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
-        best = Trials(np.empty((0, self.p)), np.empty(0), np.array(np.inf))
-        for size in range(1, self.count + 1):
-            tolerance = self.fine if size == self.count else ROUGH
-            best = self._best(self._grown(best.forms), self.widest, tolerance)
-        for _ in range(self.count if self.count > 1 else 0):
-            if (better := self._exchanged(best)) is best:
+        best = self._nothing
+        for limits in self._by_sign():
+            found, is_complete = self._pursued(limits, float(best.costs))
+            best = found if found.costs < best.costs or not len(best.forms) else best
+            if is_complete:
                 break
-            best = better
         rows = np.hstack([best.amplitudes, best.forms])[np.argsort(best.forms[:, 0])]
         return rows if (self.limits == self.widest).all() else self._assigned(rows)
+
+    def _by_sign(self) -> list[Array]:
+        """Limits to try in turn. A peak less a narrower one mimics two, so one sign goes first."""
+        low, high = self.widest[:, 0, 0]
+        if self.count == 1 or not low < 0 < high:
+            return [self.widest]
+        rising, falling = self.widest.copy(), self.widest.copy()
+        rising[0, 0, 0] = falling[1, 0, 0] = 0
+        is_rising = np.sum(self.sample.y**3) > 0
+        return [rising, self.widest, falling] if is_rising else [falling, self.widest, rising]
+
+    def _pursued(self, limits: Array, to_beat: float) -> tuple[Trials, bool]:
+        """The best within `limits`, and whether what it leaves looks like noise."""
+        best, size = self._nothing, len(self.sample.x)
+        for count in range(1, self.count + 1):
+            tolerance = self.fine if count == self.count else ROUGH
+            best = self._best(self._grown(best.forms, limits), limits, tolerance)
+        if self.count == 1 or best.costs > HOPELESS * to_beat:
+            return best, False
+        for _ in range(self.count):
+            unit = best.costs / size  # of chi-squared
+            more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
+            fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
+            found = self._best(np.array(self._likeliest(fewer, limits)), limits, 3 * self.fine)
+            if not found.costs < best.costs - unit / 3:
+                # Noise gives one more component about 2 log m, as it may lie anywhere.
+                is_spare = more.costs > best.costs - (2 * np.log(size) + 10) * unit
+                return best, bool(is_spare) and self._leaves_noise(best)
+            best = found
+        return best, False
+
+    def _leaves_noise(self, best: Trials) -> bool:
+        curves = self.sample.prepared(self.family.sketch(self.sample.x, best.forms))
+        left = self.sample.y - np.tensordot(best.amplitudes, curves, 2)
+        is_white = left[1:] @ left[:-1] < best.costs * 3 / np.sqrt(len(left))
+        return bool(is_white and best.amplitudes.all())
 
     def _best(self, forms: Array, limits: Array, tolerance: float) -> Trials:
         found = refine(self.family, self.sample, forms, limits, tolerance)
         return Trials(*(one[found.costs.argmin()] for one in found))
 
-    def _grown(self, forms: Array) -> Array:
+    def _grown(self, forms: Array, limits: Array) -> Array:
         """`(n, p)` to trials with one more component, `(k, n + 1, p)`."""
-        added = [np.vstack([forms, one]) for one in self._additions(forms, self.widest[:, 0])]
+        added = [np.vstack([forms, one]) for one in self._additions(forms, limits[:, 0])]
         split = [
             np.vstack([np.delete(forms, i, 0), self._halves(one)]) for i, one in enumerate(forms)
         ]
-        return np.array(added + self._likeliest(split))
+        return np.array(added + self._likeliest(split, limits))
 
     def _halves(self, form: Array) -> Array:
-        logarithmic, is_first = self.family.logarithmic, np.arange(self.p) == 0
-        shifts = np.array([[-0.6], [0.6]]) * is_first
-        narrower = form * np.where(is_first, np.exp(shifts), 0.7)
-        return np.where(
-            logarithmic, narrower, form + shifts * self.family.units(self.sample.x, form)
-        )
+        """Two narrower components, to either side in the first parameter."""
+        halves, shifts = np.tile(0.7 * form, (2, 1)), np.array([-0.6, 0.6])
+        halves[:, 0] = form[0] + shifts * self.family.units(self.sample.x, form)[0]
+        return halves
 
-    def _exchanged(self, best: Trials) -> Trials:
-        unit = best.costs / len(self.sample.x)  # of chi-squared
-        more = self._best(self._grown(best.forms), self.widest, NOISE / 10 / len(self.sample.x))
-        if not more.costs < best.costs - NOISE * unit:
-            return best
-        fewer = self._likeliest([np.delete(more.forms, i, 0) for i in range(self.count + 1)])
-        found = self._best(np.array(fewer), self.widest, self.fine)
-        return found if found.costs < best.costs - unit else best
-
-    def _likeliest(self, trials: list[Array]) -> list[Array]:
+    def _likeliest(self, trials: list[Array], limits: Array) -> list[Array]:
         if len(trials) <= 2 * TRIED:
             return trials
-        costs = refine(self.family, self.sample, np.array(trials), self.widest, np.inf).costs
+        costs = refine(self.family, self.sample, np.array(trials), limits, np.inf).costs
         return [trials[i] for i in np.argsort(costs)[: 2 * TRIED]]
 
     def _additions(self, forms: Array, limits: Array) -> Array:
