@@ -14,6 +14,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.estimation.findings import SolverChoice
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.nuts import Kernel, Nuts
+from ppe_framework.graph.faddeeva import wofz
 from ppe_framework.graph.nodes import make_inputs
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import trace
@@ -93,4 +94,5 @@ __all__ = [
     "slide",
     "trace",
     "triangle",
+    "wofz",
 ]

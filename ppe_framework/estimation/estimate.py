@@ -16,6 +16,7 @@ from ppe_framework.base.budget import Budget, Exhausted
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.options import require_count
 from ppe_framework.estimation.job import Estimator, Job
+from ppe_framework.estimation.ordering import ordered
 from ppe_framework.estimation.redraw import redraw
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -78,7 +79,7 @@ def estimate_quietly(
     job = Job(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
     try:
         with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
-            return estimator.estimate(job)
+            return ordered(estimator.estimate(job))
     except (Exhausted, KeyboardInterrupt) as cause:
         job.cut_short(cause)
 

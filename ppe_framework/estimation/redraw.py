@@ -10,6 +10,7 @@ from ppe_framework.base.errors import Error
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.job import Job
+from ppe_framework.estimation.ordering import ordered
 from ppe_framework.results.record import Record
 from ppe_framework.results.result import Result
 
@@ -30,7 +31,8 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
             run = getattr(estimator, "more_draws", estimator.estimate)
             count = job.likelihood.affordable(max(least, 1), most)
             # With no least number, draws are wanted only if they come cheap.
-            return run(job.using(name, count)).samples if least or count > most / 4 else None
+            is_wanted = least or count > most / 4
+            return ordered(run(job.using(name, count))).samples if is_wanted else None
     except (Error, Exhausted):
         return None
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from scipy import special
 
+from ppe_framework.graph.faddeeva import wofz
 from ppe_framework.graph.nodes import MatrixProduct, Reduction, is_constant
 
 # These only move the elements of their first argument, which is an array or a list of them.
@@ -103,6 +105,7 @@ COMPOSED: dict[Any, Callable[..., Any]] = {
     np.real: lambda tracer, a: tracer.elementwise(np.real, a),
     np.imag: lambda tracer, a: tracer.elementwise(np.imag, a),
     np.sinc: lambda tracer, a: tracer.elementwise(np.sinc, a),
+    special.wofz: lambda tracer, z: tracer.elementwise(wofz, z),
     np.angle: lambda tracer, a: np.arctan2(a.imag, a.real),
     np.outer: lambda tracer, a, b: np.ravel(a)[:, None] * np.ravel(b),
     np.polyval: lambda tracer, p, x: reduce(lambda total, c: total * x + c, p, 0 * x),
