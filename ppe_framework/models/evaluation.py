@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ class VerifiedEvaluator:
     It is first tried `near` a point inside `limits`, `(2, n)`. With `inputs`, an example of x,
     each point comes with its own. `whiten` puts the values on the scale on which errors matter.
 
-    A model's own evaluator that can `calibrate` itself is approximate, as an integrator is, and
-    answers for its own accuracy.
+    A model's `integrator` is approximate, as plain calls then are, so it answers for itself.
 
     Attributes:
         errors: the relative error of each column of the Jacobian, `(n,)`.
@@ -55,20 +54,16 @@ class VerifiedEvaluator:
         real = not response.observations.is_complex
         self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
         self._fast: Any = None
-        self._approximate: Any = None
+        self._integrator: Any = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
         self._calibrated = near
         self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None
         with silenced(), np.errstate(all="ignore"):
-            own = getattr(response.model, "evaluator", None)
-            own = own and own(response)
-            if own and hasattr(own, "calibrate"):
-                self.plain.spend(1)
-                own.prepare(near, limits)
-                self._fast = self._approximate = own
+            if integrator := getattr(response.model, "integrator", None):
+                self._fast = self._integrator = own = integrator(response, near, limits)
                 self._exact, self.errors[:] = own.linearise, own.error
             else:
-                self._choose(probes_near(near, *limits), own if inputs is None else None)
+                self._choose(probes_near(near, *limits))
 
     @property
     def cost(self) -> float:
@@ -76,6 +71,12 @@ class VerifiedEvaluator:
 
     @property
     def batched(self) -> bool:
+        """Whether it may be tried anywhere at little cost. A wild point is dear to integrate."""
+        return self._fast is not None and not self._integrator
+
+    @property
+    def stacks(self) -> bool:
+        """Whether many points that lie near each other cost little more than one."""
         return self._fast is not None
 
     @property
@@ -88,9 +89,10 @@ class VerifiedEvaluator:
 
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter linearly, all at once: from the graph, or else by trial."""
+        if self._integrator:
+            self.plain.spend(2 * len(point))
+            return self._integrator.linear_parameters(point)
         linear = np.zeros(len(point), dtype=bool)
-        if self._approximate:
-            return linear
         if derivative := getattr(self._fast, "derivative", None):
             linear[derivative.linear_inputs()] = True
             return linear
@@ -136,10 +138,10 @@ class VerifiedEvaluator:
     def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
         """Verify the values and the derivatives at `point`. The options are `Derivatives`'."""
         self._calibrated, points = point, point[None]
-        if self._approximate:
+        if self._integrator:
             self.plain.spend(2)
-            self._approximate.calibrate(point, thorough)
-            self.errors[:] = self._approximate.error
+            self._integrator.calibrate(point, thorough)
+            self.errors[:] = self._integrator.error
             return
         inputs = None if self._inputs is None else self._inputs[None]
         values = self._in_chunks(points, inputs)
@@ -164,7 +166,7 @@ class VerifiedEvaluator:
     def _is_traced(self) -> bool:
         return type(self._fast) is Traced
 
-    def _choose(self, probes: Array, own: Any) -> None:
+    def _choose(self, probes: Array) -> None:
         # A batch as long as another axis could broadcast by accident.
         taken = {
             *self.response.observations.shape,
@@ -176,7 +178,7 @@ class VerifiedEvaluator:
         if self._inputs is not None:
             wobble = np.random.default_rng(0).normal(size=(len(probes), *self._inputs.shape))
             inputs = self._inputs * (1 + 1e-6 * wobble)
-        for candidate, rows in self._candidates(probes, inputs, own):
+        for candidate, rows in self._candidates(probes, inputs):
             with suppress(Exception):  # any failure means only that this is not the way
                 some = probes[rows], None if inputs is None else inputs[rows]
                 self.plain.spend(1)
@@ -187,13 +189,11 @@ class VerifiedEvaluator:
                         self._exact = candidate.linearise
                     return
 
-    def _candidates(
-        self, probes: Array, inputs: Array | None, own: Any
-    ) -> Iterator[tuple[Any, slice]]:
+    def _candidates(self, probes: Array, inputs: Array | None) -> Iterator[tuple[Any, slice]]:
         """Each with the probes that it must pass. A graph treats all points of a batch alike."""
         response, is_small = self.response, self.size * FEWEST_BROADCAST <= CHUNK_VALUES
-        if own:
-            yield own, slice(None)
+        if inputs is None and (own := getattr(response.model, "evaluator", None)):
+            yield own(response), slice(None)
         makers: list[Callable[[], list[Any]]] = [lambda: [Traced(response, inputs is not None)]]
         makers += [
             partial(way.along_each_axis, probes, inputs) for way in ways(response) if is_small
@@ -208,7 +208,7 @@ class VerifiedEvaluator:
                 yield one, slice(None) if type(one) is Broadcast else slice(1, 2)
 
     def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
-        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or self._approximate:
+        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or self._integrator:
             return self._chunk(points, inputs)
         values = np.empty((len(points), self.size), dtype=points.dtype)
         for rows in chunks(len(points), self.size):
@@ -219,6 +219,8 @@ class VerifiedEvaluator:
         fewest = FEWEST_BROADCAST if type(self._fast) is Broadcast else 1
         if self._fast and len(points) >= fewest:
             self.plain.spend(len(points))
+            if self._integrator:
+                return self._integrator.values(points, inputs)
             try:
                 return self._fast.values(*_given(points, inputs))
             except Exception:  # one bad point can fail the call; the loop finds which
@@ -227,7 +229,7 @@ class VerifiedEvaluator:
 
     def _holds(self, points: Array, inputs: Array | None, values: Array) -> bool:
         """Compare some of the batch with plain calls: its extremes, where a branch would show."""
-        if self._approximate:
+        if self._integrator:
             return True
         self._unchecked += len(points)
         rows = np.empty(0, dtype=int)
@@ -282,6 +284,22 @@ class VerifiedEvaluator:
                     f"The model's own derivative in {name} is wrong: differences give one that is "
                     f"{distance(*pair):.2%} off it. Mend it, or leave it out."
                 )
+
+
+class AtInputs(NamedTuple):
+    """An `evaluator` whose points each come with their own x, in `inputs`."""
+
+    evaluator: VerifiedEvaluator
+    inputs: Array
+
+    def values(self, points: Array) -> Array:
+        return self.evaluator.values(points, self.inputs)
+
+    def linearise(self, points: Array) -> tuple[Array, Array]:
+        return self.evaluator.linearise(points, self.inputs)
+
+    def calibrate(self, point: Array) -> None:
+        self.evaluator.calibrate(point)
 
 
 def _given(points: Array, inputs: Array | None) -> tuple[Array, ...]:

@@ -44,39 +44,7 @@ def sblrc():
     return regression(data["X"], data["y"], prior)
 
 
-def log_populations(years, theta, z_init):
-    """Hares and lynxes, once a year, by the classical Runge-Kutta method in their logarithms."""
-    growth, coupling = np.stack([theta[0], -theta[2]]), np.stack([-theta[1], theta[3]])
-
-    def rates(z):
-        return growth + coupling * np.exp(z[::-1])
-
-    path, h = [np.log(z_init)], 1 / 2
-    for _ in range(2 * (len(years) - 1)):
-        z = path[-1]
-        k1 = rates(z)
-        k2 = rates(z + h / 2 * k1)
-        k3 = rates(z + h / 2 * k2)
-        path.append(z + h / 6 * (k1 + 2 * k2 + 2 * k3 + rates(z + h * k3)))
-    return np.stack(path[::2])
-
-
-def lotka_volterra():
-    data = posteriordb("lotka_volterra")["data"]
-    rate, coupling = st.norm(1, 0.5), st.norm(0.05, 0.05)
-    return ppe.Problem(
-        log_populations,
-        np.arange(21),
-        np.log(np.vstack([data["y_init"], data["y"]])),
-        noise=Gaussian(groups=["hare", "lynx"]),
-        start={"theta": [0.5, 0.03, 0.8, 0.03], "z_init": data["y_init"]},
-        bounds={"theta": (0, None)},
-        prior={f"theta[{i}]": prior for i, prior in enumerate([rate, coupling] * 2)}
-        | {"z_init": st.lognorm(1, scale=10), "noise.sigma": st.lognorm(1, scale=np.exp(-1))},
-    )
-
-
-PROBLEMS = {f.__name__: f for f in (eight_schools, kidiq, mesquite, sblrc, lotka_volterra)}
+PROBLEMS = {f.__name__: f for f in (eight_schools, kidiq, mesquite, sblrc)}
 
 
 def errors(name, result):

@@ -15,7 +15,7 @@ from ppe_framework.base.types import Array
 
 STALLED = 1e-12  # of the time so far, as the progress between two looks
 HUGE = 1e40  # times a state's size at the start
-UNDERSHOOT = 1e-4  # of that size
+SLIGHT = 1e-4  # of that size
 
 
 class Accuracy(NamedTuple):
@@ -66,7 +66,7 @@ class Integration:
             nonlocal left, seen, latest
             slopes = rates(start + elapsed, y)
             if not isfinite(sum(slopes) if type(slopes) is list else slopes.dot(slopes)):
-                slopes = self._mended(start + elapsed, y)
+                slopes = self._mended(start + elapsed, y, states)
             left -= 1
             if not left:
                 self.calls += interval
@@ -90,16 +90,17 @@ class Integration:
             raise self._stopped(start + latest[0], latest[1])
         return path[1:].reshape(len(times), count, width)
 
-    def _mended(self, t: float, y: Array) -> Array:
-        """A state that decays may step just below 0, where a root or a power of it has no value."""
-        slopes = np.asarray(self.rates(t, y))
-        y = np.where((y < 0) & (y > -UNDERSHOOT * self._sizes), 0, y)
-        slopes = np.where(np.isfinite(slopes), slopes, self.rates(t, y))
+    def _mended(self, t: float, y: Array, first: Array) -> Array:
+        """A state that comes to rest at 0 may step below it, where its root has no value."""
+        slopes, is_below = np.asarray(self.rates(t, y)), (y < 0) & (first.ravel() >= 0)
+        if is_below.any():
+            is_below &= np.asarray(self.rates(t, np.where(is_below, 0, y))) >= 0
+            slopes = np.where(np.isfinite(slopes), slopes, self.rates(t, np.where(is_below, 0, y)))
         if not np.isfinite(slopes).all():
             raise self._stopped(t, y)
         return slopes
 
     def _stopped(self, t: float, y: Array, is_exhausted: bool = False) -> Stopped:
-        pace = np.abs(self.rates(t, y)) / (np.abs(y) + UNDERSHOOT * self._sizes)
+        pace = np.abs(self.rates(t, y)) / (np.abs(y) + SLIGHT * self._sizes)
         pace[np.isnan(pace) | ~(np.abs(y) <= HUGE * self._sizes)] = np.inf
         return Stopped(t, pace.reshape(self._shape).max(axis=1), is_exhausted)

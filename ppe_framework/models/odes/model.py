@@ -13,7 +13,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.models.odes.evaluator import FINE, Stacked, times_of
+from ppe_framework.models.odes.evaluator import FINE, Stacked
 from ppe_framework.models.odes.expressions import (
     Expression,
     Function,
@@ -22,7 +22,9 @@ from ppe_framework.models.odes.expressions import (
     Text,
     parameters_of,
 )
+from ppe_framework.models.odes.starts import rough_start
 from ppe_framework.models.odes.system import Effort, Equations, System
+from ppe_framework.models.odes.table import column_names, table_of
 from ppe_framework.models.response import Response
 
 
@@ -35,8 +37,7 @@ class ODE:
     observe: Any
     t0: float
     doses: tuple[Any, ...]
-
-    is_rowwise = True
+    columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _ = self.parameters  # refuse a bad statement now, not in the middle of a fit
@@ -68,23 +69,37 @@ class ODE:
     def parameters(self) -> Mapping[str, Any]:
         """Those of `rhs`, `initial`, the doses and `observe`, in order of first appearance."""
         own = self._equations
-        return parameters_of([own.rates, own.initial, own.amounts, own.observed])
+        found = parameters_of([own.rates, own.initial, own.amounts, own.observed])
+        return {name: default for name, default in found.items() if name not in self.columns}
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Array:
         if missing := [name for name in self.parameters if name not in values]:
             raise InputError(f"The ODE has no value for {listed(missing)}.")
-        times, own = times_of(x), {name: values[name] for name in self.parameters}
+        table, own = table_of(x, self.columns), {name: values[name] for name in self.parameters}
+        rows = table.reshape(-1, table.shape[-1])
         with np.errstate(all="ignore"):
-            system = System(self._equations, own)
-            found = system.solve(system.flatten(own)[..., None], times.ravel(), FINE, Effort())
-        return found.reshape(*times.shape, *system.shape)
+            system = System(self._equations, own, rows)
+            found = system.solve(own, (1, 1), rows, FINE, Effort())
+        return found.reshape((*table.shape[:-1], *system.shape))
 
     def __call__(self, t: Any, /, **values: Any) -> Array:
         defaults = {name: one for name, one in self.parameters.items() if one is not None}
-        return self.predict(t, defaults | values)
+        return self.for_data(t).predict(t, defaults | values)
 
-    def evaluator(self, response: Response) -> Stacked:
-        return Stacked(self._equations, response)
+    def for_data(self, x: Any) -> ODE:
+        """An argument that is named like a column of `x` is data, and no parameter."""
+        named = [name for name in column_names(x) if name in self.parameters]
+        return replace(self, columns=(*self.columns, *named)) if named else self
+
+    def inputs(self, x: Any) -> Array:
+        return table_of(x, self.columns)
+
+    def integrator(self, response: Response, near: Array, limits: Array) -> Stacked:
+        return Stacked(self._equations, response, near, limits)
+
+    def rough_start(self, response: Response, y: Array, limits: Array) -> Array:
+        evaluator = self.integrator(response, np.clip(1.0, *limits), limits)
+        return rough_start(evaluator, y, limits)
 
     def observing(self, observe: Any) -> ODE:
         """The same equations, with another `observe`."""
@@ -108,7 +123,7 @@ class ODE:
             states.append(self._index(dose[1], f"doses[{i}]"))
             amounts.append(self._constant(dose[2], f"The amount of doses[{i}]"))
         parts = self._rates(), self._initial(), self._observed(), Several(amounts)
-        return Equations(*parts, tuple(times), tuple(states), self.t0)
+        return Equations(*parts, tuple(times), tuple(states), self.t0, self.columns)
 
     def _rates(self) -> Expression:
         if callable(self.rhs):
@@ -174,7 +189,13 @@ class ODE:
 
 
 def ode(
-    rhs: Any, initial: Any, *, observe: Any = None, t0: float = 0, doses: Iterable[Any] = ()
+    rhs: Any,
+    initial: Any,
+    *,
+    observe: Any = None,
+    t0: float = 0,
+    doses: Iterable[Any] = (),
+    columns: Iterable[str] = (),
 ) -> ODE:
     """A model of time that solves ordinary differential equations, stiff or not.
 
@@ -187,10 +208,14 @@ def ode(
             those; or a function `g(t, u, ...)`. By default, all the states.
         t0: the time of `initial`.
         doses: `(time, state, amount)` triples. An amount may be a parameter's name or a formula.
+        columns: names that are data, and no parameters. A table given as x supplies its own.
     """
     if not isinstance(triples := _plain(doses), list):
         raise InputError(f"doses is {doses!r}, but must be a list of (time, state, amount).")
-    return ODE(_plain(rhs), _plain(initial), _plain(observe), _time(t0, "t0"), tuple(triples))
+    names = (columns,) if isinstance(columns, str) else tuple(columns)
+    return ODE(
+        _plain(rhs), _plain(initial), _plain(observe), _time(t0, "t0"), tuple(triples), names
+    )
 
 
 def _plain(given: Any) -> Any:

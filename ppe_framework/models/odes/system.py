@@ -17,6 +17,7 @@ from ppe_framework.models.odes.compiling import FEW
 from ppe_framework.models.odes.expressions import Expression
 from ppe_framework.models.odes.integration import Accuracy, Integration, Stopped
 from ppe_framework.models.odes.kernels import best_kernel, output_at
+from ppe_framework.models.odes.table import Experiments
 
 MOST_CALLS = 1_000_000  # of the right-hand side, for one solution
 EQUATIONS = 4000  # in a stack, which then fits the cache
@@ -24,7 +25,10 @@ PATH_VALUES = 600_000  # that a stack gives, at all its members' times
 
 
 class Equations(NamedTuple):
-    """`amounts` gives what each dose adds, at `dose_times` and to `dose_states`."""
+    """`amounts` gives what each dose adds, at `dose_times` and to `dose_states`.
+
+    `columns` are the arguments that come from x, and are no parameters.
+    """
 
     rates: Expression
     initial: Expression
@@ -33,6 +37,7 @@ class Equations(NamedTuple):
     dose_times: tuple[float, ...]
     dose_states: tuple[int, ...]
     t0: float
+    columns: tuple[str, ...]
 
 
 class Effort(NamedTuple):
@@ -43,15 +48,23 @@ class Effort(NamedTuple):
 
 
 class System:
-    """`equations`, ready for parameters like `values`. `calls` is what the last stack took.
+    """`equations`, ready for parameters like `values` and an x like `table`.
 
-    `shape` is that of the observed values at one time: `()` or `(q,)`.
+    Attributes:
+        shape: that of the observed values at one time, `()` or `(q,)`.
+        calls: how often the last stack called the right-hand side.
     """
 
-    def __init__(self, equations: Equations, values: Mapping[str, Any]) -> None:
+    def __init__(self, equations: Equations, values: Mapping[str, Any], table: Array) -> None:
         self.equations, self.calls = equations, 0
-        self.layout = layout = Layout({name: np.shape(value) for name, value in values.items()})
-        t0, none, p = equations.t0, np.empty(0), self.flatten(values)[:, 0]
+        shapes = {name: np.shape(value) for name, value in values.items()}
+        self._lengths = {name: np.size(value) for name, value in values.items()}
+        layout, t0, none = (
+            Layout(shapes | dict.fromkeys(equations.columns, ())),
+            equations.t0,
+            np.empty(0),
+        )
+        p = self.flatten(values, 1, np.nanmax(table[:, 1:], axis=0, initial=-np.inf)[:, None])[:, 0]
         u = output_at(equations.initial, layout, t0, none, p).ravel()
         if (count := output_at(equations.rates, layout, t0, u, p).size) != len(u):
             raise InputError(f"rhs gives {count} derivative(s), but initial {len(u)} state(s).")
@@ -66,16 +79,43 @@ class System:
         switches = [time for time in self.rates.switches if time > t0]
         self.edges = sorted({t0, *equations.dose_times, *switches})
 
-    def flatten(self, values: Mapping[str, Any], count: int = 1) -> Array:
-        """`(p, count)`, from arguments that are `(*shape, count)`, or the same for all."""
-        parts = [np.empty((0, count))]
-        for name, members in self.layout.members.items():
-            rows = np.asarray(values[name], dtype=float).reshape(len(members), -1)
-            parts.append(np.broadcast_to(rows, (len(members), count)))
-        return np.concatenate(parts)
+    def flatten(self, values: Mapping[str, Any], count: int, settings: Array) -> Array:
+        """`(p, count)`, from arguments, `(*shape, count)` or alike for all, and then `settings`."""
+        parts = [
+            np.asarray(values[name], float).reshape(n, -1) for name, n in self._lengths.items()
+        ]
+        return np.concatenate([part + np.zeros(count) for part in (*parts, settings)])
 
-    def solve(self, parameters: Array, times: Array, accuracy: Accuracy, effort: Effort) -> Array:
-        """`(p, k, s)` at `times`, `(m,)` or `(k, m)`, to `(k, s, m, q)`; NaN after a failure."""
+    def given(self, parameters: Array) -> tuple[Array, Array]:
+        """For `(p, K)`, the initial states, `(d, K)`, and the doses' amounts, `(doses, K)`."""
+        t0, none = self.equations.t0, np.empty((0, parameters.shape[1]))
+        amounts = self.amounts(t0, none, parameters) if self.amounts else none
+        return self.initial(t0, none, parameters), amounts
+
+    def solve(
+        self,
+        values: Mapping[str, Any],
+        shape: tuple[int, int],
+        table: Array,
+        accuracy: Accuracy,
+        effort: Effort,
+    ) -> Array:
+        """`(k, s, m, q)`, with NaN after a failure, for the `values` of `shape`, `(k, s)`, flat.
+
+        `table` is `(m, 1 + c)`, or one of those for each family.
+        """
+        parameters = self.flatten(values, shape[0] * shape[1], np.empty((0, 1)))
+        parameters = parameters.reshape(len(parameters), *shape)
+        if not self.equations.columns:
+            return self._solve(parameters, table[..., 0], accuracy, effort)
+        runs = Experiments.of(np.broadcast_to(table, (shape[0], *table.shape[-2:])))
+        settings = runs.settings[..., None].repeat(shape[1], axis=2)
+        parameters = np.concatenate([parameters[:, runs.owners], settings])
+        found = self._solve(parameters, runs.times, accuracy, effort)
+        return found.swapaxes(1, 2)[runs.places].swapaxes(1, 2)
+
+    def _solve(self, parameters: Array, times: Array, accuracy: Accuracy, effort: Effort) -> Array:
+        """`(p, k, s)` at `times`, `(m,)` or `(k, m)`."""
         (_, families, members), length = parameters.shape, times.shape[-1]
         result = np.full((families, members, length, self.observed.size), np.nan)
         width = members * self.count
@@ -103,7 +143,7 @@ class System:
         t0 = self.equations.t0
         reached = (times - t0) / (stop.time - t0) < 1 - 1e-6
         if stop.time != t0 and reached.any() and not reached.all():
-            result[:, reached] = self.solve(parameters, times[reached], accuracy, Effort())[0]
+            result[:, reached] = self._solve(parameters, times[reached], accuracy, Effort())[0]
 
     def _observe(self, parameters: Array, times: Array, accuracy: Accuracy, most: float) -> Array:
         (size, families, members), is_known = parameters.shape, np.isfinite(times)
@@ -119,9 +159,8 @@ class System:
 
     def _path(self, parameters: Array, grid: Array, accuracy: Accuracy, most: float) -> Array:
         """The states of the members, `(p, K)`, at ordered times: `(times, K, d)`."""
-        t0, none = self.equations.t0, np.empty((0, parameters.shape[1]))
-        states = self.initial(t0, none, parameters).T
-        amounts = self.amounts(t0, none, parameters) if self.amounts else none
+        t0, (states, amounts) = self.equations.t0, self.given(parameters)
+        states = states.T
         if (is_lost := ~np.isfinite(states.sum(axis=1) + amounts.sum(axis=0))).any():
             raise Stopped(t0, np.where(is_lost, np.inf, 0))
         span = max(grid[-1], t0) - min(grid[0], t0)

@@ -1,0 +1,112 @@
+"""Derivatives of a solution from neighbours that share its steps, so that its error cancels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+RETRIES = 4  # of a step that moves the solution too little or too much
+MOST_STRETCH = 1e5
+
+
+class Rule(NamedTuple):
+    """A relative `step`, and about the relative `error` that it leaves in a derivative."""
+
+    step: float
+    is_central: bool
+    error: float
+
+
+FORWARD, CENTRAL = Rule(1e-7, False, 1e-6), Rule(1e-5, True, 1e-8)
+ACROSS_JUMPS = Rule(1e-4, True, 1e-5)  # each neighbour meets a jump with an error of its own
+
+
+class Tangent(NamedTuple):
+    """The `values`, `(m,)`, and the `jacobian`, `(n, m)`, at a `point`.
+
+    Close by, it is nearer to the truth than two solutions are to each other, and it is smooth.
+    """
+
+    point: Array
+    values: Array
+    jacobian: Array
+
+    def reaches(self, points: Array, share: float) -> bool:
+        shifts = np.abs(points - self.point)
+        if not (shifts <= share * np.abs(self.point)).all():
+            return False
+        return bool((shifts @ np.abs(self.jacobian) <= 10 * share * abs(self.values).max()).all())
+
+    def at(self, points: Array) -> Array:
+        return self.values + (points - self.point) @ self.jacobian
+
+
+class Differences:
+    """`solve(families, inputs)` takes `(k, s, n)` to `(k, s, m)`, inside `limits`, `(2, n)`."""
+
+    def __init__(self, solve: Callable[[Array, Array | None], Array], limits: Array) -> None:
+        self.solve, self.limits, self.rule = solve, limits, FORWARD
+        self._stretch = np.ones(1)  # of each step, as the last lone point needed it
+
+    @np.errstate(all="ignore")
+    def linearise(self, points: Array, inputs: Array | None) -> tuple[Array, Array]:
+        """Each step starts from its parameter's size, and then follows what it does."""
+
+        def inputs_of(rows: Any) -> Array | None:
+            return None if inputs is None else inputs[rows]
+
+        usual = self.rule.step * np.where(points == 0, 1, np.abs(points))
+        steps, rows = usual * self._stretch, np.arange(len(points))
+        values, jacobian = self._take(points, steps, inputs)
+        if (lost := np.isnan(values).any(axis=1)).any():  # perhaps only by a neighbour's fault
+            values[lost] = self.solve(points[lost, None], inputs_of(lost))[:, 0]
+        size = np.abs(values).max(axis=1, keepdims=True)
+        for attempt in range(RETRIES):
+            change = np.abs(jacobian).max(axis=2) * np.abs(steps) / (self.rule.step * size)
+            growth = np.where(change < 1e-4, np.minimum(1e-2 / change, MOST_STRETCH), 1)
+            growth = np.where(change > np.where(abs(steps) > usual, 10, 1e3), 0.1 / change, growth)
+            if not attempt:
+                growth = np.where(np.isnan(change) & (size > 0), -1 / self._stretch, growth)
+            rows = rows[(growth[rows] != 1).any(axis=1)]
+            if not len(rows):
+                break
+            steps[rows] *= growth[rows]
+            found = self._take(points[rows], steps[rows], inputs_of(rows))[1]
+            jacobian[rows] = np.where(np.isnan(found), jacobian[rows], found)
+            rows = rows[~np.isnan(found).any(axis=(1, 2))]
+        if len(points) == 1:
+            self._stretch = np.abs(steps[0] / usual[0]).clip(1, 0.01 / self.rule.step)
+        return values, jacobian
+
+    @np.errstate(all="ignore")
+    def linear_parameters(self, point: Array) -> Array:
+        """Those that enter linearly, all at once: each alone, and then beside those before it."""
+        steps = np.where(point == 0, 1, 0.2 * np.abs(point))
+        steps = np.diag(np.where(point + steps > self.limits[1], -steps, steps))
+        steps = np.clip(point + steps, *self.limits) - point
+        found = self.solve((point + np.vstack([0 * point, steps / 2, steps]))[None], None)[0]
+        half, whole = np.split(found[1:] - found[0], 2)
+        linear = _is_rounding(whole - 2 * half, whole)
+        for j in np.flatnonzero(linear)[1:]:
+            others = steps[:j][linear[:j]].sum(axis=0)
+            corners = point + np.array([0 * point, others, steps[j], others + steps[j]])
+            twist = np.array([1, -1, -1, 1]) @ self.solve(corners[None], None)[0]
+            linear[j] = _is_rounding(twist, whole[j])
+        return linear
+
+    def _take(self, points: Array, steps: Array, inputs: Array | None) -> tuple[Array, Array]:
+        size = points.shape[1]
+        ahead = points + np.where(points + steps > self.limits[1], -steps, steps)
+        sides = np.clip([ahead, 2 * points - ahead][: 1 + self.rule.is_central], *self.limits)
+        is_moved = np.eye(size, dtype=bool)
+        members = [np.where(is_moved, side[:, None], points[:, None]) for side in sides]
+        found = self.solve(np.concatenate([points[:, None], *members], axis=1), inputs)
+        behind, origin = (found[:, -size:], sides[1]) if len(sides) > 1 else (found[:, :1], points)
+        rises = found[:, 1 : size + 1] - behind
+        return found[:, 0].copy(), rises / (sides[0] - origin)[..., None]
+
+
+def _is_rounding(rest: Array, change: Array) -> Array:
+    return np.abs(rest).max(axis=-1) < 1e-7 * np.abs(change).max(axis=-1)

@@ -1,0 +1,136 @@
+"""A start for an ODE, in any units.
+
+Each parameter first gets sizes at which it matters over the data's span, which takes no solution.
+Rough fits of the logarithms follow, to the early data first, where no oscillation is yet astray.
+"""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+from ppe_framework.models.odes.evaluator import Stacked
+from ppe_framework.models.odes.integration import Accuracy
+from ppe_framework.models.odes.system import Effort
+
+ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20), Effort(800, 800)
+LADDER = 10 ** np.arange(-30, 30.1, 0.5)
+STAGES = ((0.35, 24), (0.65, 12), (1.0, 6))  # the share of the times, and how many fits go on
+STEPS, NUDGE = 7, 1e-3
+
+
+@np.errstate(all="ignore")
+def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
+    """For the data `y`, `(m,)`, within `limits`, `(2, n)`, which are equal for a known value."""
+    count, times = evaluator.system.observed.size, evaluator.table[:, 0]
+    rows, columns = np.divmod(np.flatnonzero(evaluator.response.observations.kept), count)
+    heights = np.array([abs(y[columns == i]).max(initial=0) for i in range(count)])
+    heights = np.where(heights > 0, heights, heights.max() or 1)
+    elapsed = np.abs(times - evaluator.system.equations.t0)
+    sizes = Sizes(evaluator, heights, limits, elapsed[rows].max() or 1)
+    # How much a state changes over the span. Times that crowd at the start hint at much.
+    paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
+    choices = product((1, 0.01), (1, heights.max()), (False, True), paces)
+    points = sized = np.unique([sizes.balanced(*choice) for choice in choices], axis=0)
+    for share, most in STAGES:
+        is_early = elapsed <= np.quantile(elapsed[rows], share)
+        table = np.where(is_early[:, None], evaluator.table, [np.nan, *sizes.settings])
+
+        def residuals(families: Array, table: Array = table, used: Array = is_early[rows]) -> Array:
+            inputs = np.broadcast_to(table, (len(families), *table.shape))
+            values = evaluator.solve(families, inputs, ROUGH, EFFORT)
+            return ((values - y) / heights[columns])[..., used]
+
+        # The early data may say too little, so the plain sizes compete again at each stage.
+        points = np.unique(np.vstack([points, sized]), axis=0)
+        order = np.argsort((residuals(points[:, None])[:, 0] ** 2).sum(axis=1))
+        points = _fitted(residuals, points[order[:most]], limits)
+    return points[0]
+
+
+def _fitted(residuals: Callable[[Array], Array], points: Array, limits: Array) -> Array:
+    """After a few damped Gauss-Newton steps in the logarithms, with the best first."""
+    (count, size), is_free = points.shape, limits[0] < limits[1]
+    nudges = 1 + NUDGE * np.eye(size + 1, size, -1) * is_free
+    found, damping = residuals(points[:, None] * nudges), np.full(count, 0.1)
+    for _ in range(STEPS):
+        slopes = np.nan_to_num((found[:, 1:] - found[:, :1]) / NUDGE).clip(-1e6, 1e6)
+        normal = slopes @ slopes.swapaxes(1, 2)
+        ridge = damping + 1e-9 * normal.trace(axis1=1, axis2=2)
+        steps = np.linalg.solve(
+            normal + ridge[:, None, None] * np.eye(size), slopes @ found[:, 0, :, None]
+        )[..., 0]
+        steps /= np.fmax(np.abs(steps).max(axis=1, keepdims=True) / 2, 1)
+        trials = _inside(points * np.exp(-np.nan_to_num(steps)), limits)
+        tried = residuals(trials[:, None] * nudges)
+        is_better = _squares(tried) < _squares(found)
+        points[is_better], found[is_better] = trials[is_better], tried[is_better]
+        damping *= np.where(is_better, 0.3, 10)
+    return points[np.argsort(_squares(found))]
+
+
+def _squares(found: Array) -> Array:
+    return np.fmin((found[:, 0] ** 2).sum(axis=1), np.inf)
+
+
+class Sizes:
+    """Sizes of the parameters, given the `heights` of the data's columns and their `span`."""
+
+    def __init__(self, evaluator: Stacked, heights: Array, limits: Array, span: float) -> None:
+        self.system, self.layout = evaluator.system, evaluator.response.layout
+        self.heights, self.limits, self.span = heights, limits, span
+        self.settings = np.nanmax(evaluator.table[:, 1:], axis=0)
+
+    def balanced(self, share: float, size: float, from_data: bool, pace: float) -> Array:
+        """The initial states are a `share` of the data, and other parameters start from `size`.
+
+        The states are taken to stay as they start, or else to be as large as the data.
+        """
+        point = _inside(np.where(self.limits[1] <= 0, -size, size), self.limits)
+        point = self._tuned(point, self._given, share * self.heights.max())
+        given = np.abs(self._given(self._parameters(point[None]))[:, 0])
+        own, largest = given[: self.system.count], given.max() or self.heights.max()
+        states = np.where(own > 0, own, largest)
+        if from_data:
+            states = np.maximum(states, self.heights.max()) / 2
+        states = (states * (1 - 0.3 * np.cos(np.arange(len(states))) ** 2))[:, None]
+        t = self.system.equations.t0 + self.span / 3
+
+        def at(kernel: Callable[..., Array]) -> Callable[[Array], Array]:
+            return lambda p: kernel(t, states.repeat(p.shape[1], axis=1), p)
+
+        point = self._tuned(point, at(self.system.observed), self.heights[:, None])
+        return self._tuned(point, at(self.system.rates), states * pace / self.span)
+
+    def _given(self, parameters: Array) -> Array:
+        return np.vstack(self.system.given(parameters))
+
+    def _parameters(self, points: Array) -> Array:
+        values = self.layout.unpack(points.T)
+        return self.system.flatten(values, len(points), self.settings[:, None])
+
+    def _tuned(self, point: Array, function: Callable[[Array], Array], wanted: Array) -> Array:
+        """Move each parameter that `function` reads until its effect is as near as can be to that
+        `wanted`. One that saturates, such as a Michaelis constant, goes where it does most.
+        """
+        pending = np.flatnonzero(self.limits[0] < self.limits[1]).tolist()
+        for j in pending * 2:
+            points = np.tile(point, (2, len(LADDER), 1))
+            points[..., j] = np.copysign(LADDER, point[j])
+            points = _inside(points, self.limits)
+            points[1, :, j] *= 0.99
+            low, high = np.split(function(self._parameters(np.concatenate(points))), 2, axis=1)
+            is_seen = np.abs(high - low) > 1e-13 * np.abs(low)
+            effect = np.where(is_seen, 100 * np.abs(high - low) / wanted, 0).max(axis=0)
+            miss = np.abs(np.log(effect)) + 0.01 * np.abs(np.log(LADDER / abs(point[j])))
+            if np.isfinite(miss).any():
+                point = points[0, np.nanargmin(miss)]
+        return point
+
+
+def _inside(points: Array, limits: Array) -> Array:
+    """A little off each limit, where a model is often degenerate."""
+    low, high = limits
+    margins = np.minimum(0.01 * np.abs(np.nan_to_num(limits, posinf=0, neginf=0)), (high - low) / 4)
+    return np.clip(points, low + margins[0], high - margins[1])
