@@ -20,10 +20,11 @@ from ppe_framework.data.each import (
     of_set,
     own_parts,
     shared_if_equal,
+    with_own,
 )
 from ppe_framework.data.labels import Labels, labelled
 from ppe_framework.data.observations import Observations
-from ppe_framework.models.evaluation import VerifiedEvaluator, probes_near
+from ppe_framework.models.evaluation import AtInputs, VerifiedEvaluator, probes_near
 from ppe_framework.models.response import Response
 from ppe_framework.models.set_graph import SetGraph
 
@@ -55,7 +56,11 @@ class Stack:
         self._near, self._limits, self._budget = near, limits, budget
         self._evaluators: dict[int, VerifiedEvaluator] = {}
         self.graph: SetGraph | None = None
-        if not hasattr(response.model, "evaluator"):
+        self._tables: Array | None = None
+        if hasattr(model := response.model, "integrator") and hasattr(model, "inputs"):
+            # An integrator solves all the sets at once, each at its own times.
+            self._tables = model.inputs(with_own(np.asanyarray, self.x)) if self.own else None
+        elif not hasattr(response.model, "evaluator"):
             # Any failure means only that this is not the way.
             with suppress(Exception), silenced(), np.errstate(all="ignore"):
                 self.graph = SetGraph(self._response_of(0), self.x)
@@ -143,8 +148,10 @@ class Stack:
         found = labelled([repr([part[i].tolist() for part in self.own]) for i in range(self.count)])
         return found.order[found.firsts][found.codes]
 
-    def _shares(self, sets: Array) -> Iterator[tuple[Array, VerifiedEvaluator]]:
-        if not self.graph and len(sets):
+    def _shares(self, sets: Array) -> Iterator[tuple[Array, VerifiedEvaluator | AtInputs]]:
+        if self._tables is not None and len(sets):
+            yield np.arange(len(sets)), AtInputs(self._evaluator(0), self._tables[sets])
+        elif not self.graph and len(sets):
             found = labelled(self.kinds[sets])
             for code, kind in enumerate(found.labels):
                 yield found.rows(code), self._evaluator(kind)
@@ -239,6 +246,8 @@ class Ragged:
 
 def allows_padding(response: Response, labels: Labels, near: Array, limits: Array) -> bool:
     """Whether the model has a graph, and repeats of a set's last row leave its values alone."""
+    if hasattr(response.model, "integrator"):
+        return True
     rows, found = labels.rows(int(labels.counts.argmax())), []
     with suppress(Exception), silenced(), np.errstate(all="ignore"):
         for own in (rows, np.append(rows, [rows[-1]] * 3)):

@@ -21,6 +21,11 @@ def guess(
 
     `flattening` is the share of the way to their mean by which the data are moved first.
     """
+    if rough_start := getattr(dataset.model, "rough_start", None):
+        ends = _limits(parameters, held)[:, parameters.indices(dataset.layout.names)]
+        y = dataset.noise.observed(dataset.observations.values)
+        point = () if flattening else rough_start(dataset, y, ends)
+        return dict(zip(dataset.layout.names, point, strict=False))
     method, observations = getattr(dataset.model, "guess", None), dataset.observations
     if method is None or (observations.sizes != 1).any():
         return {}

@@ -81,7 +81,7 @@ class Function:
         dataset = replace(dataset, observations=Observations(np.zeros_like(output)))
         own_limits = limits(result)[:, self.columns]
         self._evaluator = VerifiedEvaluator(dataset, near[self.columns], own_limits)
-        self.size, self.batched = self._evaluator.size, self._evaluator.batched
+        self.size, self.batched = self._evaluator.size, self._evaluator.stacks
         self.extra = extra or Extra()
 
     def __call__(self, points: Array) -> Array:

@@ -115,6 +115,7 @@ class Result(Record):
         dataset: int | None = None,
         group: Any = None,
         x_sigma: Any = None,
+        observe: Any = None,
         model: Any = None,
     ) -> Prediction:
         """The curve at `x`, or a new reading there.
@@ -126,12 +127,16 @@ class Result(Record):
             dataset: which data set of a joint problem, counted from 0.
             group: the new reading's noise group.
             x_sigma: the standard uncertainty of a single predictor x.
+            observe: for a `ppe.ode`, other states than those measured, as it takes them.
             model: for a loaded result, the model again.
         """
         from ppe_framework.results.predicting import chosen_dataset, predict
+        from ppe_framework.results.states import observing
 
-        chosen = chosen_dataset(self, dataset, model)
-        return predict(*chosen, x, level, noise, group, x_sigma).announced()
+        result, chosen = chosen_dataset(self, dataset, model)
+        return predict(
+            result, observing(result, chosen, observe, noise), x, level, noise, group, x_sigma
+        ).announced()
 
     def derive(self, g: Any = None, level: float = 0.95, *, units: Any = None) -> Any:
         """A function of the parameters, which takes them by name, or a formula such as "a/b".
