@@ -16,6 +16,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.models.broadcasting import Broadcast, ways
 from ppe_framework.models.derivatives import EPSILON, Derivatives, distance
 from ppe_framework.models.plain import Plain
+from ppe_framework.models.protocol import Integrator
 from ppe_framework.models.response import Response
 from ppe_framework.models.traced import Traced
 
@@ -54,7 +55,7 @@ class VerifiedEvaluator:
         real = not response.observations.is_complex
         self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
         self._fast: Any = None
-        self._integrator: Any = None
+        self._integrator: Integrator | None = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
         self._calibrated = near
         self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None

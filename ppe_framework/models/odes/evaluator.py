@@ -15,7 +15,7 @@ NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together
 
 
 class Stacked:
-    """An `Evaluator` that checks its own accuracy, for points like `near` and inside `limits`.
+    """An `Integrator` for points like `near` and inside `limits`.
 
     A point may bring its own x, as an entry of `inputs` that is laid out as `table_of` does.
     """

@@ -39,6 +39,8 @@ class ODE:
     doses: tuple[Any, ...]
     columns: tuple[str, ...] = ()
 
+    is_rowwise = True
+
     def __post_init__(self) -> None:
         _ = self.parameters  # refuse a bad statement now, not in the middle of a fit
 
@@ -91,7 +93,7 @@ class ODE:
         named = [name for name in column_names(x) if name in self.parameters]
         return replace(self, columns=(*self.columns, *named)) if named else self
 
-    def inputs(self, x: Any) -> Array:
+    def as_inputs(self, x: Any) -> Array:
         return table_of(x, self.columns)
 
     def integrator(self, response: Response, near: Array, limits: Array) -> Stacked:
