@@ -8,6 +8,7 @@ from ppe_framework.base.linear_algebra import (
     covariance_root,
     lengths,
     matrix_root,
+    triangle,
     undetermined,
     upper_root,
 )
@@ -199,11 +200,16 @@ def reweighted_approximation(
         own = own @ covariance_root(upper_root(optimum.root[:, free]))
         if (matrix := hessian(objective, optimum, own)) is not None:
             own = own @ np.linalg.inv(matrix_root(matrix))
-    model = np.eye(len(point))[:, :size] @ found.root * (1 if found.levels.size else growth)
+    factors = growth ** np.divide(1, powers, where=powers != 0, out=0 * powers)
+    root = found.root * (1 if found.levels.size else growth)
+    if not found.levels.size and any(n.shared_errors(n.sigma) for n in likelihood.noises):
+        # Those are known, and so must not grow with the scale.
+        rows = likelihood.frozen(point * factors).information(found.centre)
+        root = covariance_root(triangle(rows))
+    model = np.eye(len(point))[:, :size] @ root
     whole = with_levels(
         objective, optimum, objective.spread_on_bounds(optimum, np.hstack([model, own]))
     )
-    factors = growth ** np.divide(1, powers, where=powers != 0, out=0 * powers)
     factors = np.append(factors, np.full(len(found.levels), growth))
     centre = np.clip(whole.centre * factors, whole.lower, whole.upper)
     return replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)

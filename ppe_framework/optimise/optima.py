@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, lengths
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.descent import pressed
 from ppe_framework.optimise.objective import Local, Objective
@@ -55,6 +55,16 @@ def same(first: Local, second: Local) -> bool:
     return bool(
         ((abs(first.points - second.points) <= 1e-7 * size) & (first.std < 1e-7 * size)).all()
     )
+
+
+def on_one_ridge(objective: Objective, origin: Local, point: Array) -> bool:
+    """Whether they differ only where the data see nothing, as along a*b under a uniform prior."""
+    likelihood = objective.likelihood
+    size = likelihood.parameters.model_size
+    root = triangle(likelihood.information(origin.points)[:size])
+    loose = undetermined(root, likelihood.derivative_errors[:size])
+    differs = np.abs(point - origin.points) > 0.01 * origin.std
+    return bool(loose.any() and loose[differs[:size]].all())
 
 
 def are_twins(objective: Objective, first: Local, second: Local) -> bool:

@@ -24,6 +24,7 @@ from ppe_framework.optimise.optima import (
     distance,
     log_mass,
     may_rival,
+    on_one_ridge,
     same,
 )
 from ppe_framework.optimise.projection import Projection
@@ -217,6 +218,8 @@ class Search:
             return False
         if are_twins(self.objective, new, best):
             if any(same(new, known) for known in (*optima.twins, *optima.aliases)):
+                return False
+            if on_one_ridge(self.objective, best, new.points):
                 return False
             if not are_aliases(self.likelihood, new, best):
                 optima.twins.append(new)

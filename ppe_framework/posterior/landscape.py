@@ -8,7 +8,7 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import lengths, stiffened
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Local
-from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass
+from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass, on_one_ridge
 from ppe_framework.optimise.traces import IMPROPER
 from ppe_framework.posterior.components import component_checks, faint_components
 from ppe_framework.posterior.ends import bounds_check, open_end_checks, open_ends, tolerated
@@ -132,6 +132,8 @@ class Landscape:
         )
         if main.traces or self.faint:
             found += list(mirror_images(footing))
+        if not self.faint:
+            found = [one for one in found if not on_one_ridge(self.objective, footing.origin, one)]
         return sorted(
             found, key=lambda twin: (abs(twin - main.point) > 0.1 * main.optimum.std).sum()
         )
