@@ -24,6 +24,12 @@ class Model(Protocol):
     - `derived(values)`: quantities that follow from the parameters, by name.
     - `components(x, values)`: curves that add up to the response, by name.
     - `for_data(x)`: the model to fit at this x, which it may also refuse.
+    - `is_rowwise`: true if each value needs only its own row of x, though not to the last digit.
+    - `integrator(response, near, limits)`: an `Integrator`, where values are approximate.
+    - `as_inputs(x)`: x as numbers, `(..., rows, c)`, in which form that takes an x for each point.
+      Groups and data sets that differ in x are then evaluated together.
+    - `rough_start(response, y, limits)`: `(n,)`, in place of a dear `guess`; y may have columns.
+    - `observing(observe)`: the model that `predict(observe=...)` runs.
     """
 
     @property
@@ -64,3 +70,27 @@ class Evaluator(Protocol):
 
     def linearise(self, points: Array) -> tuple[Array, Array]:
         """`values`, and their Jacobian, `(k, n, m)`."""
+
+
+class Integrator(Protocol):
+    """An `Evaluator` that answers for its own accuracy, and is never compared with plain calls.
+
+    A search keeps it from wild points. `inputs` has an x for each point, as `as_inputs` gives it.
+    """
+
+    @property
+    def cost(self) -> float: ...
+
+    @property
+    def error(self) -> float:
+        """About the relative error of the Jacobian's columns."""
+
+    def values(self, points: Array, inputs: Array | None = None) -> Array: ...
+
+    def linearise(self, points: Array, inputs: Array | None = None) -> tuple[Array, Array]: ...
+
+    def linear_parameters(self, point: Array) -> Array:
+        """Which parameters enter linearly, all at once, `(n,)`."""
+
+    def calibrate(self, point: Array, thorough: bool = False) -> None:
+        """Make sure of the accuracy at an optimum. `thorough` asks for better derivatives."""

@@ -57,9 +57,8 @@ class Stack:
         self._evaluators: dict[int, VerifiedEvaluator] = {}
         self.graph: SetGraph | None = None
         self._tables: Array | None = None
-        if hasattr(model := response.model, "integrator") and hasattr(model, "inputs"):
-            # An integrator solves all the sets at once, each at its own times.
-            self._tables = model.inputs(with_own(np.asanyarray, self.x)) if self.own else None
+        if as_inputs := getattr(response.model, "as_inputs", None):
+            self._tables = as_inputs(with_own(np.asanyarray, self.x)) if self.own else None
         elif not hasattr(response.model, "evaluator"):
             # Any failure means only that this is not the way.
             with suppress(Exception), silenced(), np.errstate(all="ignore"):
@@ -246,7 +245,7 @@ class Ragged:
 
 def allows_padding(response: Response, labels: Labels, near: Array, limits: Array) -> bool:
     """Whether the model has a graph, and repeats of a set's last row leave its values alone."""
-    if hasattr(response.model, "integrator"):
+    if getattr(response.model, "is_rowwise", False):
         return True
     rows, found = labels.rows(int(labels.counts.argmax())), []
     with suppress(Exception), silenced(), np.errstate(all="ignore"):

@@ -88,7 +88,7 @@ class Curve:
 
     def is_rowwise(self, x: Any) -> bool:
         """Whether the model gives the same for `x` and a row of the data, alone or together."""
-        if hasattr(self.dataset.model, "integrator"):  # it does, though not to the last digit
+        if getattr(self.dataset.model, "is_rowwise", False):
             return True
         new, point = self.columns(x), self.points[0]
         rows = evenly_spaced(self.count, min(self.count, 16))
