@@ -9,9 +9,18 @@ class Exhausted(BaseException):
 
 
 class Budget:
-    """At most `evaluations` points, within `seconds` from now. None sets no limit."""
+    """At most `evaluations` points, within `seconds` from now. None sets no limit.
 
-    def __init__(self, evaluations: int | None = None, seconds: float | None = None) -> None:
+    A sampler may take `sampled` points of a cheap model, and fewer of a dear one.
+    """
+
+    def __init__(
+        self,
+        evaluations: int | None = None,
+        seconds: float | None = None,
+        sampled: int | None = None,
+    ) -> None:
+        self.sampled = sampled
         self.evaluations = math.inf if evaluations is None else evaluations
         self.seconds = math.inf if seconds is None else seconds
         self.is_limited = evaluations is not None or seconds is not None

@@ -1,6 +1,7 @@
 """The log densities of scipy.stats, in a form that a graph can trace."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,23 @@ STANDARD: dict[str, Callable[..., Any]] = {
 }
 
 
+# For these, SciPy's checks of its arguments take ten times as long as the formula.
+PLAIN = frozenset(
+    [
+        "norm",
+        "uniform",
+        "loguniform",
+        "lognorm",
+        "expon",
+        "gamma",
+        "invgamma",
+        "halfnorm",
+        "cauchy",
+        "halfcauchy",
+    ]
+)
+
+
 def log_density(source: Any, values: Any) -> Any:
     """`source.logpdf(values)`, or its `logpmf`. `values` and its parameters may be traced."""
     arguments = (values, *getattr(source, "args", ()), *getattr(source, "kwds", {}).values())
@@ -46,6 +64,11 @@ def log_density(source: Any, values: Any) -> Any:
     if type(source).__name__ == "Uniform":
         inside = (values >= source.a) & (values <= source.b)
         return np.where(inside, -np.log(source.b - source.a), -np.inf)
+    return by_formula(source)(values)
+
+
+def by_formula(source: Any) -> Callable[[Any], Any]:
+    """The log density of a frozen distribution, whose parameters are taken to be valid."""
     family = source.dist
     keys = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {"loc": 0, "scale": 1} | dict(zip(keys, source.args, strict=False)) | source.kwds
@@ -54,9 +77,14 @@ def log_density(source: Any, values: Any) -> Any:
     )
     # These two are the methods by which a family is defined in SciPy.
     own = family._logpmf if hasattr(family, "logpmf") else family._logpdf
+    formula = STANDARD.get(family_name(source), own)
+    return partial(_shifted, formula, shapes, loc, scale, (source.a, source.b))
+
+
+def _shifted(formula: Any, shapes: Any, loc: Any, scale: Any, ends: Any, values: Any) -> Any:
     standard = (values - loc) / scale
-    terms = STANDARD.get(family_name(source), own)(standard, *shapes) - np.log(scale)
-    return np.where((standard >= source.a) & (standard <= source.b), terms, -np.inf)
+    terms = formula(standard, *shapes) - np.log(scale)
+    return np.where((standard >= ends[0]) & (standard <= ends[1]), terms, -np.inf)
 
 
 def _is_traced(value: Any) -> bool:

@@ -1,12 +1,14 @@
 """One face for scipy.stats' frozen and new-style univariate distributions."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.densities import log_density
+from ppe_framework.data.densities import PLAIN, by_formula, family_name, log_density
 from ppe_framework.data.pickling import mend_scipy_pickling
 
 
@@ -35,7 +37,17 @@ class Univariate:
             raise InputError(f"{name} has invalid parameters. Is its scale positive?")
 
     def log_density(self, values: Array) -> Array:
-        return log_density(self.source, values)
+        if not (self._formula and isinstance(values, np.ndarray)):
+            return log_density(self.source, values)
+        with np.errstate(all="ignore"):
+            return np.fmax(self._formula(values), -np.inf)
+
+    @cached_property
+    def _formula(self) -> Callable[[Array], Array] | None:
+        return by_formula(self.source) if family_name(self.source) in PLAIN else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_formula"}
 
     def quantile(self, probability: Any) -> Array:
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.errors import ConvergenceError
+from ppe_framework.base.errors import ConvergenceError, PluginError
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.findings import Findings
@@ -48,7 +49,10 @@ class Job(Findings):
         posterior = frame(self.posterior(starts))
         run = Run(posterior, self.draws)
         budget = max_evaluations or EVALUATIONS_PER_DRAW * max(self.draws, 4000)
+        if most := self.budget.sampled:
+            budget = min(budget, self.likelihood.affordable(most // 8, most))
         run.extend(sampler(posterior, self), budget, self.method)
+        self.budget.has_ended |= bool(most and run.stopped)
         if not run.chains.size:
             raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")
         samples, factor = thin(run.chains, self.draws), posterior.jeffreys
@@ -77,19 +81,46 @@ class Job(Findings):
                 "are in this error's result.",
                 result,
             )
-        return result
+        return self._with_evidence(result, run.evidence)
 
-    def from_weighted(self, z: Array, weights: Array) -> Result:
-        """The result for whitened points, `(k, dimension)`, with importance `weights`, `(k,)`."""
+    def from_weighted(
+        self,
+        z: Array,
+        weights: Array,
+        *,
+        log_evidence: float | tuple[float, float] | None = None,
+        checks: Mapping[str, Check] | None = None,
+    ) -> Result:
+        """The result for whitened points, `(k, dimension)`, with importance `weights`, `(k,)`.
+
+        `log_evidence` is the log of the integral of exp(`posterior.log_density`), alone or with
+        its standard error. Alone, it is taken to be as uncertain as the mean of the weights.
+        """
         posterior, shares = self.posterior(), weights / weights.sum()
         # Resampling adds error of its own, which halves the effective size at this limit.
         ess, needed = 1 / (shares @ shares), 2 * required_ess(self.draws)
         message = f"The weights' effective sample size is {ess:.0f}; {needed:.0f} is needed."
         samples = posterior.values(self.rng.choice(z, self.draws, p=shares))
-        result = self._of_posterior(samples, {"ess": Check(ess, ess >= needed, message)})
+        checks = {**(checks or {}), "ess": Check(ess, ess >= needed, message)}
+        result = self._of_posterior(samples, checks)
         if ess < needed:
             raise ConvergenceError(f"{self.method} did not converge. {message}", result)
-        return result
+        if log_evidence is None:
+            return result
+        log, error, *_ = *np.ravel(log_evidence), Evidence.of_weights(np.log(shares)).error
+        if not (np.isfinite(log) and 0 <= error < np.inf):
+            raise PluginError(f"{self.method} gave log_evidence={log_evidence}. It must be finite.")
+        result = self._with_evidence(result, Evidence(float(log), float(error)))
+        return replace(result, saved_evidence=result.reported_evidence)
+
+    def _with_evidence(self, result: Result, evidence: Evidence | None) -> Result:
+        """A sampler's own is kept unless it lacks a constant, or the twins that it never saw."""
+        if not (evidence and self.posterior().is_normalised and self.shared.mode):
+            return result
+        from ppe_framework.posterior.symmetries import has_twins
+
+        is_folded = has_twins(self.shared.mode, result.samples)
+        return result if is_folded else replace(result, reported_evidence=evidence)
 
     def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
         posterior = self.posterior()

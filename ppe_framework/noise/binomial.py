@@ -42,10 +42,14 @@ class BinomialNoise(CountNoise):
 
     def residuals(self, predicted: Array, y: Array) -> Array:
         trials = self.trials
-        half = half_deviance(trials * predicted, y)
-        half = half + half_deviance(trials * (1 - predicted), trials - y)
+        excess = predicted - y / trials
+        if (trials == 1).all():  # one logarithm does, and the excess keeps a tiny one's digits
+            half = np.maximum(-np.log(np.abs(predicted - (1 - y))), np.abs(excess))
+        else:
+            half = half_deviance(trials * predicted, y)
+            half = half + half_deviance(trials * (1 - predicted), trials - y)
         half = np.where((predicted < 0) | (predicted > 1), np.nan, half)
-        return np.sign(predicted - y / trials) * np.sqrt(2 * half)
+        return np.copysign(np.sqrt(2 * half), excess)
 
     def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
         residuals, variance = self.residuals(predicted, y), np.fmax(self.variance(predicted), TINY)

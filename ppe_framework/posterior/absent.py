@@ -16,7 +16,7 @@ from ppe_framework.posterior.matching import slopes
 
 SHAPES = 40, 600  # of a dear model, and of a cheap one
 SIMULATIONS = 4000
-LADDER = np.geomspace(1e-3, 1e3, 60)
+LADDER = np.geomspace(1e-3, 1e3, 25)
 
 
 def absent_parameters(likelihood: Likelihood, null: Array, best: Array) -> Array:
@@ -76,18 +76,23 @@ def _shapes(
     points = np.tile(null, (count, 1))
     for j in np.flatnonzero(absent):
         centre, scale = best[j], abs(best[j]) or 1
-        values = np.unique([centre - scale * LADDER, centre + scale * LADDER, centre * LADDER])
-        values = values[(values > limits[0, j]) & (values < limits[1, j])]
-        along = np.tile(np.where(absent, best, null), (len(values), 1))
-        along[:, j] = values
-        rows = np.concatenate(
-            [slopes(likelihood, along[s]) for s in likelihood.batches(len(along))]
-        )
-        turns = lengths(np.diff(_unit(rows[:, ~absent]), axis=0)).max(axis=1)
-        way = np.append(0, np.nan_to_num(turns).cumsum())
-        points[:, j] = np.interp(rng.permutation(np.linspace(0, way[-1], count)), way, values)
+        steps = scale * np.append(-LADDER, LADDER)
+        values = np.append(centre + steps, steps).clip(*limits[:, j])
+        for wanted in (count // 4, count // 4, count):
+            values = np.unique(values)
+            way = _way(likelihood, np.where(absent, best, null), absent, int(j), values)
+            even = np.interp((np.arange(wanted) + 0.5) / wanted * way[-1], way, values)
+            values = np.append(values, even)
+        points[:, j] = rng.permutation(even)
     points[0, absent] = best[absent]
     return points
+
+
+def _way(likelihood: Likelihood, point: Array, absent: Array, j: int, values: Array) -> Array:
+    """The angle through which the component's shape turns as parameter `j` takes `values`."""
+    points = np.where(np.arange(len(point)) == j, values[:, None], point)
+    rows = np.concatenate([slopes(likelihood, points[s]) for s in likelihood.batches(len(points))])
+    return np.append(0, lengths(np.diff(_unit(rows[:, ~absent]), axis=0)).max(axis=1).cumsum())
 
 
 def _unit(rows: Array) -> Array:

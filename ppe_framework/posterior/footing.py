@@ -89,6 +89,13 @@ class Footing:
         """The indices of the parameters that bend."""
         return curved_parameters(self.objective, self.origin)
 
+    @property
+    def ties_noise(self) -> bool:
+        """Whether a prior is joint over the model's parameters and the noise's."""
+        parameters = self.search.likelihood.parameters
+        kinds = (parameters.of_noise[parameters.indices(term.names)] for term in parameters.priors)
+        return any(kind.any() and not kind.all() for kind in kinds)
+
     def across(self, indices: Array) -> "Footing":
         """An anchor at which the parameters `indices` have the sign of their start."""
         signs = np.zeros(len(self.linear))

@@ -19,6 +19,7 @@ from ppe_framework.posterior.modes import Mode, survey, survey_faint
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
 MOST_HUMPS = 12
+MOST_WALKED = 4  # modes whose ridges are followed, where that is not needed to find their limits
 SCANNED = 150, 1500  # shapes of a faint component: the least, and the most
 
 
@@ -185,8 +186,13 @@ class Landscape:
                 apart.append(i)
         shares = np.exp([0, *(masses[i] - main.log_mass for i in apart)])
         self.left_out = float(np.sort(shares)[::-1][MAX_MODES:].sum() / shares.sum())
+        is_proper = not self.objective.likelihood.parameters.flat.any()
         for i in [] if self.improper or self.left_out > LEFT_OUT else apart[: MAX_MODES - 1]:
-            mode = survey(replace(footing, origin=rivals[i], best=rivals[i]))
+            # Under proper priors no tail can be endless, and a flat ridge has optima all along it.
+            if is_proper and sum(bool(mode.traces) for mode in self.modes) >= MOST_WALKED:
+                mode = Mode.unsurveyed(footing.objective, rivals[i], main.walls)
+            else:
+                mode = survey(replace(footing, origin=rivals[i], best=rivals[i]))
             mode.log_mass = masses[i]
             self._fold(mode)
             # A dimple in a plateau is part of the plateau, which its cut has dealt with.

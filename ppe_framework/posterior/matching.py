@@ -31,14 +31,20 @@ def slopes(likelihood: Likelihood, points: Array) -> Array:
 
 def matched(likelihood: Likelihood, points: Array, targets: Array, linear: Array) -> Match:
     """`points` with the `linear` parameters, `(n,)`, as near as they get to `targets`, `(k, m)`."""
-    points, gaps = points.copy(), np.empty(targets.shape)
+    points = stepped(likelihood, np.where(linear, 0, points), targets, linear)
+    gaps = np.empty(targets.shape)
     for rows in likelihood.batches(len(points)):
-        if linear.any():
-            points[rows, linear] = 0
-            columns = np.nan_to_num(slopes(likelihood, points[rows])[:, linear], posinf=0, neginf=0)
-            scale = np.where((sizes := lengths(columns)) > 1e-150, sizes, np.inf)
-            inverse = np.linalg.pinv(columns / scale[..., None], 1e-12) / scale[:, None]
-            missing = np.nan_to_num(targets[rows] - curves(likelihood, points[rows]))
-            points[rows, linear] = (missing[:, None] @ inverse)[:, 0]
         gaps[rows] = curves(likelihood, points[rows]) - targets[rows]
     return Match(points, np.nan_to_num(gaps, nan=np.inf))
+
+
+def stepped(likelihood: Likelihood, points: Array, targets: Array, free: Array) -> Array:
+    """`points` after one Gauss-Newton step of the `free` parameters towards `targets`."""
+    points = points.copy()
+    for rows in likelihood.batches(len(points) * int(free.any())):
+        columns = np.nan_to_num(slopes(likelihood, points[rows])[:, free], posinf=0, neginf=0)
+        scale = np.where((sizes := lengths(columns)) > 1e-150, sizes, np.inf)
+        inverse = np.linalg.pinv(columns / scale[..., None], 1e-12) / scale[:, None]
+        missing = np.nan_to_num(targets[rows] - curves(likelihood, points[rows]))
+        points[rows, free] += (missing[:, None] @ inverse)[:, 0]
+    return points

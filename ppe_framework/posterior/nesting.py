@@ -16,7 +16,7 @@ from ppe_framework.posterior.matching import curves, matched
 
 CANDIDATES = 30, 3000  # for a dear model, and for a cheap one
 EXACT = 1e-7  # the relative difference of two curves, which an integrator's error may exceed
-SAME_DENSITY = 1e-3
+SAME_DENSITY = 1e-4  # for each value
 ENDLESS = 1e8  # degrees of freedom, say, at which one noise has become another
 
 
@@ -50,8 +50,9 @@ def _same_curve(small: Likelihood, values: Array, large: Likelihood, own: Array)
     target = curves(small, values[None, :size])
     match = matched(large, points[:, :width], np.tile(target, (len(points), 1)), linear)
     points[:, :width], limits = match.points, support(large.problem)
-    # What is 0 but for rounding may lie on a bound.
-    points[:, :width][linear & (np.abs(match.points) < 1e-7 * np.abs(own[:width]))] = 0
+    for exact in (0 * own, *limits):  # rounding must not take a value off a bound
+        is_there = linear & (np.abs(points - exact) < 1e-7 * np.abs(own))[:, :width]
+        points[:, :width] = np.where(is_there, exact[:width], points[:, :width])
     inside = ((points >= limits[0]) & (points <= limits[1]))[:, :width].all(axis=1)
     tolerance = EXACT + 100 * large.derivative_errors.max() * (not linear.any())
     same = inside & (lengths(match.gaps) <= min(tolerance, 1e-4) * lengths(target))
@@ -67,7 +68,7 @@ def _same_noise(small: Likelihood, values: Array, large: Likelihood, point: Arra
     free = np.arange(large.parameters.model_size, len(point))
     points = _candidates(large, point, free, known, lambda _: spare)
     gaps = np.abs(_log_densities(large, points) - _log_densities(small, values[None]))
-    return points[np.nanargmin(gaps)] if (gaps < SAME_DENSITY).any() else None
+    return points[np.nanargmin(gaps)] if (gaps < SAME_DENSITY * large.size).any() else None
 
 
 def _candidates(
@@ -81,8 +82,8 @@ def _candidates(
     names, limits = likelihood.problem.names, support(likelihood.problem)
     options = []
     for j in free:
-        choices = dict.fromkeys([*([known[names[j]]] if names[j] in known else []), *spare(j)])
-        options.append([one for one in choices if limits[0, j] <= one <= limits[1, j]])
+        choices = [*([known[names[j]]] if names[j] in known else []), *spare(j)]
+        options.append(list(dict.fromkeys(np.clip(choices, *limits[:, j]))))
     named = [one[:1] if names[j] in known else one for j, one in zip(free, options, strict=True)]
     most = likelihood.affordable(*CANDIDATES) // 2
     rows = [

@@ -20,6 +20,7 @@ from ppe_framework.optimise.mode import simplex
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.posterior import edges
 from ppe_framework.posterior.collapse import Collapse
+from ppe_framework.posterior.constants import improper_names, likelihood_constant, prior_mass
 from ppe_framework.posterior.jeffreys import Jeffreys
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.ridges import Ridge, find_ridges, stray_mass
@@ -66,6 +67,9 @@ class Posterior:
         jeffreys: the default prior's factor, unless that is constant.
         faint: the amplitudes of the components that the data don't support.
         is_regular: whether there are none, and its mass lies about a best fit.
+        ties_noise: whether a prior is joint over the model's parameters and the noise's.
+        is_normalised: whether the priors are proper, so that its density integrates to the
+            evidence, but for any twins.
     """
 
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
@@ -85,18 +89,21 @@ class Posterior:
         footing, main = landscape.footing, landscape.modes[0]
         self.faint = tuple(self.problem.names[one.amplitude] for one in landscape.faint)
         self.is_regular = not (self.faint or footing.is_anchored)
+        self.ties_noise = footing.ties_noise
         best = footing.reported.points if footing.is_anchored else main.point
         self.best = np.concatenate([best, levels])
         self.jeffreys = Jeffreys(footing) if self._objective.informed.any() else None
         if self.jeffreys and self.jeffreys.is_dear(bool(main.traces)) and lone and not self.faint:
             self.jeffreys.approximate(self._probes())
+        self._constant = 0.0
         self._clouds = self._enter_edges(levels) if self.has_edges else []
         if footing.best is None and not self.faint:
             spread = covariance_root(main.optimum.root)
             self.best[: self.size] = simplex(_Depth(self, levels), best, spread)
+        self.is_normalised = self._normalise()
 
     def log_density(self, z: Array) -> Array:
-        """`(k,)` at whitened points, up to a constant, and -inf where there is no density."""
+        """`(k,)` at whitened points, and -inf where there is no density."""
         values, log_volume = self.whitening.constrain(z)
         density = self.log_density_at(values) + log_volume
         return np.where(np.isfinite(density), density, -np.inf)
@@ -106,7 +113,8 @@ class Posterior:
         values, log_volume = self.whitening.constrain(z)
         points, levels = values[:, : self.size], values[:, self.size :]
         density, slopes = self.likelihood.gradient(points, levels, self._is_benign)
-        density, slope, level_slope = density + log_volume, *np.split(slopes, [self.size], axis=1)
+        density = density + log_volume + self._constant
+        slope, level_slope = np.split(slopes, [self.size], axis=1)
         if self._prior.terms:
             prior, prior_slope, _ = self._prior.expand(points)
             density, slope = density + prior, slope + prior_slope
@@ -131,7 +139,7 @@ class Posterior:
     def log_density_at(self, values: Array) -> Array:
         """`(k,)` in the user's own parameters. The model is not called outside the limits."""
         points, levels = values[:, : self.size], values[:, self.size :]
-        density = self._prior.log_density(points)
+        density = self._prior.log_density(points) + self._constant
         for g, level in enumerate(self.problem.levels):
             density += level.log_density(levels[:, g])
         inside = self._holds(points) & np.isfinite(density)
@@ -211,6 +219,16 @@ class Posterior:
         """Whether draws from a widened Laplace approximation would see all the mass."""
         lone = len(self._modes) == 1 and self.is_regular and not self.has_edges
         return lone and stray_mass(self._modes[0]) < 1e-3
+
+    def _normalise(self) -> bool:
+        point, problem = self.best[: self.size], self.problem
+        # With errors in x, the density is a profile over the true x, and no integral.
+        if any(one.x_noise for one in problem.datasets) or improper_names(self.likelihood, point):
+            return False
+        constant = likelihood_constant(self.likelihood, self.best) - prior_mass(problem).log
+        constant -= self.jeffreys.log_density(point[None])[0] if self.jeffreys else 0
+        self._constant = float(np.nan_to_num(constant, posinf=0, neginf=0))
+        return bool(np.isfinite(constant))
 
     def _holds(self, points: Array) -> Array:
         return np.logical_or.reduce([region.holds(points) for region in self._regions])

@@ -6,6 +6,7 @@ A result holds one of each set of twins, but the evidence counts the prior of th
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
@@ -18,10 +19,12 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.objective import Local
+from ppe_framework.optimise.search import Search
 from ppe_framework.posterior.constants import log_prior, support
-from ppe_framework.posterior.matching import curves, matched
+from ppe_framework.posterior.matching import curves, matched, stepped
 
 MOST_IMAGES = 6000
+MOST_TWINS = 16
 MOST_RUN = 24  # nonlinear parameters, among which runs are swapped
 MOST_PAIRED = 8  # the same, among which two signs change at once
 ALIKE = 0.05  # the length of the difference of two curves, in units of the noise
@@ -55,11 +58,20 @@ class Symmetries:
         return images
 
 
-def find_symmetries(likelihood: Likelihood, best: Local, twins: Array, probes: Array) -> Symmetries:
-    """Those with some prior mass. `twins`, `(k, n)`, are the ones that a search came upon, and
-    `probes`, `(k, n + g)`, are a few points of the posterior.
-    """
-    size, linear = len(best.points), likelihood.linear_parameters(best.points)
+def has_twins(search: Search, draws: Array) -> bool:
+    """Whether the prior has mass at twins of the posterior's `draws`."""
+    if search.optima.twins or search.optima.aliases:
+        return True
+    with suppress(UnsupportedError):  # there are too many to list
+        found = find_symmetries(search, draws[:: len(draws) // 48 + 1])
+        return len(found) + len(found.strays) > 1
+    return True
+
+
+def find_symmetries(search: Search, probes: Array) -> Symmetries:
+    """Those with some prior mass. `probes`, `(k, n + g)`, are a few points of the posterior."""
+    likelihood, best = search.likelihood, search.optima.best
+    size, linear = len(best.points), search.projection.all_linear
     free = np.flatnonzero(~linear & ~likelihood.parameters.of_noise)
     if not len(free):
         return Symmetries.none(size)
@@ -79,7 +91,9 @@ def find_symmetries(likelihood: Likelihood, best: Local, twins: Array, probes: A
         match = matched(likelihood, images, targets[rows], linear)
         return match.points, lengths(match.gaps * weights) < ALIKE
 
-    maps = np.array(list(_candidates(likelihood.parameters.names, free, best, twins)))
+    maps = np.array(
+        list(_candidates(likelihood.parameters.names, free, best, _exact_twins(search)))
+    )
     images = maps[..., :-1] @ points[0] + maps[..., -1]
     allowed = ((images > limits[0]) & (images < limits[1]))[:, free].all(axis=1)
     if not likelihood.is_batched:  # it may hide an integrator, which a negative rate can hang
@@ -95,6 +109,19 @@ def find_symmetries(likelihood: Likelihood, best: Local, twins: Array, probes: A
             strays.append(images[0])
     group = _closure(likelihood, generators, points[0], reach, probes)
     return Symmetries(group[:, :-1, :-1], group[:, :-1, -1], np.reshape(strays, (-1, size)))
+
+
+def _exact_twins(search: Search) -> Array:
+    """The nearest that it came upon, refined, since an error in a period would add up."""
+    likelihood, best = search.likelihood, search.optima.best
+    twins = [one.points for one in search.optima.twins + search.optima.aliases]
+    twins.sort(key=lambda twin: float(lengths((twin - best.points) / best.std)))
+    points = np.reshape(twins[:MOST_TWINS], (-1, len(best.points)))
+    targets = np.tile(curves(likelihood, best.points[None]), (len(points), 1))
+    for _ in range(2):
+        points = stepped(likelihood, points, targets, ~likelihood.parameters.of_noise)
+        points = search.objective.clip(points)
+    return points
 
 
 def _candidates(names: tuple[str, ...], free: Array, best: Local, twins: Array) -> Iterator[Array]:

@@ -120,8 +120,6 @@ def _stencil(term: PriorTerm, points: Array) -> tuple[Array, Array, Array, Array
         return centre, high, low, steps
     size = points.shape[1]
     shifts = steps[:, :, None] * np.eye(size)
-    high, low = (
-        term.log_density((points[:, None] + side).reshape(-1, size)).reshape(points.shape)
-        for side in (shifts, -shifts)
-    )
-    return term.log_density(points), high, low, steps
+    stacked = points[:, None] + np.concatenate([shifts, -shifts, 0 * shifts[:, :1]], axis=1)
+    table = term.log_density(stacked.reshape(-1, size)).reshape(len(points), -1)
+    return table[:, -1], table[:, :size], table[:, size:-1], steps

@@ -31,16 +31,20 @@ from ppe_framework.sampling.integral import Cloud, Integral
 from ppe_framework.sampling.unfolding import Unfolded
 from ppe_framework.sampling.weights import normalised
 
-POINTS = 4000, 200_000  # that the answer may take: of a dear model, and of a cheap one
+POINTS = 4000, 80_000  # that the answer may take: of a dear model, and of a cheap one
 MODES_SHARE = 0.15  # of the first proposal, beside draws of the posterior
 LEAST_MASS = 1e-4
 WORST_ERROR = 0.25  # past this, a few weights carry the sum, and the error itself is unknown
+PRECISE = 0.005  # an error below which a sampler's own estimate is the answer
 PROBES = 12
 
 _FOUND: WeakKeyDictionary[Record, Evidence] = WeakKeyDictionary()
 
 
 def evidence(result: Record) -> Evidence:
+    own = result.reported_evidence
+    if own and own.error < PRECISE and not result.saved_evidence:
+        return own
     if not (found := result.saved_evidence or _FOUND.get(result)):
         _FOUND[result] = found = _computed(result)
     return found
@@ -84,20 +88,14 @@ class Mass:
         self.point = np.array([result.best[name] for name in self.problem.parameters.names])
         self.improper = improper_names(self.likelihood, self.point)
 
-    @property
-    def has_twins(self) -> bool:
-        """Whether the prior has mass at twins of the optimum, which a sampler leaves out."""
-        optima = self._search.optima if self._is_curved else None
-        return len(self._symmetries) > 1 or bool(optima and optima.twins + optima.aliases)
-
     def evidence(self) -> Evidence:
         likelihood, clouds, dimension = self.likelihood, self._clouds, len(self.problem.names)
         pilot = likelihood.affordable(max(600, 50 * dimension), max(1500, 150 * dimension))
         most = max(likelihood.affordable(*POINTS), 4 * pilot)
-        unfolded = Unfolded(likelihood, self._symmetries, clouds[0].values, self.rng)
+        probes = np.vstack([one.values[: 2 + round(4 * PROBES * one.share)] for one in clouds])
+        unfolded = Unfolded(likelihood, self._symmetries, probes, self.rng)
         integral = Integral(unfolded, self.limits, pilot, most, self.rng)
         found = integral.run(clouds, self._draws if self._is_posterior else None)
-        probes = clouds[0].values[:PROBES]
         constant = likelihood_constant(likelihood, probes[unfolded.log_density(probes).argmax()])
         found = found.times(Evidence(constant)).over(prior_mass(self.problem))
         if not (found.error < WORST_ERROR and np.isfinite(found.log)):
@@ -133,11 +131,22 @@ class Mass:
         likelihood.calibrate(self.point)
         squares = likelihood.has_edges or likelihood.is_least_squares
         objective = Objective(likelihood, posterior=True, squares=squares)
-        starts = objective.clip(np.array([self.point, parameters.start]))
-        found, converged = descend(objective, starts[: 2 - self._is_posterior], tolerance=1e-6)
+        # Under a linear model only the prior can make modes, and its own draws lead to those.
+        starts = np.tile(self.point, (1 + PROBES * (not self._is_curved), 1))
+        for term in parameters.priors:
+            starts[1:, parameters.indices(term.names)] = term.sample(len(starts), self.rng)[1:]
+        starts = starts if self._is_posterior else np.vstack([starts, parameters.start])
+        tolerance = 1e-6 if self._is_curved else 0.02
+        found, converged = descend(objective, objective.clip(starts), tolerance=tolerance)
         first = int(found.values.argmin())
         search = Search(objective, found[first], bool(converged[first]))
-        search.run(None)
+        search.optima.others = [
+            found[i]
+            for i in np.flatnonzero(converged)
+            if distance(found[first], found.points[i]) > 1
+        ]
+        if self._is_curved or not likelihood.has_variance:
+            search.run(None)
         return search
 
     @cached_property
@@ -145,11 +154,11 @@ class Mass:
         if not self._is_curved:
             return Symmetries.none(self.size)
         optima = self._search.optima
-        twins = np.reshape([one.points for one in optima.twins + optima.aliases], (-1, self.size))
-        probes = self._about(optima.best)[:PROBES]
+        others = [np.append(one.points, one.levels)[None] for one in optima.others[:MAX_MODES]]
+        probes = np.vstack([self._about(optima.best)[:PROBES], *others])
         if self._draws is not None:
             probes = np.vstack([probes, self._draws[: 4 * PROBES]])
-        return find_symmetries(self.likelihood, optima.best, twins[:8], probes)
+        return find_symmetries(self._search, probes)
 
     @cached_property
     def _clouds(self) -> list[Cloud]:
@@ -171,10 +180,11 @@ class Mass:
         search.explore(search.objective.clip(symmetries.strays), rough=False)
         optima, every = search.optima, np.arange(len(symmetries))
         modes: list[Local] = []
+        images = np.empty((0, self.size))
         for one in (optima.best, *optima.others, *optima.twins, *optima.aliases):
-            images = symmetries.images(every, one.points[None])[:, 0]
-            if all(distance(mode, images).min() > 0.5 for mode in modes):
+            if (distance(one, images) > 0.5).all():
                 modes.append(one)
+                images = np.vstack([images, symmetries.images(every, one.points[None])[:, 0]])
         return modes
 
     def _about(self, mode: Local) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.posterior.posterior import Posterior
@@ -32,6 +33,7 @@ class Draws:
         restart: whether to discard all earlier stretches.
         warmup: whether it is warm-up, which is kept only by a run that ends with nothing better.
             Its failed checks don't end the run, but stand until a later stretch replaces them.
+        evidence: the sampler's own estimate of the integral of exp(`posterior.log_density`).
     """
 
     z: Array
@@ -40,6 +42,7 @@ class Draws:
     evaluations: int = 0
     restart: bool = False
     warmup: bool = False
+    evidence: Evidence | None = None
 
 
 class Run:
@@ -54,6 +57,7 @@ class Run:
         self.stopped = ""
         self.interrupt: KeyboardInterrupt | None = None
         self.evaluations = 0
+        self.evidence: Evidence | None = None
         self._clear()
 
     @property
@@ -74,6 +78,7 @@ class Run:
             with progress(f"Sampling with {label}") as report:
                 for stretch in stretches:
                     self._append(stretch)
+                    self.evidence = stretch.evidence or self.evidence
                     outside += stretch.evaluations
                     self.evaluations = likelihood.evaluations - before + outside
                     report(min(self._steps / self._due, 1))

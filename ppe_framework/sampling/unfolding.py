@@ -14,7 +14,7 @@ from ppe_framework.posterior.symmetries import Symmetries
 from ppe_framework.sampling.integral import Cover
 
 FEW = 8  # symmetries, which are all summed; of more, so many are drawn for each batch
-PROBES = 48
+OVERLAP = -14.0  # the log of a ratio of the cover's densities, below which an image is left out
 
 
 class Unfolded:
@@ -29,16 +29,12 @@ class Unfolded:
     ) -> None:
         self.likelihood, self.symmetries, self.rng = likelihood, symmetries, rng
         self.limits, self.every = support(likelihood.problem), np.arange(len(symmetries))
-        self.near = self.every[1:]
+        self.probes = probes
+        self._near: tuple[Cover | None, Array] = None, self.every[1:]
         if len(symmetries) > FEW:
-            images = symmetries.images(self.every, probes[:PROBES])
-            priors = np.exp((logs := self._log_priors(images)) - logs.max(axis=0))
-            chances = np.nanmean(priors / priors.sum(axis=0), axis=1)
+            logs = self._log_priors(symmetries.images(self.every, probes))
+            chances = np.nanmean(np.exp(logs - np.logaddexp.reduce(logs)), axis=1)
             self.chances = 0.98 * chances + 0.02 / len(chances)
-            # Only images that land among the posterior's own points can overlap it.
-            low, high = np.quantile(probes, [0.02, 0.98], axis=0)
-            is_near = np.abs(images - (low + high) / 2) < 1.5 * (high - low)
-            self.near = self.every[1:][is_near.all(axis=2).any(axis=1)[1:]]
 
     def log_density(self, values: Array) -> Array:
         density = self._log_twins_prior(values)
@@ -51,10 +47,18 @@ class Unfolded:
         return density
 
     def log_overlap(self, cover: Cover, values: Array, own: Array) -> Array:
-        for which in self.near[:, None]:
+        for which in self._overlapping(cover)[:, None]:
             image = self.symmetries.images(which, values)[0]
             own = np.logaddexp(own, cover.log_density(image))
         return own
+
+    def _overlapping(self, cover: Cover) -> Array:
+        """The symmetries that take some of the cover's mass to more of it."""
+        if len(self.every) > FEW and self._near[0] is not cover:
+            images = self.symmetries.images(self.every, self.probes)
+            logs = cover.log_density(images.reshape(-1, images.shape[2])).reshape(len(images), -1)
+            self._near = cover, self.every[1:][(logs[1:] - logs[0] > OVERLAP).any(axis=1)]
+        return self._near[1]
 
     def _log_twins_prior(self, values: Array) -> Array:
         if len(self.every) <= FEW:

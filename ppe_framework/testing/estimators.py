@@ -37,6 +37,7 @@ def checks(draws: int = DRAWS, seed: int = 1) -> Checks:
     return {
         "shapes_and_names": shapes_and_names,
         **{case.__name__: partial(known_answer, case, draws, seed) for case in cases.CASES},
+        "evidence": partial(evidence, draws, seed),
         "seeding": seeding,
         "undetermined_parameters": undetermined_parameters,
         "options": partial(check_options, use=_quick_run, reserved=RESERVED),
@@ -67,6 +68,33 @@ def known_answer(
             f"Expected an answer to this easy problem, but: {error} Likely cause: {case.cause}"
         ) from error
     judge(result, case)
+    return None
+
+
+def evidence(draws: int, seed: int, estimator: Estimator) -> str | None:
+    """A line under Gaussian priors, one of which a bound cuts in half."""
+    centre, widths = np.array([2.0, 1.0]), np.array([0.5, 2.0])
+    priors = dict(zip(("slope", "offset"), map(stats.norm, centre, widths), strict=True))
+    make = partial(cases.known_noise().problem, prior=priors, bounds={"offset": (1, None)})
+    try:
+        found = _run(estimator, make, draws, seed).reported_evidence
+    except UnsupportedError as refusal:
+        return _honest(refusal, estimator)
+    if found is None:
+        return None
+    cross = widths[:, None] ** 2 * cases.DESIGN.T
+    data = stats.multivariate_normal(
+        cases.DESIGN @ centre, cases.DESIGN @ cross + np.diag(cases.SIGMA**2)
+    )
+    gain = np.linalg.solve(data.cov, cross[1])
+    offset = stats.norm(1 + gain @ (cases.Y - data.mean), np.sqrt(widths[1] ** 2 - gain @ cross[1]))
+    exact = data.logpdf(cases.Y) + offset.logsf(1) + np.log(2)
+    expect.that(
+        abs(found.log - exact) < expect.STANDARD_ERRORS * found.error + 1e-3,
+        f"Expected the log evidence {exact:.3f}, but got {found.log:.3f} +- {found.error:.3f}.",
+        "a constant is missing from the density that the points were drawn from, or the error is "
+        "too small. Give the log of the integral of exp(posterior.log_density(z)) over z.",
+    )
     return None
 
 

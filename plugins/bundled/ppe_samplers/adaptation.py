@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Mixture, Posterior, Proposal
+from ppe_framework.plugin import Array, Mixture, Posterior, Proposal, effective_size, flattened
 
 GOOD_EFFICIENCY = 0.75
 NO_NEED_OF_RIDGES = 0.9
@@ -30,13 +30,6 @@ class Weighted:
     def efficiency(self) -> float:
         """The effective sample size as a share of the actual one."""
         return effective_size(self.log_weights) / len(self.z)
-
-    def flattened(self, least: float) -> Array:
-        """Weights raised to the largest power up to 1 that leaves an effective size of `least`."""
-        power = 1.0
-        while power > 1e-6 and effective_size(power * self.log_weights) < least:
-            power *= 0.7
-        return normalised(power * self.log_weights)
 
 
 @dataclass(frozen=True)
@@ -76,7 +69,7 @@ def adapt(posterior: Posterior, pilot: Pilot, draws: int, rng: np.random.Generat
         record = best.draws.efficiency
         if record > goal * 0.85**done or stale >= (2 if record > 0.2 else 4):
             break
-        weights = [one.flattened(10 * posterior.dimension) for one in pool]
+        weights = [flattened(one.log_weights, 10 * posterior.dimension) for one in pool]
         pooled = np.concatenate([w / (w @ w) for w in weights])
         if not pooled.any():
             break
@@ -96,13 +89,3 @@ def pilot_size(posterior: Posterior, share: float) -> int:
     size = posterior.dimension
     wanted = posterior.likelihood.affordable(max(300, 40 * size), max(2000, 150 * size))
     return max(posterior.allowance(wanted, share), 12)
-
-
-def normalised(log_weights: Array) -> Array:
-    weights = np.nan_to_num(np.exp(log_weights - log_weights.max()))
-    return weights / (weights.sum() or 1)
-
-
-def effective_size(log_weights: Array) -> float:
-    weights = normalised(log_weights)
-    return float(1 / (weights @ weights)) if weights.any() else 0.0

@@ -14,18 +14,22 @@ from ppe_framework.plugin import (
     Array,
     Check,
     Draws,
+    Evidence,
     Job,
     Posterior,
     Proposal,
     Result,
+    flattened,
+    normalised,
     require_count,
 )
-from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot, normalised
+from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot
 from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
 STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
 READAPTATIONS = 3
+WEIGHED = 50_000  # proposals, after which the evidence is left as it is
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +68,13 @@ class IndependenceSampler:
             adaptive = self.proposal == "adaptive"
             proposal = pilot.mixture if adaptive else self._closed_form(posterior, job)
             chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
+            chains.weighed += [pilot.draws.log_weights] if adaptive else []
             while chains.steps < self.warmup:
                 yield replace(chains.advance(min(steps, self.warmup - chains.steps)), warmup=True)
             yield replace(chains.advance(steps), restart=True)
             while not (adaptive and readaptations < READAPTATIONS and chains.are_sticky):
                 yield chains.advance(max(steps // 2, 8))
-            weights = chains.proposed.flattened(10 * posterior.dimension)
+            weights = flattened(chains.proposed.log_weights, 10 * posterior.dimension)
             mixture = pilot.mixture.refitted(chains.proposed.z, weights, grow=True)
             pilot = Pilot.run(posterior, mixture, rng)
 
@@ -87,6 +92,7 @@ class Chains:
         self.posterior, self.proposal, self.rng = posterior, proposal, rng
         self.z, self.log_weights = z, posterior.log_density(z) - proposal.log_density(z)
         self.accepted = self.steps = 0
+        self.weighed: list[Array] = []  # log weights, whose mean is the evidence
 
     @property
     def are_sticky(self) -> bool:
@@ -99,6 +105,7 @@ class Chains:
         self.proposed: Weighted = Weighted.draw(
             self.posterior, self.proposal, steps * count, self.rng
         )
+        self.weighed += [self.proposed.log_weights] if self.steps * count < WEIGHED else []
         log_weights = self.proposed.log_weights.reshape(steps, count)
         beaten = log_weights + self.rng.standard_exponential((steps, count))
         accepted = np.empty((steps, count), dtype=bool)
@@ -113,7 +120,8 @@ class Chains:
         rate = self.accepted / (self.steps * count)
         hopeless = rate < 0.005 and self.steps * count > 20_000
         check = Check(rate, not hopeless, f"{rate:.1%} of proposals were accepted.")
-        return Draws(z, {"accepted": accepted.T}, {"acceptance": check})
+        evidence = Evidence.of_weights(np.concatenate(self.weighed))
+        return Draws(z, {"accepted": accepted.T}, {"acceptance": check}, evidence=evidence)
 
 
 def _starts(posterior: Posterior, pilot: Weighted, count: int, rng: np.random.Generator) -> Array:

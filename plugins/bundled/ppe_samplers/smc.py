@@ -3,6 +3,7 @@
 Particles are drawn from a mixture q over the modes and ridges, and carried through
 q^(1 - b) p^b to the posterior p, with b rising as fast as the weights allow. Chains then go on
 from the particles with the same moves, so that the result meets the rule for every sampler.
+The mean weights of the stages multiply to the evidence.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Check, Draws, Job, Mixture, Posterior, Result, require_count
-from ppe_samplers.adaptation import Weighted, effective_size, normalised, pilot_size
+from ppe_framework.plugin import (
+    Array,
+    Check,
+    Draws,
+    Evidence,
+    Job,
+    Mixture,
+    Posterior,
+    Result,
+    effective_size,
+    normalised,
+    require_count,
+)
+from ppe_samplers.adaptation import Weighted, pilot_size
 from ppe_samplers.moves import Moves
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
@@ -72,7 +85,8 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
     rng, reference = moves.rng, moves.mixture
     particles = Weighted.draw(posterior, reference, count, rng)
     z, ratios = particles.z, particles.log_weights
-    if np.isfinite(ratios).sum() < 10:  # edges leave the mixture next to no room
+    evidence = Evidence.of_weights(np.where(np.isfinite(ratios), 0, -np.inf))
+    if is_lost := np.isfinite(ratios).sum() < 10:  # edges leave the mixture next to no room
         z, ratios = posterior.initial_points(count, rng), np.zeros(count)
     z, ratios, power = z[np.isfinite(ratios)], ratios[np.isfinite(ratios)], 0.0
 
@@ -87,6 +101,7 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
             rise *= 0.8
         power = 1.0 if rise == 1 - power else power + rise
         weights = normalised(rise * ratios)
+        evidence = evidence.times(Evidence.of_weights(rise * ratios))
         moves.learn(z, weights, grow=stage % 2 == 1)
         ladder = (np.arange(count) + rng.random()) / count  # systematic resampling
         z = z[np.searchsorted(np.cumsum(weights), ladder).clip(max=len(z) - 1)]
@@ -99,4 +114,5 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
         if power == 1:
             break
         ratios = posterior.log_density(z) - reference.log_density(z)
-    yield Draws(z[:, None], checks=checks, warmup=True, restart=True)
+    found = evidence if power == 1 and not is_lost else None
+    yield Draws(z[:, None], checks=checks, warmup=True, restart=True, evidence=found)

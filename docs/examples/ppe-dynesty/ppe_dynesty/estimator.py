@@ -31,7 +31,7 @@ class Nested:
             return np.tan(np.pi * (u - 0.5))
 
         def log_ratio(z: Array) -> float:
-            return posterior.log_density(z[None])[0] + np.log1p(z**2).sum()
+            return posterior.log_density(z[None])[0] + np.log(np.pi * (1 + z**2)).sum()
 
         runs, ess, left = [], 0.0, self.max_evaluations
         while ess < max(800, job.draws) and left > 0:
@@ -48,4 +48,5 @@ class Nested:
             merged = merge_runs(runs, print_progress=False)
             weights = merged.importance_weights()
             ess, left = 1 / np.sum(weights**2), left - sampler.ncall
-        return job.from_weighted(merged.samples, weights)
+        evidence = merged.logz[-1], merged.logzerr[-1]
+        return job.from_weighted(merged.samples, weights, log_evidence=evidence)

@@ -1,0 +1,163 @@
+"""`choose`: its table, verdict, tests and plot."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ppe_framework as ppe
+from ppe_framework import noise
+from tests.choose.integrals import LINE, N2, X, Y, separable
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
+
+T = np.linspace(0, 10, 40)
+SCATTER = np.random.default_rng(1).standard_normal(len(T))
+ONE, TWO = ppe.formula("A*exp(-k*x)"), ppe.formula("A1*exp(-k1*x) + A2*exp(-k2*x)")
+CURVE = ppe.formula("a + b*x + c*x**2")
+
+
+def polynomials(y, degrees=(1, 2), **keywords):
+    def model(x, c):
+        return np.polyval(c, x)
+
+    return {d: ppe.Problem(model, T, y, start={"c": np.ones(d + 1)}, **keywords) for d in degrees}
+
+
+def test_without_priors_the_table_has_the_textbook_criteria():
+    y, size = 1 + T + 0.1 * T**2 + SCATTER, len(T)
+    choice = ppe.choose(polynomials(y, (1, 2, 4)), seed=1)
+    squares = np.array([np.polyfit(T, y, d, full=True)[1][0] for d in (1, 2, 4)])
+    top, counts = -size / 2 * (np.log(2 * np.pi * squares / size) + 1), np.array([3, 4, 6])
+    bic = counts * np.log(size) - 2 * top
+    expected = {
+        "log_likelihood": top,
+        "parameters": counts,
+        "aicc": 2 * counts * size / (size - counts - 1) - 2 * top,
+        "bic": bic,
+        "log_evidence": np.nan * top,
+        "weight": np.exp(-bic / 2) / np.exp(-bic / 2).sum(),
+    }
+    index = pd.Index([1, 2, 4], name="model")
+    pd.testing.assert_frame_equal(choice.table, pd.DataFrame(expected, index))
+    assert (choice.best, choice.criterion, choice.is_close) == (2, "bic", False)
+    assert "BIC" in choice.verdict
+    ratio = (squares[1] / squares[2] - 1) * (size - 5) / 2
+    test = choice.tests[1]
+    assert (test.simpler, test.richer, test.kind, test.dof) == (2, 4, "F", 2)
+    assert [test.statistic, test.p_value] == pytest.approx([ratio, stats.f.sf(ratio, 2, size - 5)])
+
+
+def test_with_priors_the_weights_come_from_the_evidence():
+    keywords = {"noise": noise.Gaussian(0.3), "prior": N2}
+    line, curve = (ppe.Problem(model, X, Y, **keywords) for model in (LINE, CURVE))
+    choice = ppe.choose({"line": ppe.estimate(line, "ml", seed=1), "curve": curve}, seed=1)
+    exact = [separable([X[None] ** k for k in range(n)], Y, 0.3, 2) for n in (2, 3)]
+    assert list(choice.table.log_evidence) == pytest.approx(exact, abs=0.02)
+    assert np.diff(np.log(choice.table.weight)) == pytest.approx(np.diff(exact), abs=0.03)
+    assert (choice.best, choice.results["line"].method) == ("line", "ml")
+    assert "evidence" in choice.verdict
+    mixed = ppe.choose({"line": line, "free": ppe.Problem(CURVE, X, Y)}, seed=1)
+    assert list(mixed.table.log_evidence.isna()) == [False, True]
+    assert "without proper priors for 'free'" in str(mixed)
+
+
+def test_a_close_call_is_called_close():
+    x, y = np.linspace(1, 1.2, 20), 1.1 + 0.1 * SCATTER[:20]
+    rivals = {text: ppe.Problem(ppe.formula(text), x, y) for text in ("a + b*x", "a + b*log(x)")}
+    choice = ppe.choose(rivals, seed=1)
+    assert choice.is_close
+    assert "close call" in choice.verdict
+    assert choice.tests == []
+
+
+@pytest.mark.parametrize(("second", "best"), [(0, "one"), (3, "two")])
+def test_one_exponential_or_two(second, best):
+    y = 3 * np.exp(-0.3 * T) + second * np.exp(-2 * T) + 0.05 * SCATTER
+    choice = ppe.choose({"one": ppe.Problem(ONE, T, y), "two": ppe.Problem(TWO, T, y)}, seed=1)
+    (test,) = choice.tests
+    assert (choice.best, len(test.absent), test.p_value < 0.01) == (best, 1, bool(second))
+
+
+def test_a_rival_that_the_data_cannot_determine_gets_its_row():
+    rivals = {"line": LINE, "twice": ppe.formula("a + (b + c)*x")}
+    choice = ppe.choose({k: ppe.Problem(model, X, Y) for k, model in rivals.items()}, seed=1)
+    assert choice.best == "line"
+    assert np.ptp(choice.table.log_likelihood) < 1e-6
+    assert len(choice.plot().axes) == 2
+
+
+def test_the_place_of_an_absent_peak_is_allowed_for():
+    """Against a direct simulation over a grid of places, with known noise and a height above 0."""
+    x = np.linspace(0, 40, 80)
+    y = np.random.default_rng(0).standard_normal(80) + 1.2 * np.exp(-((x - 17) ** 2) / 2)
+    bounds, known = {"A": (0, None), "c": (0, 40)}, noise.Gaussian(1)
+    peak = ppe.Problem(ppe.formula("b + A*exp(-(x - c)**2/2)"), x, y, noise=known, bounds=bounds)
+    flat = ppe.Problem(ppe.formula("b + 0*x"), x, y, noise=known)
+    (test,) = ppe.choose({"flat": flat, "peak": peak}, "ml", seed=1).tests
+    shapes = stats.zscore(np.exp(-((x - np.linspace(0, 40, 400)[:, None]) ** 2) / 2), 1) / 80**0.5
+    gains = (np.random.default_rng(1).standard_normal((8000, 80)) @ shapes.T).max(axis=1) ** 2
+    assert (test.absent, test.on_boundary) == (("c",), ("A",))
+    assert test.p_value == pytest.approx((gains > test.statistic).mean(), abs=0.035)
+
+
+@pytest.mark.parametrize(
+    ("simpler", "richer", "on_boundary"),
+    [
+        ({"fixed": {"b": 1.9}, "noise": noise.Gaussian(1)}, {"noise": noise.Gaussian(1)}, ()),
+        ({"noise": noise.Gaussian(1)}, {}, ()),
+        ({}, {"noise": noise.AR1()}, ()),
+        ({}, {"noise": noise.PowerLaw()}, ()),
+        ({}, {"noise": noise.Gaussian(groups=T > 5)}, ()),
+        ({}, {"noise": noise.Proportional(floor=None)}, ("noise.fraction",)),
+        ({"noise": noise.Poisson()}, {"noise": noise.NegativeBinomial()}, ("noise.theta",)),
+        (
+            {"fixed": {"a": 9}, "noise": noise.Poisson()},
+            {"bounds": {"a": (9, None)}, "noise": noise.Poisson()},
+            ("a",),
+        ),
+    ],
+)
+def test_likelihood_ratios(simpler, richer, on_boundary):
+    y = np.round(10 + 2 * T + (4 + T / 2) * SCATTER).clip(1)
+    rivals = {"richer": ppe.Problem(LINE, T, y, **richer), 0: ppe.Problem(LINE, T, y, **simpler)}
+    choice = ppe.choose(rivals, "ml", seed=1)
+    (test,), gain = choice.tests, -2 * np.diff(choice.table.log_likelihood)[0]
+    assert (test.kind, test.simpler, test.on_boundary) == ("likelihood ratio", 0, on_boundary)
+    assert test.p_value == pytest.approx(stats.chi2.sf(gain, 1) / (1 + len(on_boundary)))
+
+
+@pytest.mark.parametrize(
+    ("rivals", "message"),
+    [
+        ({"log": ppe.Problem(LINE, X, np.log(Y))}, "different data: value 0"),
+        ({"some": ppe.Problem(LINE, X, np.ma.masked_greater(Y, 18))}, "10 values and 9"),
+        ({"model": LINE}, "'model' must be a ppe.Problem"),
+        ({}, "two or more"),
+    ],
+)
+def test_refusals(rivals, message):
+    with pytest.raises(ppe.InputError, match=message):
+        ppe.choose({"line": ppe.Problem(LINE, X, Y), **rivals})
+
+
+def test_leave_one_out_scores_match_the_closed_form():
+    pytest.importorskip("arviz")
+    y = 1 + T + SCATTER
+    table = ppe.choose(polynomials(y, noise=noise.Gaussian(1)), seed=1, loo=True).table
+    for degree, found in table.elpd_loo.items():
+        hat = (design := np.vander(T, degree + 1)) @ np.linalg.pinv(design)
+        left = 1 - hat.diagonal()
+        assert found == pytest.approx(
+            stats.norm.logpdf((y - hat @ y) / left, 0, left**-0.5).sum(), abs=0.2
+        )
+
+
+def test_labels_stay_text():
+    labels = "<b>$x^$", "_second"
+    choice = ppe.choose(dict(zip(labels, polynomials(T + SCATTER).values(), strict=True)), seed=1)
+    assert "<b>" not in choice._repr_html_()
+    figure = choice.plot()
+    figure.draw_without_rendering()
+    legend = [text.get_text().partition(" ")[0] for text in figure.axes[0].get_legend().get_texts()]
+    assert legend == ["data", *labels]
