@@ -60,6 +60,7 @@ def estimate_quietly(
     draws: int,
     seed: int | None,
     max_seconds: float | None = None,
+    max_sampled: int | None = None,
     **options: Any,
 ) -> Result:
     """`estimate`, for callers that show the checks themselves."""
@@ -75,7 +76,7 @@ def estimate_quietly(
         raise InputError(f"max_seconds is {max_seconds!r}, but must be a positive number.")
     if (most := recorded.get("max_evaluations")) is not None:
         require_count("max_evaluations", most)
-    versions, budget = _versions(name, estimator), Budget(most, max_seconds)
+    versions, budget = _versions(name, estimator), Budget(most, max_seconds, max_sampled)
     job = Job(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
     try:
         with np.errstate(all="ignore"):  # points of our own choosing overflow all the time

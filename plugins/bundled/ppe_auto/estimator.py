@@ -32,7 +32,8 @@ class Auto:
         fit = None
         with suppress(ppe.Error):
             start = posterior.best[: posterior.size]
-            fit = job.fit(starts=1, start=start) if posterior.is_regular else None
+            may_hold = posterior.is_regular and not posterior.ties_noise
+            fit = job.fit(starts=1, start=start) if may_hold else None
         if fit is None:
             message = "Least squares has no sound answer here, so the posterior was sampled."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
