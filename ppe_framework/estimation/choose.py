@@ -3,24 +3,23 @@
 import secrets
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.errors import (
     CheckWarning,
-    ConvergenceError,
     Error,
-    IdentifiabilityError,
     InputError,
 )
 from ppe_framework.base.options import require_count
-from ppe_framework.estimation.estimate import choose_estimator, estimate_quietly
+from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.choice import Choice
 from ppe_framework.results.result import Result
 
+SAMPLED_PER_DRAW = 30  # evaluations, after which a sampler gives up on a rival that has lost
 SAME = "Rivals must have the same y, in the same order and with the same values masked."
 
 
@@ -44,16 +43,18 @@ def choose(
         CheckWarning: once, if any check of the best rival failed.
     """
     _require_rivals(rivals)
-    choose_estimator(method, {k: v for k, v in options.items() if k != "max_seconds"})
     seed = secrets.randbelow(2**31) if seed is None else seed
     require_count("seed", seed, least=0)
-    results = {}
-    for label, rival in rivals.items():
-        try:
-            results[label] = _fit(rival, method, draws, seed, options)
-        except Error as error:
-            error.args = (f"{label!r}: {error}",)
-            raise
+    require_count("draws", draws)
+    options |= {"method": method, "draws": draws, "seed": seed}
+    brief = None if "max_evaluations" in options else SAMPLED_PER_DRAW * max(draws, 4000)
+    fits = {
+        label: _fit(label, rival, max_sampled=brief, **options) for label, rival in rivals.items()
+    }
+    results = {label: one.result for label, one in fits.items()}
+    # Only the winner is worth as long a run as it needs.
+    if brief and fits[best := Choice.among(results).best].is_cut_short:
+        results[best] = _fit(best, rivals[best], **options).result
     choice = Choice.among(results, loo=loo)
     checks = results[choice.best].checks.values()
     if failed := [check.message for check in checks if not check.passed]:
@@ -61,18 +62,22 @@ def choose(
     return choice
 
 
-def _fit(
-    rival: Problem | Result, method: str | Estimator, draws: int, seed: int, options: dict[str, Any]
-) -> Result:
+class _Fit(NamedTuple):
+    result: Result
+    is_cut_short: bool = False
+
+
+def _fit(label: Any, rival: Problem | Result, **options: Any) -> _Fit:
     """A rival that is too rich for the data still has a best fit, by which it is judged."""
     if isinstance(rival, Result):
-        return rival
+        return _Fit(rival)
     try:
-        return estimate_quietly(rival, method, draws=draws, seed=seed, **options)
-    except (IdentifiabilityError, ConvergenceError) as error:
-        if error.result is None:
+        return _Fit(estimate_quietly(rival, **options))
+    except Error as error:
+        if (result := getattr(error, "result", None)) is None:
+            error.args = (f"{label!r}: {error}",)
             raise
-        return error.result
+        return _Fit(result, result.chains is not None)
 
 
 def _require_rivals(rivals: Any) -> None:
