@@ -9,7 +9,7 @@ import pytest
 
 import ppe_framework as ppe
 from ppe_framework.base.registry import Registry, installed
-from ppe_framework.studies.executors import process_pool
+from ppe_framework.estimation.executors import process_pool
 from tests import cases
 
 HOOK = """

@@ -52,6 +52,10 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     return f"{nearest}The choices are: {listed}." if known else "There are none to choose from."
 
 
+def explain(error: BaseException) -> str:
+    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+
+
 def listed(items: Iterable[object], separator: str = ", ", most: int = 12) -> str:
     """For a message: the first few of `items`, and how many more there are."""
     texts = list(map(str, items))

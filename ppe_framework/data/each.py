@@ -28,9 +28,11 @@ class Frame(Columns):
     """The columns of what was a data frame, and is one again for a single set."""
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to each part that is no container."""
-    if is_frame(tree):
+def mapped(function: Callable[[Any], Any], tree: Any, frames: bool = False) -> Any:
+    """`tree` with `function` applied to each part that is no container. With `frames`, a data
+    frame is one.
+    """
+    if frames and is_frame(tree):
         return Frame({name: function(column) for name, column in tree.items()})
     if isinstance(tree, Mapping):
         kind = type(tree) if isinstance(tree, Columns) else dict
@@ -40,9 +42,8 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     if dataclasses.is_dataclass(tree) and not isinstance(tree, Each | type):
         old = given_options(tree)
         new = {key: mapped(function, part) for key, part in old.items()}
-        return (
-            tree if all(new[key] is old[key] for key in old) else dataclasses.replace(tree, **new)
-        )
+        is_same = all(new[key] is old[key] for key in old)
+        return tree if is_same else dataclasses.replace(tree, **new)
     return function(tree)
 
 
@@ -95,7 +96,7 @@ def by_rows(tree: Any, count: int, rows: Array) -> Any:
         array = np.asanyarray(part)
         return Each(array[rows] if shape[0] == count else array[:, rows].swapaxes(0, 1))
 
-    return mapped(take, tree)
+    return mapped(take, tree, frames=True)
 
 
 class Bucket(NamedTuple):

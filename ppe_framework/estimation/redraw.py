@@ -37,8 +37,8 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
         return None
 
 
-def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = None) -> Result:
-    """The result that `Result.save` wrote. Loading runs no code from the file.
+def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = None) -> Any:
+    """The `Result`, or the `Fits`, that `save` wrote. Loading runs no code from the file.
 
     Args:
         model: the model again, unless it was a formula; for a joint problem, a list with one for
@@ -46,11 +46,14 @@ def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = N
         noise: likewise the noise model, if it was Python code and no registered plugin.
         prior: likewise any such prior, as `Problem` took it.
     """
+    from ppe_framework.results.fits import Fits
     from ppe_framework.results.netcdf import read
     from ppe_framework.results.storage.models import with_models
     from ppe_framework.results.storage.problems import with_noises, with_priors
 
-    result = Result(**read(path), redraw=redraw)
+    if "sets" in (fields := read(path)):
+        return Fits.restored(fields["sets"])
+    result = Result(**fields, redraw=redraw)
     for restore, given in ((with_noises, noise), (with_priors, prior), (with_models, model)):
         result = result if given is None else restore(result, given)
     return result

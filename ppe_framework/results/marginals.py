@@ -4,8 +4,8 @@ Each kind covers some `rows` of the sets, or all if that is None. Arrays are `(k
 of n parameters, or broadcast to that.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 
 # The intervals that a table holds exactly. Others are interpolated.
-LEVELS = np.array([0.4, 2 * ndtr(1) - 1, 0.8, 0.9, 0.95, 0.99, 0.999])
+LEVELS = np.array([0.5, 2 * ndtr(1) - 1, 0.8, 0.9, 0.95, 0.99, 0.999])
 TAILS = np.concatenate([(1 - LEVELS[::-1]) / 2, [0.5], (1 + LEVELS) / 2])
 
 
@@ -49,6 +49,12 @@ class Closed:
             ends[:, -self.levels :] = (self.scale * ratios)[:, -self.levels :]
         return ends
 
+    def __getitem__(self, some: Array) -> "Closed":
+        dof = (
+            self.dof[some] if isinstance(self.dof, np.ndarray) and self.dof.ndim == 2 else self.dof
+        )
+        return replace(self, centre=self.centre[some], scale=self.scale[some], dof=dof)
+
     @np.errstate(all="ignore")
     def _by_dof(self, function: Callable[[Array], Array]) -> Array:
         """These functions are slow, and few of the sets differ."""
@@ -58,18 +64,38 @@ class Closed:
 
 @dataclass(frozen=True, eq=False)
 class Tabulated:
-    """`quantiles`, `(len(TAILS), k, n)`."""
+    """`quantiles`, `(len(TAILS), k, n)`. With a `centre` and a `scale` they are in those units."""
 
     quantiles: Array
     rows: Array | None = None
+    centre: Array | None = None
+    scale: Array | None = None
 
     @classmethod
     def of_draws(cls, draws: Array, rows: Array | None = None) -> "Tabulated":
         """From `(draws, k, n)`."""
         return cls(np.quantile(draws, TAILS, axis=0), rows)
 
-    @np.errstate(invalid="ignore")
+    @classmethod
+    def join(cls, parts: Sequence["Tabulated"]) -> "Tabulated":
+        """Each has its own rows."""
+        quantiles = [part._in_units(part.quantiles) for part in parts]
+        return cls(
+            np.concatenate(quantiles, axis=1), np.hstack([np.asarray(p.rows) for p in parts])
+        )
+
+    def __getitem__(self, some: Array) -> "Tabulated":
+        centre, scale = (None if one is None else one[some] for one in (self.centre, self.scale))
+        return replace(self, quantiles=self.quantiles[:, some], centre=centre, scale=scale)
+
     def quantile(self, tail: float) -> Array:
+        return self._in_units(self._interpolated(tail))
+
+    def _in_units(self, values: Array) -> Array:
+        return values if self.centre is None else self.centre + self.scale * values
+
+    @np.errstate(invalid="ignore")
+    def _interpolated(self, tail: float) -> Array:
         """Straight between the nearest two, against the Gaussian's quantile."""
         scores = ndtri(TAILS)
         if len(exact := np.flatnonzero(np.isclose(TAILS, tail, rtol=1e-12, atol=0))):

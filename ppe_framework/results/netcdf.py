@@ -59,8 +59,20 @@ def save(result: Record, path: PathLike) -> None:
     write_atomically(path, content.getbuffer())
 
 
+def save_sets(stored: Mapping[str, Any], path: PathLike) -> None:
+    """From `Fits.stored`."""
+    encoder = Encoder()
+    record = json.dumps(encoder(stored), allow_nan=False)
+    own = {name: Variable.of(name, array) for name, array in encoder.arrays.items()}
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, content="sets")
+        _write(file.create_group("ppe"), own, {"record": record})
+    write_atomically(path, content.getbuffer())
+
+
 def read(path: PathLike) -> dict[str, Any]:
-    """The fields of the record that was saved."""
+    """The fields of the record that was saved; or under "sets" alone, what `save_sets` took."""
     try:
         stream = as_path(path).open("rb")
     except OSError as error:
@@ -127,6 +139,8 @@ def _read(file: Any) -> dict[str, Any]:
         return values.astype(bool) if "dtype" in variable.attrs else values
 
     record = decode(json.loads(file["ppe"].attrs["record"]), lambda name: read("ppe", name))
+    if file.attrs.get("content") == "sets":
+        return {"sets": record}
     if file.attrs["format_version"] == 1 and record["problem"]:
         record["problem"] = format_1.upgraded(record["problem"])
     sizes = file["posterior"].dimensions

@@ -96,7 +96,8 @@ class Sets:
         """Plain values and arrays, which `restored` takes."""
         kinds = {kind: name for name, kind in KINDS.items()}
         marginals = [{"kind": kinds[type(one)], **vars(one)} for one in self.marginals]
-        return {f.name: getattr(self, f.name) for f in fields(Sets)} | {"marginals": marginals}
+        kept = [one.name for one in fields(self) if one.metadata.get("stored", True)]
+        return {name: getattr(self, name) for name in kept} | {"marginals": marginals}
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> Self:

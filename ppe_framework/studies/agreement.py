@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from ppe_framework.base.errors import explain
 from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.diagnostics import diagnose
-from ppe_framework.studies.entrants import explain
 
 TOLERANCE = 0.1  # standard uncertainties, as for `linear_holds`
 STANDARD_ERRORS = 3.5  # chance passes this once in 2,000 ends

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.progress import progress
+from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
@@ -22,7 +23,6 @@ from ppe_framework.studies import tables
 from ppe_framework.studies.agreement import choose_reference, tabulate
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, plugins_behind
-from ppe_framework.studies.executors import portable, run_tasks
 from ppe_framework.studies.fingerprint import fingerprint
 from ppe_framework.studies.report import Findings
 

@@ -33,6 +33,10 @@ class Trial:
         require_draws(self.draws, self.problem)
         require_count("seed", self.seed, least=0)
 
+    @property
+    def plugins(self) -> list[registry.Plugin]:
+        return plugins_behind(*self.entrants.values())
+
     def stream(self, *task: int) -> np.random.Generator:
         """Random numbers that depend on the study's seed and the task alone."""
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=task))
@@ -96,10 +100,6 @@ def describe(plugin: Any) -> str:
 def label_for(name: str, options: Mapping[str, Any]) -> str:
     listed = ", ".join(f"{key}={_brief(value)}" for key, value in options.items())
     return f"{name}({listed})" if listed else name
-
-
-def explain(error: BaseException) -> str:
-    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
 
 
 def _brief(value: Any) -> str:

@@ -21,11 +21,11 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import core_versions
+from ppe_framework.estimation.local_code import is_local
+from ppe_framework.problem.densities import PROBES, densities
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.entrants import Trial, plugins_behind
-from ppe_framework.studies.local_code import is_local
 
-PROBES = 8
 CONSTANTS = (str, int, float, complex, tuple, np.ndarray, np.generic)
 
 
@@ -52,27 +52,6 @@ def fingerprint(trial: Trial) -> dict[str, str]:
         versions = [plugin.version for plugin in plugins_behind(entrant)]
         parts[f"estimators[{label!r}]"] = entrant, versions, _package_source(entrant)
     return {name: digest(part) for name, part in parts.items()}
-
-
-def densities(problem: Problem) -> dict[str, Array]:
-    """Some points, and the log densities there, of the "priors" and of the "noise"."""
-    steps, priors, noises = np.linspace(-0.9, 1.1, PROBES), [np.empty(0)], []
-    with np.errstate(all="ignore"):
-        for term in problem.parameters.priors:
-            points = term.centre + term.width * np.outer(steps, 2 + np.sin(term.columns))
-            priors += [points.ravel(), term.log_density(points)]
-        for prior in filter(None, (level.prior for level in problem.levels)):
-            points = prior.median + prior.width * steps
-            priors += [points, prior.log_density(points)]
-        for d in problem.datasets:
-            for noise, data in ((d.noise, d.observations), (d.x_noise, d.inputs)):
-                if noise and data:
-                    error = noise.mean + noise.sigma * np.cos(np.arange(data.size))
-                    predicted = noise.observed(data.values)[None] - error
-                    # At its start a parameter may hide a part of the noise, as phi = 0 does.
-                    moved = noise.at({p.name: 0.9 * p.start or 0.1 for p in noise.parameters})
-                    noises += [error, moved.log_terms(predicted, data.values)[0]]
-    return {"priors": np.concatenate(priors), "noise": np.concatenate(noises)}
 
 
 def digest(value: Any) -> str:

@@ -1,8 +1,9 @@
 """The estimators `linear`, `ml` and `quadratic`."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from ppe_framework.plugin import Job, Result, SolverChoice
+from ppe_framework.plugin import Answer, Batch, Job, Result, SolverChoice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,11 +12,15 @@ class Linear:
 
     solver: SolverChoice = "scipy"
     starts: int | None = None
+    uses_prior: ClassVar[bool] = False
 
     def estimate(self, job: Job) -> Result:
         fit = job.fit(self.solver, self.starts)
         fit.checks.update(job.curvature(fit))
         return job.closed_form(fit, meaning="both", uses_prior=False)
+
+    def estimate_batch(self, batch: Batch) -> list[Answer]:
+        return [batch.linear()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +29,14 @@ class MaximumLikelihood:
 
     solver: SolverChoice = "scipy"
     starts: int | None = None
+    uses_prior: ClassVar[bool] = False
 
     def estimate(self, job: Job) -> Result:
         fit = job.maximum(self.solver, self.starts)
         return job.closed_form(fit, meaning="both", uses_prior=False)
+
+    def estimate_batch(self, batch: Batch) -> list[Answer]:
+        return [batch.maximum()]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,10 @@ import numpy as np
 
 import ppe_framework as ppe
 from ppe_auto.verdict import TOLERANCE, ImportanceTest, Verdict, compare
-from ppe_framework.plugin import Array, Check, Fit, Job, Posterior, Result
+from ppe_framework.plugin import Answer, Array, Batch, Check, Fit, Job, Posterior, Result
 
 TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the least, and the most
+BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's method
 LEAST_OVERLAP = 0.7
 IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
 FAINT_PATIENCE = 4  # a faint component's many small modes would slow smc as much
@@ -58,6 +59,14 @@ class Auto:
         if verdict.holds and len(posterior.peaks) == 1:
             return _linear(job, fit, posterior, verdict, sampled.samples)
         return _annotated(sampled, _linear_checks(job, fit, verdict, False), False)
+
+    def estimate_batch(self, batch: Batch) -> list[Answer]:
+        """The linear answer where it holds, and otherwise the marginal posteriors."""
+        linear, posterior = batch.linear(), batch.posterior()
+        tested = linear[np.isin(linear.sets, posterior.sets)]
+        shifts = (posterior.interval(0.95) - tested.interval(0.95)) / tested.std
+        holds = (np.abs(shifts) <= BATCH_TOLERANCE).all(axis=(0, 2))
+        return [linear[batch.is_exact], tested[holds], posterior[~holds]]
 
     def more_draws(self, job: Job) -> Result:
         """Posterior draws, for a result of this estimator that has too few."""

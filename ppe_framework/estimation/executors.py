@@ -1,4 +1,4 @@
-"""Run a study's tasks here, on a `concurrent.futures` executor or on a Dask cluster."""
+"""Run tasks here, on a `concurrent.futures` executor or on a Dask cluster."""
 
 import gc
 import multiprocessing.connection
@@ -11,20 +11,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
 import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import Error, InputError, PluginError
+from ppe_framework.base.errors import Error, InputError, PluginError, explain
 from ppe_framework.base.options import require_count
+from ppe_framework.estimation.local_code import pack
+from ppe_framework.problem.densities import densities
 from ppe_framework.problem.statement import Problem
-from ppe_framework.studies.entrants import Trial, explain, plugins_behind
-from ppe_framework.studies.fingerprint import densities
-from ppe_framework.studies.local_code import pack
 
 BATCH_SECONDS = 0.5  # long beside a message to a worker, and little to lose in a crash
 THREAD_LIMITS = (
@@ -35,21 +34,32 @@ THREAD_LIMITS = (
 )
 MOST_ON_WINDOWS = 61  # processes that one pool can wait for
 
-Work = Callable[[Trial, Any], Any]
+
+class Cargo(Protocol):
+    """What all tasks share. A worker checks that its `problem` and `plugins` arrived unchanged."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def plugins(self) -> list[registry.Plugin]: ...
+
+
+Work = Callable[[Any, Any], Any]
 Batch = list[tuple[Any, Any]]
 
 
 def run_tasks(
-    work: Work, trial: Trial, tasks: Iterable[Any], executor: Any, batched: bool = False
+    work: Work, cargo: Cargo, tasks: Iterable[Any], executor: Any, batched: bool = False
 ) -> Iterator[Batch]:
-    """Lists of `(task, work(trial, task))`, as they finish. Few are under way at a time."""
+    """Lists of `(task, work(cargo, task))`, as they finish. Few are under way at a time."""
     size, waiting = 1, iter(tasks)
     batches = iter(lambda: list(islice(waiting, size)), [])
-    here = partial(_run_batch, work, trial)
-    replies = map(here, batches) if executor is None else _gather(executor, work, trial, batches)
-    for done, seconds in replies:
+    here = ((some, _run_batch(work, cargo, some)) for some in batches)
+    replies = here if executor is None else _gather(executor, work, cargo, batches)
+    for some, (done, seconds) in replies:
         size = max(1, min(int(BATCH_SECONDS * len(done) / seconds), 4 * size)) if batched else 1
-        yield done
+        yield list(zip(some, done, strict=True))
 
 
 def portable(error: Exception) -> Exception:
@@ -111,46 +121,47 @@ def _follow(lifeline: Any) -> None:
     threading.Thread(target=leave, daemon=True).start()
 
 
-def _gather(executor: Any, work: Work, trial: Trial, batches: Iterator[Any]) -> Iterator[Any]:
+def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> Iterator[Any]:
     is_dask = hasattr(executor, "get_executor")
     pool = executor.get_executor(pure=False) if is_dask else executor
     if not callable(getattr(pool, "submit", None)):
         raise InputError(
             f"executor is {executor!r}, but must be a concurrent.futures executor or a Dask client."
         )
-    _refuse_fork(pool, trial)
+    _refuse_fork(pool, cargo)
     shared = isinstance(pool, futures.ThreadPoolExecutor)
-    call = (_run_batch, work, trial) if shared else (_run_parcel, _parcel(work, trial))
+    call = (_run_batch, work, cargo) if shared else (_run_parcel, _parcel(work, cargo))
     fixed = getattr(pool, "_max_workers", 64)
-    running: set[futures.Future[Any]] = set()
+    running: dict[futures.Future[Any], list[Any]] = {}
     try:
         while True:
             size = sum(executor.nthreads().values()) or 1 if is_dask else fixed  # clusters change
             room = max(0, 2 * size - len(running))
-            running |= {pool.submit(*call, some) for some in islice(batches, room)}
+            running |= {pool.submit(*call, some): some for some in islice(batches, room)}
             if not running:
                 return
-            finished, running = futures.wait(running, 1, futures.FIRST_COMPLETED)
+            finished = futures.wait(running, 1, futures.FIRST_COMPLETED).done
             # Those that succeeded go first, to be kept.
             for future in sorted(finished, key=lambda f: f.cancelled() or bool(f.exception())):
-                yield future.result() if shared else pickle.loads(future.result())
+                reply = future.result() if shared else pickle.loads(future.result())
+                yield running.pop(future), reply
     except Error:
         raise
     except Exception as error:
         raise Error(
-            f"The workers could not go on: {explain(error)} Do they have the same packages? With "
-            "a checkpoint, as in ppe run, the same study resumes from the finished tasks."
+            f"The workers could not go on: {explain(error)} Do they have the same packages? A "
+            "study with a checkpoint, as in ppe run, resumes from the finished tasks."
         ) from error
     finally:
         for future in running:
             future.cancel()
 
 
-def _refuse_fork(pool: Any, trial: Trial) -> None:
+def _refuse_fork(pool: Any, cargo: Cargo) -> None:
     context = getattr(pool, "_mp_context", None)
     if context and context.get_start_method() == "fork" and "jax._src" in sys.modules:
-        needs = [plugin.needs for plugin in plugins_behind(*trial.entrants.values())]
-        if any("jax" in modules for modules in needs) or _computes_with_jax(trial.problem):
+        needs = [plugin.needs for plugin in cargo.plugins]
+        if any("jax" in modules for modules in needs) or _computes_with_jax(cargo.problem):
             raise InputError(
                 "This pool forks, and JAX hangs in a forked process. Use "
                 "ppe_framework.studies.process_pool(n), or give your pool "
@@ -171,21 +182,21 @@ def _computes_with_jax(problem: Problem) -> bool:
     return False
 
 
-def _run_batch(work: Work, trial: Trial, tasks: list[Any]) -> tuple[Batch, float]:
+def _run_batch(work: Work, cargo: Cargo, tasks: list[Any]) -> tuple[list[Any], float]:
     began = time.perf_counter()
-    done = [(task, work(trial, task)) for task in tasks]
+    done = [work(cargo, task) for task in tasks]
     seconds = time.perf_counter() - began + 1e-9
     if seconds > BATCH_SECONDS * len(tasks):
         gc.collect()  # backends that compile leave megabytes in cycles, which Python seldom visits
     return done, seconds
 
 
-def _parcel(work: Work, trial: Trial) -> tuple[dict[str, str], bytes]:
-    """The versions that a worker needs, and the study with densities to check it by."""
-    used = {"ppe-framework", *(p.provider for p in plugins_behind(*trial.entrants.values()))}
+def _parcel(work: Work, cargo: Cargo) -> tuple[dict[str, str], bytes]:
+    """The versions that a worker needs, and the cargo with densities to check it by."""
+    used = {"ppe-framework", *(p.provider for p in cargo.plugins)}
     versions = {p.provider: p.version for p in registry.available() if not p.factory}
     try:
-        content = pack((work, trial, densities(trial.problem)))
+        content = pack((work, cargo, densities(cargo.problem)))
     except Exception as error:
         raise InputError(
             f"The problem and estimators can't be sent to workers: {error}. Open files, locks and "
@@ -199,14 +210,20 @@ def _run_parcel(parcel: tuple[dict[str, str], bytes], tasks: list[Any]) -> bytes
     for name, version in parcel[0].items():
         if installed.get(name) != version:
             raise PluginError(
-                f"This study uses {name} {version}, but a worker has "
+                f"This run uses {name} {version}, but a worker has "
                 f"{installed.get(name, 'none')}. Install the same version on every worker."
             )
-    work, trial, expected = pickle.loads(parcel[1])
-    for part, found in densities(trial.problem).items():
+    return cloudpickle.dumps(_run_batch(*_opened(parcel[1], threading.get_ident()), tasks))
+
+
+@lru_cache(maxsize=8)
+def _opened(content: bytes, thread: int) -> tuple[Work, Cargo]:
+    """Once for each of a worker's threads, so that what the tasks compile is kept."""
+    work, cargo, expected = pickle.loads(content)
+    for part, found in densities(cargo.problem).items():
         if not np.allclose(found, expected[part], rtol=1e-6, atol=1e-6, equal_nan=True):
             raise InputError(
                 f"The {part} changed on the way to a worker: the density differs there. Something "
                 "in it does not survive pickling. Mend that, or use threads or no executor."
             )
-    return cloudpickle.dumps(_run_batch(work, trial, tasks))
+    return work, cargo

@@ -1,0 +1,98 @@
+"""Many small quadratic problems at once, in any array namespace.
+
+The k problems are the last axis, so that each operation is one long loop.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+
+class Quadratic(NamedTuple):
+    """A sum of squares to second order: `cost`, `(k,)`, and half of its `gradient`, `(n, k)`, and
+    of its Gauss-Newton `curvature`, `(n, n, k)`. `pattern` sums the products of neighbouring
+    residuals.
+    """
+
+    cost: Any
+    gradient: Any
+    curvature: Any
+    pattern: Any
+
+
+def solve_positive(matrices: Any, vectors: Any, xp: Any = np) -> tuple[Any, Any]:
+    """Solve `(n, n, k)` against `(n, q, k)` by Cholesky's elimination. Returns the pivots too.
+
+    Those, `(n, k)`, are positive if the matrix is, and multiply to its determinant. LAPACK, called
+    once for each matrix, is many times slower, and one failure ends the whole call.
+    """
+    size, pivots, rows = len(matrices), [], []
+    rest = xp.concatenate([matrices, vectors], axis=1)
+    for _ in range(size):
+        pivots.append(rest[0, 0])
+        rows.append(rest[0, 1:] / rest[0, 0])
+        rest = rest[1:, 1:] - rest[1:, :1] * rows[-1]
+    solution: list[Any] = []
+    for row in reversed(rows):
+        known = row[len(solution) :]
+        for share, later in zip(row, solution, strict=False):
+            known = known - share * later
+        solution.insert(0, known)
+    return xp.stack(solution), xp.stack(pivots)
+
+
+def solve_free(matrices: Any, vectors: Any, free: Any, xp: Any = np) -> tuple[Any, Any]:
+    """For one vector, `(n, k)`. An unknown that is not `free` is zero, and has a pivot of 1."""
+    if free is not None:
+        matrices = xp.where(free[:, None] & free, matrices, identity(len(matrices)))
+        vectors = xp.where(free, vectors, 0)
+    solution, pivots = solve_positive(matrices, vectors[:, None], xp)
+    return solution[:, 0], pivots
+
+
+def inverse(matrices: Array) -> tuple[Array, Array]:
+    """With the pivots."""
+    return solve_positive(matrices, np.broadcast_to(identity(len(matrices)), matrices.shape))
+
+
+def identity(size: int) -> Array:
+    return np.eye(size)[..., None]
+
+
+def diagonal(matrices: Any, xp: Any = np) -> Any:
+    return xp.stack([matrices[i, i] for i in range(len(matrices))])
+
+
+def dot(first: Any, second: Any) -> Any:
+    """The sum over the first axis of a product. Either may be the same for all k."""
+    if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):
+        return (first * second).sum(axis=0)
+    if first.shape[1] == 1:
+        return first[:, 0] @ second
+    return second[:, 0] @ first if second.shape[1] == 1 else np.einsum("ik,ik->k", first, second)
+
+
+def taken(arrays: Any, sets: Any) -> Any:
+    """Some `sets` of each of the `arrays`, which are in tuples or lists, at any depth."""
+    if not isinstance(arrays, Sequence):
+        return arrays[..., sets] if isinstance(sets, slice) else arrays.take(sets, axis=-1)
+    parts = [taken(array, sets) for array in arrays]
+    return getattr(arrays, "_make", list)(parts)
+
+
+def put(arrays: Any, sets: Any, others: Any) -> None:
+    """The inverse of `taken`."""
+    if not isinstance(arrays, Sequence):
+        arrays[..., sets] = others
+        return
+    for array, other in zip(arrays, others, strict=True):
+        put(array, sets, other)
+
+
+def blank(size: int, count: int) -> Quadratic:
+    """One with an infinite cost, which any other improves on."""
+    cost, gradient = np.full(count, np.inf), np.zeros((size, count))
+    return Quadratic(cost, gradient, np.zeros((size, size, count)), np.zeros(count))

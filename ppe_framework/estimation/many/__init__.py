@@ -1,0 +1,1 @@
+"""Many data sets in one call."""

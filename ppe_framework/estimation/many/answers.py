@@ -1,0 +1,119 @@
+"""What is found for some of the sets, and where all of that is gathered."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import ConvergenceError, Error, IdentifiabilityError, explain, listed
+from ppe_framework.base.types import Array
+from ppe_framework.results.marginals import LEVELS, Marginals, Tabulated
+from ppe_framework.results.result import Result
+from ppe_framework.results.sets import OK
+
+LONGEST_CAUSE = 200
+
+
+@dataclass(frozen=True)
+class Answer:
+    """For these `sets`: `best`, `mean` and `std`, `(k, len(names))`, and their `marginals`.
+
+    `doubts` has for each set the names of the checks that it failed, as one text.
+    """
+
+    sets: Array
+    best: Array
+    mean: Array
+    std: Array
+    marginals: Marginals
+    doubts: Array
+
+    def interval(self, level: float) -> Array:
+        """`(2, k, len(names))`."""
+        return np.array([self.marginals.quantile((1 + side * level) / 2) for side in (-1, 1)])
+
+    def __getitem__(self, some: Array) -> "Answer":
+        return Answer(*(getattr(self, name)[some] for name in vars(self)))
+
+    @classmethod
+    def of(cls, result: Result, index: int, names: tuple[str, ...]) -> "Answer":
+        def row(values: Any, missing: Any = np.nan) -> Array:
+            return np.array([[values.get(name, missing) for name in names]])
+
+        ends = np.array([row(result.own_interval(level), (np.nan, np.nan)) for level in LEVELS])
+        quantiles = np.concatenate([ends[::-1, ..., 0], [row(result.median)], ends[..., 1]])
+        failed = ", ".join(name for name, check in result.checks.items() if not check.passed)
+        best, mean, std = map(row, (result.best, result.mean, result.std))
+        return cls(
+            np.array([index]), best, mean, std, Tabulated(quantiles), np.array([failed], object)
+        )
+
+
+@dataclass
+class Outcome:
+    """The `answers` of some sets, those that `failed` by cause, and those left to do `alone`."""
+
+    answers: list[Answer] = field(default_factory=list)
+    failed: list[tuple[str, Array]] = field(default_factory=list)
+    alone: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+
+
+def cause_of(error: Exception) -> str:
+    """In a few words, which are the same for sets that fail alike."""
+    if isinstance(error, IdentifiabilityError):
+        return f"the data do not determine {listed(error.parameters)}"
+    if isinstance(error, ConvergenceError):
+        return "did not converge"
+    text = (
+        re.split(r"(?<=[^\d\s]\.)\s|(?<=\d\.)\s", str(error))[0]
+        if isinstance(error, Error)
+        else explain(error)
+    )
+    return text.removesuffix(".")[:LONGEST_CAUSE]
+
+
+class Ledger:
+    """The answers of all the sets, which have this `shape`."""
+
+    def __init__(self, names: tuple[str, ...], shape: tuple[int, ...]) -> None:
+        self.names, self.shape, count = names, shape, math.prod(shape)
+        self.moments = np.full((3, len(names), count), np.nan)
+        self.codes, self.doubts = np.zeros((2, count), dtype=np.int32)
+        self.causes, self.texts = {OK: 0}, {"": 0}
+        self.marginals: list[Marginals] = []
+        self._single: list[Any] = []
+        self.answered = self.done = 0
+
+    def enter(self, outcome: Outcome) -> None:
+        for cause, sets in (pair for pair in outcome.failed if len(pair[1])):
+            self.codes[sets] = self.causes.setdefault(cause, len(self.causes))
+            self.done += len(sets)
+        for answer in (answer for answer in outcome.answers if len(answer.sets)):
+            sets, marginals = answer.sets, replace(answer.marginals, rows=answer.sets)
+            self.moments[..., sets] = answer.best.T, answer.mean.T, answer.std.T
+            for index in np.flatnonzero(answer.doubts != ""):
+                self.doubts[sets[index]] = self.texts.setdefault(
+                    answer.doubts[index], len(self.texts)
+                )
+            is_single = len(sets) == 1 and isinstance(marginals, Tabulated)
+            (self._single if is_single else self.marginals).append(marginals)
+            self.answered, self.done = self.answered + len(sets), self.done + len(sets)
+
+    def fields(self) -> dict[str, Any]:
+        """Those of `Fits`."""
+        best, mean, std = (
+            dict(zip(self.names, one.reshape(-1, *self.shape), strict=True)) for one in self.moments
+        )
+        joined = [Tabulated.join(self._single)] if self._single else []
+        return {
+            "best": best,
+            "mean": mean,
+            "std": std,
+            "marginals": (*self.marginals, *joined),
+            "codes": self.codes.reshape(self.shape),
+            "causes": tuple(self.causes),
+            "doubt_codes": self.doubts.reshape(self.shape),
+            "doubt_texts": tuple(self.texts),
+        }

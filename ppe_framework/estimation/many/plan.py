@@ -1,0 +1,168 @@
+"""`Plan`: all that the sets share, which is what a worker is sent."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base import registry
+from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.types import Array
+from ppe_framework.data.each import own_parts
+from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.estimation.findings import OWN_SOLVER, Findings
+from ppe_framework.estimation.job import Estimator
+from ppe_framework.estimation.many.blocks import Block
+from ppe_framework.estimation.many.screening import screened, smoothest
+from ppe_framework.estimation.many.sources import Source
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.fit import least_squares_optima
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.result import Result
+
+TRIED = 6  # sets, before a fault is taken to be the statement's and not theirs
+PILOTS = 3
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The arguments of `Problem` that are the same for every set."""
+
+    model: Any
+    keywords: Mapping[str, Any]
+
+    def problem(self, block: Block, index: int) -> Problem:
+        return Problem(self.model, **block.stated(index), **self.keywords)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`problem` is that of a typical set, and `seeds`, `(s, n)`, are points that suit some.
+
+    `settings` are the keywords of `estimate`, and `count` is the number of sets in all.
+    """
+
+    statement: Statement
+    problem: Problem
+    estimator: Estimator
+    solver: Any
+    settings: Mapping[str, Any]
+    count: int
+    seeds: Array = field(default_factory=lambda: np.empty((0, 0)))
+
+    @property
+    def plugins(self) -> list[registry.Plugin]:
+        names = {registry.name_of(one) for one in (self.estimator, self.solver)}
+        return [plugin for plugin in registry.available() if plugin.name in names]
+
+    @property
+    def given(self) -> Array:
+        """Which of the model's parameters have a start that is meant for every set."""
+        parameters, model = self.problem.parameters, self.problem.datasets[0].model
+        known = parameters.given if hasattr(model, "guess") else parameters.informed
+        return known[: parameters.model_size]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the search is turned off."""
+        return getattr(self.estimator, "starts", None) == 1
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether a search from many starts was asked for, which only a single fit makes."""
+        return (getattr(self.estimator, "starts", None) or 1) > 1
+
+    @cached_property
+    def is_linear(self) -> bool:
+        parameters = self.problem.parameters
+        linear = Likelihood(self.problem).linear_parameters(parameters.start)
+        return bool(linear[: parameters.model_size].all())
+
+    def priors_suffice(self, linear: Array) -> bool:
+        """Whether priors say what any signal looks like, so that its absence is an answer."""
+        return not self.problem.parameters.flat[: len(linear)][~linear].any() and getattr(
+            self.estimator, "uses_prior", True
+        )
+
+    @cached_property
+    def compiled(self) -> dict[bytes, Any]:
+        """The steps that the solver has compiled in this process."""
+        return {}
+
+    def result(self, block: Block, index: int) -> Result:
+        return estimate_quietly(
+            self.statement.problem(block, index), self.estimator, **self.settings
+        )
+
+    def search(self, block: Block, index: int) -> Array | None:
+        """The least-squares optimum of one set, as a single fit finds it."""
+        with suppress(Error):
+            likelihood = Likelihood(self.statement.problem(block, index))
+            likelihood = likelihood.rough() if likelihood.is_reweighted else likelihood
+            objective, start = Objective(likelihood, posterior=False), likelihood.parameters.start
+            return least_squares_optima(
+                objective, Findings.solver(OWN_SOLVER), start, None
+            ).best.points
+        return None
+
+    def seeded(self, sample: Block) -> "Plan":
+        """With the start, and unless that is complete, the optima of a few sets before it."""
+        parameters = self.problem.parameters
+        pilots = () if self.given.all() or self.is_local else range(min(len(sample), PILOTS))
+        found = [point for i in pilots if (point := self.search(sample, i)) is not None]
+        return replace(self, seeds=np.array([*found, parameters.start[: parameters.model_size]]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
+
+def typical(statement: Statement, readings: Iterable[Source]) -> tuple[Source, Block, Problem]:
+    """The first reading that makes sense, with some sets that look good, and the problem of one.
+
+    If none does, it raises what the first did.
+    """
+    outcomes: list[Any] = []
+    for source in readings:
+        sample = _sample(source)
+        for index in range(min(len(sample), TRIED)):
+            try:
+                problem = statement.problem(sample, index)
+            except Exception as error:
+                outcomes.append(error)
+                continue
+            if _fills_y(problem):
+                return source, sample[index:], problem
+            if source.axes.get("labels") is not None or not own_parts(sample.arguments["x"]):
+                outcomes.append((source, sample[index:], problem))  # the model may be a constant
+            break
+    if isinstance(outcomes[0], Exception):
+        outcomes[0].add_note(
+            "That is for one of the sets, and the others that were tried fail too."
+        )
+        raise outcomes[0]
+    return outcomes[0]
+
+
+def _sample(source: Source) -> Block:
+    for sets in source.samples():
+        block = source.block(sets)
+        if block.y.dtype.kind not in "biufc":
+            raise InputError(f"y must be an array of numbers, but its type is {block.y.dtype}.")
+        if (usable := screened(block) == "").any():
+            return block[usable][smoothest(block[usable])]
+    # Still the parameters must be named, for sets that all fail.
+    ramp = 1.0 + np.arange(block.y[0].size).reshape(block.y[:1].shape) % 2
+    return replace(block[:1], y=ramp.astype(np.result_type(block.y.dtype, float)))
+
+
+def _fills_y(problem: Problem) -> bool:
+    """A wrong reading of the shapes can pass, with the model's output repeated to fill y."""
+    dataset, parameters = problem.datasets[0], problem.parameters
+    output = dataset.call(
+        dataset.layout.unpack(parameters.start[: parameters.model_size]), dataset.x
+    )
+    return output.size == np.prod(dataset.observations.shape)

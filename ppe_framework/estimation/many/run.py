@@ -1,0 +1,191 @@
+"""The front door for many data sets: `estimate_many`."""
+
+import inspect
+import math
+import secrets
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.errors import InputError, PluginError, UnsupportedError, suggestion
+from ppe_framework.base.options import option_defaults, require_count
+from ppe_framework.base.progress import progress
+from ppe_framework.data.arrays import is_ragged, numeric
+from ppe_framework.data.units import quantities_in
+from ppe_framework.estimation.estimate import choose_estimator, options_of
+from ppe_framework.estimation.executors import portable, run_tasks
+from ppe_framework.estimation.findings import OWN_SOLVER, Findings
+from ppe_framework.estimation.job import Estimator
+from ppe_framework.estimation.many.answers import Answer, Ledger, Outcome, cause_of
+from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block
+from ppe_framework.estimation.many.plan import Plan, Statement, typical
+from ppe_framework.estimation.many.sources import Source, readings
+from ppe_framework.estimation.many.together import fit_together
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.combination import fitted_to
+from ppe_framework.models.functions import FunctionModel
+from ppe_framework.models.protocol import Model
+from ppe_framework.problem.conversion import Stated, in_plain_numbers
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.fits import Fits
+from ppe_framework.results.result import Result
+
+BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 30_000, 250
+SLOW_COST = 30  # of a value, as an `Evaluator` counts it
+REFUSALS = 10  # sets that a method refuses, with none answered, before the call does too
+
+
+def estimate_many(
+    model: Any,
+    x: Any,
+    y: Any,
+    method: str | Estimator = "auto",
+    *,
+    by: Any = None,
+    seed: int | None = None,
+    executor: Any = None,
+    draws: int = 4000,
+    max_seconds: float | None = None,
+    **keywords: Any,
+) -> Fits:
+    """A separate estimate for each of many data sets. One that fails never stops the others.
+
+    Args:
+        y: `(..., m)`, with a set along the last axis: an array, which may be masked, memory-mapped
+            or Dask's. With `by`, a long column.
+        x: as the model takes it. Any part may have y's leading axes too, to differ between sets.
+        method: `linear`, `ml` and `auto` work in batches, and any other set by set.
+        by: a label for each row of a long table. The sets may then have any lengths.
+        executor: a `concurrent.futures` executor or a Dask client. The numbers are the same.
+        seed, draws, max_seconds: as for `estimate`, for each set that is fitted alone.
+        keywords: those of `Problem`, and the estimator's options. `start`, `fixed` and the noise's
+            arguments may differ between sets.
+    """
+    stated = [
+        name for name in inspect.signature(Problem).parameters if name not in ("local", "random")
+    ]
+    options = {key: keywords.pop(key) for key in list(keywords) if key not in stated}
+    name, estimator, solver = _method(method, options, stated)
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    require_count("seed", seed, least=0)
+    require_count("draws", draws)
+    arguments = {"x": x} | {key: keywords.pop(key, None) for key in (*BY_ROW[1:], *BY_SET)}
+    y, by = _as_arrays(_without_units(model, y, arguments, keywords), by, arguments)
+    statement = Statement(model, keywords)
+    with np.errstate(all="ignore"):
+        source, sample, problem = typical(statement, readings(y, by, arguments))
+        settings = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
+        plan = Plan(statement, problem, estimator, solver, settings, math.prod(source.shape))
+        plan = plan.seeded(sample)
+    return Fits(
+        **_run(plan, source, executor).fields(),
+        **source.axes,
+        method=name,
+        seed=int(seed),
+        options=options_of(estimator),
+        units={key: problem.datasets[0].captions.unit(key) for key in problem.names},
+        members=Members(plan, source),
+    )
+
+
+class Members:
+    """Each set's own problem and result, by its index."""
+
+    def __init__(self, plan: Plan, source: Source) -> None:
+        self.plan, self.source = plan, source
+
+    def problem(self, index: int) -> Problem:
+        return self.plan.statement.problem(self.source.block(np.array([index])), 0)
+
+    def result(self, index: int) -> Result:
+        return self.plan.result(self.source.block(np.array([index])), 0)
+
+
+def _run(plan: Plan, source: Source, executor: Any) -> Ledger:
+    ledger, left = Ledger(plan.problem.names, source.shape), [np.empty(0, dtype=int)]
+    with progress(f"Fitting {plan.count:,} sets") as report:
+        for [(_, outcome)] in run_tasks(fit_together, plan, _blocks(plan, source), executor):
+            ledger.enter(outcome)
+            left.append(outcome.alone)
+            report(ledger.done / plan.count)
+        alone, before, refusals = np.sort(np.concatenate(left)), ledger.done, 0
+        tasks = (source.block(one) for one in alone[:, None])
+        for done in run_tasks(_fit_alone, plan, tasks, executor, True) if len(alone) else ():
+            for _, (outcome, refusal) in done:
+                ledger.enter(outcome)
+                refusals += refusal is not None
+                if refusal and not ledger.answered and refusals == min(REFUSALS, len(alone)):
+                    raise refusal
+            report((ledger.done - before) / len(alone))
+    return ledger
+
+
+def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
+    """They depend on the data alone, so that every executor gives the same numbers."""
+    likelihood = Likelihood(plan.problem)
+    is_quick = likelihood.cost < SLOW_COST * likelihood.size
+    for sets, width in source.alike(source.allows_padding(plan.problem)):
+        most = min(BLOCK_VALUES // width, MOST_SETS if is_quick else MOST_SLOW_SETS)
+        for some in chunks(len(sets), 1, max(most, 1)):
+            yield source.block(sets[some])
+
+
+def _fit_alone(plan: Plan, block: Block) -> tuple[Outcome, Exception | None]:
+    """With the error, if it may be the method's fault and not the set's."""
+    try:
+        answer = Answer.of(plan.result(block, 0), block.sets[0], plan.problem.names)
+    except Exception as error:
+        is_refusal = isinstance(error, UnsupportedError | PluginError)
+        return Outcome(failed=[(cause_of(error), block.sets)]), portable(
+            error
+        ) if is_refusal else None
+    return Outcome([answer]), None
+
+
+def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[str, Estimator, Any]:
+    """Its name, the estimator and the solver. One without that option can still have a solver."""
+    known = option_defaults(type(choose_estimator(method, {})[1])) if options else {}
+    for key in options.keys() - {*known, "solver"}:
+        raise InputError(
+            f"estimate_many has no keyword {key!r}. {suggestion(key, [*stated[3:], *known])}"
+        )
+    solver = OWN_SOLVER if "solver" in known else options.pop("solver", OWN_SOLVER)
+    name, estimator = choose_estimator(method, options)
+    return name, estimator, Findings.solver(getattr(estimator, "solver", solver))
+
+
+def _without_units(model: Any, y: Any, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
+    """y, and the `arguments` in place, with Pint's quantities as numbers in agreeing units."""
+    given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
+    if (
+        "pint" not in sys.modules
+        or next(quantities_in([*given.values(), getattr(given["noise"], "sigma", None)]), None)
+        is None
+    ):
+        return y
+    settings = (keywords.get(key) for key in ("prior", "units", "titles"))
+    stated = fitted_to(model, given["x"]) if isinstance(model, Model) else FunctionModel(model)
+    plain, captions = in_plain_numbers(stated, Stated(**given), *settings)
+    units = {key: one.unit for key, one in captions.x.items()} | {"y": captions.of_output().unit}
+    keywords |= {"bounds": plain.bounds, "units": {**captions.units, **units}}
+    arguments |= {key: getattr(plain, key) for key in arguments}
+    return plain.y
+
+
+def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
+    """y and `by`. A list of sets that differ in length becomes a long table."""
+    if by is None and is_ragged(y):
+        lengths = [np.size(one) for one in y]
+        if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):
+            raise InputError("The sets in y differ in length, so x must be a list of as many.")
+        arguments["x"] = np.concatenate(x)
+        return np.ma.concatenate(y), np.repeat(np.arange(len(y)), lengths)
+    if isinstance(y, list | tuple) and any(map(np.ma.isMaskedArray, y)):
+        y = np.ma.array(y)
+    y = y if hasattr(y, "shape") else numeric(y, "y")
+    if not math.prod(y.shape):
+        raise InputError(f"y has the shape {y.shape}, so there is nothing to fit.")
+    return y, by

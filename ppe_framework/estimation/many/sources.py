@@ -1,0 +1,242 @@
+"""The user's data as sets, which are read a block at a time: from an array, or a long table."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import InputError, listed
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import is_frame, is_series, numeric, parts_of, require_one_order
+from ppe_framework.data.each import (
+    Bucket,
+    Each,
+    alike_in_length,
+    by_rows,
+    mapped,
+    of_sets,
+    own_parts,
+)
+from ppe_framework.data.labels import Labels, labelled
+from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block, as_read_by
+from ppe_framework.models.sets import allows_padding
+from ppe_framework.problem.statement import Problem
+
+SAMPLED = 200  # sets
+READ_AHEAD = 4_000_000  # values of an array that is computed, or read from a file, on demand
+MOST_SET_AXES = 3
+
+
+class Source(Protocol):
+    """The sets have the `shape`, and are counted in C order. `axes` are the fields of `Sets` that
+    name them.
+    """
+
+    shape: tuple[int, ...]
+    axes: dict[str, Any]
+
+    def block(self, sets: Array) -> Block:
+        """`sets` are in order, and alike in length."""
+
+    def allows_padding(self, problem: Problem) -> bool:
+        """Whether sets of different lengths can share a block, given one set's `problem`."""
+
+    def alike(self, padded: bool) -> Iterator[tuple[Array, int]]:
+        """The sets that can share a block, and how many values each has."""
+
+    def samples(self) -> Iterator[Array]:
+        """Sets to look among for a typical one, the quickest to read first."""
+
+
+class Rows:
+    """An array as its entries over the `leading` axes. It may be lazy, as Dask's or HDF5's are."""
+
+    def __init__(self, array: Any, leading: int) -> None:
+        self.array, self.leading = getattr(array, "variable", array), array.shape[:leading]
+        self.is_lazy = not isinstance(self.array, np.ndarray)
+        self._width, self._first, self._window = math.prod(array.shape[leading:]), 0, np.empty(0)
+
+    def __getitem__(self, sets: Array) -> Array:
+        first, last = int(sets[0]), int(sets[-1]) + 1
+        if not self.is_lazy:
+            is_run = len(self.leading) == 1 and last - first == len(sets)
+            rows = (
+                self.array[first:last]
+                if is_run
+                else self.array[np.unravel_index(sets, self.leading)]
+            )
+            return rows if np.ma.isMaskedArray(rows) else np.asarray(rows)
+        if not self._first <= first < last <= self._first + len(self._window):
+            end = min(max(last, first + READ_AHEAD // self._width), math.prod(self.leading))
+            self._first, self._window = first, _read(self.array, len(self.leading), first, end)
+        return self._window[sets - self._first]
+
+
+def _read(array: Any, leading: int, first: int, last: int) -> Array:
+    """By slices, which every lazy array takes."""
+    inner = math.prod(array.shape[1:leading])
+    low, high = first // inner, -(-last // inner)
+    if (high - low) * inner <= 2 * (last - first):
+        slab = array[low:high]
+        slab = np.asanyarray(slab.compute() if hasattr(slab, "compute") else slab)
+        return slab.reshape(-1, *array.shape[leading:])[first - low * inner : last - low * inner]
+    ends = ((i, max(first - i * inner, 0), min(last - i * inner, inner)) for i in range(low, high))
+    return np.ma.concatenate([_read(array[i], leading - 1, *own) for i, *own in ends])
+
+
+class Stacked:
+    """The sets are the `leading` axes of y. Of the `arguments`, only those in `own` may differ."""
+
+    def __init__(self, y: Any, leading: int, arguments: Mapping[str, Any], own: set[str]) -> None:
+        self.axes: dict[str, Any] = {}
+        if is_frame(y):
+            self.axes = {"labels": y.index.to_numpy(), "dims": (str(y.index.name or "label"),)}
+            y = numeric(y, "y")
+        elif hasattr(y, "dims"):
+            dims = tuple(y.dims[:leading])
+            self.axes = {
+                "dims": dims,
+                "coords": {d: y[d].to_numpy() for d in dims if d in y.coords},
+            }
+        self.y, self.shape, self._whole = Rows(y, leading), y.shape[:leading], y.shape
+        self.arguments = {
+            name: mapped(partial(self._split, is_parameter=name in BY_SET), tree)
+            if name in own
+            else tree
+            for name, tree in arguments.items()
+        }
+
+    def block(self, sets: Array) -> Block:
+        return Block(sets, self.y[sets], of_sets(self.arguments, sets))
+
+    def allows_padding(self, problem: Problem) -> bool:
+        return False
+
+    def alike(self, padded: bool) -> Iterator[tuple[Array, int]]:
+        yield np.arange(math.prod(self.shape)), math.prod(self._whole[len(self.shape) :])
+
+    def samples(self) -> Iterator[Array]:
+        count = math.prod(self.shape)
+        if not self.y.is_lazy:
+            yield evenly_spaced(count, min(count, SAMPLED))
+        for first in range(0, count, 10 * SAMPLED):
+            yield np.arange(first, min(first + 10 * SAMPLED, count))
+
+    def _split(self, part: Any, is_parameter: bool) -> Any:
+        try:
+            array = part if hasattr(part, "dtype") and not is_series(part) else np.asarray(part)
+        except ValueError:  # a list of differing lengths
+            return part
+        shape, leading = getattr(array, "shape", ()), len(self.shape)
+        if shape == self._whole[leading:] and not is_parameter:
+            return part
+        if shape[:leading] == self.shape:
+            return Each(Rows(array, leading))
+        pairs = zip(shape, self.shape, strict=False)
+        if (
+            len(shape) == len(self._whole)
+            and not is_parameter
+            and all(a in (1, b) for a, b in pairs)
+        ):
+            return Each(Rows(np.broadcast_to(array, self.shape + shape[leading:]), leading))
+        return part
+
+
+class Table:
+    """The rows of a long table, and a label for each."""
+
+    def __init__(self, y: Any, by: Any, arguments: Mapping[str, Any], own: set[str]) -> None:
+        sigma = getattr(arguments["noise"], "sigma", None)
+        require_one_order([("y", y), ("by", by), *parts_of(arguments["x"]), ("sigma", sigma)])
+        self.y = y if isinstance(y, np.ndarray) and y.dtype.kind in "biufc" else numeric(y, "y")
+        self.labels: Labels = labelled(by, len(self.y))
+        self.shape: tuple[int, ...] = (len(self.labels.labels),)
+        name = getattr(by, "name", None)
+        self.axes = {"labels": self.labels.labels, "dims": (name,) if isinstance(name, str) else ()}
+        self.arguments = {
+            name: mapped(_as_array, tree, frames=True)
+            if name in BY_ROW
+            else self._by_label(tree, name, name in own)
+            for name, tree in arguments.items()
+        }
+        if arguments["x"] is not None and not own_parts(
+            by_rows(arguments["x"], len(self.y), np.zeros((1, 1), int))
+        ):
+            raise InputError(f"y has {len(self.y):,} rows, but x does not. It needs one for each.")
+
+    def block(self, sets: Array) -> Block:
+        bucket = Bucket.of(self.labels, sets)
+        arguments = {
+            name: by_rows(tree, len(self.y), bucket.rows) if name in BY_ROW else of_sets(tree, sets)
+            for name, tree in self.arguments.items()
+        }
+        y = self.y[bucket.rows]
+        if not np.ptp(bucket.lengths):
+            return Block(sets, y, arguments)
+        y = np.ma.array(y)
+        y[~bucket.is_real] = np.ma.masked
+        return Block(sets, y, arguments, bucket.lengths)
+
+    def allows_padding(self, problem: Problem) -> bool:
+        dataset, parameters = problem.datasets[0], problem.parameters.of_model()
+        table = replace(dataset, x=as_read_by(dataset, self.arguments["x"]))
+        limits = np.array([parameters.lower, parameters.upper])
+        return bool(np.ptp(self.labels.counts)) and allows_padding(
+            table, self.labels, parameters.start, limits
+        )
+
+    def alike(self, padded: bool) -> Iterator[tuple[Array, int]]:
+        for sets in alike_in_length(self.labels, padded):
+            yield np.sort(sets), int(self.labels.counts[sets[0]]) * self.y[0].size
+
+    def samples(self) -> Iterator[Array]:
+        for sets, _ in self.alike(padded=True):
+            yield from np.array_split(sets, -(-len(sets) // SAMPLED))
+
+    def _by_label(self, tree: Any, name: str, is_own: bool) -> Any:
+        """A value for each set is in the order of the labels, or is looked up by them."""
+
+        def split(value: Any) -> Any:
+            if isinstance(value, Mapping) or is_series(value):
+                if missing := [label for label in self.labels.labels if label not in value]:
+                    raise InputError(f"{name} has no value for {listed(missing)}.")
+                return Each(np.array([value[label] for label in self.labels.labels]))
+            return (
+                Each(np.asarray(value)) if is_own and np.shape(value)[:1] == self.shape else value
+            )
+
+        if isinstance(tree, Mapping):
+            return {key: split(value) for key, value in tree.items()}
+        return split(tree) if isinstance(tree, np.ndarray) and tree.ndim == 2 else tree
+
+
+def _as_array(part: Any) -> Any:
+    """Once, and not for every block."""
+    return (
+        np.asarray(part)
+        if is_series(part) or (isinstance(part, list) and np.isscalar(part[0]))
+        else part
+    )
+
+
+def readings(y: Any, by: Any, arguments: Mapping[str, Any]) -> Iterator[Source]:
+    """The ways in which the shapes could be meant, the likeliest first."""
+    if by is not None:
+        yield from (Table(y, by, arguments, own) for own in ({*BY_SET}, set()))
+        return
+    if len(y.shape) < 2:
+        raise InputError(
+            f"y has the shape {y.shape}, which is one data set. Give a row for each set, or label "
+            "the rows of a long table with by=."
+        )
+    for leading in range(len(y.shape) - 1, 0, -1)[:MOST_SET_AXES]:
+        every = Stacked(y, leading, arguments, set(arguments))
+        differing = [name for name, tree in every.arguments.items() if own_parts(tree)]
+        for chosen in product((True, False), repeat=len(differing)):
+            own = {name for name, is_own in zip(differing, chosen, strict=True) if is_own}
+            yield Stacked(y, leading, arguments, own)

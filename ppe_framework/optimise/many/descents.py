@@ -1,0 +1,87 @@
+"""Local fits of any of a batch's sets."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ppe_framework.base.quadratics import Quadratic, taken
+from ppe_framework.base.types import Array
+from ppe_framework.likelihood.curves import Curves, Products
+from ppe_framework.optimise.stepping import CONVERGED, Goal, Rules, State, Step, advance, iterate
+
+TOLERANCE = 3e-4  # standard uncertainties: the length of the last step, which is then taken
+ITERATIONS = 60
+EXACT = 30 * np.finfo(float).eps  # residuals within this share of the data are zero
+CAUTIOUS_REACH = 0.9
+
+Compiler: TypeAlias = Callable[[Curves, Step], Step]
+"""A solver's `compile`: from the curves and NumPy's step on them, a faster step."""
+
+
+class Found(NamedTuple):
+    """`points`, `(n, k)`, with the surface `here`, and whether each has `converged`."""
+
+    points: Array
+    here: Quadratic
+    converged: Array
+
+
+def portable_step(curves: Curves) -> Callable[..., Step]:
+    """The step for `curves`, given an array namespace, the `twin` there of each of NumPy's
+    functions, and a way to sum `products`.
+    """
+
+    def in_namespace(xp: Any, twin: Callable[[Any], Any], products: Products) -> Step:
+        assert curves.stack.graph
+        linearise = curves.stack.graph.lineariser(True, xp, twin)
+
+        def step(state: State, goal: Goal, data: Sequence[Any], rules: Rules) -> State:
+            there = curves.quadratic(linearise([*state.trial, *data[1]]), data, xp, products)
+            return advance(state, there, goal, rules, xp)
+
+        return step
+
+    return in_namespace
+
+
+class Descents:
+    """Within `limits`, `(2, n)`. `magnitudes`, `(k,)`, are the squares of the whitened data."""
+
+    def __init__(
+        self, curves: Curves, limits: Array, magnitudes: Array, compiler: Compiler | None = None
+    ) -> None:
+        self.curves, self.limits = curves, limits
+        lower, upper = limits[..., None] if np.isfinite(limits).any() else (None, None)
+        # A model with no graph may hide an integrator, which a wild step can hang.
+        self.rules = Rules(lower, upper, reach=None if curves.stack.graph else CAUTIOUS_REACH)
+        least = np.full(len(magnitudes), TOLERANCE**2)
+        absolute, relative = (
+            (0 * least, least / curves.counts) if curves.has_level else (least, 0 * least)
+        )
+        self.goal = Goal(absolute, relative, EXACT**2 * magnitudes + 1e-200)
+        self._step = compiler(curves, self._plain_step) if compiler else self._plain_step
+
+    def run(
+        self, starts: Array, sets: Array, abandon: Callable[[Array, State], Array] | None = None
+    ) -> Found:
+        """`abandon` is given the sets, and their state."""
+        end = iterate(
+            self._step,
+            self.clip(starts),
+            taken(self.goal, sets),
+            self.curves.of(sets),
+            self.rules,
+            ITERATIONS,
+            abandon=abandon and (lambda fits, state: abandon(sets[fits], state)),
+        )
+        converged = end.outcome == CONVERGED
+        cost = np.where(converged, np.maximum(end.here.cost - end.promise, 0), end.here.cost)
+        points = np.where(converged, end.trial, end.points)
+        return Found(points, end.here._replace(cost=cost), converged)
+
+    def clip(self, points: Array) -> Array:
+        return points if self.rules.lower is None else points.clip(*self.limits[..., None])
+
+    def _plain_step(self, state: State, goal: Goal, data: Sequence[Any], rules: Rules) -> State:
+        return advance(state, self.curves.expand(state.trial, data), goal, rules)

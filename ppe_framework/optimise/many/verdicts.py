@@ -1,0 +1,126 @@
+"""What the cost and the residuals of each set say: whether it has a signal, and fits."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import chdtri, fdtri, ndtri
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.quadratics import Quadratic, dot, taken
+from ppe_framework.base.types import Array
+from ppe_framework.optimise.many.background import Background
+
+FALSE_CLAIMS = 0.03
+VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
+TOLERATED_BLANKS = 10
+ALIKE = 10  # in variance
+FEWEST_TIES, TIED_SHARE = 4, 0.1
+
+
+class Verdicts:
+    """What a fit must gain on the background depends on how many sets have no signal."""
+
+    def __init__(self, background: Background) -> None:
+        self.background, self.curves = background, background.curves
+        self.size, self.counts = len(background.linear), self.curves.counts
+        self._distinct, self._kinds = np.unique(self.counts, return_inverse=True)
+        self._needed = self._ample = self._threshold(FALSE_CLAIMS)
+        self._least_chance = FALSE_CLAIMS
+
+    def expect_blanks(self, blanks: Array) -> None:
+        """The more such sets there are, the likelier a faint one of their size is one of them."""
+        if len(blanks):
+            rarity, sizes = 1 + len(blanks) / TOLERATED_BLANKS, self.background.costs / self.counts
+            is_alike, usual = (
+                sizes < ALIKE * np.median(sizes[blanks]),
+                self._threshold(FALSE_CLAIMS),
+            )
+            self._least_chance = FALSE_CLAIMS / rarity**2
+            self._needed = np.where(is_alike, self._threshold(FALSE_CLAIMS / rarity), usual)
+            self._ample = np.where(is_alike, self._threshold(self._least_chance), usual)
+
+    def has_signal(self, costs: Array, sets: Array, share: float = 1.0) -> Array:
+        """Whether `costs` are below the background's by that `share` of what noise could gain."""
+        return self._gains(costs, sets, share * self._needed[sets])
+
+    def is_ample(self, costs: Array, sets: Array) -> Array:
+        """Whether the signal is so sure that the set is worth a slow fit of its own."""
+        return self._gains(costs, sets, self._ample[sets])
+
+    def _gains(self, costs: Array, sets: Array, needed: Array) -> Array:
+        gains = self.background.costs[sets] - costs
+        return (gains > (needed * costs if self.curves.has_level else needed)) | (needed < 0)
+
+    def _threshold(self, chance: float) -> Array:
+        if not (shapes := int((~self.background.linear).sum())):
+            return np.full(len(self.counts), -1.0)  # a slope of zero is as good an answer as any
+        places = np.maximum(self._distinct / VALUES_PER_PLACE, 1) if shapes > 1 else 1
+        return self._gain(chance / places, max(self.size - self.background.size, 1), self.size)
+
+    def unexplained(self, costs: Array, sets: Array) -> Array:
+        return costs / self.background.costs[sets]
+
+    def is_patterned(self, here: Quadratic, sets: Array, chance: float) -> Array:
+        """Whether neighbouring residuals are more alike than noise is, but for that `chance`."""
+        return here.pattern * np.sqrt(self.counts[sets]) > -ndtri(chance) * here.cost
+
+    def is_too_large(self, costs: Array, sets: Array, chance: float, fitted: int) -> Array:
+        """For the stated noise."""
+        if self.curves.has_level:
+            return np.zeros(len(costs), dtype=bool)
+        most = self._by_count(lambda counts: chdtri(np.maximum(counts - fitted, 1), chance))
+        return costs > self.curves.scatter.mean_cost * most[sets]
+
+    def are_white(self, sets: Array) -> Array:
+        """Whether the background leaves only noise, for any model: no trend, spike or wave."""
+        chance, fitted = self._least_chance / 4, self.background.size
+        spike = self._gain(chance / self._distinct, 1, fitted + 1)
+        wave = self._gain(2 * chance / self._distinct, 2, fitted + 2)
+        white = np.empty(len(sets), dtype=bool)
+        for some in chunks(len(sets), self.curves.size, 100_000):
+            own, costs = sets[some], self.background.costs[sets[some]]
+            residuals = self.background.residuals(taken(self.curves.data, own))
+            total = dot(residuals, residuals)
+            here = Quadratic(total, None, None, dot(residuals[1:], residuals[:-1]))
+            stands_out = self.is_patterned(here, own, chance)
+            stands_out |= self.is_too_large(costs, own, chance, fitted)
+            spectrum = np.fft.rfft((residuals / np.sqrt(total)).T.astype(np.float32, order="C"))
+            tallest = 2 * abs(spectrum[:, : (self.curves.size + 1) // 2]).max(axis=1) ** 2
+            largest = np.maximum(residuals.max(axis=0), -residuals.min(axis=0)) ** 2 / total
+            for share, needed in ((largest, spike), (tallest / self.counts[own], wave)):
+                stands_out |= share * costs > needed[own] * (
+                    costs * (1 - share) if self.curves.has_level else 1
+                )
+            white[some] = ~stands_out
+        return white
+
+    def clipped(self, points: Array) -> Array:
+        """The sets in which many values equal the greatest, and not by rounding or by the model."""
+        curves = self.curves
+        raw = curves.data[0][0]
+        ties = np.add.reduce(raw == raw.max(axis=0), axis=0, dtype=np.int32)
+        sets = np.flatnonzero(ties >= np.maximum(FEWEST_TIES, TIED_SHARE * self.counts))
+        if not len(sets):
+            return sets
+        y, weigh = curves.scatter.plain(taken(curves.data[0], sets))
+        y = np.where(weigh(np.ones(y.shape)) != 0, y, np.nan)
+        top = np.nanmax(y, axis=0)
+        ties, below = (y == top).sum(axis=0), np.where(y < top, y, -np.inf).max(axis=0)
+        is_flat = (ties >= FEWEST_TIES) & (ties > 3 * (y == below).sum(axis=0))
+        # All of the trials may succeed, and a signal may rise to zero.
+        is_flat &= (top == raw[:, sets].max(axis=0)) & (top != 0)
+        gaps = np.diff(np.sort(y, axis=0), axis=0)
+        misfit = (
+            np.nanmean((curves.stack.values(points[:, sets].T, sets).T - y) ** 2, axis=0) ** 0.5
+        )
+        return sets[is_flat & (misfit > np.where(gaps > 0, gaps, np.inf).min(axis=0) / 2)]
+
+    def _gain(self, chance: Array | float, held: int, fitted: int) -> Array:
+        """What `held` more parameters gain on noise; with a level, as a share of the cost left."""
+        if not self.curves.has_level:
+            return self._by_count(lambda counts: chdtri(held, chance + 0 * counts))
+        dofs = np.maximum(self._distinct - fitted, 1)
+        return (held * fdtri(held, dofs, 1 - chance) / dofs)[self._kinds]
+
+    def _by_count(self, function: Callable[[Array], Array]) -> Array:
+        return function(self._distinct)[self._kinds]

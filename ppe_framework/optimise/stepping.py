@@ -1,0 +1,147 @@
+"""Levenberg-Marquardt on the normal equations of very many small fits.
+
+`advance` is the whole step, with no branch and in any array namespace, so that it can be compiled.
+It squares the condition number, so a fit that it can't finish is one for `descend`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ppe_framework.base.quadratics import (
+    Quadratic,
+    blank,
+    diagonal,
+    identity,
+    put,
+    solve_free,
+    taken,
+)
+from ppe_framework.base.types import Array
+
+FIRST_DAMPING = 1e-3
+LEAST_DAMPING = 1e-13
+STALLED = 1e8
+WORTH_PACKING = 0.85  # the share of the fits still going, below which the others are dropped
+FAIR_TRIAL = 2  # steps before a fit may be abandoned
+GOING, CONVERGED, FAILED = 0, 1, 2
+
+
+class Rules(NamedTuple):
+    """`lower` and `upper` are `(n, 1)`, or None if there are no bounds, and `free` likewise marks
+    the parameters that may move. A step multiplies none by over `reach`, if that is given.
+    """
+
+    lower: Any = None
+    upper: Any = None
+    free: Any = None
+    reach: Any = None
+
+
+class Goal(NamedTuple):
+    """A fit has converged when less than `absolute` plus `relative` times its cost is left to gain.
+
+    A cost of `rounding` is as good as zero. Each is `(k,)`.
+    """
+
+    absolute: Any
+    relative: Any
+    rounding: Any
+
+
+class State(NamedTuple):
+    """The best `points` so far, `(n, k)`, with the surface `here`, and the `trial` points to look
+    at next, which `promise` a fall. A fit that has converged ends at its trial point.
+    """
+
+    points: Any
+    here: Quadratic
+    trial: Any
+    promise: Any
+    damping: Any
+    outcome: Any
+
+
+Step: TypeAlias = Callable[[State, Goal, Sequence[Any], Rules], State]
+"""`advance`, with the surface at the trial points found from each fit's data."""
+
+
+def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = np) -> State:
+    """Take or leave the trial points, where the surface is `there`, and choose the next."""
+    fall = state.here.cost - there.cost
+    slack = goal.absolute + goal.rounding + 2 * xp.sqrt(goal.rounding * abs(there.cost))
+    is_usable = xp.isfinite(there.cost + diagonal(there.curvature, xp).sum(axis=0))
+    is_taken = is_usable & (fall > -slack)
+    points = xp.where(is_taken, state.trial, state.points)
+    here = Quadratic(*(xp.where(is_taken, *pair) for pair in zip(there, state.here, strict=True)))
+
+    success, damping = (fall + slack) / state.promise, state.damping
+    eased = damping * xp.where(success > 0.95, 0.01, xp.where(success > 0.6, 0.2, 1))
+    raised = xp.maximum(xp.where(is_taken, 3, 10) * damping, FIRST_DAMPING)
+    damping = xp.where(success > 0.25, xp.maximum(eased, LEAST_DAMPING), raised)
+    damping = xp.where(is_taken, damping, raised)
+    damping = xp.where(xp.isinf(state.here.cost), state.damping, damping)
+
+    # A parameter that hardly matters yet must not leap by many times its own size.
+    columns = diagonal(here.curvature, xp)
+    scale = xp.fmin(xp.fmax(here.cost / points**2, columns), 1e8 * columns) + 1e-300
+    free = rules.free
+    if rules.lower is not None:
+        loose = xp.where(here.gradient > 0, points > rules.lower, points < rules.upper)
+        free = loose if free is None else loose & free
+    damped = here.curvature + identity(len(points)) * (damping * scale)
+    step, pivots = solve_free(damped, -here.gradient, free, xp)
+    promise = (step * (damping * scale * step - here.gradient)).sum(axis=0)
+    if rules.reach is not None:
+        reach = xp.where(points == 0, xp.inf, rules.reach * abs(points))
+        step = xp.clip(step, -reach, reach)
+    trial = points + step
+    if rules.lower is not None:
+        trial = xp.clip(trial, rules.lower, rules.upper)
+
+    enough = goal.absolute + goal.relative * here.cost + goal.rounding
+    is_close = (abs(promise) <= enough) & xp.isfinite(here.cost)
+    is_damped = pivots < 10 * damping * scale
+    is_damped = (is_damped if free is None else is_damped & free).any(axis=0)
+    is_lost = xp.isinf(here.cost) | (damping > STALLED) | (is_close & (damping <= LEAST_DAMPING))
+    outcome = xp.where(is_close & ~is_damped, CONVERGED, xp.where(is_lost, FAILED, GOING))
+    return State(points, here, trial, promise, damping, outcome)
+
+
+def iterate(
+    step: Step,
+    starts: Array,
+    goal: Goal,
+    data: Sequence[Array],
+    rules: Rules,
+    iterations: int,
+    damping: float = FIRST_DAMPING,
+    abandon: Callable[[Array, State], Array] | None = None,
+) -> State:
+    """Fit from `starts`, `(n, k)`. Each of `data` has the fits as its last axis too.
+
+    `abandon(fits, state)` marks those that are not worth finishing.
+    """
+
+    def first() -> State:
+        dampings, outcomes = np.full(count, damping), np.full(count, GOING)
+        here = blank(size, count)
+        return State(starts.copy(), here, starts.copy(), np.ones(count), dampings, outcomes)
+
+    size, count = starts.shape
+    state, final = first(), first()
+    fits, going = np.arange(count), np.ones(count, dtype=bool)
+    for iteration in range(iterations if count else 0):
+        state = step(state, goal, data, rules)
+        ended = (state.outcome != GOING) | (iteration == iterations - 1)
+        if abandon and iteration >= FAIR_TRIAL:
+            ended |= abandon(fits, state)
+        if len(new := np.flatnonzero(ended & going)):
+            put(final, fits[new], taken(state, new))
+            going[new] = False
+            if not len(rest := np.flatnonzero(going)):
+                break
+            if len(rest) < WORTH_PACKING * len(fits):
+                state, goal, data, fits, going = taken([state, goal, data, fits, going], rest)
+    return final
