@@ -34,12 +34,16 @@ from ppe_framework.results.result import Result
 # A fit needs none of these, so each is imported when it is first used.
 _LATE = {
     "estimation.choose": ("choose",),
+    "estimation.many.run": ("estimate_many",),
+    "results.fits": ("Fits",),
     "studies": ("compare", "coverage"),
     "tables": ("list_tables", "read_table"),
 }
 
 if TYPE_CHECKING:
     from ppe_framework.estimation.choose import choose
+    from ppe_framework.estimation.many.run import estimate_many
+    from ppe_framework.results.fits import Fits
     from ppe_framework.studies import compare, coverage
     from ppe_framework.tables import list_tables, read_table
 else:
@@ -63,6 +67,7 @@ __all__ = [
     "ConvergenceError",
     "Error",
     "Estimator",
+    "Fits",
     "IdentifiabilityError",
     "InputError",
     "Model",
@@ -80,6 +85,7 @@ __all__ = [
     "coverage",
     "create",
     "estimate",
+    "estimate_many",
     "estimator",
     "formula",
     "list_tables",

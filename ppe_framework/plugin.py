@@ -13,6 +13,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.estimation.findings import SolverChoice
 from ppe_framework.estimation.job import Estimator, Job
+from ppe_framework.estimation.many.answers import Answer
+from ppe_framework.estimation.many.batch import Batch
 from ppe_framework.estimation.nuts import Kernel, Nuts
 from ppe_framework.graph.faddeeva import wofz
 from ppe_framework.graph.nodes import make_inputs
@@ -43,8 +45,10 @@ from ppe_framework.sampling.weights import effective_size, flattened, normalised
 
 __all__ = [
     "API_VERSION",
+    "Answer",
     "Approximation",
     "Array",
+    "Batch",
     "Check",
     "Clues",
     "Dataset",

@@ -9,7 +9,7 @@ import typer
 
 from ppe_framework.base.errors import Error, InputError
 from ppe_framework.cli.terminal import note, say
-from ppe_framework.studies.executors import dask_client, process_pool
+from ppe_framework.estimation.executors import dask_client, process_pool
 from ppe_framework.studies.runner import claim_folder, run_study
 from ppe_framework.studies.study_file import read_study
 

@@ -88,7 +88,7 @@ class Maximum(Objective):
     def distribution(self, optimum: Local, spread: Array) -> Approximation:
         """The one whose covariance is the inverse of the observed information."""
         if not self.likelihood.is_reweighted and self.level_limits is None:
-            inverse = np.linalg.inv(optimum.root @ spread)
+            inverse = np.linalg.solve(spread, covariance_root(optimum.root))
             return approximate(self, optimum, inverse.T @ inverse, corrected=False)
         found = with_levels(self, optimum, self.spread_on_bounds(optimum, spread))
         dof, shortfall = _freedom(self.likelihood)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, explain
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
+from ppe_framework.estimation.executors import run_tasks
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
 from ppe_framework.studies import tables
 from ppe_framework.studies.checkpoint import open_checkpoint
-from ppe_framework.studies.entrants import Trial, enter, explain
-from ppe_framework.studies.executors import run_tasks
+from ppe_framework.studies.entrants import Trial, enter
 from ppe_framework.studies.fingerprint import digest, fingerprint
 from ppe_framework.studies.report import Findings
 from ppe_framework.studies.tally import score, tally

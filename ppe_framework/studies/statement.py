@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, explain, suggestion
 from ppe_framework.base.options import option_defaults
 from ppe_framework.config.calls import (
     Choice,
@@ -21,7 +21,6 @@ from ppe_framework.config.calls import (
 )
 from ppe_framework.config.recipe import Recipe, Usage
 from ppe_framework.problem.statement import Problem
-from ppe_framework.studies.entrants import explain
 from ppe_framework.studies.schema import Node
 from ppe_framework.tables import load_table
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.errors import explain
 from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
-from ppe_framework.studies.entrants import explain
 
 RANKS = 100  # the truth's rank among 99 draws runs from 0 to 99
 

@@ -1,0 +1,207 @@
+"""The noise of k data sets of m values, where least squares is maximum likelihood.
+
+Arrays are `(m, k)`. `data` are those that differ between the sets, with y first, and the methods
+take them as arguments, so that any of the sets can be picked out, or handed to a compiler.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ppe_framework.base.errors import Error
+from ppe_framework.base.quadratics import dot
+from ppe_framework.base.types import Array
+from ppe_framework.data.each import Each, mapped, of_set, of_sets, own_parts
+from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import Noise
+from ppe_framework.noise.binding import bind
+
+
+class Score(NamedTuple):
+    """The slopes of the model, through `weigh` and times `factor`, are those of `residuals`.
+
+    The cost is the sum of `terms`, or if those are None, of the squared residuals.
+    """
+
+    residuals: Any
+    weigh: Callable[[Any], Any]
+    factor: Any = 1.0
+    terms: Any = None
+
+    @property
+    def cost(self) -> Any:
+        return dot(self.residuals, self.residuals) if self.terms is None else self.terms.sum(axis=0)
+
+
+class Scatter(Protocol):
+    """`is_portable` says that `score` runs in any array namespace, and needs only `data` and what
+    is `shared`. With the right model, each value adds at most `mean_cost` to the cost on average.
+    """
+
+    data: list[Array]
+    shared: Any
+    is_portable: bool
+    mean_cost: float
+
+    def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score: ...
+
+    def plain(self, data: Sequence[Array]) -> tuple[Array, Callable[[Array], Array]]:
+        """y on the scale of the model's values, and a `weigh` that needs no prediction."""
+
+
+class Weighted:
+    """Additive and independent. `weights` are a number, `(m, 1)` or `(m, k)`, and 0 for a gap."""
+
+    is_portable, mean_cost = True, 1.0
+
+    def __init__(self, y: Array, weights: Array) -> None:
+        self.shared = weights if weights.shape[1:] in ((), (1,)) else None
+        self.data = [y] if self.shared is not None else [y, weights]
+
+    def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score:
+        weights = data[1] if self.shared is None else self.shared
+        if weights.ndim:
+            return Score((values - data[0]) * weights, lambda row: row * weights)
+        residuals = values - data[0]
+        return Score(residuals if weights == 1 else residuals * weights, lambda row: row, weights)
+
+    def plain(self, data: Sequence[Array]) -> tuple[Array, Callable[[Array], Array]]:
+        weights = data[1] if self.shared is None else self.shared
+        return data[0], (lambda row: row * weights) if weights.ndim else (lambda row: row)
+
+
+class Whitened:
+    """Additive and correlated, in the same way for all the sets."""
+
+    is_portable, mean_cost = False, 1.0
+
+    def __init__(self, y: Array, noise: Noise) -> None:
+        self.data, self.shared = [y], noise
+
+    def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score:
+        return Score(self._weigh(values - data[0]), self._weigh)
+
+    def plain(self, data: Sequence[Array]) -> tuple[Array, Callable[[Array], Array]]:
+        return data[0], self._weigh
+
+    def _weigh(self, row: Array) -> Array:
+        return self.shared.whiten(row.T).T
+
+
+class Scored:
+    """Independent, with weights that follow the prediction: Fisher's scoring.
+
+    `noise` is bound to the values of all the sets, among which each of y has its `places`.
+    """
+
+    mean_cost = 1.17  # the deviance of a count, whose mean is greatest for a mean count near 1
+
+    def __init__(self, y: Array, noise: Noise, places: Array, kept: Array | None) -> None:
+        self._noise, self._has_gaps, self.shared = noise, kept is not None, type(noise)
+        self._is_shared = noise.thinned(places[:, :1].T) is noise
+        self.is_portable = self._is_shared and hasattr(noise, "scoring")
+        self.data = [y] + ([] if kept is None else [kept]) + ([] if self._is_shared else [places])
+
+    def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score:
+        noise, y = self._of(data), data[0]
+        values = xp.broadcast_to(values, y.shape)
+        if self.is_portable:
+            terms, residuals, weights = noise.scoring(values, y, xp)
+        else:
+            pulls, rows = noise.pull(values.T, y.T, np.ones((y.shape[1], 1, len(y))))
+            terms, residuals, weights = noise.residuals(values.T, y.T).T ** 2, pulls.T, rows[:, 0].T
+        if self._has_gaps:
+            terms, residuals, weights = (
+                xp.where(data[1], a, 0) for a in (terms, residuals, weights)
+            )
+        return Score(residuals, lambda row: row * weights, 1.0, terms)
+
+    def plain(self, data: Sequence[Array]) -> tuple[Array, Callable[[Array], Array]]:
+        y = self._of(data).observed(data[0].T).T
+        return y, (lambda row: row * data[1]) if self._has_gaps else (lambda row: row)
+
+    def _of(self, data: Sequence[Array]) -> Any:
+        return self._noise if self._is_shared else self._noise.thinned(data[-1].T)
+
+
+def suits_batches(noise: Noise) -> bool:
+    return noise.least_squares and len(noise.levels) < 2 and not noise.parameters
+
+
+def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
+    """For the noise `model` and y, `(k, ...)`. It raises if any set is no data for that noise."""
+    first = _observations(y[:1], None if masked is None else masked[:1])
+    noise = bind(of_set(model, 0), first)
+    is_independent = noise.is_independent(first.size)
+    if noise.additive and masked is None and not own_parts(model):
+        values = transposed(y)
+        values -= np.reshape(noise.mean, (-1, 1)) if np.any(noise.mean) else 0
+        if not is_independent:
+            return Whitened(values, noise)
+        weights = noise.whiten(np.ones(first.size))
+        return Weighted(values, weights[0] if np.ptp(weights) == 0 else weights[:, None])
+    if not is_independent:
+        return None
+    whole = _observations(y, masked)
+    noise = bind(_end_to_end(model, y.shape), whole)
+    if noise.additive:
+        parts = np.zeros((2, len(whole.kept)))
+        kept = slice(None) if masked is None else whole.kept
+        parts[0, kept], parts[1, kept] = (
+            whole.values - noise.mean,
+            noise.whiten(np.ones(whole.size)),
+        )
+        return Weighted(*map(transposed, parts.reshape(2, len(y), -1)))
+    if noise.thinned(np.arange(first.size)) is None:
+        return None
+    if masked is None:
+        return Scored(transposed(y), noise, np.arange(whole.size).reshape(len(y), -1).T, None)
+    places = np.maximum(np.cumsum(whole.kept) - 1, 0).reshape(len(y), -1).T.copy()
+    return Scored(whole.values[places], noise, places, whole.kept.reshape(len(y), -1).T.copy())
+
+
+def refused_sets(model: Any, y: Array, masked: Array | None) -> list[int]:
+    """The sets for which `scatter_of` raises, found by halving."""
+
+    def among(low: int, high: int) -> list[int]:
+        some = slice(low, high)
+        with suppress(Error, ValueError):
+            scatter_of(of_sets(model, some), y[some], None if masked is None else masked[some])
+            return []
+        middle = (low + high) // 2
+        return [low] if middle == low else among(low, middle) + among(middle, high)
+
+    return among(0, len(y))
+
+
+def transposed(y: Array) -> Array:
+    """`(k, ...)` to a new array of real numbers, `(m, k)`."""
+    flat = y.reshape(len(y), -1)
+    flat = np.ascontiguousarray(flat, dtype=complex).view(float) if y.dtype.kind == "c" else flat
+    result = np.empty(flat.shape[::-1])
+    for first in range(0, len(flat), 256):  # a strip at a time stays in the cache
+        result[:, first : first + 256] = flat[first : first + 256].T
+    return result
+
+
+def _observations(y: Array, masked: Array | None) -> Observations:
+    joined = y.reshape(-1, *y.shape[2:])
+    return Observations(
+        joined if masked is None else np.ma.array(joined, mask=masked.reshape(joined.shape))
+    )
+
+
+def _end_to_end(model: Any, shape: tuple[int, ...]) -> Any:
+    """The noise model of all the sets as one."""
+
+    def joined(option: Any) -> Any:
+        if type(option) is Each:
+            values = np.ma.filled(option.values, np.nan)
+            option = values.reshape(values.shape + (1,) * (len(shape) - values.ndim))
+        if not np.ndim(option):
+            return option
+        return np.broadcast_to(option, shape).reshape(-1, *shape[2:])
+
+    return mapped(joined, model)
