@@ -36,7 +36,7 @@ def chain_problem(model=CHAIN, **options):
 
 
 def evaluator_of(model, t, start):
-    problem = ppe.Problem(model, t, np.ones_like(model(t, **start)), start=start)
+    problem = ppe.Problem(model, t, 1.01 * model(t, **start), start=start)
     near = problem.parameters.start
     return VerifiedEvaluator(problem.datasets[0], near, np.outer([-np.inf, np.inf], near != np.inf))
 
@@ -340,3 +340,24 @@ def test_no_start_is_needed_in_any_units(model, t, truth):
 def test_a_bad_statement_says_what_is_wrong(arguments, message):
     with pytest.raises(ppe.InputError, match=message):
         ppe.Problem(ppe.ode(**{"rhs": {"A": "-k*A"}, "initial": [1]} | arguments), T, np.exp(-T))
+
+
+def test_data_of_another_shape_point_to_observe():
+    with pytest.raises(ppe.InputError, match="observe="):
+        ppe.Problem(ppe.ode(CHAIN.rhs, [1, 0]), T, np.exp(-T))
+
+
+@pytest.mark.parametrize("rhs", [{"A": "-k1*k2*A", "B": "0"}, CHAIN.rhs])
+def test_parameters_that_no_data_could_determine_are_named(rhs):
+    problem = ppe.Problem(ppe.ode(rhs, [1, 0], observe="A"), T, noisy(np.exp(-0.3 * T)))
+    with pytest.raises(ppe.IdentifiabilityError, match="k2"):
+        ppe.estimate(problem, "linear", starts=1)
+
+
+@pytest.mark.parametrize("source", [0, 1e-18, 1e-3])
+def test_slopes_of_a_parameter_near_zero_and_of_a_tiny_state(source):
+    model = ppe.ode({"A": "source - A", "B": "-k*B"}, [1, 1e-12])
+    evaluator = evaluator_of(model, T[:5], {"source": 1, "k": 0.5})
+    slopes = evaluator.linearise(np.array([[source, 0.5]]))[1].reshape(2, 5, 2)
+    np.testing.assert_allclose(slopes[0, :, 0], -np.expm1(-T[:5]), rtol=1e-5)
+    np.testing.assert_allclose(slopes[1, :, 1], -1e-12 * T[:5] * np.exp(-T[:5] / 2), rtol=1e-5)

@@ -1,7 +1,6 @@
 """Published fits of differential equations."""
 
 import pytest
-import scipy.stats as st
 
 import ppe_framework as ppe
 from tests.odes.cases import REFERENCE, lotka_volterra, published
@@ -21,10 +20,18 @@ def test_least_squares_gives_the_published_values(name):
 
 def test_the_stiff_problem_has_its_published_maximum():
     reference = REFERENCE["boehm"]
-    problem = published("boehm")
-    residuals = problem.datasets[0].model(reference["t"], **reference["best"]) - reference["y"]
-    found = st.norm.logpdf(residuals, scale=reference["sigma"]).sum()
-    assert found == pytest.approx(reference["maximum"], abs=1e-5)
+    # These two are on their bounds, and the data say next to nothing of them.
+    fixed = {name: reference["best"][name] for name in ("k_exp_hetero", "k_imp_homo")}
+    result = ppe.estimate(published("boehm", fixed=fixed), "ml", starts=1)
+    assert result.log_likelihood == pytest.approx(reference["maximum"], abs=1e-4)
+    expected = [reference["best"][name] for name in result.names[:4]] + reference["sigma"]
+    for name, value in zip(result.names, expected, strict=True):
+        assert result.best[name] == pytest.approx(value, abs=0.01 * result.std[name])
+
+
+def test_a_start_that_is_decades_off():
+    result = ppe.estimate(published("pinene", start=[1] * 5), "linear")
+    assert result.log_likelihood == pytest.approx(REFERENCE["pinene"]["maximum"], abs=1e-4)
 
 
 def test_the_lotka_volterra_posterior():

@@ -11,6 +11,7 @@ from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, 
 
 TOLERANCE = 1e-13
 LARGE = 2000  # residuals
+PATIENCE = 5  # evaluations of a slow model, for each parameter
 LEFT_TO_GAIN = 1e-5  # in chi-squared
 
 
@@ -72,18 +73,25 @@ class Scipy:
         return status not in (0, 5)
 
     def _bounded(self, fit: "OneFit", ftol: float) -> bool:
+        task, most = fit.task, self.max_evaluations
+        patience = most if task.likelihood.is_batched else min(most, PATIENCE * (len(fit.best) + 1))
         found = least_squares(
             fit.residuals,
             fit.best,
             fit.jacobian,
-            bounds=(fit.task.lower, fit.task.upper),
+            bounds=(task.lower, task.upper),
             x_scale="jac",
             ftol=ftol,
             xtol=TOLERANCE,
             gtol=None,
-            max_nfev=self.max_evaluations,
+            max_nfev=patience,
         )
-        return found.status > 0
+        if found.status > 0 or patience == most:
+            return found.status > 0
+        # It can zigzag along a bound for thousands of steps, which a slow model can't afford.
+        reached = task.select(fit.sets).descend(fit.best[None], most - patience)
+        fit.best, fit.cost = reached.points[0], reached.costs[0]
+        return bool(reached.converged[0])
 
 
 class OutOfBounds(Exception):

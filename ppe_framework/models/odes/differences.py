@@ -8,7 +8,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 
 RETRIES = 4  # of a step that moves the solution too little or too much
-MOST_STRETCH = 1e5
+MOST_GROWTH = 1e5
 
 
 class Rule(NamedTuple):
@@ -33,22 +33,33 @@ class Tangent(NamedTuple):
     values: Array
     jacobian: Array
 
+    @np.errstate(all="ignore")
     def reaches(self, points: Array, share: float) -> bool:
+        """Whether `points` are within about that `share`, or further in what matters little."""
         shifts = np.abs(points - self.point)
-        if not (shifts <= share * np.abs(self.point)).all():
+        moves = shifts / (np.abs(self.point) + 1e-300)
+        if not (moves <= 100 * share).all():
             return False
-        return bool((shifts @ np.abs(self.jacobian) <= 10 * share * abs(self.values).max()).all())
+        effects = shifts * np.abs(self.jacobian).max(axis=1) / (np.abs(self.values).max() + 1e-300)
+        return bool((effects * np.maximum(moves, effects / 10) <= 10 * share**2).all())
 
     def at(self, points: Array) -> Array:
         return self.values + (points - self.point) @ self.jacobian
 
 
 class Differences:
-    """`solve(families, inputs)` takes `(k, s, n)` to `(k, s, m)`, inside `limits`, `(2, n)`."""
+    """`solve(families, inputs)` takes `(k, s, n)` to `(k, s, m)`, inside `limits`, `(2, n)`.
 
-    def __init__(self, solve: Callable[[Array, Array | None], Array], limits: Array) -> None:
-        self.solve, self.limits, self.rule = solve, limits, FORWARD
-        self._stretch = np.ones(1)  # of each step, as the last lone point needed it
+    A step must show against each value and against the data `y`. `idle` marks the parameters for
+    which a longer one was found not to help.
+    """
+
+    def __init__(
+        self, solve: Callable[[Array, Array | None], Array], limits: Array, y: Array
+    ) -> None:
+        self.solve, self.limits, self.y, self.rule = solve, limits, y, FORWARD
+        self.idle = np.zeros(limits.shape[1], dtype=bool)
+        self._least = np.zeros(limits.shape[1])  # steps, as the last lone point needed them
 
     @np.errstate(all="ignore")
     def linearise(self, points: Array, inputs: Array | None) -> tuple[Array, Array]:
@@ -58,26 +69,37 @@ class Differences:
             return None if inputs is None else inputs[rows]
 
         usual = self.rule.step * np.where(points == 0, 1, np.abs(points))
-        steps, rows = usual * self._stretch, np.arange(len(points))
+        steps, rows = np.maximum(usual, self._least), np.arange(len(points))
         values, jacobian = self._take(points, steps, inputs)
         if (lost := np.isnan(values).any(axis=1)).any():  # perhaps only by a neighbour's fault
             values[lost] = self.solve(points[lost, None], inputs_of(lost))[:, 0]
-        size = np.abs(values).max(axis=1, keepdims=True)
-        for attempt in range(RETRIES):
-            change = np.abs(jacobian).max(axis=2) * np.abs(steps) / (self.rule.step * size)
-            growth = np.where(change < 1e-4, np.minimum(1e-2 / change, MOST_STRETCH), 1)
-            growth = np.where(change > np.where(abs(steps) > usual, 10, 1e3), 0.1 / change, growth)
+        sizes = np.maximum(np.abs(values), np.abs(self.y) + 1e-300)[:, None]
+        is_sound = np.isfinite(sizes).all(axis=2)
+        for attempt in range(RETRIES + 1):
+            # In units of what a parameter does that the values are in proportion to.
+            changes = np.abs(jacobian * steps[..., None]) / self.rule.step
+            most, whole = (changes / sizes).max(axis=2), changes.max(axis=2) / sizes.max(axis=2)
+            is_faint, is_long = most < 1e-4, np.abs(steps) > usual
+            growth = np.where(is_faint & ~self.idle, np.minimum(1e-2 / most, MOST_GROWTH), 1)
+            growth = np.where(whole > 1e3, 1 / whole, growth)
+            growth = np.where(
+                is_long & (most > 10), np.maximum(1 / most, usual / abs(steps)), growth
+            )
             if not attempt:
-                growth = np.where(np.isnan(change) & (size > 0), -1 / self._stretch, growth)
+                growth = np.where(np.isnan(most) & is_sound, -usual / steps, growth)
             rows = rows[(growth[rows] != 1).any(axis=1)]
-            if not len(rows):
+            if not len(rows) or attempt == RETRIES:
                 break
             steps[rows] *= growth[rows]
             found = self._take(points[rows], steps[rows], inputs_of(rows))[1]
-            jacobian[rows] = np.where(np.isnan(found), jacobian[rows], found)
-            rows = rows[~np.isnan(found).any(axis=(1, 2))]
+            is_found = ~np.isnan(found).any(axis=(1, 2))
+            steps[rows[~is_found]] /= growth[rows[~is_found]]
+            rows = rows[is_found]
+            jacobian[rows] = found[is_found]
+        self.idle = is_faint.all(axis=0)
         if len(points) == 1:
-            self._stretch = np.abs(steps[0] / usual[0]).clip(1, 0.01 / self.rule.step)
+            self._least = np.where(is_long & ~is_faint, np.abs(steps), 0)[0]
+        jacobian[most < 1e-14 / self.rule.step] = 0  # it is rounding
         return values, jacobian
 
     @np.errstate(all="ignore")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import ACROSS_JUMPS, CENTRAL, Differences, Tangent
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
@@ -25,9 +26,10 @@ class Stacked:
         self.table = table_of(response.x, equations.columns).reshape(-1, 1 + len(equations.columns))
         with np.errstate(all="ignore"):
             self.system = System(equations, response.layout.unpack(near), self.table)
+        self._require_shape(response.observations)
         # A prediction has no data, and so no noise to go by.
         self.accuracy = USUAL if response.observations.values.any() else FINE
-        self._differences = Differences(self.solve, limits)
+        self._differences = Differences(self.solve, limits, response.observations.values)
         if not self.system.rates.is_smooth:
             self._differences.rule = ACROSS_JUMPS
         self._near, self._confirmed = near, np.array(np.nan)
@@ -66,8 +68,11 @@ class Stacked:
 
     def calibrate(self, point: Array, thorough: bool = False) -> None:
         """Tighten the tolerances until tighter ones change nothing at `point` beside the noise."""
-        if thorough and not self._differences.rule.is_central:
-            self._differences.rule, self._tangent = CENTRAL, None
+        differences = self._differences
+        if thorough and not differences.rule.is_central:
+            differences.rule, self._tangent = CENTRAL, None
+        if differences.idle.any():  # they may not be so here
+            differences.idle[:], self._tangent = False, None
         y = self.response.observations.values
         if not y.any() or np.allclose(point, self._confirmed, rtol=1e-3, atol=0):
             return
@@ -110,6 +115,14 @@ class Stacked:
         )
         found = found.reshape(count, members, -1)
         return self.response.observations.flatten(found, (count, members))
+
+    def _require_shape(self, y: Observations) -> None:
+        shape = (len(self.table), *self.system.shape)
+        if y.is_complex or np.prod(y.shape) != np.prod(shape):
+            raise OutputError(
+                f"The ODE gives real values of shape {shape}, but y has shape {y.shape}. It needs "
+                "a row for each time, and a column for each state, unless observe= chooses some."
+            )
 
     def _tangent_at(self, points: Array, inputs: Array | None) -> Tangent | None:
         reach = 0.1 * self.accuracy.relative**0.5
