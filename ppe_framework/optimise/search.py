@@ -125,7 +125,11 @@ class Search:
     def _guesses(self) -> Array:
         """The models' own, `(0 or 1, n)`, unless the search began there and found a good fit."""
         parameters, best = self.parameters, self.optima.best.points
-        datasets = [one for one in self.likelihood.problem.datasets if hasattr(one.model, "guess")]
+        every = self.likelihood.problem.datasets
+        datasets = [one for one in every if hasattr(one.model, "guess")]
+        dear = [one for one in every if hasattr(one.model, "rough_start")]
+        if dear and parameters.given.any() and self.impression() is Impression.POOR:
+            datasets += dear
         point, nothing = best, np.zeros(len(best), dtype=bool)
         if datasets and (
             parameters.given[: parameters.model_size].any() or self.impression() is Impression.POOR
