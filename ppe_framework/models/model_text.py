@@ -32,8 +32,8 @@ def plain_value(node: ast.expr) -> Any:
 def read_model(text: str, value: Callable[[ast.expr], Any] = plain_value) -> Any:
     """Registered models and formulas, joined by +, - and *. `value` reads a model's option.
 
-    A formula may have a parameter called `step`. So where no model is called with brackets, a name
-    is a model only if it is a whole term of the sum, or if there are no other names.
+    A formula may have a parameter called `step`. So the text is a formula, unless some model is
+    called with brackets or some term of the sum has no other names than models'.
     """
     calls = [] if len(text) > MAX_LENGTH else list(_calls(text))
     if not calls:
@@ -49,10 +49,9 @@ def read_model(text: str, value: Callable[[ast.expr], Any] = plain_value) -> Any
     at = {call.start: call for call in calls}
     models = {key: at[one.position] for key, one in syntax.tokens.items() if one.position in at}
     words = {key for key, one in syntax.tokens.items() if one.kind in ("name", "column")}
-    if not (any(call.arguments for call in models.values()) or words <= models.keys()):
-        terms = {node.id for node in _terms(syntax.tree) if isinstance(node, ast.Name)}
-        models = models if terms & models.keys() else {}
-    if not models:
+    terms = [words.intersection(_keys(term)) for term in _terms(syntax.tree)]
+    is_called = any(call.arguments for call in models.values())
+    if not (is_called or any(term and term <= models.keys() for term in terms)):
         return Formula(text)
     try:
         return Reader(text, syntax, models, value).read(syntax.tree)
@@ -97,6 +96,10 @@ def _unmasked(message: str, text: str, calls: list[Call]) -> str:
     return re.sub(r"\bm{3,}\b", "...", message)
 
 
+def _keys(node: ast.expr) -> list[str]:
+    return [one.id for one in ast.walk(node) if isinstance(one, ast.Name)]
+
+
 def _terms(node: ast.expr) -> Iterator[ast.expr]:
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
         yield node.right
@@ -112,8 +115,7 @@ class Reader:
     value: Callable[[ast.expr], Any]
 
     def read(self, node: ast.expr) -> Any:
-        names = [one.id for one in ast.walk(node) if isinstance(one, ast.Name)]
-        if not (inside := [name for name in names if name in self.models]):
+        if not (inside := [key for key in _keys(node) if key in self.models]):
             return self._formula(node)
         match node:
             case ast.Name(key):

@@ -10,7 +10,7 @@ import numpy as np
 from ppe_framework import InputError
 from ppe_framework.plugin import Array, Clues
 from ppe_models.sample import Sample, predictor
-from ppe_models.shape import Repeated, least_gap, numbers_of
+from ppe_models.shape import Repeated, least_gap, numbers_of, require_finite
 
 MOST_LIFETIMES = 200  # from the origin to the data; the square of exp(200) is still a number
 
@@ -52,6 +52,7 @@ class Exponential(Repeated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_finite("origin", self.origin)
         for name in ("response", "times"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _checked(given, name))

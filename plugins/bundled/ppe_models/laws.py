@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear
 from ppe_framework import InputError
 from ppe_framework.plugin import Array, Clues, require_count
 from ppe_models.sample import Sample, predictor
-from ppe_models.shape import Shape, numbers_of, require_not_negative
+from ppe_models.shape import Shape, numbers_of, require_finite, require_not_negative
 
 MOST_DEGREE = 20
 GAS_CONSTANT = 8.31446261815324  # J/(mol K), exact in the SI
@@ -27,6 +27,7 @@ class Polynomial:
 
     def __post_init__(self) -> None:
         require_count("degree", self.degree, least=0, most=MOST_DEGREE)
+        require_finite("origin", self.origin)
 
     @property
     def parameters(self) -> dict[str, float]:

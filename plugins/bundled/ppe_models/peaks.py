@@ -1,13 +1,15 @@
 """Spectral lines. Each has unit area, so a negative `area` is a dip."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import wofz
 
 from ppe_framework.plugin import Array
+from ppe_framework.plugin import wofz as quick_wofz
 from ppe_models.sample import Sample
 from ppe_models.shape import Repeated, columns, least_gap
 
@@ -95,9 +97,7 @@ class Voigt(Peaks):
     positive: ClassVar[tuple[str, ...]] = ("sigma", "gamma")
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
-        center, sigma, gamma = form
-        scale = _inverse_width(sigma, gamma)
-        return [np.real(wofz((x - center) * scale + 1j * gamma * scale)) * (scale / ROOT_PI)]
+        return [_voigt(wofz, x, *form)]
 
     def fwhm(self, *widths: Any) -> Any:
         """Newton's method, from a start that is right to 1%, reaches rounding in three steps."""
@@ -110,15 +110,18 @@ class Voigt(Peaks):
             half = half + (np.real(value) - wanted) / np.real(2 * z * value)
         return 2 * half / scale
 
+    @property
+    def logarithmic(self) -> Array:
+        """A gamma that had shrunk by factors could never grow back."""
+        return np.array([False, True, False])
+
     def sketch(self, x: Array, forms: Array) -> Array:
-        center, sigma, gamma = columns(forms)
-        half = _rough_half_width(sigma, gamma)
-        ratio, offset = gamma / half, x - center
-        share = ratio * (1.36603 - 0.47719 * ratio + 0.11116 * ratio**2)
-        mixed = share * _lorentzian(offset, half) + (1 - share) * _gaussian(
-            offset, half / HALF_WIDTH
-        )
-        return mixed[..., None, :]
+        return _voigt(partial(quick_wofz, terms=12), x, *columns(forms))[..., None, :]
+
+
+def _voigt(faddeeva: Callable[[Any], Any], x: Any, center: Any, sigma: Any, gamma: Any) -> Any:
+    scale = _inverse_width(sigma, gamma)
+    return np.real(faddeeva((x - center) * scale + 1j * gamma * scale)) * (scale / ROOT_PI)
 
 
 def _gaussian(offset: Any, sigma: Any) -> Any:

@@ -4,7 +4,8 @@ The next is either the candidate that best fits what is left, or half of one tha
 Then one too many are fitted and the least useful dropped, for as long as that gains.
 """
 
-from typing import Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -16,12 +17,20 @@ from ppe_models.sample import Sample, cleared, orthonormal
 TRIED = 3  # candidates that are refined, and as many splits and omissions again, twice over
 ALIKE = 0.8  # the correlation above which two candidates are one
 ROUGH = 0.01  # of the cost: what a fit that still lacks components may leave to gain
+THRIFT = 0.01  # a ridge that keeps components from cancelling each other
 HOPELESS = 30  # times the best cost so far
 
 
 class Searchable(Family, Protocol):
     def candidates(self, sample: Sample, residuals: Array) -> Array:
         """`(k, p)`, forms that may fit the weighted `residuals`."""
+
+
+class Attempt(NamedTuple):
+    """The `limits` of all components, and the `ridge` while they are being added."""
+
+    limits: Array
+    ridge: float = 0.0
 
 
 class Pursuit:
@@ -37,37 +46,40 @@ class Pursuit:
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
         best = self._nothing
-        for limits in self._by_sign():
-            found, is_complete = self._pursued(limits, float(best.costs))
+        for limits, ridge in self._attempts():
+            found, is_complete = self._pursued(limits, ridge, float(best.costs))
             best = found if found.costs < best.costs or not len(best.forms) else best
             if is_complete:
                 break
         rows = np.hstack([best.amplitudes, best.forms])[np.argsort(best.forms[:, 0])]
         return rows if (self.limits == self.widest).all() else self._assigned(rows)
 
-    def _by_sign(self) -> list[Array]:
-        """Limits to try in turn. A peak less a narrower one mimics two, so one sign goes first."""
+    def _attempts(self) -> list[Attempt]:
+        """A peak less a narrower one mimics two, so free signs come only after restrained ones."""
         low, high = self.widest[:, 0, 0]
         if self.count == 1 or not low < 0 < high:
-            return [self.widest]
-        rising, falling = self.widest.copy(), self.widest.copy()
-        rising[0, 0, 0] = falling[1, 0, 0] = 0
-        is_rising = np.sum(self.sample.y**3) > 0
-        return [rising, self.widest, falling] if is_rising else [falling, self.widest, rising]
+            return [Attempt(self.widest)]
+        one, other = self.widest.copy(), self.widest.copy()
+        one[0, 0, 0] = other[1, 0, 0] = 0
+        one, other = (one, other) if np.sum(self.sample.y**3) > 0 else (other, one)
+        return [Attempt(one), Attempt(self.widest, THRIFT), Attempt(other), Attempt(self.widest)]
 
-    def _pursued(self, limits: Array, to_beat: float) -> tuple[Trials, bool]:
+    def _pursued(self, limits: Array, ridge: float, to_beat: float) -> tuple[Trials, bool]:
         """The best within `limits`, and whether what it leaves looks like noise."""
         best, size = self._nothing, len(self.sample.x)
+        grower = Pursuit(self.family, replace(self.sample, ridge=ridge), self.limits)
         for count in range(1, self.count + 1):
-            tolerance = self.fine if count == self.count else ROUGH
-            best = self._best(self._grown(best.forms, limits), limits, tolerance)
+            tolerance = self.fine if count == self.count and not ridge else ROUGH
+            best = grower._best(grower._grown(best.forms, limits), limits, tolerance)
+        best = self._best(best.forms[None], limits, self.fine) if ridge else best
         if self.count == 1 or best.costs > HOPELESS * to_beat:
             return best, False
         for _ in range(self.count):
             unit = best.costs / size  # of chi-squared
             more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
             fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
-            found = self._best(np.array(self._likeliest(fewer, limits)), limits, 3 * self.fine)
+            trials = self._likeliest(fewer, limits) + self._redivided(best.forms)[: 2 * TRIED]
+            found = self._best(np.array(trials), limits, 3 * self.fine)
             if not found.costs < best.costs - unit / 3:
                 # Noise gives one more component about 2 log m, as it may lie anywhere.
                 is_spare = more.costs > best.costs - (2 * np.log(size) + 10) * unit
@@ -98,6 +110,16 @@ class Pursuit:
         halves, shifts = np.tile(0.7 * form, (2, 1)), np.array([-0.6, 0.6])
         halves[:, 0] = form[0] + shifts * self.family.units(self.sample.x, form)[0]
         return halves
+
+    def _redivided(self, forms: Array) -> list[Array]:
+        """Trials in which two that overlap, such as a narrow peak on a broad one, lie abreast."""
+        forms = forms[np.argsort(forms[:, 0])]
+        units = self.family.units(self.sample.x, forms)[:, 0]
+        apart = np.diff(forms[:, 0]) / (units[1:] + units[:-1])
+        return [
+            np.vstack([forms[:i], self._halves(forms[i : i + 2].mean(axis=0)), forms[i + 2 :]])
+            for i in np.argsort(apart)[: np.sum(apart < 1)]
+        ]
 
     def _likeliest(self, trials: list[Array], limits: Array) -> list[Array]:
         if len(trials) <= 2 * TRIED:

@@ -45,7 +45,7 @@ class Trials(NamedTuple):
     costs: Array
 
 
-def solve(curves: Array, y: Array, limits: Array) -> Solved:
+def solve(curves: Array, y: Array, limits: Array, ridge: float = 0.0) -> Solved:
     """The amplitudes of `(k, j, m)` curves. Those that would leave `(2, j)` are held there."""
     normal = curves @ curves.swapaxes(1, 2)
     squares = normal.diagonal(axis1=1, axis2=2)
@@ -55,7 +55,7 @@ def solve(curves: Array, y: Array, limits: Array) -> Solved:
     held = np.broadcast_to(limits[0] == limits[1], pull.shape)
     amplitudes = np.where(held, limits[0], 0)
     while True:
-        inverse = np.linalg.inv(normal + identity * np.where(held, HOLD, RIDGE)[:, None])
+        inverse = np.linalg.inv(normal + identity * np.where(held, HOLD, RIDGE + ridge)[:, None])
         pulled = pull + np.where(held & (scale > 0), HOLD * amplitudes / scale, 0)
         free = (inverse @ pulled[..., None])[..., 0] * scale
         amplitudes = np.where(held, amplitudes, free.clip(*limits))
@@ -118,7 +118,7 @@ def _expand(family: Family, sample: Sample, forms: Array, limits: Array) -> Expa
     around = forms[:, :, None] + nudges[:, :, None] * np.eye(p + 1, p, -1)
     every = sample.prepared(family.sketch(sample.x, around))  # (k, n, 1 + p, b, m)
     curves = every[:, :, 0].reshape(count, -1, len(sample.x))
-    found = solve(curves, sample.y, limits)
+    found = solve(curves, sample.y, limits, sample.ridge)
     sums = np.einsum("knb,knpbm->knpm", found.amplitudes.reshape(count, size, -1), every)
     slopes = (sums[:, :, 1:] - sums[:, :, :1]) * (units / nudges)[..., None]
     slopes = slopes.reshape(count, size * p, -1)
@@ -127,6 +127,8 @@ def _expand(family: Family, sample: Sample, forms: Array, limits: Array) -> Expa
     normal = slopes @ slopes.swapaxes(1, 2)
     pull = (slopes @ found.residuals[..., None])[..., 0]
     costs = np.vecdot(found.residuals, found.residuals)
+    if sample.ridge:
+        costs += sample.ridge * np.vecdot(found.amplitudes**2, np.vecdot(curves, curves))
     failed = ~np.isfinite(costs + normal.sum(axis=(1, 2)))
     costs[failed], normal[failed], pull[failed] = np.inf, 0, 0
     return Expansion(costs, found.amplitudes, normal, pull)

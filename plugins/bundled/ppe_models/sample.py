@@ -27,12 +27,16 @@ def predictor(x: Any) -> Any:
 
 @dataclass(frozen=True)
 class Sample:
-    """`x` rises. `y` and the orthonormal rows of `beside` are weighted, and y is clear of those."""
+    """`x` rises. `y` and the orthonormal rows of `beside` are weighted, and y is clear of those.
+
+    A fit to it is also charged `ridge` times the squares of each of its components.
+    """
 
     x: Array
     y: Array
     weights: Array
     beside: Array
+    ridge: float = 0.0
 
     @classmethod
     def of(cls, clues: Clues, most: float) -> Self:

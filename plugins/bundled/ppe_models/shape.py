@@ -155,6 +155,11 @@ def numbers_of(x: Any) -> Array:
     return values[np.isfinite(values)]
 
 
+def require_finite(name: str, value: float) -> None:
+    if not np.isfinite(value):
+        raise InputError(f"{name} is {value}, but must be a finite number.")
+
+
 def require_not_negative(x: Any, what: str, remedy: str = "") -> None:
     if (least := numbers_of(x).min(initial=0)) < 0:
         raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from ppe_framework.plugin import Array, Clues
 from ppe_models.decays import lifetimes, require_near_origin
 from ppe_models.sample import Sample, predictor
-from ppe_models.shape import Shape, grid, least_gap
+from ppe_models.shape import Shape, grid, least_gap, require_finite
 
 TURN = 2 * np.pi
 PADDING = 4  # frequencies tried for each cycle over the data
@@ -26,6 +26,9 @@ class Sine(Shape):
     form: ClassVar[Mapping[str, float]] = {"frequency": 0.7}
     positive: ClassVar[tuple[str, ...]] = ("frequency",)
     most_values: ClassVar[float] = np.inf  # an average would lose a fast wave
+
+    def __post_init__(self) -> None:
+        require_finite("origin", self.origin)
 
     @property
     def parameters(self) -> dict[str, Any]:
