@@ -13,6 +13,8 @@ from ppe_framework.models.derived import derived_by
 from ppe_framework.models.response import Response
 from ppe_framework.noise.parameter import PREFIX
 
+FACTOR = re.compile(r"\b[xy]\b")
+
 
 class Caption(NamedTuple):
     title: str
@@ -39,7 +41,7 @@ class Captions:
         units, titles = _texts(units, "units"), _texts(titles, "titles")
         is_table = isinstance(x, Mapping) or is_frame(x)
         columns = {str(key): part for key, part in x.items()} if is_table else {"x": x}
-        outputs = [part for _, part in y.items()] if is_frame(y) else [y]
+        usual = _usual_titles(model)
         known: list[str] = []
 
         def caption(data: Any, title: str, *aliases: str) -> Caption:
@@ -51,13 +53,13 @@ class Captions:
 
         sole = ("x",) * (len(columns) == 1)
         of_x = {
-            key: caption(part, key if is_table else _predictor_name(model), key, *sole)
+            key: caption(part, key if is_table else usual["x"], key, *sole)
             for key, part in columns.items()
         }
-        response = name if isinstance(name := getattr(model, "response", None), str) else "y"
-        if is_frame(y) and not all(isinstance(name, str) for name in y):
-            outputs = [None]
-        of_y = tuple(caption(part, response, response, "y") for part in outputs)
+        outputs = [(y, title) for title in usual["y"]]
+        if is_frame(y) and all(isinstance(name, str) for name in y):
+            outputs = [(part, name) for name, part in y.items()]
+        of_y = tuple(caption(part, title, title, "y") for part, title in outputs)
         for key in titles.keys() - known:
             choices = suggestion(key, dict.fromkeys(known))
             raise InputError(f"titles names {key!r}, which is neither x nor y. {choices}")
@@ -76,6 +78,22 @@ class Captions:
                     + suggestion(key, choices)
                 )
         return self
+
+    def implied_by(self, model: Any) -> dict[str, str]:
+        """The units that follow from those of x and y, by a model's optional `dimensions`."""
+        parts = {"x": self.x.values(), "y": self.y}
+        units = {key: [*{one.unit for one in captions}] for key, captions in parts.items()}
+        known = {key: texts[0] for key, texts in units.items() if len(texts) == 1 and texts[0]}
+
+        def factor(match: re.Match[str]) -> str:
+            is_plain = match[0] == match.string or re.fullmatch(r"°?[^\W\d]+|%", known[match[0]])
+            return known[match[0]] if is_plain else f"({known[match[0]]})"
+
+        return {
+            name: FACTOR.sub(factor, form.replace("*", "·"))
+            for name, form in getattr(model, "dimensions", {}).items()
+            if known.keys() >= set(FACTOR.findall(form))
+        }
 
     def of_column(self, name: str) -> Caption:
         """That of a predictor. The columns of a matrix share its unit."""
@@ -114,12 +132,14 @@ def _texts(given: Any, name: str) -> dict[str, str]:
     return texts
 
 
-def _predictor_name(model: Any) -> str:
-    """What the model calls an x that has no name of its own."""
+def _usual_titles(model: Any) -> dict[str, Any]:
+    """What the model calls an x that has no name of its own, and each column of such a y."""
     code = getattr(getattr(model, "function", None), "__code__", None)
     names: Any = code.co_varnames[: code.co_argcount] if code else getattr(model, "data", ())
     is_named = isinstance(names, tuple) and names and isinstance(names[0], str)
-    return names[0] if is_named and names[0] not in ("self", "_") else "x"
+    x = names[0] if is_named and names[0] not in ("self", "_") else "x"
+    y = name if isinstance(name := getattr(model, "response", None), str) else "y"
+    return {"x": x, "y": [y], **getattr(model, "titles", {})}
 
 
 def _stem(name: str) -> str:

@@ -45,12 +45,17 @@ def in_plain_numbers(
     model: Any, stated: Stated, prior: Any, units: Any, titles: Any
 ) -> tuple[Stated, Captions]:
     captions = Captions.of(model, stated.x, stated.y, units, titles)
+    own, implied = captions.units, captions.implied_by(model)
+    captions = replace(captions, units={**implied, **own})
     if "pint" not in sys.modules:
         return stated, captions
     of_y, settings = captions.of_output().unit, list(stated[4:])
     if (like := next(quantities_in([*stated[:2], *settings]), None)) is not None:
         settings[0] = start_by_name(model, stated.start, stated.fixed or {})
-        system = System(captions, like, is_binding=any(True for _ in quantities_in(stated[:2])))
+        doubted = [
+            n for n in own if n.split("[")[0] in model.parameters and own[n] != implied.get(n)
+        ]
+        system = System(captions, like, doubted * any(True for _ in quantities_in(stated[:2])))
         captions = replace(captions, units=system.units_for(settings, prior))
         labels = ("The start", "A bound", "The fixed value")
         settings = [_values(one, captions, n) for one, n in zip(settings, labels, strict=True)]
@@ -84,11 +89,11 @@ def plain_noise(noise: Any, unit: str, name: str) -> Any:
 class System:
     """Units that agree with the data's, and with each other.
 
-    With `is_binding`, the data are quantities, so a stated unit that disagrees is a mistake.
+    It is a mistake if the stated unit of a `doubted` name does not, as the data are quantities.
     """
 
-    def __init__(self, captions: Captions, like: Any, is_binding: bool) -> None:
-        self.stated, self.like, self.is_binding = captions.units, like, is_binding
+    def __init__(self, captions: Captions, like: Any, doubted: Sequence[str]) -> None:
+        self.stated, self.like, self.doubted = captions.units, like, doubted
         texts = dict.fromkeys(one.unit for one in (*captions.x.values(), *captions.y) if one.unit)
         self.data = [one for text in texts if (one := one_of(text, like)) is not None]
         self.steps = [step(one) for one in self.data]
@@ -102,7 +107,7 @@ class System:
                 continue
             if not _root(one) or _product(one, self.steps) is None:
                 self.others.insert(0, step(one))
-            elif self.is_binding and not _is_same(own := self._agreeing(name, one), one):
+            elif name in self.doubted and not _is_same(own := self._agreeing(name, one), one):
                 raise InputError(
                     f"units gives {name} in {text}, but with these data the model takes it in "
                     f"{unit_of(own) or 'no unit'}. Convert the data too, as in "

@@ -1,6 +1,7 @@
 """`derive`: the uncertainty of a function of the parameters."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from ppe_framework.results.quantities import Function, centre_of
 from ppe_framework.results.record import Record, require_level
 
 MAX_VALUES = 100_000
+ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 
 def derive_each(result: Record, named: Any, level: float, units: Any = None) -> Predictions:
@@ -236,11 +238,16 @@ def _keys(g: Any, scope: Scope) -> list[str]:
 def _from_text(text: str, scope: Scope) -> tuple[Callable[..., Any], list[str]]:
     if text in scope.keys:
         return lambda **values: values[text], [text]
-    formula = Formula(text, tuple(scope.keys))
+    formula = Formula(ELEMENT.sub(_quoted, text), tuple(scope.keys))
     for name in (*formula.parameters, *formula.data):
         if name not in scope.keys:
             raise _unknown(name, scope)
     return lambda **values: formula.predict(values, {}), list(formula.data)
+
+
+def _quoted(match: re.Match[str]) -> str:
+    """An element's name as a formula takes it."""
+    return f"`{match[0].strip('`')}`"
 
 
 def _unknown(name: str, scope: Scope) -> InputError:

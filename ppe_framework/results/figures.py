@@ -108,11 +108,22 @@ def set_axis(
     if is_log and which == "x" and (values.min() == 0 or axes.get_xscale() == "symlog"):
         _log_with_zero(axes, values[values > 0])
         return int((values < 0).sum())
-    if axis.get_scale() != scale:
-        axes.set(**{f"{which}scale": scale})
-    if not is_log or values.max() < 5 * values[values > 0].min():
+    if axis.get_scale() != scale or isinstance(axis.get_major_locator(), Roomy | OneTwoFive):
+        axes.set(**{f"{which}scale": scale})  # which resets ticks that were chosen for fewer data
+    shown = np.concatenate([values, *(getattr(one, f"get_{which}data")() for one in data_in(axes))])
+    low, high = (shown[shown > 0].min(), shown[shown > 0].max()) if is_log else (1, 1)
+    if high < 5 * low:
         space_ticks(axis)
+    elif high < 100 * low and low > 1e-3 and high < 1e5:
+        axis.set_major_locator(OneTwoFive())
+        axis.set_minor_formatter(ticker.NullFormatter())
+        axis.set_major_formatter("{x:g}")
     return int((values <= 0).sum()) if is_log else 0
+
+
+def data_in(axes: Axes) -> list[Any]:
+    """The lines of data that earlier plots left there."""
+    return [line for line in axes.lines if line.get_gid() == "data"]
 
 
 def space_ticks(axis: Axis, most: int = 8) -> None:
@@ -145,6 +156,13 @@ class Roomy(ticker.MaxNLocator):
             if len(ticks) < 2 or needed * (high - low) <= room * (ticks[1] - ticks[0]):
                 break
         return ticks
+
+
+class OneTwoFive(ticker.LogLocator):
+    """1, 2, 5, 10, for a logarithmic axis of only a decade or two."""
+
+    def __init__(self) -> None:
+        super().__init__(subs=(1, 2, 5))
 
 
 class Plain(ticker.ScalarFormatter):

@@ -18,6 +18,7 @@ from ppe_framework.results.figures import (
     as_entry,
     as_label,
     axes_for,
+    data_in,
     dots,
     scale_for,
     set_axis,
@@ -105,7 +106,7 @@ def draw_fits(
         if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
             errors = series.y_sigma, series.x_sigma
             axes.errorbar(series.x, series.y, *errors, fmt="none", color=of_data, linewidth=0.8)
-        _draw_curves(axes, series, of_fit, is_sole=len(_data_in(axes)) == 1 and not series.name)
+        _draw_curves(axes, series, of_fit, is_sole=len(data_in(axes)) == 1 and not series.name)
     y = np.concatenate([series.y for series in every])
     label = ", ".join(dict.fromkeys(series.y_label for series in every))
     if len({series.y_label for series in every}) > 1:
@@ -113,7 +114,7 @@ def draw_fits(
     hidden = _set_x(axes, every, xscale)
     hidden += set_axis(axes, "y", label, y, scale_for(y, yscale or "linear"))
     if yscale == "log":  # a band or a component may fall for many decades below the data
-        shown = np.concatenate([line.get_ydata() for line in _data_in(axes)])
+        shown = np.concatenate([line.get_ydata() for line in data_in(axes)])
         low, high = shown[shown > 0].min(), shown[shown > 0].max()
         margin = max((high / low) ** 0.06, 1 + 1e-9)
         axes.set_ylim(low / margin, high * margin)
@@ -131,7 +132,7 @@ def draw_residuals(
     for series, (own, _) in zip(every, _colours(axes, every, colour), strict=False):
         label = as_entry(series.name)
         axes.plot(series.x, series.residuals, color=own, label=label, gid="data", **style)
-    axes.axhline(0, color=FIT_COLOUR if len(_data_in(axes)) == 1 else "0.3", linewidth=1)
+    axes.axhline(0, color=FIT_COLOUR if len(data_in(axes)) == 1 else "0.3", linewidth=1)
     _set_x(axes, every, xscale)
     axes.yaxis.set_label_text(**as_label(RESIDUAL))
 
@@ -196,16 +197,12 @@ def _scale_of(ax: Any, which: str) -> str | None:
     if not isinstance(ax, Axes):
         return None
     is_log = getattr(ax, f"get_{which}scale")() in ("log", "symlog")
-    return "log" if is_log else "linear" if _data_in(ax) else None
-
-
-def _data_in(axes: Axes) -> list[Any]:
-    return [line for line in axes.lines if line.get_gid() == "data"]
+    return "log" if is_log else "linear" if data_in(ax) else None
 
 
 def _colours(axes: Axes, every: Sequence[Series], colour: Any) -> Iterator[tuple[Any, Any]]:
     """Those of the data and of the fit, which differ only where there is no other fit."""
-    taken = len(_data_in(axes))
+    taken = len(data_in(axes))
     if colour is None and not taken and len(every) == 1 and not every[0].name:
         return cycle([(DATA_COLOUR, FIT_COLOUR)])
     palette = islice(cycle(COLOURS if colour is None else [colour]), taken, None)

@@ -30,4 +30,6 @@ def _noise_unit(dataset: Dataset, name: str) -> str:
     is_absolute = noise.additive and not getattr(noise.source, "rescale", False)
     if kind != "floor" and not (kind == "sigma" and is_absolute):
         return ""
-    return dict(dataset.captions.y).get(label) or unit_of_y(dataset)
+    columns = dict(zip(dataset.unnamed, dataset.captions.y, strict=False))
+    is_own = label in columns and len(dataset.unnamed) == len(dataset.captions.y)
+    return columns[label].unit if is_own else unit_of_y(dataset)

@@ -88,10 +88,15 @@ class Function:
         return self._evaluator.values(points[:, self.columns])
 
     def slopes(self, point: Array) -> Array:
-        slopes, own = np.zeros((self.size, len(point))), point[self.columns]
-        if len(own):
-            self._evaluator.calibrate(own)
-            slopes[:, self.columns] = self._evaluator.linearise(own[None])[1][0].T
+        if len(self.columns):
+            self._evaluator.calibrate(point[self.columns])
+        return self.slopes_at(point[None])[0]
+
+    def slopes_at(self, points: Array) -> Array:
+        """`(k, q, N + 1)`, with any steps as `slopes` last chose them."""
+        slopes = np.zeros((len(points), self.size, points.shape[1]))
+        if len(self.columns):
+            slopes[..., self.columns] = self._evaluator.linearise(points[:, self.columns])[1].mT
         return slopes
 
 

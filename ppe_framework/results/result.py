@@ -173,7 +173,8 @@ class Result(Record):
             output: which of an observation's values was read, if it has several.
             dataset, group, model: as for `predict`.
         """
-        from ppe_framework.results.inversion import Calibration, invert
+        from ppe_framework.results.calibration import Calibration
+        from ppe_framework.results.inversion import invert
         from ppe_framework.results.predicting import chosen_dataset
 
         calibration = Calibration(*chosen_dataset(self, dataset, model), output, within)

@@ -1,6 +1,7 @@
 """Solve a curve for x: once with care for how many solutions it has, and then for each draw."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -26,6 +27,24 @@ class Roots:
         self._grid = np.unique(np.concatenate([np.linspace(low, high, GRID), dense]))
         self._curve, self._values, self._within = curve, curve(self._grid), within
         self.middle = float(np.median(known))
+
+    def are_single(self, targets: Array) -> Array:
+        """Whether the curve only rises or only falls, and passes each of `targets` on its way."""
+        values = self._values
+        steps = np.diff(values) * np.sign(values[-1] - values[0])
+        return (steps >= 0).all() & (targets > values.min()) & (targets < values.max())
+
+    def singles(self, targets: Array) -> Array:
+        """The x for each of `targets`, or NaN unless it is single."""
+        way, grid = np.sign(self._values[-1] - self._values[0]), self._grid
+        at = np.searchsorted(way * self._values, way * targets).clip(1, len(grid) - 1)
+
+        def miss(x: Array, rows: Array) -> Array:
+            return self._curve(x) - targets[rows]
+
+        misses = self._values[at - 1] - targets, self._values[at] - targets
+        x = _refine(miss, np.arange(len(at)), grid[at - 1], grid[at], *misses)
+        return np.where(self.are_single(targets), x, np.nan)
 
     def only(self, target: float) -> float:
         """The one x at which the curve is `target`.
@@ -85,14 +104,14 @@ def crossings(grid: Array, misses: Array, start: float, slope: float) -> Array:
     return np.where((ratio >= 1) & (last > 0), way[:, None] * np.inf, crossed)[:, 0]
 
 
-def follow(miss: Miss, count: int, start: float, slope: float, reach: float = np.inf) -> Array:
+def follow(miss: Miss, count: int, start: Any, slope: Any, reach: float = np.inf) -> Array:
     """For each of `count` rows, walk from `start` towards zero until `miss` changes its sign.
 
     Steps grow while they help, and shrink at a turning point, a pole or the end of the curve's
     domain. A row that never gets there has an infinite solution, in the direction of its walk.
     """
     rows, near = np.arange(count), np.full(count, start)
-    near_miss = miss(near, rows)
+    start, near_miss = near.copy(), miss(near, rows)
     step = -1.2 * near_miss / slope
     solutions = np.where(np.abs(step) <= 1e-13 * abs(start), near, np.sign(step) * np.inf)
     far, far_miss = np.full(count, np.nan), np.full(count, np.nan)
@@ -109,7 +128,7 @@ def follow(miss: Miss, count: int, start: float, slope: float, reach: float = np
         near[active[better]], near_miss[active[better]] = trial[better], trial_miss[better]
         step[active] *= np.where(better, 2, 0.25)
         moving = near[active] + step[active] != near[active]
-        active = active[~crossed & moving & (np.abs(near[active] - start) < reach)]
+        active = active[~crossed & moving & (np.abs(near[active] - start[active]) < reach)]
     at = rows[~np.isnan(far)]
     refined = _refine(miss, at, near[at], far[at], near_miss[at], far_miss[at])
     solutions[at] = np.where(np.isnan(refined), solutions[at], refined)

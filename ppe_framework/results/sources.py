@@ -63,8 +63,8 @@ class Sources:
     def shares(self, slopes: Array, draws: Array | None, deviations: Array) -> Array:
         """Each source's share in each of q quantities, `(sources, q)`.
 
-        `slopes` is `(q, len(names))`. With `draws`, the squares of the quantities' `deviations`
-        there, `(q, k)`, sum to their variances, and show what each prior does beyond first order.
+        `slopes` is `(q, len(names))`. The squares of `deviations`, `(q, k)`, sum to the variances.
+        If those are taken at `draws`, they show what each prior does beyond first order.
         """
         parts = np.zeros((len(self.sources), len(slopes)))
         if self._factors:
@@ -77,6 +77,14 @@ class Sources:
                 parts[rows.get(column, 0)] += slopes[:, column] ** 2 * self._variances[column]
         if draws is not None and self._beliefs:
             parts[-len(self._beliefs) :] = [_felt(one, draws, deviations) for one in self._beliefs]
+        # What first order misses is mostly the scatter's, if that is large enough to hold it.
+        total, scatter = parts.sum(axis=0), parts[: self._scatters].sum(axis=0)
+        most, wanted = (
+            1 + scatter / total,
+            1 + (np.vecdot(deviations, deviations) - total) / scatter,
+        )
+        parts[: self._scatters] *= np.nan_to_num(np.clip(wanted, 1 / most, most), nan=1)
+        parts = np.nan_to_num(parts)
         parts[parts < 1e-20 * parts.sum(axis=0)] = 0  # rounding
         parts[0, ~parts.any(axis=0)] = 1
         return parts / parts.sum(axis=0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as some
 
 import ppe_framework as ppe
 from ppe_framework.noise import Gaussian, Systematic
-from tests.cases import X, line
+from tests.cases import STANDARD_ERRORS, X, line, puromycin
 from tests.reference import metrology
 from tests.results.kinds import KINDS, KNOWN, Y, fit, fitted, unbatched_line
 
@@ -108,6 +108,19 @@ def test_a_rectangular_type_b_term(source, stated):
     assert column(slope) == pytest.approx(expected, rel=4 / np.sqrt(5000))
 
 
+def test_a_stated_term_keeps_its_size_where_the_model_bends():
+    rate = puromycin().datasets[0]
+    problem = ppe.Problem(
+        lambda x, V, K, purity: V * x * purity / (K + x * purity),
+        rate.x,
+        rate.observations.values,
+        start={"V": 200, "K": 0.05},
+        prior={"purity": st.norm(1, 0.05)},
+    )
+    found = fit(problem, "quadratic").derive("K")
+    assert column(found)["prior on purity"] == pytest.approx(0.05 * found.mean, rel=1e-4)
+
+
 def test_a_cosine_error_has_no_slope_but_a_share():
     prior = {"angle": st.norm(0, 0.1)}
     problem = ppe.Problem(lambda x, b, angle: b * x + 0 * angle, X, Y - 1, noise=KNOWN, prior=prior)
@@ -151,6 +164,22 @@ def test_one_x_for_each_reading(model, method):
     cov = 0.25 * (rows @ UNIT_COV @ rows.T + np.eye(3)) / SLOPE**2
     assert found.cov == pytest.approx(cov, abs=cov[0, 0] * (1e-7 if method == "linear" else 0.05))
     assert found.high == pytest.approx([result.invert(one).high for one in y], rel=1e-9)
+
+
+@pytest.mark.parametrize("method", ["linear", "auto"])
+def test_many_readings_get_what_each_would_alone(method):
+    result, y = fit(puromycin(), method), np.linspace(70, 160, 40)
+    y[[7, 30]] = np.nan, 40
+    with pytest.warns(
+        ppe.CheckWarning, match=r"NaN for y\[7\]. For y\[7\]: The reading is missing"
+    ):
+        found = result.invert(y, each=True)
+    assert len(found.origin.pieces) < 10
+    for i in (0, 6, 20, 39):
+        alone = result.invert(y[i])
+        # They may go through other draws. An end's Monte Carlo error is 2.7 u / sqrt(draws).
+        error = 1e-6 if method == "linear" else STANDARD_ERRORS * 2.7 / np.sqrt(4000)
+        assert found.numbers[:, i] == pytest.approx(alone.numbers[:, 0], abs=error * alone.std)
 
 
 def test_each_reading_may_have_repeats_a_sigma_or_no_answer():

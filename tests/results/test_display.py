@@ -14,7 +14,7 @@ from hypothesis import strategies as some
 import ppe_framework as ppe
 from ppe_framework.noise import Gaussian
 from ppe_framework.results.corner import ellipse
-from ppe_framework.results.fit_plot import series_of
+from ppe_framework.results.series import series_of
 from ppe_framework.results.text import rounded
 from tests import cases
 from tests.cases import X, line

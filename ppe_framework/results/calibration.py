@@ -1,0 +1,125 @@
+"""A fitted curve, solved for the x at which it gives a reading."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.observations import Observations
+from ppe_framework.data.units import in_unit
+from ppe_framework.noise.base import NoiseModel
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results import readings
+from ppe_framework.results.curves import Curve, Shifted, evaluate
+from ppe_framework.results.inputs import Abscissa
+from ppe_framework.results.quantities import Extra, Function, centre_of
+from ppe_framework.results.record import Record
+from ppe_framework.results.roots import Roots
+from ppe_framework.results.signal import signal_from_noise, signal_from_sigmas
+
+
+class Signal(NamedTuple):
+    """The curve's value as readings show it, its error, and how their noise may vary with x."""
+
+    target: float
+    extra: Extra
+    log_widths: Callable[[Array], Array] | None = None
+
+
+class Calibration:
+    """A fitted curve of one predictor, at one of an observation's values, to be solved for x."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, result: Record, dataset: Dataset, output: int | None, within: Any) -> None:
+        abscissa, observations = Abscissa.of(dataset), dataset.observations
+        if abscissa is None or np.ptp(observations.sizes):
+            raise UnsupportedError(
+                "invert needs a model of one real predictor. Use derive instead."
+            )
+        width = int(observations.sizes[0])
+        output = 0 if output is None and width == 1 else output
+        if not isinstance(output, int | np.integer) or not 0 <= output < width:
+            raise InputError(
+                f"Say which of an observation's values was read: output=0 to {width - 1}."
+            )
+        self.result, self.dataset, self.abscissa, self.output = result, dataset, abscissa, output
+        self.within = _range(in_unit(within, abscissa.caption.unit, "within"))
+        self.centre, self.known = centre_of(result), abscissa.values[~observations.unused]
+        self.span, self._fit = (self.known.min(), self.known.max()), Curve(result, dataset)
+        probe = np.quantile(self.known, [0.23, 0.41, 0.87])
+        self.rowwise = self._fit.is_rowwise(abscissa.as_x(probe))
+        placed, values = self.placed(probe)
+        single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
+        near = np.append(self.centre[:-1], self.known.mean())
+        self.curve = Function(result, single, values[:1], near)
+        self.roots = Roots(self._fitted, self.known, self.within)
+
+    def signal(self, y: Array, sigma: Any, group: Any, x: float) -> Signal:
+        """From readings `y` at `x`."""
+        result, abscissa, output, y = self.result, self.abscissa, self.output, np.atleast_1d(y)
+        require(np.isfinite(y), y, "y", "readings must be finite.")
+        dataset, new = abscissa.dataset, Observations(y)
+        new.x = abscissa.as_x(np.full(len(y), x))
+        if sigma is None:
+            remedy = "Give the reading's own standard deviation or noise model, as in sigma=0.1."
+            pattern, places = (
+                readings.data_pattern(result, dataset, group, remedy),
+                [output] * len(y),
+            )
+        elif isinstance(sigma, NoiseModel):
+            pattern = readings.given_pattern(result, dataset, sigma, new, "sigma")
+            places = list(range(len(y)))
+        else:
+            target, extra = signal_from_sigmas(result, y, readings.given_sigma(sigma, new, "sigma"))
+            return Signal(
+                target - np.resize(readings.common_mean(dataset), output + 1)[output], extra
+            )
+        scatter = pattern.scatter(new, np.array(places))
+        target, extra = signal_from_noise(result, y, scatter)
+        errors = scatter.shared_errors(centre_of(result)[:-1], np.full(len(y), target))
+        shared = {name: float(error.mean()) for name, error in errors.items()}
+        extra = replace(extra, scale=int(scatter.scale[0]), shared=shared)
+
+        def log_widths(x: Array) -> Array:
+            others = Observations(np.ones(len(x)))
+            others.x = abscissa.as_x(x)
+            scatter = pattern.scatter(others, np.full(len(x), places[0]))
+            noise, scale = scatter.at(centre_of(result)[:-1])
+            expected = np.full((1, len(x)), target)
+            return -noise.log_density(expected, (expected + noise.mean) * scatter.gain, scale)[0]
+
+        is_uneven = pattern.rows is None or (
+            sigma is not None and not pattern.dataset.noise.correlated
+        )
+        return Signal(target, extra, log_widths if is_uneven else None)
+
+    def at(self, points: Array, x: Array) -> Array:
+        """The curve for each point at its own x."""
+        return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
+
+    def placed(self, values: Array) -> tuple[Dataset, Array]:
+        """The data set at these x, and the fitted curve there."""
+        x = self.abscissa.as_x(values)
+        placed = self._fit.dataset if self.rowwise else self._fit.at(x)
+        return replace(placed, x=x), evaluate(self.result, placed, x, self.centre)
+
+    def _fitted(self, x: Array) -> Array:
+        if len(x) > 4 and not self.curve.batched:
+            with suppress(Exception):  # one x may be outside the model's domain
+                values = np.ascontiguousarray(self.placed(x)[1]).view(float)
+                return values.reshape(len(x), -1)[:, self.output]
+        return self.at(np.tile(self.centre, (len(x), 1)), x)
+
+
+def _range(within: Any) -> Array | None:
+    if within is None:
+        return None
+    ends = numeric(within, "within")
+    if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
+        raise InputError(f"within is {within!r}, but must be two finite numbers: (low, high).")
+    return ends
