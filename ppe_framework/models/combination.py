@@ -108,6 +108,16 @@ class Combination(Combinable):
         return self._gathered("shapes")
 
     @property
+    def dimensions(self) -> dict[str, str]:
+        """In a product of models, no one factor has the unit of y."""
+        is_product = self.fold(
+            [False] * len(self.parts),
+            lambda sign, a, b: a is True or b is True or (sign == "*" and a is b is False),
+        )
+        every = self._gathered("dimensions").items()
+        return {name: form for name, form in every if not (is_product and "y" in form)}
+
+    @property
     def exchangeable(self) -> list[tuple[str, ...]]:
         return [
             tuple(map(part.name, names))

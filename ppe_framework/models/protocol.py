@@ -22,6 +22,8 @@ class Model(Protocol):
     - `exchangeable`: tuples of vector parameters whose elements may trade places together.
       Results are put in the order of each tuple's first.
     - `derived(values)`: quantities that follow from the parameters, by name.
+    - `dimensions`: the units of parameters and derived quantities, such as "y/x^2" or "rad".
+    - `titles`: for axes, as in `{"x": "t", "y": ["S", "I"]}`, with a name for each column of y.
     - `components(x, values)`: curves that add up to the response, by name.
     - `for_data(x)`: the model to fit at this x, which it may also refuse.
     - `is_rowwise`: true if each value needs only its own row of x, though not to the last digit.

@@ -48,6 +48,12 @@ class Exponential(Repeated):
     origin: float = 0.0
 
     form: ClassVar[Mapping[str, float]] = {"tau": 1.0}
+    dimensions: ClassVar[Mapping[str, str]] = {
+        "amplitude": "y",
+        "tau": "x",
+        "rate": "1/x",
+        "half_life": "x",
+    }
     positive: ClassVar[tuple[str, ...]] = ("tau",)
 
     def __post_init__(self) -> None:

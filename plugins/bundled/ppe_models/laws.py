@@ -37,6 +37,11 @@ class Polynomial:
     def amplitudes(self) -> tuple[str, ...]:
         return tuple(self.parameters)
 
+    @property
+    def dimensions(self) -> dict[str, str]:
+        forms = ["y", "y/x", *(f"y/x^{power}" for power in range(2, self.degree + 1))]
+        return dict(zip(self.parameters, forms, strict=False))
+
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
         offset = predictor(x) - self.origin
         total = values[f"c{self.degree}"] + (0 if self.degree else 0 * offset)
@@ -94,6 +99,7 @@ class MichaelisMenten(Shape):
 
     amplitudes: ClassVar[tuple[str, ...]] = ("vmax",)
     form: ClassVar[Mapping[str, float]] = {"km": 1.5}
+    dimensions: ClassVar[Mapping[str, str]] = {"vmax": "y", "km": "x"}
     positive: ClassVar[tuple[str, ...]] = ("km",)
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
@@ -122,6 +128,11 @@ class Arrhenius(Shape):
     def __post_init__(self) -> None:
         if not 0 < self.gas_constant < math.inf:
             raise InputError(f"gas_constant is {self.gas_constant}, but must be positive.")
+
+    @property
+    def dimensions(self) -> dict[str, str]:
+        is_in_si = self.gas_constant == GAS_CONSTANT
+        return {"prefactor": "y"} | ({"activation_energy": "J/mol"} if is_in_si else {})
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [np.exp(form[0] * (-1 / (self.gas_constant * x)))]

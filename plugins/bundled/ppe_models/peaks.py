@@ -33,6 +33,10 @@ class Peaks(Repeated):
         widths = {name: defaults[name] * spacing / 4 for name in self.positive}
         return defaults | widths | {"center": 0.5 + spacing * (0.5 + np.arange(self.count))}
 
+    @property
+    def dimensions(self) -> dict[str, str]:
+        return {"area": "y*x", "height": "y"} | dict.fromkeys([*self.form, "fwhm"], "x")
+
     def derived(self, values: Mapping[str, Any]) -> dict[str, Any]:
         area, *widths = (_vector(values[name]) for name in ("area", *self.positive))
         return {"height": area * self.curves(0.0, 0.0, *widths)[0], "fwhm": self.fwhm(*widths)}

@@ -21,6 +21,7 @@ class DoseResponse(Shape):
 
     amplitudes: ClassVar[tuple[str, ...]] = ("bottom", "top")
     form: ClassVar[Mapping[str, float]] = {"ec50": 1.5, "hill": 3.0}
+    dimensions: ClassVar[Mapping[str, str]] = {"bottom": "y", "top": "y", "ec50": "x"}
     positive: ClassVar[tuple[str, ...]] = ("ec50",)
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
@@ -58,6 +59,7 @@ class Step(Shape):
     """amplitude Phi((x - center) / sigma), where Phi is the normal distribution function."""
 
     form: ClassVar[Mapping[str, float]] = {"center": 1.5, "sigma": 0.5}
+    dimensions: ClassVar[Mapping[str, str]] = {"amplitude": "y", "center": "x", "sigma": "x"}
     positive: ClassVar[tuple[str, ...]] = ("sigma",)
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
@@ -80,6 +82,7 @@ class Logistic(Shape):
 
     amplitudes: ClassVar[tuple[str, ...]] = ("capacity",)
     form: ClassVar[Mapping[str, float]] = {"midpoint": 1.5, "rate": 3.0}
+    dimensions: ClassVar[Mapping[str, str]] = {"capacity": "y", "midpoint": "x", "rate": "1/x"}
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [expit(form[1] * (x - form[0]))]

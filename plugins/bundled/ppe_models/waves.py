@@ -35,6 +35,11 @@ class Sine(Shape):
         return {"amplitude": 1.0, "frequency": None, "phase": 0.5} | dict(self.form)
 
     @property
+    def dimensions(self) -> dict[str, str]:
+        own = {"amplitude": "y", "phase": "rad", "period": "x"}
+        return own | dict.fromkeys(self.form, "x") | {"frequency": "1/x"}
+
+    @property
     def logarithmic(self) -> Array:
         return np.array([name == "tau" for name in self.form])
 

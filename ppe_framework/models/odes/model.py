@@ -74,6 +74,12 @@ class ODE:
         found = parameters_of([own.rates, own.initial, own.amounts, own.observed])
         return {name: default for name, default in found.items() if name not in self.columns}
 
+    @property
+    def titles(self) -> dict[str, Any]:
+        given = self.states if self.observe is None else self.observe
+        names = list(given) if isinstance(given, list | tuple) else [given]
+        return {"x": "t", "y": names if names and all(isinstance(n, str) for n in names) else ["y"]}
+
     def predict(self, x: Any, values: Mapping[str, Any]) -> Array:
         if missing := [name for name in self.parameters if name not in values]:
             raise InputError(f"The ODE has no value for {listed(missing)}.")
