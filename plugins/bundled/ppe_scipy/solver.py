@@ -73,13 +73,17 @@ class Scipy:
         return status not in (0, 5)
 
     def _bounded(self, fit: "OneFit", ftol: float) -> bool:
+        """In units of the fit's own, since SciPy starts at least 1e-10 inside each bound."""
         task, most = fit.task, self.max_evaluations
         patience = most if task.likelihood.is_batched else min(most, PATIENCE * (len(fit.best) + 1))
+        noise = _unit(np.sqrt(fit.cost / task.size))
+        widths = noise / np.linalg.norm(fit.jacobian(fit.best), axis=0)
+        units = _unit(np.maximum(np.abs(fit.best), np.where(np.isfinite(widths), widths, 0)))
         found = least_squares(
-            fit.residuals,
-            fit.best,
-            fit.jacobian,
-            bounds=(task.lower, task.upper),
+            lambda scaled: fit.residuals(scaled * units) / noise,
+            fit.best / units,
+            lambda scaled: fit.jacobian(scaled * units) * (units / noise),
+            bounds=(task.lower / units, task.upper / units),
             x_scale="jac",
             ftol=ftol,
             xtol=TOLERANCE,
@@ -92,6 +96,11 @@ class Scipy:
         reached = task.select(fit.sets).descend(fit.best[None], most - patience)
         fit.best, fit.cost = reached.points[0], reached.costs[0]
         return bool(reached.converged[0])
+
+
+def _unit(size: Array) -> Array:
+    """A power of two near `size`, or 1 for 0. Scaling by it is exact."""
+    return np.ldexp(1.0, np.frexp(size)[1])
 
 
 class OutOfBounds(Exception):
