@@ -148,7 +148,7 @@ def test_robertson_needs_no_option():
         return [k3 * b * c - k1 * a, k1 * a - k3 * b * c - k2 * b**2, k2 * b**2]
 
     t, rates = np.geomspace(1e-4, 1e9, 14), {"k1": 0.04, "k2": 3e7, "k3": 1e4}
-    options = {"args": tuple(rates.values()), "rtol": 1e-8, "atol": 1e-18}
+    options = {"args": tuple(rates.values()), "rtol": 1e-6, "atol": 1e-18}
     expected = solve_ivp(rhs, (0, 1e9), [1, 0, 0], "Radau", t, **options).y.T
     np.testing.assert_allclose(ppe.ode(rhs, [1, 0, 0])(t, **rates), expected, rtol=1e-4)
 
@@ -361,3 +361,47 @@ def test_slopes_of_a_parameter_near_zero_and_of_a_tiny_state(source):
     slopes = evaluator.linearise(np.array([[source, 0.5]]))[1].reshape(2, 5, 2)
     np.testing.assert_allclose(slopes[0, :, 0], -np.expm1(-T[:5]), rtol=1e-5)
     np.testing.assert_allclose(slopes[1, :, 1], -1e-12 * T[:5] * np.exp(-T[:5] / 2), rtol=1e-5)
+
+
+@pytest.mark.parametrize("fast", [1e6, 1e10, 1e13])
+def test_a_fast_equilibrium_that_starts_in_balance(fast, capfd):
+    model = ppe.ode({"A": "fast*(B - A) - k*A", "B": "fast*(A - B)"}, [1, 1], observe="B")
+    np.testing.assert_allclose(model(T, fast=fast, k=0.2), np.exp(-0.1 * T), rtol=1e-5)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "rhs",
+    [
+        {"A": "500*(t > lag) - k*A", "clock": "1"},
+        {"A": "500*heaviside(clock - lag, 1) - k*A", "clock": "1"},
+        lambda t, u, lag, k: [(500 if t > lag else 0) - k * u[0], 1],
+    ],
+)
+def test_an_input_that_sets_in_on_an_empty_state(rhs):
+    def closed(t, lag, k):
+        return -500 / k * np.expm1(-k * np.maximum(t - lag, 0))
+
+    model, truth = ppe.ode(rhs, [0, 0], observe=0), {"lag": 3.2, "k": 0.4}
+    np.testing.assert_allclose(model(T, **truth), closed(T, **truth), rtol=1e-7, atol=1e-6)
+    y = noisy(closed(T, **truth), 10)
+    result, expected = (
+        ppe.estimate(ppe.Problem(one, T, y, start=truth), "linear", starts=1)
+        for one in (model, closed)
+    )
+    assert_same_fit(result, expected, 0.01)
+
+
+def test_many_sets_with_their_own_times():
+    rng = np.random.default_rng(0)
+    labels, truth = np.repeat(np.arange(20), 16), rng.uniform([0.8, 0.1, 3], [1.3, 0.3, 8], (20, 3))
+    t = np.tile(T, 20) * rng.uniform(0.8, 1.2, len(labels))
+    y, kept = noisy(bateman(t, *truth[labels].T)), rng.random(len(t)) < 0.95
+    fits, expected = (
+        ppe.estimate_many(model, t[kept], y[kept], "linear", by=labels[kept], start=TRUTH)
+        for model in (CHAIN, bateman)
+    )
+    assert fits.ok.all()
+    for name in TRUTH:
+        assert (abs(fits.best[name] - expected.best[name]) < 0.01 * expected.std[name]).all()
+        np.testing.assert_allclose(fits.std[name], expected.std[name], rtol=0.01)

@@ -14,6 +14,8 @@ from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 
 STALLED = 1e-12  # of the time so far, as the progress between two looks
+MOST_RETREATS = 9  # of one step; at the next, LSODA gives up, and before SciPy 1.17 prints
+CROSSING = 1e-11  # of the span, as the step that crosses a jump
 HUGE = 1e40  # times a state's size at the start
 SLIGHT = 1e-4  # of that size
 
@@ -39,6 +41,15 @@ class Stopped(Exception):
     is_exhausted: bool = False
 
 
+@dataclass
+class Snag(Exception):
+    """The steps have shrunk to nothing at `time`, or the first of them has."""
+
+    time: float
+    states: Array
+    is_first: bool = False
+
+
 class Integration:
     """`rates` takes and gives k members of d states, flat. `sizes` is `(k, d)`.
 
@@ -50,45 +61,81 @@ class Integration:
     ) -> None:
         self.rates, self.accuracy, self.most, self.calls = rates, accuracy, most, 0
         self._sizes, self._shape = sizes.ravel(), sizes.shape
+        self._floor = accuracy.absolute * self._sizes
 
     def advance(self, states: Array, start: float, times: Array, longest: float) -> Array:
         """From `states`, `(k, d)`, at `start` to each of the ordered `times`: `(times, k, d)`."""
-        from scipy.integrate import ODEintWarning, odeint
-
         if not len(times) or times[-1] == start:
             return np.broadcast_to(states, (len(times), *self._shape))
-        rates, isfinite, (count, width) = self.rates, math.isfinite, self._shape
-        interval = 60 + 4 * width  # longer than a Jacobian takes, during which time stands still
-        left, seen, latest = interval, math.inf, (0.0, states.ravel())
+        span, first_step = abs(times[-1] - start), 0.0
+        while True:  # the floor at least doubles, and each attempt counts towards `most`
+            try:
+                return self._run(states, start, times, longest, first_step)
+            except Snag as snag:
+                floor = CROSSING * span * self._jumps(snag.time, snag.states, span)
+                if snag.is_first and not first_step:
+                    first_step = 1e-20 * span  # stiff states in balance hide how short it must be
+                elif (floor > 2 * self._floor).any() and self.calls < self.most:
+                    self._floor = np.maximum(self._floor, floor)
+                else:
+                    raise Stopped(snag.time, self._pace(snag.time, snag.states)) from None
 
-        # The clock starts at 0, where it is fine enough for the quickest transient.
+    def _run(
+        self, states: Array, start: float, times: Array, longest: float, first_step: float
+    ) -> Array:
+        from scipy.integrate import ODEintWarning, odeint
+
+        # The clock starts at 0, where it is fine enough for the quickest transient. The equations
+        # see times just inside the span, since a switch may stand at either end.
+        grid, (count, width) = np.append(0, times - start), self._shape
+        margin = min(4 * math.ulp(max(abs(start), abs(times[-1]))) / abs(grid[-1]), 0.25)
+        origin, scale = float(start + margin * grid[-1]), float(1 - 2 * margin)
+        rates, isfinite, band = self.rates, math.isfinite, width - 1 if count > 1 else None
+        interval = 60 + 4 * width  # longer than a Jacobian takes, during which time stands still
+        left, seen, last, retreats, has_moved = interval, math.inf, 0.0, 0, False
+
         def watched(y: Array, elapsed: float) -> Any:
-            nonlocal left, seen, latest
-            slopes = rates(start + elapsed, y)
+            nonlocal left, seen, last, retreats, has_moved
+            t, reach = origin + scale * elapsed, abs(elapsed)
+            slopes = rates(t, y)
             if not isfinite(sum(slopes) if type(slopes) is list else slopes.dot(slopes)):
-                slopes = self._mended(start + elapsed, y, states)
-            left -= 1
+                slopes = self._mended(t, y, states)
+            if reach > last:
+                retreats, has_moved = 0, last > 0
+            elif reach < last and (retreats := retreats + 1) == MOST_RETREATS:
+                raise Snag(t, y.copy(), not has_moved)
+            left, last = left - 1, reach
             if not left:
                 self.calls += interval
-                is_stalled = abs(elapsed - seen) <= STALLED * abs(elapsed)
-                if is_stalled or (np.abs(y) > HUGE * self._sizes).any():
-                    raise self._stopped(start + elapsed, y)
+                if abs(reach - seen) <= STALLED * reach or (np.abs(y) > HUGE * self._sizes).any():
+                    raise Snag(t, y.copy())
                 if self.calls > self.most:
-                    raise self._stopped(start + elapsed, y, is_exhausted=True)
-                left, seen, latest = interval, elapsed, (elapsed, y.copy())
+                    raise Stopped(t, self._pace(t, y), is_exhausted=True)
+                left, seen = interval, reach
             return slopes
 
-        grid, band = np.append(0, times - start), width - 1 if count > 1 else None
         with silenced(category=ODEintWarning):
             path, report = odeint(
-                watched, states.ravel(), grid, tcrit=grid[-1:], hmax=longest, ml=band, mu=band,
-                rtol=self.accuracy.relative, atol=self.accuracy.absolute * self._sizes,
-                mxstep=2**30, full_output=True,
+                watched, states.ravel(), grid, tcrit=grid[-1:], ml=band, mu=band,
+                rtol=self.accuracy.relative, atol=self._floor, full_output=True,
+                h0=math.copysign(first_step, grid[-1]), hmax=longest, mxstep=2**30,
             )  # fmt: skip
         self.calls += interval - left
         if "successful" not in report["message"]:
-            raise self._stopped(start + latest[0], latest[1])
+            raise Stopped(start, self._pace(start, states.ravel()))
         return path[1:].reshape(len(times), count, width)
+
+    def _jumps(self, t: float, y: Array, span: float) -> Array:
+        """By how much each state's rate jumps about here. One that is still at 0 needs a tolerance
+        in proportion, or no step would be short enough.
+        """
+        nudge, room = 1e-6 * span, 1e-6 * np.abs(y)
+        shift = np.clip(nudge * np.asarray(self.rates(t, y)), -room, room)
+        before, after = (np.asarray(self.rates(t + s * nudge, y + s * shift)) for s in (-1, 1))
+        jumps = np.where(abs(after - before) > 0.01 * abs(after), abs(after - before), 0)
+        return np.tile(
+            np.nan_to_num(jumps, posinf=0).reshape(self._shape).max(axis=0), self._shape[0]
+        )
 
     def _mended(self, t: float, y: Array, first: Array) -> Array:
         """A state that comes to rest at 0 may step below it, where its root has no value."""
@@ -97,10 +144,10 @@ class Integration:
             is_below &= np.asarray(self.rates(t, np.where(is_below, 0, y))) >= 0
             slopes = np.where(np.isfinite(slopes), slopes, self.rates(t, np.where(is_below, 0, y)))
         if not np.isfinite(slopes).all():
-            raise self._stopped(t, y)
+            raise Stopped(t, self._pace(t, y))
         return slopes
 
-    def _stopped(self, t: float, y: Array, is_exhausted: bool = False) -> Stopped:
+    def _pace(self, t: float, y: Array) -> Array:
         pace = np.abs(self.rates(t, y)) / (np.abs(y) + SLIGHT * self._sizes)
         pace[np.isnan(pace) | ~(np.abs(y) <= HUGE * self._sizes)] = np.inf
-        return Stopped(t, pace.reshape(self._shape).max(axis=1), is_exhausted)
+        return pace.reshape(self._shape).max(axis=1)
