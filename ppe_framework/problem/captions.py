@@ -1,7 +1,7 @@
 """What a data set's x, y and parameters are called, and their units. All of it is text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -117,6 +117,16 @@ class Captions:
             return cls()
         x = {key: Caption(*parts) for key, parts in record["x"].items()}
         return cls(x, tuple(Caption(*parts) for parts in record["y"]), record["units"])
+
+
+def require_one_unit(names: Iterable[str], captions: Sequence[Captions]) -> None:
+    """A parameter that data sets share is one number, which can't be in two units."""
+    for name in names if sum(bool(one.units) for one in captions) > 1 else ():
+        if len(units := sorted({one.unit(name) for one in captions} - {""})) > 1:
+            raise InputError(
+                f"{name} is in {units[0]} in one problem, and in {units[1]} in another. Put their "
+                "data in the same units, or rename one."
+            )
 
 
 def _texts(given: Any, name: str) -> dict[str, str]:

@@ -56,6 +56,12 @@ def included_quantities(result: Record, include: Any, units: Any) -> Predictions
         include = {include if isinstance(include, str) else "result": include}
     if include is not None and not isinstance(include, Mapping | list | tuple):
         raise InputError('include must be a dict, such as {"ratio": "a/b"}.')
+    if isinstance(include, Mapping):  # several that were derived together stand each by itself
+        include = {
+            f"{name}: {key}" if key else name: one
+            for name, given in include.items()
+            for key, one in (given if isinstance(given, Predictions) else {"": given}).items()
+        }
     found = derive_each(result, include, 0.95, units) if include else Predictions({})
     if (count := sum(one.numbers.shape[1] for one in found.values())) > MOST_VALUES:
         raise InputError(f"include has {count:,} values, and a report takes {MOST_VALUES:,}.")

@@ -47,12 +47,13 @@ def test_a_certificate_states_each_result_with_its_budget(tmp_path):
 
 def test_a_certificate_keeps_text_as_text_and_says_what_it_lacks(tmp_path):
     result = fit(ppe.Problem(line, X, Y - 1, noise=KNOWN, units={"x": NAMES[0]}), "imh")
-    include = {NAMES[0]: "b/a", NAMES[3]: "b"}
+    include = {NAMES[0]: "b/a", NAMES[3]: "b", "ends": result.derive({"low": "a"})}
     page = report_of(
         result, tmp_path, include=include, units={NAMES[3]: NAMES[0]}, details={NAMES[0]: NAMES[0]}
     )
     assert "script" not in dict(page.tags) and f"contribution ({NAMES[0]})" in page.text
     assert f"{NAMES[0]} has no budget" in page.text and NAMES[3] in page.text
+    assert "ends: low" in page.text
     for bad, message in (({"r": "c"}, "not a parameter"), (3, "must be a dict")):
         with pytest.raises(ppe.InputError, match=message):
             result.report(tmp_path / "bad.html", include=bad)

@@ -154,6 +154,9 @@ def test_what_disagrees_is_refused(keywords, message):
 def test_what_could_mean_two_things_is_refused():
     with pytest.raises(ppe.InputError, match=r"in mm or in .m"):
         ppe.Problem(line, X * u.mm, Y * u.um, start={"a": 1 * u.m})
+    parts = [ppe.Problem(decay, X * one, DECAY, start={"tau": 1 * u.s}) for one in (u.s, u.ms)]
+    with pytest.raises(ppe.InputError, match="tau is in ms in one problem, and in s"):
+        ppe.Problem.joint(parts)
     with pytest.raises(ppe.InputError, match="as a difference"):
         ppe.Problem(line, X, u.Quantity(Y, "degC"), start={"a": 1 * u.K})
 
