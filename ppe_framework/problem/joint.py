@@ -11,6 +11,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import PriorTerm
+from ppe_framework.problem.captions import require_one_unit
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
 from ppe_framework.problem.parameters import Parameters, assemble
@@ -49,6 +50,7 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
     """Bounds intersect, the first start that was given wins, and a shared prior counts once."""
     names = list(dict.fromkeys(name for part in parts for name in part.names))
     names.sort(key=lambda name: name.startswith(PREFIX))
+    require_one_unit(names, [dataset.captions for dataset in datasets])
     shapes: dict[str, tuple[int, ...]] = {}
     for layout in (dataset.layout for dataset in datasets):
         for name in layout.fixed.keys() & set(names):
