@@ -17,6 +17,7 @@ from ppe_framework.cli.terminal import complain
 NO_ANSWER, BAD_INPUT = 1, 2  # Typer answers a KeyboardInterrupt with 130
 COMMANDS = {
     "fit": "fit:fit",
+    "choose": "choose:choose",
     "tables": "fit:tables",
     "run": "run:run",
     "list": "listing:list_plugins",

@@ -1,20 +1,23 @@
 """The values of `ppe fit`'s options, from their text."""
 
+import glob
 import math
 import os
 import re
-import tempfile
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.files import as_path
 from ppe_framework.base.options import option_defaults
-from ppe_framework.config.calls import Choice, Column, read_choice
+from ppe_framework.config.calls import Choice, Column, create_estimator, read_choice
 from ppe_framework.tables import Table
+
+_NAMED = re.compile(
+    r"\s*(?P<name>\w+(?: \w+)*)\s*(?:\((?P<unit>[^=]*)\)\s*)?=(?!=)\s*(?P<formula>.+)"
+)
 
 
 def by_name(flag: str, texts: list[str] | None, read: Callable[[str], Any]) -> dict[str, Any]:
@@ -48,6 +51,19 @@ def limits(text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def table_and_output(texts: list[str] | None) -> tuple[int | None, Path | None]:
+    """--table is the number of a table in the data file, or the file to write a table to."""
+    numbers = [int(text) for text in texts or () if re.fullmatch(r"\s*[-+]?[0-9]+\s*", text)]
+    paths = [Path(text) for text in texts or () if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", text)]
+    if len(paths) > 1:
+        raise InputError("--table writes one file. Give it once.")
+    return numbers[-1] if numbers else None, paths[0] if paths else None
+
+
 def setting(text: str) -> Any:
     """A value as in a study file, where text needs no quotes."""
     words = {"true": True, "false": False, "none": None}
@@ -57,12 +73,12 @@ def setting(text: str) -> Any:
         return float(text) if re.fullmatch(r"-?\.\d+", text) else words.get(text.lower(), text)
 
 
-def uncertainty(flag: str, text: str, table: Table) -> float | Column:
+def uncertainty(flag: str, text: str) -> float | Column:
     """A number for all rows, or a column."""
     try:
         value = float(text)
     except ValueError:
-        if re.fullmatch(r"\d*,\d+", text) and text not in table.names:
+        if re.fullmatch(r"\d*,\d+", text):
             raise InputError(f"{flag} {text}: write decimals with a point, as in 0.5.") from None
         return Column(text)
     if not 0 < value < math.inf:
@@ -83,7 +99,7 @@ def refuse_if_column(
 
 
 def noises(
-    noise: str | None, sigma: str | None, x_sigma: str | None, table: Table
+    noise: str | None, sigma: str | None, x_sigma: str | None
 ) -> tuple[Choice | None, Choice | None]:
     """The noise of y and of x."""
     of_y, of_x = read_choice("noise", noise or "gaussian"), None
@@ -93,11 +109,11 @@ def noises(
     if sigma is not None:
         if "sigma" in inner.options or "sigma" not in _option_names(inner):
             raise InputError(f"--noise {noise} sets the uncertainties itself. Leave out --sigma.")
-        inner.options["sigma"] = uncertainty("--sigma", sigma, table)
+        inner.options["sigma"] = uncertainty("--sigma", sigma)
     if x_sigma is not None:
         if of_y == Choice("gaussian", {}):
             raise InputError("The scatter can't be split between x and y. Give --sigma too.")
-        options = {"sigma": uncertainty("--x-sigma", x_sigma, table)}
+        options = {"sigma": uncertainty("--x-sigma", x_sigma)}
         of_x = Choice("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
     return of_y, of_x
 
@@ -106,18 +122,59 @@ def _option_names(noise: Choice) -> Collection[str]:
     return option_defaults(registry.installed().find("noise", noise.name).load())
 
 
-def require_writable(outputs: Mapping[str, Path | None], data: str) -> None:
-    """Refuse, before the fit, an output that would be lost or would replace the data."""
-    seen = {} if data == "-" else {"the data file": as_path(data)}
-    for flag, path in ((flag, as_path(given)) for flag, given in outputs.items() if given):
-        for role, other in seen.items():
-            both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-                raise InputError(f"{flag} {path} is also {role}. Choose another name.")
-        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-            raise InputError(f"{flag} {path} is not a file that can be written. Choose another.")
-        try:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
-        except OSError as error:
-            raise InputError(f"{flag} {path} can't be written: {error.strerror}.") from error
-        seen[f"the file for {flag}"] = path
+def files(texts: list[str]) -> list[str]:
+    """Windows' shells leave a pattern such as runs/*.csv to the program."""
+    found = []
+    for text in texts:
+        is_pattern = glob.has_magic(text) and not os.path.exists(text)
+        found += (is_pattern and sorted(glob.glob(os.path.expanduser(text)))) or [text]
+    return list(dict.fromkeys(found))
+
+
+def estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
+    if "(" in name:
+        raise InputError("--estimator takes a name. Give its options as --option KEY=VALUE.")
+    options = by_name("--option", texts, setting)
+    inner = {key[7:]: options.pop(key) for key in list(options) if key.startswith("solver.")}
+    solver = solver or options.pop("solver", None)
+    if inner and not solver:
+        raise InputError(f"--option solver.{next(iter(inner))} needs --solver, to say whose.")
+    if solver:
+        options["solver"] = {"name": solver, **inner} if inner else solver
+        if name == "auto" and not hasattr(registry.estimator(name), "solver"):
+            raise InputError("auto takes no solver. Add --estimator linear, or one that does.")
+    return create_estimator(Choice(name, options))
+
+
+def scale(flag: str, text: str | None) -> str | None:
+    if text and text.lower() not in ("linear", "log"):
+        raise InputError(f"{flag} is {text!r}, but must be linear or log.")
+    return text and text.lower()
+
+
+class Wanted(NamedTuple):
+    """What to compute from a result: `formulas` with their `units`, and the x of `readings`."""
+
+    formulas: dict[str, str]
+    units: dict[str, str]
+    readings: dict[str, list[float]]
+
+    @classmethod
+    def read(cls, derive: list[str] | None, invert: list[str] | None) -> Self:
+        wanted = cls({}, {}, {text.strip(): _readings(text) for text in invert or ()})
+        for text in derive or ():
+            named = _NAMED.fullmatch(text)
+            name = named["name"] if named else text.strip()
+            if name in wanted.formulas:
+                raise InputError(f"--derive {name!r} is given twice.")
+            wanted.formulas[name] = named["formula"] if named else text
+            if named and named["unit"]:
+                wanted.units[name] = named["unit"]
+        return wanted
+
+
+def _readings(text: str) -> list[float]:
+    """Repeats are parted by spaces, since a comma could be a decimal mark."""
+    if re.search(r"\d,\d", text) and "." not in text:
+        raise InputError(f'--invert {text}: write decimals as 0.5, and repeats as "0.5 0.6".')
+    return [number(part) for part in text.replace(",", " ").split() or [text]]

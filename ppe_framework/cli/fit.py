@@ -1,158 +1,136 @@
-"""`ppe fit`: from a data file and a formula to a checked distribution."""
+"""`ppe fit`: from data files and a model to a checked distribution."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli import arguments
-from ppe_framework.cli.terminal import complain, note, say, say_json
-from ppe_framework.config.calls import Choice, create_estimator, read_distribution, read_model
-from ppe_framework.config.recipe import Recipe, Usage
-from ppe_framework.estimation.estimate import estimate_quietly
-from ppe_framework.tables import list_tables, load_table
-
-MEMBERS = (
-    *("method", "meaning", "names", "best", "mean", "median", "std", "cov", "corr", "dof"),
-    *("seed", "uses_prior", "linear_holds", "evaluations", "options", "versions"),
+from ppe_framework.cli import arguments, outputs
+from ppe_framework.cli.many_fits import fit_each, gather
+from ppe_framework.cli.one_fit import OneFit
+from ppe_framework.cli.options import (
+    AsJson,
+    Count,
+    Data,
+    Draws,
+    Method,
+    Plot,
+    Seed,
+    Statement,
+    Text,
+    Texts,
+    flag,
+    option,
+    stating_a_problem,
 )
-# The library's remedies, as one types them here.
-REMEDIES = {
-    "ppe.noise.Poisson()": "--noise poisson",
-    "ppe.noise.Gaussian(0.1)": "--sigma 0.1",
-    "start= or bounds=": "--start or --bound",
-    "use fixed=": "use --fix",
-    "Raise max_evaluations": "Raise --option max_evaluations=N",
-    " The draws so far are in this error's result.": "",
-}
+from ppe_framework.cli.terminal import note, remedies_as_options, say, say_json
+from ppe_framework.config.calls import read_model
+from ppe_framework.config.selection import Usage
+from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.tables import list_tables
 
 
-def _option(metavar: str, help: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help)
-
-
-Text: TypeAlias = str | None
-Texts: TypeAlias = list[str] | None
-
-
+@stating_a_problem
 def fit(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A table, or - for standard input.")],
-    model: Annotated[str, _option("FORMULA", 'The model, such as "a*exp(-k*x)".')],
-    x: Annotated[Text, _option("COL", "The column of x, by name or number from 1.", "--x")] = None,
-    y: Annotated[Text, _option("COL", "The column of y. The default is the second.", "--y")] = None,
-    sigma: Annotated[Text, _option("COL|NUMBER", "Uncertainty of y; else estimated.")] = None,
-    x_sigma: Annotated[Text, _option("COL|NUMBER", "Uncertainty of x.")] = None,
-    noise: Annotated[Text, _option("NAME", "A noise model, such as poisson.")] = None,
-    start: Annotated[Texts, _option("NAME=VALUE", "A start. Repeat it for others.")] = None,
-    bound: Annotated[Texts, _option("NAME=LOW:HIGH", "Bounds; k=0: has no upper one.")] = None,
-    fix: Annotated[Texts, _option("NAME=VALUE", "Hold a parameter at a value.")] = None,
-    prior: Annotated[Texts, _option("NAME=DIST", 'As in "k=lognorm(1, scale=0.3)".')] = None,
-    default_prior: Annotated[str, _option("NAME", "For the rest: jeffreys or flat.")] = "jeffreys",
-    estimator: Annotated[str, _option("NAME", "The method; see ppe list.")] = "auto",
-    solver: Annotated[Text, _option("NAME", "The estimator's least-squares solver.")] = None,
-    option: Annotated[Texts, _option("KEY=VALUE", "An option of the estimator.")] = None,
-    draws: Annotated[int, _option("N", "How many draws.")] = 4000,
-    seed: Annotated[int | None, _option("N", "The same seed gives the same result.")] = None,
-    max_seconds: Annotated[float | None, _option("S", "Give up after this time.")] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Print every check.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    save: Annotated[Path | None, _option("R.nc", "Save the result, for ppe.load.")] = None,
-    report: Annotated[Path | None, _option("R.html", "Write a report with plots.")] = None,
-    drop_missing: Annotated[
-        bool, typer.Option("--drop-missing", help="Leave out rows with a gap, and count them.")
-    ] = False,
-    decimal: Annotated[Text, _option("MARK", "The decimal mark: . or ,")] = None,
-    delimiter: Annotated[Text, _option("SIGN", "One character, tab or space.")] = None,
-    header: Annotated[int | None, _option("LINE", "The line of the names; 0 for none.")] = None,
-    sheet: Annotated[Text, _option("NAME", "The sheet of a workbook.")] = None,
-    table: Annotated[int | None, _option("N", "Which of a file's tables; see ppe tables.")] = None,
-    totals: Annotated[int | None, _option("N", "How many closing rows are not data.")] = None,
-    encoding: Annotated[Text, _option("CODEC", "The text's encoding, such as cp1251.")] = None,
+    *,
+    data: Annotated[
+        list[str], typer.Argument(metavar="DATA...", help="Tables, or - for standard input.")
+    ],
+    model: Annotated[str, option("MODEL", 'A formula, "gaussian + polynomial", or an ODE.')],
+    noise: Annotated[Text, option("NAME", "A noise model, such as poisson.")] = None,
+    statement: Statement,
+    estimator: Method = "auto",
+    solver: Annotated[Text, option("NAME", "The estimator's least-squares solver.")] = None,
+    setting: Annotated[Texts, option("KEY=VALUE", "An option of the method.", "--option")] = None,
+    draws: Draws = 4000,
+    seed: Seed = None,
+    max_seconds: Annotated[float | None, option("S", "Give up after this time.")] = None,
+    workers: Annotated[Count, option("N", "Fit many data sets in N processes.")] = None,
+    derive: Annotated[Texts, option("NAME=FORMULA", "A function of the parameters.")] = None,
+    invert: Annotated[Texts, option("Y", 'The x that gave a reading, or "Y Y" repeats.')] = None,
+    budget: Annotated[bool, flag("--budget", "Print the uncertainty budgets.")] = False,
+    verbose: Annotated[bool, flag("--verbose", "Print every check.")] = False,
+    as_json: AsJson = False,
+    save: Annotated[Path | None, option("R.nc", "Save the result, for ppe.load.")] = None,
+    report: Annotated[Path | None, option("R.html", "Write a report with plots.")] = None,
+    plot: Plot = None,
+    xscale: Annotated[Text, option("linear|log", "The plot's x axis.")] = None,
+    yscale: Annotated[Text, option("linear|log", "The plot's y axis.")] = None,
 ) -> None:
-    """Fit a formula to a data file. Columns' names and x are data; other names are parameters."""
-    arguments.require_writable({"--save": save, "--report": report}, data)
+    """Fit a model to a data file, or to each of several, or to each data set in one."""
+    files, out = arguments.files(data), statement.output
+    written = {"--save": save, "--report": report, "--plot": plot, "--table": out}
+    outputs.require_writable(written, files)
+    wanted = arguments.Wanted.read(derive, invert)
+    scales = arguments.scale("--xscale", xscale), arguments.scale("--yscale", yscale)
+    settings: dict[str, Any] = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
     # A backend may print, and standard output is for the answer alone.
-    with redirect_stdout(sys.stderr), _remedies_as_options():
-        method = _estimator(estimator, solver, option)
-        formula = read_model(model)
-        form = {"decimal": decimal, "delimiter": delimiter, "header": header, "encoding": encoding}
-        loaded = load_table(data, sheet=sheet, table=table, totals=totals, **form)
-        of_y, of_x = arguments.noises(noise, sigma, x_sigma, loaded)
-        problem, usage = Recipe(
-            model=formula,
-            x=x,
-            y=y,
-            noise=of_y,
-            x_noise=of_x,
-            start=arguments.by_name("--start", start, arguments.number),
-            bounds=arguments.by_name("--bound", bound, arguments.limits),
-            fixed=arguments.by_name("--fix", fix, arguments.number),
-            prior=arguments.by_name("--prior", prior, read_distribution),
-            default_prior=default_prior,
-            drop_missing=drop_missing,
-        ).build(loaded)
-        for flag, text in (("--sigma", sigma), ("--x-sigma", x_sigma)):
-            arguments.refuse_if_column(flag, text, loaded, [*usage.columns.values(), loaded.index])
-        try:
-            result = estimate_quietly(
-                problem, method, draws=draws, seed=seed, max_seconds=max_seconds
-            )
-        except ppe.Error:
-            note(usage)  # the wrong columns are a likely cause
-            raise
+    with redirect_stdout(sys.stderr), remedies_as_options():
+        method = arguments.estimator(estimator, solver, setting)
+        recipe = statement.recipe(read_model(model), noise)
+        if files[1:] or files != data:
+            selection = gather(files, recipe, statement)
+        else:
+            selection = recipe.select(table := statement.load(files[0]))
+            statement.require_clear(table, selection.usage)
+        is_many = selection.labels is not None and not recipe.ties_sets
+        if is_many:
+            single = {"--derive": derive, "--invert": invert, "--budget": budget}
+            _refuse_for_many(single | {"--report": report, "--xscale": xscale, "--yscale": yscale})
+            fits = fit_each(recipe, selection, method, workers, settings)
+        else:
+            problem = recipe.problem(selection)
+            try:
+                found = OneFit(estimate_quietly(problem, method, **settings), selection.usage)
+            except ppe.Error:
+                note(selection.usage)  # the wrong columns are a likely cause
+                raise
+    if is_many:
+        return _deliver_many(fits, selection.usage, written, as_json)
     try:
         if save:
-            result.save(save)
+            found.result.save(save)
+        found.compute(wanted)
+        outputs.write_table(out, found.table)
+        outputs.write_plot(plot, lambda: found.figure(*scales))
         if report:
-            result.report(report, source=str(usage))
+            found.report(report)
     finally:
-        _show(result, usage, as_json, verbose)
+        if as_json:
+            found.show_json(budget=budget)
+        else:
+            found.show(verbose=verbose, budget=budget)
 
 
-def tables(data: Annotated[str, typer.Argument(metavar="DATA")]) -> None:
+def tables(data: Data) -> None:
     """List the tables in a data file, with their numbers for ppe fit --table."""
     say("\n".join(f"{n}: {text}" for n, text in list_tables(data).items()) or "There are none.")
 
 
-def _estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
-    if "(" in name:
-        raise ppe.InputError("--estimator takes a name. Give its options as --option KEY=VALUE.")
-    options = arguments.by_name("--option", texts, arguments.setting)
-    inner = {key[7:]: options.pop(key) for key in list(options) if key.startswith("solver.")}
-    solver = solver or options.pop("solver", None)
-    if inner and not solver:
-        raise ppe.InputError(f"--option solver.{next(iter(inner))} needs --solver, to say whose.")
-    if solver:
-        options["solver"] = {"name": solver, **inner} if inner else solver
-        if name == "auto" and not hasattr(ppe.estimator(name), "solver"):
-            raise ppe.InputError("auto takes no solver. Add --estimator linear, or one that does.")
-    return create_estimator(Choice(name, options))
+def _refuse_for_many(given: dict[str, Any]) -> None:
+    for name in (name for name, value in given.items() if value):
+        raise ppe.InputError(
+            f"{name} is for one fit, and these are many. Fit one file, or tie the data sets "
+            "together with --local or --random."
+        )
 
 
-@contextmanager
-def _remedies_as_options() -> Iterator[None]:
+def _deliver_many(fits: Any, usage: Usage, written: dict[str, Path | None], as_json: bool) -> None:
     try:
-        yield
-    except ppe.Error as error:
-        for python, shell in REMEDIES.items():
-            error.args = (str(error).replace(python, shell),)
-        raise
-
-
-def _show(result: ppe.Result, usage: Usage, as_json: bool, verbose: bool) -> None:
-    if not as_json:
-        return say(f"{usage}\n{result.explain() if verbose else result}")
-    say_json(
-        {member: getattr(result, member) for member in MEMBERS}
-        | {"interval": result.interval(), "data": asdict(usage)}
-        | {"checks": {name: asdict(check) for name, check in result.checks.items()}}
-    )
-    note(usage)
-    for check in result.checks.values():
-        if not check.passed:
-            complain(check.message, "Warning")
+        if save := written["--save"]:
+            fits.save(save)
+        outputs.write_table(written["--table"], lambda: fits.table.reset_index())
+        outputs.write_plot(written["--plot"], fits.plot_fits)
+    finally:
+        if as_json:
+            members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
+            say_json(members | {"sets": fits.table.to_dict("index"), "data": asdict(usage)})
+            note(usage)
+        else:
+            say(f"{usage}\n{fits}")
+    if not fits.ok.any():
+        raise ppe.Error("No data set has an answer.")

@@ -24,7 +24,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
     ] = None,
 ) -> None:
-    """Compare estimators, or measure their coverage. Running a study again resumes it."""
+    """Compare estimators or models, or measure coverage. Running a study again resumes it."""
     if workers is not None and scheduler is not None:
         raise InputError("Give --workers or --scheduler, but not both.")
     with redirect_stdout(sys.stderr), ExitStack() as stack:
@@ -42,6 +42,6 @@ def run(
         found = run_study(study, folder, seed, executor)
     say("\n\n".join(map(str, [study.usage, *found.values(), f"Report: {folder / 'report.html'}"])))
     comparison, simulated = found.get("compare"), found.get("coverage")
-    compared = comparison and comparison.results
+    compared = "choose" in found or (comparison and comparison.results)
     if not (compared or (simulated and (simulated.table.failed < simulated.repeats).any())):
         raise Error("No estimator gave an answer.")

@@ -4,13 +4,37 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from ppe_framework.base.errors import Error
+
 # Control characters but for the line end, and the marks that reorder text.
 _STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# The library's remedies, as one types them here.
+_REMEDIES = {
+    "ppe.noise.Poisson()": "--noise poisson",
+    "ppe.noise.Gaussian(0.1)": "--sigma 0.1",
+    "start= or bounds=": "--start or --bound",
+    "use fixed=": "use --fix",
+    "Raise max_evaluations": "Raise --option max_evaluations=N",
+    " The draws so far are in this error's result.": "",
+    "local=": "--local",
+    "random=": "--random",
+}
+
+
+@contextmanager
+def remedies_as_options() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        for python, shell in _REMEDIES.items():
+            error.args = (str(error).replace(python, shell),)
+        raise
 
 
 def say(text: object) -> None:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.options import option_defaults
+from ppe_framework.config.equations import are_equations, read_equations
 from ppe_framework.config.families import Family
 from ppe_framework.config.priors import family_names, frozen
 from ppe_framework.estimation.job import Job
-from ppe_framework.models.formula_functions import FUNCTIONS
-from ppe_framework.models.formulas import formula
+from ppe_framework.models import model_text
 
 MAX_LENGTH = 10_000
 _CALL = re.compile(r"(?:(?:scipy\.)?(?:stats|st)\.)?(?P<name>[\w.:-]+)\s*(?P<rest>\(.*\))?", re.S)
@@ -86,14 +86,35 @@ def read_distribution(text: str) -> Any:
 
 
 def read_model(text: str) -> Any:
-    """A registered model, or else a formula."""
-    match = _CALL.fullmatch(text.strip())
-    name = match["name"].rpartition(":")[2] if match else None
-    if name in FUNCTIONS or name not in [plugin.name for plugin in registry.available("model")]:
-        return formula(text)
-    choice = read_choice("model", text)
-    words = {key: one.name for key, one in choice.options.items() if isinstance(one, Column)}
-    return registry.create("model", choice.name, **choice.options | words)
+    """Differential equations, or registered models and formulas, or else a `WithColumns`."""
+    if are_equations(text):
+        return read_equations(text)
+
+    def refuse(word: str) -> Any:
+        raise _NeedsTable
+
+    try:
+        return WithColumns(text).model(refuse)
+    except _NeedsTable:
+        return WithColumns(text)
+
+
+@dataclass(frozen=True)
+class WithColumns:
+    """A model with a bare word among its options, as in "exponential(response=irf)"."""
+
+    text: str
+
+    def model(self, meaning: Callable[[str], Any]) -> Any:
+        def value(node: ast.expr) -> Any:
+            found = _plain(node, self.text)
+            return meaning(str(found.name)) if isinstance(found, Column) else found
+
+        return model_text.read_model(self.text, value)
+
+
+class _NeedsTable(Exception):
+    pass
 
 
 def create_estimator(chosen: Choice) -> Any:

@@ -1,95 +1,178 @@
-"""Which columns of a table a formula means. The rules are in docs/command-line.md."""
+"""Which columns of a table a model means. The rules are in docs/command-line.md."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, listed
 from ppe_framework.models.formulas import Formula
 from ppe_framework.tables import Table
 
+Columns = str | int | list[str | int] | None
 
-def assign(
-    table: Table,
-    formula: Formula,
-    x: str | int | None,
-    y: str | int | None,
-    taken: Collection[str],
-    parameters: Collection[str],
-) -> tuple[dict[str, str], str]:
-    """The column for each data name of `formula`, and the column of y.
 
-    `taken` are the columns of the noise. `parameters` are names that the user has given a start,
-    bound, prior or fixed value, and which are therefore not data.
-    """
-    formula = formula.with_columns(name for name in table.names if name in ("pi", "π"))
-    if y is None and formula.response not in (None, "y"):
-        is_pair = len(table.names) <= 2 + bool(table.index)
-        y = _lookup(table, formula.response) if is_pair else formula.response
-    response = None if y is None else table.find(y)
-    matches = {
-        name: column
-        for name in formula.parameters
-        if name not in parameters and (column := _lookup(table, name))
-    }
-    inputs = {name: column for name, column in matches.items() if column == name}
-    predictor = default_predictor(table, response) if x is None else table.find(x)
-    for name in formula.data:
-        is_variable = name == "x" or f"`{name}`" not in formula.text  # or the t of "f(t) = ..."
-        own = None if name == "x" else _lookup(table, name)
-        inputs[name] = (own or predictor) if is_variable else table.find(name)
-    loose = {n: c for n, c in matches.items() if n not in inputs and c not in (*taken, response)}
-    if not inputs or (x is not None and predictor not in inputs.values()):
-        likely = [name for name, column in loose.items() if column == predictor]
-        if not likely and not inputs and len(loose) == 1:
-            likely = [name for name in loose if len(name) > 1]
-        inputs |= {name: loose.pop(name) for name in likely[:1]}
-    response = response or default_response(table, inputs.values(), taken)
-    for name, column in inputs.items():
-        if column == response or (column in taken and name != "x"):
-            role = "y" if column == response else "the noise"
+class Assignment(NamedTuple):
+    """The column for each name that the model reads, and for each that it predicts."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+
+def states_to_observe(model: Any) -> tuple[str, ...]:
+    """Those of an ODE that doesn't say what is observed."""
+    return model.states if hasattr(model, "observing") and model.observe is None else ()
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`taken` are the columns of the noise, `options` the model's, and `by` the sets' labels."""
+
+    table: Table
+    taken: Collection[str]
+    options: Collection[str]
+    by: str | None
+
+    def assign(self, model: Any, x: Columns, y: Columns, named: Collection[str]) -> Assignment:
+        """The user has given the `named` a start, bound, prior or value, so they are not data."""
+        if isinstance(model, Formula):
+            found = self._of_formula(model, x, y, named)
+        else:
+            found = self._of_function(model, x, y)
+        if x is None and any(role.lower() != name.lower() for role, name in found.inputs.items()):
+            self._refuse_doubtful_index()
+        if self.by in found.outputs.values():
+            raise InputError(f"The column {self.by!r} can't be both y and the data sets' labels.")
+        return found
+
+    def _of_function(self, model: Any, x: Columns, y: Columns) -> Assignment:
+        outputs = {} if y is None else self._by_role("y", y)
+        if states := states_to_observe(model):
+            outputs = self._of_states(states, outputs)
+        inputs = {"x": self._predictor(outputs.values())} if x is None else self._by_role("x", x)
+        if shared := set(inputs.values()) & set(outputs.values()):
+            raise InputError(f"The column {shared.pop()!r} can't be both x and y.")
+        return Assignment(inputs, outputs or {"y": self._response(inputs.values())})
+
+    def _of_states(self, states: tuple[str, ...], chosen: dict[str, str]) -> dict[str, str]:
+        """The columns that are named after states, or else the chosen ones in the states' order."""
+        # "T" is no more the state of the column "t" than any other letter is.
+        found = {c: s for s in states if (c := self._lookup(s)) and (len(s) > 1 or c == s)}
+        if found and set(chosen.values()) <= set(found):
+            return {found[column]: column for column in chosen.values() or found}
+        if len(states) != (len(chosen) or 1):
             raise InputError(
-                f"The formula's {name!r} is the column {column!r}, which is also {role}. Choose "
-                f"the columns, or if {name} is a parameter, give it a start or another name."
+                f"It is not clear which of the states {listed(states)} were measured. Name the "
+                f"columns after them, or add 'y = {states[-1]}' to the equations."
             )
-    for name, column in loose.items():
-        if len(name) > 1 and column not in (response, *inputs.values()):
+        return chosen
+
+    def _of_formula(
+        self, formula: Formula, x: Columns, y: Columns, named: Collection[str]
+    ) -> Assignment:
+        if isinstance(x, list) or isinstance(y, list):
+            raise InputError("With a formula, x and y are one column each. Name others in it.")
+        inputs, response = self._match(formula, x, y, named)
+        unknown = [name for name in formula.parameters if name not in named]
+        if not inputs and unknown and len(formula.text.strip()) > 1:
             raise InputError(
-                f"The formula's {name!r} could be a parameter or the column {column!r}. For the "
-                f"column, write `{column}`. For a parameter, give it a start."
+                f"The formula uses no column, so {', '.join(unknown)} would be constant. Write "
+                "x or a column's name, or a model from ppe list. For a constant, give a start."
             )
-    return inputs, response
+        if x is not None and self.table.find(x) not in inputs.values():
+            raise InputError(
+                f"The formula does not use the column of x, {self.table.find(x)!r}. Write x "
+                f"for it. Its parameters would be: {', '.join(formula.parameters)}."
+            )
+        return Assignment(inputs, {"y" if "y" not in inputs else "response": response})
 
+    def _match(
+        self, formula: Formula, x: str | int | None, y: str | int | None, named: Collection[str]
+    ) -> tuple[dict[str, str], str]:
+        """The column for each data name of `formula`, and the column of y."""
+        table, taken = self.table, self.taken
+        formula = formula.with_columns(name for name in table.names if name in ("pi", "π"))
+        if y is None and formula.response not in (None, "y"):
+            is_pair = len(self._candidates()) <= 2
+            y = self._lookup(formula.response) if is_pair else formula.response
+        response = None if y is None else table.find(y)
+        matches = {
+            name: column
+            for name in formula.parameters
+            if name not in named and (column := self._lookup(name))
+        }
+        inputs = {name: column for name, column in matches.items() if column == name}
+        predictor = self._predictor([response] if response else []) if x is None else table.find(x)
+        for name in formula.data:
+            is_variable = name == "x" or f"`{name}`" not in formula.text  # or the t of "f(t) = ..."
+            own = None if name == "x" else self._lookup(name)
+            inputs[name] = (own or predictor) if is_variable else table.find(name)
+        used = (*taken, response, self.by)
+        loose = {n: c for n, c in matches.items() if n not in inputs and c not in used}
+        if not inputs or (x is not None and predictor not in inputs.values()):
+            likely = [name for name, column in loose.items() if column == predictor]
+            if not likely and not inputs and len(loose) == 1:
+                likely = [name for name in loose if len(name) > 1]
+            inputs |= {name: loose.pop(name) for name in likely[:1]}
+        response = response or self._response(inputs.values())
+        for name, column in inputs.items():
+            if column == response or (column in taken and name != "x"):
+                role = "y" if column == response else "the noise"
+                raise InputError(
+                    f"The formula's {name!r} is the column {column!r}, which is also {role}. "
+                    f"Choose the columns, or if {name} is a parameter, give it a start or another "
+                    "name."
+                )
+        for name, column in loose.items():
+            if len(name) > 1 and column not in (response, *inputs.values()):
+                raise InputError(
+                    f"The formula's {name!r} could be a parameter or the column {column!r}. For "
+                    f"the column, write `{column}`. For a parameter, give it a start."
+                )
+        return inputs, response
 
-def default_predictor(table: Table, response: str | None) -> str:
-    """The column called x, or else the first that is neither y nor row labels."""
-    others = (n for n in table.names if n not in (response or _lookup(table, "y"), table.index))
-    return _lookup(table, "x") or next(others, table.names[0])
+    def _candidates(self, used: Collection[str] = ()) -> list[str]:
+        """The columns that could be x or y."""
+        others = (self.table.index, self.by, *self.options)
+        return [name for name in self.table.names if name not in others or name in used]
 
+    def _predictor(self, responses: Collection[str]) -> str:
+        """The column called x, or else the first that is not y."""
+        passed = {*responses} or {self._lookup("y") or ""}
+        others = (name for name in self._candidates() if name not in passed)
+        return self._lookup("x") or next(others, self.table.names[0])
 
-def default_response(table: Table, inputs: Iterable[str], taken: Collection[str]) -> str:
-    """The column called y, or else the second; in a table of two, the one that is not in use."""
-    used = {*inputs, *taken}
-    names = [name for name in table.names if name != table.index or name in used]
-    second = names[1:2] if len(names) > 2 else names[::-1]
-    for column in (_lookup(table, "y"), *second):
-        if column and column not in used:
-            return column
-    listed = ", ".join(repr(name) for name in table.names if name in used)
-    raise InputError(
-        f"{table.source}: it is not clear which column is y, since the model or the noise uses "
-        f"{listed}. Give y's column. If one of these is a parameter's name, give it a start."
-    )
+    def _response(self, inputs: Iterable[str]) -> str:
+        """The column called y, or else the second; in a table of two, the one not in use."""
+        used = {*inputs, *self.taken}
+        names = self._candidates(used)
+        second = names[1:2] if len(names) > 2 else names[::-1]
+        for column in (self._lookup("y"), *second):
+            if column and column not in used:
+                return column
+        shown = ", ".join(repr(name) for name in self.table.names if name in used)
+        raise InputError(
+            f"{self.table.source}: it is not clear which column is y, since the model or the noise "
+            f"uses {shown}. Give y's column. If one of these is a parameter's name, give it a "
+            "start."
+        )
 
+    def _refuse_doubtful_index(self) -> None:
+        """Whole numbers that don't count the rows may be wavelengths, or a filtered index."""
+        table = self.table
+        if table.index and table.index != self.by and table.holds_numbers(table.index):
+            labels = sorted(table.numbers([1], drop_missing=True).values[table.index])
+            if labels[0] not in (0, 1) or labels[-1] - labels[0] >= len(table):
+                raise InputError(
+                    f"{table.source}: column 1 could be x or row labels. Give x's column."
+                )
 
-def refuse_doubtful_index(table: Table) -> None:
-    """Whole numbers that don't count the rows may be wavelengths as well as a filtered index."""
-    if table.index and table.holds_numbers(table.index):
-        labels = sorted(table.numbers([1], drop_missing=True).values[table.index])
-        if labels[0] not in (0, 1) or labels[-1] - labels[0] >= len(table):
-            raise InputError(f"{table.source}: column 1 could be x or row labels. Give x's column.")
+    def _by_role(self, role: str, given: str | int | list[str | int]) -> dict[str, str]:
+        if isinstance(given, list):
+            return {f"{role}[:, {i}]": self.table.find(column) for i, column in enumerate(given)}
+        return {role: self.table.find(given)}
 
-
-def _lookup(table: Table, name: str | None) -> str | None:
-    try:
-        return table.find(name or "")
-    except InputError:
-        return None
+    def _lookup(self, name: str | None) -> str | None:
+        try:
+            return self.table.find(name or "")
+        except InputError:
+            return None

@@ -1,44 +1,22 @@
 """A problem whose data are columns of a table."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
-from ppe_framework.config.calls import Choice, Column
-from ppe_framework.config.columns import (
-    assign,
-    default_predictor,
-    default_response,
-    refuse_doubtful_index,
-)
+from ppe_framework.config.calls import Choice, Column, WithColumns
+from ppe_framework.config.columns import Columns, Roles, states_to_observe
 from ppe_framework.config.families import Family
+from ppe_framework.config.selection import Selection, Usage
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
-from ppe_framework.tables import Numbers, Table
-
-Columns = str | int | list[str | int] | None
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What was taken from a table. `columns` gives the column of each name, the `inputs` first."""
-
-    source: str
-    columns: dict[str, str]
-    inputs: int
-    rows: int
-    dropped: int
-    notes: list[str]  # on what else was left out or converted
-
-    def __str__(self) -> str:
-        roles = ", ".join(f"{role} = {column!r}" for role, column in self.columns.items())
-        dropped = f" ({self.dropped:,} left out for missing values)" if self.dropped else ""
-        used = f"{self.source}: {self.rows:,} row{'s' * (self.rows != 1)}{dropped}; {roles}"
-        return "; ".join([used, *self.notes])
+from ppe_framework.tables import Table
+from ppe_framework.tables.names import key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,86 +33,150 @@ class Recipe:
     fixed: dict[str, Any] = field(default_factory=dict)
     prior: Any = field(default_factory=dict)
     default_prior: str = "jeffreys"
+    units: dict[str, str] = field(default_factory=dict)
+    by: str | int | None = None
+    local: list[str] = field(default_factory=list)
+    random: dict[Any, str] = field(default_factory=dict)
     drop_missing: bool = False
 
+    @property
+    def ties_sets(self) -> bool:
+        """Whether the data sets make one problem. Otherwise each is fitted by itself."""
+        return bool(self.local or self.random)
+
     def build(self, table: Table) -> tuple[Problem, Usage]:
+        selection = self.select(table)
+        return self.problem(selection), selection.usage
+
+    def problem(self, selection: Selection) -> Problem:
+        if self.ties_sets == (selection.labels is None):
+            raise InputError(
+                "local and random need by, the column that labels the data sets."
+                if self.ties_sets
+                else "Say which parameters differ between the data sets, with local or random."
+            )
+        for fault in selection.faults.values():
+            raise InputError(f"{fault} Correct it, or leave such rows out (--drop-missing).")
+        tied: dict[str, Any] = {"local": self.local, "random": self.random}
+        with selection.blamed():
+            return Problem(**self.arguments(selection), **(tied if self.ties_sets else {}))
+
+    def select(self, table: Table) -> Selection:
         noises = {"": self.noise, "x_": self.x_noise}
         spread = {
-            prefix + key: table.find(value.name)
+            prefix + option: table.find(value.name)
             for prefix, choice in noises.items()
-            for key, value in (choice.columns if choice else {}).items()
+            for option, value in (choice.columns if choice else {}).items()
         }
+        by = None if self.by is None else table.find(self.by)
+        model, options = self._model(table)
         taken = [column for role, column in spread.items() if role != "times"]  # those may be x
-        inputs, outputs = self._choose(table, taken)
-        if self.x is None and any(role.lower() != name.lower() for role, name in inputs.items()):
-            refuse_doubtful_index(table)
+        priors = self.prior if isinstance(self.prior, dict) else {}
+        named = {*self.start, *self.bounds, *self.fixed, *priors, *self.local}
+        roles = Roles(table, taken, options.values(), by)
+        inputs, outputs = roles.assign(model, self.x, self.y, named)
         if shared := set(outputs.values()) & set(spread.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both y and its noise.")
         columns = inputs | outputs | spread
-        numbers = table.numbers(columns.values(), self.drop_missing)
-        data = {role: numbers.values[column] for role, column in columns.items()}
-        model, x = self.model, _stack([data[role] for role in inputs] or [numbers.lines])
+        numbers = table.numbers(columns.values(), self.drop_missing or by is not None)
+        notes = [f"left out {part}" for part in table.left_out]
+        notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
+        labels, faults = None, {}
+        if by is not None:
+            labels = table.labels(by)
+            if numbers.dropped and not self.drop_missing:
+                faults = table.faults_by_label(columns.values(), labels)
+            labels = labels[np.searchsorted(table.lines, numbers.lines)]
+            for line in numbers.lines[labels == ""][:1]:
+                raise InputError(f"{table.source}, line {line}, column {by!r}: the label is empty.")
+            notes += _alike(labels)
+        captions = {role: table.caption(column) for role, column in (inputs | outputs).items()}
+        columns |= options | ({} if by is None else {"by": by})
+        dropped = numbers.dropped * self.drop_missing
+        return Selection(
+            model=model,
+            usage=Usage(table.source, columns, len(inputs), len(numbers.lines), dropped, notes),
+            values={role: numbers.values[one] for role, one in (inputs | outputs | spread).items()},
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            titles={role: title for role, (title, _) in captions.items()},
+            units={role: unit for role, (_, unit) in captions.items()},
+            lines=numbers.lines,
+            labels=labels,
+            faults=faults,
+        )
+
+    def _model(self, table: Table) -> tuple[Any, dict[str, str]]:
+        """The model, and the columns that are its options. Any other bare word is text."""
+        if not isinstance(self.model, WithColumns):
+            return self.model, {}
+        used = {}
+
+        def meaning(word: str) -> Any:
+            if key(word) not in map(key, table.names):
+                return word
+            if self.by is not None:
+                raise InputError(
+                    f"The model's option {word} is a column, which can't serve many sets."
+                )
+            column = used[word] = table.find(word)
+            return table.numbers([column]).values[column]
+
+        return self.model.model(meaning), used
+
+    def arguments(self, selection: Selection) -> dict[str, Any]:
+        """What `Problem` and `estimate_many` both take."""
+        model, data = selection.model, selection.values
+        inputs, outputs = selection.inputs, selection.outputs
+        x = _stack([data[role] for role in inputs] or [selection.lines])
+        y = _stack([data[role] for role in outputs])
+        keys = {
+            roles[0]: name for name, roles in (("x", inputs), ("y", outputs)) if len(roles) == 1
+        }
         if isinstance(model, Formula):
             model = model.with_columns(inputs)
             # By name, so that plots have it; but errors in x need the plain array, as a noise may.
             is_plain = self.x_noise is not None or _may_read_x(self.noise)
-            named = len(inputs) > 1 or (set(inputs) - {"x"} and not is_plain)
-            x = {name: data[name] for name in inputs} if named else x
-        try:
-            noise, x_noise = (_noise(choice, table, numbers) for choice in noises.values())
-            problem = Problem(
-                model,
-                x,
-                _stack([data[role] for role in outputs]),
-                noise=noise,
-                x_noise=x_noise,
-                prior=self.prior or None,
-                default_prior=self.default_prior,
-                start=self.start,
-                bounds=self.bounds,
-                fixed=self.fixed,
-            )
-        except InputError as error:
-            raise InputError(_with_line(str(error), table.source, numbers, columns)) from error
-        notes = [f"left out {part}" for part in table.left_out]
-        notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
-        rows = len(numbers.lines)
-        return problem, Usage(table.source, columns, len(inputs), rows, numbers.dropped, notes)
-
-    def _choose(self, table: Table, taken: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The columns of the model's inputs and outputs, by role."""
-        if isinstance(self.model, Formula):
-            if isinstance(self.x, list) or isinstance(self.y, list):
-                raise InputError("With a formula, x and y are one column each. Name others in it.")
-            priors = self.prior if isinstance(self.prior, dict) else {}
-            named = {*self.start, *self.bounds, *self.fixed, *priors}
-            inputs, response = assign(table, self.model, self.x, self.y, taken, named)
-            unknown = [name for name in self.model.parameters if name not in named]
-            if not inputs and unknown and len(self.model.text.strip()) > 1:
-                raise InputError(
-                    f"The formula uses no column, so {', '.join(unknown)} would be constant. Write "
-                    "x or a column's name, or a model from ppe list. For a constant, give a start."
-                )
-            if self.x is not None and table.find(self.x) not in inputs.values():
-                raise InputError(
-                    f"The formula does not use the column of x, {table.find(self.x)!r}. Write x "
-                    f"for it. Its parameters would be: {', '.join(self.model.parameters)}."
-                )
-            return inputs, {"y" if "y" not in inputs else "response": response}
-        outputs = {} if self.y is None else _roles(table, "y", self.y)
-        if self.x is None:
-            inputs = {"x": default_predictor(table, outputs.get("y"))}
-        else:
-            inputs = _roles(table, "x", self.x)
-        if shared := set(inputs.values()) & set(outputs.values()):
-            raise InputError(f"The column {shared.pop()!r} can't be both x and y.")
-        return inputs, outputs or {"y": default_response(table, inputs.values(), taken)}
+            if len(inputs) > 1 or (set(inputs) - {"x"} and not is_plain):
+                x, keys = {name: data[name] for name in inputs}, keys | {n: n for n in inputs}
+        elif set(outputs) <= set(states_to_observe(model)):
+            model = model.observing(outputs if len(outputs) > 1 else outputs[0])
+            if len(outputs) > 1:
+                y, keys = pd.DataFrame(y, columns=outputs), keys | {n: n for n in outputs}
+        units = {name: selection.units[role] for role, name in keys.items()}
+        return {
+            "model": model,
+            "x": x,
+            "y": y,
+            "noise": _noise(self.noise, data, ""),
+            "x_noise": _noise(self.x_noise, data, "x_"),
+            "prior": self.prior or None,
+            "default_prior": self.default_prior,
+            "start": self.start,
+            "bounds": self.bounds,
+            "fixed": self.fixed,
+            "titles": {name: selection.titles[role] for role, name in keys.items()},
+            "units": {name: unit for name, unit in units.items() if unit} | self.units,
+        } | ({} if selection.labels is None else {"by": selection.labels})
 
 
-def _roles(table: Table, role: str, given: str | int | list[str | int]) -> dict[str, str]:
-    if isinstance(given, list):
-        return {f"{role}[:, {i}]": table.find(column) for i, column in enumerate(given)}
-    return {role: table.find(given)}
+def populations(texts: Iterable[str]) -> dict[Any, str]:
+    """`Problem`'s `random`, from "A", "A=lognormal", or "a,b" for two that are correlated."""
+    found: dict[Any, str] = {}
+    for text in texts:
+        left, _, family = text.partition("=")
+        names = tuple(name.strip() for name in left.split(","))
+        found[names if len(names) > 1 else names[0]] = family.strip().lower() or "normal"
+    return found
+
+
+def _alike(labels: Any) -> list[str]:
+    """A slip of the keyboard makes a data set of its own, but "a" and "A" may be meant to."""
+    spellings: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault(key(label), []).append(label)
+    pairs = [alike for alike in spellings.values() if len(alike) > 1]
+    return [f"{' and '.join(map(repr, alike))} are separate data sets" for alike in pairs[:3]]
 
 
 def _stack(columns: list[Any]) -> Any:
@@ -149,26 +191,15 @@ def _may_read_x(choice: Any) -> bool:
     return provider != "ppe-framework" or _may_read_x(choice.options.get("noise"))
 
 
-def _noise(choice: Choice | None, table: Table, numbers: Numbers) -> Any:
+def _noise(choice: Choice | None, data: dict[str, Any], prefix: str) -> Any:
     if choice is None:
         return None
     options = dict(choice.options)
-    for key, value in choice.options.items():
+    for option, value in choice.options.items():
         if isinstance(value, Column):
-            options[key] = numbers.values[table.find(value.name)]
+            options[option] = data[prefix + option]
         elif isinstance(value, Choice):
-            options[key] = _noise(value, table, numbers)
+            options[option] = _noise(value, data, prefix)
         elif isinstance(value, Family) and isinstance(start := options.get("start", {}), dict):
             options["start"] = dict.fromkeys(value.parameters, 1.0) | start
     return registry.create("noise", choice.name, **options)
-
-
-def _with_line(message: str, source: str, numbers: Numbers, columns: dict[str, str]) -> str:
-    """Put the file's line where a message about a value has an index, as in "sigma[3] is 0"."""
-    if match := re.match(r"(\w+)\[(\d+)\] is ([^,]+),", message):
-        role, row, value = match[1], int(match[2]), match[3]
-        for column in filter(None, map(columns.get, (role, f"x_{role}"))):
-            if f"{numbers.values[column][row]:g}" == value:
-                place = f"{source}, line {numbers.lines[row]}, column {column!r}"
-                return f"{place}: {role} is {value},{message[match.end() :]}"
-    return re.sub(r"\by\[(\d+)\]", lambda m: f"{source}, line {numbers.lines[int(m[1])]}", message)

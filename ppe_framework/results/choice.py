@@ -111,20 +111,20 @@ class Choice:
         return rivals_figure(self.results, weights, dataset)
 
     def __repr__(self) -> str:
-        rows = self._rows()
+        rows = self.rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
             for row in rows
         ]
-        remarks = (textwrap.fill(remark, 100) for remark in (self.verdict, *self._remarks()))
+        remarks = (textwrap.fill(remark, 100) for remark in (self.verdict, *self.remarks()))
         return "\n".join([*lines, "", *remarks])
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.page import render
 
-        header, *rows = self._rows()
-        content = {"verdict": self.verdict, "remarks": self._remarks(), "best": self._order[0]}
+        header, *rows = self.rows()
+        content = {"verdict": self.verdict, "remarks": self.remarks(), "best": self._order[0]}
         return render("choice.html", header=header, rows=rows, **content)
 
     @cached_property
@@ -161,7 +161,7 @@ class Choice:
             **self._loo,
         }
 
-    def _rows(self) -> list[list[str]]:
+    def rows(self) -> list[list[str]]:
         shown = {name: one for name, one in self._columns.items() if not np.isnan(one).all()}
         rows = [["model", *shown]]
         for i, label in enumerate(self.results):
@@ -169,7 +169,7 @@ class Choice:
             rows.append([printable(str(label)), *(cell.replace("nan", "none") for cell in cells)])
         return rows
 
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
         remarks = [str(test) for test in self.tests]
         for label, result in self.results.items():
             if failed := [name for name, check in result.checks.items() if not check.passed]:

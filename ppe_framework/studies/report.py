@@ -10,6 +10,7 @@ from ppe_framework.base.files import PathLike
 from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.page import environment, write_page
+from ppe_framework.results.spreadsheets import write_csv
 from ppe_framework.studies import tables
 
 if TYPE_CHECKING:
@@ -23,9 +24,13 @@ class Findings:
     level: float
     seed: int
 
+    @property
+    def heading(self) -> str:
+        return type(self).__name__
+
     def to_csv(self, path: PathLike) -> None:
         """Write `table`, such that a spreadsheet takes no text for a formula."""
-        tables.write_csv(self.table, path)
+        write_csv(self.table, path)
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file."""
@@ -52,7 +57,7 @@ def write_report(
 
     template = files("ppe_framework.studies").joinpath("report.html").read_text(encoding="utf-8")
     content = {
-        "sections": [(type(one).__name__, one._blocks(), one._figures()) for one in studies],
+        "sections": [(one.heading, one._blocks(), one._figures()) for one in studies],
         "models": [model_listing(dataset.model) for dataset in studies[0].problem.datasets],
         "versions": core_versions() | {k: v for one in studies for k, v in one._versions().items()},
     }

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ppe_framework.base.files import as_path, write_atomically
+from ppe_framework.results.spreadsheets import write_csv
 from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
-from ppe_framework.studies.entrants import Trial
+from ppe_framework.studies.entrants import LEAST_DRAWS, Trial
 from ppe_framework.studies.fingerprint import digest, fingerprint
 from ppe_framework.studies.report import write_report
-from ppe_framework.studies.statement import code_file
+from ppe_framework.studies.rivalry import Rivalry
 from ppe_framework.studies.study_file import RUN, StudyFile
-from ppe_framework.studies.tables import write_csv
 
 
 def claim_folder(study: StudyFile, out: Path | None) -> tuple[Path, int]:
@@ -36,7 +36,11 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
 
     config = tomli_w.dumps(study.resolved(seed, folder))
     write_atomically(folder / "resolved.toml", config.encode())
-    found = {}
+    found: dict[str, Any] = {}
+    if study.rivals:
+        arguments = {k: v for k, v in study.root["choose"].value.items() if k != "rivals"}
+        found["choose"] = Rivalry.run(study.rivals, seed, **arguments)
+        found["choose"].to_csv(folder / "choose.csv")
     for name, arguments in study.studies.items():
         found[name] = RUN[name](
             study.problem, **arguments, seed=seed, executor=executor, checkpoint=folder / name
@@ -45,7 +49,7 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
     if simulated := found.get("coverage"):
         write_csv(simulated.failures, folder / "failures.csv")
         if simulated.ranks:
-            names = study.problem.names
+            names = simulated.problem.names
             tables = {key: pd.DataFrame(one, columns=names) for key, one in simulated.ranks.items()}
             ranks = pd.concat(tables, names=["estimator", "answer"])
             write_csv(ranks.reset_index(allow_duplicates=True), folder / "ranks.csv")
@@ -57,11 +61,14 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
 def _claim(study: StudyFile, folder: Path) -> int:
     with open_checkpoint(folder) as kept:
         seed = kept.seed(study.root["seed"].value)
-        file = code_file(study.root["model"])
-        identity = {"the model's file": digest(file and file.read_bytes())}
+        identity = {"the model's file": digest([file.read_bytes() for file in study.code_files])}
+        for label, rival in study.rivals.items():
+            parts = fingerprint(Trial(rival, {}, LEAST_DRAWS, seed))
+            identity |= {f"{part} of the rival {label!r}": value for part, value in parts.items()}
         for name, arguments in study.studies.items():
+            assert study.problem
             trial = Trial(study.problem, arguments["estimators"], arguments["draws"], seed)
             parts = fingerprint(trial) | {"settings": digest(arguments | {"estimators": None})}
             identity |= {f"{part} of [{name}]": value for part, value in parts.items()}
-        kept.claim(identity | {"the studies": digest([*study.studies])}, seed)
+        kept.claim(identity | {"the studies": digest([*study.studies, *study.rivals])}, seed)
     return seed

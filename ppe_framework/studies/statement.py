@@ -3,7 +3,8 @@
 import re
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,48 +20,97 @@ from ppe_framework.config.calls import (
     read_family,
     read_model,
 )
-from ppe_framework.config.recipe import Recipe, Usage
+from ppe_framework.config.recipe import Recipe, populations
+from ppe_framework.config.rivals import build_rivals
+from ppe_framework.config.selection import Usage
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.schema import Node
-from ppe_framework.tables import load_table
+from ppe_framework.tables import Table, load_table
 
 READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
+DATA["by"] = (str, int)
+PROBLEM: dict[str, tuple[type, ...]] = {
+    "default_prior": (str,),
+    **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
+    **dict.fromkeys(("start", "bounds", "fixed", "units"), (dict,)),
+    **dict.fromkeys(("local", "random"), (list,)),
+}
 BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offset", "gain", "floor")
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 
-def read_problem(root: Node) -> tuple[Problem, Usage]:
+def read_data(root: Node) -> Table:
     data = root["data"].table(DATA | READING, "file")
     for role in ("x", "y"):
         if isinstance(data.get(role), list):
             for element in root["data"][role].elements():
                 element.of(str, int)
-    recipe = Recipe(
-        model=_model(root["model"]),
-        x=data.get("x"),
-        y=data.get("y"),
-        drop_missing=data.get("drop_missing", False),
-        noise=_noise(root["noise"]),
-        x_noise=_noise(root["x_noise"]),
-        start=numbers(root["start"]),
-        fixed=numbers(root["fixed"]),
-        bounds={name: _limits(node) for name, node in _by_parameter(root["bounds"])},
-        prior=_priors(root["prior"]),
-        default_prior=root["default_prior"].value or "jeffreys",
-    )
     with root["data"]["file"].blamed():
         options = {key: data[key] for key in READING if key in data}
-        table = load_table(root.file.parent / data["file"], **options)
-    try:
+        return load_table(root.file.parent / data["file"], **options)
+
+
+def read_problem(root: Node, table: Table) -> tuple[Problem, Usage]:
+    recipe = _recipe(root, root)
+    with _blaming(root, root["model"]):
         return recipe.build(table)
+
+
+def read_rivals(root: Node, table: Table) -> tuple[dict[str, Problem], Usage]:
+    """Each is a model's text, or a table with any of the keys that state the problem."""
+    listed, recipes = root["choose"]["rivals"], {}
+    for label, node in listed.items():
+        if isinstance(node.of(str, dict), str):
+            recipes[label] = _recipe(root, root, node)
+        else:
+            node.table(PROBLEM, *["model"] * (root["model"].value is None))
+            recipes[label] = _recipe(root, node)
+    if len(recipes) < 2:
+        raise listed.fault('give two or more, as in: line = "a + b*x"')
+    with _blaming(root, listed):
+        return build_rivals(recipes, table)
+
+
+def _recipe(root: Node, own: Node, model: Node | None = None) -> Recipe:
+    """From the keys of `own`, and those of `root` where it has none."""
+
+    def node(key: str) -> Node:
+        return root[key] if own[key].value is None else own[key]
+
+    def merged(key: str, read: Callable[[Node], Any]) -> Any:
+        shared, added = read(root[key]), read(own[key])
+        are_tables = isinstance(shared, dict) and isinstance(added, dict)
+        return shared | added if are_tables else read(node(key))
+
+    data = root["data"].value
+    return Recipe(
+        model=_model(model or node("model")),
+        **{key: data[key] for key in ("x", "y", "by", "drop_missing") if key in data},
+        noise=_noise(node("noise")),
+        x_noise=_noise(node("x_noise")),
+        start=merged("start", numbers),
+        fixed=merged("fixed", numbers),
+        bounds=merged("bounds", lambda n: {name: _limits(one) for name, one in _by_parameter(n)}),
+        prior=merged("prior", _priors),
+        units=merged("units", lambda n: {name: one.of(str) for name, one in _by_parameter(n)}),
+        default_prior=node("default_prior").value or "jeffreys",
+        local=[one.of(str) for one in node("local").elements()],
+        random=populations(one.of(str) for one in node("random").elements()),
+    )
+
+
+@contextmanager
+def _blaming(root: Node, model: Node) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         # The library names the argument at fault, which is a table of the file.
-        match = re.match(r"(start|bounds|fixed|prior) names '(.+?)'", str(error))
+        match = re.match(r"(start|bounds|fixed|prior|units) names '(.+?)'", str(error))
         raise (root[match[1]][match[2]] if match else root).fault(str(error)) from error
     except Exception as error:
-        raise root["model"].fault(f"it failed at the start. {explain(error)}") from error
+        raise model.fault(f"it failed at the start. {explain(error)}") from error
 
 
 def code_file(node: Node) -> Path | None:
@@ -93,9 +143,10 @@ def check_options(kind: str, node: Node, chosen: Choice) -> None:
 
 def _by_parameter(table: Node) -> Iterator[tuple[str, Node]]:
     for name, node in table.items():
-        if name == "noise" and isinstance(node.value, dict) and "name" not in node.value:
-            # TOML splits noise.sigma
-            yield from ((f"noise.{key}", inner) for key, inner in node.items())
+        if isinstance(node.value, dict) and (
+            "sd" in node.value or (name == "noise" and "name" not in node.value)
+        ):  # TOML splits noise.sigma and A.sd
+            yield from ((f"{name}.{key}", inner) for key, inner in node.items())
         else:
             yield name, node
 

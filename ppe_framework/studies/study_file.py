@@ -1,14 +1,17 @@
 """A study file, read and checked in full before any work starts."""
 
 import os
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from ppe_framework.base.errors import PluginError, suggestion
 from ppe_framework.base.options import require_count
-from ppe_framework.config.calls import create_estimator
-from ppe_framework.config.recipe import Usage
+from ppe_framework.config.calls import Choice, create_estimator
+from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import options_of
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
@@ -19,13 +22,9 @@ from ppe_framework.studies.schema import Node
 from ppe_framework.studies.simulation import MAX_REPEATS, coverage
 from ppe_framework.studies.truth import checked_truth
 
-TOP: dict[str, tuple[type, ...]] = {
-    "seed": (int,),
-    "estimators": (list,),
-    "default_prior": (str,),
-    **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
-    **dict.fromkeys(("data", "start", "bounds", "fixed", "compare", "coverage"), (dict,)),
-}
+TOP = statement.PROBLEM | {"seed": (int,), "estimators": (list,)}
+TOP |= dict.fromkeys(("data", "compare", "coverage", "choose"), (dict,))
+CHOOSE = {"rivals": (dict,), "method": (str,), "draws": (int,), "loo": (bool,)}
 SHARED = {"estimators": (list,), "draws": (int,), "level": (float,)}
 STUDIES: dict[str, dict[str, Any]] = {
     "compare": SHARED | {"reference": (str,)},
@@ -36,12 +35,20 @@ RUN: dict[str, Any] = {"compare": compare, "coverage": coverage}
 
 @dataclass(frozen=True)
 class StudyFile:
-    """`studies` holds the arguments of `compare` and `coverage`, for those that are to run."""
+    """`studies` holds the arguments of `compare` and `coverage`, for those that are to run.
+
+    `problem` is None in a file that only chooses between `rivals`.
+    """
 
     root: Node
-    problem: Problem
+    problem: Problem | None
     usage: Usage
     studies: dict[str, dict[str, Any]]
+    rivals: dict[str, Problem]
+
+    @property
+    def code_files(self) -> list[Path]:
+        return [file for node in _code(self.root) if (file := statement.code_file(node))]
 
     def resolved(self, seed: int, folder: Path) -> dict[str, Any]:
         """The same study with every default spelt out, and its paths relative to `folder`."""
@@ -52,17 +59,16 @@ class StudyFile:
             except ValueError:  # no relative path leads to another of Windows' drives
                 return path.resolve().as_posix()
 
-        config = {**self.root.value, "seed": seed}
+        config = deepcopy(self.root.value) | {"seed": seed}
         config.pop("estimators", None)
         data = config["data"] | {"file": moved(self.root.file.parent / config["data"]["file"])}
         columns = {role: self.usage.columns[role] for role in "xy" if role in self.usage.columns}
+        columns = {} if self.rivals else columns  # each rival has its own
         config["data"] = {"file": "", **columns, **data}
-        if file := statement.code_file(self.root["model"]):
-            config["model"] = f"{moved(file)}:{config['model'].rpartition(':')[2]}"
-        if file := statement.code_file(node := self.root["noise"]["f"]):
-            config["noise"] = config["noise"] | {
-                "f": f"{moved(file)}:{node.value.rpartition(':')[2]}"
-            }
+        for node in _code(self.root):
+            *path, last = node.keys
+            name, file = node.value.rpartition(":")[2], statement.code_file(node)
+            reduce(getitem, path, config)[last] = f"{moved(file or Path())}:{name}"
         for name, arguments in self.studies.items():
             nodes = _listed(self.root, name).elements()
             entrants = zip(nodes, arguments["estimators"].items(), strict=True)
@@ -73,13 +79,31 @@ class StudyFile:
 
 def read_study(file: Path) -> StudyFile:
     root = Node.read(file)
-    config = root.table(TOP, "data", "model")
+    names = [name for name in STUDIES if name in root.value]
+    names = names or ([] if "choose" in root.value else ["compare"])
+    config = root.table(TOP, "data", *["model"] * bool(names))
     with root["seed"].blamed():
         require_count("seed", config.get("seed", 0), least=0)
-    names = [name for name in STUDIES if name in config] or ["compare"]
-    problem, usage = statement.read_problem(root)
-    studies = {name: _arguments(root, name, problem) for name in names}
-    return StudyFile(root, problem, usage, studies)
+    table, problem, studies = statement.read_data(root), None, {}
+    rivals: dict[str, Problem] = {}
+    if "choose" in config:
+        method = root["choose"].table(CHOOSE, "rivals").get("method", "auto")
+        with root["choose"]["method"].blamed():
+            create_estimator(Choice(method, {}))
+        rivals, usage = statement.read_rivals(root, table)
+    if names:
+        problem, usage = statement.read_problem(root, table)
+        studies = {name: _arguments(root, name, problem) for name in names}
+    return StudyFile(root, problem, usage, studies, rivals)
+
+
+def _code(root: Node) -> list[Node]:
+    """Each value that is a function in a file."""
+    rivals = [node for _, node in root["choose"]["rivals"].items()]
+    inner = [one for node in (root, *rivals) for one in (node["model"], node["noise"]["f"])]
+    return [
+        node for node in rivals + inner if isinstance(node.value, str) and statement.code_file(node)
+    ]
 
 
 def _arguments(root: Node, name: str, problem: Problem) -> dict[str, Any]:

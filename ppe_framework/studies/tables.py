@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ppe_framework.base.files import PathLike, write_atomically
 from ppe_framework.results.result import Result
 from ppe_framework.results.text import MEANINGS, rounded, summary_row
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE
@@ -97,18 +95,6 @@ def as_text(blocks: Iterable[Block]) -> str:
             lines += [textwrap.fill(f"  {a}: {b}", 100, subsequent_indent=" " * 4) for a, b in rows]
         paragraphs.append("\n".join(lines))
     return "\n\n".join(paragraphs)
-
-
-def write_csv(table: pd.DataFrame, path: PathLike) -> None:
-    """Text is quoted, and gets a leading apostrophe where a spreadsheet would see a formula."""
-
-    def inert(cell: Any) -> Any:
-        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if risky else cell
-
-    safe = table.map(inert).rename(columns=inert)
-    text = safe.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
-    write_atomically(path, text.encode(errors="backslashreplace"))
 
 
 def _by_parameter(table: pd.DataFrame) -> list[Any]:

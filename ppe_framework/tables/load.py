@@ -84,7 +84,7 @@ def read_table(
         return table.to_frame()
     values, _, dropped = table.numbers(columns, drop_missing)
     frame = pd.DataFrame(values)
-    units = ["s" if table.is_duration(n) else table.units[table.names.index(n)] for n in values]
+    units = [table.caption(name)[1] or None for name in values]
     frame.attrs.update(units=TableUnits(units, values) if any(units) else None, dropped=dropped)
     return frame
 

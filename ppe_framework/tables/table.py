@@ -57,14 +57,14 @@ class Table:
         self.left_out = [note.format(places)] if rows and totals is None else []
         if rows:
             columns = [replace(column, parsed=np.delete(column.parsed, rows)) for column in columns]
-        self.source, self._text, self._lines = source, block.layout.text, np.delete(lines, rows)
+        self.source, self._text, self.lines = source, block.layout.text, np.delete(lines, rows)
         self._columns, (self._labels, self.units) = columns, names_and_units(labels, units[margin:])
         self.names = distinct(self._labels)
         is_unnamed = any(labels[2:]) and labels[0] in ("", "Unnamed: 0")
         self.index = self.names[0] if is_unnamed and not (columns[0].values % 1 > 0).any() else None
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.lines)
 
     def find(self, column: str | int) -> str:
         """The entry of `names` for a name, with or without its unit, or a number from 1.
@@ -89,7 +89,7 @@ class Table:
         """The columns with this name; case counts only where it tells them apart."""
         spellings = []
         for name, label, unit in zip(self.names, self._labels, self.units, strict=True):
-            bare = re.sub(rf"\s*[(\[]{re.escape(unit)}[)\]]$", "", label) if unit else label
+            bare = _without_unit(label, unit)
             forms = ("{} ({})", "{}({})", "{} [{}]", "{}[{}]") if unit else ()
             spellings.append([name, label, bare, *(form.format(bare, unit) for form in forms)])
         exact = [index for index, name in enumerate(self.names) if name == text]
@@ -105,19 +105,37 @@ class Table:
         columns = [columns] if isinstance(columns, str) else columns
         names = [c if isinstance(c, str) and c in self.names else self.find(c) for c in columns]
         values = {name: self._values(self.names.index(name)) for name in names}
-        good = ~np.isin(self._lines, self._ragged)
-        for array in values.values():
-            good &= np.isfinite(array)
+        good = self._are_good(values)
         dropped = len(self) - int(good.sum())
         if dropped and not (drop_missing and good.any()):
             row = int(good.argmin())
-            name = min(values, key=lambda name: np.isfinite(values[name][row]))
             more = f" {dropped} of the {len(self)} rows are affected." if dropped > 1 else ""
             remedy = _DROP if good.any() else "No row is left: check the choice of columns."
             remedy += _NOT_DATA if row == 0 else ""
-            raise InputError(f"{self._fault(row, self.names.index(name))}{more} {remedy}")
+            raise InputError(f"{self._first_fault(row, values)}{more} {remedy}")
         kept = {name: array[good] for name, array in values.items()}
-        return Numbers(kept, self._lines[good], dropped)
+        return Numbers(kept, self.lines[good], dropped)
+
+    def labels(self, name: str) -> NDArray[Any]:
+        """A column whose cells name the sets of rows, as text. An empty cell is ""."""
+        codes, cells = pd.factorize(self._columns[self.names.index(name)].parsed)  # a gap is -1
+        texts = [
+            cell.strip(PADDING) if isinstance(cell, str) else str(cell).removesuffix(".0")
+            for cell in cells.tolist()
+        ]
+        return np.array([*texts, ""], object)[codes]
+
+    def faults_by_label(self, names: Iterable[str], labels: NDArray[Any]) -> dict[str, str]:
+        """The first bad cell in these columns, for each label that has one."""
+        values = {name: self._values(self.names.index(name)) for name in names}
+        bad = np.flatnonzero(~self._are_good(values))[::-1]
+        first = dict(zip(labels[bad], bad.tolist(), strict=True))
+        return {label: self._first_fault(row, values) for label, row in first.items()}
+
+    def caption(self, name: str) -> tuple[str, str]:
+        """A column's title without its unit, and the unit of its numbers."""
+        unit = self.units[self.names.index(name)]
+        return _without_unit(name, unit), "s" if self.is_duration(name) else unit or ""
 
     def holds_numbers(self, name: str) -> bool:
         return not self._columns[self.names.index(name)].is_text
@@ -142,11 +160,21 @@ class Table:
                 raise InputError(f"{self._place(row, index)}: the clock passes midnight. {remedy}")
         return column.values
 
+    def _are_good(self, values: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
+        good = ~np.isin(self.lines, self._ragged)
+        for array in values.values():
+            good &= np.isfinite(array)
+        return good
+
+    def _first_fault(self, row: int, values: dict[str, NDArray[np.float64]]) -> str:
+        name = min(values, key=lambda name: np.isfinite(values[name][row]))
+        return self._fault(row, self.names.index(name))
+
     def _place(self, row: int, index: int) -> str:
-        return f"{self.source}, line {self._lines[row]}, column {self.names[index]!r}"
+        return f"{self.source}, line {self.lines[row]}, column {self.names[index]!r}"
 
     def _fault(self, row: int, index: int) -> str:
-        record = self._text.record(int(self._lines[row]))
+        record = self._text.record(int(self.lines[row]))
         if record.line in self._ragged:
             count = f"{filled(record.cells)} cell(s), but the table has {len(self.names)} columns"
             return f"{self.source}, line {record.line}: {record.text[:80]!r} has {count}."
@@ -161,7 +189,7 @@ class Table:
 
     def to_frame(self) -> pd.DataFrame:
         """Every row and column. A gap is NaN, and a cell that is not a number keeps its text."""
-        for row in np.flatnonzero(np.isin(self._lines, self._ragged)).tolist():
+        for row in np.flatnonzero(np.isin(self.lines, self._ragged)).tolist():
             remedy = "Correct it, or pass columns= and drop_missing=True."
             raise InputError(f"{self._fault(row, 0)} {remedy}")
         arrays: dict[str, Any] = {}
@@ -178,3 +206,7 @@ class Table:
         frame = pd.DataFrame(arrays)
         frame.attrs["units"] = TableUnits(self.units, arrays) if any(self.units) else None
         return frame
+
+
+def _without_unit(label: str, unit: str | None) -> str:
+    return re.sub(rf"\s*[(\[]{re.escape(unit)}[)\]]$", "", label) if unit else label

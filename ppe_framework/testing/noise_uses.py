@@ -23,6 +23,8 @@ from ppe_framework.noise.binding import bind, renewed
 from ppe_framework.noise.parameter import distribution
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
+from ppe_framework.studies.schema import Node
+from ppe_framework.studies.statement import read_data, read_problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
 from ppe_framework.testing.reference import Reference
@@ -210,7 +212,6 @@ def arviz(subject: Subject) -> str | None:
 
 def study_file(subject: Subject) -> str | None:
     """Its text is also what `ppe fit --noise` takes."""
-    from ppe_framework.studies.study_file import read_study
 
     columns = {"x": subject.design[0], "y": subject.dataset.observations.values}
     try:
@@ -222,7 +223,7 @@ def study_file(subject: Subject) -> str | None:
         np.savetxt(Path(folder) / "data.csv", table, delimiter=",", header=header, comments="")
         lines = f'model = "gain*x"\nnoise = "{text}"\nestimators = ["auto"]\ndata.file = "data.csv"'
         (path := Path(folder) / "study.toml").write_text(lines, encoding="utf-8")
-        problem = read_study(path).problem
+        problem, _ = read_problem(root := Node.read(path), read_data(root))
     points, first = subject.reference.draws, subject.reference
     again = Reference(problem, subject.design, points).log_likelihood(points[:20])
     _close(f"the log likelihood of {text}", again, first.log_likelihood(points[:20]), 1e-6)

@@ -1,0 +1,48 @@
+"""Write the made-up data of the how-to pages, whose true values stand here."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import voigt_profile
+
+HERE = Path(__file__).parent
+
+
+def spectrum(rng):
+    shift = np.arange(900.0, 1200.0, 1.5)
+    bands = [(2400, 1001, 4, 2.5), (1500, 1031, 6, 4), (900, 1050, 5, 3)]  # area, centre, widths
+    signal = sum(area * voigt_profile(shift - at, *widths) for area, at, *widths in bands)
+    signal += 20 + 0.03 * (shift - 900) + rng.normal(0, 1.5, shift.size)
+    return {"shift (1/cm)": shift, "intensity (mV)": signal.round(2)}
+
+
+def plate(rng):
+    ec50s = {"A-101": 12, "A-102": 85, "B-207": 3.1, "B-208": 240, "C-315": 31, "C-316": 0.9}
+    doses = np.repeat([0, 0.1, 0.4, 1.6, 6.4, 25, 100, 400, 1600, 6400], 2)
+    dose, ec50 = np.tile(doses, len(ec50s)), np.repeat([*ec50s.values()], len(doses))
+    response = 5 + 90 * dose**1.2 / (dose**1.2 + ec50**1.2) + rng.normal(0, 3, dose.size)
+    compound = np.repeat([*ec50s], len(doses))
+    return {"compound": compound, "dose (nM)": dose, "response (%)": response.round(1)}
+
+
+def decay(rng):
+    time = np.arange(120) / 4
+    counts = rng.poisson(4000 * np.exp(-time / 1.2) + 1000 * np.exp(-time / 4.5) + 10)
+    return {"time (ns)": time, "counts": counts}
+
+
+def image(rng):
+    """A cell of longer lifetime on a dark ground: rows, columns and 32 times 0.25 ns apart."""
+    row, column = np.mgrid[-1:1:40j, -1:1:48j]
+    tau = 1.5 + np.exp(-8 * ((row - 0.2) ** 2 + (column + 0.2) ** 2))
+    brightness = 400 * (row**2 + column**2 < 0.8)
+    decays = brightness[..., None] * np.exp(-np.arange(32) / 4 / tau[..., None])
+    return rng.poisson(decays).astype(np.uint16)
+
+
+if __name__ == "__main__":
+    for table in (spectrum, plate, decay):
+        columns = table(np.random.default_rng(1))
+        pd.DataFrame(columns).to_csv(HERE / f"{table.__name__}.csv", index=False)
+    np.save(HERE / "image.npy", image(np.random.default_rng(1)))

@@ -1,0 +1,89 @@
+"""What `ppe fit` shows and writes for one problem."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from ppe_framework.cli.arguments import Wanted
+from ppe_framework.cli.terminal import complain, note, say, say_json
+from ppe_framework.config.selection import Usage
+from ppe_framework.results.result import Result
+from ppe_framework.results.text import rounded
+
+MEMBERS = (
+    *("method", "meaning", "names", "best", "mean", "median", "std", "cov", "corr", "dof"),
+    *("seed", "uses_prior", "linear_holds", "evaluations", "options", "versions"),
+)
+SUMMARY = ("mean", "median", "std", "low", "high", "unit")
+
+
+@dataclass
+class OneFit:
+    """`derived` holds what `--derive` and `--invert` ask for, once `compute` has run."""
+
+    result: Result
+    usage: Usage
+    derived: Any = None
+
+    def compute(self, wanted: Wanted) -> None:
+        named: dict[str, Any] = dict(wanted.formulas)
+        for text, readings in wanted.readings.items():
+            named[f"x at {text}"] = self.result.invert(readings if readings[1:] else readings[0])
+        self.derived = self.result.derive(named, units=wanted.units) if named else None
+
+    def report(self, path: Any) -> None:
+        self.result.report(path, self.derived, source=str(self.usage))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each group, if there are groups, and otherwise for each quantity."""
+        if groups := getattr(self.result, "groups", None):
+            return groups.table.reset_index()
+        frames = [one.to_frame() for one in (self.result, self.derived) if one]
+        return pd.concat(frames).rename_axis("name").reset_index()
+
+    def figure(self, xscale: str | None, yscale: str | None) -> Any:
+        from ppe_framework.results.figures import new_figure
+
+        above, below = new_figure((6.4, 5.4)).subplots(2, height_ratios=[3, 1])
+        models = (one.model for one in self.result.stated_problem.datasets)
+        has_parts = all(hasattr(model, "components") for model in models)
+        self.result.plot_fit(above, xscale, yscale, has_parts).set_xlabel("")
+        below.set_xlim(above.get_xlim())
+        return self.result.plot_residuals(below, xscale).figure
+
+    def show(self, *, verbose: bool, budget: bool) -> None:
+        say(f"{self.usage}\n{self.result.explain() if verbose else self.result}")
+        if self.derived:
+            say(f"\n{self.derived}")
+        if budget:
+            say(f"\n{_as_text(self._budget())}")
+
+    def show_json(self, *, budget: bool) -> None:
+        result, derived = self.result, self.derived or {}
+        found = {member: getattr(result, member) for member in MEMBERS}
+        found |= {"interval": result.interval(), "data": asdict(self.usage)}
+        found["checks"] = {name: asdict(check) for name, check in result.checks.items()}
+        found["derived"] = {n: {m: getattr(one, m) for m in SUMMARY} for n, one in derived.items()}
+        if groups := getattr(result, "groups", None):
+            found["groups"] = groups.table.to_dict("index")
+        if budget:
+            found["budget"] = self._budget().to_dict("records")
+        say_json(found)
+        note(self.usage)
+        for check in result.checks.values():
+            if not check.passed:
+                complain(check.message, "Warning")
+
+    def _budget(self) -> pd.DataFrame:
+        own = self.result.stated_problem.parameters
+        return (self.derived or self.result.derive(list(own.names[: own.model_size]))).budget()
+
+
+def _as_text(budget: pd.DataFrame) -> str:
+    formats = {
+        "share": "{:.1%}".format,
+        "contribution": lambda value: rounded(value, value),
+        "dof": "{:.3g}".format,
+    }
+    return str(budget.to_string(index=False, formatters=formats))

@@ -1,0 +1,111 @@
+"""The options that state a problem, which `ppe fit` and `ppe choose` share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+from ppe_framework.cli import arguments
+from ppe_framework.config.calls import read_distribution
+from ppe_framework.config.recipe import Recipe, populations
+from ppe_framework.config.selection import Usage
+from ppe_framework.tables import Table, load_table
+
+Text: TypeAlias = str | None
+Texts: TypeAlias = list[str] | None
+Count: TypeAlias = int | None
+
+
+def option(metavar: str, help: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help)
+
+
+def flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+Data: TypeAlias = Annotated[str, typer.Argument(metavar="DATA", help="A table, or - for input.")]
+Method: TypeAlias = Annotated[str, option("NAME", "The method; see ppe list.")]
+Plot: TypeAlias = Annotated[Path | None, option("FIG.png", "Draw the fit, as PNG, PDF or SVG.")]
+Draws: TypeAlias = Annotated[int, option("N", "How many draws.")]
+Seed: TypeAlias = Annotated[Count, option("N", "The same seed gives the same result.")]
+AsJson: TypeAlias = Annotated[bool, flag("--json", "Print one JSON object.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    x: Annotated[Text, option("COL", "The column of x, by name or number from 1.", "--x")] = None
+    y: Annotated[Texts, option("COL", "The column of y. The default is the second.", "--y")] = None
+    sigma: Annotated[Text, option("COL|NUMBER", "Uncertainty of y; else estimated.")] = None
+    x_sigma: Annotated[Text, option("COL|NUMBER", "Uncertainty of x.")] = None
+    start: Annotated[Texts, option("NAME=VALUE", "A start. Repeat it for others.")] = None
+    bound: Annotated[Texts, option("NAME=LOW:HIGH", "Bounds; k=0: has no upper one.")] = None
+    fix: Annotated[Texts, option("NAME=VALUE", "Hold a parameter at a value.")] = None
+    prior: Annotated[Texts, option("NAME=DIST", 'As in "k=lognorm(1, scale=0.3)".')] = None
+    default_prior: Annotated[str, option("NAME", "For the rest: jeffreys or flat.")] = "jeffreys"
+    unit: Annotated[Texts, option("NAME=UNIT", "A unit for tables and axes, as in tau=ns.")] = None
+    by: Annotated[Text, option("COL", "The column that labels each row's data set.")] = None
+    local: Annotated[Texts, option("NAMES", "Free in each set; the rest are shared.")] = None
+    random: Annotated[Texts, option("NAME", "Varies between sets: A, A=lognormal or a,b.")] = None
+    drop_missing: Annotated[bool, flag("--drop-missing", "Leave out rows with a gap.")] = False
+    decimal: Annotated[Text, option("MARK", "The decimal mark: . or ,")] = None
+    delimiter: Annotated[Text, option("SIGN", "One character, tab or space.")] = None
+    header: Annotated[Count, option("LINE", "The line of the names; 0 for none.")] = None
+    sheet: Annotated[Text, option("NAME", "The sheet of a workbook.")] = None
+    table: Annotated[
+        Texts, option("OUT.csv|N", "Write the answers here. A number picks a table in DATA.")
+    ] = None
+    totals: Annotated[Count, option("N", "How many closing rows are not data.")] = None
+    encoding: Annotated[Text, option("CODEC", "The text's encoding, such as cp1251.")] = None
+
+    @property
+    def output(self) -> Path | None:
+        return arguments.table_and_output(self.table)[1]
+
+    def require_clear(self, table: Table, usage: Usage) -> None:
+        for name, text in (("--sigma", self.sigma), ("--x-sigma", self.x_sigma)):
+            arguments.refuse_if_column(name, text, table, [*usage.columns.values(), table.index])
+
+    def load(self, data: str) -> Table:
+        keys = ("decimal", "delimiter", "header", "sheet", "totals", "encoding")
+        number, _ = arguments.table_and_output(self.table)
+        return load_table(data, table=number, **{key: getattr(self, key) for key in keys})
+
+    def recipe(self, model: Any, noise: str | None) -> Recipe:
+        of_y, of_x = arguments.noises(noise, self.sigma, self.x_sigma)
+        return Recipe(
+            model=model,
+            x=self.x,
+            y=self.y[0] if self.y and len(self.y) == 1 else [*(self.y or ())] or None,
+            noise=of_y,
+            x_noise=of_x,
+            start=arguments.by_name("--start", self.start, arguments.number),
+            bounds=arguments.by_name("--bound", self.bound, arguments.limits),
+            fixed=arguments.by_name("--fix", self.fix, arguments.number),
+            prior=arguments.by_name("--prior", self.prior, read_distribution),
+            default_prior=self.default_prior,
+            by=self.by,
+            local=[name for text in self.local or () for name in arguments.names(text)],
+            random=populations(self.random or ()),
+            units=arguments.by_name("--unit", self.unit, str),
+            drop_missing=self.drop_missing,
+        )
+
+
+def stating_a_problem(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the fields of `Statement` in the place of a command's argument `statement`."""
+    shared = inspect.signature(Statement).parameters
+    own = inspect.signature(command).parameters.values()
+    spelt_out = [p for one in own for p in (shared.values() if one.name == "statement" else [one])]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        command(statement=Statement(**{name: values.pop(name) for name in shared}), **values)
+
+    vars(run)["__signature__"] = inspect.Signature(spelt_out)
+    run.__annotations__ = {one.name: one.annotation for one in spelt_out}
+    return run

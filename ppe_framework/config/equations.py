@@ -1,0 +1,62 @@
+"""Differential equations as people write them: "dA/dt = -k*A; A(0) = A0; y = A/V"."""
+
+import re
+from typing import Any
+
+from ppe_framework.base.errors import InputError, listed
+from ppe_framework.models.odes.model import ode
+
+_NAME = r"[^\W\d]\w*"
+_RATE = re.compile(rf"(?:d ?(?P<a>{_NAME}) ?/ ?dt|(?P<b>{_NAME})['\N{{PRIME}}]) ?= ?(?P<text>.+)")
+_VALUE = re.compile(rf"(?P<state>{_NAME}) ?\((?P<time>[^()]*)\) ?(?P<adds>\+?)= ?(?P<text>.+)")
+_OBSERVED = re.compile(r"y ?= ?(?P<text>.+)")
+_FORMS = "dA/dt = -k*A for a rate, A(0) = A0 for a start, A(12) += 5 for a dose, and y = A/V"
+
+
+def are_equations(text: str) -> bool:
+    return any(map(_RATE.fullmatch, _statements(text)))
+
+
+def read_equations(text: str) -> Any:
+    """Statements end at a semicolon or a line's end. Each `y = ...` is one column of y."""
+    rates: dict[str, str] = {}
+    initial: dict[str, str] = {}
+    starts, doses, observed = set(), [], []
+    for statement in _statements(text):
+        if match := _RATE.fullmatch(statement):
+            _set_once(rates, match["a"] or match["b"], match["text"], "rate")
+        elif (match := _VALUE.fullmatch(statement)) and match["adds"]:
+            doses += [(time, match["state"], match["text"]) for time in _times(match)]
+        elif match:
+            _set_once(initial, match["state"], match["text"], "start")
+            starts.update(_times(match))
+        elif match := _OBSERVED.fullmatch(statement):
+            observed.append(match["text"])
+        else:
+            raise InputError(f"{statement[:80]!r} is not one of an ODE's statements: {_FORMS}.")
+    if missing := [state for state in rates if state not in initial]:
+        raise InputError(
+            f"The ODE has no start for {listed(missing)}. Add {missing[0]}(0) = 0 for a known "
+            f"value, or {missing[0]}(0) = {missing[0]}0 to estimate it."
+        )
+    if len(starts) > 1:
+        raise InputError("The states must all start at one time. For a dose, write A(12) += 5.")
+    observe = observed[0] if len(observed) == 1 else observed or None
+    return ode(rates, initial, observe=observe, t0=starts.pop(), doses=doses)
+
+
+def _statements(text: str) -> list[str]:
+    return [" ".join(words) for part in re.split(r"[;\n]", text) if (words := part.split())]
+
+
+def _set_once(values: dict[str, str], state: str, text: str, what: str) -> None:
+    if state in values:
+        raise InputError(f"The ODE gives the {what} of {state} twice.")
+    values[state] = text
+
+
+def _times(match: re.Match[str]) -> list[float]:
+    try:
+        return [float(time) for time in match["time"].split(",")]
+    except ValueError:
+        raise InputError(f"In {match[0][:80]!r}, the time in brackets must be a number.") from None
