@@ -17,9 +17,10 @@ from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.choice import Choice
+from ppe_framework.results.criteria import data_of
 from ppe_framework.results.result import Result
 
-SAMPLED_PER_DRAW = 30  # evaluations, after which a sampler gives up on a rival that has lost
+SAMPLED_PER_DRAW = 15  # evaluations, after which a sampler gives up on a rival that has lost
 SAME = "Rivals must have the same y, in the same order and with the same values masked."
 
 
@@ -53,10 +54,13 @@ def choose(
     }
     results = {label: one.result for label, one in fits.items()}
     # Only the winner is worth as long a run as it needs.
-    if brief and fits[best := Choice.among(results).best].is_cut_short:
-        results[best] = _fit(best, rivals[best], **options).result
-    choice = Choice.among(results, loo=loo)
-    checks = results[choice.best].checks.values()
+    choice = Choice.among(results)
+    if brief and fits[choice.best].is_cut_short:
+        choice = Choice.among(
+            results | {choice.best: _fit(choice.best, rivals[choice.best], **options).result}
+        )
+    choice = choice.with_loo() if loo else choice
+    checks = choice.results[choice.best].checks.values()
     if failed := [check.message for check in checks if not check.passed]:
         warnings.warn(f"{choice.best!r}: {' '.join(failed)}", CheckWarning, stacklevel=2)
     return choice
@@ -75,7 +79,7 @@ def _fit(label: Any, rival: Problem | Result, **options: Any) -> _Fit:
         return _Fit(estimate_quietly(rival, **options))
     except Error as error:
         if (result := getattr(error, "result", None)) is None:
-            error.args = (f"{label!r}: {error}",)
+            error.args = (f"In the rival {label!r}: {error}",)
             raise
         return _Fit(result, result.chains is not None)
 
@@ -90,7 +94,7 @@ def _require_rivals(rivals: Any) -> None:
         problem = rival.stated_problem if isinstance(rival, Result) else rival
         if not isinstance(problem, Problem):
             raise InputError(f"{label!r} must be a ppe.Problem, and not {type(rival).__name__}.")
-        data[label] = np.concatenate([one.observations.values for one in problem.datasets])
+        data[label] = data_of(problem)
     (first, y), *others = data.items()
     for label, other in others:
         pair = f"{first!r} and {label!r} have different data"

@@ -49,10 +49,8 @@ class Job(Findings):
         posterior = frame(self.posterior(starts))
         run = Run(posterior, self.draws)
         budget = max_evaluations or EVALUATIONS_PER_DRAW * max(self.draws, 4000)
-        if most := self.budget.sampled:
-            budget = min(budget, self.likelihood.affordable(most // 8, most))
-        run.extend(sampler(posterior, self), budget, self.method)
-        self.budget.has_ended |= bool(most and run.stopped)
+        run.extend(sampler(posterior, self), int(min(budget, posterior.most_sampled)), self.method)
+        self.budget.has_ended |= bool(self.budget.sampled and run.stopped)
         if not run.chains.size:
             raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")
         samples, factor = thin(run.chains, self.draws), posterior.jeffreys

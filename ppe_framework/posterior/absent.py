@@ -12,19 +12,31 @@ from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.constants import support
-from ppe_framework.posterior.matching import slopes
+from ppe_framework.posterior.matching import curves, slopes
 
 SHAPES = 40, 600  # of a dear model, and of a cheap one
 SIMULATIONS = 4000
 LADDER = np.geomspace(1e-3, 1e3, 25)
 
 
+def is_idle(likelihood: Likelihood, null: Array, others: Array) -> Array:
+    """Which of the model's values, `(n + g,)`, can each go to `others` with the same curve."""
+    size, width = likelihood.parameters.model_size, len(likelihood.parameters.names)
+    points = np.where(np.eye(size + 1, len(null), -1, dtype=bool), np.nan_to_num(others), null)
+    points[1:][~np.isfinite(others[:size])] = null
+    centre, *moved = curves(likelihood, points[:, :width])
+    idle = lengths(moved - centre) <= 1e-7 * (lengths(centre) or 1)
+    return np.append(idle & np.isfinite(others[:size]), np.zeros(len(null) - size, dtype=bool))
+
+
 def absent_parameters(likelihood: Likelihood, null: Array, best: Array) -> Array:
-    """Which of the values move the model at `best`, and not at `null`: `(n + g,)`."""
-    size = len(likelihood.parameters.names)
-    there, here = lengths(slopes(likelihood, np.array([best, null])[:, :size]))
-    absent = (here <= 1e-6 * there) & (there > 0) & ~likelihood.linear_parameters(best[:size])
-    return np.append(absent, np.zeros(len(null) - size, dtype=bool))
+    """Which of the values have no effect at `null`, `(n + g,)`. `best` gives their scale."""
+    width, (lower, upper) = len(likelihood.parameters.names), support(likelihood.problem)
+    steps = 0.1 * np.maximum(np.abs(best), np.abs(null))
+    steps = np.minimum(np.where(steps > 1e-9, steps, 0.1), (upper - lower) / 2)
+    absent = is_idle(likelihood, null, np.where(null + steps < upper, null + steps, null - steps))
+    absent[:width] &= ~likelihood.linear_parameters(best[:width])
+    return absent
 
 
 def chance_of_fit(

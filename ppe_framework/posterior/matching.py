@@ -25,7 +25,9 @@ def slopes(likelihood: Likelihood, points: Array) -> Array:
     """The Jacobian of `curves`, `(k, n, m)`."""
     rows = np.zeros((*points.shape, likelihood.size))
     for part in likelihood.parts:
-        rows[:, part.columns, part.rows] = part.term.evaluator.linearise(points[:, part.columns])[1]
+        own, dataset = points[:, part.columns], part.term.dataset
+        x = np.broadcast_to(dataset.x, (len(own), *dataset.x.shape)) if dataset.x_noise else None
+        rows[:, part.columns, part.rows] = part.term.evaluator.linearise(own, x)[1]
     return rows
 
 

@@ -38,6 +38,7 @@ REMOTE_KNEE = 0.01
 NO_PRESSURE = 1e-4
 LOGARITHM = 1e6  # a knee, over the distance to its limit
 WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
+BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 
 
@@ -157,9 +158,19 @@ class Posterior:
         """`wanted` evaluations, or fewer if they would take more than `share` of what is left."""
         budget = self.likelihood.budget
         left = budget.evaluations - self.likelihood.evaluations
+        left = min(left, self.most_sampled) if self.faint else left
         if budget.seconds < np.inf:
             left = min(left, budget.seconds_left / self._pace)
         return int(max(min(wanted, share * left), 0))
+
+    @property
+    def most_sampled(self) -> float:
+        """The evaluations that a sampler may take, in a run that must be brief."""
+        if not (most := self.likelihood.budget.sampled):
+            return np.inf
+        if self.faint:
+            return float(np.clip(BRIEF_VALUES / self.likelihood.cost, most / 100, most))
+        return self.likelihood.affordable(most // 2, most)
 
     def is_cut_short(self, values: Array) -> bool:
         """Whether draws pile up where the survey saw no mass, as a jagged model can make it."""

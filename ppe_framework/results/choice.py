@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
 from ppe_framework.base.evidence import Evidence
+from ppe_framework.results.criteria import CLOSE, Weighing, aicc, weighed_by_bic
 from ppe_framework.results.nested_tests import NestedTest, nested_tests, parameter_count
 from ppe_framework.results.result import Result
 from ppe_framework.results.text import printable
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-CLOSE = 3.0  # odds, below which neither of two rivals is preferred
 STRENGTHS = {150.0: "decisively", 20.0: "strongly", CLOSE: "moderately"}  # after Kass and Raftery
+CONVERGENCE = frozenset({"r_hat", "ess_bulk", "ess_tail", "warmup"})
 FORMATS = {"parameters": "d", "weight": ".3f"}
 
 
@@ -32,17 +33,16 @@ class Choice:
 
     Attributes:
         results: each rival's fit, by its label.
-        criterion: what the weights come from: "evidence" or "bic".
         evidences: by label, for the rivals that have one.
     """
 
     results: Mapping[Any, Result]
     evidences: Mapping[Any, Evidence]
     _lacking: str
-    _loo: Mapping[str, list[float]]
+    _loo: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, results: Mapping[Any, Result], *, loo: bool = False) -> Choice:
+    def among(cls, results: Mapping[Any, Result]) -> Choice:
         evidences, improper, failed = {}, [], []
         for label, result in results.items():
             try:
@@ -54,10 +54,18 @@ class Choice:
         lacking = f"there is no evidence without proper priors for {_quoted(improper)}"
         lacking = lacking if evidences else "the priors are not all proper"
         lacking = lacking if improper else f"the evidence of {_quoted(failed)} did not converge"
-        return cls(dict(results), evidences, lacking, _loo_columns(results) if loo else {})
+        return cls(dict(results), evidences, lacking)
+
+    def with_loo(self) -> Choice:
+        """The same with leave-one-out scores in its table."""
+        from ppe_framework.results.loo import LooScores, loo_scores
+
+        scores = np.transpose([loo_scores(result) for result in self.results.values()])
+        return replace(self, _loo=dict(zip(LooScores._fields, scores, strict=True)))
 
     @property
     def criterion(self) -> str:
+        """What the weights come from: "evidence" or "bic"."""
         return "evidence" if len(self.evidences) == len(self.results) else "bic"
 
     @property
@@ -82,13 +90,13 @@ class Choice:
     def verdict(self) -> str:
         """The choice in plain words: how firm it is, and what it rests on."""
         best, second = (list(self.results)[i] for i in self._order[:2])
-        log_odds = float(-np.diff(self._scores[self._order[:2]])[0])
+        log_odds = float(-np.diff(self._weighing.scores[self._order[:2]])[0])
         odds = f"{np.exp(log_odds):.3g} to 1" if log_odds < np.log(1000) else "over 1000 to 1"
         basis = "the evidence" if self.criterion == "evidence" else "BIC"
         if self.is_close:
             odds = f"{np.exp(log_odds):.1f} to 1"
             text = (
-                f"It is a close call between {_quoted(self._contenders, ' and ')}: by {basis}, "
+                f"It is a close call between {_quoted(self._contenders)}: by {basis}, "
                 f"the odds on {best!r} are only {odds}."
             )
         else:
@@ -100,7 +108,7 @@ class Choice:
 
     @cached_property
     def tests(self) -> list[NestedTest]:
-        """A test of each rival against the next larger one of which it is a special case."""
+        """A test for each rival that is a special case of another, with none between them."""
         return nested_tests(self.results)
 
     def plot(self, *, dataset: int | None = None) -> Figure:
@@ -128,36 +136,31 @@ class Choice:
         return render("choice.html", header=header, rows=rows, **content)
 
     @cached_property
-    def _scores(self) -> np.ndarray:
-        """The log of each rival's weight, up to a constant."""
+    def _weighing(self) -> Weighing:
         if self.criterion == "evidence":
-            return np.array([one.log for one in self.evidences.values()])
-        return np.nan_to_num([-one.bic / 2 for one in self.results.values()], nan=-np.inf)
+            return Weighing(np.array([one.log for one in self.evidences.values()]))
+        return weighed_by_bic(self.results, lambda: self.tests)
 
     @cached_property
     def _order(self) -> np.ndarray:
-        return np.argsort(-self._scores, kind="stable")
+        return np.argsort(-self._weighing.scores, kind="stable")
 
     @property
     def _contenders(self) -> list[Any]:
-        labels, least = list(self.results), self._scores.max() - np.log(CLOSE)
-        return [labels[i] for i in self._order if self._scores[i] >= least]
+        labels, least = list(self.results), self._weighing.scores.max() - np.log(CLOSE)
+        return [labels[i] for i in self._order if self._weighing.scores[i] >= least]
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
         results = list(self.results.values())
-        size = sum(one.observations.size for one in results[0].stated_problem.datasets)
-        counts = np.array(list(map(parameter_count, results)))
-        spare = size - counts - 1
-        excess = np.where(spare > 0, 2 * counts * (counts + 1) / np.maximum(spare, 1), np.inf)
         unknown = Evidence(np.nan, np.nan)
         return {
             "log_likelihood": [one.log_likelihood for one in results],
-            "parameters": counts,
-            "aicc": excess + [one.aic for one in results],
+            "parameters": list(map(parameter_count, results)),
+            "aicc": list(map(aicc, results)),
             "bic": [one.bic for one in results],
             "log_evidence": [self.evidences.get(label, unknown).log for label in self.results],
-            "weight": normalised(self._scores),
+            "weight": normalised(self._weighing.scores),
             **self._loo,
         }
 
@@ -172,21 +175,20 @@ class Choice:
     def remarks(self) -> list[str]:
         remarks = [str(test) for test in self.tests]
         for label, result in self.results.items():
-            if failed := [name for name, check in result.checks.items() if not check.passed]:
-                remarks.append(f"Failed checks of {label!r}: {listed(failed)}.")
+            failed = [name for name, check in result.checks.items() if not check.passed]
+            words = dict.fromkeys("too short a run" if n in CONVERGENCE else n for n in failed)
+            remarks += [f"Failed checks of {label!r}: {listed(words)}."] * bool(failed)
+        for label in self._weighing.lucky:
+            remarks.append(
+                f"{label!r} has less weight than its BIC gives, since BIC overlooks how "
+                "many shapes its extra component can take to fit noise."
+            )
         if self.criterion != "evidence":
             remarks.append(f"BIC is used because {self._lacking}.")
-        elif (error := max(one.error for one in self.evidences.values())) > 0.01:
+        elif (error := max(one.error for one in self.evidences.values())) > 0.015:
             remarks.append(f"The log evidence has a Monte Carlo error of up to {error:.2f}.")
         return list(map(printable, remarks))
 
 
-def _quoted(labels: list[Any], separator: str = ", ") -> str:
-    return listed(map(repr, labels), separator)
-
-
-def _loo_columns(results: Mapping[Any, Result]) -> dict[str, list[float]]:
-    from ppe_framework.results.loo import loo_scores
-
-    scores = [loo_scores(result) for result in results.values()]
-    return {name: [getattr(one, name) for one in scores] for name in scores[0]._fields}
+def _quoted(labels: list[Any]) -> str:
+    return " and ".join(listed(map(repr, some)) for some in (labels[:-1], labels[-1:]) if some)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, fdtrc
 from ppe_framework.base.errors import listed
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.posterior.absent import absent_parameters, chance_of_fit
+from ppe_framework.posterior.absent import absent_parameters, chance_of_fit, is_idle
 from ppe_framework.posterior.constants import support
 from ppe_framework.posterior.nesting import ENDLESS, embedding
 from ppe_framework.results.result import Result
@@ -44,7 +44,8 @@ class NestedTest:
         least = LEAST_SIMULATED if self.absent else 1e-300
         chance = f"p = {self.p_value:.2g}" if self.p_value > least else f"p < {least:g}"
         if self.absent:
-            chance += f", simulated, since {listed(self.absent)} then has no effect"
+            verb = "have" if len(self.absent) > 1 else "has"
+            chance += f", simulated, since {listed(self.absent)} then {verb} no effect"
         elif self.on_boundary:
             chance += f", allowing for the limit of {listed(self.on_boundary)}"
         name = "F" if self.kind == "F" else "2 log(likelihood ratio)"
@@ -68,13 +69,17 @@ def nested_tests(results: Mapping[Any, Result]) -> list[NestedTest]:
     usable = [label for label, one in results.items() if has_likelihood(one.stated_problem)]
     usable.sort(key=lambda label: parameter_count(results[label]))
     fits = [_Fit(label, results[label]) for label in usable]
-    tests = []
-    for small in fits:
-        for large in (one for one in fits if one.count > small.count):
-            null = embedding(small.likelihood, small.values, large.likelihood, large.values)
-            if null is not None:
-                tests.append(_test(small, large, null))
-                break
+    tests: list[NestedTest] = []
+    within: dict[Any, set[Any]] = {}  # by label, all the rivals that contain it
+    for small in reversed(fits):
+        within[small.label], own = set(), []
+        for large in fits:
+            if large.count > small.count and large.label not in within[small.label]:
+                null = embedding(small.likelihood, small.values, large.likelihood, large.values)
+                if null is not None:
+                    own.append(_test(small, large, null))
+                    within[small.label] |= {large.label, *within[large.label]}
+        tests = own + tests
     return tests
 
 
@@ -101,7 +106,10 @@ def _test(small: _Fit, large: _Fit, null: Array) -> NestedTest:
         return float(fdtrc(extra, spare, ratio) if is_f else chdtrc(extra, gain))
 
     absent = absent_parameters(likelihood, null, large.values)
-    on_boundary = ((null == support(likelihood.problem)).any(axis=0) | (null == ENDLESS)) & ~absent
+    limits = support(likelihood.problem)
+    on_boundary = (null == limits).any(axis=0) | (null == ENDLESS)
+    on_boundary |= is_idle(likelihood, null, limits[0]) | is_idle(likelihood, null, limits[1])
+    on_boundary &= ~absent
     shared = np.isin(names, small.likelihood.problem.names)
     on_boundary &= ~(shared & np.isin(null, small.values))  # both have it there
     if absent.any():

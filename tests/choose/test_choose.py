@@ -79,6 +79,42 @@ def test_one_exponential_or_two(second, best):
     assert (choice.best, len(test.absent), test.p_value < 0.01) == (best, 1, bool(second))
 
 
+def test_a_peak_in_pure_noise_loses_though_bic_favours_it():
+    x, y = np.linspace(0, 10, 60), np.random.default_rng(0).standard_normal(60)
+    texts = {"flat": "c + 0*x", "peak": "c + A*exp(-((x - m)/w)**2)", "line": "c + b*x"}
+    choice = ppe.choose({k: ppe.Problem(ppe.formula(v), x, y) for k, v in texts.items()}, seed=1)
+    assert (choice.table.bic.idxmin(), choice.table.weight.idxmax()) == ("peak", "flat")
+    assert [(one.simpler, one.richer) for one in choice.tests] == [
+        ("flat", "line"),
+        ("flat", "peak"),
+    ]
+
+
+def test_of_exact_fits_the_simplest_wins():
+    choice = ppe.choose(polynomials(1 + 2 * T, (3, 2, 1)), seed=1)
+    assert np.diff(np.log(choice.table.weight)) == pytest.approx(np.log(len(T)) / 2)
+
+
+def test_nested_models_with_errors_in_x():
+    keywords = {"noise": noise.Gaussian(0.3), "x_noise": noise.Gaussian(0.1)}
+    rivals = {i: ppe.Problem(model, X, Y, **keywords) for i, model in enumerate((LINE, CURVE))}
+    (test,) = ppe.choose(rivals, "ml", seed=1).tests
+    assert (test.simpler, test.dof, test.absent, test.on_boundary) == (0, 1, (), ())
+
+
+def test_ready_made_models_and_differential_equations():
+    y = 3 * np.exp(-0.3 * T) + 0.05 * SCATTER
+    keywords = {"noise": noise.Gaussian(0.05), "prior": stats.lognorm(1)}
+    models = {
+        "ready": ppe.model("exponential"),  # the prior is the same for a rate as for its inverse
+        "first": ppe.ode({"C": "-k*C"}, initial={"C": "C0"}),
+        "any": ppe.ode({"C": "-k*C**n"}, initial={"C": "C0"}),
+    }
+    choice = ppe.choose({k: ppe.Problem(v, T, y, **keywords) for k, v in models.items()}, seed=1)
+    assert np.ptp(choice.table.log_evidence[:2]) < 0.025
+    assert ("first", "any") in [(one.simpler, one.richer) for one in choice.tests]
+
+
 def test_a_rival_that_the_data_cannot_determine_gets_its_row():
     rivals = {"line": LINE, "twice": ppe.formula("a + (b + c)*x")}
     choice = ppe.choose({k: ppe.Problem(model, X, Y) for k, model in rivals.items()}, seed=1)
