@@ -405,3 +405,11 @@ def test_many_sets_with_their_own_times():
     for name in TRUTH:
         assert (abs(fits.best[name] - expected.best[name]) < 0.01 * expected.std[name]).all()
         np.testing.assert_allclose(fits.std[name], expected.std[name], rtol=0.01)
+
+
+@pytest.mark.parametrize("ka", [0.7, 2.5])
+def test_of_two_rates_that_can_trade_places_the_first_is_the_quicker(ka):
+    model = ppe.ode({"gut": "-ka*gut", "c": "ka*gut - ke*c"}, [320, 0], observe="c/V")
+    y = noisy(model(2 * T - 0.7, ka=ka, ke=0.1, V=32), 0.2)
+    result = ppe.estimate(ppe.Problem(model, 2 * T - 0.7, y), "linear")
+    assert result.best["ka"] == pytest.approx(ka, abs=4 * result.std["ka"])

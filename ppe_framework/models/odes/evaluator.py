@@ -7,7 +7,7 @@ from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import ACROSS_JUMPS, CENTRAL, Differences, Tangent
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
-from ppe_framework.models.odes.table import table_of
+from ppe_framework.models.odes.table import Experiments, table_of
 from ppe_framework.models.response import Response
 
 USUAL, FINE = Accuracy(1e-8, 1e-11, 50), Accuracy(1e-10, 1e-15, 400)
@@ -32,6 +32,7 @@ class Stacked:
         self._differences = Differences(self.solve, limits, response.observations.values)
         if not self.system.rates.is_smooth:
             self._differences.rule = ACROSS_JUMPS
+        self._experiments = len(Experiments.of(self.table[None]).owners) if equations.columns else 1
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
         self._tangent: Tangent | None = None
@@ -40,8 +41,7 @@ class Stacked:
     @property
     def cost(self) -> float:
         work = self.system.rates.work + 10 * self.system.count
-        experiments = len(np.unique(self.table[:, 1:], axis=0)) if self.table.shape[1] > 1 else 1
-        return self.response.observations.size + (self._calls or 300) * experiments * work / 3
+        return self.response.observations.size + (self._calls or 300) * self._experiments * work / 3
 
     @property
     def error(self) -> float:

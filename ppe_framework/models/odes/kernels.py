@@ -71,7 +71,7 @@ class Looped:
             return function(t, states.copy())
         except Error:
             raise
-        except (ArithmeticError, ValueError):
+        except (ArithmeticError, ValueError, RuntimeError, AssertionError):
             return np.nan
 
 

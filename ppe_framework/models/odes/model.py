@@ -91,6 +91,11 @@ class ODE:
         return found.reshape((*table.shape[:-1], *system.shape))
 
     def __call__(self, t: Any, /, **values: Any) -> Array:
+        for name in values.keys() - self.parameters.keys():
+            if not name.startswith("noise"):  # so that a result's values can be passed whole
+                raise InputError(
+                    f"{name!r} is not a parameter. {suggestion(name, self.parameters)}"
+                )
         defaults = {name: one for name, one in self.parameters.items() if one is not None}
         return self.for_data(t).predict(t, defaults | values)
 

@@ -5,6 +5,7 @@ Rough fits of the logarithms follow, to the early data first, where no oscillati
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,7 +18,7 @@ from ppe_framework.models.odes.system import Effort
 ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20), Effort(800, 800)
 LADDER = 10 ** np.arange(-30, 30.1, 0.5)
 STAGES = ((0.35, 24), (0.65, 12), (1.0, 6))  # the share of the times, and how many fits go on
-STEPS, NUDGE = 7, 1e-3
+STEPS, NUDGE, MOST_VALUES = 7, 1e-3, 400
 
 
 @np.errstate(all="ignore")
@@ -33,20 +34,25 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
     choices = product((1, 0.01), (1, heights.max()), (False, True), paces)
     points = sized = np.unique([sizes.balanced(*choice) for choice in choices], axis=0)
+
+    def residuals_at(used: Array, families: Array) -> Array:
+        own, places = np.unique(rows[used], return_inverse=True)
+        values = evaluator.response.layout.unpack(np.concatenate(families).T)
+        shape = len(families), families.shape[1]
+        found = evaluator.system.solve(values, shape, evaluator.table[own], ROUGH, EFFORT)
+        return (found[..., places, columns[used]] - y[used]) / heights[columns[used]]
+
     for share, most in STAGES:
-        is_early = elapsed <= np.quantile(elapsed[rows], share)
-        table = np.where(is_early[:, None], evaluator.table, [np.nan, *sizes.settings])
-
-        def residuals(families: Array, table: Array = table, used: Array = is_early[rows]) -> Array:
-            inputs = np.broadcast_to(table, (len(families), *table.shape))
-            values = evaluator.solve(families, inputs, ROUGH, EFFORT)
-            return ((values - y) / heights[columns])[..., used]
-
+        early = np.flatnonzero(elapsed[rows] <= np.quantile(elapsed[rows], share))
+        residuals = partial(residuals_at, np.random.default_rng(0).permutation(early)[:MOST_VALUES])
         # The early data may say too little, so the plain sizes compete again at each stage.
         points = np.unique(np.vstack([points, sized]), axis=0)
         order = np.argsort((residuals(points[:, None])[:, 0] ** 2).sum(axis=1))
         points = _fitted(residuals, points[order[:most]], limits)
-    return points[0]
+    # Rates in series can trade places. By custom, as in absorption, the first is the quicker.
+    found = residuals(points[:, None])
+    is_level = _squares(found) <= _squares(found).min() * (1 + 1 / found.shape[-1])
+    return max(points[is_level], key=tuple)
 
 
 def _fitted(residuals: Callable[[Array], Array], points: Array, limits: Array) -> Array:

@@ -37,6 +37,8 @@ def table_of(x: Any, columns: Sequence[str]) -> Array:
     table = np.stack(np.broadcast_arrays(numeric(x, "The times"), *parts), axis=-1)
     if table.dtype.kind == "c":
         raise InputError("The times are complex, but must be real.")
+    if not table.size:
+        raise InputError("There are no times to solve the ODE at.")
     return table
 
 
