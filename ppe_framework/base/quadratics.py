@@ -3,11 +3,11 @@
 The k problems are the last axis, so that each operation is one long loop.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 
 
@@ -55,7 +55,16 @@ def solve_free(matrices: Any, vectors: Any, free: Any, xp: Any = np) -> tuple[An
 
 def inverse(matrices: Array) -> tuple[Array, Array]:
     """With the pivots."""
-    return solve_positive(matrices, np.broadcast_to(identity(len(matrices)), matrices.shape))
+    size, _, count = matrices.shape
+    inverses, pivots = np.empty(matrices.shape), np.empty((size, count))
+    for some in chunks(count, size * size):
+        own = matrices[..., some]
+        put(
+            [inverses, pivots],
+            some,
+            solve_positive(own, np.broadcast_to(identity(size), own.shape)),
+        )
+    return inverses, pivots
 
 
 def identity(size: int) -> Array:
@@ -72,20 +81,25 @@ def dot(first: Any, second: Any) -> Any:
         return (first * second).sum(axis=0)
     if first.shape[1] == 1:
         return first[:, 0] @ second
-    return second[:, 0] @ first if second.shape[1] == 1 else np.einsum("ik,ik->k", first, second)
+    if second.shape[1] == 1:
+        return second[:, 0] @ first
+    if first.strides[0] == second.strides[0] == first.itemsize:
+        return np.vecdot(first.T, second.T)
+    return np.einsum("ik,ik->k", first, second)
 
 
 def taken(arrays: Any, sets: Any) -> Any:
     """Some `sets` of each of the `arrays`, which are in tuples or lists, at any depth."""
-    if not isinstance(arrays, Sequence):
-        return arrays[..., sets] if isinstance(sets, slice) else arrays.take(sets, axis=-1)
-    parts = [taken(array, sets) for array in arrays]
-    return getattr(arrays, "_make", list)(parts)
+    if type(arrays) is not np.ndarray:
+        return getattr(arrays, "_make", list)([taken(array, sets) for array in arrays])
+    if type(sets) is slice:
+        return arrays[..., sets]
+    return arrays.T.take(sets, axis=0).T if arrays.flags.fnc else arrays.take(sets, axis=-1)
 
 
 def put(arrays: Any, sets: Any, others: Any) -> None:
     """The inverse of `taken`."""
-    if not isinstance(arrays, Sequence):
+    if type(arrays) is np.ndarray:
         arrays[..., sets] = others
         return
     for array, other in zip(arrays, others, strict=True):

@@ -186,7 +186,7 @@ def _run_batch(work: Work, cargo: Cargo, tasks: list[Any]) -> tuple[list[Any], f
     began = time.perf_counter()
     done = [work(cargo, task) for task in tasks]
     seconds = time.perf_counter() - began + 1e-9
-    if seconds > BATCH_SECONDS * len(tasks):
+    if seconds > 4 * BATCH_SECONDS * len(tasks):
         gc.collect()  # backends that compile leave megabytes in cycles, which Python seldom visits
     return done, seconds
 

@@ -1,10 +1,12 @@
 """A model's graph for many data sets, each with its own parameters and perhaps its own x."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.batches import order_for
 from ppe_framework.data.arrays import scratch
 from ppe_framework.data.each import own_parts, with_own
 from ppe_framework.graph.differentiation import Derivative, split_factor, times
@@ -32,6 +34,7 @@ class SetGraph:
     """
 
     def __init__(self, response: Response, x: Any) -> None:
+        self._order = order_for(response.observations.size)
         size, own = len(response.layout.names), own_parts(x)
 
         def predict(*inputs: Any) -> Any:
@@ -58,7 +61,7 @@ class SetGraph:
         ):
             raise Untraceable("A parameter has no slope, and only differences can move it.")
         self._factors, self._rows = zip(*map(split_factor, tangents), strict=True)
-        self.values = Program(self.inputs, [self.output], twin=_in_c_order)
+        self.values = Program(self.inputs, [self.output], twin=self._in_order)
 
     def lineariser(
         self, careful: bool, xp: Any = np, twin: Callable[[Any], Any] | None = None
@@ -73,8 +76,8 @@ class SetGraph:
 
         def translated(function: Any) -> Any:
             if function is times:
-                return product if careful else (twin or _in_c_order)(np.multiply)
-            return (twin or _in_c_order)(function)
+                return product if careful else (twin or self._in_order)(np.multiply)
+            return (twin or self._in_order)(function)
 
         program = Program(self.inputs, [self.output, *self._factors, *self._rows], xp, translated)
         size = len(self._rows)
@@ -85,7 +88,5 @@ class SetGraph:
 
         return linearise
 
-
-def _in_c_order(function: Any) -> Any:
-    """The sets then lie together, so each loop is long however short they are."""
-    return function.__call__ if isinstance(function, np.ufunc) else function
+    def _in_order(self, function: Any) -> Any:
+        return partial(function, order=self._order) if isinstance(function, np.ufunc) else function

@@ -83,7 +83,7 @@ class PoissonNoise(CountNoise):
         """For many sets, `(m, k)`: deviances, and `pull` with the weights of `information`."""
         ratio = xp.maximum(y, TINY) / (predicted + TINY)
         widths = xp.sqrt(xp.where(predicted < VANISHED, 1 / len(y), predicted))
-        return 2 * (y * xp.log(ratio) + (predicted - y)), (1 - ratio * (y > 0)) * widths, 1 / widths
+        return 2 * (y * xp.log(ratio) + (predicted - y)), (1 - ratio) * widths, 1 / widths
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         small, counts = np.maximum(predicted[predicted < 10, None], 1e-12), np.arange(36)

@@ -29,13 +29,13 @@ GOING, CONVERGED, FAILED = 0, 1, 2
 
 
 class Rules(NamedTuple):
-    """`lower` and `upper` are `(n, 1)`, or None if there are no bounds, and `free` likewise marks
-    the parameters that may move. A step multiplies none by over `reach`, if that is given.
+    """`lower` and `upper` are `(n, 1)`, or None if there are no bounds, and `bending` likewise
+    marks the nonlinear parameters. A step moves none by over the share `reach` of itself.
     """
 
     lower: Any = None
     upper: Any = None
-    free: Any = None
+    bending: Any = None
     reach: Any = None
 
 
@@ -85,11 +85,13 @@ def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = 
 
     # A parameter that hardly matters yet must not leap by many times its own size.
     columns = diagonal(here.curvature, xp)
-    scale = xp.fmin(xp.fmax(here.cost / points**2, columns), 1e8 * columns) + 1e-300
-    free = rules.free
+    scale = columns + 1e-300
+    if rules.bending is not None:
+        stiff = xp.fmin(xp.fmax(here.cost / points**2, scale), 1e8 * scale)
+        scale = xp.where(rules.bending & (points != 0), stiff, scale)
+    free = None
     if rules.lower is not None:
-        loose = xp.where(here.gradient > 0, points > rules.lower, points < rules.upper)
-        free = loose if free is None else loose & free
+        free = xp.where(here.gradient > 0, points > rules.lower, points < rules.upper)
     damped = here.curvature + identity(len(points)) * (damping * scale)
     step, pivots = solve_free(damped, -here.gradient, free, xp)
     promise = (step * (damping * scale * step - here.gradient)).sum(axis=0)

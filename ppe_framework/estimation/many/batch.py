@@ -1,24 +1,24 @@
 """`Batch`: the least-squares fits of many sets, and the answers that an estimator can take."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ppe_framework.base.quadratics import diagonal, inverse, taken
+from ppe_framework.base.quadratics import diagonal, taken
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.answers import Answer
-from ppe_framework.likelihood.curves import Curves
+from ppe_framework.estimation.many.laplace import marginal_posteriors
+from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Found
 from ppe_framework.optimise.many.information import observed_covariance
-from ppe_framework.posterior.many import marginal_posteriors
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.marginals import TAILS, Closed, Tabulated
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The `sets` of `curves` whose least-squares fits are sound, with what was `found` for them.
+    """The `sets` of `curves` whose least-squares fits are sound, with what was `found` for them and
+    the `inverse` of its curvature.
 
     Each method answers for those that it can. `problem` is that of a typical set, `limits`,
     `(2, n)`, are the parameters', and `doubts` are as in `Answer`. Sets that are `rivalled` have a
@@ -27,10 +27,11 @@ class Batch:
 
     problem: Problem
     curves: Curves
-    sets: Array
-    found: Found
     limits: Array
     linear_parameters: Array
+    sets: Array
+    found: Found
+    inverse: Array
     doubts: Array
     is_exact: Array
     rivalled: Array
@@ -38,13 +39,13 @@ class Batch:
     def linear(self) -> Answer:
         """N(a, V_a), with V_a = (J' W J)^-1."""
         variances = self.curves.variances(self.found.here.cost, self.sets, len(self.found.points))
-        return self._closed(diagonal(self._inverse) * variances, np.sqrt(variances), 1.0)
+        return self._closed(diagonal(self.inverse) * variances, np.sqrt(variances), 1.0)
 
     def maximum(self) -> Answer:
         """The likelihood's maximum, with the observed information there."""
         counts, variances = self._counts, self.curves.variances(self.found.here.cost, self.sets, 0)
         cov = observed_covariance(
-            self.curves, self.sets, self.found.points, self._inverse * variances, self.limits
+            self.curves, self.sets, self.found.points, self.inverse * variances, self.limits
         )
         shortfall = np.sqrt(counts / (counts - len(cov))) if self.curves.has_level else 1.0
         answer = self._closed(diagonal(cov), np.sqrt(variances), shortfall)
@@ -75,10 +76,6 @@ class Batch:
     @property
     def _counts(self) -> Array:
         return self.curves.counts[self.sets]
-
-    @cached_property
-    def _inverse(self) -> Array:
-        return inverse(self.found.here.curvature)[0]
 
     def _closed(self, variances: Array, level: Array, shortfall: Array | float) -> Answer:
         """`shortfall` is the factor by which the level is too small, and intervals grow."""

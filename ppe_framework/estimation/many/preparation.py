@@ -11,12 +11,12 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.each import Each, mapped, own_parts, with_own
 from ppe_framework.estimation.many.blocks import Block, as_read_by
 from ppe_framework.estimation.many.plan import Plan
-from ppe_framework.likelihood.curves import Curves
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.likelihood.scatter import refused_sets, scatter_of, suits_batches
 from ppe_framework.models.sets import Stack
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.optimise.bands import limit_frequencies
+from ppe_framework.optimise.many.curves import Curves
+from ppe_framework.optimise.many.scatter import refused_sets, scatter_of, suits_batches
 from ppe_framework.problem.noise_parameters import with_fixed_level
 
 

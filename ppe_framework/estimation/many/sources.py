@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.batches import chunks, evenly_spaced
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame, is_series, numeric, parts_of, require_one_order
@@ -58,6 +59,10 @@ class Rows:
 
     def __init__(self, array: Any, leading: int) -> None:
         self.array, self.leading = getattr(array, "variable", array), array.shape[:leading]
+        with suppress(ValueError, TypeError):  # a view is quicker to read, where there is one
+            if type(array) in (np.ndarray, np.memmap):
+                self.array = array.reshape(-1, *array.shape[leading:], copy=False)
+                self.leading = self.array.shape[:1]
         self.is_lazy = not isinstance(self.array, np.ndarray)
         self._width, self._first, self._window = math.prod(array.shape[leading:]), 0, np.empty(0)
 
@@ -121,11 +126,10 @@ class Stacked:
         yield np.arange(math.prod(self.shape)), math.prod(self._whole[len(self.shape) :])
 
     def samples(self) -> Iterator[Array]:
-        count = math.prod(self.shape)
+        [(every, width)] = self.alike(padded=False)
         if not self.y.is_lazy:
-            yield evenly_spaced(count, min(count, SAMPLED))
-        for first in range(0, count, 10 * SAMPLED):
-            yield np.arange(first, min(first + 10 * SAMPLED, count))
+            yield evenly_spaced(len(every), min(len(every), SAMPLED, READ_AHEAD // (8 * width) + 1))
+        yield from (every[some] for some in chunks(len(every), width, READ_AHEAD // 8))
 
     def _split(self, part: Any, is_parameter: bool) -> Any:
         try:

@@ -19,15 +19,15 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT, NO_SIGNAL, screened
-from ppe_framework.likelihood.curves import Curves
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.goodness import SIGNIFICANCE
 from ppe_framework.optimise.many.background import Background
+from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Descents, portable_step
 from ppe_framework.optimise.many.search import LEAST_PATIENCE, Help, SetSearch
 from ppe_framework.optimise.many.twins import Twins
 from ppe_framework.optimise.natural_values import natural_values
-from ppe_framework.optimise.stepping import Step
+from ppe_framework.optimise.stepping import State, Step
 from ppe_framework.problem.order import in_order
 
 SEARCHES = 3000  # over the number of sets: how many fruitless full searches a block is worth
@@ -39,6 +39,7 @@ DOUBT_TEXTS = np.array(
     object,
 )
 MOST_KINDS = 12
+FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
 
 
 def fit_together(plan: Plan, block: Block) -> Outcome:
@@ -68,7 +69,9 @@ class Together:
         self.block, self.limits = prepared.block, prepared.limits
         self.background = Background(self.curves, plan.seeds[0], self.limits)
         compiler = self._compiled if hasattr(plan.solver, "compile") else None
-        self.descents = Descents(self.curves, self.limits, self.background.magnitudes, compiler)
+        self.descents = Descents(
+            self.curves, self.limits, self.background.linear, self.background.magnitudes, compiler
+        )
         patience = max(SEARCHES // plan.count, LEAST_PATIENCE) if prepared.is_answerable else 0
         help = Help(plan.seeds, self._natural, lambda i: plan.search(self.block, i), patience)
         self.search = SetSearch(self.background, self.descents, help)
@@ -129,10 +132,10 @@ class Together:
         )
         doubts = DOUBT_TEXTS[sum(failed << i for i, failed in enumerate(failures))]
         rivalled = twins.are_rivalled(own.points, parameters, self.limits)
-        each: list[Any] = [some, own, doubts, is_exact, rivalled]
+        each: list[Any] = [some, own, variances, doubts, is_exact, rivalled]
         if not (is_sound := is_sound.all(axis=0) & own.converged).all():
             each = taken(each, np.flatnonzero(is_sound))
-        return Batch(self.plan.problem, curves, each[0], each[1], self.limits, linear, *each[2:])
+        return Batch(self.plan.problem, curves, self.limits, linear, *each)
 
     def _relabelled(self, twins: Twins, points: Array, some: Array) -> Array:
         plan = self.plan
@@ -159,6 +162,16 @@ class Together:
         if not (curves.stack.graph and curves.scatter.is_portable):
             return plain
         shared = with_own(lambda values: values.shape[1:], curves.stack.x), curves.shared
-        if (key := pickle.dumps(shared)) not in self.plan.compiled:
-            self.plan.compiled[key] = self.plan.solver.compile(portable_step(curves), curves.size)
-        return self.plan.compiled[key]
+        key, compiled = pickle.dumps(shared), self.plan.compiled
+
+        def step(state: State, *arguments: Any) -> State:
+            is_few = len(state.outcome) < min(FEWEST_COMPILED, len(curves.counts))
+            if not is_few and key not in compiled:
+                try:
+                    compiled[key] = self.plan.solver.compile(portable_step(curves), curves.size)
+                    return compiled[key](state, *arguments)
+                except (AttributeError, TypeError, NotImplementedError):  # it lacks some function
+                    compiled[key] = None
+            return (plain if is_few else compiled[key] or plain)(state, *arguments)
+
+        return step

@@ -9,7 +9,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.limits import within
 from ppe_framework.base.quadratics import dot, identity, solve_positive, taken
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.curves import Curves
+from ppe_framework.optimise.many.curves import Curves
 
 PASS_VALUES = 60_000
 
@@ -101,7 +101,10 @@ class Background:
         """Whitened and in order along x, `(m, k)`."""
         scatter = self.curves.scatter
         values = self.level(data).fit(*scatter.plain(data[0]))[1]
-        return self.curves.in_order(scatter.score(values, data[0]).residuals, data)
+        residuals, _, _, terms = scatter.score(values, data[0])
+        if terms is not None:  # the roots of deviances are the nearer to Gaussian
+            residuals = np.copysign(np.sqrt(abs(terms)), residuals)
+        return self.curves.in_order(residuals, data)
 
     def _level(self, data: Sequence[Any], count: int) -> Level:
         ones = np.ones((self.curves.size, 1))

@@ -7,10 +7,10 @@ import numpy as np
 
 from ppe_framework.base.quadratics import Quadratic, taken
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.curves import Curves, Products
+from ppe_framework.optimise.many.curves import Curves, Products, unpacked
 from ppe_framework.optimise.stepping import CONVERGED, Goal, Rules, State, Step, advance, iterate
 
-TOLERANCE = 3e-4  # standard uncertainties: the length of the last step, which is then taken
+TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which is then taken
 ITERATIONS = 60
 EXACT = 30 * np.finfo(float).eps  # residuals within this share of the data are zero
 CAUTIOUS_REACH = 0.9
@@ -37,7 +37,10 @@ def portable_step(curves: Curves) -> Callable[..., Step]:
         linearise = curves.stack.graph.lineariser(True, xp, twin)
 
         def step(state: State, goal: Goal, data: Sequence[Any], rules: Rules) -> State:
-            there = curves.quadratic(linearise([*state.trial, *data[1]]), data, xp, products)
+            sums = curves.sums(linearise([*state.trial, *data[1]]), data, xp, products)
+            there = unpacked(
+                [xp.broadcast_to(one, state.promise.shape) for one in sums], len(state.trial), xp
+            )
             return advance(state, there, goal, rules, xp)
 
         return step
@@ -49,12 +52,19 @@ class Descents:
     """Within `limits`, `(2, n)`. `magnitudes`, `(k,)`, are the squares of the whitened data."""
 
     def __init__(
-        self, curves: Curves, limits: Array, magnitudes: Array, compiler: Compiler | None = None
+        self,
+        curves: Curves,
+        limits: Array,
+        linear: Array,
+        magnitudes: Array,
+        compiler: Compiler | None = None,
     ) -> None:
         self.curves, self.limits = curves, limits
         lower, upper = limits[..., None] if np.isfinite(limits).any() else (None, None)
         # A model with no graph may hide an integrator, which a wild step can hang.
-        self.rules = Rules(lower, upper, reach=None if curves.stack.graph else CAUTIOUS_REACH)
+        self.rules = Rules(
+            lower, upper, ~linear[:, None], None if curves.stack.graph else CAUTIOUS_REACH
+        )
         least = np.full(len(magnitudes), TOLERANCE**2)
         absolute, relative = (
             (0 * least, least / curves.counts) if curves.has_level else (least, 0 * least)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ppe_framework.base.quadratics import Quadratic, inverse
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.curves import Curves
+from ppe_framework.optimise.many.curves import Curves
 
-STEP = 0.01  # standard uncertainties
+STEPS = 0.1, 0.01  # standard uncertainties: for derivatives by differences, and for exact ones
 
 
 def axes_of(cov: Array) -> Array:
@@ -42,10 +42,11 @@ def observed_covariance(
 ) -> Array:
     """The inverse of the Hessian, or NaN, given the `cov` of Gauss and Newton, `(n, n, k)`."""
     axes, data, bends = axes_of(cov), curves.of(sets), []
+    step = STEPS[bool(curves.stack.graph)]
     for axis in axes:
-        sides = to_either_side(curves, data, points, STEP * axis, limits)
+        sides = to_either_side(curves, data, points, step * axis, limits)
         high, low = (one.gradient / curves.variances(one.cost, sets, 0) for one in sides)
-        bends.append((axes * (high - low)).sum(axis=1) / (2 * STEP))
+        bends.append((axes * (high - low)).sum(axis=1) / (2 * step))
     hessian = np.array(bends)
     whitened, pivots = inverse((hessian + hessian.swapaxes(0, 1)) / 2)
     whitened[..., ~(pivots > 1e-3).all(axis=0)] = np.nan

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.quadratics import taken
 from ppe_framework.base.types import Array
 from ppe_framework.data.labels import labelled
 from ppe_framework.models.sets import Stack
@@ -66,7 +67,6 @@ class Twins:
         `points` and `starts` are `(n, k)`.
         """
         given, phases = given[:, None], self.phases[:, None]
-        weights = np.where(self._linear, 0.5, 1)[:, None]
 
         def wrapped(points: Array, starts: Array) -> Array:
             if not phases.any():
@@ -77,18 +77,21 @@ class Twins:
             )
 
         def costs(points: Array, starts: Array) -> Array:
-            odd = (
-                np.where(phases, abs(points) / 100, (points < 0) * weights)
-                if not given.all()
-                else 0
-            )
-            away = np.log1p(abs(points - starts) / np.where(starts == 0, 1, abs(starts)))
-            total = np.where(given, away + (points * starts < 0), odd).sum(axis=0)
-            return np.where(_is_inside(points, limits), total, np.inf)
+            """The exponentials of those in `labels.plainest`."""
+            total = np.where(_is_inside(points, limits), 1.0, np.inf)
+            for j, (values, start) in enumerate(zip(points, starts, strict=True)):
+                if given[j, 0]:
+                    total *= 1 + abs(values - start) / np.where(start == 0, 1, abs(start))
+                    total[values * start < 0] *= np.e
+                elif self.phases[j]:
+                    total *= np.exp(abs(values) / 100)
+                else:
+                    total[values < 0] *= np.exp(0.5 if self._linear[j] else 1)
+            return total
 
         points, active = wrapped(points, starts).copy(), np.arange(points.shape[1])
         for _ in range(2 * len(points) if self.moves else 0):
-            own, origin = points[:, active], starts[:, active]
+            own, origin = taken([points, starts], active)
             least, changed = costs(own, origin), np.zeros(len(active), dtype=bool)
             for move in self.moves:
                 other = wrapped(move(own), origin)
@@ -97,10 +100,10 @@ class Twins:
                     np.flatnonzero(~self._linear & (move.matrix.diagonal() == 0))[:1],
                 )
                 is_earlier = (other[first] < own[first]).any(axis=0)
-                better = (cost < least - 1e-4) | ((cost < least + 1e-9) & is_earlier)
+                better = (cost < least * (1 - 1e-4)) | ((cost < least * (1 + 1e-9)) & is_earlier)
                 own[:, better], least[better] = other[:, better], cost[better]
                 changed |= better
-            points[:, active] = own
+            points[:, active[changed]] = own[:, changed]
             if not len(active := active[changed]):
                 break
         return points
@@ -137,6 +140,8 @@ class Twins:
 
 
 def _is_inside(points: Array, limits: Array) -> Array:
+    if np.isinf(limits).all():
+        return np.ones(points.shape[1], dtype=bool)
     return np.asarray((points.clip(*limits[..., None]) == points).all(axis=0))
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ppe_framework.base.batches import order_for
 from ppe_framework.base.errors import Error
 from ppe_framework.base.quadratics import dot
 from ppe_framework.base.types import Array
@@ -137,7 +138,7 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
     is_independent = noise.is_independent(first.size)
     if noise.additive and masked is None and not own_parts(model):
         values = transposed(y)
-        values -= np.reshape(noise.mean, (-1, 1)) if np.any(noise.mean) else 0
+        values = values - np.reshape(noise.mean, (-1, 1)) if np.any(noise.mean) else values
         if not is_independent:
             return Whitened(values, noise)
         weights = noise.whiten(np.ones(first.size))
@@ -158,8 +159,9 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
         return None
     if masked is None:
         return Scored(transposed(y), noise, np.arange(whole.size).reshape(len(y), -1).T, None)
-    places = np.maximum(np.cumsum(whole.kept) - 1, 0).reshape(len(y), -1).T.copy()
-    return Scored(whole.values[places], noise, places, whole.kept.reshape(len(y), -1).T.copy())
+    places = np.maximum(np.cumsum(whole.kept) - 1, 0).reshape(len(y), -1)
+    kept = whole.kept.reshape(len(y), -1).T.copy(order_for(places.shape[1]))
+    return Scored(transposed(whole.values[places]), noise, places.T, kept)
 
 
 def refused_sets(model: Any, y: Array, masked: Array | None) -> list[int]:
@@ -177,9 +179,11 @@ def refused_sets(model: Any, y: Array, masked: Array | None) -> list[int]:
 
 
 def transposed(y: Array) -> Array:
-    """`(k, ...)` to a new array of real numbers, `(m, k)`."""
+    """`(k, ...)` to real numbers, `(m, k)`."""
     flat = y.reshape(len(y), -1)
     flat = np.ascontiguousarray(flat, dtype=complex).view(float) if y.dtype.kind == "c" else flat
+    if order_for(flat.shape[1]) == "F":
+        return flat.T.astype(float, order="F", copy=False)
     result = np.empty(flat.shape[::-1])
     for first in range(0, len(flat), 256):  # a strip at a time stays in the cache
         result[:, first : first + 256] = flat[first : first + 256].T

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import Quadratic, blank, dot, put, taken
+from ppe_framework.base.batches import chunks, order_for
+from ppe_framework.base.quadratics import Quadratic, dot, put, taken
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.scatter import Scatter
 from ppe_framework.models.set_graph import Linearised
 from ppe_framework.models.sets import Stack
+from ppe_framework.optimise.many.scatter import Scatter
 
-CACHED_VALUES = 20_000
+CACHED_VALUES = 48_000
 SMALLEST_CHUNK = 64  # sets, or the loops over them are too short
 LARGEST_CHUNK = 400_000  # values
 
@@ -21,6 +21,15 @@ Products = Callable[[Sequence[tuple[Any, Any]]], Sequence[Any]]
 
 def products(pairs: Sequence[tuple[Any, Any]]) -> list[Any]:
     return [dot(*pair) for pair in pairs]
+
+
+def unpacked(packed: Any, size: int, xp: Any = np) -> Quadratic:
+    """From `Curves.sums`, each `(k,)`, for `size` parameters."""
+    factors, sums = packed[:size], iter(packed[size:])
+    lower = [[factors[i] * factors[j] * next(sums) for j in range(i + 1)] for i in range(size)]
+    curvature = [[lower[max(i, j)][min(i, j)] for j in range(size)] for i in range(size)]
+    gradient = [factor * next(sums) for factor in factors]
+    return Quadratic(packed[-2], xp.array(gradient), xp.array(curvature), packed[-1])
 
 
 class Curves:
@@ -39,15 +48,17 @@ class Curves:
         self.stack, self.scatter, self.counts, self.has_level = stack, scatter, counts, has_level
         self.size, self._order = stack.size, order
         inputs = [
-            np.moveaxis(part, 0, -1).astype(float, order="C") for part in stack.own if stack.graph
+            np.moveaxis(part, 0, -1).astype(float, order=order_for(self.size))
+            for part in stack.own
+            if stack.graph
         ]
         own_order = [order] if order is not None and order.ndim > 1 else []
         self.data: list[Any] = [scatter.data, inputs, own_order, np.arange(len(counts))]
-        self._is_careful = False
+        self._is_careful, self._ones = False, np.ones((self.size, 1))
 
     @property
     def shared(self) -> Any:
-        """All but x that `quadratic` takes from here, and not from its `data`."""
+        """All but x that `sums` takes from here, and not from its `data`."""
         order = None if self.data[2] else self._order
         return type(self.scatter), self.scatter.shared, self.size, order, [*map(len, self.data[:3])]
 
@@ -62,10 +73,15 @@ class Curves:
 
     def expand(self, points: Array, data: Sequence[Any]) -> Quadratic:
         """At `points`, `(n, k)`."""
-        found = blank(*points.shape)
-        for some in self.chunks(points.shape[1]):
+        size, count = points.shape
+        packed = np.empty((size * (size + 5) // 2 + 2, count))
+        for some in self.chunks(count):
             own = taken(data, some)
-            put(found, some, self.quadratic(self.linearise(points[:, some], own), own))
+            for row, values in zip(
+                packed, self.sums(self.linearise(points[:, some], own), own), strict=True
+            ):
+                row[some] = values
+        found = unpacked(packed, size)
         if self.stack.graph and not self._is_careful:
             is_lost = np.isnan(found.gradient.sum(axis=0)) & np.isfinite(found.cost)
             if is_lost.any():  # zero times infinity, perhaps
@@ -80,33 +96,22 @@ class Curves:
         values, jacobian = self.stack.linearise(points.T, data[3])
         return Linearised(values.T, [1.0] * len(points), list(jacobian.transpose(1, 2, 0)))
 
-    def quadratic(
+    def sums(
         self, model: Linearised, data: Sequence[Any], xp: Any = np, products: Products = products
-    ) -> Quadratic:
-        """From the `model` at the points. `products` gives the `dot` of each pair of arrays."""
-        score, size, count = (
-            self.scatter.score(model.values, data[0], xp),
-            len(model.rows),
-            len(data[3]),
-        )
-        residuals, ones = score.residuals, np.ones((self.size, 1))
-        rows = [
-            score.weigh(row if np.ndim(row) == 2 and len(row) == self.size else row * ones)
-            for row in model.rows
-        ]
-        ordered = self.in_order(residuals, data, xp)
-        pairs = [(rows[i], rows[j]) for i in range(size) for j in range(i + 1)]
+    ) -> list[Any]:
+        """What `unpacked` takes, from the `model` at the points. Each broadcasts to `(k,)`.
+
+        `products` gives the `dot` of each pair of arrays.
+        """
+        score, ones = self.scatter.score(model.values, data[0], xp), self._ones
+        whole = (row if np.shape(row)[:-1] == (self.size,) else row * ones for row in model.rows)
+        rows, residuals = list(map(score.weigh, whole)), score.residuals
+        pairs = [(row, other) for i, row in enumerate(rows) for other in rows[: i + 1]]
         pairs += [(row, residuals) for row in rows]
         pairs += [(residuals, residuals) if score.terms is None else (ones, score.terms)]
-        sums = products(pairs)
-        packed = xp.stack(
-            [xp.broadcast_to(one, count) if len(one) != count else one for one in sums]
-        )
-        factors = xp.stack([factor * xp.full(count, score.factor) for factor in model.factors])
-        high, low = np.maximum(*np.indices((size, size))), np.minimum(*np.indices((size, size)))
-        curvature = packed[high * (high + 1) // 2 + low] * factors * factors[:, None]
-        pattern = dot(ordered[1:], ordered[:-1])
-        return Quadratic(packed[-1], packed[-1 - size : -1] * factors, curvature, pattern)
+        ordered = self.in_order(residuals, data, xp)
+        factors = [factor * score.factor for factor in model.factors]
+        return [*factors, *products(pairs), *products([(ordered[1:], ordered[:-1])])]
 
     def in_order(self, values: Any, data: Sequence[Any], xp: Any = np) -> Any:
         """`(m, k)`, along x."""

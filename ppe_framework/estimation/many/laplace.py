@@ -1,0 +1,212 @@
+"""The marginal posteriors of many well-determined sets, without draws.
+
+Each parameter is followed outwards with the others at their best, and those are integrated out
+by Laplace's method, as Tierney and Kadane (1986) do. The density at a few nodes, over that of the
+linear answer, is then so smooth that a spline carries it to every quantile.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.many.surface import Surface
+from ppe_framework.optimise.many.curves import Curves
+from ppe_framework.optimise.many.information import axes_of, to_either_side
+from ppe_framework.problem.parameters import Parameters
+
+NODES = np.array([-3.3, -2.2, -1.1, 0, 1.1, 2.2, 3.3])  # as quantiles of a Gaussian
+LEAST = np.array([-8, -2.5, -1, 0, -1, -2.5, -8])[:, None]  # log ratios that are trusted
+MOST = np.array([2, 1.2, 0.7, 0, 0.7, 1.2, 2])[:, None]
+EDGES = np.linspace(-4.5, 4.5, 37)
+MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+MOST_SKEW, MOST_TILT = 0.35, 0.25
+FEWEST_DOF = 3
+STEP = 0.1  # standard uncertainties
+CORRECTIONS, SETTLED = 5, 0.02
+AT_ONCE = 4000
+
+
+class Posteriors(NamedTuple):
+    """`mode`, `mean` and `std` are `(k, n)`, with one more for a noise level. `scores`,
+    `(tails, k, n)`, are the quantiles less the mean, over the std.
+    """
+
+    mode: Array
+    mean: Array
+    std: Array
+    scores: Array
+    is_sound: Array
+
+
+def marginal_posteriors(
+    parameters: Parameters,
+    curves: Curves,
+    sets: Array,
+    points: Array,
+    limits: Array,
+    linear: Array,
+    tails: Array,
+) -> Posteriors:
+    """From the least-squares `points` of these `sets`, `(n, k)`."""
+    size = len(points) + curves.has_level
+    scores = np.zeros((len(tails), len(sets), size), np.float32)
+    moments = np.ones((3, len(sets), size))
+    whole = Posteriors(moments[0], moments[1], moments[2], scores, np.zeros(len(sets), dtype=bool))
+    for some in chunks(len(sets), 1, AT_ONCE):
+        surface = Surface(parameters, curves, sets[some], points[:, some], limits, linear)
+        mode, mean, std, quantiles, is_sound = _marginals(surface, tails)
+        whole.mode[some], whole.mean[some], whole.std[some] = mode.T, mean.T, std.T
+        scores[:, some] = ((quantiles - mean[:, None]) / std[:, None]).transpose(1, 2, 0)
+        whole.is_sound[some] = is_sound & np.isfinite(scores[:, some]).all(axis=(0, 2))
+    return whole
+
+
+def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
+    """The fields of `Posteriors`, with the parameters first and the sets last."""
+    mode, is_sound = surface.find_mode()
+    centre, size = surface.at(mode), len(mode)
+    counts, has_level = surface.counts, surface.curves.has_level
+    dofs = counts - size if has_level else np.full(len(counts), np.inf)
+    cov = inverse(centre.curvature)[0] * (counts / dofs if has_level else 1)
+    std, stretches = np.sqrt(diagonal(cov)), _stretches(dofs)
+    skews, tilts = _third_order(surface, mode, cov)
+    is_sound &= (dofs >= FEWEST_DOF) & ((abs(skews) < MOST_SKEW) & (abs(tilts) < MOST_TILT)).all(
+        axis=0
+    )
+    nodes = _student(NODES[:, None] + 0 * counts, stretches)
+    rows: list[tuple[Array, ...]] = []
+    reference = np.where(np.isinf(dofs), nodes**2 / 2, (dofs + 1) / 2 * np.log1p(nodes**2 / dofs))
+    for j, (skew, tilt) in enumerate(zip(skews, tilts, strict=True)):
+
+        def place(t: Array, j: int = j, skew: Array = skew + 1e-12) -> Array:
+            return mode[j] + std[j] * np.expm1(skew * t) / skew
+
+        ratios = _follow(surface, mode, j, place(nodes), is_sound) + reference
+        ratios += skew * nodes + tilt * nodes / (1 + nodes**2 / counts * has_level)
+        ratios -= ratios[len(NODES) // 2]
+        is_sound &= ((ratios >= LEAST) & (ratios <= MOST)).all(axis=0)
+        masses = np.diff(ndtr(EDGES))[:, None] * np.exp(_spline() @ np.where(is_sound, ratios, 0))
+        masses /= masses.sum(axis=0)
+        shifts = place(MIDDLES[:, None] * np.exp(stretches)) - mode[j]
+        shift = dot(masses, shifts)
+        spread = np.sqrt((dot(masses, shifts**2) - shift**2) / (1 + np.diff(EDGES)[0] ** 2 / 12))
+        rows.append(
+            (mode[j], mode[j] + shift, spread, place(_student(_inverse(masses, tails), stretches)))
+        )
+    if has_level:
+        fitted = (inverse(centre.curvature)[0] * centre.information).sum(axis=(0, 1))
+        rows.append(_level(centre.squares, counts - fitted * counts / centre.squares, tails))
+    return *map(np.array, zip(*rows, strict=True)), is_sound
+
+
+def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array]:
+    """For each parameter, `(n, k)`, over one standard uncertainty along its path: the growth of
+    its log width, and the slope that Gauss and Newton's curvature leaves out of its log density.
+    """
+    curves, variances = surface.curves, surface.variances(mode)
+    centre, paths = curves.expand(mode, surface.data), cov / np.sqrt(diagonal(cov))[:, None]
+
+    def changes(direction: Array) -> tuple[Array, Array]:
+        """The gradient's second derivative, and the curvature's first."""
+        high, low = to_either_side(curves, surface.data, mode, STEP * direction, surface.limits)
+        bend = (high.gradient + low.gradient - 2 * centre.gradient) / STEP**2
+        return bend / variances, (high.curvature - low.curvature) / (2 * STEP * variances)
+
+    # The gradient of the log determinant of the true curvature, less that of Gauss and Newton's.
+    excess, precision = np.zeros(mode.shape), inverse(cov)[0]
+    for axis in axes_of(cov):
+        bend, growth = changes(axis)
+        excess += bend - (growth * cov).sum(axis=(0, 1)) * (precision * axis).sum(axis=1)
+    skews, tilts = np.empty((2, *mode.shape))
+    for j, path in enumerate(paths):
+        bend, growth = changes(path)
+        along = dot((growth * path).sum(axis=1), path)
+        skews[j], tilts[j] = -along / 2, (dot(bend - excess, path) - along) / 2
+    return skews, tilts
+
+
+def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Array) -> Array:
+    """The log marginal density of the j-th parameter at `places`, `(nodes, k)`, or else NaN."""
+    densities, middle = np.full(places.shape, np.nan), len(NODES) // 2
+    unit = np.eye(len(mode))[j, :, None]
+
+    def visit(node: int, points: Array, directions: Array, sets: Array) -> Array:
+        """Move `points` and `directions` to the node. Returns the sets that settle there."""
+        points += directions * (places[node] - points[j])
+        going = sets
+        for _ in range(CORRECTIONS):
+            is_inside = (points[:, going].clip(*surface.limits[..., None]) == points[:, going]).all(
+                axis=0
+            )
+            if not len(going := going[is_inside]):
+                break
+            here = surface.at(points[:, going], going)
+            vectors = np.stack([here.gradient, np.broadcast_to(unit, here.gradient.shape)], axis=1)
+            solved, pivots = solve_positive(here.curvature, vectors)
+            directions[:, going] = direction = solved[:, 1] / solved[j, 1]
+            step = direction * solved[j, 0] - solved[:, 0]
+            gain = -dot(step, here.gradient) / 2
+            volume = np.log(pivots).sum(axis=0) + np.log(solved[j, 1])
+            density = gain - here.value + here.log_default - volume / 2
+            densities[node, going] = np.where(gain < SETTLED, density, np.nan)
+            points[:, going] += step
+            going = going[gain >= SETTLED]
+        return sets[np.isfinite(densities[node, sets])]
+
+    first = np.zeros(mode.shape)
+    sound = visit(middle, mode.copy(), first, np.flatnonzero(is_sound))
+    for outwards in (range(middle - 1, -1, -1), range(middle + 1, len(NODES))):
+        points, directions, sets = mode.copy(), first.copy(), sound
+        for node in outwards:
+            sets = visit(node, points, directions, sets)
+    return densities
+
+
+def _level(squares: Array, dofs: Array, tails: Array) -> tuple[Array, ...]:
+    """Its square is `squares` over chi-squared."""
+    distinct, kinds = np.unique(dofs.round(2), return_inverse=True)
+    share = np.exp(gammaln((distinct - 1) / 2) - gammaln(distinct / 2)) / np.sqrt(2)
+    spread, root = np.sqrt(1 / (distinct - 2) - share**2), np.sqrt(squares)
+    quantiles = chdtri(distinct, tails[:, None]) ** -0.5
+    return (
+        root / np.sqrt(dofs),
+        root * share[kinds],
+        root * spread[kinds],
+        root * quantiles[:, kinds],
+    )
+
+
+def _inverse(masses: Array, tails: Array) -> Array:
+    """Where the cells' `masses` add up to each of `tails`, on the scale of `EDGES`."""
+    scores, targets = ndtri(np.cumsum(masses, axis=0)[:-1]), ndtri(tails)[:, None]
+    after = np.array([(scores < target).sum(axis=0) for target in targets]).clip(1, len(scores) - 1)
+    low, high = (np.take_along_axis(scores, at, axis=0) for at in (after - 1, after))
+    return EDGES[after] + (targets - low) / (high - low) * np.diff(EDGES)[0]
+
+
+def _stretches(dofs: Array) -> Array:
+    """The log of Student's quantile over the Gaussian's at `MIDDLES`, `(cells, k)`."""
+    distinct, kinds = np.unique(dofs, return_inverse=True)
+    return np.log(stdtrit(distinct, ndtr(MIDDLES[:, None])) / MIDDLES[:, None])[:, kinds]
+
+
+def _student(scores: Array, stretches: Array) -> Array:
+    """Student's quantiles, from the Gaussian's, `(any, k)`."""
+    places = np.nan_to_num((scores - MIDDLES[0]) / np.diff(EDGES)[0])
+    below = places.clip(0, len(MIDDLES) - 2).astype(int)
+    low, high = (np.take_along_axis(stretches, at, axis=0) for at in (below, below + 1))
+    return scores * np.exp(low + (places - below) * (high - low))
+
+
+@cache
+def _spline() -> Array:
+    """From values at `NODES` to those at `MIDDLES`. It goes on straight beyond the last."""
+    from scipy.interpolate import CubicSpline
+
+    spline, inside = CubicSpline(NODES, np.eye(len(NODES))), MIDDLES.clip(NODES[0], NODES[-1])
+    return spline(inside) + (MIDDLES - inside)[:, None] * spline(inside, 1)

@@ -1,0 +1,22 @@
+"""NumPy's functions in JAX, for the plugins that compile a graph. The core itself needs no JAX."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+
+def jax_twin(function: Any) -> Callable[..., Any]:
+    """NumPy's and scipy.special's functions have the same names in JAX."""
+    jnp, special = import_module("jax.numpy"), import_module("jax.scipy.special")
+    if function is np.power:  # a whole power is far faster, and smooth at zero
+        return lambda a, b: jnp.power(a, int(b) if isinstance(b, float) and b.is_integer() else b)
+    if function in (scipy.special.xlogy, scipy.special.xlog1py):  # JAX's slope at 0 log 0 is NaN
+        return lambda x, y: getattr(special, function.__name__)(x, jnp.where(x, y, 1))
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return getattr(jax_twin(owner), function.__name__)
+    home = getattr(function, "__module__", None) or ""
+    module = jnp.linalg if "linalg" in home else jnp.fft if "fft" in home else jnp
+    return getattr(module, function.__name__, None) or getattr(special, function.__name__)
