@@ -17,6 +17,7 @@ from ppe_framework.estimation.many.answers import Answer
 from ppe_framework.estimation.many.batch import Batch
 from ppe_framework.estimation.nuts import Kernel, Nuts
 from ppe_framework.graph.faddeeva import wofz
+from ppe_framework.graph.jax_twins import jax_twin
 from ppe_framework.graph.nodes import make_inputs
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import trace
@@ -89,6 +90,7 @@ __all__ = [
     "effective_size",
     "flattened",
     "hookimpl",
+    "jax_twin",
     "make_inputs",
     "normalised",
     "progress",

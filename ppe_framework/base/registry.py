@@ -17,7 +17,7 @@ from ppe_framework.base.errors import InputError, PluginError, suggestion
 from ppe_framework.base.options import build
 
 # Plugins that live beside the root distribution, so that "not installed" differs from "unknown".
-SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("lmfit",)}
+SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("jax", "lmfit")}
 LOCAL = "local"  # the provider of all that `register` adds
 
 

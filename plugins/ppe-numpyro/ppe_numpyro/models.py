@@ -6,11 +6,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
-import numpy as np
-import scipy.special
 
-from ppe_framework.plugin import Dataset, Program, make_inputs, trace
+from ppe_framework.plugin import Dataset, Program, jax_twin, make_inputs, trace
 
 MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile than it saves
 
@@ -36,27 +33,7 @@ def through_graph(function: Callable[..., Any], *arguments: jax.Array) -> jax.Ar
 
 
 def _run(inputs: Any, output: Any, arguments: Any) -> jax.Array:
-    program = Program(inputs, [output], jnp, twin)
+    program = Program(inputs, [output], jnp, jax_twin)
     if len(program) > MOST_OPERATIONS:
         raise NotImplementedError(f"it has over {MOST_OPERATIONS} operations.")
     return jnp.atleast_1d(program([argument[..., None] for argument in arguments])[0])[..., 0]
-
-
-def twin(function: Any) -> Callable[..., Any]:
-    """NumPy's and scipy.special's functions have the same names in JAX."""
-    if function is np.power:
-        return _power
-    if function in (scipy.special.xlogy, scipy.special.xlog1py):  # JAX's slope at 0 log 0 is NaN
-        return lambda x, y: getattr(jax.scipy.special, function.__name__)(x, jnp.where(x, y, 1))
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return getattr(twin(owner), function.__name__)
-    home = getattr(function, "__module__", None) or ""
-    module = jnp.linalg if "linalg" in home else jnp.fft if "fft" in home else jnp
-    return getattr(module, function.__name__, None) or getattr(jax.scipy.special, function.__name__)
-
-
-def _power(base: Any, exponent: Any) -> jax.Array:
-    is_whole = isinstance(exponent, float) and exponent.is_integer()
-    return jnp.power(
-        base, int(exponent) if is_whole else exponent
-    )  # far faster, and smooth at zero
