@@ -8,6 +8,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_ragged, numeric, place, require
+from ppe_framework.data.labels import Labels
 
 
 class OutputError(InputError):
@@ -23,9 +24,11 @@ class Observations:
         sizes: how many values each observation has, masked ones included.
         kept: which of all the values count.
         x: the problem's x, with its masked rows, for a noise that depends on it.
+        by: the rows' groups, if the problem has any.
     """
 
     x: Any = None
+    by: Labels | None = None
 
     def __init__(self, y: Any, name: str = "y", unused: Array | None = None) -> None:
         self.name = name

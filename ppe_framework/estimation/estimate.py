@@ -15,8 +15,8 @@ from ppe_framework.base import registry
 from ppe_framework.base.budget import Budget, Exhausted
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.options import require_count
-from ppe_framework.estimation.job import Estimator, Job
-from ppe_framework.estimation.ordering import ordered
+from ppe_framework.estimation.job import Estimator
+from ppe_framework.estimation.jobs import job_for, run
 from ppe_framework.estimation.redraw import redraw
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -77,10 +77,10 @@ def estimate_quietly(
     if (most := recorded.get("max_evaluations")) is not None:
         require_count("max_evaluations", most)
     versions, budget = _versions(name, estimator), Budget(most, max_seconds, max_sampled)
-    job = Job(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
+    job = job_for(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
     try:
         with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
-            return ordered(estimator.estimate(job))
+            return run(estimator, job)
     except (Exhausted, KeyboardInterrupt) as cause:
         job.cut_short(cause)
 

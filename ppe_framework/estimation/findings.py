@@ -61,20 +61,23 @@ class Findings(Answers):
         start: Array | None = None,
     ) -> Fit:
         """The weighted least-squares solution, with N(a, V_a). The prior is left out."""
-        _check_starts(starts)
+        check_starts(starts)
         likelihood = self.likelihood
-        if not likelihood.has_variance:
-            raise UnsupportedError(
-                "Least squares needs noise with a finite variance about the model, and no outliers "
-                f"or censored values. Use 'ml', {POSTERIOR_METHODS}."
-            )
+        self.require_variance()
         require_freedom(self, with_priors=False)
         solve = self._reweighted_fit if likelihood.is_reweighted else self._plain_fit
         return self._without_prior(solve(solver, starts, start))
 
+    def require_variance(self) -> None:
+        if not self.likelihood.has_variance:
+            raise UnsupportedError(
+                "Least squares needs noise with a finite variance about the model, and no outliers "
+                f"or censored values. Use 'ml', {POSTERIOR_METHODS}."
+            )
+
     def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
         """The likelihood's maximum over all parameters, with the observed information there."""
-        _check_starts(starts)
+        check_starts(starts)
         if self.likelihood.has_edges:
             raise UnsupportedError(
                 f"A likelihood with hard edges has no curvature. Use {POSTERIOR_METHODS}."
@@ -185,7 +188,7 @@ class Findings(Answers):
         return self.shared.posterior
 
     def _mode(self, solver: SolverChoice, starts: int | None) -> Search:
-        _check_starts(starts)
+        check_starts(starts)
         if not self.shared.mode:
             require_freedom(self, with_priors=True)
             search = search_for_mode(self.likelihood, self.solver(solver), starts)
@@ -212,6 +215,6 @@ class Findings(Answers):
         return Fit(found, checks, twins, rivals, exact)
 
 
-def _check_starts(starts: int | None) -> None:
+def check_starts(starts: int | None) -> None:
     if starts is not None:
         require_count("starts", starts, most=100_000)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
+from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
@@ -91,6 +92,8 @@ class Likelihood:
     def __init__(
         self, problem: Problem, budget: Budget | None = None, terms: Sequence[Term] = ()
     ) -> None:
+        if problem.grouping:
+            raise UnsupportedError("This needs a problem without groups.")
         self.problem, self.budget = problem, budget or Budget()
         self.parameters = parameters = problem.parameters
         level_names = [level.name for level in problem.levels]

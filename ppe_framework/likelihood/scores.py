@@ -59,10 +59,19 @@ def gaussian_scores(
     return Scores(widths[0], residuals[0], residuals[0], rows, extra)
 
 
-def general_scores(
-    noise: Noise, values: Array, predicted: Array, y: Array, jacobian: Array
-) -> Scores:
-    """For independent values of any density. Each weighs by its own curvature, if it has any."""
+class Differences(NamedTuple):
+    """Of minus the log density of each value: its `table` over a stencil, and how it changes over
+    a `step` of the prediction `up` and `down`. The parameters take their own `steps`.
+    """
+
+    table: Array
+    up: Array
+    down: Array
+    step: Array
+    steps: Array
+
+
+def differences(noise: Noise, values: Array, predicted: Array, y: Array) -> Differences:
     # Differencing y - predicted keeps the step exact when y is far larger than its noise.
     centre, y = (0 * predicted, y - predicted) if noise.additive else (predicted, y)
     step = WIDE_STEP / np.abs(at(noise, values).weigh(predicted, np.ones(predicted.shape)))
@@ -79,6 +88,14 @@ def general_scores(
         used, step = step, np.where(off, step / np.sqrt(sizes.clip(1e-10, 1e10)), step)
     else:
         step = used
+    return Differences(table, up, down, step, steps)
+
+
+def general_scores(
+    noise: Noise, values: Array, predicted: Array, y: Array, jacobian: Array
+) -> Scores:
+    """For independent values of any density. Each weighs by its own curvature, if it has any."""
+    table, up, down, step, steps = differences(noise, values, predicted, y)
     slope = (up + down) / 2
     bend = np.where(up - down > 1e-3 * slope**2, up - down, slope**2)
     weights = np.sqrt(np.maximum(bend, 1e-8 * WIDE_STEP**2))

@@ -82,7 +82,10 @@ def _series(times: Any, observations: Observations) -> tuple[Array, Array]:
     sizes, kept = observations.sizes, observations.kept
     rows = np.repeat(np.arange(len(sizes)), sizes)[kept]
     columns = np.flatnonzero(kept) - (np.cumsum(sizes) - sizes)[rows]
-    when = rows.astype(float) if times is None else observations.per_value(times, "times")
+    steps = np.arange(len(sizes), dtype=float)
+    if by := observations.by:  # each group is a series of its own
+        columns, steps[by.order] = columns + sizes.max() * by.codes[rows], steps.copy()
+    when = steps[rows] if times is None else observations.per_value(times, "times")
     order = np.lexsort((when, columns))
     lags, is_next = np.diff(when[order], prepend=0), np.diff(columns[order], prepend=-1) == 0
     if len(ties := np.flatnonzero(is_next & (lags == 0))):

@@ -40,12 +40,7 @@ def data_checks(
             "one noise level. If their noise differs, state it, or name groups that share one.",
         )
     if exact:
-        checks["exact_fit"] = Check(
-            best.levels.min(),
-            False,
-            "The residuals are zero to rounding, so the estimated noise and the uncertainties are "
-            "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma).",
-        )
+        checks |= exact_fit_check(best.levels.min())
     else:
         checks |= residual_checks(judged, replace(best, points=point))
     for name, others, opening in (
@@ -58,6 +53,14 @@ def data_checks(
             message = f"{opening}: {parameters.describe(nearest.points, 6)}{more}."
             checks[name] = Check(len(others), True, f"{message} To get that one, start there.")
     return checks | band_checks(likelihood)
+
+
+def exact_fit_check(level: float) -> dict[str, Check]:
+    message = (
+        "The residuals are zero to rounding, so the estimated noise and the uncertainties are "
+        "zero too. If the data have noise, state it: ppe.noise.Gaussian(sigma)."
+    )
+    return {"exact_fit": Check(level, False, message)}
 
 
 def fitted_count(objective: Objective, optimum: Local) -> float:

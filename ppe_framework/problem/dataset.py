@@ -40,6 +40,12 @@ class Dataset(Response):
             levels
         )
 
+    def at_truth(
+        self, truth: Mapping[str, Any], rng: np.random.Generator
+    ) -> "tuple[Dataset, Array]":
+        """The data set that a simulation starts from, and what the model predicts for it."""
+        return self, self.predict(np.array([float(truth[name]) for name in self.layout.names]))
+
     def with_exact_x(self) -> "Dataset":
         """Without the errors in x, for which an estimated level then makes up."""
         noise = copy(self.noise)

@@ -22,6 +22,8 @@ from ppe_framework.priors.terms import outlines, prior_terms
 from ppe_framework.problem import joint
 from ppe_framework.problem.conversion import Stated, in_plain_numbers
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.group_statement import GroupStatement
+from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.levels import (
     Level,
     can_be_fitted_exactly,
@@ -63,6 +65,10 @@ class Problem:
         fixed: `{name: value}`.
         x_noise: a Gaussian noise model for x.
         jacobian: the derivatives of a function `model`, from the same arguments: `(m, n)`.
+        by: a label for each row, or the name of a column of x that has them.
+        local: the parameters that are free in each group.
+        random: those that are drawn from a population: `["A"]`, `{"A": "lognormal"}`, or
+            `[("a", "b")]` if they are correlated.
         units, titles: text for tables and axes, as in `{"x": "s", "tau": "s"}` and `{"x": "time"}`.
     """
 
@@ -84,6 +90,9 @@ class Problem:
         fixed: Mapping[str, Any] | None = None,
         x_noise: NoiseModel | str | None = None,
         jacobian: Callable[..., Any] | None = None,
+        by: Any = None,
+        local: Iterable[str] | None = None,
+        random: Any = None,
         units: Mapping[str, Any] | None = None,
         titles: Mapping[str, str] | None = None,
     ) -> None:
@@ -98,9 +107,14 @@ class Problem:
         noise = with_fixed_level(noise, of_fixed)
         stated = (getattr(one, "sigma", None) for one in (noise, x_noise))
         require_one_order(
-            [("y", y), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
+            [("y", y), ("by", by), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
         )
         observations = Observations(y)
+        groups = None
+        if any(one is not None for one in (by, local, random)):
+            groups = GroupStatement(model, x, observations, by, local, random)
+            prior, start, bounds, fixed = groups.take(prior, start, bounds, fixed)
+            observations.by = groups.labels
         unused = None if observations.complete else observations.unused
         x = own_inputs(given, unused)
         observations.x = x
@@ -121,16 +135,18 @@ class Problem:
         dataset = replace(dataset, captions=captions.checked(dataset, parameters.start))
         if x_noise is not None:
             dataset = _with_x_noise(dataset, x_noise)
-        elif any(is_series(part) for _, part in parts_of(given)):
+        elif not groups and any(is_series(part) for _, part in parts_of(given)):
             with_series = own_inputs(given, unused, series=True)
             if needs_series(dataset, with_series, parameters.start):
                 dataset = replace(dataset, x=with_series)
-        dataset, parameters = working_start(dataset, parameters)
+        dataset, parameters = (groups.grouped if groups else working_start)(dataset, parameters)
         if len(unnamed) > 1 and can_be_fitted_exactly(dataset, parameters.start):
             dataset = renamed(dataset, [LEVEL] * len(unnamed))
         dataset, parameters = with_noise_parameters(
             dataset, parameters, terms, of_prior, of_start, of_bounds
         )
+        if groups:
+            dataset, parameters = groups.shared(dataset, parameters)
         levels = tuple(make_level(name, of_prior, of_bounds) for name in dataset.noise.levels)
         self._hold((dataset,), replace(parameters, default_prior=default_prior), levels)
 
@@ -143,6 +159,11 @@ class Problem:
         parts = list(problems)
         if not parts or not all(isinstance(part, Problem) for part in parts):
             raise InputError("Problem.joint takes a list of one or more problems.")
+        if any(part.grouping for part in parts):
+            raise InputError(
+                "A problem with by= can't be joined to another. Put all the rows in one table, "
+                "with a column of x that tells the model which kind each is."
+            )
         datasets, stated = joint.separate_noise([(p.datasets, p.parameters) for p in parts])
         parameters = joint.share_parameters(stated, datasets)
         own = [{one.name: one for one in part.levels} for part in parts for _ in part.datasets]
@@ -155,14 +176,21 @@ class Problem:
         return self.parameters.names + tuple(level.name for level in self.levels)
 
     @property
+    def grouping(self) -> Grouping | None:
+        """What `by`, `local` and `random` stated."""
+        return getattr(self.datasets[0], "grouping", None)
+
+    @property
     def default_prior(self) -> str:
         return self.parameters.default_prior
 
-    def simulate(self, truth: Mapping[str, float], rng: np.random.Generator) -> Problem:
-        """The same problem with new data, drawn with each of `names` at its value in `truth`."""
+    def simulate(self, truth: Mapping[str, Any], rng: np.random.Generator) -> Problem:
+        """The same problem with new data, drawn with each of `names` at its value in `truth`.
+
+        A population gets new members. A local parameter takes one value, or one for each group.
+        """
         datasets = []
-        for dataset in self.datasets:
-            predicted = dataset.predict(np.array([float(truth[n]) for n in dataset.layout.names]))
+        for dataset, predicted in (one.at_truth(truth, rng) for one in self.datasets):
             expected = np.append(predicted, dataset.inputs.values if dataset.inputs else [])
             y, x = np.split(dataset.simulate(expected[None], truth, rng)[0], [len(predicted)])
             observations = dataset.observations.with_values(y)
@@ -182,7 +210,8 @@ class Problem:
 
     def __repr__(self) -> str:
         size = sum(dataset.observations.size for dataset in self.datasets)
-        return f"<Problem: {size} values; parameters {listed(self.names)}>"
+        groups = f" in {len(self.grouping)} groups" if self.grouping else ""
+        return f"<Problem: {size} values{groups}; parameters {listed(self.names)}>"
 
 
 def assembled(

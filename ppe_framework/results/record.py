@@ -1,9 +1,9 @@
 """`Record`: what a run found, as data. All that is done with a result starts from this."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.problem.statement import Problem
+
+if TYPE_CHECKING:
+    from ppe_framework.groups.members import Members
 
 Redraw: TypeAlias = Callable[["Record", int, int], Array | None]
 """Fresh draws for a record, from a least to a most number as their cost allows, or else None."""
@@ -59,6 +62,7 @@ class Record:
             the fields of `Scores`, if the file held them.
         reported_evidence: the method's own estimate of the evidence, if it has one.
         saved_evidence: what `evidence()` gives without sampling, from a plugin or a file.
+        members: with groups, what `groups` is made from.
         redraw: from the job, a way to get more draws. See `Redraw`.
     """
 
@@ -87,6 +91,7 @@ class Record:
     saved_scores: Mapping[str, Any] | None = None
     reported_evidence: Evidence | None = None
     saved_evidence: Evidence | None = None
+    members: "Members | None" = None
     redraw: Redraw | None = None
 
     @property
@@ -150,6 +155,20 @@ class Record:
         return {
             name: (low, high) for name, (low, high) in zip(self.names, ends.T.tolist(), strict=True)
         }
+
+    def contents(self, **changes: Any) -> dict[str, Any]:
+        """Its fields, for another kind of record. Deferred samples stay so."""
+        return {one.name: vars(self)[one.name] for one in fields(Record)} | changes
+
+    def probes(self, names: Sequence[str]) -> Array:
+        """The best values of `names`, and two draws. The groups' own are those of the first."""
+        rows = np.vstack([list(self.best.values()), self.samples[:2]])
+        known: dict[str, Any] = dict(zip(self.names, rows.T, strict=True))
+        if self.problem and (grouping := self.problem.grouping):
+            first = grouping.parameters.start[grouping.parameters.indices(grouping.names)]
+            first = self.members.best[0] if self.members else first
+            known |= dict(zip(grouping.names, first[:, None] + 0 * rows[:, 0], strict=True))
+        return np.column_stack([known[name] for name in names])
 
     @property
     def stated_problem(self) -> Problem:

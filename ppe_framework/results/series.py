@@ -66,6 +66,9 @@ class Curves(NamedTuple):
 
 
 def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Iterator[Series]:
+    if by_group := getattr(result, "series", None):
+        yield from by_group(wanted)
+        return
     datasets, wanted = result.stated_problem.datasets, wanted or Wanted()
     dataset, centre = datasets[index], centre_of(result)
     observations = dataset.observations

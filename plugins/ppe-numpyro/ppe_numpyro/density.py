@@ -21,6 +21,8 @@ class Density:
     def __init__(self, posterior: Posterior, callbacks: Callbacks) -> None:
         self.posterior, self.callbacks, self.problem = posterior, callbacks, posterior.problem
         self.in_numpy: set[str] = set()
+        if self.problem.grouping:
+            raise NotImplementedError("the groups are integrated out there.")
 
     def __call__(self, z: jax.Array) -> jax.Array:
         values, total = self.posterior.whitening.constrain(z)

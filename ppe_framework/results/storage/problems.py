@@ -1,13 +1,14 @@
 """A problem as plain data, and back. What was Python code comes back as a stand-in."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.data.arrays import own_inputs
+from ppe_framework.data.labels import Labels
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.binding import as_gaussian
@@ -15,6 +16,7 @@ from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import by_name
 from ppe_framework.problem.captions import Captions
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.grouping import GroupedDataset, Grouping
 from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
@@ -39,19 +41,16 @@ PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds", "defa
 
 
 def problem_record(result: Record, problem: Problem) -> dict[str, Any]:
-    return {
-        "parameters": {name: getattr(problem.parameters, name) for name in PARAMETER_FIELDS},
-        "priors": list(map(prior_record, problem.parameters.priors)),
+    return _parameters_record(problem.parameters) | {
         "levels": list(map(level_record, problem.levels)),
         "datasets": [_dataset_record(result, dataset) for dataset in problem.datasets],
     }
 
 
 def restore_problem(record: Mapping[str, Any]) -> Problem:
-    priors = tuple(map(restore_prior, record["priors"]))
     return assembled(
         tuple(map(_restore_dataset, record["datasets"])),
-        Parameters(**record["parameters"], priors=priors),
+        _restore_parameters(record),
         tuple(map(restore_level, record["levels"])),
     )
 
@@ -62,6 +61,8 @@ def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observat
     if record["lengths"] is not None:
         y = np.split(y, np.cumsum(record["lengths"])[:-1])
     observations = Observations(y)
+    if grouping := record.get("grouping"):
+        observations.by = Labels(**grouping["labels"])
     observations.x = x = own_inputs(record["x"], observations.unused, series=True)
     return x, observations, record["x_noise"] and Observations(x, "x", observations.unused)
 
@@ -116,6 +117,7 @@ def has_likelihood(problem: Problem) -> bool:
 
 def has_posterior(problem: Problem) -> bool:
     priors = (*problem.parameters.priors, *(level.prior for level in problem.levels))
+    priors += problem.grouping.parameters.priors if problem.grouping else ()
     return has_likelihood(problem) and not any(isinstance(prior, Absent) for prior in priors)
 
 
@@ -125,6 +127,7 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
     x_noise, inputs = dataset.x_noise, dataset.inputs
     return {
         "model": model_record(result, dataset),
+        "grouping": _grouping_record(getattr(dataset, "grouping", None)),
         "shapes": dataset.layout.shapes,
         "fixed": dataset.layout.fixed,
         "x": dataset.x,
@@ -147,7 +150,7 @@ def _noise_record(result: Record, dataset: Dataset) -> Mapping[str, Any]:
 def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
     x, observations, inputs = restore_data(record)
     x_noise = inputs and restore_noise(record["x_noise"], inputs)
-    return Dataset(
+    dataset = Dataset(
         restore_model(record["model"]),
         Layout(record["shapes"], record["fixed"]),
         x,
@@ -159,3 +162,27 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
         record["noise_names"],
         captions=Captions.restore(record.get("captions")),
     )
+    if not (grouping := record.get("grouping")):
+        return dataset
+    own: dict[str, Any] = {"labels": observations.by, "parameters": _restore_parameters(grouping)}
+    plain = {name: value for name, value in grouping.items() if name != "priors"}
+    return GroupedDataset.of(dataset, Grouping(**plain | own))
+
+
+def _grouping_record(grouping: Grouping | None) -> dict[str, Any] | None:
+    if grouping is None:
+        return None
+    record = {one.name: getattr(grouping, one.name) for one in fields(grouping)}
+    labels = {"labels": grouping.labels.labels, "codes": grouping.labels.codes}
+    return record | {"labels": labels} | _parameters_record(grouping.parameters)
+
+
+def _parameters_record(parameters: Parameters) -> dict[str, Any]:
+    return {
+        "parameters": {name: getattr(parameters, name) for name in PARAMETER_FIELDS},
+        "priors": list(map(prior_record, parameters.priors)),
+    }
+
+
+def _restore_parameters(record: Mapping[str, Any]) -> Parameters:
+    return Parameters(**record["parameters"], priors=tuple(map(restore_prior, record["priors"])))

@@ -1,0 +1,203 @@
+"""The services of a `Job` for a problem with groups. To an estimator it is a small problem."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.evidence import Evidence
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.findings import OWN_SOLVER, SolverChoice, check_starts
+from ppe_framework.estimation.job import Job
+from ppe_framework.estimation.request import Shared
+from ppe_framework.groups import checks, forms
+from ppe_framework.groups.anchor import Anchor
+from ppe_framework.groups.arrow import is_exact
+from ppe_framework.groups.fitting import Fitter
+from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.members import Members, observed, own_values
+from ppe_framework.groups.posterior import GroupLikelihood, GroupPosterior
+from ppe_framework.groups.refusals import not_converged, require_found, require_scatter
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.fit import Fit
+from ppe_framework.optimise.fit_checks import exact_fit_check
+from ppe_framework.posterior.posterior import Posterior
+from ppe_framework.results.grouped import GroupedResult
+from ppe_framework.results.result import Result
+from ppe_framework.sampling.chains import Draws
+
+
+@dataclass(frozen=True)
+class GroupFit(Fit):
+    members: Members = field(kw_only=True)
+
+
+@dataclass
+class GroupShared(Shared):
+    """`fitters` has one with the priors and one without. `peak` is the posterior's mode."""
+
+    fitters: dict[bool, Fitter] = field(default_factory=dict)
+    peak: Maximum | None = None
+    members: Members | None = None
+    checks: dict[str, Check] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedJob(Job):
+    shared: GroupShared = field(default_factory=GroupShared)
+
+    @property
+    def likelihood(self) -> Any:
+        shared = self.shared
+        shared.likelihood = shared.likelihood or GroupLikelihood(self.problem, self.budget)
+        return shared.likelihood
+
+    def fit(
+        self,
+        solver: SolverChoice = OWN_SOLVER,
+        starts: int | None = None,
+        start: Array | None = None,
+    ) -> Fit:
+        self.require_variance()
+        fitter = self._fitter(solver, starts, uses_prior=False)
+        if fitter.is_plain:
+            return self._least_squares(fitter)
+        if fitter.terms.random:
+            peak = (
+                self.shared.peak
+                if not (fitter.is_informed or fitter.terms.grouping.local)
+                else None
+            )
+            found = fitter.restricted(peak or require_found(fitter.maximum()))
+        elif not fitter.terms.noise.least_squares:
+            anchor, fitted, found = fitter.reweighted()
+            form = forms.of_reweighted(fitted, require_found(found))
+            return self._without_prior(self._as_group_fit(anchor, form))
+        else:
+            found = fitter.restricted(require_found(fitter.maximum()))
+        return self._without_prior(self._at(found, is_corrected=True))
+
+    def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+        fitter = self._fitter(solver, starts, uses_prior=False)
+        if fitter.is_plain and is_exact(fitter.least_squares[0]):
+            return self._least_squares(fitter)
+        fit = self._at(
+            found := fitter.maximum(), is_corrected=False, curved=not fitter.terms.random
+        )
+        fit.checks.update(checks.shortfall_check(found.marginal.anchor))
+        return self._without_prior(fit)
+
+    def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+        fitter = self._fitter(solver, starts, uses_prior=True)
+        if self.is_exact(starts):
+            return self._least_squares(fitter)
+        found = fitter.curved(self._peak(starts)) if fitter.is_plain else self._peak(starts)
+        return self._at(found, is_corrected=not fitter.terms.random, curved=not fitter.terms.random)
+
+    def curvature(self, fit: Fit, judged: bool = True) -> dict[str, Check]:
+        return {}
+
+    def is_exact(self, starts: int | None = None) -> bool:
+        fitter = self._fitter(OWN_SOLVER, starts, uses_prior=True)
+        return fitter.is_plain and is_exact(fitter.least_squares[0])
+
+    def posterior(self, starts: int | None = None) -> Any:
+        shared = self.shared
+        if not shared.posterior:
+            peak = self._peak(starts)
+            shared.members = Members.at(peak.marginal.anchor, peak.values, lengths(peak.spread))
+            shared.posterior = GroupPosterior(
+                self.likelihood, peak, self._checks(peak.marginal.anchor)
+            )
+        return shared.posterior
+
+    def sample(
+        self, sampler: Callable[[Posterior, Job], Iterator[Draws]], **options: Any
+    ) -> Result:
+        result = super().sample(sampler, **options)
+        is_right = result.approximation or self.posterior().confirms(result.samples)
+        return result if is_right else super().sample(sampler, **options)
+
+    def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
+        result = super().closed_form(fit, meaning=meaning, uses_prior=uses_prior)
+        return replace(result, members=getattr(fit, "members", None))
+
+    def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
+        return replace(
+            super()._of_posterior(samples, checks), faint=self.posterior().near_zero(samples)
+        )
+
+    def _with_evidence(self, result: Result, evidence: Evidence | None) -> Result:
+        return (
+            replace(result, reported_evidence=evidence)
+            if self.posterior().is_normalised
+            else result
+        )
+
+    def _result(self, *arguments: Any, **options: Any) -> Result:
+        result, grouping = super()._result(*arguments, **options), self.problem.grouping
+        assert grouping is not None
+        fitted = grouping.local_count + len({*result.names} & {*grouping.parameters.names})
+        dof = self.likelihood.size - fitted
+        return GroupedResult(**result.contents(dof=dof, members=self.shared.members))
+
+    def _fitter(self, solver: SolverChoice, starts: int | None, uses_prior: bool) -> Fitter:
+        fitters = self.shared.fitters
+        if uses_prior not in fitters:
+            check_starts(starts)
+            fitter, other = (
+                Fitter(self.problem, self.likelihood.budget, uses_prior),
+                fitters.get(True),
+            )
+            if other and not other.is_informed:
+                fitter = other
+            elif peak := self.shared.peak:
+                fitter.start_at(
+                    peak.values,
+                    own_values(
+                        peak.marginal.anchor,
+                        peak.marginal.anchor.setting,
+                        peak.marginal.anchor.found,
+                    )[0],
+                )
+            else:
+                fitter.start(self.solver(solver), starts)
+            fitters[uses_prior] = fitter
+        return fitters[uses_prior]
+
+    def _peak(self, starts: int | None) -> Maximum:
+        if not self.shared.peak:
+            fitter = self._fitter(OWN_SOLVER, starts, uses_prior=True)
+            require_scatter(fitter.terms)
+            self.shared.peak = require_found(fitter.mode(), may_be_flat=True)
+        return self.shared.peak
+
+    def _least_squares(self, fitter: Fitter) -> Fit:
+        anchor, converged = fitter.least_squares
+        values = fitter.values_at(anchor)
+        if not converged:
+            raise not_converged(self.problem.names, values)
+        return self._without_prior(
+            self._as_group_fit(anchor, forms.of_least_squares(anchor, values))
+        )
+
+    def _at(self, found: Maximum, is_corrected: bool, curved: bool = False) -> Fit:
+        form, anchor = forms.of_maximum(require_found(found), is_corrected), found.marginal.anchor
+        fit = self._as_group_fit(observed(anchor) if curved else anchor, form)
+        fit.checks.update(checks.quadrature_check(found.error, found.marginal))
+        return fit
+
+    def _as_group_fit(self, anchor: Anchor, form: Approximation) -> Fit:
+        values, std, exact = form.mean, np.sqrt(form.cov.diagonal()), is_exact(anchor)
+        found = exact_fit_check(values[-1]) if exact else self._checks(anchor)
+        found = found | checks.bounds_checks(anchor, form)
+        none = np.empty((0, len(form.centre)))
+        return GroupFit(form, found, none, none, exact, members=Members.at(anchor, values, std))
+
+    def _checks(self, anchor: Anchor) -> dict[str, Check]:
+        if self.shared.checks is None:
+            self.shared.checks = checks.data_checks(anchor) | checks.bias_check(anchor)
+        return self.shared.checks

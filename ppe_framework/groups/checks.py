@@ -1,0 +1,177 @@
+"""The checks that come with a fit of groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import listed
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.data.layout import Layout
+from ppe_framework.groups.anchor import Anchor
+from ppe_framework.groups.arrow import leverages, own_covariance, shared_spread
+from ppe_framework.groups.effects import Effects, unmixed
+from ppe_framework.groups.marginal import Marginal
+from ppe_framework.groups.quadrature import rule
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.goodness import goodness_of_fit
+from ppe_framework.optimise.objective import Local
+from ppe_framework.optimise.residual_checks import residual_checks
+from ppe_framework.problem.grouping import lower_root, some_of
+from ppe_framework.problem.parameters import assemble
+from ppe_framework.problem.statement import assembled
+
+SEED = 20_250_101
+BIAS, FLAGGED_BIAS = 0.3, 0.25  # standard uncertainties: what is promised, and what fails
+FEWEST_BIASED, SIMULATIONS = 20, (4, 60)
+MOVED = 0.05  # standard uncertainties, by which a quadrature may move the answer
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Stands for a model whose values are known."""
+
+    curve: Array
+    parameters = property(lambda self: {"gain": None})
+
+    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
+        return values["gain"] * self.curve
+
+
+def data_checks(anchor: Anchor) -> dict[str, Check]:
+    """The goodness of fit, and the residuals.
+
+    Each group's fit takes up a part of its noise. Residuals from a draw of the parameters, in
+    place of their best values, have it back, and so are white if the model is right.
+    """
+    terms, rng, size = anchor.terms, np.random.default_rng(SEED), len(anchor.terms.noise.parameters)
+    noise, best = anchor.setting.noise[:, 0], anchor.tangent.predicted[0]
+    point, checks = np.append(1, noise[:size]), {}
+    if not terms.noise.levels and not size:
+        fitted = float(leverages(anchor).sum())
+        if check := goodness_of_fit(_as_ordinary(anchor, best), point, fitted):
+            checks["goodness_of_fit"] = check
+    shared = shared_spread(anchor) @ rng.standard_normal(len(terms.free))
+    shifts = np.einsum("pngk,n->pgk", following(anchor), shared)[:, 0]
+    normal = rng.standard_normal((terms.own, terms.count))
+    shifts[: terms.own] += (lower_root(own_covariance(anchor)) * normal).sum(axis=1)
+    drawn = best + (anchor.tangent.jacobian[0] * shifts[:, terms.sets]).sum(axis=0)
+    drawn = np.where(
+        np.isfinite(terms.misfit(drawn[None], anchor.setting))[0, terms.sets], drawn, best
+    )
+    ordinary = _as_ordinary(anchor, drawn)
+    root = np.diag(np.full(len(point), lengths(ordinary.information(point)[0]) + 1e-100))
+    local = Local(point, np.zeros(()), 0 * point, root, noise[size:])
+    return checks | residual_checks(ordinary, local)
+
+
+def following(anchor: Anchor) -> Array:
+    """The slope of each group's best links in the free ones, `(p, n, 1, g)`."""
+    terms = anchor.terms
+    slopes = np.zeros((len(terms.names), len(terms.free), 1, terms.count))
+    slopes[: terms.own] = unmixed(anchor.setting, anchor.eliminated.follow)
+    slopes[terms.free, np.arange(len(terms.free))] += 1
+    return slopes
+
+
+def bounds_checks(anchor: Anchor, form: Approximation) -> dict[str, Check]:
+    """For a closed form, which ignores the limits of the shared and of the local parameters."""
+    values, std = form.centre, np.sqrt(form.cov.diagonal()[: len(form.centre)])
+    gaps = np.abs(form.shifts(np.array([form.lower, form.upper]))[0]).min(axis=0)
+    terms, grouping, local = anchor.terms, anchor.terms.grouping, slice(anchor.terms.random, None)
+    own = np.abs(anchor.effects.limits - anchor.found).min(axis=0)[local, 0]
+    own = own / np.sqrt(own_covariance(anchor).diagonal().T[local])
+    room = np.append(gaps / std, own)
+    if not np.isfinite(room).any():
+        return {}
+    near = np.array(terms.problem.names)[: len(values)][room[: len(values)] < 2].tolist()
+    near += [grouping.name_of(grouping.local[i], code) for i, code in np.argwhere(own < 2)]
+    message = (
+        f"The estimate of {listed(near)} is at or within two standard uncertainties of a bound, "
+        "which the stated mean and uncertainty ignore. The method 'auto' takes it into account."
+    )
+    return {"bounds": Check(np.nanmin(room), not near, message if near else "No bound is close.")}
+
+
+def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:
+    if not marginal.integrated:
+        return {}
+    nodes = len(rule(marginal.integrated, marginal.rung).log_weights)
+    message = (
+        f"Each group was integrated out with {nodes} node{'s' * (nodes > 1)}. The next rule moves "
+        f"the answer by {error:.2g} standard uncertainties."
+    )
+    if error > MOVED:
+        message += (
+            " Some groups' values are far from Gaussian, so the uncertainties are rough. Use "
+            "'lognormal' for a positive parameter, or make fewer parameters random."
+        )
+    return {"quadrature": Check(error, error <= MOVED, message)}
+
+
+def bias_check(anchor: Anchor) -> dict[str, Check]:
+    """Each free nonlinear parameter biases the shared ones a little, and more groups don't dilute
+    that. The slope of the profile likelihood is averaged over data simulated from the fit, less its
+    first-order part, whose mean is zero.
+    """
+    terms, rng, setting = anchor.terms, np.random.default_rng(SEED), anchor.setting
+    is_local = np.arange(terms.own) >= anchor.effects.proper
+    is_linear = terms.curves.linear_parameters(anchor.points[0])[terms.order[: terms.own]]
+    is_plain = is_linear[is_local].all() and terms.noise.least_squares and terms.noise.additive
+    if is_plain or not (is_local.any() and len(terms.free)) or terms.count < FEWEST_BIASED:
+        return {}
+    spread, slopes, shifts = shared_spread(anchor), following(anchor), list[Array]()
+    noise, scale = terms.noise_at(setting)
+    while len(shifts) < SIMULATIONS[1]:
+        y = noise.sample(anchor.tangent.predicted, scale, rng)[0]
+        own = terms.noise.for_data(terms.dataset.observations.with_values(y))
+        effects = Effects(terms.with_noise(own, y), anchor.effects.uses_prior)
+        before = effects.terms.expand(anchor.tangent, setting)
+        found = effects.solve(setting, [anchor.found], 1e-4, is_local[:, None]).effects
+        change = np.nan_to_num(before.slope - Anchor(effects, setting, found).data.slope)
+        shifts.append(
+            spread @ spread.T @ np.einsum("pnkg,pkg->n", slopes, change) / lengths(spread)
+        )
+        bias, error = np.mean(shifts, axis=0), np.std(shifts, axis=0) / np.sqrt(len(shifts))
+        if len(shifts) >= SIMULATIONS[0] and (
+            (np.abs(bias) + 3 * error < FLAGGED_BIAS).all()
+            or (np.abs(bias) - 3 * error > BIAS).any()
+        ):
+            break
+    worst = int(np.abs(bias).argmax())
+    name, size = terms.problem.names[worst], abs(bias[worst])
+    message = (
+        f"Simulation shows that the {terms.grouping.local_count:,} local values make {name} too "
+        f"{'high' if bias[worst] > 0 else 'low'} by {size:.2f} standard uncertainties."
+    )
+    if not (passed := size <= FLAGGED_BIAS):
+        message += " More groups would not help. Use random= in place of local=, or longer groups."
+    return {"bias": Check(size, passed, message)}
+
+
+def shortfall_check(anchor: Anchor) -> dict[str, Check]:
+    """The likelihood's maximum takes no account of the freedom that local parameters use up."""
+    terms, noise = anchor.terms, anchor.terms.noise
+    share = terms.grouping.local_count / len(terms.y)
+    size = (1 - np.sqrt(1 - share)) * np.sqrt(2 * len(terms.y))
+    if not (size > 3 and (noise.levels or noise.parameters)):
+        return {}
+    message = (
+        f"The local parameters fit {share:.0%} of the values, so 'ml' makes the noise and the "
+        f"uncertainties {1 - np.sqrt(1 - share):.0%} too small. Use 'linear' or 'auto', which "
+        "allow for that, or random= in place of local=."
+    )
+    return {"noise_bias": Check(size, False, message)}
+
+
+def _as_ordinary(anchor: Anchor, predicted: Array) -> Likelihood:
+    problem, dataset = anchor.terms.problem, anchor.terms.dataset.plain
+    curve = np.nan_to_num(dataset.observations.unflatten(predicted))
+    dataset = replace(dataset, model=Fitted(curve), layout=Layout({"gain": ()}))
+    noise = some_of(problem.parameters, dataset.noise_names)
+    parameters = assemble(["gain"], {}, {}, {}, []).followed_by(noise)
+    return Likelihood(assembled((dataset,), parameters, problem.levels))

@@ -1,0 +1,108 @@
+"""Coordinates for the shared parameters in which their likelihood is nearly a Gaussian."""
+
+import numpy as np
+
+from ppe_framework.base.links import link_slope, linked, unlinked
+from ppe_framework.base.types import Array
+from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.posterior.constants import support
+from ppe_framework.problem.grouping import SPREAD, correlation_name
+
+
+class Coordinates:
+    """Scales and lognormal centres are in their logarithms, and correlations are partial ones.
+
+    A spread is asinh(sd / s), for its group's `resolutions` s: itself near 0, and its logarithm
+    where the groups are told apart. The likelihood is even in it, if its correlations turn too.
+
+    Attributes:
+        supports: `(2, d)`, the open ranges that logarithms and logits fill.
+        limits: `(2, d)`, in these coordinates.
+        spreads, correlations: their places among the problem's names.
+    """
+
+    def __init__(self, terms: GroupTerms, resolutions: Array) -> None:
+        self.grouping, self.names = grouping, names = terms.grouping, terms.problem.names
+        self.supports = np.full((2, len(names)), [[-np.inf], [np.inf]])
+        size = terms.problem.parameters.model_size
+        self.supports[0, np.isin(names, grouping.lognormal) | (np.arange(len(names)) >= size)] = 0
+        for i, one in enumerate(terms.dataset.noise.parameters, size):
+            self.supports[:, i] = one.low, one.high
+        is_free = [name + SPREAD in names for name in grouping.random]
+        self.spreads = np.flatnonzero(
+            [
+                name.removesuffix(SPREAD) in grouping.random and name.endswith(SPREAD)
+                for name in names
+            ]
+        )
+        self.resolutions = resolutions[is_free]
+        self.correlations = np.flatnonzero(
+            np.isin(names, [correlation_name(*p) for p in grouping.pairs])
+        )
+        self.support = support(terms.problem)
+        self.limits = self._linked(self.support)
+        self.limits[:, self._conditioned()] = [[-1], [1]]
+
+    def values(self, points: Array) -> tuple[Array, Array]:
+        """`(k, d)` to the problem's own values, and the log of the Jacobian determinant."""
+        values, own = unlinked(points, self.supports), points[:, self.spreads]
+        volume = np.log(self.resolutions * np.cosh(own)).sum(axis=1)
+        volume -= np.log(link_slope(values, self.supports)).sum(axis=1)
+        values[:, self.spreads] = self.resolutions * np.sinh(own)
+        volume += self._convert(values, to_partial=False)
+        return values * self.turns(points), volume
+
+    def turns(self, points: Array) -> Array:
+        """The signs that make each spread positive, and turn its correlations with it."""
+        signs, at = (
+            np.ones(points.shape),
+            dict(zip(self.names, range(len(self.names)), strict=True)),
+        )
+        signs[..., self.spreads] = np.copysign(1, points[..., self.spreads])
+        for pair in (pair for pair in self.grouping.pairs if correlation_name(*pair) in at):
+            spreads = [at[name + SPREAD] for name in pair if name + SPREAD in at]
+            signs[..., at[correlation_name(*pair)]] = signs[..., spreads].prod(axis=-1)
+        return signs
+
+    def points(self, values: Array) -> Array:
+        """The inverse of `values`."""
+        points = self._linked(values)
+        self._convert(points, to_partial=True)
+        return points
+
+    def holds(self, values: Array) -> Array:
+        """Whether each of `values`, `(k, d)`, is within the bounds, to rounding."""
+        low, high = self.support + np.nan_to_num(np.abs(self.support), posinf=0) * [
+            [-1e-12],
+            [1e-12],
+        ]
+        return np.asarray(((values >= low) & (values <= high)).all(axis=1))
+
+    def _linked(self, values: Array) -> Array:
+        points = linked(values, self.supports)
+        points[:, self.spreads] = np.arcsinh(values[:, self.spreads] / self.resolutions)
+        return points
+
+    def _conditioned(self) -> list[int]:
+        """The correlations that differ from their partial ones."""
+        later = {second for _, second in self.grouping.pairs}
+        names = (correlation_name(*pair) for pair in self.grouping.pairs if pair[0] in later)
+        return [self.names.index(name) for name in names if name in self.names]
+
+    def _convert(self, array: Array, to_partial: bool) -> Array:
+        """Correlations in place, by way of their Cholesky factor. Returns the log Jacobian."""
+        random, volume = self.grouping.random, np.zeros(len(array))
+        root = np.zeros((len(random), len(random), len(array)))
+        for first, second in self.grouping.pairs:
+            j, i, name = random.index(first), random.index(second), correlation_name(first, second)
+            known = (root[i, :j] * root[j, :j]).sum(axis=0)
+            room, pivot = np.sqrt(np.maximum(1 - (root[[i, j], :j] ** 2).sum(axis=1), 1e-30))
+            if name not in self.names:
+                root[i, j] = (self.grouping.held[name] - known) / pivot
+                continue
+            column = array[:, self.names.index(name)]
+            partial = (column - known) / (room * pivot) if to_partial else column
+            root[i, j] = partial * room
+            column[:] = partial if to_partial else known + root[i, j] * pivot
+            volume += np.log(room * pivot)
+        return volume

@@ -1,0 +1,235 @@
+"""The fits of a problem with groups: least squares, the likelihood's maximum, and the mode."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ppe_framework.base.budget import Budget
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.groups.anchor import FINE, ROUGH, Anchor
+from ppe_framework.groups.arrow import descended, freedom, settled, suitable_levels
+from ppe_framework.groups.effects import Effects
+from ppe_framework.groups.marginal import Marginal, log_information
+from ppe_framework.groups.maximum import Climb, Height, Maximum
+from ppe_framework.groups.refusals import require_determined, require_separable
+from ppe_framework.groups.starts import Starts
+from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.likelihood.scores import at
+from ppe_framework.noise.wrapping import Frozen
+from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.problem.grouping import SPREAD, correlation_name, rough_noise
+from ppe_framework.problem.statement import Problem
+
+SHIFT = 0.01  # standard deviations, by which the quadrature may move a maximum
+REWEIGHTINGS = 50
+
+
+class Fitter:
+    """With `uses_prior` it finds the posterior's mode, and otherwise leaves the priors out."""
+
+    def __init__(self, problem: Problem, budget: Budget, uses_prior: bool) -> None:
+        self.problem, self.terms = problem, GroupTerms(problem, budget)
+        require_separable(self.terms)
+        stated = [t for t in problem.parameters.priors if not t.is_default]
+        stated += self.terms.grouping.parameters.priors
+        self.is_informed = uses_prior and bool(stated or any(one.prior for one in problem.levels))
+        self.effects = Effects(self.terms, uses_prior)
+        self.anchor: Anchor
+
+    def start(self, solver: Solver, starts: int | None) -> None:
+        """Search for a rough fit. Noise with parameters gets rough weights first."""
+        terms, noise = self.terms, self.terms.noise
+        if noise.least_squares:
+            self.anchor = Starts(self.effects, solver, starts).best()
+        else:
+            rough = Effects(terms.with_noise(rough_noise(noise, terms.y)), self.effects.uses_prior)
+            self.anchor = self._with_own_noise(Starts(rough, solver, starts))
+        terms.curves.calibrate(self.anchor.points)
+
+    def start_at(self, values: Array, own: Array) -> None:
+        """From an earlier fit, in which the groups had their `own` values, `(g, q)`."""
+        terms, grouping, setting = self.terms, self.terms.grouping, self.terms.setting(values[None])
+        points = np.tile(terms.points(setting.centres[..., None])[0], (terms.count, 1))
+        points[:, grouping.parameters.indices(grouping.names)] = own
+        shifts = (terms.links(points) - setting.centres)[: terms.own]
+        mixing = setting.mixing[..., 0]
+        sizes = lengths(mixing)[:, None] + 1e-300
+        effects = np.linalg.pinv(mixing / sizes, 1e-7) @ (
+            shifts / sizes * (sizes > 1e-12 * abs(setting.centres[: terms.own]))
+        )
+        terms.curves.calibrate(points)
+        self.anchor, self.values = (
+            Anchor(self.effects, setting, effects[:, None]).moved(setting),
+            values,
+        )
+
+    @cached_property
+    def values(self) -> Array:
+        """Where a climb starts."""
+        return self.values_at(self.anchor)
+
+    def values_at(self, anchor: Anchor) -> Array:
+        """Of the problem's names, `(d,)`, for spreads that are not correlated."""
+        terms, (centres, mixing, noise) = self.terms, anchor.setting.take(0)
+        found = dict(
+            zip(terms.names, np.where(terms.logged, np.exp(centres), centres), strict=True)
+        )
+        found |= {name + SPREAD: mixing[i, i] for i, name in enumerate(terms.grouping.random)}
+        found |= {correlation_name(*pair): 0 for pair in terms.grouping.pairs}
+        names = self.problem.names[: self.problem.parameters.model_size]
+        return np.append([found[name] for name in names], noise)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether least squares, with levels set by their degrees of freedom, is the whole fit."""
+        is_open = all(level.is_default for level in self.problem.levels)
+        return (
+            is_open
+            and self.terms.noise.least_squares
+            and not (self.terms.random or self.is_informed)
+        )
+
+    @cached_property
+    def least_squares(self) -> tuple[Anchor, bool]:
+        """For a problem that `is_plain`, and whether it converged."""
+        anchor = self.anchor.moved(self.anchor.setting)
+        anchor, converged = settled(
+            anchor, 1e-11, 1e-7 if len(anchor.setting.noise) > 1 else 0.3, 60
+        )
+        if len(dofs := freedom(anchor)) == 1:
+            level = suitable_levels(anchor, np.maximum(dofs, 0.5))[:, None] + 1e-300
+            anchor = Anchor(self.effects, anchor.setting._replace(noise=level), anchor.found)
+        require_determined(anchor)
+        return anchor, converged
+
+    def maximum(self, is_judged: bool = True) -> Maximum:
+        """Of the marginal likelihood, in which the local parameters are at their best."""
+        marginal = Marginal(self.anchor, self.terms.random)
+        if not is_judged:
+            return Climb(marginal, Marginal.log_density).integrated(self.values, SHIFT)
+        if self.is_plain:
+            anchor = self.least_squares[0]
+            values = self.values_at(anchor)
+            if levels := len(dofs := freedom(anchor)):
+                values[-levels:] *= np.sqrt(dofs / np.bincount(np.asarray(self.terms.noise.groups)))
+            return Climb(Marginal(anchor, 0), Marginal.log_density).run(values)
+        return self._climbed(marginal, Marginal.log_density)
+
+    def mode(self) -> Maximum:
+        """With the stated priors, and the noise corrected for the local parameters' freedom."""
+        marginal = Marginal(self.anchor, self.effects.proper, reference=self.anchor.setting)
+        if not self.is_plain:
+            return self._climbed(marginal, self._with_priors)
+        anchor, converged = self.least_squares
+        marginal = replace(marginal, anchor=anchor, reference=anchor.setting)
+        climb, values = Climb(marginal, self._with_priors), self.values_at(anchor)
+        spread = (
+            climb.first * np.where(np.isfinite(climb.coordinates.supports[0]), values, 1)[:, None]
+        )
+        none = np.zeros(len(values), dtype=bool)
+        return Maximum(marginal, climb.coordinates, values, spread, climb.first, none, converged)
+
+    def curved(self, mode: Maximum) -> Maximum:
+        """A plain problem's mode, with the Hessian in place of Gauss-Newton's curvature."""
+        found = Climb(mode.marginal, self._with_priors).run(mode.values)
+        return replace(
+            mode,
+            spread=found.spread * (mode.values / found.values)[-1] ** bool(self.problem.levels),
+        )
+
+    def restricted(self, found: Maximum) -> Maximum:
+        """From the likelihood's maximum to that of Patterson and Thompson's restricted one, in
+        which the spreads and the noise allow for the freedom that the other parameters take.
+        """
+        anchor, random = found.marginal.anchor, self.terms.random
+
+        def height(marginal: Marginal, values: Array) -> Array:
+            pivots, shared = log_information(anchor, self.terms.setting(values))
+            return marginal.log_density(values) - pivots[random:].sum(axis=0) - shared
+
+        return replace(Climb(found.marginal, height).run(found.values, found), error=found.error)
+
+    def reweighted(self) -> tuple[Anchor, Anchor, Maximum]:
+        """Least squares with weights from its own solution: under the noise itself and under those
+        weights, and the noise's parameters there.
+        """
+        anchor, terms, size = self.anchor, self.terms, len(self.terms.noise.parameters)
+        found = self._suited_noise(anchor)
+        for _ in range(REWEIGHTINGS):
+            setting = terms.setting(found.values[None])._replace(centres=anchor.setting.centres)
+            noise = at(terms.noise, setting.noise[:size, 0])
+            frozen = terms.with_noise(Frozen(noise, anchor.tangent.predicted[0]))
+            start = Anchor(
+                Effects(frozen, False), setting._replace(noise=setting.noise[size:]), anchor.found
+            )
+            fitted, converged = descended(start.moved(start.setting), 1e-11)
+            anchor = Anchor(
+                self.effects, fitted.setting._replace(noise=setting.noise), fitted.found
+            )
+            found = self._suited_noise(anchor, found)
+            if is_still := lengths(fitted.residuals - start.residuals) < 1e-4 * np.sqrt(
+                terms.count
+            ):
+                break
+        require_determined(fitted)
+        anchor = Anchor(self.effects, terms.setting(found.values[None]), anchor.found)
+        return (
+            anchor,
+            fitted,
+            replace(found, converged=found.converged and converged and bool(is_still)),
+        )
+
+    def _climbed(self, marginal: Marginal, height: Height) -> Maximum:
+        require_determined(marginal.anchor)
+        found = Climb(marginal, height).integrated(self.values, SHIFT)
+        self.terms.curves.calibrate(found.marginal.anchor.points)
+        require_determined(found.marginal.anchor)
+        return found
+
+    def _with_priors(self, marginal: Marginal, values: Array) -> Array:
+        """The proper ones."""
+        parameters, density = self.problem.parameters, marginal.log_density(values)
+        for term in (term for term in parameters.priors if term.is_proper):
+            density += term.log_density(values[:, parameters.indices(term.names)])
+        for column, level in enumerate(self.problem.levels, len(parameters.names)):
+            density += level.log_density(values[:, column]) if level.prior else 0
+        return density
+
+    def _with_own_noise(self, search: Starts) -> Anchor:
+        rough, size = search.best(), self.problem.parameters.model_size
+        noise = np.append(self.problem.parameters.start[size:], np.ones(len(self.problem.levels)))
+        anchor = Anchor(self.effects, rough.setting._replace(noise=noise[:, None]), rough.found)
+        if not np.isfinite(anchor.value).all():  # rough weights allow what the noise does not
+            first = search.anchored(search.for_all(search.parameters.start))
+            for setting, found in ((rough.setting, rough.central), (first.setting, first.found)):
+                found = np.where(
+                    np.isfinite(anchor.value) & (setting is rough.setting), rough.found, found
+                )
+                other = Anchor(self.effects, setting._replace(noise=noise[:, None]), found)
+                if np.isfinite(other.value).all():
+                    break
+            else:
+                raise search.no_density(other)
+            anchor = other
+        for tolerance in (ROUGH, FINE) if len(noise) else (FINE,):
+            if len(noise):
+                noise = self._suited_noise(anchor).values[size:]
+            setting = anchor.setting._replace(noise=noise[:, None])
+            found = self.effects.solve(setting, [anchor.found], tolerance).effects
+            anchor = descended(Anchor(self.effects, setting, found), 0.01, 30)[0]
+        return anchor
+
+    def _suited_noise(self, anchor: Anchor, last: Maximum | None = None) -> Maximum:
+        """Its parameters and levels for the anchor's curves, less the freedom that those took."""
+        values, terms = self.values_at(anchor), self.terms
+
+        def height(_: Marginal, values: Array) -> Array:
+            setting = anchor.setting.take([0] * len(values))._replace(noise=values.T[first:])
+            pivots, shared = log_information(anchor, setting)
+            predicted = np.repeat(anchor.tangent.predicted, len(values), axis=0)
+            return -terms.misfit(predicted, setting).sum(axis=1) - pivots.sum(axis=0) - shared
+
+        first = self.problem.parameters.model_size
+        return Climb(Marginal(anchor, 0), height, np.arange(len(values)) >= first).run(values, last)

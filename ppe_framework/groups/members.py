@@ -1,0 +1,188 @@
+"""The groups' own values given the shared parameters: in closed form, and as draws."""
+
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.types import Array
+from ppe_framework.groups.anchor import ROUGH, Anchor
+from ppe_framework.groups.arrow import leverages
+from ppe_framework.groups.effects import Modes, inverted, solved, unmixed
+from ppe_framework.groups.marginal import NODE_VALUES, SOLVING_COST, Marginal
+from ppe_framework.groups.terms import Setting
+from ppe_framework.posterior.constants import support
+from ppe_framework.problem.grouping import lower_root
+
+GAUSSIAN = 0.004  # the variance of the weights, below which a group's values are as good as one
+PROPOSAL_DOF = 8
+TRIED = 128
+WORK, HELD = 6e7, 8e6  # model values that the draws may cost, and numbers that they may hold
+FEWEST_POINTS, FEWEST_DRAWS = 40, 600
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """For g groups, whose q parameters are in the order of the grouping's `names`.
+
+    Attributes:
+        best: `(g, q)`, at the best shared parameters.
+        slopes: of those in all the problem's d names, `(g, q, d)`.
+        roots: `(g, q, q)`, an L with L L' their covariance given the shared parameters.
+        levels: the noise level that most of each group's values have, or -1.
+        dof: what the fit leaves to an estimated noise.
+        fitted: the best curves, `(m,)`.
+        draws: `(k, g, q)`, which go with the result's first k samples, if they have been made.
+            With k = 0, the closed form was found to hold.
+        is_coupled: whether the `roots` are the rows of one L for all the groups, `(g, q, w)`.
+    """
+
+    best: Array
+    slopes: Array
+    roots: Array
+    levels: Array
+    dof: float
+    fitted: Array
+    draws: Array | None = None
+    is_coupled: bool = False
+
+    @classmethod
+    def at(cls, anchor: Anchor, values: Array, std: Array) -> "Members":
+        """`values` are the anchor's, and `std` their uncertainties."""
+        terms, noise, steps = anchor.terms, anchor.terms.noise, 1e-3 * np.diag(np.fmin(std, 1e300))
+        beside = (values + np.vstack([steps, -steps])).clip(*support(terms.problem))
+        beside = np.where(np.isin(beside, 0) & (values > 0), values, beside)
+        slopes = np.empty((terms.count, terms.own, len(values)))
+        for some in chunks(len(values), terms.count * len(terms.names)):
+            rows = np.arange(len(values))[some]
+            setting = terms.setting(beside[np.append(rows, rows + len(values))])
+            high, low = np.split(own_values(anchor, setting, anchor.predict(setting).effects), 2)
+            width = beside[rows, rows] - beside[rows + len(values), rows]
+            slopes[..., some] = np.nan_to_num(
+                np.moveaxis(high - low, 0, -1) / width, posinf=0, neginf=0
+            )
+        best = own_values(anchor, anchor.setting, anchor.found)[0]
+        inverse = inverted(anchor.predict(anchor.setting).curvature)[0]
+        root = unmixed(anchor.setting, lower_root(inverse) * ~anchor.effects.fixed[:, None])[
+            :, :, 0
+        ]
+        order = [terms.names.index(name) for name in terms.grouping.names]
+        roots = np.moveaxis(root[order], -1, 0) * np.where(terms.logged[order], best, 1)[..., None]
+        levels = np.full(terms.count, len(noise.levels) - 1)
+        if len(noise.levels) > 1:
+            levels[terms.sets] = noise.groups
+        is_scaled = noise.levels or any(one.exponent for one in noise.parameters)
+        dof = max(len(terms.y) - float(leverages(anchor).sum()), 1) if is_scaled else np.inf
+        return cls(best, slopes, roots, levels, dof, anchor.tangent.predicted[0])
+
+
+def own_values(anchor: Anchor, setting: Setting, effects: Array) -> Array:
+    """`(q, ..., g)` to `(..., g, q)`."""
+    terms = anchor.terms
+    points = terms.points(anchor.effects.links(setting, effects))
+    return points[..., terms.grouping.parameters.indices(terms.grouping.names)]
+
+
+def observed(anchor: Anchor) -> Anchor:
+    """With the true curvature in place of Gauss-Newton's, in each group where that is positive."""
+    terms, size, rough = anchor.terms, anchor.terms.own, anchor.data.curvature
+    steps = np.nan_to_num(1e-3 / np.sqrt(rough.diagonal().T), posinf=0).swapaxes(1, 2)
+    columns = []
+    for j, step in enumerate(steps):
+        links = np.repeat(anchor.links, 2, axis=1)
+        links[j] += step * [[1], [-1]]
+        setting = anchor.setting.take([0, 0])
+        high, low = terms.expand(terms.linearise(links), setting).slope.swapaxes(0, 1)
+        columns.append(np.where(step > 0, (high - low) / (2 * step), 0))
+    curvature = (np.array(columns) + np.swapaxes(columns, 0, 1))[:, :, None] / 2
+    other = copy(anchor)
+    other.data = anchor.data._replace(curvature=curvature)
+    pivots = solved(other.predict(anchor.setting).curvature, np.empty((size, 0, 1, 1)))[1]
+    is_sound = (pivots > 0.1 * anchor.eliminated.pivots).all(axis=0)
+    other.data = anchor.data._replace(curvature=np.where(is_sound, curvature, rough))
+    return other
+
+
+class Conditional:
+    """Draws of each group's values, resampled from a Student's t about their best ones."""
+
+    def __init__(self, marginal: Marginal, rng: np.random.Generator) -> None:
+        self.marginal, self.anchor, self.rng = marginal, marginal.anchor, rng
+        terms = self.terms = self.anchor.terms
+        is_linear = terms.curves.linear_parameters(self.anchor.points[0])[terms.order]
+        is_flat = is_linear[marginal.integrated : terms.own].all() and terms.noise.additive
+        self._has_jeffreys = marginal.integrated < terms.own and not is_flat
+
+    @property
+    def is_gaussian(self) -> bool:
+        return bool(self._variances(np.inf).max() < GAUSSIAN)
+
+    def draws(self, samples: Array, members: Members) -> Array:
+        """`(k, g, q)`, for the first k of `samples`.
+
+        Where that would be dear, one point serves several, and the slopes make up the difference.
+        """
+        terms, size = self.terms, len(self.terms.y)
+        count = int(min(max(HELD / members.best.size, FEWEST_DRAWS), len(samples)))
+        each = int(np.clip(4 + 30 * np.quantile(self._variances(PROPOSAL_DOF), 0.98), 4, 200))
+        points = int(
+            np.clip(WORK / terms.curves.cost / (SOLVING_COST + each), FEWEST_POINTS, np.inf)
+        )
+        repeats = -(-count // points)
+        each, leading = each + 2 * (repeats - 1), samples[:count:repeats]
+        drawn = np.empty((len(leading), repeats, *members.best.shape))
+        for some in chunks(len(leading), size * each, 10 * NODE_VALUES):
+            setting = terms.setting(leading[some])
+            effects, weights = self._weighted(
+                setting, self.anchor.solve(setting, ROUGH), each, PROPOSAL_DOF
+            )
+            ladder = (
+                np.arange(repeats)[:, None, None] + self.rng.random(weights.shape[1:])
+            ) / repeats
+            chosen = np.array([(weights.cumsum(axis=0)[:-1] < rung).sum(axis=0) for rung in ladder])
+            picked = np.take_along_axis(effects, chosen[None], axis=1)
+            drawn[some] = own_values(self.anchor, setting, picked).swapaxes(0, 1)
+        drawn = drawn.reshape(-1, *members.best.shape)[:count]
+        for some in chunks(count, members.best.size, 10 * NODE_VALUES) if repeats > 1 else ():
+            shifts = samples[:count][some] - leading[np.arange(count)[some] // repeats]
+            drawn[some] += np.tensordot(shifts, members.slopes, (1, 2))
+        return drawn
+
+    def _variances(self, dof: float) -> Array:
+        """Of each group's weights at the anchor, over their squared mean."""
+        setting = self.anchor.setting
+        weights = self._weighted(setting, self.anchor.solve(setting, ROUGH), TRIED, dof)[1]
+        return TRIED * (weights[:, 0] ** 2).sum(axis=0) - 1
+
+    def _weighted(
+        self, setting: Setting, modes: Modes, count: int, dof: float
+    ) -> tuple[Array, Array]:
+        """Effects, `(q, count, k, g)`, with weights that sum to 1 for each group and point."""
+        size, *shape = modes.effects.shape
+        z = self.rng.standard_normal((size, count, *shape))
+        if dof < np.inf:
+            z /= np.sqrt(self.rng.chisquare(dof, z.shape[1:]) / dof)
+        squares = (z**2).sum(axis=0)
+        logs = squares / 2 if dof == np.inf else (dof + size) / 2 * np.log1p(squares / dof)
+        root = lower_root(inverted(modes.curvature)[0])
+        effects = modes.effects[:, None] + np.einsum("ijkg,jnkg->inkg", root, z)
+        for some in chunks(count, shape[0] * len(self.terms.y), NODE_VALUES):
+            logs[some] -= self.anchor.effects.values(setting, effects[:, some])
+        inside = effects.clip(*self.anchor.effects.limits[:, :, None])
+        for i in range(count if self._has_jeffreys else 0):
+            logs[i] += self._log_jeffreys(setting, inside[:, i])
+        logs = np.fmax(logs, -1e300)
+        weights = np.exp(logs - logs.max(axis=0))
+        return np.where(logs > -1e300, effects, modes.effects[:, None]), weights / weights.sum(
+            axis=0
+        )
+
+    def _log_jeffreys(self, setting: Setting, effects: Array) -> Array:
+        """Of the local parameters, given all else."""
+        local, terms = slice(self.marginal.integrated, self.terms.own), self.terms
+        tangent = terms.linearise(self.anchor.effects.links(setting, effects), terms.own)
+        rows = terms.rows(tangent, setting)[:, local]
+        fixed = np.eye(rows.shape[1])[..., None, None] * self.anchor.effects.fixed[local, None]
+        information = terms.products(rows, rows.shape[1]) + fixed
+        return np.log(solved(information, np.empty((len(information), 0, 1, 1)))[1]).sum(axis=0) / 2

@@ -1,0 +1,241 @@
+"""The posterior of the shared parameters, as samplers see any other."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ppe_framework.base.budget import Budget
+from ppe_framework.base.checks import Check
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.groups.checks import quadrature_check
+from ppe_framework.groups.coordinates import Coordinates
+from ppe_framework.groups.forms import square
+from ppe_framework.groups.marginal import Marginal
+from ppe_framework.groups.maximum import Maximum, first_widths, refined
+from ppe_framework.groups.newton import Newton
+from ppe_framework.groups.refusals import NeedsWhole
+from ppe_framework.groups.stand_in import StandIn, stand_in_for
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.posterior.constants import log_prior, prior_mass, support
+from ppe_framework.posterior.posterior import Posterior
+from ppe_framework.posterior.transforms import SoftBox
+from ppe_framework.posterior.whitening import Peak
+from ppe_framework.problem.statement import Problem
+
+REGULAR = 500  # groups, from which a spread's posterior may be as good as Gaussian
+SAMPLING = 1e-6  # what a group may leave to gain
+TOLERANCE = 0.03  # in the log density, between the mode and two standard deviations from it
+STEP = 0.01  # for the gradient
+
+
+class GroupLikelihood(Likelihood):
+    """What an estimator may ask about the size and the cost of a problem with groups."""
+
+    evaluations, failures, last_failure, cost = 0, 0, "", 1.0
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.parameters, self.budget = problem, problem.parameters, budget
+        (dataset,), self.lowest = problem.datasets, problem.parameters.start
+        self.noises, self.size = [dataset.noise], dataset.observations.size
+        self.has_edges, self.cost = dataset.noise.edges is not None, float(self.size)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise NeedsWhole("This method needs the residuals in all the parameters at once.")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """As a `Whitening`. Its z are `centre + spread @ (scales * z)` in the `box` of `coordinates`.
+
+    The scales take out the funnel: the centres widen with their spreads, and the model's other
+    parameters with a lone noise level. `leaders` has for each the place of what it follows, or -1.
+    Those come first in the triangle of `spread`, and follow nothing.
+    """
+
+    coordinates: Coordinates
+    box: SoftBox
+    centre: Array
+    spread: Array
+    leaders: Array
+
+    def constrain(self, z: Array) -> tuple[Array, Array]:
+        scales = self._scales(self.centre + z @ self.spread.T)
+        points, volume = self.box.constrain(self.centre + (scales * z) @ self.spread.T)
+        values, stretch = self.coordinates.values(points)
+        return values, volume + stretch + np.log(scales * np.abs(self.spread.diagonal())).sum(
+            axis=1
+        )
+
+    def unconstrain(self, values: Array) -> Array:
+        free = self.box.unconstrain(self.coordinates.points(values))
+        sizes = lengths(self.spread)
+        inverse = np.linalg.inv(self.spread / sizes[:, None])
+        return (free - self.centre) / sizes @ inverse.T / self._scales(free)
+
+    def _scales(self, free: Array) -> Array:
+        points = self.box.constrain(np.vstack([self.centre, free]))[0][:, self.leaders].clip(
+            -300, 300
+        )
+        sizes = np.where(
+            np.isin(self.leaders, self.coordinates.spreads), np.cosh(points), np.exp(points)
+        )
+        return np.where(self.leaders < 0, 1, sizes[1:] / sizes[0])
+
+
+class GroupPosterior(Posterior):
+    """A spread without a prior has the density 1/hypot(sd, s), where s is about the uncertainty
+    that one group's data leave its value: flat at 0, and 1/sd where the groups are told apart.
+
+    A `stand_in` takes the place of the marginal likelihood, while it is found to be right.
+    """
+
+    has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], True
+    likelihood: Any
+    whitening: Any
+    _collapsed, ties_noise = None, False
+
+    def __init__(
+        self, likelihood: GroupLikelihood, mode: Maximum, checks: dict[str, Check]
+    ) -> None:
+        self.likelihood, self.problem, anchor = likelihood, likelihood.problem, mode.marginal.anchor
+        parameters, terms, coordinates = self.problem.parameters, anchor.terms, mode.coordinates
+        self.size, self.dimension = len(parameters.names), len(self.problem.names)
+        self.best, self.limits = mode.values, support(self.problem)[:, : self.size]
+        self.is_regular = not terms.random or terms.count >= REGULAR
+        self.peaks = [Peak(1.0, np.zeros(self.dimension), np.eye(self.dimension))]
+        self.coordinates, self.stand_in = coordinates, None
+        self.marginal = posterior_marginal(mode.marginal)
+        is_open = np.isinf(coordinates.support[1, coordinates.spreads])
+        self._vague = is_open & _are_unstated(self.problem)[coordinates.spreads]
+        self._vague &= self.problem.default_prior != "flat"
+        self.is_normalised = not improper(self.problem)
+        self._constant = -prior_mass(self.problem).log if self.is_normalised else 0.0
+        self.whitening = self._fitted_frame(mode)
+        axes = 2 * np.eye(self.dimension)
+        probes = self.values(np.vstack([0 * axes[:1], axes, *[-axes] * (terms.count < REGULAR)]))
+        self.marginal, error = refined(self.marginal, probes, TOLERANCE)
+        if self.is_normalised:  # its constant counts too
+            self.marginal = refined(self.marginal, probes[:1], TOLERANCE / 5).marginal
+        self.marginal = replace(self.marginal, tolerance=SAMPLING)
+        self.checks = checks | quadrature_check(error / 2, self.marginal)
+        self.stand_in = stand_in_for(self.marginal, coordinates, self._exact, self._probes())
+        likelihood.cost = self.stand_in.cost if self.stand_in else self.marginal.cost
+
+    def log_density_at(self, values: Array) -> Array:
+        density = log_prior(self.problem, values) + self._constant
+        coordinates = self.coordinates
+        spreads = np.hypot(values[:, coordinates.spreads], coordinates.resolutions)
+        density -= np.log(spreads[:, self._vague]).sum(axis=1)
+        inside = coordinates.holds(values) & np.isfinite(density)
+        if count := int(inside.sum()):
+            self.likelihood.budget.allow(self.likelihood.evaluations + count)
+            self.likelihood.evaluations += count
+            density[inside] += (self.stand_in or self._exact)(values[inside])
+        return np.where(inside, np.fmax(density, -np.inf), -np.inf)
+
+    def gradient(self, z: Array) -> tuple[Array, Array]:
+        """By differences, which in one batch cost little more than the density does."""
+        steps = STEP * np.vstack(
+            [np.zeros(self.dimension), np.eye(self.dimension), -np.eye(self.dimension)]
+        )
+        table = self.log_density((z + steps[:, None]).reshape(-1, self.dimension)).reshape(
+            len(steps), -1
+        )
+        high, low = np.split(table[1:], 2)
+        slopes, usable = (
+            np.nan_to_num((high - low).T / (2 * STEP), posinf=0, neginf=0),
+            np.isfinite(table[0]),
+        )
+        return table[0], slopes * usable[:, None]
+
+    def confirms(self, draws: Array) -> bool:
+        """Whether the stand-in is right at `draws`. If not, it is dropped."""
+        if self.stand_in and not self.stand_in.holds(self._exact, draws):
+            self.stand_in, self.likelihood.cost = None, self.marginal.cost
+            return False
+        return True
+
+    def near_zero(self, draws: Array) -> tuple[str, ...]:
+        """The spreads with the default prior that are as likely to be 0 as to end an interval."""
+        names, coordinates = [], self.coordinates
+        for j, size in zip(
+            coordinates.spreads[self._vague], coordinates.resolutions[self._vague], strict=True
+        ):
+            own = np.arcsinh(draws[:, j] / size)
+            counts = np.bincount((own / (0.5 * own.std() + 1e-300)).clip(0, 1000).astype(int))
+            names += [self.problem.names[j]] * int(counts[0] > 0.15 * counts.max())
+        return tuple(names)
+
+    def is_cut_short(self, values: Array) -> bool:
+        return False
+
+    def _exact(self, values: Array) -> Array:
+        return self.marginal.log_density(values)
+
+    def _probes(self) -> Array:
+        z = 1.2 * np.random.default_rng(0).standard_normal((StandIn.MOST_PROBES, self.dimension))
+        values = self.values(z)
+        return values[self.coordinates.holds(values)]
+
+    def _fitted_frame(self, mode: Maximum) -> Frame:
+        coordinates, terms = self.coordinates, mode.marginal.anchor.terms
+        first, widest = first_widths(mode.marginal.anchor, coordinates)
+        sizes = lengths(mode.widths)
+        box = SoftBox(
+            coordinates.limits, np.fmin(sizes, np.fmax(2 * lengths(first), 0.5 * (widest == 1)))
+        )
+        start = coordinates.points(mode.values[None])[0].clip(
+            box.lower + box.knees / 3, box.upper - box.knees / 3
+        )
+        widths = mode.widths * np.fmin(1, widest / 3 / sizes)[:, None]
+
+        def depth(free: Array) -> Array:
+            points, volume = box.constrain(free)
+            values, stretch = coordinates.values(points)
+            return -np.fmax(self.log_density_at(values) + volume + stretch, -np.inf)
+
+        newton = Newton(depth, widest, step=0.3, tolerance=0.02, trust=0.3)
+        found = newton.minimise(box.unconstrain(start), widths, terms.count >= REGULAR)
+        names, leaders = self.problem.names, np.full(self.dimension, -1)
+        leaders[: len(terms.free)] = self.dimension - 1 if len(self.problem.levels) == 1 else -1
+        for j in coordinates.spreads:
+            leaders[np.equal(names, names[j].rpartition(".")[0])] = j
+        rank = np.where(
+            np.arange(self.dimension) < len(terms.free), np.isin(leaders, coordinates.spreads), -1
+        )
+        order, spread = np.argsort(rank, kind="stable"), np.zeros((self.dimension, self.dimension))
+        found_spread = found.spread * np.fmin(1, widest / lengths(found.spread))[:, None]
+        spread[np.ix_(order, order)] = square(found_spread[order])
+        return Frame(coordinates, box, found.point, spread, leaders)
+
+
+def posterior_marginal(marginal: Marginal) -> Marginal:
+    """With the default prior of the local parameters and of the model's shared ones."""
+    anchor, problem = marginal.anchor, marginal.anchor.terms.problem
+    if problem.default_prior == "flat":
+        rung = marginal.rung * (marginal.integrated == anchor.terms.own)
+        return replace(marginal, integrated=anchor.terms.own, rung=rung, reference=anchor.setting)
+    informed: Any = _are_unstated(problem)[: len(anchor.terms.free)]
+    return replace(
+        marginal, reference=anchor.setting, informed=informed if informed.any() else None
+    )
+
+
+def improper(problem: Problem) -> list[str]:
+    """The parameters without a proper prior. Two bounds make one of a flat density, or of 1/x."""
+    grouping, (lower, upper) = problem.grouping, support(problem)
+    assert grouping is not None
+    names, size = np.array(problem.names), problem.parameters.model_size
+    is_open = np.isinf(upper - lower) | ((np.arange(len(names)) >= size) & (lower <= 0))
+    is_open |= np.isin(names, grouping.parameters.names) & (problem.default_prior != "flat")
+    stated = {name for term in grouping.parameters.priors for name in term.names}
+    local = [name for name in grouping.local if name not in stated]
+    return local + names[_are_unstated(problem) & is_open].tolist()
+
+
+def _are_unstated(problem: Problem) -> Array:
+    return np.append(problem.parameters.flat, [not level.prior for level in problem.levels]) > 0

@@ -1,0 +1,143 @@
+"""Where the groups can't be taken apart, or leave a parameter open, the error that says why."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppe_framework.base.errors import (
+    ConvergenceError,
+    IdentifiabilityError,
+    InputError,
+    UnsupportedError,
+    describe,
+    listed,
+)
+from ppe_framework.base.linear_algebra import lengths, stiffened, triangle, undetermined
+from ppe_framework.base.types import Array
+from ppe_framework.groups.anchor import Anchor
+from ppe_framework.groups.arrow import Arrow, freedom, own_covariance
+from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.optimise.fit import no_freedom
+
+MOST_SHARED = 200
+RUN_OFF = 1e4  # a group's uncertainty, over the parameter's usual size and uncertainty
+
+
+class NeedsWhole(UnsupportedError):
+    """The groups can't be eliminated one by one. A few can still be fitted all at once."""
+
+
+def require_separable(terms: GroupTerms) -> None:
+    noise, sets = terms.noise, terms.sets
+    if terms.dataset.x_noise:
+        raise NeedsWhole("With x_noise, the groups can't be fitted one by one.")
+    if noise.edges is not None:
+        raise NeedsWhole("Noise with hard edges gives a group's parameters no curvature.")
+    if len(terms.problem.names) > MOST_SHARED and (terms.random or not noise.least_squares):
+        raise InputError(
+            f"The groups share {len(terms.problem.names)} parameters and noise levels, and the "
+            f"limit is {MOST_SHARED}. Let more of them share a level."
+        )
+    # At its start a parameter may hide a correlation, as phi = 0 does.
+    noise = noise.at({one.name: one.start or 0.1 for one in noise.parameters})
+    for bit in range(terms.count.bit_length() if noise.correlated else 0):
+        for inside in (sets >> bit & 1 == 0, sets >> bit & 1 == 1):
+            whitened = np.abs(noise.weigh(terms.y, inside * (2 + np.cos(np.arange(len(sets))))))
+            if whitened[~inside].max(initial=0) > 1e-10 * whitened.max():
+                raise NeedsWhole(
+                    "This noise ties the groups together. Put an error that they all share into "
+                    "the model, as a parameter with a prior."
+                )
+
+
+def require_determined(anchor: Anchor) -> None:
+    _require_own(anchor)
+    _require_shared(anchor)
+    noise = anchor.terms.noise
+    if not anchor.terms.random:
+        for name, dof, count in zip(noise.levels, freedom(anchor), _counts(anchor), strict=True):
+            if dof < 0.5 and not (anchor.effects.uses_prior and _has_prior(anchor, name)):
+                raise no_freedom(name, count)
+
+
+def require_found(found: Maximum, may_be_flat: bool = False) -> Maximum:
+    """Unless it `may_be_flat`, no two spreads or scales may trade off against each other freely."""
+    names, terms = found.coordinates.names, found.marginal.anchor.terms
+    if not found.converged:
+        raise not_converged(names, found.values)
+    if (traded := np.array(names)[found.is_traded].tolist()) and not may_be_flat:
+        raise IdentifiabilityError(
+            f"The data do not tell {listed(traded)} apart: the {terms.count} groups are too short "
+            "for that. State the noise, fix one of them, or make fewer parameters random.",
+            traded,
+        )
+    return found
+
+
+def not_converged(names: Sequence[str], values: Array) -> ConvergenceError:
+    return ConvergenceError(
+        f"The fit of the groups did not converge, and stopped at {describe(names, values, 6)}. "
+        "Give a better start or bounds, or let fewer parameters differ between the groups."
+    )
+
+
+def require_scatter(terms: GroupTerms) -> None:
+    """Under 1/sigma the posterior is improper if the likelihood stays up as sigma falls to 0."""
+    scales = [one.name for one in terms.problem.levels if one.is_default]
+    scales += [term.names[0] for term in terms.problem.parameters.priors if not term.is_proper]
+    if scales and not terms.noise.discrete and terms.sizes.max() <= terms.own:
+        raise InputError(
+            f"No group has more values than parameters of its own, so the data can't tell "
+            f"{scales[0]} from 0. State the noise, as in ppe.noise.Gaussian(0.1), or give it a "
+            "proper prior."
+        )
+
+
+def _counts(anchor: Anchor) -> list[int]:
+    noise = anchor.terms.noise
+    return np.bincount(np.asarray(noise.groups)).tolist() if noise.levels else []
+
+
+def _has_prior(anchor: Anchor, name: str) -> bool:
+    return any(level.prior and level.name == name for level in anchor.terms.problem.levels)
+
+
+def _require_own(anchor: Anchor) -> None:
+    terms, local = anchor.terms, slice(anchor.terms.random, anchor.terms.own)
+    variances = own_covariance(anchor).diagonal().T[local]
+    alone = anchor.eliminated.curvature[:, :, 0].diagonal().T[local]
+    errors = max(1e-6, 30 * terms.curves.errors.max())
+    std, sizes = np.sqrt(variances), np.abs(anchor.found[local, 0])
+    usual = (np.median(std, axis=1) + np.median(sizes, axis=1))[:, None]
+    is_open = ~((variances * alone < errors**-2) & (std <= RUN_OFF * usual) & (alone > 1e-200))
+    if not (is_open := is_open & ~anchor.effects.fixed[local]).any():
+        return
+    grouping, places = terms.grouping, np.argwhere(is_open.T)
+    names = [grouping.name_of(grouping.local[i], code) for code, i in places]
+    labels = grouping.labels.labels[is_open.any(axis=0)]
+    some = listed(dict.fromkeys(grouping.local[i] for _, i in places))
+    raise IdentifiabilityError(
+        f"The data of group{'s' * (len(labels) > 1)} {listed(map(repr, labels.tolist()), most=8)} "
+        f"do not determine {listed(names, most=8)}. Leave those rows out, give {some} a prior, or "
+        "use random= in place of local=, so that the other groups inform it.",
+        names,
+    )
+
+
+def _require_shared(anchor: Anchor) -> None:
+    terms = anchor.terms
+    if not len(terms.free):
+        return
+    root = stiffened(triangle(anchor.eliminated.rows[0]), Arrow(anchor, 0).stiffness)
+    before = np.sqrt(anchor.data.curvature[terms.free, terms.free].sum(axis=(1, 2)))
+    errors = terms.curves.errors[terms.order[terms.free]] + 1e-11
+    errors = np.fmin(errors * np.fmax(before / lengths(root, 0), 1), 1)
+    if names := np.array(terms.names)[terms.free][undetermined(root, errors)].tolist():
+        raise IdentifiabilityError(
+            f"The data do not determine {listed(names)}: the other parameters, or the groups' "
+            "own, can make up for a change in it. Fix a parameter, as in fixed={'A[first]': 1} "
+            "for one group, remove one, or give it a prior. If the fit is poor, try a better "
+            "start.",
+            names,
+        )

@@ -1,0 +1,157 @@
+"""What a result with groups goes back to the likelihood for: draws, scores, profiles, evidence."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtri, fdtri
+
+from ppe_framework.base.budget import Budget
+from ppe_framework.base.errors import InputError, UnsupportedError, listed, suggestion
+from ppe_framework.base.evidence import Evidence
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.groups.fitting import Fitter
+from ppe_framework.groups.marginal import Marginal
+from ppe_framework.groups.maximum import Climb, refined
+from ppe_framework.groups.members import Conditional, Members
+from ppe_framework.groups.posterior import (
+    GroupLikelihood,
+    GroupPosterior,
+    improper,
+    posterior_marginal,
+)
+from ppe_framework.optimise.profile import DRAWN_TO, Profile
+from ppe_framework.posterior.constants import support
+from ppe_framework.results.record import Record
+from ppe_framework.results.scores import Scores, has_stated_size
+from ppe_framework.results.storage.problems import has_likelihood, has_posterior
+from ppe_framework.sampling.integral import Cloud, Cover, Integral
+
+DIGITS = 0.002  # of a log likelihood
+PROFILE_STEPS = 25
+
+
+@np.errstate(all="ignore")
+def with_draws(result: Record, members: Members) -> Members:
+    """Where the result is sampled, or `auto` has tested only the shared parameters' closed form."""
+    is_closed = result.approximation is not None
+    if members.draws is not None or (is_closed and result.posterior_draws is None):
+        return members
+    fitter = _fitter(result, members, uses_prior=True)
+    anchor, rng = fitter.anchor, np.random.default_rng([result.seed, 3])
+    conditional = Conditional(posterior_marginal(Marginal(anchor, fitter.effects.proper)), rng)
+    if is_closed and conditional.is_gaussian:
+        return replace(members, draws=np.empty((0, *members.best.shape)))
+    return replace(members, draws=conditional.draws(result.samples, members))
+
+
+@np.errstate(all="ignore")
+def scores(result: Record, members: Members) -> Scores:
+    fitter, (dataset,) = _fitter(result, members, uses_prior=False), result.stated_problem.datasets
+    anchor, y = fitter.anchor, dataset.observations.values
+    residuals = y - members.fitted / dataset.noise.observed(np.ones(len(y)))
+    squares = float((dataset.noise.residuals(members.fitted, y) ** 2).sum())
+    marginal, values = Marginal(anchor, fitter.terms.random), fitter.values
+    if result.options.get("estimator") != "ml":
+        found = fitter.maximum(is_judged=False)
+        marginal, values = found.marginal, found.values
+    highest = refined(marginal, values[None], DIGITS).marginal.log_density(values[None])[0]
+    chi2 = squares if has_stated_size(dataset) else None
+    return Scores(float(highest), chi2, [dataset.observations.unflatten(residuals)])
+
+
+class Whole(NamedTuple):
+    """A posterior as an `Integrand`."""
+
+    posterior: GroupPosterior
+
+    def log_density(self, values: Array) -> Array:
+        return self.posterior.log_density_at(values)
+
+    def log_overlap(self, cover: Cover, values: Array, own: Array) -> Array:
+        return own
+
+
+@np.errstate(all="ignore")
+def evidence(result: Record, members: Members) -> Evidence:
+    problem, rng = result.stated_problem, np.random.default_rng([result.seed, 1])
+    if has_posterior(problem) and (names := improper(problem)):
+        raise UnsupportedError(
+            f"The evidence needs proper priors, and there is none for {listed(names)}. Give each "
+            "a prior. Without priors, ppe.choose compares models by BIC."
+        )
+    mode = _fitter(result, members, uses_prior=True).mode()
+    posterior = GroupPosterior(likelihood := GroupLikelihood(problem, Budget()), mode, {})
+    is_sampled = result.approximation is None
+    draws = (
+        rng.permutation(result.samples)
+        if is_sampled
+        else posterior.values(posterior.initial_points(2000, rng))
+    )
+    pilot = max(1000, 100 * posterior.dimension)
+    integral = Integral(
+        Whole(posterior), support(problem), pilot, likelihood.affordable(4000, 100_000), rng
+    )
+    found = integral.run([Cloud(draws, 1.0)], draws if is_sampled else None)
+    if not posterior.stand_in:
+        return found
+    some = draws[:200]  # what the stand-in leaves out
+    return found.times(
+        Evidence.of_weights(posterior.marginal.log_density(some) - posterior.stand_in(some))
+    )
+
+
+@np.errstate(all="ignore")
+def profile(result: Record, members: Members, name: str, level: float) -> Profile:
+    """Each step outwards holds the parameter, and climbs in the others from the last."""
+    if name not in result.names:
+        raise InputError(f"{name!r} is not a shared parameter. {suggestion(name, result.names)}")
+    fitter, index = _fitter(result, members, uses_prior=False), result.names.index(name)
+    top, size = fitter.maximum(), len(fitter.terms.y)
+    threshold = float(chdtri(1, 1 - level))
+    if not fitter.terms.random and np.isfinite(members.dof):  # as the F test has it
+        threshold = size * float(np.log1p(fdtri(1, members.dof, level) / members.dof))
+    best, std, highest = (
+        top.values[index],
+        lengths(top.spread)[index],
+        top.marginal.log_density(top.values[None])[0],
+    )
+    known = {best: (0.0, top)}
+
+    def excess(value: float) -> float:
+        near = known[min(known, key=lambda at: abs(at - value))][1]
+        values = np.where(np.arange(len(top.values)) == index, value, near.values)
+        climb = Climb(
+            near.marginal.about(values), Marginal.log_density, np.arange(len(values)) != index
+        )
+        found = climb.run(values)
+        known[value] = 2 * (highest - found.marginal.log_density(found.values[None])[0]), found
+        return min(known[value][0], 1e6) - threshold
+
+    ends = []
+    for side, limit in zip((-1, 1), top.coordinates.support[:, index], strict=True):
+        inner, end = best, limit
+        for step in 0.6 * std * 1.3 ** np.arange(PROFILE_STEPS):
+            outer = inner + side * min(step, 0.9 * abs(limit - inner))
+            if (rise := excess(outer)) > 0 and end == limit:
+                end = brentq(excess, inner, outer, xtol=1e-4 * std)
+            if rise > (DRAWN_TO - 1) * threshold or abs(limit - outer) < 1e-3 * std:
+                break
+            inner = outer
+        ends.append(float(end))
+    values = np.array(sorted(known))
+    deviance = np.array([known[value][0] for value in values])
+    return Profile(name, level, float(best), ends[0], ends[1], values, deviance, threshold)
+
+
+def _fitter(result: Record, members: Members, uses_prior: bool) -> Fitter:
+    problem = result.stated_problem
+    if not (has_posterior if uses_prior else has_likelihood)(problem):
+        raise UnsupportedError(
+            "This needs the model and its noise: ppe.load(path, model=, noise=)."
+        )
+    fitter = Fitter(problem, Budget(), uses_prior)
+    fitter.start_at(np.array([result.best[name] for name in result.names]), members.best)
+    return fitter

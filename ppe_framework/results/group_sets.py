@@ -1,0 +1,76 @@
+"""`result.groups`: each group's own values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.batches import chunks
+from ppe_framework.data.labels import position_of
+from ppe_framework.results.group_views import Views, for_members, own_limits, own_sources
+from ppe_framework.results.marginals import TAILS, Closed, Marginals, Tabulated
+from ppe_framework.results.result import Result
+from ppe_framework.results.sets import Sets
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Groups(Sets):
+    """Their uncertainties include those of the shared parameters."""
+
+    views: Views
+
+    @classmethod
+    def of(cls, views: Views) -> "Groups":
+        members, grouping, found = views.members, views.dataset.grouping, views.result.approximation
+        marginals: Marginals
+        if found is None or (members.draws is not None and len(members.draws)):
+            draws: Any = members.draws
+            summary = np.empty((2 + len(TAILS), *members.best.shape))
+            for some in chunks(len(grouping), len(draws) * len(grouping.names), 500_000):
+                own = np.sort(np.moveaxis(draws[:, some], 0, -1))
+                summary[:2, some] = own.mean(axis=-1), own.std(axis=-1, ddof=1)
+                summary[2:, some] = np.quantile(own, TAILS, axis=-1)
+            mean, std, marginals = summary[0], summary[1], Tabulated(summary[2:])
+        else:
+            slopes = members.slopes[..., : len(found.centre)].reshape(members.best.size, -1)
+            own = np.zeros((len(found.factors), *members.best.shape))
+            own[own_sources(found, members), np.arange(len(grouping))] = (members.roots**2).sum(-1)
+            std, dof = for_members(found, members).propagate(slopes, own.reshape(len(own), -1))
+            mean, std, dof = members.best, *(one.reshape(members.best.shape) for one in (std, dof))
+            limits, supports = own_limits(views.dataset)
+            marginals = Closed(
+                mean,
+                std,
+                np.nan_to_num(dof, nan=np.inf, posinf=np.inf),
+                limits[0],
+                limits[1],
+                supports,
+            )
+        best, mean, std = (
+            dict(zip(grouping.names, one.T.copy(), strict=True))
+            for one in (members.best, mean, std)
+        )
+        labels = grouping.labels.labels
+        return cls(
+            best=best,
+            mean=mean,
+            std=std,
+            marginals=(marginals,),
+            labels=labels,
+            dims=("group",),
+            views=views,
+        )
+
+    def __getitem__(self, which: Any) -> Result:
+        """One group's full result, by its position or by a label that is no whole number."""
+        if isinstance(which, int | np.integer):
+            return self.views.of_group(range(len(self))[which])
+        return self.at(which)
+
+    def at(self, label: Any) -> Result:
+        """As `groups[i]`, for a label of any kind."""
+        return self.views.of_group(position_of(label, self.views.dataset.grouping.labels.labels))
+
+    def __iter__(self) -> Iterator[Result]:
+        return map(self.views.of_group, range(len(self)))
