@@ -9,10 +9,9 @@ from ppe_framework.base.budget import Budget, Exhausted
 from ppe_framework.base.errors import Error
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.job import Job
+from ppe_framework.estimation.jobs import job_for, restored
 from ppe_framework.estimation.ordering import ordered
 from ppe_framework.results.record import Record
-from ppe_framework.results.result import Result
 
 
 def redraw(record: Record, least: int, most: int) -> Array | None:
@@ -24,7 +23,7 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
     name, seed = options.pop("estimator", record.method), record.seed
     options.pop("draws", None)
     rng, budget = np.random.default_rng(seed), Budget(options.get("max_evaluations"))
-    job = Job(record.stated_problem, most, seed, rng, name, record.options, {}, budget)
+    job = job_for(record.stated_problem, most, seed, rng, name, record.options, {}, budget)
     try:
         with np.errstate(all="ignore"):
             estimator = registry.estimator(name, **options)
@@ -53,7 +52,7 @@ def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = N
 
     if "sets" in (fields := read(path)):
         return Fits.restored(fields["sets"])
-    result = Result(**fields, redraw=redraw)
+    result = restored(**fields, redraw=redraw)
     for restore, given in ((with_noises, noise), (with_priors, prior), (with_models, model)):
         result = result if given is None else restore(result, given)
     return result

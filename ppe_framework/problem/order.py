@@ -41,6 +41,8 @@ def has_order(problem: Problem) -> bool:
 
 
 def _pairs(problem: Problem) -> Iterator[Pair]:
+    if problem.grouping:  # the groups' own values would have to change places too
+        return
     parameters = problem.parameters
     offers = [{*map(tuple, getattr(one.model, "exchangeable", ()))} for one in problem.datasets]
     for names in sorted(set().union(*offers)):

@@ -67,6 +67,7 @@ def parameter_count(result: Result) -> int:
 @np.errstate(all="ignore")
 def nested_tests(results: Mapping[Any, Result]) -> list[NestedTest]:
     usable = [label for label, one in results.items() if has_likelihood(one.stated_problem)]
+    usable = [label for label in usable if not results[label].stated_problem.grouping]
     usable.sort(key=lambda label: parameter_count(results[label]))
     fits = [_Fit(label, results[label]) for label in usable]
     tests: list[NestedTest] = []

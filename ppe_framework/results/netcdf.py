@@ -112,6 +112,7 @@ def _record(result: Record, pointwise: Mapping[str, Array]) -> dict[str, Any]:
         "posterior": posterior_columns(result),
         "sample_stats": safe_names(result.sampler_stats),
         "log_likelihood": list(pointwise),
+        "members": result.members and vars(result.members),
         "problem": result.problem and problem_record(result, result.problem),
     }
 
@@ -155,6 +156,7 @@ def _read(file: Any) -> dict[str, Any]:
         chains=draws if has_chains else None,
         sampler_stats={k: read("sample_stats", v) for k, v in record["sample_stats"].items()},
         saved_scores=record.get("scores"),
+        members=record.get("members"),
         saved_pointwise={name: read("log_likelihood", name) for name in record["log_likelihood"]},
         approximation=record["approximation"] and Approximation(**record["approximation"]),
         checks={name: Check(**check) for name, check in record["checks"].items()},

@@ -37,7 +37,7 @@ def scores(result: Record) -> Scores:
         for dataset, part in zip(problem.datasets, likelihood.parts, strict=True)
     ]
     squares = float((likelihood.residuals(best[None, :size]) ** 2).sum())
-    chi2 = squares if all(map(_has_stated_size, problem.datasets)) else None
+    chi2 = squares if all(map(has_stated_size, problem.datasets)) else None
     return Scores(_highest(likelihood, best[:size], result.uses_prior), chi2, residuals)
 
 
@@ -47,7 +47,7 @@ def _residuals(dataset: Dataset, point: Array) -> Array:
     return dataset.observations.unflatten(y - expected)
 
 
-def _has_stated_size(dataset: Dataset) -> bool:
+def has_stated_size(dataset: Dataset) -> bool:
     """Whether the squared residuals have a scale of the user's, even one that is rescaled."""
     noise: Any = dataset.noise
     is_stated = not noise.levels or getattr(noise.source, "rescale", False)

@@ -145,10 +145,9 @@ def _fingerprint(result: Record, dataset: Dataset) -> AbsentModel:
     model, size = dataset.model, dataset.observations.size
     if isinstance(model, AbsentModel):
         return model
-    columns = [result.names.index(name) for name in dataset.layout.names]
     rows = evenly_spaced(size, min(size, PROBED_VALUES))
     points, values = [], []
-    for point in np.vstack([list(result.best.values()), result.samples[:2]])[:, columns]:
+    for point in result.probes(dataset.layout.names):
         with suppress(Exception):  # a model that no longer runs must not cost the user a result
             if np.isfinite(predicted := dataset.predict(point)[rows]).all():
                 points.append(point)
