@@ -413,3 +413,17 @@ def test_of_two_rates_that_can_trade_places_the_first_is_the_quicker(ka):
     y = noisy(model(2 * T - 0.7, ka=ka, ke=0.1, V=32), 0.2)
     result = ppe.estimate(ppe.Problem(model, 2 * T - 0.7, y), "linear")
     assert result.best["ka"] == pytest.approx(ka, abs=4 * result.std["ka"])
+
+
+@pytest.mark.parametrize(
+    ("method", "kind"), [("linear", {"local": ["k1"]}), ("ml", {"random": {"k1": "lognormal"}})]
+)
+def test_groups_with_their_own_times_and_doses(method, kind):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(8), 16)
+    x = {"t": np.tile(T, 8) * rng.uniform(0.8, 1.2, 128), "A0": rng.uniform(3, 8, 8)[labels]}
+    y = noisy(bateman(x["t"], rng.lognormal(0, 0.3, 8)[labels], 0.25, x["A0"]))
+    result, expected = (
+        ppe.estimate(ppe.Problem(model, x, y, by=labels, start=[0.9, 0.2], **kind), method)
+        for model in (CHAIN, lambda x, k1, k2: bateman(x["t"], k1, k2, x["A0"]))
+    )
+    assert_same_fit(result, expected, 0.01)
