@@ -22,7 +22,7 @@ from ppe_framework.models.protocol import Clues
 from ppe_framework.models.response import Response
 
 MOST_ORDERS = 3
-SWEEPS, STEPS = 2, 12
+STEPS = 12
 DAMPINGS = (1e-14, 1e-6, 1e-3, 0.1, 10)
 
 Assemble = Callable[[Sequence[Any]], Any]  # the whole from its parts' curves, None where absent
@@ -81,28 +81,30 @@ class Draft:
         for part in self.parts:
             defaults = part.outer(part.model.parameters).items()
             point = self._placed(point, {n: one for n, one in defaults if one is not None})
+        has_rivals = len(rest) > 1
         for i in linear + rest:
-            point = self._guessed(i, point)
+            point = self._guessed(i, point, self.present)
             self.present.append(i)
-            if len(rest) > 1 or not hasattr(self.parts[i].model, "guess"):
+            if has_rivals or not hasattr(self.parts[i].model, "guess"):
                 point = self._settled(point)
-        for i in linear if len(rest) <= 1 else (SWEEPS - 1) * rest:
-            again = self._guessed(i, point, alone=len(rest) <= 1)
-            point = min(point, self._settled(again) if len(rest) > 1 else again, key=self.cost)
+        # A lone nonlinear part has allowed for the linear ones, which need only follow it.
+        for i in rest if has_rivals else linear:
+            again = self._guessed(i, point, [j for j in self.present if j != i and has_rivals])
+            point = min(point, self._settled(again) if has_rivals else again, key=self.cost)
         return point
 
     def cost(self, point: Array) -> float:
         residuals = (self.clues.y - self.assemble(self._curves(point))) * self.clues.weights
         return float(np.nan_to_num(residuals @ residuals, nan=np.inf))
 
-    def _guessed(self, i: int, point: Array, alone: bool = False) -> Array:
+    def _guessed(self, i: int, point: Array, others: list[int]) -> Array:
+        """With the guess of part `i`, which may count on the `others` to adapt."""
         part, clues = self.parts[i], self.clues
         if not (method := getattr(part.model, "guess", None)):
             return point
         curves = self._curves(point)
         curves[i] = np.zeros(len(clues.y))
         gain = self._gain(i, curves)
-        others = [] if alone else [j for j in self.present if j != i]
         beside = np.vstack([clues.beside, self._slopes(point, curves, others)])
         per_gain = np.where(np.abs(gain) > 1e-30 * np.abs(gain).max(), 1 / gain, 0)
         y, weights = (clues.y - self.assemble(curves)) * per_gain, clues.weights * np.abs(gain)
@@ -120,10 +122,8 @@ class Draft:
             slopes = self._slopes(point, curves, self.present) * weights
             sizes = np.where(lengths(slopes) > 0, lengths(slopes), 1)
             slopes /= sizes[:, None]
-            normal, pull = (
-                slopes @ slopes.T,
-                slopes @ ((self.clues.y - self.assemble(curves)) * weights),
-            )
+            residuals = (self.clues.y - self.assemble(curves)) * weights
+            normal, pull = slopes @ slopes.T, slopes @ residuals
             if not np.isfinite(normal + pull).all():
                 break
             steps = (np.linalg.solve(normal + one * np.eye(len(pull)), pull) for one in DAMPINGS)
@@ -150,9 +150,8 @@ class Draft:
 
     def _gain(self, i: int, curves: list[Any]) -> Array:
         """The whole's slope in the curve of a part, in which it is linear."""
-        step = 1 + 1e9 * max(
-            np.abs(one).max() for one in (self.clues.y, *curves) if one is not None
-        )
+        sizes = [np.abs(one).max() for one in (self.clues.y, *curves) if one is not None]
+        step = 1 + 1e9 * max(sizes)  # so that rounding in the other terms is lost in it
         ends = ([*curves[:i], np.full(len(self.clues.y), at), *curves[i + 1 :]] for at in (step, 0))
         return np.subtract(*map(self.assemble, ends)) / step
 
@@ -166,9 +165,8 @@ class Draft:
                 layout = Layout(part.inner(self.layout.shapes))
                 response = Response(part.model, layout, self.clues.x, Observations(self.clues.y))
                 self._evaluators[i] = VerifiedEvaluator(response, point[at], self.limits[:, at])
-            slopes[at] += (
-                self._gain(i, curves) * self._evaluators[i].linearise(point[None, at])[1][0]
-            )
+            own = self._evaluators[i].linearise(point[None, at])[1][0]
+            slopes[at] += self._gain(i, curves) * own
         return slopes * (self.limits[0] < self.limits[1])[:, None]
 
     def _placed(self, point: Array, values: Mapping[str, Any]) -> Array:

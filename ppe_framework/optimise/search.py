@@ -11,7 +11,7 @@ from ppe_framework.base.linear_algebra import lengths, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.candidates import combinations, promising_starts, sweep_minima
-from ppe_framework.optimise.descent import descend
+from ppe_framework.optimise.descent import Steps, descend
 from ppe_framework.optimise.goodness import Impression, impression, unexplained
 from ppe_framework.optimise.labels import are_aliases, plainest, roughness
 from ppe_framework.optimise.objective import Local, Objective
@@ -33,7 +33,7 @@ from ppe_framework.problem.order import in_order
 
 STARTS, FEWEST_STARTS = 24, 3
 SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
-ROUNDS = 4
+ROUNDS, RESUMPTIONS = 4, 3
 PROJECTED_STEPS = 15
 MOST_PRECISION = 1e8  # that a poor fit is believed to have
 
@@ -198,6 +198,7 @@ class Search:
             self.objective, points, tolerance=1e-4, iterations=60, damping=1e-2, rough=rough,
             abandon=abandon,
         )  # fmt: skip
+        self._resume(found, converged & (abs(found.values - best.values) < NEGLIGIBLE))
         found.values[self.objective.collapsed(found).any(axis=1)] = np.inf
         # Far enough out, as with a phase of 1e16, rounding scrambles a model, and it fits by luck.
         is_scrambled = _precision(found) > self._most_precision
@@ -213,6 +214,17 @@ class Search:
         for i in order:
             improved |= self._file(found[i], bool(converged[i]))
         return improved
+
+    def _resume(self, found: Local, ended: Array) -> None:
+        """Damping stalls a descent along a direction as ill-conditioned as a slope far from x = 0,
+        and each would pass for a rival. Those that `ended` with much to gain go on undamped.
+        """
+        rows = np.flatnonzero(ended)
+        for _ in range(RESUMPTIONS if self.likelihood.is_batched else 0):
+            if len(rows) and len(rows := rows[Steps(self.objective, found[rows]).gain > 0.01]):
+                found[rows] = descend(
+                    self.objective, found.points[rows], tolerance=1e-4, iterations=30
+                )[0]
 
     def _file(self, new: Local, converged: bool) -> bool:
         optima, best = self.optima, self.optima.best

@@ -1,9 +1,10 @@
 """Ready-made models against lmfit: the time of a fit, and how often a guess finds the optimum.
 
-For the second, run: python -m tests.benchmarks.shapes [SETS [NAME ...]]
+For the second, run: python -m tests.benchmarks.shapes [SETS SETS_FOR_LMFIT [KIND ...]]
 """
 
 import operator
+import re
 import sys
 import warnings
 from contextlib import suppress
@@ -48,18 +49,22 @@ def by_lmfit(text, x, y, starts=None):
     return partial(model.fit, y, params, x=x, max_nfev=1500)
 
 
-def success(kind, sets):
-    """The shares of data sets on which we and lmfit reach the optimum that the truth leads to."""
-    ours = theirs = 0
-    for seed in range(sets):
+def success(kind, sets, fit):
+    """The share of data sets on which `fit` reaches the optimum that the truth leads to."""
+    reached = 0
+    for seed in range(1000, 1000 + sets):
         case = simulate(kind, seed)
-        with suppress(ppe.Error):
-            ours += case.is_optimum(ppe.estimate(case.problem(), "linear", seed=1).residuals)
-        with suppress(KeyError, ValueError):
-            theirs += not case.options and case.is_optimum(
-                by_lmfit(case.text, case.x, case.y)().residual
-            )
-    return ours / sets, theirs / sets
+        with suppress(ppe.Error, ValueError):
+            reached += case.is_optimum(fit(case))
+    return reached / sets
+
+
+def our_residuals(case):
+    return ppe.estimate(case.problem(), "linear", seed=1).residuals
+
+
+def lmfits_residuals(case):
+    return by_lmfit(case.text, case.x, case.y)().residual
 
 
 def ratios():
@@ -82,6 +87,10 @@ def ratios():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    count, *kinds = sys.argv[1:] or [100]
+    sets, peer_sets, *kinds = sys.argv[1:] or [100, 100]
     for kind in kinds or KINDS:
-        print("{:5.0%} {:5.0%} ".format(*success(kind, int(count))), kind, flush=True)
+        line = f"{kind:20} ours {success(kind, int(sets), our_residuals):4.0%}"
+        case = simulate(kind, 0)
+        if int(peer_sets) and not case.options and re.match(r"\w+", case.text)[0] in PEERS:
+            line += f"  lmfit {success(kind, int(peer_sets), lmfits_residuals):4.0%}"
+        print(line, flush=True)

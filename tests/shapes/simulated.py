@@ -48,9 +48,9 @@ class Case:
         return bool(np.sum(np.square(residuals)) < self.least * (1 + 0.1 / len(self.y)))
 
 
-def simulate(kind, seed):
+def simulate(kind, seed, **options):
     rng = np.random.default_rng([seed, *kind.encode()])
-    curve = KINDS[kind](rng)
+    curve = KINDS[kind](rng, **options)
     clean = curve.function(curve.x, *curve.truth)
     y = clean + np.ptp(clean) * _between(rng, *curve.noise) * rng.standard_normal(len(clean))
     with np.errstate(all="ignore"):
@@ -58,9 +58,9 @@ def simulate(kind, seed):
     x_unit, y_unit = rng.choice([1, 1e-9, 1e-3, 1e4, 1e9], 2)
     offset = rng.choice([0, -3, 100, 1e5]) if curve.shifts else 0
     rows = [np.arange(len(y)), np.arange(len(y))[::-1], rng.permutation(len(y))][seed % 3]
-    options = {} if curve.response is None else {"response": curve.response[rows]}
+    response = {} if curve.response is None else {"response": curve.response[rows]}
     x = (curve.x[rows] + offset) * x_unit
-    return Case(curve.text, x, y[rows] * y_unit, 2 * fit.cost * y_unit**2, options)
+    return Case(curve.text, x, y[rows] * y_unit, 2 * fit.cost * y_unit**2, response)
 
 
 def _between(rng, low, high, size=None):
@@ -73,10 +73,10 @@ def _grid(rng, fewest, most):
     return np.sort(rng.random(size)) if rng.random() < 0.25 else np.linspace(0, 1, size)
 
 
-def peaks(name, count, rng, signs=None):
-    """Neighbours are 0.8 to 2 mean widths apart, and differ in height by up to 4 times."""
+def peaks(name, count, rng, signs=None, apart=(0.8, 2), noise=(0.002, 0.015)):
+    """Neighbours are `apart` by so many mean widths, and differ in height by up to 4 times."""
     fwhm = _between(rng, 0.6, 1.6, count) * _between(rng, 0.15, 0.4) / (count + 1)
-    gaps = (fwhm[1:] + fwhm[:-1]) / 2 * rng.uniform(0.8, 2, count - 1)
+    gaps = (fwhm[1:] + fwhm[:-1]) / 2 * rng.uniform(*apart, count - 1)
     centers = np.append(0, np.cumsum(gaps))
     centers += (1 - centers[-1]) * rng.uniform(0.3, 0.7)
     share = {"gaussian": 0, "lorentzian": 1, "voigt": rng.uniform(0.25, 0.7, count)}[name]
@@ -91,7 +91,7 @@ def peaks(name, count, rng, signs=None):
 
     truth = [*rng.normal(0, [3, 0.7]), *areas, *centers, *np.ravel([widths[key] for key in used])]
     text = f"{name}(count={count}) + polynomial(degree=1)"
-    return Curve(text, _grid(rng, 150, 500), function, truth, True, noise=(0.002, 0.015))
+    return Curve(text, _grid(rng, 150, 500), function, truth, True, noise=noise)
 
 
 def decays(count, rng, blurred=False):

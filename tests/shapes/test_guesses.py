@@ -164,3 +164,11 @@ def test_an_optimum_on_a_natural_bound_in_any_units(unit):
     assert scaled.best["gamma[0]"] < 1e-9 * unit
     assert scaled.best["sigma[0]"] == pytest.approx(plain.best["sigma[0]"] * unit, rel=1e-6)
     assert scaled.evaluations < 3 * plain.evaluations
+
+
+def test_a_slope_far_from_the_origin_makes_no_false_rivals():
+    case = simulate("voigt-3", 103, apart=(0.55, 1.3), noise=(0.01, 0.04))
+    assert case.x.min() > 1e4 * np.ptp(case.x)
+    result = ppe.estimate(case.problem(), "linear", seed=1)
+    assert case.is_optimum(result.residuals)
+    assert result.evaluations < 5000  # stalled descents, taken for rivals, cost ten times that

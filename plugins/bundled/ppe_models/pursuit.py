@@ -14,7 +14,7 @@ from ppe_framework.plugin import Array
 from ppe_models.refinement import Family, Trials, refine, solve
 from ppe_models.sample import Sample, cleared, orthonormal
 
-TRIED = 3  # candidates that are refined, and as many splits and omissions again, twice over
+TRIED = 3  # candidates that are refined at each stage; of splits and omissions, twice as many
 ALIKE = 0.8  # the correlation above which two candidates are one
 ROUGH = 0.01  # of the cost: what a fit that still lacks components may leave to gain
 THRIFT = 0.01  # a ridge that keeps components from cancelling each other
@@ -130,11 +130,7 @@ class Pursuit:
     def _additions(self, forms: Array, limits: Array) -> Array:
         """The few distinct candidates within `limits`, `(2, b + p)`, that add most to `forms`."""
         sample, sketch = self.sample, self.family.sketch
-        basis = (
-            orthonormal(sample.prepared(sketch(sample.x, forms)).reshape(-1, len(sample.x)))
-            if len(forms)
-            else sample.beside[:0]
-        )
+        basis = orthonormal(sample.prepared(sketch(sample.x, forms)).reshape(-1, len(sample.x)))
         residuals = cleared(sample.y, basis)
         pool = self.family.candidates(sample, residuals).clip(*limits[:, -self.p :])
         curves = cleared(sample.prepared(sketch(sample.x, pool)), basis)

@@ -14,6 +14,7 @@ from ppe_models.pursuit import Pursuit
 from ppe_models.sample import Sample, predictor
 
 MOST_COMPONENTS = 50
+VALUES_EACH = 30  # that a guess keeps for each component, where there are very many
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,7 +83,7 @@ class Shape:
 
     def pursue(self, clues: Clues, linear: Sequence[Array]) -> Array:
         """`(b + p, n)`: amplitudes within the limits `linear`, then forms. Empty for a single x."""
-        sample = Sample.of(clues, self.most_values)
+        sample = Sample.of(clues, max(self.most_values, VALUES_EACH * linear[0].size / 2))
         if len(sample.x) < 2:
             return np.empty(0)
         reach, limits = self.reach(sample.x), list(linear)

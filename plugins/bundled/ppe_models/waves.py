@@ -59,11 +59,8 @@ class Sine(Shape):
         return {"frequency": (0.02 / np.ptp(x), 0.5 / _cell(x))}
 
     def units(self, x: Array, forms: Array) -> Array:
-        return np.where(
-            self.logarithmic,
-            forms,
-            0.25 / np.minimum(np.ptp(x), forms[..., 1:].min(-1, keepdims=True, initial=np.inf)),
-        )
+        duration = forms[..., 1:].min(axis=-1, keepdims=True, initial=np.ptp(x))
+        return np.where(self.logarithmic, forms, 0.25 / duration)
 
     def candidates(self, sample: Sample, residuals: Array) -> Array:
         slow = np.array([0.15, 0.4, 0.7, 1.0]) / np.ptp(sample.x)
@@ -75,20 +72,8 @@ class Sine(Shape):
         sine, cosine, *form = found[:, 0]
         first = predictor(clues.x)[clues.weights > 0].min()
         phase = np.arctan2(cosine, sine) - TURN * form[0] * (first - self.origin)
-        # The same wave, as near as may be to the phase and the sign that are allowed.
-        low, high = clues.limits["phase"]
-        middle = (
-            (low + high) / 2 if np.isfinite(high - low) else np.clip(0, low + np.pi, high - np.pi)
-        )
-        signs = np.array([1, -1])
-        phases = middle + (phase + np.pi * (signs > 0) - middle) % TURN - np.pi
-        amplitudes = np.hypot(sine, cosine) * signs
-        misfit = np.abs(phases - phases.clip(low, high))
-        misfit += np.pi * (amplitudes * amplitudes.clip(*clues.limits["amplitude"]) <= 0)
-        best = misfit.argmin()
-        return dict(
-            zip(self.form, form, strict=True), amplitude=amplitudes[best], phase=phases[best]
-        )
+        wave = _allowed(np.hypot(sine, cosine), phase, clues.limits)
+        return wave | dict(zip(self.form, form, strict=True))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -125,14 +110,24 @@ class DampedSine(Sine):
         return found
 
 
+def _allowed(amplitude: float, phase: float, limits: Mapping[str, Array]) -> dict[str, Any]:
+    """The same wave, with the sign and the turn that come nearest to lying within `limits`."""
+    low, high = limits["phase"]
+    middle = (low + high) / 2 if high - low < TURN else np.clip(0, low + np.pi, high - np.pi)
+    amplitudes = amplitude * np.array([1, -1])
+    phases = middle + (phase + np.array([np.pi, 0]) - middle) % TURN - np.pi
+    misfit = np.abs(phases - phases.clip(low, high))
+    misfit += np.pi * (amplitudes * amplitudes.clip(*limits["amplitude"]) <= 0)
+    return {"amplitude": amplitudes[misfit.argmin()], "phase": phases[misfit.argmin()]}
+
+
 def _cell(x: Array) -> float:
     """The step of the grid that x lie on, with or without gaps, or else a finer one."""
     gaps = np.diff(x)
     steps = gaps / least_gap(x)
     on_grid = np.abs(steps - steps.round()).max() < 0.02
-    return float(
-        max(least_gap(x) if on_grid else np.median(gaps) / 4, np.ptp(x) / max(MOST_CELLS, len(x)))
-    )
+    finest = np.ptp(x) / max(MOST_CELLS, len(x))
+    return float(max(least_gap(x) if on_grid else np.median(gaps) / 4, finest))
 
 
 def _lines(x: Array, values: Array) -> Array:
