@@ -93,10 +93,10 @@ class Posterior:
         self.ties_noise = footing.ties_noise
         best = footing.reported.points if footing.is_anchored else main.point
         self.best = np.concatenate([best, levels])
+        self._constant = 0.0
         self.jeffreys = Jeffreys(footing) if self._objective.informed.any() else None
         if self.jeffreys and self.jeffreys.is_dear(bool(main.traces)) and lone and not self.faint:
             self.jeffreys.approximate(self._probes())
-        self._constant = 0.0
         self._clouds = self._enter_edges(levels) if self.has_edges else []
         if footing.best is None and not self.faint:
             spread = covariance_root(main.optimum.root)
