@@ -1,19 +1,25 @@
 """What a solver is given, and what it returns."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import triangle
+from ppe_framework.base.quadratics import Quadratic, blank, dot
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.objective import Local
+from ppe_framework.optimise.stepping import Goal, Rules, State, advance, iterate
 
 ROUGH_ERROR = 3e-7
+JACOBIAN_VALUES = 96_000  # held at once, so that they stay in the cache
+BOLD_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -100,11 +106,67 @@ class LeastSquares:
         )
         return Solutions(found.points, 2 * found.values, converged)
 
+    def expand(self, points: Array, sets: Array, basis: Array) -> Quadratic:
+        """At `points`, `(n, k)`, in the coordinates z that move them by `basis @ z`."""
+        size, count = points.shape
+        found = blank(size, count)
+        for rows in chunks(count, size * self.size, JACOBIAN_VALUES):
+            residuals, jacobian = self.linearise(
+                points.T[rows], sets[rows], rough=self.allows_rough
+            )
+            # With the residuals as one more row, one product gives the rest.
+            stack = np.empty((len(residuals), size + 1, self.size))
+            np.matmul(basis.T, jacobian, out=stack[:, :size])
+            stack[:, size] = residuals
+            products = (stack @ stack[:, :size].swapaxes(1, 2)).T
+            found.curvature[..., rows], found.gradient[:, rows] = (
+                products[:, :size],
+                products[:, size],
+            )
+            found.cost[rows] = np.vecdot(residuals, residuals)
+        return found
+
+    def refine(self, starts: Array, iterations: int) -> "Solutions":
+        """`descend` from starts near their minima, by the far quicker step of `estimate_many`.
+
+        The first steps may go uphill, which crosses a curved valley where damping would crawl.
+        """
+        count, size = starts.shape
+        is_bounded = np.isfinite([self.lower, self.upper]).any() or self.covariance_root is None
+        basis: Any = np.eye(size) if is_bounded else self.covariance_root
+        origins, steps = (0 * starts if is_bounded else starts).T, itertools.count()
+
+        def step(state: State, goal: Goal, data: Sequence[Array], rules: Rules) -> State:
+            if next(steps) < BOLD_STEPS:
+                state = state._replace(here=state.here._replace(cost=state.here.cost + np.inf))
+            own, sets, last, last_plain = data
+            state = advance(state, self.expand(own + basis @ state.trial, sets, basis), goal, rules)
+            if not is_bounded:
+                plain = state.trial - state.points
+                last[:], last_plain[:] = _accelerated(plain, last, last_plain), plain
+                state.trial[:] = state.points + last
+            return state
+
+        goal = Goal(np.full(count, (2 * self.tolerance) ** 2), np.zeros(count), np.zeros(count))
+        data = [origins, np.arange(count), *np.full((2, size, count), np.nan)]
+        rules = Rules(self.lower[:, None], self.upper[:, None]) if is_bounded else Rules()
+        end = iterate(step, starts.T - origins, goal, data, rules, iterations, 1e-12)
+        points, costs, converged = end.ending()
+        return Solutions((origins + basis @ points).T, costs, converged)
+
     def _data(self, sets: Array) -> Array | None:
         return None if self.data is None else self.data.take(sets, axis=0)
 
     def _weigh(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
+
+
+def _accelerated(plain: Array, last: Array, last_plain: Array) -> Array:
+    """Anderson's secant correction, for the curvature that large residuals add."""
+    change = plain - last_plain
+    weight = dot(change, plain) / dot(change, change)
+    close = (dot(last, last) < 1) & (dot(change, last) < 0)  # and in a bowl, not on a saddle
+    return np.where(close, plain - weight * (last + change), plain)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,12 @@ class State(NamedTuple):
     damping: Any
     outcome: Any
 
+    def ending(self) -> tuple[Array, Array, Array]:
+        """The final points, their costs, and which have converged."""
+        converged = self.outcome == CONVERGED
+        costs = np.maximum(self.here.cost - np.where(converged, self.promise, 0), 0)
+        return np.where(converged, self.trial, self.points), costs, converged
+
 
 Step: TypeAlias = Callable[[State, Goal, Sequence[Any], Rules], State]
 """`advance`, with the surface at the trial points found from each fit's data."""
@@ -103,7 +109,11 @@ def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = 
         trial = xp.clip(trial, rules.lower, rules.upper)
 
     enough = goal.absolute + goal.relative * here.cost + goal.rounding
-    is_close = (abs(promise) <= enough) & xp.isfinite(here.cost)
+    # Large residuals slow the steps down, and many more short ones then add up.
+    rate = xp.fmin(xp.sqrt(abs(promise / state.promise)), 0.95)
+    is_close = (
+        abs(promise) * xp.maximum(10 * (rate / (1 - rate)) ** 2, 1) <= enough
+    ) & xp.isfinite(here.cost)
     is_damped = pivots < 10 * damping * scale
     is_damped = (is_damped if free is None else is_damped & free).any(axis=0)
     is_lost = xp.isinf(here.cost) | (damping > STALLED) | (is_close & (damping <= LEAST_DAMPING))

@@ -12,6 +12,7 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.data.labels import position_of
+from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets import Sets
@@ -102,14 +103,13 @@ class Fits(Sets):
 
         save_sets(self.stored(), path)
 
-    def __repr__(self) -> str:
-        counts = np.bincount(self.doubt_codes.ravel())
-        common = [code for code in np.argsort(-counts, kind="stable") if code][:3]
-        doubts = [
-            f"{counts[code]:,} have an answer, but fail a check: {self.doubt_texts[code]}"
-            for code in common
-        ]
-        return "\n".join([f"{self.method}: {super().__repr__()}", *doubts])
+    def _heading(self, name: str) -> str:
+        return str(Caption(name, self.units.get(name, "")))
+
+    def _remarks(self) -> list[str]:
+        count = f"{self.ok.sum():,} of {self.ok.size:,} sets have an answer from {self.method!r}."
+        doubts = self._tally(self.doubt_codes, self.doubt_texts, "did not pass a check")
+        return [count, *super()._remarks(), *doubts]
 
     @property
     def _members(self) -> Members:

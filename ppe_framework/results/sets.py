@@ -9,9 +9,10 @@ import numpy as np
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.results.marginals import KINDS, Marginals
+from ppe_framework.results.rounding import printable, rounded
 
 OK = "ok"
-SHOWN_ROWS = 12
+SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -109,20 +110,71 @@ class Sets:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        ok, codes = self.ok, self._codes.ravel()
-        lines = [f"{ok.size:,} sets, of which {ok.sum():,} have an answer."]
-        if ok.any():
-            width = max(map(len, self.names))
-            heads = ("least", "median", "greatest", "median std")
-            lines.append(" " * width + "".join(f"{head:>13}" for head in heads))
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in rows
+        ]
+        return "\n".join([*lines, *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        from ppe_framework.results.page import render
+
+        header, *rows = self._rows() or [[]]
+        return render("sets.html", header=header, rows=rows, remarks=self._remarks())
+
+    def _rows(self) -> list[list[str]]:
+        """With their heading: one for each of a few sets, and otherwise for each parameter."""
+        ok, axes = self.ok, self._axes()
+        if ok.size <= SHOWN_SETS:
+            rows = [[", ".join(axes), *map(self._heading, self.names)]]
+            for index in np.ndindex(self.shape):
+                label = ", ".join(
+                    str(axis[i]) for axis, i in zip(axes.values(), index, strict=True)
+                )
+                cells = [
+                    _cell(self.best[name][index], self.std[name][index]) for name in self.names
+                ]
+                rows.append([label, *cells])
+        elif ok.any():
+            rows = [["", "least", "median", "greatest", "median std"]]
             for name in self.names:
-                figures = [*np.quantile(self.best[name][ok], [0, 0.5, 1])]
-                figures.append(np.median(self.std[name][ok]))
-                lines.append(f"{name:<{width}}" + "".join(f"{value:>13.5g}" for value in figures))
-        counts = np.bincount(codes, minlength=1)
-        common = [code for code in np.argsort(-counts, kind="stable") if code and counts[code]]
-        lines += [f"{counts[code]:,} failed: {self.causes[code]}" for code in common[:SHOWN_ROWS]]
-        return "\n".join(lines)
+                std = float(np.median(self.std[name][ok]))
+                figures = [*np.quantile(self.best[name][ok], [0, 0.5, 1]), std]
+                rows.append([self._heading(name), *(rounded(value, std) for value in figures)])
+        else:
+            return []
+        return [list(map(printable, row)) for row in rows]
+
+    def _heading(self, name: str) -> str:
+        return name
+
+    def _remarks(self) -> list[str]:
+        return self._tally(self._codes, self.causes, "failed")
+
+    def _tally(self, codes: Array, texts: tuple[str, ...], verb: str) -> list[str]:
+        """A line for each common one of `texts` but the first, naming its sets if they are few."""
+        counts, lines = np.bincount(codes.ravel()), []
+        for code in [c for c in np.argsort(-counts, kind="stable") if c and counts[c]][
+            :SHOWN_CAUSES
+        ]:
+            which = f"{counts[code]:,} set{'s' * int(counts[code] > 1)}"
+            if counts[code] <= NAMED_SETS:
+                places = (
+                    tuple(place) if len(place) > 1 else place[0]
+                    for place in np.argwhere(codes == code).tolist()
+                )
+                which = ", ".join(
+                    map(str, places if self.labels is None else self.labels[codes == code])
+                )
+                which = (
+                    f"{'Sets' if counts[code] > 1 else 'Set'} {which}"
+                    if self.labels is None
+                    else which
+                )
+            lines.append(printable(f"{which} {verb}: {texts[code]}"))
+        return lines
 
     @property
     def _codes(self) -> Array:
@@ -153,6 +205,10 @@ class Sets:
     def _unused(self, column: str) -> str:
         """A parameter keeps its own name, even one such as k_low."""
         return self._unused(column + "_") if column in self.best else column
+
+
+def _cell(value: Any, std: Any) -> str:
+    return "" if np.isnan(value) else f"{rounded(value, std)} +- {rounded(std, std)}"
 
 
 def require_level(level: float) -> None:

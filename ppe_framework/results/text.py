@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record
+from ppe_framework.results.rounding import printable, rounded
 
 Row: TypeAlias = tuple[str, ...]  # a name, the mean, its uncertainty, the interval, and any unit
 
@@ -22,23 +23,6 @@ METHODS = {
     "quadratic": "The posterior's mode, with uncertainties from its curvature",
 }
 SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
-
-
-def rounded(value: float, uncertainty: float) -> str:
-    """`value` to the place of the second significant digit of `uncertainty`."""
-    if not (math.isfinite(value) and 0 < uncertainty < math.inf):
-        return f"{value:.10g}"
-    place = int(f"{uncertainty:.1e}".partition("e")[2]) - 1
-    value = round(value, -place) + 0.0
-    size = int(f"{max(abs(value), uncertainty):e}".partition("e")[2])
-    if size - place > 15:
-        return f"{value:.15g}"
-    if size >= -4 and place <= 0:
-        return f"{value:.{-place}f}"
-    if 0 <= size < 6:
-        return f"{value:.0f}"
-    digits = max(size - place, 0)
-    return f"{value / 10.0**size:.{digits}f}e{size}"
 
 
 def summary_row(
@@ -80,11 +64,6 @@ def fixed_values(result: Record) -> str:
         for name, value in one.layout.fixed.items()
     )
     return printable(", ".join(dict.fromkeys(held)))
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a name can't steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def title(result: Record) -> str:

@@ -242,7 +242,7 @@ def test_failed_checks_are_doubts():
     y = Y + np.array([[0], [0], [0], [1]]) * np.sin(3 * X)
     fits = ppe.estimate_many(decay, X, y, "linear", noise=noise.Gaussian(0.2), start=START)
     assert fits.doubts.tolist() == ["", "", "", "goodness_of_fit, residuals"]
-    assert "1 have an answer, but fail a check" in repr(fits)
+    assert "Set 3 did not pass a check: goodness_of_fit" in repr(fits)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Labels, and the container of an answer for each set."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -88,4 +89,14 @@ def test_the_table_and_the_dataset_survive_storage(sets):
     pd.testing.assert_frame_equal(restored.table, sets.table)
     assert sets.table.loc["b", "status"] == "blank"
     assert sets.to_xarray()["k"].sel(label="c") == 5
-    assert "1 failed: blank" in repr(sets)
+
+
+def test_a_few_sets_are_shown_one_by_one(sets):
+    assert repr(sets).splitlines() == [
+        "label           k  noise.sigma",
+        "a      1.0 +- 1.0   2.0 +- 2.0",
+        "b",
+        "c      5.0 +- 5.0   1.0 +- 1.0",
+        "b failed: blank",
+    ]
+    assert "&lt;b&gt;" in replace(sets, labels=np.array(["<b>", "b", "c"]))._repr_html_()

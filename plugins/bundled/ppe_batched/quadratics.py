@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ppe_framework.plugin import Array, LeastSquares, chunks
+from ppe_framework.plugin import Array, LeastSquares, solve_free
 
-JACOBIAN_VALUES = 96_000  # held at once, so that they stay in the cache
 STIFFNESS = 1e7  # of the spring that holds a parameter at its bound
 PASSES = 10
 
@@ -22,22 +21,7 @@ class Quadratics:
 
     def expand(self, points: Array, sets: Array) -> tuple[Array, Array, Array]:
         """The sums of squares, `(k,)`, half their gradients, and J J', `(n, n, k)`."""
-        task, (size, count) = self.task, points.shape
-        costs, gradient = np.empty(count), np.empty((size, count))
-        curvature = np.empty((size, size, count))
-        for rows in chunks(count, size * task.size, JACOBIAN_VALUES):
-            residuals, jacobian = task.linearise(
-                points.T[rows], sets[rows], rough=task.allows_rough
-            )
-            # With the residuals as one more row, one product gives all three.
-            stack = np.empty((len(residuals), size + 1, task.size))
-            np.matmul(self.basis.T, jacobian, out=stack[:, :size])
-            stack[:, size] = residuals
-            products = (stack @ stack[:, :size].swapaxes(1, 2)).T
-            curvature[..., rows], gradient[:, rows] = products[:, :size], products[:, size]
-            costs[rows] = np.vecdot(residuals, residuals)
-        costs[~np.isfinite(costs + diagonal(curvature).sum(axis=0))] = np.inf
-        return costs, gradient, curvature
+        return self.task.expand(points, sets, self.basis)[:3]
 
     def steps(self, points: Array, gradient: Array, curvature: Array) -> Array:
         """The z that minimise z'Az/2 + g'z inside the bounds, and NaN where A is singular.
@@ -58,7 +42,7 @@ class Quadratics:
                 break
             held, side, own = sides, sides[:, fits], curvature[..., fits]
             target = np.where(side > 0, high[:, fits], np.where(side < 0, low[:, fits], 0))
-            springs = STIFFNESS * np.abs(side) / (basis**2 @ (1 / diagonal(own)))
+            springs = STIFFNESS * np.abs(side) / (basis**2 @ (1 / own.diagonal().T))
             own += (basis.T * springs.T[:, None] @ basis).T
             steps[:, fits] = solve_positive(own, basis.T @ (springs * target) - gradient[:, fits])
         return steps
@@ -69,26 +53,9 @@ class Quadratics:
 
 
 def solve_positive(matrices: Array, vectors: Array) -> Array:
-    """Solve `(n, n, k)` against `(n, k)`, with NaN where a matrix is not positive definite.
-
-    LAPACK, called once per matrix, is several times slower, and one failure ends the whole call.
-    """
-    size = len(vectors)
-    factor = np.concatenate([matrices, vectors[None]])  # the extra row is substituted forward
-    for j in range(size):
-        if j:
-            factor[j:, j] -= np.einsum("ijk,jk->ik", factor[j:, :j], factor[j, :j])
-        factor[j:, j] /= np.sqrt(factor[j, j])
-    solution = factor[size]
-    for j in reversed(range(size)):
-        solution[j] /= factor[j, j]
-        solution[:j] -= factor[j, :j] * solution[j]
-    return solution
-
-
-def diagonal(matrices: Array) -> Array:
-    """A view that can be written to, `(n, k)`."""
-    return np.einsum("iik->ik", matrices)
+    """`(n, n, k)` against `(n, k)`, with NaN where a matrix is not positive definite."""
+    solution, pivots = solve_free(matrices, vectors, None)
+    return np.where((pivots > 0).all(axis=0), solution, np.nan)
 
 
 def dot(first: Array, second: Array) -> Array:

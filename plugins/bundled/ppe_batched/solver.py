@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_batched.gauss_newton import gauss_newton
 from ppe_batched.quadratics import Quadratics
 from ppe_batched.surface import approach
 from ppe_framework.plugin import Array, LeastSquares, Solutions, chunks, require_count
 
 STATE_VALUES = 300_000
-UNDAMPED = 12  # iterations
+QUICK = 30  # iterations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +31,22 @@ class Batched:
             if near and task.tolerance:
                 approach(model, found)
                 for sets in _unfinished(found):
-                    gauss_newton(model, found, sets, min(UNDAMPED, budget))
+                    _put(
+                        found,
+                        sets,
+                        task.select(sets).refine(found.points[sets], min(QUICK, budget)),
+                    )
                 for sets in _unfinished(found):  # a bold step may have done harm
                     lower = task.costs(found.points[sets], sets) < task.costs(starts[sets], sets)
                     found.points[sets[~lower]] = starts[sets[~lower]]
             for sets in _unfinished(found):
-                reached = task.select(sets).descend(found.points[sets], budget)
-                found.points[sets], found.costs[sets] = reached.points, reached.costs
-                found.converged[sets] = reached.converged
+                _put(found, sets, task.select(sets).descend(found.points[sets], budget))
         return found
+
+
+def _put(found: Solutions, sets: Array, reached: Solutions) -> None:
+    found.points[sets], found.costs[sets] = reached.points, reached.costs
+    found.converged[sets] = reached.converged
 
 
 def _unfinished(found: Solutions) -> list[Array]:

@@ -82,16 +82,16 @@ class Rows:
         return self._window[sets - self._first]
 
 
-def _read(array: Any, leading: int, first: int, last: int) -> Array:
-    """By slices, which every lazy array takes."""
-    inner = math.prod(array.shape[1:leading])
+def _read(array: Any, leading: int, first: int, last: int, at: tuple[int, ...] = ()) -> Array:
+    """By slices, which every lazy array takes. `at` picks one entry along the first axes."""
+    inner = math.prod(array.shape[len(at) + 1 : leading])
     low, high = first // inner, -(-last // inner)
     if (high - low) * inner <= 2 * (last - first):
-        slab = array[low:high]
+        slab = array[*at, low:high]
         slab = np.asanyarray(slab.compute() if hasattr(slab, "compute") else slab)
         return slab.reshape(-1, *array.shape[leading:])[first - low * inner : last - low * inner]
     ends = ((i, max(first - i * inner, 0), min(last - i * inner, inner)) for i in range(low, high))
-    return np.ma.concatenate([_read(array[i], leading - 1, *own) for i, *own in ends])
+    return np.ma.concatenate([_read(array, leading, a, b, (*at, i)) for i, a, b in ends])
 
 
 class Stacked:

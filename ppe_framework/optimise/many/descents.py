@@ -8,7 +8,7 @@ import numpy as np
 from ppe_framework.base.quadratics import Quadratic, taken
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
-from ppe_framework.optimise.stepping import CONVERGED, Goal, Rules, State, Step, advance, iterate
+from ppe_framework.optimise.stepping import Goal, Rules, State, Step, advance, iterate
 
 TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which is then taken
 ITERATIONS = 60
@@ -85,9 +85,7 @@ class Descents:
             ITERATIONS,
             abandon=abandon and (lambda fits, state: abandon(sets[fits], state)),
         )
-        converged = end.outcome == CONVERGED
-        cost = np.where(converged, np.maximum(end.here.cost - end.promise, 0), end.here.cost)
-        points = np.where(converged, end.trial, end.points)
+        points, cost, converged = end.ending()
         return Found(points, end.here._replace(cost=cost), converged)
 
     def clip(self, points: Array) -> Array:
