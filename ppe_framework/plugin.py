@@ -8,6 +8,7 @@ from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
+from ppe_framework.base.quadratics import solve_free
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
@@ -98,6 +99,7 @@ __all__ = [
     "settle",
     "silenced",
     "slide",
+    "solve_free",
     "trace",
     "triangle",
     "wofz",
