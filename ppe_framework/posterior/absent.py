@@ -16,6 +16,7 @@ from ppe_framework.posterior.matching import curves, slopes
 
 SHAPES = 40, 600  # of a dear model, and of a cheap one
 SIMULATIONS = 4000
+REMOTE = np.geomspace(1e-15, 1e15, 31)
 LADDER = np.geomspace(1e-3, 1e3, 25)
 
 
@@ -35,15 +36,16 @@ def absent_parameters(likelihood: Likelihood, null: Array, best: Array) -> Array
     steps = 0.1 * np.maximum(np.abs(best), np.abs(null))
     steps = np.minimum(np.where(steps > 1e-9, steps, 0.1), (upper - lower) / 2)
     absent = is_idle(likelihood, null, np.where(null + steps < upper, null + steps, null - steps))
+    absent &= is_idle(likelihood, null, best)  # at infinity, only a step back has an effect
     absent[:width] &= ~likelihood.linear_parameters(best[:width])
     return absent
 
 
 def chance_of_fit(
     likelihood: Likelihood, null: Array, absent: Array, best: Array, gain: float, is_scaled: bool
-) -> float:
+) -> float | None:
     """That noise raises twice the log likelihood by `gain`, with its level estimated if
-    `is_scaled`.
+    `is_scaled`. None if the `absent` parameters shape nothing.
     """
     rng, size = np.random.default_rng(0), len(likelihood.parameters.names)
     weights = likelihood.weights(null[size:])
@@ -53,8 +55,9 @@ def chance_of_fit(
         [likelihood.information(points[s]) for s in likelihood.batches(len(points))]
     )
     rows = rows[np.isfinite(rows).all(axis=(1, 2))] * weights
-    varies = np.ptp(rows, axis=0).max(axis=1) > 1e-6 * np.abs(rows).max(axis=(0, 2))
-    varies &= ~absent
+    varies = ~absent & (lengths(_unit(rows) - _unit(rows[:1])) > 1e-6).any(axis=0)
+    if not varies.any():
+        return None
     kept = _basis(rows[:1, ~varies & ~absent])[0]
     added = _unit(rows[:, varies])
     added -= added @ kept.T @ kept
@@ -89,7 +92,9 @@ def _shapes(
     for j in np.flatnonzero(absent):
         centre, scale = best[j], abs(best[j]) or 1
         steps = scale * np.append(-LADDER, LADDER)
-        values = np.append(centre + steps, steps).clip(*limits[:, j])
+        # A fit of noise may have run off, but far values can hang a model that takes no batch.
+        remote = scale * np.append(-REMOTE, REMOTE) if likelihood.is_batched else steps
+        values = np.concatenate([centre + steps, steps, remote]).clip(*limits[:, j])
         for wanted in (count // 4, count // 4, count):
             values = np.unique(values)
             way = _way(likelihood, np.where(absent, best, null), absent, int(j), values)

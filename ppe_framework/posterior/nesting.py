@@ -17,6 +17,7 @@ from ppe_framework.posterior.matching import curves, matched
 CANDIDATES = 30, 3000  # for a dear model, and for a cheap one
 EXACT = 1e-7  # the relative difference of two curves, which an integrator's error may exceed
 SAME_DENSITY = 1e-4  # for each value
+FAR = 1e12  # times its best value, where a parameter stands for infinity
 ENDLESS = 1e8  # degrees of freedom, say, at which one noise has become another
 
 
@@ -46,7 +47,9 @@ def _same_curve(small: Likelihood, values: Array, large: Likelihood, own: Array)
     if not linear.any():
         spare = values[: small.parameters.model_size]
     free = np.flatnonzero(~linear & ~large.parameters.of_noise)
-    points = _candidates(large, own, free, known, lambda j: [own[j], 0, *spare, 1, -1, 2])
+    points = _candidates(
+        large, own, free, known, lambda j: [own[j], 0, *spare, 1, -1, 2, FAR * own[j]]
+    )
     target = curves(small, values[None, :size])
     match = matched(large, points[:, :width], np.tile(target, (len(points), 1)), linear)
     points[:, :width], limits = match.points, support(large.problem)
@@ -80,6 +83,9 @@ def _candidates(
 ) -> Array:
     """`base` with each of the `free` values at what is `known` by its name, or at a `spare` one."""
     names, limits = likelihood.problem.names, support(likelihood.problem)
+    # A parameter that one problem shares, the other may have for each group.
+    stems = {name: name.partition("[")[0] for name in names}
+    known = {name: known[stem] for name, stem in stems.items() if stem in known} | dict(known)
     options = []
     for j in free:
         choices = [*([known[names[j]]] if names[j] in known else []), *spare(j)]

@@ -12,8 +12,9 @@ import numpy as np
 
 from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
 from ppe_framework.base.evidence import Evidence
+from ppe_framework.results.contenders import parameter_count
 from ppe_framework.results.criteria import CLOSE, Weighing, aicc, weighed_by_bic
-from ppe_framework.results.nested_tests import NestedTest, nested_tests, parameter_count
+from ppe_framework.results.nested_tests import NestedTest, nested_tests
 from ppe_framework.results.result import Result
 from ppe_framework.results.text import printable
 from ppe_framework.sampling.weights import normalised

@@ -10,7 +10,8 @@ from scipy.special import chdtri
 from ppe_framework.base.types import Array
 from ppe_framework.posterior.components import FALSE_CLAIMS
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.nested_tests import NestedTest, parameter_count
+from ppe_framework.results.contenders import parameter_count
+from ppe_framework.results.nested_tests import NestedTest
 from ppe_framework.results.result import Result
 
 CLOSE = 3.0  # odds, below which neither of two rivals is preferred

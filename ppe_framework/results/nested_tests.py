@@ -9,12 +9,12 @@ from scipy.special import chdtrc, fdtrc
 
 from ppe_framework.base.errors import listed
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.absent import absent_parameters, chance_of_fit, is_idle
 from ppe_framework.posterior.constants import support
-from ppe_framework.posterior.nesting import ENDLESS, embedding
+from ppe_framework.posterior.nesting import ENDLESS, FAR
+from ppe_framework.problem.grouping import SPREAD
+from ppe_framework.results.contenders import Contender
 from ppe_framework.results.result import Result
-from ppe_framework.results.storage.problems import has_likelihood
 
 LEAST_SIMULATED = 0.001
 
@@ -55,46 +55,25 @@ class NestedTest:
         )
 
 
-def parameter_count(result: Result) -> int:
-    """As the information criteria count them."""
-    return (
-        round(result.aic / 2 + result.log_likelihood)
-        if np.isfinite(result.aic)
-        else len(result.names)
-    )
-
-
 @np.errstate(all="ignore")
 def nested_tests(results: Mapping[Any, Result]) -> list[NestedTest]:
-    usable = [label for label, one in results.items() if has_likelihood(one.stated_problem)]
-    usable = [label for label in usable if not results[label].stated_problem.grouping]
-    usable.sort(key=lambda label: parameter_count(results[label]))
-    fits = [_Fit(label, results[label]) for label in usable]
+    fits = [fit for pair in results.items() if (fit := Contender.of(*pair))]
+    fits.sort(key=lambda fit: fit.count)
     tests: list[NestedTest] = []
     within: dict[Any, set[Any]] = {}  # by label, all the rivals that contain it
     for small in reversed(fits):
-        within[small.label], own = set(), []
+        own: list[NestedTest] = []
+        within[small.label] = set()
         for large in fits:
-            if large.count > small.count and large.label not in within[small.label]:
-                null = embedding(small.likelihood, small.values, large.likelihood, large.values)
-                if null is not None:
-                    own.append(_test(small, large, null))
-                    within[small.label] |= {large.label, *within[large.label]}
+            is_next = large.count > small.count and large.label not in within[small.label]
+            if is_next and (null := small.place_in(large)) is not None:
+                own += filter(None, [_test(small, large, null)])
+                within[small.label] |= {large.label, *within[large.label]}
         tests = own + tests
     return tests
 
 
-class _Fit:
-    def __init__(self, label: Any, result: Result) -> None:
-        self.label, self.result, self.count = label, result, parameter_count(result)
-        self.likelihood = likelihood = Likelihood(result.stated_problem)
-        self.values = np.array([result.best[name] for name in likelihood.problem.names])
-        self.has_one_level = likelihood.is_least_squares and likelihood.counts.tolist() == [
-            likelihood.size
-        ]
-
-
-def _test(small: _Fit, large: _Fit, null: Array) -> NestedTest:
+def _test(small: Contender, large: Contender, null: Array) -> NestedTest | None:
     likelihood, names = large.likelihood, np.array(large.likelihood.problem.names)
     gain = 2 * max(large.result.log_likelihood - small.result.log_likelihood, 0)
     dof, spare = large.count - small.count, likelihood.size - large.count + 1
@@ -107,19 +86,29 @@ def _test(small: _Fit, large: _Fit, null: Array) -> NestedTest:
         return float(fdtrc(extra, spare, ratio) if is_f else chdtrc(extra, gain))
 
     absent = absent_parameters(likelihood, null, large.values)
-    limits = support(likelihood.problem)
-    on_boundary = (null == limits).any(axis=0) | (null == ENDLESS)
-    on_boundary |= is_idle(likelihood, null, limits[0]) | is_idle(likelihood, null, limits[1])
-    on_boundary &= ~absent
-    shared = np.isin(names, small.likelihood.problem.names)
-    on_boundary &= ~(shared & np.isin(null, small.values))  # both have it there
+    limited = names[_on_boundary(small, large, null) & ~absent].tolist()
+    limited += [n for n in large.population if n.endswith(SPREAD) and n not in small.population]
+    p_value = None
     if absent.any():
+        if large.population:
+            return None
         p_value = chance_of_fit(likelihood, null, absent, large.values, gain, is_f)
-    else:
+    if p_value is None:
+        absent[:] = False
         # Exact for one limit, and an upper bound for more (Kodde and Palm).
-        p_value = (tail(dof) + tail(dof - int(on_boundary.any()))) / 2
+        p_value = (tail(dof) + tail(dof - bool(limited))) / 2
     kind, statistic = "likelihood ratio", gain
     if is_f:
         kind, statistic = "F", float(np.expm1(gain / likelihood.size) * spare / dof)
-    special = (tuple(names[mask].tolist()) for mask in (on_boundary, absent))
+    special = tuple(limited), tuple(names[absent].tolist())
     return NestedTest(small.label, large.label, kind, statistic, dof, p_value, *special)
+
+
+def _on_boundary(small: Contender, large: Contender, null: Array) -> Array:
+    likelihood, limits = large.likelihood, support(large.likelihood.problem)
+    found = (null == limits).any(axis=0) | (null == ENDLESS)
+    found |= is_idle(likelihood, null, limits[0]) | is_idle(likelihood, null, limits[1])
+    # Infinity is a limit only for a parameter that can't come back with the other sign.
+    found |= (null == FAR * large.values) & np.isfinite(limits).any(axis=0)
+    is_shared = np.isin(likelihood.problem.names, small.likelihood.problem.names)
+    return found & ~(is_shared & np.isin(null, small.values))  # unless both have it there

@@ -88,6 +88,14 @@ def pima():
     return problem, STORED["pima"]["log_evidence"]
 
 
+def eight_schools():
+    y, sigma = STORED["eight_schools"]["data"].values()
+    prior = {"mu": stats.norm(0, 5), "mu.sd": stats.halfcauchy(0, 5)}
+    keywords = {"by": range(8), "random": ["mu"], "noise": noise.Gaussian(sigma), "prior": prior}
+    problem = ppe.Problem(lambda x, mu: mu + 0 * x, np.zeros(8), y, **keywords)
+    return problem, STORED["eight_schools"]["log_evidence"]
+
+
 def two_modes(centre=1):
     prior, bounds = stats.norm(centre, 2), (-2.05, 3)
     problem = ppe.Problem(
@@ -256,7 +264,7 @@ def four_peaks():
     return problem, empty + sum(each) + 4 * np.log(2.005 / 40) + np.log(24)
 
 
-PUBLISHED = line, radiata, pima, two_modes
+PUBLISHED = line, radiata, pima, eight_schools, two_modes
 CONSTANTS = (
     truncated_twins, unnormalised_prior, prior_against_the_data, truncated_level, bounded_level,
     flat_between_bounds, joint_prior_with_one_fixed, remote_corner_of_a_joint_prior, hard_edges,

@@ -90,6 +90,36 @@ def test_a_peak_in_pure_noise_loses_though_bic_favours_it():
     ]
 
 
+@pytest.mark.parametrize(("bounds", "share"), [({}, 1), ({"I": (0, None)}, 0.5)])
+def test_a_special_case_at_infinity(bounds, share):
+    y = T / (2 + T + T**2 / 100) + 0.01 * SCATTER
+    plain = ppe.Problem(ppe.formula("V*x/(K + x)"), T, y)
+    inhibited = ppe.Problem(ppe.formula("V*x/(K + x + x**2/I)"), T, y, bounds=bounds)
+    (test,) = ppe.choose({"plain": plain, "inhibited": inhibited}, "ml", seed=1).tests
+    assert test.p_value == pytest.approx(share * stats.f.sf(test.statistic, 1, len(T) - 3))
+
+
+def test_groups_that_share_a_rate_or_have_their_own():
+    x, by = np.tile(T[::4], 4), np.repeat(list("abcd"), 10)
+    y = np.repeat([2, 3, 4, 5], 10) * np.exp(-0.3 * x) + 0.1 * SCATTER
+    ways = {
+        "pooled": {},
+        "sizes": {"by": by, "local": ["A"]},
+        "rates": {"by": by, "local": ["A", "k"]},
+        "random": {"by": by, "random": ["A"]},
+    }
+    choice = ppe.choose({k: ppe.Problem(ONE, x, y, **v) for k, v in ways.items()}, "ml", seed=1)
+    assert list(choice.table.parameters) == [3, 6, 9, 4]
+    assert [(one.simpler, one.richer, one.kind, one.on_boundary) for one in choice.tests] == [
+        ("pooled", "random", "likelihood ratio", ("A.sd",)),
+        ("pooled", "sizes", "F", ()),
+        ("sizes", "rates", "F", ()),
+    ]
+    shared, own = ((choice.results[k].residuals ** 2).sum() for k in ("sizes", "rates"))
+    assert choice.tests[2].p_value == pytest.approx(stats.f.sf((shared / own - 1) * 32 / 3, 3, 32))
+    choice.plot().draw_without_rendering()
+
+
 def test_of_exact_fits_the_simplest_wins():
     choice = ppe.choose(polynomials(1 + 2 * T, (3, 2, 1)), seed=1)
     assert np.diff(np.log(choice.table.weight)) == pytest.approx(np.log(len(T)) / 2)
