@@ -35,7 +35,9 @@ from ppe_framework.results.result import Result
 _LATE = {
     "estimation.choose": ("choose",),
     "estimation.many.run": ("estimate_many",),
+    "results.choice": ("Choice",),
     "results.fits": ("Fits",),
+    "results.named": ("Predictions",),
     "studies": ("compare", "coverage"),
     "tables": ("list_tables", "read_table"),
 }
@@ -43,7 +45,9 @@ _LATE = {
 if TYPE_CHECKING:
     from ppe_framework.estimation.choose import choose
     from ppe_framework.estimation.many.run import estimate_many
+    from ppe_framework.results.choice import Choice
     from ppe_framework.results.fits import Fits
+    from ppe_framework.results.named import Predictions
     from ppe_framework.studies import compare, coverage
     from ppe_framework.tables import list_tables, read_table
 else:
@@ -64,6 +68,7 @@ __version__ = version("ppe-framework")
 __all__ = [
     "Check",
     "CheckWarning",
+    "Choice",
     "ConvergenceError",
     "Error",
     "Estimator",
@@ -74,6 +79,7 @@ __all__ = [
     "NoiseModel",
     "PluginError",
     "Prediction",
+    "Predictions",
     "Prior",
     "Problem",
     "Result",

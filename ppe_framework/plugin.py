@@ -23,7 +23,7 @@ from ppe_framework.graph.nodes import make_inputs
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import trace
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.models.protocol import Clues, Evaluator, Model
+from ppe_framework.models.protocol import Clues, Evaluator, Integrator, Model
 from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.approximation import Approximation
@@ -61,6 +61,7 @@ __all__ = [
     "Evidence",
     "Exhausted",
     "Fit",
+    "Integrator",
     "Job",
     "Kernel",
     "LeastSquares",

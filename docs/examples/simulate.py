@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import odeint
 from scipy.special import voigt_profile
 
 HERE = Path(__file__).parent
@@ -32,6 +33,16 @@ def decay(rng):
     return {"time (ns)": time, "counts": counts}
 
 
+def reaction(rng):
+    """2 A -> B -> C"""
+    time = np.arange(2.0, 62, 3)
+    states = odeint(
+        lambda u, t: [-0.04 * u[0] ** 2, 0.02 * u[0] ** 2 - 0.05 * u[1]], [5, 0], [0, *time]
+    )
+    measured = rng.normal(states[1:], [0.05, 0.02]).round(3)
+    return {"t (min)": time, "A (mM)": measured[:, 0], "B (mM)": measured[:, 1]}
+
+
 def image(rng):
     """A cell of longer lifetime on a dark ground: rows, columns and 32 times 0.25 ns apart."""
     row, column = np.mgrid[-1:1:40j, -1:1:48j]
@@ -42,7 +53,7 @@ def image(rng):
 
 
 if __name__ == "__main__":
-    for table in (spectrum, plate, decay):
+    for table in (spectrum, plate, decay, reaction):
         columns = table(np.random.default_rng(1))
         pd.DataFrame(columns).to_csv(HERE / f"{table.__name__}.csv", index=False)
     np.save(HERE / "image.npy", image(np.random.default_rng(1)))

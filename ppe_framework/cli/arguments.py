@@ -115,7 +115,7 @@ def noises(
             raise InputError("The scatter can't be split between x and y. Give --sigma too.")
         options = {"sigma": uncertainty("--x-sigma", x_sigma)}
         of_x = Choice("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
-    return of_y, of_x
+    return of_y if noise or sigma else None, of_x
 
 
 def _option_names(noise: Choice) -> Collection[str]:
