@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
@@ -18,11 +18,17 @@ from ppe_framework.results.figures import (
 from ppe_framework.results.fit_plot import MOST_ERROR_BARS, RESIDUAL
 from ppe_framework.results.predicting import chosen_dataset
 from ppe_framework.results.record import Record
-from ppe_framework.results.series import Series, series_of
+from ppe_framework.results.series import Series, Wanted, series_of
 
 COLOURS = "#d9541e", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d"
 DATA_COLOUR = "#333333"
 PANEL_INCHES = 6.8, 5.2
+
+
+class _Line(NamedTuple):
+    label: str
+    colour: str
+    series: Series
 
 
 def rivals_figure(
@@ -31,20 +37,20 @@ def rivals_figure(
     colours = dict(zip(results, cycle(COLOURS), strict=False))
     ranked = sorted(results, key=lambda label: -weights[label])
     every = {label: _series(results[label], dataset) for label in ranked}
-    count = len(every[ranked[0]])
+    panels = max(every.values(), key=len)
+    count = min(len(panels), OVERVIEW_PANELS)
     across, down = 1 + (count > 1), 1 + (count > 2)
     figure = new_figure(np.multiply(PANEL_INCHES, [across, down]))
     places = [figure] if count == 1 else figure.subfigures(down, across, squeeze=False).flat
     for i, place in zip(range(count), places, strict=False):
-        rivals = {
-            f"{as_label(str(label))['label']} (weight {weights[label]:.2f})": (
-                one[i],
-                colours[label],
-            )
-            for label, one in every.items()
-            if len(one) == count
-        }
-        _draw(place, rivals)
+        rivals = [
+            _Line(f"{as_label(str(k))['label']} (weight {weights[k]:.2f})", colours[k], series)
+            for k, own in every.items()
+            for series in (own if len(own) == 1 else own[i : i + 1])  # one curve serves all groups
+        ]
+        _draw(place, panels[i], rivals)
+    if len(panels) > count:
+        figure.suptitle(f"Only the first {count} series are shown.", fontsize="small")
     return figure
 
 
@@ -53,34 +59,34 @@ def _series(result: Record, dataset: int | None) -> list[Series]:
     if dataset is not None:
         chosen_dataset(result, dataset)
     wanted = indices if dataset is None else [indices[dataset]]
-    return list(islice((one for i in wanted for one in series_of(result, i)), OVERVIEW_PANELS))
+    every = (one for i in wanted for one in series_of(result, i, Wanted(band=False)))
+    return list(islice(every, OVERVIEW_PANELS + 1))
 
 
-def _draw(figure: FigureBase, rivals: Mapping[str, tuple[Series, str]]) -> None:
-    """The first of `rivals` sets the axes."""
+def _draw(figure: FigureBase, first: Series, rivals: list[_Line]) -> None:
+    """`first` gives the data and the axes."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    first = next(iter(rivals.values()))[0]
     marks = dots(len(first.x))
     handles = top.plot(first.x, first.y, color=DATA_COLOUR, **marks)
     if len(first.x) <= MOST_ERROR_BARS and np.isfinite(first.y_sigma).any():
         top.errorbar(first.x, first.y, first.y_sigma, fmt="none", color=DATA_COLOUR, linewidth=0.6)
-    for (series, colour), style in zip(
-        rivals.values(), cycle(("-", "--", "-.", ":")), strict=False
-    ):
-        if np.array_equal(series.x, first.x, equal_nan=True):
-            handles += top.plot(*series.curve[:2], color=colour, linestyle=style, linewidth=1.5)
-        else:  # it has other predictors, so it has a value only at each observation
-            order = np.argsort(series.curve[0])
-            fitted = (
-                np.interp(series.x, *series.curve[:2, order]) if len(order) else np.nan * first.x
-            )
+    for (_, colour, series), style in zip(rivals, cycle(("-", "--", "-.", ":")), strict=False):
+        has_same_rows = np.array_equal(series.y, first.y, equal_nan=True)
+        if has_same_rows and not np.array_equal(series.x, first.x, equal_nan=True):
+            # It has other predictors, so it has a value only at each observation.
+            curve = series.curve[:2, np.argsort(series.curve[0])]
+            fitted = np.interp(series.x, *curve) if curve.size else np.nan * first.x
             handles += top.plot(first.x, fitted, color=colour, marker="x", linestyle="")
-        bottom.plot(first.x, series.residuals, color=colour, **marks)
+        else:
+            handles += top.plot(*series.curve[:2], color=colour, linestyle=style, linewidth=1.5)
+        if has_same_rows:
+            bottom.plot(first.x, series.residuals, color=colour, **marks)
     bottom.axhline(0, color=DATA_COLOUR, linewidth=0.8)
     set_axis(top, "y", first.y_label, first.y)
     set_axis(bottom, "x", first.x_label, first.x, scale_for(first.x))
     bottom.set_ylabel(RESIDUAL)
     top.set_title(first.title, fontsize="small", loc="left")
     place = "best" if len(first.x) < 20_000 else "upper right"
-    for text in top.legend(handles, ["data", *rivals], loc=place, fontsize="small").get_texts():
+    labels = ["data", *(one.label for one in rivals)]
+    for text in top.legend(handles, labels, loc=place, fontsize="small").get_texts():
         text.set(parse_math=False, usetex=False)

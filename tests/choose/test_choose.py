@@ -117,7 +117,8 @@ def test_groups_that_share_a_rate_or_have_their_own():
     ]
     shared, own = ((choice.results[k].residuals ** 2).sum() for k in ("sizes", "rates"))
     assert choice.tests[2].p_value == pytest.approx(stats.f.sf((shared / own - 1) * 32 / 3, 3, 32))
-    choice.plot().draw_without_rendering()
+    legends = [axes.get_legend() for axes in choice.plot().axes[::2]]
+    assert [len(one.get_texts()) for one in legends] == [5] * 4
 
 
 def test_of_exact_fits_the_simplest_wins():
