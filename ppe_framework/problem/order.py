@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.problem.statement import Problem
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.grouping import GroupedDataset
+from ppe_framework.problem.parameters import Parameters
+from ppe_framework.problem.statement import Problem, assembled
 
 
 class Pair(NamedTuple):
@@ -19,8 +22,27 @@ class Pair(NamedTuple):
 
 def in_order(problem: Problem, points: Array) -> Array:
     """`points`, `(..., n or more)`, relabelled. It is the same array if they were in order."""
-    parameters, rows = problem.parameters, points.reshape(-1, points.shape[-1])
-    pairs, size = list(_pairs(problem)), len(problem.parameters.names)
+    return _sorted(points, list(_pairs(problem)), problem.parameters)
+
+
+def groups_in_order(dataset: GroupedDataset, points: Array) -> Array:
+    """The same for the model's parameters in each group, `(g, n)`.
+
+    Components that are ordered group by group leave what they share behind, so their curves change.
+    """
+    grouping, pairs = dataset.grouping, []
+    local, random = (
+        np.isin(grouping.parameters.names, n) for n in (grouping.local, grouping.random)
+    )
+    for earlier, later in _pairs(assembled((dataset.plain,), grouping.parameters, ())):
+        if (local[earlier] == local[later]).all() and not random[[earlier, later]].any():
+            moving = local[earlier] | ~local[earlier[0]]
+            pairs.append(Pair(earlier[moving], later[moving]))
+    return _sorted(points, pairs, grouping.parameters)
+
+
+def _sorted(points: Array, pairs: list[Pair], parameters: Parameters) -> Array:
+    rows, size = points.reshape(-1, points.shape[-1]), len(parameters.names)
     if not any((rows[:, pair.earlier[0]] > rows[:, pair.later[0]]).any() for pair in pairs):
         return points
     rows, prior = rows.copy(), parameters.density()
@@ -44,6 +66,8 @@ def _pairs(problem: Problem) -> Iterator[Pair]:
     if problem.grouping:  # the groups' own values would have to change places too
         return
     parameters = problem.parameters
+    # A parameter that differs between groups has values elsewhere, which would have to follow.
+    shared = {*parameters.names} - {name for one in problem.datasets for name in _by_group(one)}
     offers = [{*map(tuple, getattr(one.model, "exchangeable", ()))} for one in problem.datasets]
     for names in sorted(set().union(*offers)):
         users = [i for i, one in enumerate(problem.datasets) if one.layout.shapes.keys() & {*names}]
@@ -54,8 +78,14 @@ def _pairs(problem: Problem) -> Iterator[Pair]:
         for both in combinations(components, 2):
             fixed = [[one.fixed.get(n) for one in layouts for n in own] for own in both]
             free = [[n for n in own if n not in layouts[0].fixed] for own in both]
-            if fixed[0] != fixed[1] or fixed[0][0] is not None or {*free[0]} - {*parameters.names}:
+            if fixed[0] != fixed[1] or fixed[0][0] is not None:
+                continue
+            if not shared.issuperset(free[0] + free[1]):
                 continue
             pair = Pair(*map(parameters.indices, free))
             if np.array_equal(parameters.bounds[:, pair.earlier], parameters.bounds[:, pair.later]):
                 yield pair
+
+
+def _by_group(dataset: Dataset) -> tuple[str, ...]:
+    return dataset.grouping.names if isinstance(dataset, GroupedDataset) else ()

@@ -172,3 +172,10 @@ def test_a_slope_far_from_the_origin_makes_no_false_rivals():
     result = ppe.estimate(case.problem(), "linear", seed=1)
     assert case.is_optimum(result.residuals)
     assert result.evaluations < 5000  # stalled descents, taken for rivals, cost ten times that
+
+
+def test_the_posterior_of_crowded_peaks_is_cheap_to_sample():
+    case = simulate("gaussian-3", 3)
+    result = ppe.estimate(case.problem(), "imh", seed=1, max_seconds=1e4)
+    assert case.is_optimum(result.residuals)
+    assert result.evaluations < 30_000
