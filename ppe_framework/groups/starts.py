@@ -20,6 +20,7 @@ from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.problem.grouping import some_of
 from ppe_framework.problem.levels import Level
+from ppe_framework.problem.order import groups_in_order
 from ppe_framework.problem.start import working_start
 from ppe_framework.problem.statement import assembled
 
@@ -53,7 +54,16 @@ class Starts:
                 break
         if best is None:
             raise self.no_density(self.anchored(self.for_all(self.parameters.start)))
-        return best
+        return self._in_order(best)
+
+    def _in_order(self, anchor: Anchor) -> Anchor:
+        """With the model's components in order in every group, unless that fits clearly worse."""
+        points, at = anchor.points, self.parameters.indices(self.grouping.local)
+        if (ordered := groups_in_order(self.terms.dataset, points)) is points:
+            return anchor
+        ordered[:, at] = ordered[:, at].clip(*self.grouping.limits)
+        new = self.fitted(ordered)
+        return new if self._depth(new) < self._depth(anchor) + CLEAR_GAIN else anchor
 
     def fitted(self, points: Array) -> Anchor:
         """From the model's parameters in each group, `(g, p)`."""

@@ -40,6 +40,7 @@ LOGARITHM = 1e6  # a knee, over the distance to its limit
 WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
 BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
+DEAR = 8000  # the cost of a Jacobian
 
 
 class _Depth(NamedTuple):
@@ -283,6 +284,10 @@ class Posterior:
         # A bound that cuts deep into a parameter's range is better left to the box.
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
         if linear.all() or not linear.any():
+            return None
+        # It costs two Jacobians a point, which only an amplitude that ranges widely repays.
+        is_plain = len(self._modes) == 1 and not (follows or self.faint)
+        if is_plain and likelihood.cost * self.size > DEAR and not linear[main.logarithmic].any():
             return None
         box, modes = self._in_decades(~linear)
         extent = None
