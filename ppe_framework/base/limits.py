@@ -12,3 +12,10 @@ def within(origin: Array, points: Array, lower: Array, upper: Array, margin: flo
     """
     low, high = ((1 - margin) * end + margin * origin for end in (lower, upper))
     return np.fmin(np.fmax(points, low), high)
+
+
+def are_inside(points: Array, limits: Array) -> Array:
+    """Which of `points`, `(n, k)`, lie within `limits`, `(2, n)`."""
+    if np.isinf(limits).all():
+        return np.ones(points.shape[1], dtype=bool)
+    return np.asarray((points.clip(*limits[..., None]) == points).all(axis=0))

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import ppe_framework as ppe
@@ -132,7 +134,7 @@ def test_auto_covers_the_truth():
 
 
 def test_auto_samples_a_set_that_a_bound_cuts_off(alone):
-    y, keywords = decay(X, 10, 1, np.array([[3], [0]])) + Y[:2] - decays(4, sigma=0)[0][:2], {}
+    y = decay(X, 10, 1, np.array([[3], [0]])) + Y[:2] - decays(4, sigma=0)[0][:2]
     keywords = {"start": START, "bounds": {"c": (0, None)}}
     fits = ppe.estimate_many(decay, X, y, **keywords)
     assert alone == [1]
@@ -223,11 +225,68 @@ def test_sets_without_an_answer_are_flagged_and_cost_no_fit_of_their_own(method,
     assert len(alone) <= 1
 
 
+def test_faint_sets_keep_their_answers_where_most_sets_are_faint():
+    rng, x = np.random.default_rng(8), np.linspace(0, 5, 60)
+    heights = np.repeat([0, 0.5, 1, 1.5, 2, 2.5], 100)[:, None]
+    y = decay(x, heights, 1, 0) + 0.5 * rng.standard_normal((600, 60))
+    ok = ppe.estimate_many(lambda x, a, k: a * np.exp(-k * x), x, y, "linear", start=[1, 1]).ok
+    assert ok[:100].mean() < 0.05
+    assert ok[200:].mean() > 0.97
+
+
+def test_a_start_for_some_parameters_picks_each_sets_twin():
+    y, widths = peak(X, 10, 2.5, 0.5, 1) + Y - decays(4, sigma=0)[0], np.array([1, -1, 1, -1])
+    for start in ({"width": widths}, [5, 2.5, widths, 0]):
+        fits = ppe.estimate_many(peak, X, y, "linear", start=start)
+        assert fits.best["width"] == pytest.approx(widths / 2, abs=0.05)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(-12, 12), st.integers(-12, 12), st.permutations(range(4)))
+def test_units_and_the_order_of_the_sets_change_nothing(of_x, of_y, order):
+    plain = ppe.estimate_many(decay, X, Y, start=START)
+    units = {"a": 10.0**of_y, "k": 10.0**-of_x, "c": 10.0**of_y}
+    start = {name: value * units[name] for name, value in START.items()}
+    fits = ppe.estimate_many(decay, X * 10.0**of_x, Y[order] * 10.0**of_y, start=start)
+    for name, unit in units.items():
+        assert fits.mean[name] / unit == pytest.approx(plain.mean[name][order], rel=1e-6)
+        assert fits.std[name] / unit == pytest.approx(plain.std[name][order], rel=1e-4)
+
+
+def test_a_ready_made_model_keeps_its_own_labels(alone):
+    rng, doses = np.random.default_rng(9), np.append(0, np.geomspace(0.01, 100, 11))
+    with np.errstate(divide="ignore"):
+        y = 5 + 90 / (1 + doses ** np.array([[1.2], [-1.2]] * 5)) + rng.standard_normal((10, 12))
+    fits = ppe.estimate_many(model := ppe.model("dose_response"), doses, y, "linear")
+    assert_as_alone(fits, {i: ppe.Problem(model, doses, y[i]) for i in (6, 7)})
+    assert not alone
+
+
+def test_an_ode_gives_the_numbers_of_its_solution(alone):
+    model = ppe.ode({"u": "-k*(u - c)"}, {"u": "a"}, observe="u")
+    solved = ppe.estimate_many(lambda x, a, k, c: decay(x, a - c, k, c), X, Y, "ml", start=START)
+    fits = ppe.estimate_many(model, X, Y, "ml", start=START)
+    for name, std in solved.std.items():
+        assert (abs(fits.best[name] - solved.best[name]) < 2e-3 * std).all()
+        assert fits.std[name] == pytest.approx(std, rel=2e-3)
+    assert not alone
+
+
 def test_a_flat_set_has_an_answer_where_the_model_can_be_flat():
     y = 5 + 0.1 * np.random.default_rng(6).standard_normal((20, 30))
     for model in ("a + b*x", "a*exp(-b*x)"):
         fits = ppe.estimate_many(ppe.formula(model), X, y, "linear")
         assert (abs(fits.best["b"]) < 4 * fits.std["b"]).all()
+
+
+@pytest.mark.parametrize("scatter", [noise.LogNormal(), noise.Poisson()])
+def test_a_model_without_a_background_under_noise_that_rules_out_zero(scatter, alone):
+    rng, kelvin = np.random.default_rng(7), np.linspace(300, 380, 9)
+    y = rng.poisson(1e9 * np.exp(-rng.uniform(3000, 4500, (50, 1)) / kelvin))
+    model = ppe.formula("A*exp(-E/x)")
+    fits = ppe.estimate_many(model, kelvin, y, "linear", noise=scatter)
+    assert_as_alone(fits, {i: ppe.Problem(model, kelvin, y[i], noise=scatter) for i in (7, 8)})
+    assert not alone
 
 
 def test_a_set_that_is_stated_wrongly_fails_alone():

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Auto:
 
     starts: int | None = None
     max_evaluations: int | None = None
+    batch_size: ClassVar[int] = 4000  # sets, so that workers share even a modest image
 
     def estimate(self, job: Job) -> Result:
         if job.is_exact(self.starts):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.limits import are_inside
 from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.surface import Surface
@@ -27,7 +28,8 @@ MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 MOST_SKEW, MOST_TILT = 0.35, 0.25
 FEWEST_DOF = 3
 STEP = 0.1  # standard uncertainties
-CORRECTIONS, SETTLED = 5, 0.02
+CORRECTIONS = 12
+SETTLED = np.array([0.1, 0.02, 0.02, 0.02, 0.02, 0.02, 0.1])  # what may be left to gain at a node
 AT_ONCE = 4000
 
 
@@ -54,7 +56,7 @@ def marginal_posteriors(
 ) -> Posteriors:
     """From the least-squares `points` of these `sets`, `(n, k)`."""
     size = len(points) + curves.has_level
-    scores = np.zeros((len(tails), len(sets), size), np.float32)
+    scores = np.zeros((len(tails), len(sets), size), np.float16)  # to 0.001 u
     moments = np.ones((3, len(sets), size))
     whole = Posteriors(moments[0], moments[1], moments[2], scores, np.zeros(len(sets), dtype=bool))
     for some in chunks(len(sets), 1, AT_ONCE):
@@ -140,10 +142,7 @@ def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Arra
         points += directions * (places[node] - points[j])
         going = sets
         for _ in range(CORRECTIONS):
-            is_inside = (points[:, going].clip(*surface.limits[..., None]) == points[:, going]).all(
-                axis=0
-            )
-            if not len(going := going[is_inside]):
+            if not len(going := going[are_inside(points[:, going], surface.limits)]):
                 break
             here = surface.at(points[:, going], going)
             vectors = np.stack([here.gradient, np.broadcast_to(unit, here.gradient.shape)], axis=1)
@@ -153,9 +152,9 @@ def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Arra
             gain = -dot(step, here.gradient) / 2
             volume = np.log(pivots).sum(axis=0) + np.log(solved[j, 1])
             density = gain - here.value + here.log_default - volume / 2
-            densities[node, going] = np.where(gain < SETTLED, density, np.nan)
+            densities[node, going] = np.where(gain < SETTLED[node], density, np.nan)
             points[:, going] += step
-            going = going[gain >= SETTLED]
+            going = going[gain >= SETTLED[node]]
         return sets[np.isfinite(densities[node, sets])]
 
     first = np.zeros(mode.shape)

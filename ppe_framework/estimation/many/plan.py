@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
 from ppe_framework.estimation.estimate import estimate_quietly
@@ -100,7 +100,7 @@ class Plan:
 
     def search(self, block: Block, index: int) -> Array | None:
         """The least-squares optimum of one set, as a single fit finds it."""
-        with suppress(Error):
+        with suppress(Exception):  # the set's own fit will report it
             likelihood = Likelihood(self.statement.problem(block, index))
             likelihood = likelihood.rough() if likelihood.is_reweighted else likelihood
             objective, start = Objective(likelihood, posterior=False), likelihood.parameters.start

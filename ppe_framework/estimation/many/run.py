@@ -3,7 +3,6 @@
 import inspect
 import math
 import secrets
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,22 +12,17 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.errors import InputError, PluginError, UnsupportedError, suggestion
 from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
-from ppe_framework.data.arrays import is_ragged, numeric
-from ppe_framework.data.units import quantities_in
 from ppe_framework.estimation.estimate import choose_estimator, options_of
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.findings import OWN_SOLVER, Findings
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.many.answers import Answer, Ledger, Outcome, cause_of
+from ppe_framework.estimation.many.arguments import simplified
 from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block
 from ppe_framework.estimation.many.plan import Plan, Statement, typical
 from ppe_framework.estimation.many.sources import Source, readings
 from ppe_framework.estimation.many.together import fit_together
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.models.combination import fitted_to
-from ppe_framework.models.functions import FunctionModel
-from ppe_framework.models.protocol import Model
-from ppe_framework.problem.conversion import Stated, in_plain_numbers
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.fits import Fits
 from ppe_framework.results.result import Result
@@ -73,7 +67,7 @@ def estimate_many(
     require_count("seed", seed, least=0)
     require_count("draws", draws)
     arguments = {"x": x} | {key: keywords.pop(key, None) for key in (*BY_ROW[1:], *BY_SET)}
-    y, by = _as_arrays(_without_units(model, y, arguments, keywords), by, arguments)
+    y, by = simplified(model, y, by, arguments, keywords)
     statement = Statement(model, keywords)
     with np.errstate(all="ignore"):
         source, sample, problem = typical(statement, readings(y, by, arguments))
@@ -127,9 +121,11 @@ def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
     """They depend on the data alone, so that every executor gives the same numbers."""
     likelihood = Likelihood(plan.problem)
     is_quick = likelihood.cost < SLOW_COST * likelihood.size
+    most = min(
+        getattr(plan.estimator, "batch_size", MOST_SETS), MOST_SETS if is_quick else MOST_SLOW_SETS
+    )
     for sets, width in source.alike(source.allows_padding(plan.problem)):
-        most = min(BLOCK_VALUES // width, MOST_SETS if is_quick else MOST_SLOW_SETS)
-        for some in chunks(len(sets), 1, max(most, 1)):
+        for some in chunks(len(sets), 1, min(BLOCK_VALUES // width + 1, most)):
             yield source.block(sets[some])
 
 
@@ -138,10 +134,8 @@ def _fit_alone(plan: Plan, block: Block) -> tuple[Outcome, Exception | None]:
     try:
         answer = Answer.of(plan.result(block, 0), block.sets[0], plan.problem.names)
     except Exception as error:
-        is_refusal = isinstance(error, UnsupportedError | PluginError)
-        return Outcome(failed=[(cause_of(error), block.sets)]), portable(
-            error
-        ) if is_refusal else None
+        refusal = portable(error) if isinstance(error, UnsupportedError | PluginError) else None
+        return Outcome(failed=[(cause_of(error), block.sets)]), refusal
     return Outcome([answer]), None
 
 
@@ -155,37 +149,3 @@ def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[st
     solver = OWN_SOLVER if "solver" in known else options.pop("solver", OWN_SOLVER)
     name, estimator = choose_estimator(method, options)
     return name, estimator, Findings.solver(getattr(estimator, "solver", solver))
-
-
-def _without_units(model: Any, y: Any, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
-    """y, and the `arguments` in place, with Pint's quantities as numbers in agreeing units."""
-    given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
-    if (
-        "pint" not in sys.modules
-        or next(quantities_in([*given.values(), getattr(given["noise"], "sigma", None)]), None)
-        is None
-    ):
-        return y
-    settings = (keywords.get(key) for key in ("prior", "units", "titles"))
-    stated = fitted_to(model, given["x"]) if isinstance(model, Model) else FunctionModel(model)
-    plain, captions = in_plain_numbers(stated, Stated(**given), *settings)
-    units = {key: one.unit for key, one in captions.x.items()} | {"y": captions.of_output().unit}
-    keywords |= {"bounds": plain.bounds, "units": {**captions.units, **units}}
-    arguments |= {key: getattr(plain, key) for key in arguments}
-    return plain.y
-
-
-def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
-    """y and `by`. A list of sets that differ in length becomes a long table."""
-    if by is None and is_ragged(y):
-        lengths = [np.size(one) for one in y]
-        if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):
-            raise InputError("The sets in y differ in length, so x must be a list of as many.")
-        arguments["x"] = np.concatenate(x)
-        return np.ma.concatenate(y), np.repeat(np.arange(len(y)), lengths)
-    if isinstance(y, list | tuple) and any(map(np.ma.isMaskedArray, y)):
-        y = np.ma.array(y)
-    y = y if hasattr(y, "shape") else numeric(y, "y")
-    if not math.prod(y.shape):
-        raise InputError(f"y has the shape {y.shape}, so there is nothing to fit.")
-    return y, by

@@ -52,12 +52,10 @@ def fit_together(plan: Plan, block: Block) -> Outcome:
             own = causes[failed]
             outcome.failed = [(cause, block.sets[failed[own == cause]]) for cause in sorted({*own})]
             block = block[causes == ""]
-        if len(block) and (prepared := prepare(plan, block)):
-            try:
+        # A model may raise at a point of our choosing. Each set alone shows whose fault that is.
+        with suppress(Exception):
+            if len(block) and (prepared := prepare(plan, block)):
                 Together(plan, prepared).enter(outcome)
-            except Exception:  # the model raised at a point of our choosing
-                if prepared.curves.stack.graph:
-                    raise
         done = [one.sets for one in outcome.answers] + [sets for _, sets in outcome.failed]
         outcome.alone = block.sets[~np.isin(block.sets, np.concatenate([block.sets[:0], *done]))]
         return outcome
@@ -78,7 +76,8 @@ class Together:
 
     def enter(self, outcome: Outcome) -> None:
         plan, search, stack, sets = self.plan, self.search, self.curves.stack, self.block.sets
-        starts = self.prepared.starts if plan.given.all() or plan.is_local else None
+        given = np.where(plan.given[:, None], self.prepared.starts, plan.seeds[0][:, None])
+        starts = given if plan.given.any() or plan.is_local else None
         found, graph = search.run(starts, plan.is_local), stack.graph
         has_signal = search.has_signal(search.every) | plan.priors_suffice(self.background.linear)
         some = np.flatnonzero(found.converged & has_signal)
@@ -88,18 +87,14 @@ class Together:
             return
         if not graph and (stack.errors != errors).any():
             put(found, some, self.descents.run(found.points[:, some], some))
-        is_lost, answers = np.ones(len(sets), dtype=bool), []
+        is_lost, answers, clipped = ~has_signal, [], search.clipped[:0]
         if self.prepared.is_answerable:
-            outcome.failed.append((CLIPPED, sets[search.clipped]))
-            is_lost[search.clipped] = False
-            if len(some := np.setdiff1d(some, search.clipped, True)):
-                batch = self._batch(some)
-                answers = plan.estimator.estimate_batch(batch)  # type: ignore[attr-defined]
-                is_lost[batch.sets] = False
-        else:
-            is_lost = ~has_signal
-        if not plan.priors_suffice(self.background.linear):
-            outcome.failed.append((NO_SIGNAL, sets[is_lost & search.is_faint]))
+            is_lost[:], clipped = True, search.clipped
+            if len(some := np.setdiff1d(some, clipped, True)):
+                answers = plan.estimator.estimate_batch(self._batch(some))  # type: ignore[attr-defined]
+        is_lost[np.concatenate([clipped, *(answer.sets for answer in answers)])] = False
+        is_lost &= np.isfinite(found.here.cost) & (not plan.priors_suffice(self.background.linear))
+        outcome.failed += [(CLIPPED, sets[clipped]), (NO_SIGNAL, sets[is_lost & search.is_faint])]
         outcome.answers = [replace(answer, sets=sets[answer.sets]) for answer in answers]
 
     def _batch(self, some: Array) -> Batch:

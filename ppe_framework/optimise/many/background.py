@@ -10,6 +10,7 @@ from ppe_framework.base.limits import within
 from ppe_framework.base.quadratics import dot, identity, solve_positive, taken
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.many.curves import Curves
+from ppe_framework.optimise.many.scatter import Score
 
 PASS_VALUES = 60_000
 
@@ -46,8 +47,9 @@ class Background:
 
     Attributes:
         linear: which parameters enter linearly, `(n,)`.
-        has_amplitude: whether those scale all that the others do. If not, the background is a
-            constant, which the model may be unable to reach.
+        has_amplitude: whether those scale all that the others do.
+        is_own: whether the model has a background that the noise allows. If not, a constant stands
+            in for one, and the model may be rightly no better.
         combinations: `(n, q)`, the moves of the linear parameters that change only the background.
         costs: what the background alone leaves of each set, `(k,)`.
         magnitudes: the squares of each set's weighted data.
@@ -76,22 +78,29 @@ class Background:
             self.combinations = np.eye(len(linear))[:, linear] @ (
                 steady / (sizes[:, None] + 1e-300)
             )
+        is_zero = not (self.combinations.size or self._has_offset)
+        self.is_own = self.has_amplitude and (curves.scatter.is_additive or not is_zero)
         self.costs, self.magnitudes = np.empty((2, len(curves.counts)))
         for some in chunks(len(self.costs), curves.size, PASS_VALUES):
             data = taken(curves.data, some)
-            y, weigh = curves.scatter.plain(data[0])
-            score = curves.scatter.score(self.level(data).fit(y, weigh)[1], data[0])
+            y = curves.scatter.plain(data[0])[0]
+            score = self._score(data)
             self.costs[some], weighted = np.fmin(score.cost, np.inf), score.weigh(y)
             self.magnitudes[some] = dot(weighted, weighted) * score.factor**2
+        self.magnitudes = np.where(np.isfinite(self.magnitudes), self.magnitudes, curves.counts)
 
     @property
     def size(self) -> int:
         """How many numbers describe it."""
-        return self.combinations.shape[1] if self.has_amplitude else 1
+        return self.combinations.shape[1] if self.is_own else 1
 
     def level(self, data: Sequence[Any]) -> Level:
         """For the sets with these `data`."""
-        if self.curves.stack.own and self.has_amplitude and (self.size or self._has_offset):
+        if (
+            self.curves.stack.own
+            and self.has_amplitude
+            and (self.combinations.size or self._has_offset)
+        ):
             return self._level(data, len(data[3]))
         if "_shared" not in vars(self):
             self._shared = self._level(taken(data, slice(1)), 1)
@@ -99,12 +108,15 @@ class Background:
 
     def residuals(self, data: Sequence[Any]) -> Array:
         """Whitened and in order along x, `(m, k)`."""
-        scatter = self.curves.scatter
-        values = self.level(data).fit(*scatter.plain(data[0]))[1]
-        residuals, _, _, terms = scatter.score(values, data[0])
+        residuals, _, _, terms = self._score(data)
         if terms is not None:  # the roots of deviances are the nearer to Gaussian
             residuals = np.copysign(np.sqrt(abs(terms)), residuals)
         return self.curves.in_order(residuals, data)
+
+    def _score(self, data: Sequence[Any]) -> Score:
+        scatter = self.curves.scatter
+        level = self.level(data) if self.is_own else Level(0.0, [np.ones((self.curves.size, 1))])
+        return scatter.score(level.fit(*scatter.plain(data[0]))[1], data[0])
 
     def _level(self, data: Sequence[Any], count: int) -> Level:
         ones = np.ones((self.curves.size, 1))

@@ -43,6 +43,7 @@ class Scatter(Protocol):
 
     data: list[Array]
     shared: Any
+    is_additive: bool
     is_portable: bool
     mean_cost: float
 
@@ -55,7 +56,7 @@ class Scatter(Protocol):
 class Weighted:
     """Additive and independent. `weights` are a number, `(m, 1)` or `(m, k)`, and 0 for a gap."""
 
-    is_portable, mean_cost = True, 1.0
+    is_additive, is_portable, mean_cost = True, True, 1.0
 
     def __init__(self, y: Array, weights: Array) -> None:
         self.shared = weights if weights.shape[1:] in ((), (1,)) else None
@@ -76,7 +77,7 @@ class Weighted:
 class Whitened:
     """Additive and correlated, in the same way for all the sets."""
 
-    is_portable, mean_cost = False, 1.0
+    is_additive, is_portable, mean_cost = True, False, 1.0
 
     def __init__(self, y: Array, noise: Noise) -> None:
         self.data, self.shared = [y], noise
@@ -97,6 +98,7 @@ class Scored:
     `noise` is bound to the values of all the sets, among which each of y has its `places`.
     """
 
+    is_additive = False
     mean_cost = 1.17  # the deviance of a count, whose mean is greatest for a mean count near 1
 
     def __init__(self, y: Array, noise: Noise, places: Array, kept: Array | None) -> None:

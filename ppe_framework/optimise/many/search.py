@@ -57,6 +57,7 @@ class SetSearch:
         self.curves, self.verdicts = background.curves, Verdicts(background)
         self.every, self._seeds = np.arange(len(background.costs)), help.seeds
         self.is_faint, self.clipped = np.zeros(len(self.every), dtype=bool), self.every[:0]
+        self._may_be_flat = not background.is_own
         self._rng = np.random.default_rng(0)
 
     def run(self, starts: Array | None, is_local: bool) -> Found:
@@ -70,8 +71,8 @@ class SetSearch:
         if len(sets) and not is_local:
             match = self._library(self._known(sets)).match(sets)
             costs = np.fmin(match.costs, self.found.here.cost[sets])
-            verdicts.expect_blanks(sets[~verdicts.has_signal(costs, sets)])
-            some = np.flatnonzero(verdicts.has_signal(costs, sets, PROMISING) | self._has_no_scale)
+            verdicts.expect_blanks(costs, sets)
+            some = np.flatnonzero(verdicts.has_signal(costs, sets, PROMISING) | self._may_be_flat)
             self._keep(self._from(taken(match, some), sets[some]), sets[some])
         self.clipped = verdicts.clipped(self.found.points)
         weak = np.flatnonzero(~verdicts.is_ample(self.found.here.cost, every))
@@ -84,17 +85,13 @@ class SetSearch:
         return self.found
 
     def has_signal(self, sets: Array) -> Array:
-        """A model without an amplitude may rightly be flat, so any fit that settles will do."""
-        is_settled = self.found.converged[sets] & self._has_no_scale
+        """A model without a background may rightly be flat, so any fit that settles will do."""
+        is_settled = self.found.converged[sets] & self._may_be_flat
         return is_settled | self.verdicts.has_signal(self.found.here.cost[sets], sets)
-
-    @property
-    def _has_no_scale(self) -> bool:
-        return not self.background.has_amplitude
 
     def _is_hopeless(self, sets: Array, state: State) -> Array:
         hope = np.maximum(state.here.cost - 2 * state.promise, 0)
-        return ~(self.verdicts.has_signal(hope, sets, PROMISING) | self._has_no_scale)
+        return ~(self.verdicts.has_signal(hope, sets, PROMISING) | self._may_be_flat)
 
     def _is_doubtful(self, sets: Array, chance: float = DOUBTFUL) -> Array:
         verdicts, here = self.verdicts, taken(self.found.here, sets)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.limits import are_inside
 from ppe_framework.base.quadratics import taken
 from ppe_framework.base.types import Array
 from ppe_framework.data.labels import labelled
@@ -78,7 +79,7 @@ class Twins:
 
         def costs(points: Array, starts: Array) -> Array:
             """The exponentials of those in `labels.plainest`."""
-            total = np.where(_is_inside(points, limits), 1.0, np.inf)
+            total = np.where(are_inside(points, limits), 1.0, np.inf)
             for j, (values, start) in enumerate(zip(points, starts, strict=True)):
                 if given[j, 0]:
                     total *= 1 + abs(values - start) / np.where(start == 0, 1, abs(start))
@@ -113,7 +114,7 @@ class Twins:
         keys = np.zeros(points.shape[1], dtype=int)
         for move in self.moves:
             other = move(points)
-            changes = (other > points) * _is_inside(other, limits)
+            changes = (other > points) * are_inside(other, limits)
             keys = keys * 31 + 2 ** np.arange(len(points)) @ changes
         groups = labelled(keys)
         return [groups.rows(code) for code in np.argsort(-groups.counts) if groups.labels[code]]
@@ -123,8 +124,8 @@ class Twins:
         options = [points, *(move(points) for move in self.moves)]
         firsts = np.array([one[:, 0] for one in options])
         gaps = (abs(firsts - guess) / (abs(firsts) + abs(guess) + 1e-300)).sum(axis=1)
-        chosen = options[int(np.where(_is_inside(firsts.T, limits), gaps, np.inf).argmin())]
-        return np.where(_is_inside(chosen, limits), chosen, points)
+        chosen = options[int(np.where(are_inside(firsts.T, limits), gaps, np.inf).argmin())]
+        return np.where(are_inside(chosen, limits), chosen, points)
 
     def are_rivalled(self, points: Array, parameters: Parameters, limits: Array) -> Array:
         """Whether the prior tells a twin from each point, but does not rule it out."""
@@ -132,17 +133,11 @@ class Twins:
         for move in self.moves if parameters.priors else ():
             own, other = (parameters.density().log_density(one.T) for one in (points, move(points)))
             rivalled |= (
-                _is_inside(move(points), limits)
+                are_inside(move(points), limits)
                 & (other > own + np.log(RIVAL_MASS))
                 & (abs(other - own) > 0.01)
             )
         return rivalled
-
-
-def _is_inside(points: Array, limits: Array) -> Array:
-    if np.isinf(limits).all():
-        return np.ones(points.shape[1], dtype=bool)
-    return np.asarray((points.clip(*limits[..., None]) == points).all(axis=0))
 
 
 def _moves(linear: Array) -> Iterator[Move]:

@@ -27,17 +27,21 @@ class Verdicts:
         self._needed = self._ample = self._threshold(FALSE_CLAIMS)
         self._least_chance = FALSE_CLAIMS
 
-    def expect_blanks(self, blanks: Array) -> None:
-        """The more such sets there are, the likelier a faint one of their size is one of them."""
-        if len(blanks):
-            rarity, sizes = 1 + len(blanks) / TOLERATED_BLANKS, self.background.costs / self.counts
-            is_alike, usual = (
-                sizes < ALIKE * np.median(sizes[blanks]),
-                self._threshold(FALSE_CLAIMS),
-            )
-            self._least_chance = FALSE_CLAIMS / rarity**2
-            self._needed = np.where(is_alike, self._threshold(FALSE_CLAIMS / rarity), usual)
-            self._ample = np.where(is_alike, self._threshold(self._least_chance), usual)
+    def expect_blanks(self, costs: Array, sets: Array) -> None:
+        """From about the least `costs` of the doubtful `sets`. The more of them show no signal, the
+        likelier a faint one of their size is noise, unless faint ones are too many for that.
+        """
+        is_blank, usual = ~self.has_signal(costs, sets), self._needed
+        if not (blanks := int(is_blank.sum())):
+            return
+        strict = self._threshold(FALSE_CLAIMS / (1 + blanks / TOLERATED_BLANKS))
+        faint = int((~self._gains(costs, sets, strict[sets])).sum()) - blanks
+        rarity = 1 + blanks / (TOLERATED_BLANKS + 2 * max(faint - FALSE_CLAIMS * blanks, 0))
+        sizes = self.background.costs / self.counts
+        is_alike = sizes < ALIKE * np.median(sizes[sets[is_blank]])
+        self._least_chance = FALSE_CLAIMS / rarity**2
+        self._needed = np.where(is_alike, self._threshold(FALSE_CLAIMS / rarity), usual)
+        self._ample = np.where(is_alike, self._threshold(self._least_chance), usual)
 
     def has_signal(self, costs: Array, sets: Array, share: float = 1.0) -> Array:
         """Whether `costs` are below the background's by that `share` of what noise could gain."""
@@ -85,6 +89,7 @@ class Verdicts:
             stands_out = self.is_patterned(here, own, chance)
             stands_out |= self.is_too_large(costs, own, chance, fitted)
             spectrum = np.fft.rfft((residuals / np.sqrt(total)).T.astype(np.float32, order="C"))
+            spectrum[:, 0] /= np.sqrt(2)  # a constant has no phase
             tallest = 2 * abs(spectrum[:, : (self.curves.size + 1) // 2]).max(axis=1) ** 2
             largest = np.maximum(residuals.max(axis=0), -residuals.min(axis=0)) ** 2 / total
             for share, needed in ((largest, spike), (tallest / self.counts[own], wave)):

@@ -1,0 +1,57 @@
+"""The user's arguments in the plain forms that sets are taken from."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.data.arrays import is_ragged, numeric
+from ppe_framework.data.units import quantities_in
+from ppe_framework.models.combination import fitted_to
+from ppe_framework.models.functions import FunctionModel
+from ppe_framework.models.protocol import Model
+from ppe_framework.problem.conversion import Stated, in_plain_numbers
+from ppe_framework.problem.parameters import start_by_name
+
+
+def simplified(
+    model: Any, y: Any, by: Any, arguments: dict[str, Any], keywords: dict[str, Any]
+) -> tuple[Any, Any]:
+    """y and `by`. The `arguments` that may differ between sets, and the rest, change in place."""
+    if is_ragged(start := arguments["start"]):  # some are for each set, and others for all
+        arguments["start"] = start_by_name(
+            _as_model(model, arguments), start, arguments["fixed"] or {}
+        )
+    given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
+    parts = [*given.values(), getattr(given["noise"], "sigma", None)]
+    if "pint" in sys.modules and next(quantities_in(parts), None) is not None:
+        settings = (keywords.get(key) for key in ("prior", "units", "titles"))
+        plain, captions = in_plain_numbers(_as_model(model, given), Stated(**given), *settings)
+        units = {key: one.unit for key, one in captions.x.items()}
+        units |= {**captions.units, "y": captions.of_output().unit}
+        keywords |= {"bounds": plain.bounds, "units": units}
+        arguments |= {key: getattr(plain, key) for key in arguments}
+        y = plain.y
+    return _as_arrays(y, by, arguments)
+
+
+def _as_model(model: Any, arguments: dict[str, Any]) -> Model:
+    return fitted_to(model, arguments["x"]) if isinstance(model, Model) else FunctionModel(model)
+
+
+def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
+    """y and `by`. A list of sets that differ in length becomes a long table."""
+    if by is None and is_ragged(y):
+        lengths = [np.size(one) for one in y]
+        if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):
+            raise InputError("The sets in y differ in length, so x must be a list of as many.")
+        arguments["x"] = np.concatenate(x)
+        return np.ma.concatenate(y), np.repeat(np.arange(len(y)), lengths)
+    if isinstance(y, list | tuple) and any(map(np.ma.isMaskedArray, y)):
+        y = np.ma.array(y)
+    y = y if hasattr(y, "shape") else numeric(y, "y")
+    if not math.prod(y.shape):
+        raise InputError(f"y has the shape {y.shape}, so there is nothing to fit.")
+    return y, by
