@@ -19,6 +19,7 @@ class Model(Protocol):
     - `bounds`: the natural `(low, high)` of some parameters, with None for an open side.
     - `shapes`: the shapes of vector parameters whose length is not the user's to choose.
     - `amplitudes`: the parameters that scale the response, if they are all scaled together.
+    - `spare_scales(layout, stated)`: elements to fix at a value, as others do their work.
     - `exchangeable`: tuples of vector parameters whose elements may trade places together.
       Results are put in the order of each tuple's first.
     - `derived(values)`: quantities that follow from the parameters, by name.

@@ -77,7 +77,7 @@ def ratios():
         starts |= {f"p{i + 1}_amplitude": truth["area"][i] / 1.1}
         starts |= {f"p{i + 1}_center": truth["center"][i] + 0.05}
     model = read_model(text)
-    for noise in (0.02, 0.1):
+    for noise in (0.02, 0.05, 0.1):
         y = model.predict(x, truth) + np.random.default_rng(0).normal(0, noise, len(x))
         ours, theirs = seconds(
             lambda y=y: ppe.estimate(ppe.Problem(model, x, y), seed=1), by_lmfit(text, x, y, starts)
