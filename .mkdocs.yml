@@ -22,22 +22,51 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - index.md
-  - problems.md
-  - formulas.md
-  - methods.md
-  - forbes.md
-  - refits.md
-  - backends.md
-  - results.md
-  - checks.md
-  - command-line.md
-  - data-files.md
-  - studies.md
-  - plugins.md
-  - plugin-interface.md
-  - migrating.md
-  - performance.md
-  - limits.md
-  - architecture.md
-  - api.md
-  - changelog.md
+  - How to:
+      - how-to/spectrum.md
+      - how-to/plate.md
+      - how-to/calibration.md
+      - how-to/lifetimes.md
+      - how-to/image.md
+      - how-to/population.md
+      - how-to/kinetics.md
+      - how-to/backends.md
+  - State a problem:
+      - problems.md
+      - formulas.md
+      - ready-made-models.md
+      - odes.md
+      - groups.md
+      - data-files.md
+  - Fit it:
+      - methods.md
+      - refits.md
+      - backends.md
+      - many.md
+      - choosing.md
+      - studies.md
+      - command-line.md
+  - Use the result:
+      - results.md
+      - checks.md
+  - Algorithms:
+      - algorithms/search.md
+      - algorithms/posterior.md
+      - algorithms/refits.md
+      - algorithms/many.md
+      - algorithms/groups.md
+      - algorithms/odes.md
+      - algorithms/guesses.md
+      - algorithms/evidence.md
+      - algorithms/propagation.md
+      - forbes.md
+  - Extend it:
+      - plugins.md
+      - plugin-interface.md
+      - architecture.md
+      - api.md
+  - About:
+      - migrating.md
+      - performance.md
+      - limits.md
+      - changelog.md

@@ -64,7 +64,7 @@ def test_the_prior_orders_the_parameters(gap):
 
 def test_the_model_agrees_with_polyfit():
     y = np.cos(cases.X / 4)
-    problem = ppe.Problem(ppe.create("model", "polynomial", degree=2), cases.X, y)
+    problem = ppe.Problem(ppe.create("model", "power_series", degree=2), cases.X, y)
     result = ppe.estimate(problem, "linear")
     mean, cov = np.polyfit(cases.X, y, 2, cov=True)
     assert result.names == ("c0", "c1", "c2", "noise.sigma")
