@@ -5,14 +5,17 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.options import option_defaults
+from ppe_framework.base.silence import silenced
 from ppe_framework.config.calls import Choice, Column, create_estimator, read_choice
+from ppe_framework.estimation.job import Job
 from ppe_framework.tables import Table
 
 _NAMED = re.compile(
@@ -123,15 +126,22 @@ def _option_names(noise: Choice) -> Collection[str]:
 
 
 def files(texts: list[str]) -> list[str]:
-    """Windows' shells leave a pattern such as runs/*.csv to the program."""
+    """A folder stands for its files. Windows' shells leave a pattern such as *.csv to us."""
     found = []
     for text in texts:
-        is_pattern = glob.has_magic(text) and not os.path.exists(text)
-        found += (is_pattern and sorted(glob.glob(os.path.expanduser(text)))) or [text]
+        matches = []
+        if os.path.isdir(text):
+            matches = [*filter(os.path.isfile, glob.glob(os.path.join(glob.escape(text), "*")))]
+        elif glob.has_magic(text) and not os.path.exists(text):
+            matches = glob.glob(os.path.expanduser(text))
+        found += sorted(matches) or [text]
     return list(dict.fromkeys(found))
 
 
-def estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
+def method(
+    name: str, solver: str | None = None, texts: list[str] | None = None, is_many: bool = False
+) -> dict[str, Any]:
+    """The keywords that name it. Batches have a solver even if their estimator takes none."""
     if "(" in name:
         raise InputError("--estimator takes a name. Give its options as --option KEY=VALUE.")
     options = by_name("--option", texts, setting)
@@ -142,8 +152,11 @@ def estimator(name: str, solver: str | None, texts: list[str] | None) -> Any:
     if solver:
         options["solver"] = {"name": solver, **inner} if inner else solver
         if name == "auto" and not hasattr(registry.estimator(name), "solver"):
-            raise InputError("auto takes no solver. Add --estimator linear, or one that does.")
-    return create_estimator(Choice(name, options))
+            if not is_many:
+                raise InputError("auto takes no solver. Add --estimator linear, or one that does.")
+            own = Job.solver(options.pop("solver"))
+            return {"method": create_estimator(Choice(name, options)), "solver": own}
+    return {"method": create_estimator(Choice(name, options))}
 
 
 def scale(flag: str, text: str | None) -> str | None:
@@ -171,6 +184,24 @@ class Wanted(NamedTuple):
             if named and named["unit"]:
                 wanted.units[name] = named["unit"]
         return wanted
+
+    def __bool__(self) -> bool:
+        return bool(self.formulas or self.readings)
+
+    def separately(self) -> list["Wanted"]:
+        return [
+            Wanted({name: text}, {name: self.units[name]} if name in self.units else {}, {})
+            for name, text in self.formulas.items()
+        ] + [Wanted({}, {}, {text: y}) for text, y in self.readings.items()]
+
+    def of(self, result: Any, groups: Sequence[str] = ()) -> Any:
+        """Its `Predictions`. A reading is inverted on the curve of each of the `groups`, if any."""
+        named: dict[str, Any] = dict(self.formulas)
+        curves = {f"[{label}]": {"group": label} for label in groups} or {"": {}}
+        with silenced(category=CheckWarning):  # `derive` gives them again, with the names
+            for (text, y), (suffix, curve) in product(self.readings.items(), curves.items()):
+                named[f"x at {text}{suffix}"] = result.invert(y if y[1:] else y[0], **curve)
+        return result.derive(named, units=self.units)
 
 
 def _readings(text: str) -> list[float]:

@@ -47,7 +47,7 @@ def choose(
     out = statement.output
     outputs.require_writable({"--table": out, "--plot": plot}, [data])
     with redirect_stdout(sys.stderr), remedies_as_options():
-        method, recipes = arguments.estimator(estimator, None, None), {}
+        method, recipes = arguments.method(estimator), {}
         for name, text in map(_labelled, model):
             for family in noise or [""]:
                 parts = [name] * (len(model) > 1) + [family] * (len(noise or ()) > 1)
@@ -59,7 +59,7 @@ def choose(
         problems, usage = build_rivals(recipes, table := statement.load(data))
         statement.require_clear(table, usage)
         with silenced(category=ppe.CheckWarning):  # the table names them
-            choice = ppe.choose(problems, method, draws=draws, seed=seed, loo=loo)
+            choice = ppe.choose(problems, **method, draws=draws, seed=seed, loo=loo)
     try:
         outputs.write_table(out, lambda: choice.table.reset_index())
         outputs.write_plot(plot, choice.plot)

@@ -10,7 +10,7 @@ import typer
 
 import ppe_framework as ppe
 from ppe_framework.cli import arguments, outputs
-from ppe_framework.cli.many_fits import fit_each, gather
+from ppe_framework.cli.many_fits import ManyFits, fit_each, gather
 from ppe_framework.cli.one_fit import OneFit
 from ppe_framework.cli.options import (
     AsJson,
@@ -70,22 +70,23 @@ def fit(
     settings: dict[str, Any] = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
     # A backend may print, and standard output is for the answer alone.
     with redirect_stdout(sys.stderr), remedies_as_options():
-        method = arguments.estimator(estimator, solver, setting)
-        recipe = statement.recipe(read_model(model), noise)
-        if files[1:] or files != data:
+        recipe, is_several = statement.recipe(read_model(model), noise), files[1:] or files != data
+        is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
+        settings |= arguments.method(estimator, solver, setting, is_many)
+        if is_many:
+            single = {"--budget": budget, "--report": report}
+            _refuse_for_many(single | {"--xscale": xscale, "--yscale": yscale})
+        if is_several:
             selection = gather(files, recipe, statement)
         else:
             selection = recipe.select(table := statement.load(files[0]))
             statement.require_clear(table, selection.usage)
-        is_many = selection.labels is not None and not recipe.ties_sets
         if is_many:
-            single = {"--derive": derive, "--invert": invert, "--budget": budget}
-            _refuse_for_many(single | {"--report": report, "--xscale": xscale, "--yscale": yscale})
-            fits = fit_each(recipe, selection, method, workers, settings)
+            fits = fit_each(recipe, selection, wanted, workers, settings)
         else:
             problem = recipe.problem(selection)
             try:
-                found = OneFit(estimate_quietly(problem, method, **settings), selection.usage)
+                found = OneFit(estimate_quietly(problem, **settings), selection.usage)
             except ppe.Error:
                 note(selection.usage)  # the wrong columns are a likely cause
                 raise
@@ -94,7 +95,8 @@ def fit(
     try:
         if save:
             found.result.save(save)
-        found.compute(wanted)
+        with remedies_as_options():
+            found.compute(wanted, bool(recipe.local))
         outputs.write_table(out, found.table)
         outputs.write_plot(plot, lambda: found.figure(*scales))
         if report:
@@ -119,18 +121,21 @@ def _refuse_for_many(given: dict[str, Any]) -> None:
         )
 
 
-def _deliver_many(fits: Any, usage: Usage, written: dict[str, Path | None], as_json: bool) -> None:
+def _deliver_many(
+    many: ManyFits, usage: Usage, written: dict[str, Path | None], as_json: bool
+) -> None:
+    fits = many.fits
     try:
         if save := written["--save"]:
             fits.save(save)
-        outputs.write_table(written["--table"], lambda: fits.table.reset_index())
+        outputs.write_table(written["--table"], lambda: many.table.reset_index())
         outputs.write_plot(written["--plot"], fits.plot_fits)
     finally:
         if as_json:
             members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
-            say_json(members | {"sets": fits.table.to_dict("index"), "data": asdict(usage)})
+            say_json(members | {"sets": many.table.to_dict("index"), "data": asdict(usage)})
             note(usage)
         else:
-            say(f"{usage}\n{fits}")
+            say(f"{usage}\n{many}")
     if not fits.ok.any():
         raise ppe.Error("No data set has an answer.")

@@ -3,14 +3,17 @@
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import ppe_framework as ppe
 from ppe_framework.base.progress import progress
+from ppe_framework.cli.arguments import Wanted
+from ppe_framework.cli.many_derived import Derived, derive_each
 from ppe_framework.cli.options import Statement
+from ppe_framework.cli.terminal import as_options
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection, joined
 from ppe_framework.estimation.executors import process_pool
@@ -26,21 +29,39 @@ def gather(files: list[str], recipe: Recipe, statement: Statement) -> Selection:
                 statement.require_clear(table, part.usage)
                 parts[file] = part
             except (ppe.InputError, OSError) as error:
-                faults[file] = str(error)
+                faults[file] = as_options(str(error))
             report(count / len(files))
     if not parts:
         raise ppe.InputError(f"None of the {len(files):,} files can be fitted. {faults[files[0]]}")
     [(usual, _)] = Counter(map(_reading, parts.values())).most_common(1)
     for file in [file for file, part in parts.items() if _reading(part) != usual]:
         faults[file] = f"{file}: it has {_reading(parts.pop(file))}, but most files have {usual}."
-    whole = joined(parts)
-    return replace(whole, faults=whole.faults | faults)
+    return joined({file: parts.get(file) or faults[file] for file in files})
+
+
+class ManyFits(NamedTuple):
+    """`derived` holds what `--derive` and `--invert` ask for, if anything."""
+
+    fits: Any
+    derived: Derived | None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        table = self.fits.table
+        return table.join(self.derived.table, rsuffix="_derived") if self.derived else table
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, filter(None, self)))
 
 
 def fit_each(
-    recipe: Recipe, selection: Selection, method: Any, workers: int | None, settings: dict[str, Any]
-) -> Any:
-    """A `Fits`, in which a set that could not be read is a row with its cause."""
+    recipe: Recipe,
+    selection: Selection,
+    wanted: Wanted,
+    workers: int | None,
+    settings: dict[str, Any],
+) -> ManyFits:
+    """A set that could not be read is a row with its cause."""
     assert selection.labels is not None
     faults = selection.faults
     # Each stands as one row without a y, so that it has its place in every table, plot and file.
@@ -48,18 +69,22 @@ def fit_each(
     if not len(kept):
         raise ppe.InputError(f"No data set can be fitted. {next(iter(faults.values()))}")
     rows = np.append(kept, np.full(len(faults), kept[0]))
+    labels = np.append(selection.labels[kept], np.array(list(faults), object))
+    order = np.argsort(pd.Index(selection.order).get_indexer(labels), kind="stable")
+    rows, labels = rows[order], labels[order]
     values = {role: column[rows] for role, column in selection.values.items()}
     for role in selection.outputs:
-        values[role][len(kept) :] = np.nan
-    labels = np.append(selection.labels[kept], list(faults))
+        values[role][order >= len(kept)] = np.nan
     usable = replace(selection, values=values, labels=labels, lines=selection.lines[rows])
     with usable.blamed(), nullcontext() if workers is None else process_pool(workers) as pool:
-        stated = recipe.arguments(usable)
-        fits = ppe.estimate_many(**stated, method=method, executor=pool, **settings)
-    codes = np.zeros(len(fits), int) if fits.codes is None else fits.codes.astype(int)
-    codes[len(fits) - len(faults) :] = len(fits.causes) + np.arange(len(faults))
-    name = selection.usage.columns.get("by", "file")
-    return replace(fits, codes=codes, causes=(*fits.causes, *faults.values()), dims=(name,))
+        fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
+        codes = np.zeros(len(fits), int) if fits.codes is None else fits.codes.astype(int)
+        places = pd.Index(fits.labels).get_indexer(list(faults))
+        codes[places] = len(fits.causes) + np.arange(len(faults))
+        causes = (cause.removeprefix(label).lstrip(":, ") for label, cause in faults.items())
+        name = selection.usage.columns.get("by", "file")
+        fits = replace(fits, codes=codes, causes=(*fits.causes, *causes), dims=(name,))
+        return ManyFits(fits, derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None)
 
 
 def _reading(part: Selection) -> str:

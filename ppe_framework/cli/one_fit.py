@@ -16,6 +16,7 @@ MEMBERS = (
     *("seed", "uses_prior", "linear_holds", "evaluations", "options", "versions"),
 )
 SUMMARY = ("mean", "median", "std", "low", "high", "unit")
+COLUMNS = {"best": "", "mean": "_mean", "std": "_std", "low": "_low", "high": "_high"}
 
 
 @dataclass
@@ -26,21 +27,39 @@ class OneFit:
     usage: Usage
     derived: Any = None
 
-    def compute(self, wanted: Wanted) -> None:
-        named: dict[str, Any] = dict(wanted.formulas)
-        for text, readings in wanted.readings.items():
-            named[f"x at {text}"] = self.result.invert(readings if readings[1:] else readings[0])
-        self.derived = self.result.derive(named, units=wanted.units) if named else None
+    @property
+    def groups(self) -> Any:
+        return getattr(self.result, "groups", None)
+
+    def compute(self, wanted: Wanted, has_local: bool) -> None:
+        """With local parameters there is no typical curve, so each group has its own inverse."""
+        if wanted:
+            self.derived = wanted.of(self.result, list(self.groups.labels) if has_local else ())
 
     def report(self, path: Any) -> None:
         self.result.report(path, self.derived, source=str(self.usage))
 
     def table(self) -> pd.DataFrame:
-        """A row for each group, if there are groups, and otherwise for each quantity."""
-        if groups := getattr(self.result, "groups", None):
-            return groups.table.reset_index()
-        frames = [one.to_frame() for one in (self.result, self.derived) if one]
-        return pd.concat(frames).rename_axis("name").reset_index()
+        """A row for each quantity, or else for each group, with what they share in every row."""
+        frame = pd.concat([one.to_frame() for one in (self.result, self.derived) if one])
+        if not self.groups:
+            return frame.rename_axis("name").reset_index()
+        table, columns = self.groups.table, {}
+        frame["best"] = frame["best"].fillna(frame["mean"])
+        frame = frame[~frame.index.duplicated()]
+        first, own = f"[{table.index[0]}]", set()
+        for name in (name.removesuffix(first) for name in frame.index if name.endswith(first)):
+            if set(rows := [f"{name}[{label}]" for label in table.index]) <= set(frame.index):
+                columns[name] = frame.loc[rows]
+                own.update(rows)
+        for name in (name for name in frame.index if name not in own):
+            columns[f"{name} (typical)" if name in table else name] = frame.loc[[name] * len(table)]
+        added = {
+            name + suffix: rows[part].to_numpy()
+            for name, rows in columns.items()
+            for part, suffix in COLUMNS.items()
+        }
+        return table.assign(**added).reset_index()
 
     def figure(self, xscale: str | None, yscale: str | None) -> Any:
         from ppe_framework.results.figures import new_figure
@@ -50,12 +69,14 @@ class OneFit:
         has_parts = all(hasattr(model, "components") for model in models)
         self.result.plot_fit(above, xscale, yscale, has_parts).set_xlabel("")
         below.set_xlim(above.get_xlim())
-        return self.result.plot_residuals(below, xscale).figure
+        if legend := self.result.plot_residuals(below, xscale).get_legend():
+            legend.remove()  # the one above serves both
+        return below.figure
 
     def show(self, *, verbose: bool, budget: bool) -> None:
         say(f"{self.usage}\n{self.result.explain() if verbose else self.result}")
-        if self.derived:
-            say(f"\n{self.derived}")
+        for part in filter(None, (self.groups, self.derived)):
+            say(f"\n{part}")
         if budget:
             say(f"\n{_as_text(self._budget())}")
 
@@ -65,8 +86,8 @@ class OneFit:
         found |= {"interval": result.interval(), "data": asdict(self.usage)}
         found["checks"] = {name: asdict(check) for name, check in result.checks.items()}
         found["derived"] = {n: {m: getattr(one, m) for m in SUMMARY} for n, one in derived.items()}
-        if groups := getattr(result, "groups", None):
-            found["groups"] = groups.table.to_dict("index")
+        if self.groups:
+            found["groups"] = self.groups.table.to_dict("index")
         if budget:
             found["budget"] = self._budget().to_dict("records")
         say_json(found)

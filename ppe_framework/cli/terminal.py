@@ -22,6 +22,8 @@ _REMEDIES = {
     "use fixed=": "use --fix",
     "Raise max_evaluations": "Raise --option max_evaluations=N",
     " The draws so far are in this error's result.": "",
+    " To look elsewhere, pass within=(low, high).": "",
+    "drop_missing=True, ": "",
     "local=": "--local",
     "random=": "--random",
 }
@@ -32,9 +34,14 @@ def remedies_as_options() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        for python, shell in _REMEDIES.items():
-            error.args = (str(error).replace(python, shell),)
+        error.args = (as_options(str(error)),)
         raise
+
+
+def as_options(message: str) -> str:
+    for python, shell in _REMEDIES.items():
+        message = message.replace(python, shell)
+    return message
 
 
 def say(text: object) -> None:

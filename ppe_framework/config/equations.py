@@ -10,6 +10,8 @@ _NAME = r"[^\W\d]\w*"
 _RATE = re.compile(rf"(?:d ?(?P<a>{_NAME}) ?/ ?dt|(?P<b>{_NAME})['\N{{PRIME}}]) ?= ?(?P<text>.+)")
 _VALUE = re.compile(rf"(?P<state>{_NAME}) ?\((?P<time>[^()]*)\) ?(?P<adds>\+?)= ?(?P<text>.+)")
 _OBSERVED = re.compile(r"y ?= ?(?P<text>.+)")
+_TERM = re.compile(rf"(?P<name>(?!y ?=){_NAME}) ?= ?(?P<text>.+)")
+MAX_LENGTH = 100_000  # of a formula, once its terms are written out
 _FORMS = "dA/dt = -k*A for a rate, A(0) = A0 for a start, A(12) += 5 for a dose, and y = A/V"
 
 
@@ -22,7 +24,7 @@ def read_equations(text: str) -> Any:
     rates: dict[str, str] = {}
     initial: dict[str, str] = {}
     starts, doses, observed = set(), [], []
-    for statement in _statements(text):
+    for statement in _written_out(_statements(text)):
         if match := _RATE.fullmatch(statement):
             _set_once(rates, match["a"] or match["b"], match["text"], "rate")
         elif (match := _VALUE.fullmatch(statement)) and match["adds"]:
@@ -47,6 +49,26 @@ def read_equations(text: str) -> Any:
 
 def _statements(text: str) -> list[str]:
     return [" ".join(words) for part in re.split(r"[;\n]", text) if (words := part.split())]
+
+
+def _written_out(statements: list[str]) -> list[str]:
+    """The others, with each term such as "v = k*A" put in its places."""
+    while term := next(filter(None, map(_TERM.fullmatch, statements)), None):
+        name, word = term["name"], re.compile(rf"(?<![\w.`]){term['name']}(?![\w`])")
+        statements = [one for one in statements if one != term[0]]
+        parts = [one.partition("=") for one in statements]
+        is_state = any(word.search(re.sub("^d ?(?=.*/)", "", left)) for left, _, _ in parts)
+        if name == "t" or is_state or word.search(term["text"]):
+            raise InputError(f"In {term[0][:80]!r}, {name} already has a meaning. Write {_FORMS}.")
+        if not any(word.search(right) for _, _, right in parts):
+            raise InputError(
+                f"No equation uses {name}. If it is what was measured, write 'y = {term['text']}', "
+                f"and choose {name} as the column of y."
+            )
+        statements = [f"{a}{b}" + f"({term['text']})".join(word.split(c)) for a, b, c in parts]
+        if max(map(len, statements)) > MAX_LENGTH:
+            raise InputError(f"With {name} written out, a formula is too long. Use a function.")
+    return statements
 
 
 def _set_once(values: dict[str, str], state: str, text: str, what: str) -> None:

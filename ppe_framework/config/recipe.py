@@ -18,6 +18,8 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Table
 from ppe_framework.tables.names import key
 
+REMEDY = "Correct it, or leave such rows out (--drop-missing)."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -55,8 +57,7 @@ class Recipe:
                 if self.ties_sets
                 else "Say which parameters differ between the data sets, with local or random."
             )
-        for fault in selection.faults.values():
-            raise InputError(f"{fault} Correct it, or leave such rows out (--drop-missing).")
+        selection.require_whole()
         tied: dict[str, Any] = {"local": self.local, "random": self.random}
         with selection.blamed():
             return Problem(**self.arguments(selection), **(tied if self.ties_sets else {}))
@@ -81,29 +82,42 @@ class Recipe:
         numbers = table.numbers(columns.values(), self.drop_missing or by is not None)
         notes = [f"left out {part}" for part in table.left_out]
         notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
-        labels, faults = None, {}
+        labels, faults, order = None, {}, ()
+        kept = np.ones(len(numbers.lines), dtype=bool)
         if by is not None:
             labels = table.labels(by)
+            order = tuple(pd.unique(labels))
+            for line in table.lines[(labels == "") & (not self.drop_missing)][:1]:
+                raise InputError(
+                    f"{table.source}, line {line}, column {by!r}: the label is empty. {REMEDY}"
+                )
             if numbers.dropped and not self.drop_missing:
-                faults = table.faults_by_label(columns.values(), labels)
+                found = table.faults_by_label(columns.values(), labels)
+                faults = {label: f"{fault} {REMEDY}" for label, fault in found.items()}
             labels = labels[np.searchsorted(table.lines, numbers.lines)]
-            for line in numbers.lines[labels == ""][:1]:
-                raise InputError(f"{table.source}, line {line}, column {by!r}: the label is empty.")
+            labels = labels[kept := labels != ""]
+            if not (len(labels) or faults):
+                raise InputError(f"{table.source}, column {by!r}: no row has a label.")
             notes += _alike(labels)
         captions = {role: table.caption(column) for role, column in (inputs | outputs).items()}
         columns |= options | ({} if by is None else {"by": by})
-        dropped = numbers.dropped * self.drop_missing
+        dropped, lines = (
+            (numbers.dropped + int((~kept).sum())) * self.drop_missing,
+            numbers.lines[kept],
+        )
+        used = inputs | outputs | spread
         return Selection(
             model=model,
-            usage=Usage(table.source, columns, len(inputs), len(numbers.lines), dropped, notes),
-            values={role: numbers.values[one] for role, one in (inputs | outputs | spread).items()},
+            usage=Usage(table.source, columns, len(inputs), len(lines), dropped, notes),
+            values={role: numbers.values[one][kept] for role, one in used.items()},
             inputs=tuple(inputs),
             outputs=tuple(outputs),
             titles={role: title for role, (title, _) in captions.items()},
             units={role: unit for role, (_, unit) in captions.items()},
-            lines=numbers.lines,
+            lines=lines,
             labels=labels,
             faults=faults,
+            order=order,
         )
 
     def _model(self, table: Table) -> tuple[Any, dict[str, str]]:

@@ -20,13 +20,19 @@ BY_PARAMETER = ("start", "bounds", "fixed", "prior", "units")
 
 
 def build_rivals(recipes: Mapping[str, Recipe], table: Table) -> tuple[dict[str, Problem], Usage]:
-    """Each rival takes the starts, bounds, priors and so on of the parameters that it has."""
+    """Each rival takes the starts, bounds, priors and so on of the parameters that it has.
+
+    One that has none of those that differ between the data sets is fitted to them all as one.
+    """
     problems, usages = {}, []
     stated = {(setting, name) for one in recipes.values() for setting, name in _settings(one)}
+    is_tied = any(one.ties_sets for one in recipes.values())
     for label, recipe in recipes.items():
         try:
             selection = recipe.select(table)
             own = _restricted(recipe, selection)
+            if is_tied and not own.ties_sets:
+                selection = replace(selection, labels=None)
             problems[label] = own.problem(selection)
         except InputError as error:
             raise InputError(f"{label!r}: {error}") from error
@@ -39,7 +45,13 @@ def build_rivals(recipes: Mapping[str, Recipe], table: Table) -> tuple[dict[str,
 
 def _settings(recipe: Recipe) -> list[tuple[str, str]]:
     given = {setting: getattr(recipe, setting) for setting in BY_PARAMETER}
-    return [(key, name) for key, one in given.items() if isinstance(one, dict) for name in one]
+    stated: dict[str, Any] = {key: one for key, one in given.items() if isinstance(one, dict)}
+    stated |= {"local": recipe.local, "random": [n for one in recipe.random for n in _names(one)]}
+    return [(key, name) for key, names in stated.items() for name in names]
+
+
+def _names(population: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (population,) if isinstance(population, str) else population
 
 
 def _restricted(recipe: Recipe, selection: Selection) -> Recipe:
@@ -57,8 +69,11 @@ def _restricted(recipe: Recipe, selection: Selection) -> Recipe:
             return element[1] in names and not (shape and int(element[2]) >= shape[0])
         return name.removesuffix(".sd") in names
 
-    kept: dict[str, Any] = {setting: {} for setting, _ in _settings(recipe)}
-    for setting, name in _settings(recipe):
-        if has(name):
-            kept[setting][name] = getattr(recipe, setting)[name]
+    kept: dict[str, Any] = {"local": [*filter(has, recipe.local)], "random": {}}
+    for setting in BY_PARAMETER:
+        if isinstance(given := getattr(recipe, setting), dict):
+            kept[setting] = {name: value for name, value in given.items() if has(name)}
+    for population, family in recipe.random.items():
+        if left := tuple(filter(has, _names(population))):
+            kept["random"][left if left[1:] else left[0]] = family
     return replace(recipe, **kept)

@@ -45,6 +45,11 @@ class Selection:
     lines: NDArray[np.int64]  # of each row, in its file
     labels: NDArray[Any] | None = None  # of each row's data set
     faults: dict[str, str] = field(default_factory=dict)  # why a data set can't be fitted
+    order: tuple[str, ...] = ()  # of the data sets, those with faults included
+
+    def require_whole(self) -> None:
+        for fault in self.faults.values():
+            raise InputError(fault)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -68,10 +73,18 @@ class Selection:
         return f"{self.usage.source}, line {self.lines[row]}{within}"
 
 
-def joined(parts: Mapping[str, Selection]) -> Selection:
-    """One long table, in which each file, or each data set of each file, has its own label."""
-    first, labels, faults = next(iter(parts.values())), [], dict[str, str]()
-    for file, part in parts.items():
+def joined(files: Mapping[str, Selection | str]) -> Selection:
+    """One long table, in which each file, or each data set of each file, has its own label.
+
+    Text in place of a selection is why that file can't be read.
+    """
+    parts = {file: part for file, part in files.items() if isinstance(part, Selection)}
+    first, labels, faults, order = next(iter(parts.values())), [], {}, []
+    for file, part in files.items():
+        order += [f"{file}: {label}" for label in getattr(part, "order", ())] or [file]
+        if isinstance(part, str):
+            faults[file] = part
+            continue
         own = np.full(len(part.lines), "", object) if part.labels is None else ": " + part.labels
         labels.append(file + own)
         faults |= {f"{file}: {label}": fault for label, fault in part.faults.items()}
@@ -85,6 +98,5 @@ def joined(parts: Mapping[str, Selection]) -> Selection:
     )
     values = {key: np.concatenate([p.values[key] for p in parts.values()]) for key in first.values}
     lines = np.concatenate([part.lines for part in parts.values()])
-    return replace(
-        first, usage=usage, values=values, lines=lines, labels=np.concatenate(labels), faults=faults
-    )
+    sets: dict[str, Any] = {"labels": np.concatenate(labels), "order": tuple(order)}
+    return replace(first, usage=usage, values=values, lines=lines, faults=faults, **sets)

@@ -19,23 +19,31 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.sources import sources_of
 
 
+class Own(NamedTuple):
+    """A new reading or an uncertain x. Each run of `width` values has one such `error`, `(q,)`.
+
+    `scales` says where the estimated noise that it rests on stands in `names`, or is -1.
+    """
+
+    name: str
+    error: Array
+    scales: Array
+    width: int = 1
+
+
 class Errors(NamedTuple):
     """What moves q values, as standard deviations with a sign.
 
     Attributes:
         slopes: `(q, len(names))`.
         fit: `(q, r)`, from each of r independent errors of the fit, or at each of r draws.
-        own: `(q,)`, from a new reading or an uncertain x, which is called `name`.
         shared: by name, `(q,)` from an error that all new readings have in common.
-        scales: for `own`, where the estimated noise that it rests on stands in `names`, or -1.
     """
 
     slopes: Array
     fit: Array
-    own: Array
+    own: Sequence[Own]
     shared: Mapping[str, Array]
-    scales: Array
-    name: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class Piece:
         slopes = quantity.slopes(centre) if quantity else np.zeros((size, len(centre)))
         fit = slopes[:, :-1] @ _root(result) if draws is None else np.zeros((size, len(draws)))
         if quantity is None:
-            return Errors(slopes[:, :-1], fit, np.zeros(size), {}, np.full(size, -1), READING)
+            return Errors(slopes[:, :-1], fit, (), {})
         extra = quantity.extra
         own = slopes[:, -1] * extra.std
         if draws is not None:
@@ -82,16 +90,17 @@ class Piece:
                 moved = self.propagation.values(quantity, self.propagation.points(quantity, draws))
                 own = np.copysign(np.linalg.norm(_deviations(moved - values), axis=1), own)
         shared = {name: slopes[:, -1] * error for name, error in extra.shared.items()}
-        scales, gain = np.full(size, extra.scale), np.ones((size, 1))
-        if reading := self.reading:
-            expected = quantity(centre[None])[0]
-            own, gain = reading.moments(centre[:-1], expected)[1], reading.gain[:, None]
-            if draws is not None and (std := reading.std(draws, values)) is not None:
-                own = np.sqrt(np.nanmean(std**2, axis=0)) if reading.is_gaussian else own
-            shared, scales = reading.shared_errors(centre[:-1], expected), reading.scale
-        alone = np.maximum(own**2 - sum(error**2 for error in shared.values()), 0)
-        own = np.copysign(np.sqrt(alone), own)
-        return Errors(slopes[:, :-1] * gain, fit * gain, own, shared, scales, extra.name)
+        added = Own(extra.name, _apart_from(shared, own), np.full(size, extra.scale), self.width)
+        if not (reading := self.reading):
+            return Errors(slopes[:, :-1], fit, [added], shared)
+        expected, gain = quantity(centre[None])[0], reading.gain[:, None]
+        own = reading.moments(centre[:-1], expected)[1]
+        if draws is not None and (std := reading.std(draws, values)) is not None:
+            own = np.sqrt(np.nanmean(std**2, axis=0)) if reading.is_gaussian else own
+        shared = reading.shared_errors(centre[:-1], expected)
+        read = Own(READING, _apart_from(shared, own), reading.scale)
+        added = added._replace(error=added.error * reading.gain)
+        return Errors(slopes[:, :-1] * gain, fit * gain, [added, read], shared)
 
 
 @dataclass(frozen=True)
@@ -113,8 +122,9 @@ class Spread:
         fit = np.nan_to_num(np.vstack([one.fit for one in errors]), posinf=0, neginf=0)
         cov, shared = fit @ fit.T, dict[tuple[Propagation, str], Array]()
         for piece, one, rows in zip(self.pieces, errors, self._rows(), strict=True):
-            runs = np.arange(len(one.own)) // piece.width
-            cov[rows, rows] += np.outer(one.own, one.own) * (runs[:, None] == runs)
+            for own in one.own:
+                runs = np.arange(len(own.error)) // own.width
+                cov[rows, rows] += np.outer(own.error, own.error) * (runs[:, None] == runs)
             for name, error in one.shared.items():
                 shared.setdefault((piece.propagation, name), np.zeros(len(cov)))[rows] = error
         for error in shared.values():
@@ -136,12 +146,14 @@ class Spread:
                 one, kept = piece.errors(draws if is_drawn else None), piece.is_drawn == is_drawn
                 shares = sources.shares(one.slopes, draws if is_drawn else None, one.fit)
                 parts = dict(zip(variances, shares * np.vecdot(one.fit, one.fit), strict=False))
-                parts |= {one.name: one.own**2} if one.own.any() else {}
+                present = [own for own in one.own if own.error.any()]
+                parts |= {own.name: own.error**2 for own in present}
                 parts |= {f"{READING}'s {name}": error**2 for name, error in one.shared.items()}
                 for name, part in parts.items():
                     variances.setdefault(name, np.zeros(size))[rows][kept] = part[kept]
                     scales.setdefault(name, np.full(size, -1))
-                scales.get(one.name, np.empty(size))[rows] = one.scales
+                for own in present:
+                    scales[own.name][rows] = own.scales
         table, rests_on = np.array(list(variances.values())), np.array(list(scales.values()))
         total = table.sum(axis=0)
         shares = table / np.where(total == 0, 1, total)
@@ -169,6 +181,11 @@ class Spread:
         return draws[
             evenly_spaced(len(draws), min(len(draws), count, count if is_quick else USUAL_DRAWS))
         ]
+
+
+def _apart_from(shared: Mapping[str, Array], whole: Array) -> Array:
+    alone = np.maximum(whole**2 - sum(error**2 for error in shared.values()), 0)
+    return np.copysign(np.sqrt(alone), whole)
 
 
 def _root(result: Record) -> Array:

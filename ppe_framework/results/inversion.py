@@ -40,6 +40,7 @@ def invert(
 ) -> Prediction:
     require_level(level)
     unit = column_captions(calibration.dataset)[calibration.output].unit
+    index = tuple(y.index) if each and hasattr(y, "iloc") else ()
     y, sigma = numeric(in_unit(y, unit, "y"), "y"), plain_noise(sigma, unit, "sigma")
     if y.ndim > 1 + each or not y.size or y.dtype.kind == "c":
         raise InputError(
@@ -55,7 +56,7 @@ def invert(
     if failure := next((one.failure for one in solved if one.failure), None):
         if np.isnan(x).all():
             raise failure
-        names = [f"y[{i}]" for i in np.flatnonzero(np.isnan(x))]
+        names = [f"y[{index[i] if index else i}]" for i in np.flatnonzero(np.isnan(x))]
         notes.append(f"x is NaN for {listed(names, most=5)}. For {names[0]}: {failure}")
     title, unit = calibration.abscissa.caption
     read = (
@@ -65,7 +66,8 @@ def invert(
     )
     definition = f"{title} that gave {'each of ' * each}the {read}"
     spread = Spread([one.piece for one in solved])
-    return Prediction.of(table, (len(x),) * each, level, tuple(notes), unit, definition, spread)
+    others = tuple(notes), unit, definition, spread, index
+    return Prediction.of(table, (len(x),) * each, level, *others)
 
 
 class Solver(NamedTuple):

@@ -63,6 +63,7 @@ class Prediction:
         notes: doubts about the answer, which were also given as a warning.
         unit: that of all the values, or "".
         definition: what was asked for, in words or as a formula.
+        index: for a list of real values, the label of each, if they have any.
     """
 
     mean: Any
@@ -77,6 +78,7 @@ class Prediction:
     unit: str = ""
     definition: str = ""
     origin: Origin | None = None
+    index: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, table: Array, shape: tuple[int, ...], level: float, *others: Any) -> Self:
@@ -122,7 +124,9 @@ class Prediction:
         frame = pd.DataFrame({name: column.T.ravel() for name, column in columns.items()})
         frame.insert(0, "source", np.tile(np.array(sources, dtype=object), len(std)))
         if np.ndim(self.mean) or len(std) > 1:
-            frame.insert(0, "quantity", pd.Index(self._index()).repeat(len(sources)))
+            frame.insert(
+                0, "quantity", pd.Index(self._index(), tupleize_cols=False).repeat(len(sources))
+            )
         return frame
 
     def to_frame(self) -> DataFrame:
@@ -150,12 +154,14 @@ class Prediction:
 
     def labels(self, name: str) -> Iterator[str]:
         """One for each real value, if the whole is called `name`."""
+        if self.index:
+            return (f"{name}[{label}]" for label in self.index)
         parts = (" real", " imag") if np.iscomplexobj(self.mean) else ("",)
         indices = np.ndindex(np.shape(self.mean))
         return ((place(name, at) + part).strip() for at in indices for part in parts)
 
     def rows(self, name: str) -> Iterator[Row]:
-        for label, column in zip(self.labels(printable(name)), self.numbers.T, strict=True):
+        for label, column in zip(map(printable, self.labels(name)), self.numbers.T, strict=True):
             mean, std, low, median, high = column.tolist()
             yield (*summary_row(label, mean, std, low, high, median), printable(self.unit))
 
@@ -170,7 +176,7 @@ class Prediction:
 
     def _index(self) -> Sequence[Any]:
         is_list = np.ndim(self.mean) < 2 and not np.iscomplexobj(self.mean)
-        return range(np.size(self.mean)) if is_list else list(self.labels(""))
+        return self.index or range(np.size(self.mean)) if is_list else list(self.labels(""))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the model, which may not pickle. A few values take what it gives with them."""

@@ -5,7 +5,8 @@ covariance and R'R the precision that one of them adds, that one gives it the co
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.shared_errors import pulls
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.quantities import centre_of
@@ -21,6 +23,7 @@ from ppe_framework.results.record import Record
 
 SCATTER = "fit's scatter"
 TELLING = 0.01  # the share of a parameter's precision from which its bounds count as a source
+Part = TypeVar("Part", bound=Record)
 
 
 class Source(NamedTuple):
@@ -49,12 +52,16 @@ class Sources:
         datasets = problem.datasets if problem else ()
         self.sources = list(dict.fromkeys(_scatters(result))) or [Source(SCATTER)]
         self.dofs = {one.scale: float(result.dof) for one in self.sources} | {-1: np.inf}
-        self._scatters, self._beliefs = len(self.sources), list(_beliefs(result))
+        whole = _wholes.get(result)
+        self._scatters = len(self.sources)
+        self._beliefs = list(_beliefs(result) if whole is None else _inherited(result, whole))
         self._variances = np.nan_to_num(np.diag(result.cov), posinf=0)
         self._factors: list[Array] = []
-        self._owners: list[int] = []  # the scatter that holds each shared error
+        self._owners: list[int] = []  # the scatter that holds each of the sources that follow
         has_shared = any(one.noise.shared_errors(one.observations.values) for one in datasets)
-        if has_shared or self._beliefs or len(self.sources) > 1:
+        if whole is not None:
+            self._take_out_priors(result)
+        elif has_shared or self._beliefs or len(self.sources) > 1:
             self._linearise(result)
         self.sources += [Source(belief.name) for belief in self._beliefs]
         if found := result.approximation:
@@ -89,6 +96,16 @@ class Sources:
         parts[0, ~parts.any(axis=0)] = 1
         return parts / parts.sum(axis=0)
 
+    def _take_out_priors(self, result: Record) -> None:
+        """Without the data at hand, the scatter is what the priors leave of V."""
+        if self._beliefs:
+            cov, std = np.nan_to_num(result.cov, posinf=0, neginf=0), np.sqrt(self._variances)
+            variances, axes = np.linalg.eigh(cov / np.maximum(np.outer(std, std), 1e-300))
+            whole = std[:, None] * axes * np.sqrt(variances.clip(0))
+            priors = [cov[:, one.columns] @ one.root.T for one in self._beliefs]
+            self._factors = [whole, *[0 * whole] * (self._scatters - 1), *priors]
+            self._owners = [0] * len(priors)
+
     def _linearise(self, result: Record) -> None:
         """Find each source's F, `(n, r)`, where F F' is its part of V."""
         likelihood = Likelihood(result.stated_problem)
@@ -100,14 +117,11 @@ class Sources:
         owners, shared = np.empty(likelihood.size, dtype=int), []
         for i, part in enumerate(likelihood.parts):
             own = [self.sources.index(one) for one in _scatters_of(result, i)]
-            noise, dataset = part.noise(point), part.term.dataset
-            owners[part.rows] = np.array(own)[noise.groups] if len(own) > 1 else own[0]
-            fitted = part.term.expected(point[part.columns])[: dataset.observations.size]
-            for name, error in noise.shared_errors(fitted).items():
-                whitened = noise.weigh(fitted, error) * weights[part.rows]
-                shared.append((rows[:, part.rows] @ whitened)[None])
-                self.sources.append(Source(f"systematic {name}{_of_dataset(result, i)}"))
-                self._owners.append(own[0])
+            owners[part.rows] = np.array(own)[part.noise(point).groups] if own[1:] else own[0]
+        for i, name, force in pulls(likelihood, point, levels):
+            shared.append(force[None])
+            self.sources.append(Source(f"systematic {name}{_of_dataset(result, i)}"))
+            self._owners.append(self.sources.index(_scatters_of(result, i)[0]))
         data = [triangle(rows[:, owners == i]) for i in range(self._scatters)]
         priors = [one.root @ np.eye(size)[one.columns] for one in self._beliefs]
         spread = covariance_root(triangle(np.vstack([*data, *priors]).T))
@@ -119,6 +133,13 @@ class Sources:
 
 
 _known: WeakKeyDictionary[Record, Sources] = WeakKeyDictionary()
+_wholes: WeakKeyDictionary[Record, Record] = WeakKeyDictionary()
+
+
+def as_part_of(whole: Record, part: Part) -> Part:
+    """`part`, which stands for some parameters of a fit with groups, and has its priors."""
+    _wholes[part] = replace(whole)  # a copy, which holds no part and so keeps none alive
+    return part
 
 
 def sources_of(result: Record) -> Sources:
@@ -166,6 +187,14 @@ def _beliefs(result: Record) -> Iterator[Belief]:
         yield Belief(
             f"bounds on {parameters.names[i]}", np.array([i]), precisions[[i], None] ** 0.5
         )
+
+
+def _inherited(part: Record, whole: Record) -> Iterator[Belief]:
+    """Those on parameters that both have. A group's own value may bear its centre's name."""
+    for belief in _beliefs(whole):
+        names = [whole.names[column] for column in belief.columns]
+        if all(part.best.get(name) == whole.best[name] for name in names):
+            yield belief._replace(columns=np.array([part.names.index(name) for name in names]))
 
 
 def _precision_root(term: PriorTerm) -> Array:

@@ -427,3 +427,29 @@ def test_groups_with_their_own_times_and_doses(method, kind):
         for model in (CHAIN, lambda x, k1, k2: bateman(x["t"], k1, k2, x["A0"]))
     )
     assert_same_fit(result, expected, 0.01)
+
+
+def test_an_epidemic_that_grows_from_a_seed_needs_no_start():
+    rates = {"S": "-beta*S*I/5e6", "E": "beta*S*I/5e6 - E/3", "I": "E/3 - gamma*I"}
+    model = ppe.ode(rates, {"S": 5e6, "E": 0, "I": "I0"}, observe="0.01*E/3")
+    t, truth = np.arange(3.0, 121, 3), {"beta": 0.6, "gamma": 0.25, "I0": 200}
+    cases = model(t, **truth) * np.random.default_rng(1).normal(1, 0.1, len(t))
+    start = ppe.Problem(model, t, cases).parameters.start
+    assert start == pytest.approx([*truth.values()], rel=0.5)
+
+
+def test_a_prediction_keeps_the_times_before_a_blow_up():
+    t = np.linspace(0, 0.8, 12)
+    y = noisy(1 / (1 - t))
+    models = ppe.ode({"u": "k*u^2"}, ["u0"]), lambda t, k, u0: u0 / (1 - k * u0 * t)
+    solved, exact = (ppe.estimate(ppe.Problem(m, t, y, start=[1, 1]), "linear") for m in models)
+    found = solved.predict([0.9, 2])
+    assert found.std[0] == pytest.approx(exact.predict(0.9).std, rel=1e-4)
+    assert np.isnan(found.mean[1]) and "no finite value" in found.notes[0]
+
+
+def test_doses_as_an_array_and_a_quantity_as_a_time():
+    model = ppe.ode(lambda t, u, k: -k * u, 0, doses=np.array([[1, 0, 2.5]]))
+    assert model(2.0, k=1) == pytest.approx(2.5 / np.e)
+    with pytest.raises(ppe.InputError, match="plain numbers"):
+        ppe.ode({"A": "-k*A"}, [1], t0=pytest.importorskip("pint").Quantity(1, "s"))

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats as st
 from hypothesis import given, settings
@@ -49,6 +50,61 @@ def test_eurachems_cadmium(method):
     of_line = unit * np.sqrt(1 / 15 + (known["c0"] - 0.5) ** 2 / known["Sxx"])
     assert column(found) == pytest.approx({SCATTER: of_line, READING: unit / np.sqrt(2)})
     assert (found.std, found.dof) == pytest.approx((known["u_c0"], 13))
+
+
+@pytest.mark.parametrize("method", ["linear", "ml"])
+def test_stated_errors_do_not_rest_on_the_scatters_degrees_of_freedom(method, tmp_path):
+    noise, unit = Systematic(Gaussian(), offset=0.8e-9), 1e-9
+    result = fit(ppe.Problem(line, X, unit * Y, noise=noise), method)
+    result.save(tmp_path / "fit.nc")
+    scatter = S**2 * UNIT_COV.diagonal()
+    variance = scatter + np.array([0.8**2, 0])
+    half = unit * st.t.ppf(0.975, 8 * (variance / scatter) ** 2) * np.sqrt(variance)
+    for one in (result, ppe.load(tmp_path / "fit.nc")):
+        assert np.ptp([one.interval()[n] for n in "ab"], axis=1) / 2 == pytest.approx(half, 1e-3, 0)
+    both = result.derive("a + 1e-9*b")
+    assert (both.high - both.low) / 2 == pytest.approx(half[0], 1e-3, 0)
+    draws = result.approximation.seeded_sample(200_000, 1)[:, :2]
+    assert draws.std(axis=0) == pytest.approx(unit * np.sqrt(variance + scatter / 3), 0.01, 0)
+
+
+def test_a_new_reading_at_an_uncertain_x():
+    result = fit(ppe.Problem(line, X, Y), "linear")
+    new, at = result.predict(20.0, noise=0.3, x_sigma=0.5), np.array([1, 20])
+    expected = {SCATTER: S * np.sqrt(at @ UNIT_COV @ at), READING: 0.3}
+    assert column(new) == pytest.approx(expected | {"uncertainty of x": 0.5 * abs(SLOPE)})
+    pair = result.predict([20.0, 20.0], noise=0.3, x_sigma=0.5)
+    assert pair.cov[0, 1] == pytest.approx(expected[SCATTER] ** 2)
+
+
+def test_readings_keep_their_labels():
+    result = fit(ppe.Problem(line, X, Y), "linear")
+    found = result.invert(pd.Series(Y[3:5], ["tap", "well"]), each=True)
+    assert [*found.to_frame().index] == [*found.budget().quantity.unique()] == ["tap", "well"]
+    assert result.derive({"c": found}).names == ("c[tap]", "c[well]")
+
+
+@pytest.mark.parametrize("method", ["quadratic", "auto"])
+def test_a_prior_that_groups_share(method):
+    x, y, by = np.tile(X, 2), np.append(Y, Y[::-1] + 2 * SLOPE * X), np.repeat(["p", "q"], 10)
+    prior = {"b": st.norm(SLOPE, 0.05)}
+    result = fit(
+        ppe.Problem(line, x, y, noise=Gaussian(0.5), prior=prior, by=by, local="a"), method
+    )
+    design = np.column_stack([by == "p", by == "q", x]) / 0.5
+    cov = np.linalg.inv(design.T @ design + np.diag([0, 0, 400]))
+    for name, i in (("b", 2), ("a[q]", 1)):
+        share = column(result.derive(name), "share")["prior on b"]
+        assert share == pytest.approx(400 * cov[i, 2] ** 2 / cov[i, i], rel=0.1)
+    assert "prior on b" in column(result.predict(3.0, group="p"))
+
+
+def test_groups_with_a_shared_gain():
+    x, y, by = np.tile(X, 2), np.append(Y, Y + 1), np.repeat(["p", "q"], 10)
+    noise = Systematic(Gaussian(), gain=0.02)
+    result = fit(ppe.Problem(line, x, y, noise=noise, by=by, local="a"), "linear")
+    slope = result.derive({"a": "a[p]", "b": "b"})["b"]
+    assert column(slope) and (slope.low, slope.high) == pytest.approx(result.interval()["b"])
 
 
 @pytest.mark.parametrize("sigma", [0.5, None])

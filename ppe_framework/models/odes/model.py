@@ -192,6 +192,8 @@ class ODE:
 
     def _index(self, state: Any, what: str) -> int:
         count = len(self.states) or math.inf
+        if isinstance(state, float) and state.is_integer():  # as in an array of doses
+            state = int(state)
         if isinstance(state, int) and not isinstance(state, bool) and -count <= state < count:
             return state
         if isinstance(state, str) and state in self.states:
@@ -226,15 +228,19 @@ def ode(
     if not isinstance(triples := _plain(doses), list):
         raise InputError(f"doses is {doses!r}, but must be a list of (time, state, amount).")
     names = (columns,) if isinstance(columns, str) else tuple(columns)
-    return ODE(
-        _plain(rhs), _plain(initial), _plain(observe), _time(t0, "t0"), tuple(triples), names
-    )
+    start = _time(_plain(t0), "t0")
+    return ODE(_plain(rhs), _plain(initial), _plain(observe), start, tuple(triples), names)
 
 
 def _plain(given: Any) -> Any:
     """A copy in Python's own lists, dicts and numbers."""
     if isinstance(given, Mapping):
         return {name: _plain(one) for name, one in given.items()}
+    if hasattr(given, "magnitude"):
+        raise InputError(
+            f"The ODE is given {given}, but takes plain numbers: times in the unit of x, and "
+            "amounts in that of the state."
+        )
     if hasattr(given, "tolist"):
         given = given.tolist()
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | set):

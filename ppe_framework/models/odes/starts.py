@@ -19,6 +19,13 @@ ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20), Effort(800, 800)
 LADDER = 10 ** np.arange(-30, 30.1, 0.5)
 STAGES = ((0.35, 24), (0.65, 12), (1.0, 6))  # the share of the times, and how many fits go on
 STEPS, NUDGE, MOST_VALUES = 7, 1e-3, 400
+# What the states may come to, from those at the start and the data's height: they stay as they
+# are, or reach the data, or a seed grows to the size of the largest, as in an epidemic.
+GROWTHS: tuple[Callable[[Array, float], Array], ...] = (
+    lambda states, height: states,
+    lambda states, height: np.maximum(states, height) / 2,
+    lambda states, height: np.full_like(states, max(states.max(), height) / 2),
+)
 
 
 @np.errstate(all="ignore")
@@ -32,7 +39,7 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
     sizes = Sizes(evaluator, heights, limits, elapsed[rows].max() or 1)
     # How much a state changes over the span. Times that crowd at the start hint at much.
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
-    choices = product((1, 0.01), (1, heights.max()), (False, True), paces)
+    choices = product((1, 0.01), (1, heights.max()), GROWTHS, paces)
     points = sized = np.unique([sizes.balanced(*choice) for choice in choices], axis=0)
 
     def residuals_at(used: Array, families: Array) -> Array:
@@ -88,18 +95,15 @@ class Sizes:
         self.heights, self.limits, self.span = heights, limits, span
         self.settings = np.nanmax(evaluator.table[:, 1:], axis=0)
 
-    def balanced(self, share: float, size: float, from_data: bool, pace: float) -> Array:
-        """The initial states are a `share` of the data, and other parameters start from `size`.
-
-        The states are taken to stay as they start, or else to be as large as the data.
-        """
+    def balanced(
+        self, share: float, size: float, grown: Callable[[Array, float], Array], pace: float
+    ) -> Array:
+        """The initial states are a `share` of the data, and other parameters start from `size`."""
         point = _inside(np.where(self.limits[1] <= 0, -size, size), self.limits)
         point = self._tuned(point, self._given, share * self.heights.max())
         given = np.abs(self._given(self._parameters(point[None]))[:, 0])
         own, largest = given[: self.system.count], given.max() or self.heights.max()
-        states = np.where(own > 0, own, largest)
-        if from_data:
-            states = np.maximum(states, self.heights.max()) / 2
+        states = grown(np.where(own > 0, own, largest), self.heights.max())
         states = (states * (1 - 0.3 * np.cos(np.arange(len(states))) ** 2))[:, None]
         t = self.system.equations.t0 + self.span / 3
 

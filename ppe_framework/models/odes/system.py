@@ -132,7 +132,7 @@ class System:
             except Stopped as stop:
                 if len(rows) > 1:
                     pending += _parted(rows, stop.pace.reshape(len(rows), -1).max(axis=1), members)
-                elif members == 1 and not stop.is_exhausted:
+                elif not stop.is_exhausted:
                     self._salvage(parameters[:, rows], own.ravel(), accuracy, stop, result[rows[0]])
         return result
 
