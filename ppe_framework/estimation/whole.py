@@ -64,13 +64,14 @@ def _taken_apart(result: Result, problem: Problem, grouping: Grouping) -> Result
             root[size:, :size] @ np.linalg.inv(root[:size, :size]),
             root[size:, size:],
         )
-        own = {name: getattr(found, name) for name in ("centre", "lower", "upper", "supports")}
+        names = ("centre", "lower", "upper", "supports", "stated")
+        own = {name: getattr(found, name) for name in names}
         own = {name: value[..., first:] for name, value in own.items() if value is not None}
         found = replace(
             found, factors=np.array([square(one[first:]) for one in found.factors]), **own
         )
     levels = np.full(len(grouping), len(problem.levels) - 1)
-    dof = result.dof if problem.levels else np.inf
+    dof = result.dof if problem.levels else found.known_dof if found else np.inf
     members = Members(
         best, by_group(slopes, 0), by_group(roots, 0), levels, dof, np.empty(0), draws, True
     )

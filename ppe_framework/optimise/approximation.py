@@ -25,7 +25,8 @@ class Approximation:
     A parameter with a finite end in `supports`, `(2, n)`, has that distribution in its logarithm
     or logit, to first order. With `known_dof`, the last source too rests on an estimated scale.
     `shortfall`, `(g + 1,)`, is the factor by which each source's scale, as a maximum of the
-    likelihood, is too small. Samples and intervals make up for it, and `cov` does not.
+    likelihood, is too small. Samples and intervals make up for it, and `cov` does not. `stated`,
+    `(r, n)`, has the shifts from r errors that are part of the last source, but known exactly.
     """
 
     centre: Array
@@ -37,6 +38,7 @@ class Approximation:
     supports: Array | None = None
     known_dof: float = np.inf
     shortfall: Array | None = None
+    stated: Array | None = None
 
     @property
     def mean(self) -> Array:
@@ -57,16 +59,20 @@ class Approximation:
         Welch-Satterthwaite formula, which is exact for one.
         """
         variances = ((slopes @ self.factors) ** 2).sum(axis=2) + (0 if extra is None else extra)
-        std, (wide, dof) = np.sqrt(variances.sum(axis=0)), self._combined(variances)
+        exact = 0 if self.stated is None else ((slopes @ self.stated.T) ** 2).sum(axis=1)
+        std, (wide, dof) = np.sqrt(variances.sum(axis=0)), self._combined(variances, exact)
         if self.shortfall is not None:  # those that give the same 95% interval
             with np.errstate(all="ignore"):
                 dof = np.where(wide > std, stdtridf(0.975, stdtrit(dof, 0.975) * wide / std), dof)
         return std, dof
 
-    def _combined(self, variances: Array) -> tuple[Array, Array]:
-        """The scale and the degrees of freedom of Student's t, for the sources' `variances`."""
-        variances = variances * self._growth[:, None] ** 2
-        total = variances.sum(axis=0)
+    def _combined(self, variances: Array, exact: Any) -> tuple[Array, Array]:
+        """The scale and the degrees of freedom of Student's t, for the sources' `variances`.
+
+        `exact` is the part of the last that is `stated`.
+        """
+        variances = np.vstack([variances[:-1], variances[-1] - exact]) * self._growth[:, None] ** 2
+        total = variances.sum(axis=0) + exact
         with np.errstate(all="ignore"):
             shares, dofs = np.nan_to_num(variances / total), np.append(self.dofs, self.known_dof)
             return np.sqrt(total), 1 / (shares**2 / dofs[:, None]).sum(axis=0)
@@ -97,7 +103,8 @@ class Approximation:
     def interval(self, level: float) -> Array:
         """Equal-tailed limits, `(2, n + g)`."""
         tails = np.array([[1 - level], [1 + level]]) / 2
-        std, dof = self._combined((self.factors**2).sum(axis=2))
+        exact = 0 if self.stated is None else (self.stated**2).sum(axis=0)
+        std, dof = self._combined((self.factors**2).sum(axis=2), exact)
         parameters = np.clip(self.shifted(stdtrit(dof, tails) * std), self.lower, self.upper)
         return np.hstack(
             [parameters, self.levels * np.sqrt(self._counts[:-1] / chdtri(self.dofs, tails))]
@@ -147,7 +154,11 @@ class Approximation:
     def _unbounded(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         ratios = self._ratios(count, rng)
         shifts = np.zeros((count, len(self.centre)))
-        for factor, ratio in zip(self.factors, ratios.T, strict=True):
+        factors = list(self.factors)
+        if self.stated is not None:
+            factors[-1] = _without(factors[-1], self.stated)
+            shifts += rng.standard_normal((count, len(self.stated))) @ self.stated
+        for factor, ratio in zip(factors, ratios.T, strict=True):
             if factor.any():
                 shifts += rng.standard_normal(shifts.shape) @ factor.T * ratio[:, None]
         return self.shifted(shifts), ratios
@@ -174,3 +185,11 @@ class Approximation:
         gap = z - (free - self.centre)[:, bounded] / std
         points = free + gap @ precision @ (cov[bounded] / std[:, None])
         return np.clip(points, self.lower, self.upper)
+
+
+def _without(factor: Array, stated: Array) -> Array:
+    """A square root of `factor` `factor`' - `stated`' `stated`."""
+    sizes = np.linalg.norm(factor, axis=1, keepdims=True) + 1e-300
+    rest = (factor / sizes) @ (factor / sizes).T - (stated.T / sizes) @ (stated.T / sizes).T
+    variances, axes = np.linalg.eigh(rest)
+    return sizes * axes * np.sqrt(variances.clip(0))

@@ -24,6 +24,7 @@ from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
 NEWTON_STEPS = 8
 NEWTON_DIFFERENCE = 1e-3  # standard deviations
@@ -91,8 +92,9 @@ class Maximum(Objective):
             inverse = np.linalg.solve(spread, covariance_root(optimum.root))
             return approximate(self, optimum, inverse.T @ inverse, corrected=False)
         found = with_levels(self, optimum, self.spread_on_bounds(optimum, spread))
-        dof, shortfall = _freedom(self.likelihood)
-        return replace(found, known_dof=dof, shortfall=np.array([shortfall]))
+        dof, shortfall = _freedom(self.likelihood, optimum)
+        found = replace(found, known_dof=dof, shortfall=np.array([shortfall]))
+        return with_stated(found, self.likelihood)
 
     def spread_on_bounds(self, optimum: Local, spread: Array) -> Array:
         """`spread`, with a column for each noise parameter that it left out as lying on a bound:
@@ -192,8 +194,8 @@ def reweighted_approximation(
     estimated, it is corrected for the degrees of freedom that the fit took.
     """
     objective, size = Maximum(likelihood), len(found.centre)
-    powers, (dof, growth) = likelihood.exponents, _freedom(likelihood)
     optimum = objective.local(point[None])[0]
+    powers, (dof, growth) = likelihood.exponents, _freedom(likelihood, optimum)
     free = likelihood.parameters.of_noise & ~objective.at_noise_bounds(optimum)
     own = np.eye(len(point))[:, free]
     if free.any():
@@ -212,12 +214,15 @@ def reweighted_approximation(
     )
     factors = np.append(factors, np.full(len(found.levels), growth))
     centre = np.clip(whole.centre * factors, whole.lower, whole.upper)
-    return replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)
+    whole = replace(whole, centre=centre, factors=whole.factors * factors[:, None], known_dof=dof)
+    return with_stated(whole, likelihood)
 
 
-def _freedom(likelihood: Likelihood) -> tuple[float, float]:
+def _freedom(likelihood: Likelihood, optimum: Local) -> tuple[float, float]:
     """The degrees of freedom of an estimated scale, and the factor by which its maximum is low."""
     size = likelihood.parameters.model_size
     is_scaled = likelihood.counts.size or likelihood.exponents.any()
     dof = likelihood.size - size if is_scaled else np.inf
-    return dof, float(np.sqrt(1 + size / dof))
+    return dof, float(
+        np.sqrt(1 + (size - absorbed(likelihood, optimum.points, optimum.levels)) / dof)
+    )

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ppe_framework.base.errors import InputError
 from ppe_framework.data.labels import position_of
 from ppe_framework.problem.grouping import GroupedDataset
@@ -47,12 +49,19 @@ def derive(
     )
     found = view.derive(own, level, units=units)
     if isinstance(given, Mapping):
-        return Predictions({name: _as_typed(found[name], given[name]) for name in found})
-    return _as_typed(found, given)
+        return Predictions({n: _as_typed(found[n], given[n], result, dataset) for n in found})
+    return _as_typed(found, given, result, dataset)
 
 
-def _as_typed(prediction: Any, g: Any) -> Any:
-    return replace(prediction, definition=g) if isinstance(g, str) else prediction
+def _as_typed(prediction: Any, g: Any, result: Record, dataset: GroupedDataset) -> Any:
+    """A formula that takes a local parameter whole, and gives as many values, has one per group."""
+    if not isinstance(g, str):
+        return prediction
+    (wanted := References(result, dataset)).read(g)
+    labels = tuple(dataset.grouping.labels.labels.tolist())
+    is_each = wanted.vectors and np.shape(prediction.mean) == (len(labels),)
+    is_each = is_each and not np.iscomplexobj(prediction.mean)
+    return replace(prediction, definition=g, index=labels if is_each else ())
 
 
 class References:

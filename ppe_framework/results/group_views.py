@@ -28,6 +28,7 @@ from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import assembled
 from ppe_framework.results.record import Record
 from ppe_framework.results.result import Result
+from ppe_framework.results.sources import as_part_of
 
 CONFIRMING_DRAWS = 4000
 
@@ -113,6 +114,7 @@ class Views:
             for_members(found, members),
             centre=np.append(members.best[codes, columns], found.centre),
             factors=np.concatenate([slopes @ found.factors, own], axis=2),
+            stated=None if found.stated is None else found.stated @ slopes.T,
             lower=np.append(limits[0], found.lower),
             upper=np.append(limits[1], found.upper),
             supports=np.hstack([supports, open_ends if found.supports is None else found.supports]),
@@ -201,7 +203,7 @@ def view(
     record = result.contents(names=tuple(best), best=best, redraw=None, members=None)
     record.update(saved_pointwise={}, saved_scores=None, saved_evidence=None)
     record["problem"] = assembled((dataset,), parameters, result.stated_problem.levels)
-    return Result(**record | changes)
+    return as_part_of(result, Result(**record | changes))
 
 
 def _redrawn(result: Record, _: Record, least: int, most: int) -> Array | None:
@@ -231,4 +233,5 @@ def _as_one(result: Record, dataset: GroupedDataset, held: Mapping[str, float]) 
 def _selected(found: Approximation, at: list[int]) -> Approximation:
     at = at[: len(at) - len(found.levels)]
     own = {name: getattr(found, name)[..., at] for name in ("centre", "lower", "upper", "supports")}
+    own["stated"] = None if found.stated is None else found.stated[:, at]
     return replace(found, factors=np.array([square(one[at]) for one in found.factors]), **own)

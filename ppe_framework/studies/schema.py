@@ -47,7 +47,7 @@ class Node:
         except UnicodeError as error:
             raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            hint = "Text needs quotes, and a path with backslashes single ones."
+            hint = 'Text needs quotes, as does a name like "A.sd", and backslashes single ones.'
             raise InputError(f"{file} is not valid TOML: {error}. {hint}") from error
 
     def __getitem__(self, key: str | int) -> "Node":
