@@ -1,5 +1,7 @@
 """The manual's examples run, and print what it says that they print."""
 
+import re
+
 import pytest
 
 from tests.manual import ROOT, agrees, has_examples, outputs
@@ -15,6 +17,13 @@ PAGES = {
 def test_page_runs_and_prints_what_it_shows(page, tmp_path):
     for block, printed in outputs(PAGES[page], tmp_path):
         assert agrees(block["output"], printed), f"{block[0]}\n\nbut it prints:\n{printed}"
+
+
+def test_the_first_fit_of_the_readme(tmp_path):
+    command = re.search(r"bin/(ppe fit .*)", PAGES["README.md"])[1]
+    stated = re.search(r"```text\n.*?```", PAGES["README.md"], re.S)[0]
+    [(block, printed)] = outputs(f"```sh\n{command}\n```\n\n{stated}", tmp_path)
+    assert agrees(block["output"], printed), printed
 
 
 def test_a_broken_block_is_reported_at_its_line(tmp_path):
