@@ -24,7 +24,6 @@ FIRST_DAMPING = 1e-3
 LEAST_DAMPING = 1e-13
 STALLED = 1e8
 WORTH_PACKING = 0.85  # the share of the fits still going, below which the others are dropped
-FAIR_TRIAL = 2  # steps before a fit may be abandoned
 GOING, CONVERGED, FAILED = 0, 1, 2
 
 
@@ -129,11 +128,11 @@ def iterate(
     rules: Rules,
     iterations: int,
     damping: float = FIRST_DAMPING,
-    abandon: Callable[[Array, State], Array] | None = None,
+    abandon: Callable[[int, Array, State], Array] | None = None,
 ) -> State:
     """Fit from `starts`, `(n, k)`. Each of `data` has the fits as its last axis too.
 
-    `abandon(fits, state)` marks those that are not worth finishing.
+    `abandon(iteration, fits, state)` marks those that are not worth finishing.
     """
 
     def first() -> State:
@@ -147,8 +146,8 @@ def iterate(
     for iteration in range(iterations if count else 0):
         state = step(state, goal, data, rules)
         ended = (state.outcome != GOING) | (iteration == iterations - 1)
-        if abandon and iteration >= FAIR_TRIAL:
-            ended |= abandon(fits, state)
+        if abandon:
+            ended |= abandon(iteration, fits, state)
         if len(new := np.flatnonzero(ended & going)):
             put(final, fits[new], taken(state, new))
             going[new] = False

@@ -19,7 +19,9 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.screening import screened, smoothest
 from ppe_framework.estimation.many.sources import Source
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.bands import limit_frequencies
 from ppe_framework.optimise.fit import least_squares_optima
+from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -81,6 +83,19 @@ class Plan:
         parameters = self.problem.parameters
         linear = Likelihood(self.problem).linear_parameters(parameters.start)
         return bool(linear[: parameters.model_size].all())
+
+    @cached_property
+    def natural(self) -> Array:
+        """Values that a parameter might have."""
+        parameters, rng = self.problem.parameters, np.random.default_rng(0)
+        point = np.append(self.seeds[0], parameters.start[parameters.model_size :])
+        return natural_values(Likelihood(self.problem), point, rng, periodic=True)
+
+    @cached_property
+    def bands(self) -> Array:
+        """The model's limits, `(2, n)`, with each open frequency kept to its band."""
+        limit_frequencies(likelihood := Likelihood(self.problem))
+        return likelihood.limits[:, : self.problem.parameters.model_size]
 
     def priors_suffice(self, linear: Array) -> bool:
         """Whether priors say what any signal looks like, so that its absence is an answer."""

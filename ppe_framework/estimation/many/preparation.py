@@ -11,10 +11,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.each import Each, mapped, own_parts, with_own
 from ppe_framework.estimation.many.blocks import Block, as_read_by
 from ppe_framework.estimation.many.plan import Plan
-from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.models.sets import Stack
 from ppe_framework.noise.gaussian import Gaussian
-from ppe_framework.optimise.bands import limit_frequencies
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.scatter import refused_sets, scatter_of, suits_batches
 from ppe_framework.problem.noise_parameters import with_fixed_level
@@ -71,8 +69,7 @@ def prepare(plan: Plan, block: Block) -> Prepared | None:
     if not (is_valid := counts >= parameters.model_size + has_level).all():
         return prepare(plan, block[is_valid]) if is_valid.any() else None
     if not plan.is_local and stack.graph:
-        limit_frequencies(likelihood := Likelihood(plan.problem))
-        limits = likelihood.limits[:, : parameters.model_size]
+        limits = plan.bands
     assert scatter is not None
     curves = Curves(stack, scatter, counts, has_level, _order(stack, y.shape[1]))
     return Prepared(block, curves, starts, limits, is_answerable)

@@ -3,7 +3,7 @@
 import pickle
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,12 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT, NO_SIGNAL, screened
-from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.goodness import SIGNIFICANCE
 from ppe_framework.optimise.many.background import Background
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Descents, portable_step
 from ppe_framework.optimise.many.search import LEAST_PATIENCE, Help, SetSearch
 from ppe_framework.optimise.many.twins import Twins
-from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.stepping import State, Step
 from ppe_framework.problem.order import in_order
 
@@ -66,12 +64,12 @@ class Together:
         self.plan, self.prepared, self.curves = plan, prepared, prepared.curves
         self.block, self.limits = prepared.block, prepared.limits
         self.background = Background(self.curves, plan.seeds[0], self.limits)
-        compiler = self._compiled if hasattr(plan.solver, "compile") else None
+        compiler = partial(_compiled, plan) if hasattr(plan.solver, "compile") else None
         self.descents = Descents(
             self.curves, self.limits, self.background.linear, self.background.magnitudes, compiler
         )
         patience = max(SEARCHES // plan.count, LEAST_PATIENCE) if prepared.is_answerable else 0
-        help = Help(plan.seeds, self._natural, lambda i: plan.search(self.block, i), patience)
+        help = Help(plan.seeds, lambda: plan.natural, partial(plan.search, self.block), patience)
         self.search = SetSearch(self.background, self.descents, help)
 
     def enter(self, outcome: Outcome) -> None:
@@ -143,30 +141,23 @@ class Together:
                     points[:, sets] = twins.towards(guess, points[:, sets], self.limits)
         return in_order(plan.problem, points.T).T
 
-    def _natural(self) -> Array:
-        parameters, rng = self.plan.problem.parameters, np.random.default_rng(0)
-        point = np.append(self.plan.seeds[0], parameters.start[parameters.model_size :])
-        return natural_values(self._likelihood, point, rng, periodic=True)
 
-    @cached_property
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(self.plan.problem)
+def _compiled(plan: Plan, curves: Curves, plain: Step) -> Any:
+    """Blocks that differ only in their data share a step."""
+    if not (curves.stack.graph and curves.scatter.is_portable):
+        return plain
+    shared = with_own(lambda values: values.shape[1:], curves.stack.x), curves.shared
+    key, compiled = pickle.dumps(shared), plan.compiled
 
-    def _compiled(self, curves: Curves, plain: Step) -> Any:
-        """Blocks that differ only in their data share a step."""
-        if not (curves.stack.graph and curves.scatter.is_portable):
-            return plain
-        shared = with_own(lambda values: values.shape[1:], curves.stack.x), curves.shared
-        key, compiled = pickle.dumps(shared), self.plan.compiled
+    def step(state: State, *arguments: Any) -> State:
+        is_few = len(state.outcome) < min(FEWEST_COMPILED, len(curves.counts))
+        if not is_few and key not in compiled:
+            portable = portable_step(curves, curves.meets_infinity(plan.seeds[0]))
+            try:
+                compiled[key] = plan.solver.compile(portable, curves.size)
+                return compiled[key](state, *arguments)
+            except (AttributeError, TypeError, NotImplementedError):  # it lacks some function
+                compiled[key] = None
+        return (plain if is_few else compiled[key] or plain)(state, *arguments)
 
-        def step(state: State, *arguments: Any) -> State:
-            is_few = len(state.outcome) < min(FEWEST_COMPILED, len(curves.counts))
-            if not is_few and key not in compiled:
-                try:
-                    compiled[key] = self.plan.solver.compile(portable_step(curves), curves.size)
-                    return compiled[key](state, *arguments)
-                except (AttributeError, TypeError, NotImplementedError):  # it lacks some function
-                    compiled[key] = None
-            return (plain if is_few else compiled[key] or plain)(state, *arguments)
-
-        return step
+    return step

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
+from ppe_framework.base.batches import chunks, order_for
 from ppe_framework.base.limits import within
 from ppe_framework.base.quadratics import dot, identity, solve_positive, taken
 from ppe_framework.base.types import Array
@@ -36,7 +36,7 @@ class Level(NamedTuple):
         coefficients = solve_positive(matrices, normal[:, -1:])[0][:, 0]
         # A constant stays one number for each set, which is far less to go through.
         parts = [
-            (row if np.ptp(row) else row[:1]) * c
+            np.multiply(row if np.ptp(row) else row[:1], c, order=order_for(len(y)))
             for row, c in zip(self.basis, coefficients, strict=True)
         ]
         return coefficients, sum(parts, self.offset)

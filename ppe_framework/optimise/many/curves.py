@@ -90,6 +90,13 @@ class Curves:
                 self._is_careful = len(lost) > len(is_lost) / 4
         return found
 
+    def meets_infinity(self, point: Array) -> bool:
+        """Whether the chain rule may multiply zero by infinity, as judged at one `point`."""
+        if self.data[1] or not self.stack.graph:
+            return True
+        model = self.stack.linearisers[False]([*point[:, None]])
+        return not all(np.isfinite(part).all() for part in (*model.rows, *model.factors))
+
     def linearise(self, points: Array, data: Sequence[Any]) -> Linearised:
         if self.stack.graph:
             return self.stack.linearisers[self._is_careful]([*points, *data[1]])

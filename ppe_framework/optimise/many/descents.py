@@ -1,6 +1,7 @@
 """Local fits of any of a batch's sets."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,14 +28,14 @@ class Found(NamedTuple):
     converged: Array
 
 
-def portable_step(curves: Curves) -> Callable[..., Step]:
+def portable_step(curves: Curves, careful: bool) -> Callable[..., Step]:
     """The step for `curves`, given an array namespace, the `twin` there of each of NumPy's
-    functions, and a way to sum `products`.
+    functions, and a way to sum `products`. For `careful`, see `SetGraph.lineariser`.
     """
 
     def in_namespace(xp: Any, twin: Callable[[Any], Any], products: Products) -> Step:
         assert curves.stack.graph
-        linearise = curves.stack.graph.lineariser(True, xp, twin)
+        linearise = curves.stack.graph.lineariser(careful, xp, twin)
 
         def step(state: State, goal: Goal, data: Sequence[Any], rules: Rules) -> State:
             sums = curves.sums(linearise([*state.trial, *data[1]]), data, xp, products)
@@ -70,12 +71,16 @@ class Descents:
             (0 * least, least / curves.counts) if curves.has_level else (least, 0 * least)
         )
         self.goal = Goal(absolute, relative, EXACT**2 * magnitudes + 1e-200)
-        self._step = compiler(curves, self._plain_step) if compiler else self._plain_step
+        plain = partial(_plain_step, curves)
+        self._step = compiler(curves, plain) if compiler else plain
 
     def run(
-        self, starts: Array, sets: Array, abandon: Callable[[Array, State], Array] | None = None
+        self,
+        starts: Array,
+        sets: Array,
+        abandon: Callable[[int, Array, State], Array] | None = None,
     ) -> Found:
-        """`abandon` is given the sets, and their state."""
+        """`abandon` is given the number of steps so far, the sets, and their state."""
         end = iterate(
             self._step,
             self.clip(starts),
@@ -83,7 +88,7 @@ class Descents:
             self.curves.of(sets),
             self.rules,
             ITERATIONS,
-            abandon=abandon and (lambda fits, state: abandon(sets[fits], state)),
+            abandon=abandon and (lambda count, fits, state: abandon(count, sets[fits], state)),
         )
         points, cost, converged = end.ending()
         return Found(points, end.here._replace(cost=cost), converged)
@@ -91,5 +96,8 @@ class Descents:
     def clip(self, points: Array) -> Array:
         return points if self.rules.lower is None else points.clip(*self.limits[..., None])
 
-    def _plain_step(self, state: State, goal: Goal, data: Sequence[Any], rules: Rules) -> State:
-        return advance(state, self.curves.expand(state.trial, data), goal, rules)
+
+def _plain_step(
+    curves: Curves, state: State, goal: Goal, data: Sequence[Any], rules: Rules
+) -> State:
+    return advance(state, curves.expand(state.trial, data), goal, rules)

@@ -6,7 +6,6 @@ search of a single fit, the worst first, for as long as those searches find anyt
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +22,7 @@ DOUBTFUL, POOR = 3e-3, 1e-5  # the chance that a right fit looks so
 CLOSE = 0.005  # a fit that leaves less of the signal has no better rival
 KNOWN_CURVES = 100
 LEAST_PATIENCE = 2
+FAIR_TRIAL, LONG_TRIAL = 2, 15  # steps before a fit is given up: with no signal, and a faint one
 PROMISING = 0.5  # of the gain that a signal needs
 
 
@@ -89,9 +89,12 @@ class SetSearch:
         is_settled = self.found.converged[sets] & self._may_be_flat
         return is_settled | self.verdicts.has_signal(self.found.here.cost[sets], sets)
 
-    def _is_hopeless(self, sets: Array, state: State) -> Array:
-        hope = np.maximum(state.here.cost - 2 * state.promise, 0)
-        return ~(self.verdicts.has_signal(hope, sets, PROMISING) | self._may_be_flat)
+    def _is_hopeless(self, steps: int, sets: Array, state: State) -> Array:
+        if steps < FAIR_TRIAL or self._may_be_flat:
+            return np.zeros(len(sets), dtype=bool)
+        near, far = (np.maximum(state.here.cost - n * state.promise, 0) for n in (2, 20))
+        is_worthwhile = self.verdicts.has_signal if steps < LONG_TRIAL else self.verdicts.is_ample
+        return ~(self.verdicts.has_signal(near, sets, PROMISING) & is_worthwhile(far, sets))
 
     def _is_doubtful(self, sets: Array, chance: float = DOUBTFUL) -> Array:
         verdicts, here = self.verdicts, taken(self.found.here, sets)
@@ -154,9 +157,7 @@ class SetSearch:
     def _library(self, known: Array) -> Library:
         limits = self.descents.limits
         if self.curves.stack.graph:  # other models may be slow, and more so at far values
-            known = variations(known, self._natural, self.background.linear, limits, self._rng)
+            known = variations(
+                known, self.help.natural(), self.background.linear, limits, self._rng
+            )
         return Library(self.background, known, limits)
-
-    @cached_property
-    def _natural(self) -> Array:
-        return self.help.natural()
