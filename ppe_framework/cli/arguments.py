@@ -19,7 +19,8 @@ from ppe_framework.estimation.job import Job
 from ppe_framework.tables import Table
 
 _NAMED = re.compile(
-    r"\s*(?P<name>\w+(?: \w+)*)\s*(?:\((?P<unit>[^=]*)\)\s*)?=(?!=)\s*(?P<formula>.+)"
+    r"\s*(?P<name>[^=<>!()\s]+(?: [^=<>!()\s]+)*)\s*"
+    r"(?:\((?P<unit>[^=]*)\)\s*)?=(?!=)\s*(?P<formula>.+)"
 )
 
 

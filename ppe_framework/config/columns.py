@@ -1,11 +1,12 @@
 """Which columns of a table a model means. The rules are in docs/command-line.md."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.models.formulas import Formula
+from ppe_framework.models.odes.table import TIME_COLUMNS
 from ppe_framework.tables import Table
 
 Columns = str | int | list[str | int] | None
@@ -37,21 +38,34 @@ class Roles:
         if isinstance(model, Formula):
             found = self._of_formula(model, x, y, named)
         else:
-            found = self._of_function(model, x, y)
+            found = self._of_function(model, x, y, named)
         if x is None and any(role.lower() != name.lower() for role, name in found.inputs.items()):
             self._refuse_doubtful_index()
         if self.by in found.outputs.values():
             raise InputError(f"The column {self.by!r} can't be both y and the data sets' labels.")
         return found
 
-    def _of_function(self, model: Any, x: Columns, y: Columns) -> Assignment:
+    def _of_function(
+        self, model: Any, x: Columns, y: Columns, named: Collection[str]
+    ) -> Assignment:
         outputs = {} if y is None else self._by_role("y", y)
         if states := states_to_observe(model):
             outputs = self._of_states(states, outputs)
-        inputs = {"x": self._predictor(outputs.values())} if x is None else self._by_role("x", x)
+        # As in a formula, an ODE's name that is a column is data, such as each subject's dose.
+        others = {*named, *self.taken, *outputs.values(), "y"}
+        parameters = model.parameters if hasattr(model, "observing") else ()
+        read = {name: name for name in parameters if name in {*self.table.names} - others}
+        passed = [*outputs.values(), *(name for name in read if name.lower() not in TIME_COLUMNS)]
+        inputs = {"x": self._predictor(passed)} if x is None else self._by_role("x", x)
+        for name in read.keys() & {*inputs, *inputs.values()}:
+            raise InputError(
+                f"The ODE's {name!r} is the column of the times. Write t for those, or if it is a "
+                "parameter, give it a start."
+            )
         if shared := set(inputs.values()) & set(outputs.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both x and y.")
-        return Assignment(inputs, outputs or {"y": self._response(inputs.values())})
+        rest = replace(self, options=[*self.options, *read])
+        return Assignment(inputs | read, outputs or {"y": rest._response(inputs.values())})
 
     def _of_states(self, states: tuple[str, ...], chosen: dict[str, str]) -> dict[str, str]:
         """The columns that are named after states, or else the chosen ones in the states' order."""

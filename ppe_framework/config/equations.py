@@ -8,6 +8,7 @@ from ppe_framework.models.odes.model import ode
 
 _NAME = r"[^\W\d]\w*"
 _RATE = re.compile(rf"(?:d ?(?P<a>{_NAME}) ?/ ?dt|(?P<b>{_NAME})['\N{{PRIME}}]) ?= ?(?P<text>.+)")
+_OTHER_RATE = re.compile(rf"d ?(?P<state>{_NAME}) ?/ ?d ?{_NAME} ?=(?!=).+")
 _VALUE = re.compile(rf"(?P<state>{_NAME}) ?\((?P<time>[^()]*)\) ?(?P<adds>\+?)= ?(?P<text>.+)")
 _OBSERVED = re.compile(r"y ?= ?(?P<text>.+)")
 _TERM = re.compile(rf"(?P<name>(?!y ?=){_NAME}) ?= ?(?P<text>.+)")
@@ -16,7 +17,7 @@ _FORMS = "dA/dt = -k*A for a rate, A(0) = A0 for a start, A(12) += 5 for a dose,
 
 
 def are_equations(text: str) -> bool:
-    return any(map(_RATE.fullmatch, _statements(text)))
+    return any(_RATE.fullmatch(one) or _OTHER_RATE.fullmatch(one) for one in _statements(text))
 
 
 def read_equations(text: str) -> Any:
@@ -34,6 +35,8 @@ def read_equations(text: str) -> Any:
             starts.update(_times(match))
         elif match := _OBSERVED.fullmatch(statement):
             observed.append(match["text"])
+        elif match := _OTHER_RATE.fullmatch(statement):
+            raise InputError(f"Write d{match['state']}/dt. The column of x is t in an ODE.")
         else:
             raise InputError(f"{statement[:80]!r} is not one of an ODE's statements: {_FORMS}.")
     if missing := [state for state in rates if state not in initial]:

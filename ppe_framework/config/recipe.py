@@ -15,7 +15,7 @@ from ppe_framework.config.families import Family
 from ppe_framework.config.selection import Selection, Usage
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
-from ppe_framework.tables import Table
+from ppe_framework.tables import Numbers, Table
 from ppe_framework.tables.names import key
 
 REMEDY = "Correct it, or leave such rows out (--drop-missing)."
@@ -79,9 +79,14 @@ class Recipe:
         if shared := set(outputs.values()) & set(spread.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both y and its noise.")
         columns = inputs | outputs | spread
-        numbers = table.numbers(columns.values(), self.drop_missing or by is not None)
+        if self.drop_missing and len(outputs) > 1:
+            numbers = _with_gaps(table, [*(inputs | spread).values()], [*outputs.values()])
+        else:
+            numbers = table.numbers(columns.values(), self.drop_missing or by is not None)
         notes = [f"left out {part}" for part in table.left_out]
         notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
+        if gaps := sum(int(np.isnan(numbers.values[one]).sum()) for one in outputs.values()):
+            notes.append(f"left out {gaps:,} missing value{'s' * (gaps > 1)} of y")
         labels, faults, order = None, {}, ()
         kept = np.ones(len(numbers.lines), dtype=bool)
         if by is not None:
@@ -101,11 +106,8 @@ class Recipe:
             notes += _alike(labels)
         captions = {role: table.caption(column) for role, column in (inputs | outputs).items()}
         columns |= options | ({} if by is None else {"by": by})
-        dropped, lines = (
-            (numbers.dropped + int((~kept).sum())) * self.drop_missing,
-            numbers.lines[kept],
-        )
-        used = inputs | outputs | spread
+        lines, used = numbers.lines[kept], inputs | outputs | spread
+        dropped = (len(table) - len(lines)) * self.drop_missing
         return Selection(
             model=model,
             usage=Usage(table.source, columns, len(inputs), len(lines), dropped, notes),
@@ -144,6 +146,7 @@ class Recipe:
         inputs, outputs = selection.inputs, selection.outputs
         x = _stack([data[role] for role in inputs] or [selection.lines])
         y = _stack([data[role] for role in outputs])
+        y = np.ma.masked_invalid(y) if np.isnan(y).any() else y
         keys = {
             roles[0]: name for name, roles in (("x", inputs), ("y", outputs)) if len(roles) == 1
         }
@@ -153,10 +156,11 @@ class Recipe:
             is_plain = self.x_noise is not None or _may_read_x(self.noise)
             if len(inputs) > 1 or (set(inputs) - {"x"} and not is_plain):
                 x, keys = {name: data[name] for name in inputs}, keys | {n: n for n in inputs}
-        elif set(outputs) <= set(states_to_observe(model)):
+        elif hasattr(model, "observing") and len(inputs) > 1 and "x" in inputs:
+            x, keys = {name: data[name] for name in inputs}, keys | {n: n for n in inputs}
+        if set(outputs) <= set(states_to_observe(model)):
             model = model.observing(outputs if len(outputs) > 1 else outputs[0])
-            if len(outputs) > 1:
-                y, keys = pd.DataFrame(y, columns=outputs), keys | {n: n for n in outputs}
+            keys |= {name: name for name in outputs if len(outputs) > 1}
         units = {name: selection.units[role] for role, name in keys.items()}
         return {
             "model": model,
@@ -182,6 +186,17 @@ def populations(texts: Iterable[str]) -> dict[Any, str]:
         names = tuple(name.strip() for name in left.split(","))
         found[names if len(names) > 1 else names[0]] = family.strip().lower() or "normal"
     return found
+
+
+def _with_gaps(table: Table, whole: list[str], outputs: list[str]) -> Numbers:
+    """The rows that have all of `whole` and any of the `outputs`, which are NaN where missing."""
+    parts = [table.numbers([*whole, output], drop_missing=True) for output in outputs]
+    lines = np.unique(np.concatenate([part.lines for part in parts]))
+    values = {name: np.full(len(lines), np.nan) for name in (*whole, *outputs)}
+    for part in parts:
+        for name, column in part.values.items():
+            values[name][np.searchsorted(lines, part.lines)] = column
+    return Numbers(values, lines, len(table) - len(lines))
 
 
 def _alike(labels: Any) -> list[str]:

@@ -9,6 +9,7 @@ from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame
 from ppe_framework.data.units import unit_of
+from ppe_framework.models.combination import fitted_to
 from ppe_framework.models.derived import derived_by
 from ppe_framework.models.response import Response
 from ppe_framework.noise.parameter import PREFIX
@@ -63,6 +64,8 @@ class Captions:
         for key in titles.keys() - known:
             choices = suggestion(key, dict.fromkeys(known))
             raise InputError(f"titles names {key!r}, which is neither x nor y. {choices}")
+        if is_table and units.keys() & of_x.keys() & {*model.parameters}:
+            model = fitted_to(model, x)  # it may yet take that name for the column
         own = {k: v for k, v in units.items() if k in model.parameters or k not in known}
         return cls(of_x, of_y, own)
 
