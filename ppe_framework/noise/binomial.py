@@ -67,7 +67,7 @@ class BinomialNoise(CountNoise):
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         rarer = np.minimum(predicted, 1 - predicted).clip(1e-12)
-        few, counts = rarer * self.trials < 10, np.arange(36.0)
+        few, counts = rarer * self.trials < 10, np.arange(min(self.trials.max(), 35) + 1.0)
         some = BinomialNoise(self.trials[few, None])
         possible, counts = counts <= some.trials, np.minimum(counts, some.trials)
         probability = np.exp(some.log_terms(rarer[few, None], counts)) * possible

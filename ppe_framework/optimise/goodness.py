@@ -7,8 +7,9 @@ from scipy.special import chdtrc
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.likelihood.likelihood import MANY, Likelihood
 from ppe_framework.optimise.objective import Local
+from ppe_framework.optimise.residual_series import normal_scores
 
 SIGNIFICANCE = 1e-3
 
@@ -69,20 +70,12 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
         return Impression.CLEAR
     signal, noise_is_known = _signal(likelihood, y), check and not likelihood.counts.size
     dof = max(len(y) - len(optimum.points), 1)
-    for part in likelihood.parts:
-        predictors = [*part.term.dataset.predictors.values()]
-        if (
-            len(predictors) == 1
-            and len(x := predictors[0]) == part.term.size
-            and (x[1:] < x[:-1]).any()
-        ):
-            residuals[part.rows] = residuals[part.rows][np.argsort(x)]
     # A false optimum on noise explains little, unless there are few points.
     is_weak = total / dof > max(0.25 * signal / len(y), (signal - total) / 100)
     is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
     if is_clear and likelihood.expects_pattern:
         return Impression.CLEAR
-    if _is_patterned(residuals) or (is_weak and not noise_is_known):
+    if (is_weak and not noise_is_known) or _shows_pattern(likelihood, optimum, residuals):
         return Impression.FAIR if noise_is_known and len(y) < 30 else Impression.POOR
     return Impression.CLEAR if is_clear else Impression.FAIR
 
@@ -108,6 +101,21 @@ def _whitened(likelihood: Likelihood) -> Array:
             for d in likelihood.problem.datasets
         ]
     )
+
+
+def _shows_pattern(likelihood: Likelihood, optimum: Local, residuals: Array) -> bool:
+    """Skewed or censored noise leaves a slight one in the residuals of a right model, which large
+    data reveal. Their normal scores have none.
+    """
+    order = np.concatenate([part.rows.start + part.along_x for part in likelihood.parts])
+    if not _is_patterned(residuals[order]):
+        return False
+    if likelihood.is_additive or likelihood.size < MANY:
+        return True
+    scores = [normal_scores(part, optimum) for part in likelihood.parts]
+    if not all(one and np.isfinite(one.values).all() for one in scores):
+        return True
+    return _is_patterned(np.concatenate([one.values for one in scores if one])[order])
 
 
 def _is_patterned(residuals: Array) -> bool:

@@ -62,7 +62,7 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
     """Those that have enough freedom and noise to be tested."""
     spread = None
     for index, part in enumerate(likelihood.parts):
-        scores = _scores(part, best)
+        scores = normal_scores(part, best)
         if scores is None:
             continue
         observations, noise = part.term.dataset.observations, part.term.noise
@@ -94,7 +94,8 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
                 )
 
 
-def _scores(part: Part, best: Local) -> Scores | None:
+def normal_scores(part: Part, best: Local) -> Scores | None:
+    """None for noise that has no cdf."""
     term, noise, point = part.term, part.noise(best.points), best.points[part.columns]
     # What the fit takes out moves a statistic by about n / sqrt(m) of its standard deviation.
     if term.size < max(300, 25 * len(point) ** 2):
@@ -106,15 +107,13 @@ def _scores(part: Part, best: Local) -> Scores | None:
     if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:
         values = noise.residuals(predicted, y)[0] / scale
     elif tails := noise.log_tails(predicted, y, scale):
-        values = _normal_scores(noise, predicted[0], y, tails[0][0], tails[1][0])
+        values = _from_tails(noise, predicted[0], y, tails[0][0], tails[1][0])
     else:
         return None
     return Scores(values, jacobian / scale, *_curve(part, point, predicted[0]))
 
 
-def _normal_scores(
-    noise: Noise, predicted: Array, y: Array, at_most: Array, at_least: Array
-) -> Array:
+def _from_tails(noise: Noise, predicted: Array, y: Array, at_most: Array, at_least: Array) -> Array:
     """From the log probabilities of each value's two tails.
 
     A count or a censored value gets a random place between them, though never an extreme one.

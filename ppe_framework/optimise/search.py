@@ -46,6 +46,7 @@ class Search:
         self.parameters = self.likelihood.parameters
         self.optima = Optima(first, converged)
         self._from_start = self.parameters.has_start  # whether the best came from it
+        self._is_vouched_for = False  # by the data that these are a share of
         self._most_precision = max(MOST_PRECISION, 3 * float(_precision(first)))
 
     @cached_property
@@ -159,16 +160,20 @@ class Search:
         )
         found, converged = descend(objective, self.optima.best.points[None], tolerance=1e-4)
         scout = Search(objective, found[0], bool(converged[0]))
+        # A weak signal is plain in all the data, though their share leaves it in doubt.
+        verdict = self.impression()
+        scout._is_vouched_for = verdict is not Impression.POOR
         optima = scout.run(None)
         others = [one.points for one in (optima.best, *optima.others, *optima.twins[:2])]
         if points := [point for point in others if distance(found[0], point) > 0.5]:
             self.explore(np.array(points))
-        return self.impression() is not Impression.POOR
+            verdict = self.impression()
+        return verdict is not Impression.POOR
 
     def impression(self) -> Impression:
-        return (
-            impression(self.likelihood, self.optima.best) if self._is_sound() else Impression.POOR
-        )
+        best = self.optima.best
+        verdict = impression(self.likelihood, best) if self._is_sound() else Impression.POOR
+        return Impression.FAIR if self._is_vouched_for and verdict is Impression.POOR else verdict
 
     def _is_sound(self) -> bool:
         """Whether the best is a minimum at all, and not a place on a plateau."""

@@ -50,10 +50,7 @@ def fitted_polynomial(
 ) -> Polynomial | None:
     """The lowest that predicts `function` to `tolerance`, if `probes` are enough to show one."""
     values = np.empty(0)
-    for degree in DEGREES:
-        count = 2 * math.comb(probes.shape[1] + degree, degree) + SPARE
-        if count > len(probes):
-            break
+    for degree, count in _attempts(*probes.shape):
         values = np.append(values, function(probes[len(values) : count]))
         if not np.isfinite(values).all():
             break
@@ -65,3 +62,12 @@ def fitted_polynomial(
         if np.sqrt(np.mean(left_out**2)) < tolerance:
             return polynomial
     return None
+
+
+def _attempts(probes: int, size: int) -> list[tuple[int, int]]:
+    """Each degree that the probes allow, with how many it takes. The highest then gets them all,
+    since a fit to twice its number of terms predicts only half as well as it could.
+    """
+    counts = {degree: 2 * math.comb(size + degree, degree) + SPARE for degree in DEGREES}
+    attempts = [(degree, count) for degree, count in counts.items() if count <= probes]
+    return attempts + [(degree, probes) for degree, count in attempts[-1:] if count < probes]

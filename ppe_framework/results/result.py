@@ -311,6 +311,9 @@ class Result(Record):
 
     @cached_property
     def _derived_rows(self) -> list[Row]:
+        datasets = self.problem.datasets if self.problem else ()
+        if not any(hasattr(one.model, "derived") for one in datasets):
+            return []  # and spare the import
         from ppe_framework.results.derived import derived_by_models
 
         return [row for name, one in derived_by_models(self).items() for row in one.rows(name)]

@@ -88,9 +88,7 @@ class ImportanceTest:
             influence += sign * weights[:, None, None] * (beyond / mass - 1)
             log_ratio += sign * np.log(mass)
         if not self.form.has_exact_intervals:
-            draws = self.linear.sample(200_000 // len(std) + 20_000, self.rng)
-            log_ratio += np.log([(draws < ends[0]).mean(axis=0), (draws > ends[1]).mean(axis=0)])
-            log_ratio -= np.log(TAIL)
+            log_ratio += np.log(self.form.mass_beyond(ends, self.rng) / TAIL)
         errors = np.abs(slopes) * np.sqrt((influence**2).sum(axis=0))
         errors[~np.isfinite(errors) | (beyond.sum(axis=0) < 4)] = np.inf
         return Verdict(np.nan_to_num(slopes * log_ratio, posinf=0, neginf=0), errors)
