@@ -21,8 +21,6 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.redraw import load
 from ppe_framework.models.formulas import formula
 from ppe_framework.models.functions import pointwise
-from ppe_framework.models.named import model
-from ppe_framework.models.odes.model import ode
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.least_squares import Solver
@@ -35,6 +33,8 @@ from ppe_framework.results.result import Result
 _LATE = {
     "estimation.choose": ("choose",),
     "estimation.many.run": ("estimate_many",),
+    "models.named": ("model",),
+    "models.odes.model": ("ode",),
     "results.choice": ("Choice",),
     "results.fits": ("Fits",),
     "results.named": ("Predictions",),
@@ -45,6 +45,8 @@ _LATE = {
 if TYPE_CHECKING:
     from ppe_framework.estimation.choose import choose
     from ppe_framework.estimation.many.run import estimate_many
+    from ppe_framework.models.named import model
+    from ppe_framework.models.odes.model import ode
     from ppe_framework.results.choice import Choice
     from ppe_framework.results.fits import Fits
     from ppe_framework.results.named import Predictions

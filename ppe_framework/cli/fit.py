@@ -4,13 +4,12 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import ppe_framework as ppe
 from ppe_framework.cli import arguments, outputs
-from ppe_framework.cli.many_fits import ManyFits, fit_each, gather
 from ppe_framework.cli.one_fit import OneFit
 from ppe_framework.cli.options import (
     AsJson,
@@ -32,6 +31,9 @@ from ppe_framework.config.calls import read_model
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.tables import list_tables
+
+if TYPE_CHECKING:  # one fit should not wait for the code for many, with its process pools
+    from ppe_framework.cli.many_fits import ManyFits
 
 
 @stating_a_problem
@@ -74,9 +76,13 @@ def fit(
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
         settings |= arguments.method(estimator, solver, setting, is_many)
         if is_many:
+            from ppe_framework.cli.many_fits import fit_each
+
             single = {"--budget": budget, "--report": report}
             _refuse_for_many(single | {"--xscale": xscale, "--yscale": yscale})
         if is_several:
+            from ppe_framework.cli.many_fits import gather
+
             selection = gather(files, recipe, statement)
         else:
             selection = recipe.select(table := statement.load(files[0]))
@@ -122,7 +128,7 @@ def _refuse_for_many(given: dict[str, Any]) -> None:
 
 
 def _deliver_many(
-    many: ManyFits, usage: Usage, written: dict[str, Path | None], as_json: bool
+    many: "ManyFits", usage: Usage, written: dict[str, Path | None], as_json: bool
 ) -> None:
     fits = many.fits
     try:

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from ppe_framework.base.errors import InputError, listed
-from ppe_framework.models.odes.model import ode
 
 _NAME = r"[^\W\d]\w*"
 _RATE = re.compile(rf"(?:d ?(?P<a>{_NAME}) ?/ ?dt|(?P<b>{_NAME})['\N{{PRIME}}]) ?= ?(?P<text>.+)")
@@ -22,6 +21,8 @@ def are_equations(text: str) -> bool:
 
 def read_equations(text: str) -> Any:
     """Statements end at a semicolon or a line's end. Each `y = ...` is one column of y."""
+    from ppe_framework.models.odes.model import ode
+
     rates: dict[str, str] = {}
     initial: dict[str, str] = {}
     starts, doses, observed = set(), [], []

@@ -27,6 +27,7 @@ from ppe_framework.problem.levels import Level
 from ppe_framework.problem.statement import Problem, assembled
 
 LARGE = 20_000  # residuals
+MANY = 2000  # residuals, which show even a slight bias as a pattern
 MISFIT_VALUES, JACOBIAN_VALUES = 48_000, 200_000  # held at once, for each data set
 INSIDE = 1e-10  # the share of its start by which a noise's parameter keeps off an open end
 THINNED = 500  # values, and more with more parameters
@@ -49,6 +50,14 @@ class Part:
     def noise(self, points: Array) -> Noise:
         """The term's, at `points`, `(..., n)`."""
         return at(self.term.noise, points[..., self.own]) if len(self.own) else self.term.noise
+
+    @cached_property
+    def along_x(self) -> Array:
+        """The order of its residuals in x, if there is one predictor, and else as they stand."""
+        predictors = [*self.term.dataset.predictors.values()]
+        if len(predictors) == 1 and len(x := predictors[0]) == self.term.size:
+            return np.argsort(x) if (x[1:] < x[:-1]).any() else np.arange(len(x))
+        return np.arange(self.term.size)
 
 
 class Misfit(NamedTuple):
@@ -156,7 +165,7 @@ class Likelihood:
         for i, (part, noise) in enumerate(zip(self.parts, self.noises, strict=True)):
             if noise.reweighted:
                 y, name = part.term.data, f"{LEVEL}[rough {i}]"
-                weights, levels[name] = Diagonal(np.full(len(y), noise.sigma)), Level(name)
+                weights, levels[name] = Diagonal(_rough_widths(part)), Level(name)
                 noises[i] = GaussianNoise(weights, y - noise.observed(y) + noise.mean, (name,))
         used = [level for name, level in levels.items() if any(name in n.levels for n in noises)]
         rough = self._with_noises(noises, tuple(used))
@@ -470,6 +479,18 @@ class Likelihood:
                 columns = np.append(part.columns, part.own)[: jacobian.shape[1]]
                 whole[:, columns, part.rows] = jacobian
         return whole
+
+
+def _rough_widths(part: Part) -> Array:
+    """A width that follows its own y favours low values, and in large data that bias looks like
+    a false optimum. So those take their neighbours', within a factor of two.
+    """
+    widths = np.full(len(part.term.data), part.term.noise.sigma, dtype=float)
+    if len(widths) == part.term.size >= MANY and not part.term.noise.additive:
+        own = widths[part.along_x]
+        padded = np.pad(own, 1, mode="reflect")
+        widths[part.along_x] = ((padded[:-2] + padded[2:]) / 2).clip(own / 2, 2 * own)
+    return widths
 
 
 def _join(arrays: list[Array]) -> Array:
