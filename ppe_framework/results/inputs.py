@@ -87,17 +87,30 @@ def column_captions(dataset: Dataset) -> list[Caption]:
 
 @dataclass(frozen=True)
 class Abscissa:
-    """The data's one predictor, `values`, which the model can be plotted against or solved for."""
+    """The data's one predictor, `values`, which the model can be plotted against or solved for.
+
+    Any other columns are `steady`: each has one value throughout, such as a subject's dose.
+    """
 
     dataset: Dataset
     name: str
     values: Array
+    steady: Mapping[str, Any]
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Abscissa | None":
         columns = dataset.predictors
         every = columns_of(dataset.x, len(dataset.observations.sizes), dataset.row_axis)
-        return cls(dataset, *columns.popitem()) if len(every) == len(columns) == 1 else None
+        others = every if len(every) > 1 and not dataset.x_noise else {}
+        steady = {
+            name: one[0]
+            for name, one in others.items()
+            if one.ndim == 1 and one.dtype.kind in "iuf" and (one == one[0]).all()
+        }
+        moving = [name for name in every if name not in steady]
+        if len(moving) != 1 or moving[0] not in columns:
+            return None
+        return cls(dataset, moving[0], columns[moving[0]], steady)
 
     @property
     def caption(self) -> Caption:
@@ -105,7 +118,8 @@ class Abscissa:
 
     def as_x(self, values: Array) -> Any:
         """`(..., count)` in the container that the model takes."""
-        return with_columns(self.dataset.x, {self.name: values}, self.dataset.row_axis)
+        columns = {name: np.full(np.shape(values), one) for name, one in self.steady.items()}
+        return with_columns(self.dataset.x, columns | {self.name: values}, self.dataset.row_axis)
 
 
 def _as_rows(given: list[Any], fitted: list[Any]) -> tuple[list[Any], bool]:

@@ -117,7 +117,7 @@ def _pieces(
             yield replace(placed, x=(own := x_in(rows))), output[rows], own
         return
     abscissa = Abscissa.of(curve.dataset)
-    if abscissa is None:
+    if abscissa is None or abscissa.steady:
         raise InputError("x_sigma needs a model of one real predictor.")
     values = columns[abscissa.name]
     x_sigma = plain_noise(x_sigma, abscissa.caption.unit, "x_sigma")

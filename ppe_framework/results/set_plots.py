@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import Error, InputError, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.data.rows import with_columns
 from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
@@ -27,6 +26,7 @@ from ppe_framework.results.figures import (
     scale_for,
     set_axis,
 )
+from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.sets import Sets
 
 MOST_PARAMETERS = 12
@@ -109,10 +109,8 @@ def _draw_map(axes: Axes, sets: Sets, values: Array, caption: Caption) -> None:
 def _draw_set(axes: Axes, dataset: Dataset, point: Array) -> tuple[Any, Any]:
     """Against its one predictor, or else against the row. Returns what the two axes show."""
     observations, rows = dataset.observations, len(dataset.observations.sizes)
-    is_single = len(dataset.columns) == len(dataset.predictors) == 1
-    [(name, x)] = (
-        dataset.predictors.items() if is_single else [("row", np.arange(observations.kept.size))]
-    )
+    abscissa = Abscissa.of(dataset)
+    x = abscissa.values if abscissa else np.arange(observations.kept.size)
     y = observations.padded(dataset.noise.observed(observations.values)).reshape(len(x), -1)
     axes.plot(x, y, color=DATA_COLOUR, gid="data", **dots(4 * y.size))
     set_axis(axes, "x", "", x, scale := scale_for(x[np.isfinite(x)]))
@@ -121,10 +119,10 @@ def _draw_set(axes: Axes, dataset: Dataset, point: Array) -> tuple[Any, Any]:
         curve = x[order], observations.padded(dataset.predict(point)).reshape(y.shape)[order]
         with suppress(Exception):  # the model may work at the data's own x alone
             fine = grid_for(x[np.isfinite(x)], scale, CURVE_POINTS)
-            if is_single and y.size == rows:
-                inputs = with_columns(dataset.x, {name: np.append(x, fine)}, dataset.row_axis)
+            if abscissa and y.size == rows:
+                inputs = abscissa.as_x(np.append(x, fine))
                 values = np.ravel(dataset.call(dataset.layout.unpack(point), inputs))
                 if np.allclose(values[:rows][observations.kept], dataset.predict(point), 1e-5, 0):
                     curve = fine, values[rows:]
         axes.plot(*curve, color=FIT_COLOUR, lw=1.2, gid="fit")
-    return dataset.captions.of_column(name) if is_single else "value", dataset.captions.of_output()
+    return abscissa.caption if abscissa else "value", dataset.captions.of_output()

@@ -1,5 +1,7 @@
 """ODEs that read a table's other columns, and tables with gaps, against closed forms."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.optimize import curve_fit
@@ -22,8 +24,11 @@ def test_a_name_that_is_a_column_is_data(ppe, table):
     assert found["derived"]["t-1/2"]["mean"] == pytest.approx(np.log(2) / best[0], rel=1e-5)
     sets = ppe("fit", data, *DRUG, "--by", "dose").json()["sets"]
     assert sets["30"]["V"] == pytest.approx(4, rel=0.01)
-    groups = ppe("fit", data, *DRUG, "--by", "dose", "--local", "V").json()["groups"]
-    assert groups["30"]["V"] == pytest.approx(4, rel=0.01)
+    options = ("--by", "dose", "--local", "V", "--invert", 1, "--plot", "fit.svg")
+    found = ppe("fit", data, *DRUG, *options).json()
+    k, V = found["best"]["k"], found["groups"]["30"]["V"]
+    assert pytest.approx(4, rel=0.01) == V and "time (h)" in Path("fit.svg").read_text()
+    assert found["derived"]["x at 1[30]"]["mean"] == pytest.approx(np.log(30 / V) / k, rel=1e-6)
 
 
 @pytest.mark.parametrize(
