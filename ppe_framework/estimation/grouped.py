@@ -20,7 +20,7 @@ from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.maximum import Maximum
 from ppe_framework.groups.members import Members, observed, own_values
 from ppe_framework.groups.posterior import GroupLikelihood, GroupPosterior
-from ppe_framework.groups.refusals import not_converged, require_found, require_scatter
+from ppe_framework.groups.refusals import not_converged, require_found
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.fit_checks import exact_fit_check
@@ -75,7 +75,7 @@ class GroupedJob(Job):
         elif not fitter.terms.noise.least_squares:
             anchor, fitted, found = fitter.reweighted()
             form = forms.of_reweighted(fitted, require_found(found))
-            return self._without_prior(self._as_group_fit(anchor, form))
+            return self._without_prior(self._as_group_fit(anchor, form, fitted))
         else:
             found = fitter.restricted(require_found(fitter.maximum()))
         return self._without_prior(self._at(found, is_corrected=True))
@@ -123,7 +123,7 @@ class GroupedJob(Job):
 
     def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
         result = super().closed_form(fit, meaning=meaning, uses_prior=uses_prior)
-        return replace(result, members=getattr(fit, "members", None))
+        return GroupedResult(**result.contents(members=getattr(fit, "members", None)))
 
     def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
         return replace(
@@ -171,7 +171,6 @@ class GroupedJob(Job):
     def _peak(self, starts: int | None) -> Maximum:
         if not self.shared.peak:
             fitter = self._fitter(OWN_SOLVER, starts, uses_prior=True)
-            require_scatter(fitter.terms)
             self.shared.peak = require_found(fitter.mode(), may_be_flat=True)
         return self.shared.peak
 
@@ -190,12 +189,18 @@ class GroupedJob(Job):
         fit.checks.update(checks.quadrature_check(found.error, found.marginal))
         return fit
 
-    def _as_group_fit(self, anchor: Anchor, form: Approximation) -> Fit:
+    def _as_group_fit(
+        self, anchor: Anchor, form: Approximation, frozen: Anchor | None = None
+    ) -> Fit:
+        """`frozen` is the same fit under fixed weights, which then sets the groups' spread."""
         values, std, exact = form.mean, np.sqrt(form.cov.diagonal()), is_exact(anchor)
         found = exact_fit_check(values[-1]) if exact else self._checks(anchor)
         found = found | checks.bounds_checks(anchor, form)
         none = np.empty((0, len(form.centre)))
-        return GroupFit(form, found, none, none, exact, members=Members.at(anchor, values, std))
+        members = Members.at(anchor, values, std)
+        if frozen:
+            members = replace(Members.at(frozen, values, std), dof=members.dof)
+        return GroupFit(form, found, none, none, exact, members=members)
 
     def _checks(self, anchor: Anchor) -> dict[str, Check]:
         if self.shared.checks is None:

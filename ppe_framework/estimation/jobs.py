@@ -7,6 +7,8 @@ from ppe_framework.estimation.ordering import ordered
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
+MANY_SETS, MANY_PARAMETERS = 20, 100  # from which a joint problem is solved set by set
+
 
 def job_for(problem: Problem, *request: Any) -> Job:
     """From the fields of a `Request`."""
@@ -18,7 +20,13 @@ def job_for(problem: Problem, *request: Any) -> Job:
 
 
 def run(estimator: Estimator, job: Job) -> Result:
-    if not job.problem.grouping:
+    problem = job.problem
+    if len(problem.datasets) >= MANY_SETS and len(problem.parameters.names) >= MANY_PARAMETERS:
+        from ppe_framework.estimation.sparse import estimate_sparse
+
+        if result := estimate_sparse(estimator, job):
+            return result
+    if not problem.grouping:
         return ordered(estimator.estimate(job))
     from ppe_framework.estimation.whole import estimate_whole
     from ppe_framework.groups.refusals import NeedsWhole

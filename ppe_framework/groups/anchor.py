@@ -35,14 +35,14 @@ class Anchor:
         return (self.data.value + self.effects.penalty(self.found).value)[0]
 
     def predict(self, setting: Setting) -> Modes:
-        """Exact for a linear model with Gaussian noise that has at most one level."""
+        """Exact for a linear model with Gaussian noise that has at most one level in each group."""
         terms, data = self.terms, self.data
         central = np.repeat(self.central, setting.centres.shape[1], axis=1)
         shift = self.effects.links(setting, central) - self.links
         pull = np.einsum("ijg,jkg->ikg", data.curvature[:, :, 0], shift)
         value, weight = data.value + (shift * (data.slope + pull / 2)).sum(axis=0), np.ones((1, 1))
-        if len(terms.noise.levels) == 1:
-            ratio = setting.noise[-1, :, None] / self.setting.noise[-1]
+        if terms.levels is not None:
+            ratio = (setting.noise / self.setting.noise)[terms.levels].T
             weight, squares = ratio**-2, self.squares / 2
             value = (value - data.value + squares) * weight + data.value - squares
             value += terms.sizes * np.log(ratio)

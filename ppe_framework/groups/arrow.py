@@ -1,5 +1,7 @@
 """Least squares in the shared parameters, with each group at its best for them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths, stiffened, triangle
@@ -105,6 +107,12 @@ def leverages(anchor: Anchor) -> Array:
     return own + lengths(shared_spread(anchor).T @ anchor.eliminated.rows[0, :, :size], 0) ** 2
 
 
+def counts(anchor: Anchor) -> Array:
+    """How many values each noise level has."""
+    noise = anchor.terms.noise
+    return np.bincount(np.asarray(noise.groups)) if noise.levels else np.empty(0)
+
+
 def freedom(anchor: Anchor) -> Array:
     """The degrees of freedom that the fit leaves each noise level."""
     noise = anchor.terms.noise
@@ -143,19 +151,26 @@ def resolutions(anchor: Anchor) -> Array:
     return np.where(np.isfinite(found) & (found > 0), found, 1)
 
 
-def settled(anchor: Anchor, tolerance: float, change: float, rounds: int) -> tuple[Anchor, bool]:
+def settled(
+    anchor: Anchor,
+    tolerance: float,
+    change: float,
+    rounds: int,
+    share: Callable[[Anchor], Array] = freedom,
+) -> tuple[Anchor, bool]:
     """Fit, and set the levels and spreads to suit the fit, in turn, until their logarithms
-    `change` by less than so much. The spreads come out rough, and uncorrelated.
+    `change` by less than so much. The spreads come out rough, and uncorrelated. The
+    squared residuals under each level add up to its `share`.
     """
     terms, converged, inner = anchor.terms, False, max(tolerance / anchor.terms.count, 1e-13)
-    random = np.arange(terms.random)
+    random, last = np.arange(terms.random), 0 * anchor.setting.noise
     for _ in range(rounds):
         anchor, converged = descended(anchor, tolerance, 30 if tolerance > 1e-4 else 200)
         if not np.isfinite(anchor.value).all():
             return anchor, False
         _, mixing, noise = old = anchor.setting
         new = Setting(old.centres, mixing.copy(), noise.copy())
-        if len(dofs := freedom(anchor)):
+        if len(dofs := share(anchor)):
             levels = suitable_levels(anchor, np.maximum(dofs, 0.5))
             new.noise[-len(dofs) :, 0] = np.fmax(levels, least_level(anchor))
         if terms.random:  # MacKay's fixed point
@@ -167,5 +182,10 @@ def settled(anchor: Anchor, tolerance: float, change: float, rounds: int) -> tup
         moves = [new.noise / noise, (new.mixing / mixing)[random, random]]
         if not any((np.abs(np.log(move)) > change).any() for move in moves):
             break
+        step = np.log(moves[0])
+        rate = (step * last).sum() / (last**2).sum()
+        if is_slow := 0.5 < rate < 1 and np.abs(step).max() < 0.02:  # Aitken's extrapolation
+            new.noise[:] *= np.exp(step * min(rate / (1 - rate), 20))
+        last = step * (not is_slow)
         anchor = anchor.moved(new, inner)
     return anchor, converged

@@ -15,7 +15,8 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import leverages, own_covariance, shared_spread
 from ppe_framework.groups.effects import Effects, unmixed
 from ppe_framework.groups.marginal import Marginal
-from ppe_framework.groups.quadrature import rule
+from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.goodness import goodness_of_fit
@@ -98,9 +99,9 @@ def bounds_checks(anchor: Anchor, form: Approximation) -> dict[str, Check]:
 
 
 def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:
-    if not marginal.integrated:
+    if not len(marginal.rule.nodes):
         return {}
-    nodes = len(rule(marginal.integrated, marginal.rung).log_weights)
+    nodes = len(marginal.rule.log_weights)
     message = (
         f"Each group was integrated out with {nodes} node{'s' * (nodes > 1)}. The next rule moves "
         f"the answer by {error:.2g} standard uncertainties."
@@ -113,6 +114,17 @@ def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:
     return {"quadrature": Check(error, error <= MOVED, message)}
 
 
+def scatter_check(terms: GroupTerms, mode: Maximum) -> dict[str, Check]:
+    """Where no group shows its noise by itself, only their differences in x or in noise can."""
+    if not (at := terms.hidden_scales):
+        return {}
+    names, width = listed(terms.problem.names[i] for i in at), lengths(mode.widths)[at].max()
+    message = f"No group has more values than parameters of its own, so {names} has a flat prior."
+    if not (passed := width < 0.4):
+        message += " The data hardly tell it from the spreads. State the noise, or give it a prior."
+    return {"scatter": Check(width, passed, message)}
+
+
 def bias_check(anchor: Anchor) -> dict[str, Check]:
     """Each free nonlinear parameter biases the shared ones a little, and more groups don't dilute
     that. The slope of the profile likelihood is averaged over data simulated from the fit, less its
@@ -120,7 +132,7 @@ def bias_check(anchor: Anchor) -> dict[str, Check]:
     """
     terms, rng, setting = anchor.terms, np.random.default_rng(SEED), anchor.setting
     is_local = np.arange(terms.own) >= anchor.effects.proper
-    is_linear = terms.curves.linear_parameters(anchor.points[0])[terms.order[: terms.own]]
+    is_linear = terms.is_linear[: terms.own]
     is_plain = is_linear[is_local].all() and terms.noise.least_squares and terms.noise.additive
     if is_plain or not (is_local.any() and len(terms.free)) or terms.count < FEWEST_BIASED:
         return {}

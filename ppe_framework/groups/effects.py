@@ -5,7 +5,8 @@ effect is the parameter itself.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,19 +81,39 @@ class Effects:
             )
         return links
 
-    def values(self, setting: Setting, effects: Array) -> Array:
+    @cached_property
+    def is_gaussian(self) -> Array:
+        """Which effects are, all at once, given the others: `(q,)`."""
+        terms, grouping = self.terms, self.terms.grouping
+        if not terms.noise.additive or terms.noise.log_widths(terms.y[None]) is None:
+            return np.zeros(terms.own, dtype=bool)
+        found = (terms.is_linear & ~terms.logged)[: terms.own]
+        found[terms.random : self.proper] = False
+        found &= np.isinf(self.limits).all(axis=(0, 2, 3))
+        for first, second in reversed(grouping.pairs):  # the first's effect moves the second too
+            found[terms.names.index(first)] &= found[terms.names.index(second)]
+        return found
+
+    def values(self, setting: Setting, effects: Array, integrated: Any = ()) -> Array:
         """Minus the log density of the data and the effects, but for the random ones' 2 pi.
 
-        `effects` are `(q, n, k, g)`, and the model is not called outside their limits.
+        `effects` are `(q, n, k, g)`, and the model is not called outside their limits. Those at
+        the places `integrated` are Gaussian, and are integrated out.
         """
         inside = effects.clip(*self.limits[:, :, None]) if self.is_bounded else effects
-        value = self.terms.misfit(self.terms.predict(self.links(setting, inside)), setting)
-        value += (((effects - self.origin[:, None]) * self._is_normal[:, None]) ** 2).sum(0) / 2
-        if self._prior.terms:
-            value -= self._prior.log_density(inside.reshape(len(inside), -1).T).reshape(value.shape)
-        return (
-            np.where((inside == effects).all(axis=0), value, np.inf) if self.is_bounded else value
-        )
+        size, count, points, groups = inside.shape
+        if len(integrated):
+            every = setting.take(np.tile(np.arange(points), count))
+            value, slope, curvature = self.expand(every, inside.reshape(size, -1, groups))
+            step, pivots = solved(
+                curvature[np.ix_(integrated, integrated)], slope[integrated, None]
+            )
+            value += (np.log(pivots) - step[:, 0] * slope[integrated]).sum(axis=0) / 2
+        else:
+            value = self.terms.misfit(self.terms.predict(self.links(setting, inside)), setting)
+            value += self.penalty(inside.reshape(size, -1, groups)).value.reshape(value.shape)
+        value = value.reshape(count, points, groups)
+        return np.where((inside == effects).all(0), value, np.inf) if self.is_bounded else value
 
     def penalty(self, effects: Array) -> Expansion:
         """Minus the effects' own log density."""
@@ -220,6 +241,11 @@ def solved(matrices: Array, vectors: Array) -> tuple[Array, Array]:
     ridge = np.eye(len(matrices)).reshape(*matrices.shape[:2], *[1] * (matrices.ndim - 2))
     vectors = np.broadcast_to(vectors, (*vectors.shape[:2], *matrices.shape[2:]))
     return solve_positive(matrices + ridge * (RIDGE * matrices + 1e-300), vectors)
+
+
+def log_determinants(matrices: Array) -> Array:
+    """`(q, q, k, g)` to `(k, g)`."""
+    return np.log(solved(matrices, np.empty((len(matrices), 0, 1, 1)))[1]).sum(axis=0)
 
 
 def inverted(matrices: Array) -> tuple[Array, Array]:

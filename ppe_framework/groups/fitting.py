@@ -1,20 +1,22 @@
 """The fits of a problem with groups: least squares, the likelihood's maximum, and the mode."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ppe_framework.base.budget import Budget
-from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.linear_algebra import lengths, matrix_root
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import FINE, ROUGH, Anchor
-from ppe_framework.groups.arrow import descended, freedom, settled, suitable_levels
+from ppe_framework.groups.arrow import counts, descended, freedom, settled, suitable_levels
 from ppe_framework.groups.effects import Effects
 from ppe_framework.groups.marginal import Marginal, log_information
-from ppe_framework.groups.maximum import Climb, Height, Maximum
-from ppe_framework.groups.refusals import require_determined, require_separable
-from ppe_framework.groups.starts import Starts
+from ppe_framework.groups.maximum import Climb, Height, Maximum, log_likelihood
+from ppe_framework.groups.refusals import require_determined, require_scatter, require_separable
+from ppe_framework.groups.starts import Starts, retried
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.scores import at
 from ppe_framework.noise.wrapping import Frozen
@@ -44,8 +46,10 @@ class Fitter:
         if noise.least_squares:
             self.anchor = Starts(self.effects, solver, starts).best()
         else:
-            rough = Effects(terms.with_noise(rough_noise(noise, terms.y)), self.effects.uses_prior)
+            weights = rough_noise(noise, terms.y, sets=terms.sets)
+            rough = Effects(terms.with_noise(weights), self.effects.uses_prior)
             self.anchor = self._with_own_noise(Starts(rough, solver, starts))
+        self.anchor = self.anchor if starts == 1 else retried(self.anchor)
         terms.curves.calibrate(self.anchor.points)
 
     def start_at(self, values: Array, own: Array) -> None:
@@ -94,28 +98,24 @@ class Fitter:
     @cached_property
     def least_squares(self) -> tuple[Anchor, bool]:
         """For a problem that `is_plain`, and whether it converged."""
-        anchor = self.anchor.moved(self.anchor.setting)
-        anchor, converged = settled(
-            anchor, 1e-11, 1e-7 if len(anchor.setting.noise) > 1 else 0.3, 60
-        )
-        if len(dofs := freedom(anchor)) == 1:
-            level = suitable_levels(anchor, np.maximum(dofs, 0.5))[:, None] + 1e-300
-            anchor = Anchor(self.effects, anchor.setting._replace(noise=level), anchor.found)
+        anchor, converged = self._levelled(self.anchor.moved(self.anchor.setting), freedom)
         require_determined(anchor)
         return anchor, converged
+
+    @cached_property
+    def likeliest(self) -> Anchor:
+        """The likelihood's maximum, for a problem that `is_plain`."""
+        return self._levelled(self.anchor.moved(self.anchor.setting), counts)[0]
 
     def maximum(self, is_judged: bool = True) -> Maximum:
         """Of the marginal likelihood, in which the local parameters are at their best."""
         marginal = Marginal(self.anchor, self.terms.random)
         if not is_judged:
-            return Climb(marginal, Marginal.log_density).integrated(self.values, SHIFT)
+            return Climb(marginal, log_likelihood).integrated(self.values, SHIFT)
         if self.is_plain:
-            anchor = self.least_squares[0]
-            values = self.values_at(anchor)
-            if levels := len(dofs := freedom(anchor)):
-                values[-levels:] *= np.sqrt(dofs / np.bincount(np.asarray(self.terms.noise.groups)))
-            return Climb(Marginal(anchor, 0), Marginal.log_density).run(values)
-        return self._climbed(marginal, Marginal.log_density)
+            self.anchor = self.least_squares[0]
+            return self._curved(Marginal(self.likeliest, 0), log_likelihood, counts(self.anchor))
+        return self._climbed(marginal, log_likelihood)
 
     def mode(self) -> Maximum:
         """With the stated priors, and the noise corrected for the local parameters' freedom."""
@@ -133,11 +133,7 @@ class Fitter:
 
     def curved(self, mode: Maximum) -> Maximum:
         """A plain problem's mode, with the Hessian in place of Gauss-Newton's curvature."""
-        found = Climb(mode.marginal, self._with_priors).run(mode.values)
-        return replace(
-            mode,
-            spread=found.spread * (mode.values / found.values)[-1] ** bool(self.problem.levels),
-        )
+        return self._curved(mode.marginal, self._with_priors, freedom(mode.marginal.anchor))
 
     def restricted(self, found: Maximum) -> Maximum:
         """From the likelihood's maximum to that of Patterson and Thompson's restricted one, in
@@ -146,7 +142,7 @@ class Fitter:
         anchor, random = found.marginal.anchor, self.terms.random
 
         def height(marginal: Marginal, values: Array) -> Array:
-            pivots, shared = log_information(anchor, self.terms.setting(values))
+            pivots, shared = log_information(anchor, self.terms.setting(values), self.effects)
             return marginal.log_density(values) - pivots[random:].sum(axis=0) - shared
 
         return replace(Climb(found.marginal, height).run(found.values, found), error=found.error)
@@ -181,7 +177,32 @@ class Fitter:
             replace(found, converged=found.converged and converged and bool(is_still)),
         )
 
+    def _levelled(self, anchor: Anchor, share: Callable[[Anchor], Array]) -> tuple[Anchor, bool]:
+        """Each level's squared residuals add up to its `share`. One alone moves nothing else."""
+        is_alone = len(anchor.setting.noise) == 1
+        anchor, converged = settled(anchor, 1e-11, 0.3 if is_alone else 1e-5, 60, share)
+        if is_alone:
+            level = suitable_levels(anchor, np.maximum(share(anchor), 0.5))[:, None] + 1e-300
+            anchor = Anchor(self.effects, anchor.setting._replace(noise=level), anchor.found)
+        return anchor, converged
+
+    def _curved(self, marginal: Marginal, height: Height, dofs: Array) -> Maximum:
+        """The Hessian at a plain problem's optimum, with each level at its best for its `dofs`."""
+        anchor, size = marginal.anchor, len(self.terms.free)
+        values, rows = self.values_at(anchor), anchor.eliminated.rows[0, :, : len(self.terms.y)]
+        found = Climb(marginal, height, np.arange(len(values)) < size).run(values)
+        own = found.spread[:size, :size]
+        if len(dofs) > 1 and size:  # a level that rises as its values fit worse eases their pull
+            codes = np.asarray(self.terms.noise.groups)
+            pulls = [np.bincount(codes, row * anchor.residuals) for row in own.T @ rows]
+            eased = np.eye(size) - 2 * (pulls / dofs) @ np.transpose(pulls)
+            own = own @ np.linalg.inv(matrix_root(eased) + 1e-6 * np.eye(size))
+        pressed = found.spread[:, size:]
+        spread = block_diag(own, np.diag(values[size:] / np.sqrt(2 * dofs)))
+        return replace(found, values=values, spread=np.hstack([spread, pressed]))
+
     def _climbed(self, marginal: Marginal, height: Height) -> Maximum:
+        require_scatter(marginal.anchor)
         require_determined(marginal.anchor)
         found = Climb(marginal, height).integrated(self.values, SHIFT)
         self.terms.curves.calibrate(found.marginal.anchor.points)
@@ -191,6 +212,7 @@ class Fitter:
     def _with_priors(self, marginal: Marginal, values: Array) -> Array:
         """The proper ones."""
         parameters, density = self.problem.parameters, marginal.log_density(values)
+        density += np.log(values[:, self.terms.hidden_scales]).sum(axis=1)  # keeps those off 0
         for term in (term for term in parameters.priors if term.is_proper):
             density += term.log_density(values[:, parameters.indices(term.names)])
         for column, level in enumerate(self.problem.levels, len(parameters.names)):
@@ -227,8 +249,13 @@ class Fitter:
 
         def height(_: Marginal, values: Array) -> Array:
             setting = anchor.setting.take([0] * len(values))._replace(noise=values.T[first:])
-            pivots, shared = log_information(anchor, setting)
             predicted = np.repeat(anchor.tangent.predicted, len(values), axis=0)
+            effects, own = self.effects, setting
+            if terms.noise.finite_variance:  # least squares learns nothing from the widths
+                frozen = terms.with_noise(Frozen(terms.noise_at(setting)[0], predicted))
+                effects = Effects(frozen, effects.uses_prior)
+                own = setting._replace(noise=setting.noise[len(terms.noise.parameters) :])
+            pivots, shared = log_information(anchor, own, effects)
             return -terms.misfit(predicted, setting).sum(axis=1) - pivots.sum(axis=0) - shared
 
         first = self.problem.parameters.model_size

@@ -10,24 +10,25 @@ from ppe_framework.base.linear_algebra import log_volume
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.groups.anchor import FINE, Anchor
-from ppe_framework.groups.effects import Modes, inverted, solved
-from ppe_framework.groups.quadrature import rule, rung_count
+from ppe_framework.groups.effects import Effects, Modes, inverted, log_determinants
+from ppe_framework.groups.quadrature import Rule, rule, rung_count
 from ppe_framework.groups.terms import Setting, Tangent
 from ppe_framework.problem.grouping import lower_root
 
-SOLVED_VALUES, NODE_VALUES = 40_000, 100_000  # held at once
-SOLVING_COST = 25  # in evaluations of the model
+SOLVING_COST, EXPANDING_COST = 25, 6  # in evaluations of the model
 
 
 @dataclass(frozen=True)
 class Marginal:
     """The first `integrated` effects are integrated out, by the rule at a `rung` of the ladder,
-    about their best values and with their curvature there. The others stay at their best.
+    about their best values and with their curvature there; those that are Gaussian given the rest,
+    exactly. The others stay at their best.
 
     With a `reference` for the noise and the spreads, those others are integrated out too, under
     Jeffreys' prior given the shared parameters. In Laplace's approximation that leaves the profile
     likelihood, less the freedom that they take. It is exact where they enter linearly.
-    `informed` marks the free links that have Jeffreys' prior.
+    `informed` marks the free links that have Jeffreys' prior. `tolerance` is what a group may
+    leave to gain. By default that is little enough for differences.
     """
 
     anchor: Anchor
@@ -35,18 +36,27 @@ class Marginal:
     rung: int = 0
     reference: Setting | None = None
     informed: Array | None = None
-    tolerance: float = FINE
+    tolerance: float | None = None
 
     @property
     def cost(self) -> float:
         """Of one point, as an `Evaluator` counts it."""
-        nodes = rule(self.integrated, self.rung).nodes.shape[1]
-        return self.anchor.terms.curves.cost * (SOLVING_COST + nodes)
+        each = EXPANDING_COST if self._straight.any() else 1
+        return self.anchor.terms.curves.cost * (SOLVING_COST + each * len(self.rule.log_weights))
+
+    @property
+    def rule(self) -> Rule:
+        return rule(int((~self._straight).sum()), self.rung)
 
     @property
     def finer(self) -> "Marginal | None":
-        is_last = self.rung + 1 == rung_count(self.integrated)
+        is_last = self.rung + 1 == rung_count(len(self.rule.nodes))
         return None if is_last else replace(self, rung=self.rung + 1)
+
+    @property
+    def _straight(self) -> Array:
+        """Which of the integrated effects need no nodes."""
+        return self.anchor.effects.is_gaussian[: self.integrated]
 
     def about(self, values: Array) -> "Marginal":
         """The same, anchored at `values`, `(d,)`."""
@@ -60,9 +70,11 @@ class Marginal:
         """Each group's share, `(k, g)`. Without a `reference`, it is normalised."""
         terms = self.anchor.terms
         logs = np.empty((len(values), terms.count))
-        for some in chunks(len(values), len(terms.y), SOLVED_VALUES):
+        # Nodes make up for a centre that is off, and with many groups every start is close.
+        usual = 1e-3 * min(terms.count / 1000, 1) ** 3
+        for some in terms.chunks(len(values)):
             setting = terms.setting(values[some])
-            modes = self.anchor.solve(setting, self.tolerance)
+            modes = self.anchor.solve(setting, self.tolerance or (usual if self.rung else FINE))
             logs[some] = self._laplace(modes) + self._correction(setting, modes)
             if self.reference and (self.integrated < terms.own or self.informed is not None):
                 logs[some] += self._default_prior(setting, modes, self.reference)
@@ -79,8 +91,7 @@ class Marginal:
         size = len(modes.effects) if self.reference else self.integrated
         if not size:
             return -modes.value
-        pivots = solved(modes.curvature[:size, :size], np.empty((size, 0, 1, 1)))[1]
-        return self._constants - modes.value - np.log(pivots).sum(axis=0) / 2
+        return self._constants - modes.value - log_determinants(modes.curvature[:size, :size]) / 2
 
     @cached_property
     def _constants(self) -> Array:
@@ -91,14 +102,16 @@ class Marginal:
         """The log of the integral over Laplace's value for it."""
         if not self.rung:
             return 0.0
-        size, (nodes, log_weights) = self.integrated, rule(self.integrated, self.rung)
-        root, total = lower_root(inverted(modes.curvature[:size, :size])[0]), 0.0
-        for some in chunks(
-            len(log_weights), len(root[0, 0]) * len(self.anchor.terms.y), NODE_VALUES
-        ):
+        own, (nodes, log_weights) = slice(self.integrated), self.rule
+        bent, straight = np.flatnonzero(~self._straight), np.flatnonzero(self._straight)
+        root = lower_root(inverted(modes.curvature[own, own])[0][np.ix_(bent, bent)])
+        level, total = modes.value, 0.0
+        if len(straight):
+            level = level + log_determinants(modes.curvature[np.ix_(straight, straight)]) / 2
+        for some in self.anchor.terms.chunks(len(log_weights), len(level)):
             effects = np.repeat(modes.effects[:, None], len(log_weights[some]), axis=1)
-            effects[:size] += np.tensordot(nodes[:, some], root, (0, 1)).swapaxes(0, 1)
-            excess = modes.value - self.anchor.effects.values(setting, effects)
+            effects[bent] += np.einsum("ijkg,jn->inkg", root, nodes[:, some])
+            excess = level - self.anchor.effects.values(setting, effects, straight)
             total += np.exp(np.fmax(excess + log_weights[some, None, None], -700)).sum(axis=0)
         return np.log(total)
 
@@ -115,12 +128,19 @@ class Marginal:
         return logs + (shared - setting.centres[logged].sum(axis=0))[:, None] / terms.count
 
 
-def log_information(anchor: Anchor, setting: Setting) -> tuple[Array, Array]:
+class Linearised(Marginal):
+    """Near the anchor it is nearly the same, and it costs far less."""
+
+    def log_density(self, values: Array) -> Array:
+        return np.fmax(self.linearised(values), -np.inf)
+
+
+def log_information(anchor: Anchor, setting: Setting, effects: Effects) -> tuple[Array, Array]:
     """Half the log determinants of the curvature, were the model's tangent the anchor's: each
     effect's share in that of the groups' own blocks, `(q, k)`, and what those leave, `(k,)`.
     """
     count = setting.centres.shape[1]
     tangent = Tangent(*(np.repeat(part, count, axis=0) for part in anchor.tangent))
-    found = anchor.effects.eliminate(setting, np.repeat(anchor.found, count, axis=1), tangent)
+    found = effects.eliminate(setting, np.repeat(anchor.found, count, axis=1), tangent)
     shared = log_volume(found.rows, np.zeros(1)) if found.rows.shape[1] else np.zeros(count)
     return np.log(found.pivots).sum(axis=2) / 2, shared

@@ -1,7 +1,7 @@
 """The maximum of a function of the shared parameters, and how the quadrature is chosen for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +9,24 @@ import numpy as np
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
-from ppe_framework.groups.arrow import resolutions, shared_spread
+from ppe_framework.groups.arrow import freedom, resolutions, shared_spread
 from ppe_framework.groups.coordinates import Coordinates
-from ppe_framework.groups.marginal import Marginal
+from ppe_framework.groups.marginal import Linearised, Marginal
 from ppe_framework.groups.newton import Fold, Newton
+from ppe_framework.noise.parameter import PREFIX
 
 CHEAP = 2e6  # the cost of a whole Hessian, below which nothing is worth saving
 DEAREST = 4e9  # the cost of trying a finer rule
+MANY = 200  # groups, from which the linearised model leads the way
 REACH = 1.5  # standard deviations, to where rules are compared
 OPEN = 3.0  # the width of a logarithm that is on its way to an end of its range
 
 Height = Callable[[Marginal, Array], Array]
 """What is maximised, at `(k, d)` values."""
+
+
+def log_likelihood(marginal: Marginal, values: Array) -> Array:
+    return marginal.log_density(values)
 
 
 @dataclass(frozen=True)
@@ -85,9 +91,7 @@ class Climb:
         values = coordinates.values(fold(point[None]))[0][0]
         is_scale = np.isfinite(coordinates.supports).any(axis=0)
         is_pressed = movable & (fold.touching(fold(point)) | (is_scale & (lengths(widths) > OPEN)))
-        is_traded = movable & (lengths(widths) > 10 * OPEN)
-        is_traded[: len(self.terms.free)] = is_traded[coordinates.correlations] = False
-        is_traded &= is_traded.sum() > 1 and is_traded[coordinates.spreads].any()
+        is_traded = _traded(widths, coordinates) & movable
         # Away from 0, where a spread has a corner.
         steps = 1e-5 * np.fmin(lengths(widths), 1e-2 * self.widest) * np.copysign(1, point)
         steps = (point + np.copysign(np.fmax(abs(steps), 1e-9 * abs(point)), steps)) - point
@@ -115,16 +119,28 @@ class Climb:
 
     def integrated(self, values: Array, tolerance: float) -> Maximum:
         """With the coarsest rule that moves it by less than `tolerance` standard deviations."""
+        exact, noise = self.marginal, self.terms.noise
+        is_scaled = noise.least_squares and len(noise.levels) < 2  # as the linearised model is
+        if is_rough := bool(is_scaled and self.terms.count >= MANY and exact.finer):
+            self.marginal = Linearised(
+                **{one.name: getattr(exact, one.name) for one in fields(exact)}
+            )
         found = self.run(values)
+        self.marginal = replace(exact, anchor=self.marginal.anchor, rung=int(is_rough))
         for _ in range(3):
             if not (found.converged or self.marginal.finer):
                 break
             marginal, error = refined(self.marginal, self._probes(found), REACH * tolerance)
-            before, is_same, self.marginal = found, marginal.rung == self.marginal.rung, marginal
+            before, is_same, self.marginal = (
+                found,
+                marginal.rung == self.marginal.rung and not is_rough,
+                marginal,
+            )
             found = replace(
                 found if is_same else self.run(found.values, found), error=error / REACH
             )
-            if is_same or (np.abs(found.values - before.values) < lengths(before.spread)).all():
+            near, is_rough = max(1, np.sqrt(self.terms.count) / 5) * lengths(before.spread), False
+            if is_same or (np.abs(found.values - before.values) < near).all():
                 break
         return found
 
@@ -133,7 +149,7 @@ class Climb:
         step = min(0.02 * self.terms.count**0.3, 0.3)
         if self.marginal.cost * len(widest) ** 2 < CHEAP:
             return Newton(function, widest, step)
-        return Newton(function, widest, step, tolerance=min(step**2, 0.05), trust=0.03)
+        return Newton(function, widest, step, min(self.terms.count / 1200, 0.8), trust=0.03)
 
     def _depth(self, points: Array) -> Array:
         return self._depth_at(self.coordinates.values(self.fold(self._whole(points)))[0])
@@ -192,14 +208,27 @@ def refined(marginal: Marginal, probes: Array, tolerance: float) -> Refined:
     return Refined(marginal, error)
 
 
+def _traded(widths: Array, coordinates: Coordinates) -> Array:
+    """The spreads and scales of the noise that are loose together, though not one by one."""
+    sizes, places = lengths(widths), np.arange(len(widths))
+    is_loose = (sizes > 0.7) & (sizes * lengths(np.linalg.pinv(widths), 0) > 6)
+    spreads = is_loose & np.isin(places, coordinates.spreads)
+    scales = (
+        is_loose & np.char.startswith(coordinates.names, PREFIX) & (coordinates.supports[0] == 0)
+    )
+    return (spreads | scales) & spreads.any() & scales.any()
+
+
 def first_widths(anchor: Anchor, coordinates: Coordinates) -> tuple[Array, Array]:
     """A rough L, `(d, d)`, for the covariance in the `coordinates`, and their widest steps."""
     terms, size = anchor.terms, len(anchor.terms.free)
     units, first = np.ones(len(coordinates.names)), terms.problem.parameters.model_size
     for i, one in enumerate(terms.dataset.noise.parameters, first):
         units[i] = 1 if np.isfinite([one.low, one.high]).any() else abs(one.start) or 1
-    counts = np.where(np.arange(len(units)) < first, terms.count, len(terms.y) / 2)
-    widths, widest = np.diag(units / np.sqrt(counts)), 3 * units
+    sizes = np.where(np.arange(len(units)) < first, terms.count, len(terms.y)).astype(float)
+    if levels := len(terms.noise.levels):
+        sizes[-levels:] = 2 * np.maximum(freedom(anchor), 1)
+    widths, widest = np.diag(units / np.sqrt(sizes)), 3 * units
     widths[:size, :size] = shared_spread(anchor)
     widest[:size], widest[coordinates.correlations] = 100 * lengths(widths[:size]), 1
     return widths, widest

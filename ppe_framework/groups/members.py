@@ -9,15 +9,15 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import leverages
-from ppe_framework.groups.effects import Modes, inverted, solved, unmixed
-from ppe_framework.groups.marginal import NODE_VALUES, SOLVING_COST, Marginal
+from ppe_framework.groups.effects import Modes, inverted, log_determinants, solved, unmixed
+from ppe_framework.groups.marginal import SOLVING_COST, Marginal
 from ppe_framework.groups.terms import Setting
 from ppe_framework.posterior.constants import support
 from ppe_framework.problem.grouping import lower_root
 
 GAUSSIAN = 0.004  # the variance of the weights, below which a group's values are as good as one
 PROPOSAL_DOF = 8
-TRIED = 128
+TRIED, AT_ONCE = 128, 400_000
 WORK, HELD = 6e7, 8e6  # model values that the draws may cost, and numbers that they may hold
 FEWEST_POINTS, FEWEST_DRAWS = 40, 600
 
@@ -57,6 +57,8 @@ class Members:
         for some in chunks(len(values), terms.count * len(terms.names)):
             rows = np.arange(len(values))[some]
             setting = terms.setting(beside[np.append(rows, rows + len(values))])
+            frozen = len(setting.noise) - len(anchor.setting.noise)
+            setting = setting._replace(noise=setting.noise[frozen:])
             high, low = np.split(own_values(anchor, setting, anchor.predict(setting).effects), 2)
             width = beside[rows, rows] - beside[rows + len(values), rows]
             slopes[..., some] = np.nan_to_num(
@@ -110,21 +112,20 @@ class Conditional:
     def __init__(self, marginal: Marginal, rng: np.random.Generator) -> None:
         self.marginal, self.anchor, self.rng = marginal, marginal.anchor, rng
         terms = self.terms = self.anchor.terms
-        is_linear = terms.curves.linear_parameters(self.anchor.points[0])[terms.order]
-        is_flat = is_linear[marginal.integrated : terms.own].all() and terms.noise.additive
+        is_flat = terms.is_linear[marginal.integrated : terms.own].all() and terms.noise.additive
         self._has_jeffreys = marginal.integrated < terms.own and not is_flat
 
     @property
     def is_gaussian(self) -> bool:
         return bool(self._variances(np.inf).max() < GAUSSIAN)
 
-    def draws(self, samples: Array, members: Members) -> Array:
-        """`(k, g, q)`, for the first k of `samples`.
+    def draws(self, samples: Array, members: Members, least: int) -> Array:
+        """`(k, g, q)`, for the first k of `samples`: all if they are affordable, and the `least`.
 
         Where that would be dear, one point serves several, and the slopes make up the difference.
         """
         terms, size = self.terms, len(self.terms.y)
-        count = int(min(max(HELD / members.best.size, FEWEST_DRAWS), len(samples)))
+        count = int(min(max(HELD / members.best.size, FEWEST_DRAWS, least), len(samples)))
         each = int(np.clip(4 + 30 * np.quantile(self._variances(PROPOSAL_DOF), 0.98), 4, 200))
         points = int(
             np.clip(WORK / terms.curves.cost / (SOLVING_COST + each), FEWEST_POINTS, np.inf)
@@ -132,7 +133,7 @@ class Conditional:
         repeats = -(-count // points)
         each, leading = each + 2 * (repeats - 1), samples[:count:repeats]
         drawn = np.empty((len(leading), repeats, *members.best.shape))
-        for some in chunks(len(leading), size * each, 10 * NODE_VALUES):
+        for some in chunks(len(leading), size * each, AT_ONCE):
             setting = terms.setting(leading[some])
             effects, weights = self._weighted(
                 setting, self.anchor.solve(setting, ROUGH), each, PROPOSAL_DOF
@@ -144,7 +145,7 @@ class Conditional:
             picked = np.take_along_axis(effects, chosen[None], axis=1)
             drawn[some] = own_values(self.anchor, setting, picked).swapaxes(0, 1)
         drawn = drawn.reshape(-1, *members.best.shape)[:count]
-        for some in chunks(count, members.best.size, 10 * NODE_VALUES) if repeats > 1 else ():
+        for some in chunks(count, members.best.size, AT_ONCE) if repeats > 1 else ():
             shifts = samples[:count][some] - leading[np.arange(count)[some] // repeats]
             drawn[some] += np.tensordot(shifts, members.slopes, (1, 2))
         return drawn
@@ -167,7 +168,7 @@ class Conditional:
         logs = squares / 2 if dof == np.inf else (dof + size) / 2 * np.log1p(squares / dof)
         root = lower_root(inverted(modes.curvature)[0])
         effects = modes.effects[:, None] + np.einsum("ijkg,jnkg->inkg", root, z)
-        for some in chunks(count, shape[0] * len(self.terms.y), NODE_VALUES):
+        for some in self.terms.chunks(count, shape[0]):
             logs[some] -= self.anchor.effects.values(setting, effects[:, some])
         inside = effects.clip(*self.anchor.effects.limits[:, :, None])
         for i in range(count if self._has_jeffreys else 0):
@@ -184,5 +185,4 @@ class Conditional:
         tangent = terms.linearise(self.anchor.effects.links(setting, effects), terms.own)
         rows = terms.rows(tangent, setting)[:, local]
         fixed = np.eye(rows.shape[1])[..., None, None] * self.anchor.effects.fixed[local, None]
-        information = terms.products(rows, rows.shape[1]) + fixed
-        return np.log(solved(information, np.empty((len(information), 0, 1, 1)))[1]).sum(axis=0) / 2
+        return log_determinants(terms.products(rows, rows.shape[1]) + fixed) / 2

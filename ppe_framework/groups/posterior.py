@@ -1,6 +1,7 @@
 """The posterior of the shared parameters, as samplers see any other."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,14 +10,14 @@ from ppe_framework.base.budget import Budget
 from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
-from ppe_framework.groups.checks import quadrature_check
+from ppe_framework.groups.checks import quadrature_check, scatter_check
 from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
 from ppe_framework.groups.marginal import Marginal
 from ppe_framework.groups.maximum import Maximum, first_widths, refined
 from ppe_framework.groups.newton import Newton
 from ppe_framework.groups.refusals import NeedsWhole
-from ppe_framework.groups.stand_in import StandIn, stand_in_for
+from ppe_framework.groups.stand_in import PROBES, stand_in_for
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
 from ppe_framework.posterior.posterior import Posterior
@@ -25,8 +26,10 @@ from ppe_framework.posterior.whitening import Peak
 from ppe_framework.problem.statement import Problem
 
 REGULAR = 500  # groups, from which a spread's posterior may be as good as Gaussian
-SAMPLING = 1e-6  # what a group may leave to gain
+SAMPLING = 1e-6, 1e-3  # what a group may leave to gain: for Laplace's rule, and for any finer
 TOLERANCE = 0.03  # in the log density, between the mode and two standard deviations from it
+WIDE = 25  # parameters, past which a whole Hessian is not worth its cost
+BEND = 3.0  # standard deviations, past which a skewed frame is straight again
 STEP = 0.01  # for the gradient
 
 
@@ -53,7 +56,8 @@ class Frame:
 
     The scales take out the funnel: the centres widen with their spreads, and the model's other
     parameters with a lone noise level. `leaders` has for each the place of what it follows, or -1.
-    Those come first in the triangle of `spread`, and follow nothing.
+    Those come first in the triangle of `spread`, and follow nothing. `skews` bend each z first,
+    as the logarithm of a level with few degrees of freedom is bent.
     """
 
     coordinates: Coordinates
@@ -61,29 +65,34 @@ class Frame:
     centre: Array
     spread: Array
     leaders: Array
+    skews: Array
 
     def constrain(self, z: Array) -> tuple[Array, Array]:
+        bend = np.hypot(z, BEND)
+        z, lean = z + self.skews * (bend - BEND), 1 + self.skews * z / bend
         scales = self._scales(self.centre + z @ self.spread.T)
         points, volume = self.box.constrain(self.centre + (scales * z) @ self.spread.T)
         values, stretch = self.coordinates.values(points)
-        return values, volume + stretch + np.log(scales * np.abs(self.spread.diagonal())).sum(
-            axis=1
-        )
+        return values, volume + stretch + np.log(
+            lean * scales * np.abs(self.spread.diagonal())
+        ).sum(axis=1)
 
     def unconstrain(self, values: Array) -> Array:
         free = self.box.unconstrain(self.coordinates.points(values))
         sizes = lengths(self.spread)
         inverse = np.linalg.inv(self.spread / sizes[:, None])
-        return (free - self.centre) / sizes @ inverse.T / self._scales(free)
+        bent = (free - self.centre) / sizes @ inverse.T / self._scales(free) + self.skews * BEND
+        rest = 1 - self.skews**2
+        return (bent - self.skews * np.sqrt(bent**2 + rest * BEND**2)) / rest
 
     def _scales(self, free: Array) -> Array:
-        points = self.box.constrain(np.vstack([self.centre, free]))[0][:, self.leaders].clip(
-            -300, 300
-        )
-        sizes = np.where(
-            np.isin(self.leaders, self.coordinates.spreads), np.cosh(points), np.exp(points)
-        )
-        return np.where(self.leaders < 0, 1, sizes[1:] / sizes[0])
+        points = self.box.constrain(np.vstack([self.centre, free]))[0][:, self.leaders]
+        sizes = np.logaddexp(points, np.where(self._follow_spreads, -points, -np.inf))
+        return np.where(self.leaders < 0, 1, np.exp((sizes[1:] - sizes[0]).clip(-300, 300)))
+
+    @cached_property
+    def _follow_spreads(self) -> Array:
+        return np.isin(self.leaders, self.coordinates.spreads)
 
 
 class GroupPosterior(Posterior):
@@ -120,9 +129,10 @@ class GroupPosterior(Posterior):
         self.marginal, error = refined(self.marginal, probes, TOLERANCE)
         if self.is_normalised:  # its constant counts too
             self.marginal = refined(self.marginal, probes[:1], TOLERANCE / 5).marginal
-        self.marginal = replace(self.marginal, tolerance=SAMPLING)
+        self.marginal = replace(self.marginal, tolerance=SAMPLING[self.marginal.rung > 0])
         self.checks = checks | quadrature_check(error / 2, self.marginal)
-        self.stand_in = stand_in_for(self.marginal, coordinates, self._exact, self._probes())
+        self.checks |= scatter_check(terms, mode)
+        self.stand_in = stand_in_for(self.marginal, coordinates, self._probes())
         likelihood.cost = self.stand_in.cost if self.stand_in else self.marginal.cost
 
     def log_density_at(self, values: Array) -> Array:
@@ -130,11 +140,12 @@ class GroupPosterior(Posterior):
         coordinates = self.coordinates
         spreads = np.hypot(values[:, coordinates.spreads], coordinates.resolutions)
         density -= np.log(spreads[:, self._vague]).sum(axis=1)
+        density += np.log(values[:, self.marginal.anchor.terms.hidden_scales]).sum(axis=1)
         inside = coordinates.holds(values) & np.isfinite(density)
         if count := int(inside.sum()):
             self.likelihood.budget.allow(self.likelihood.evaluations + count)
             self.likelihood.evaluations += count
-            density[inside] += (self.stand_in or self._exact)(values[inside])
+            density[inside] += (self.stand_in or self.marginal.log_density)(values[inside])
         return np.where(inside, np.fmax(density, -np.inf), -np.inf)
 
     def gradient(self, z: Array) -> tuple[Array, Array]:
@@ -154,7 +165,7 @@ class GroupPosterior(Posterior):
 
     def confirms(self, draws: Array) -> bool:
         """Whether the stand-in is right at `draws`. If not, it is dropped."""
-        if self.stand_in and not self.stand_in.holds(self._exact, draws):
+        if self.stand_in and not self.stand_in.holds(draws):
             self.stand_in, self.likelihood.cost = None, self.marginal.cost
             return False
         return True
@@ -173,11 +184,8 @@ class GroupPosterior(Posterior):
     def is_cut_short(self, values: Array) -> bool:
         return False
 
-    def _exact(self, values: Array) -> Array:
-        return self.marginal.log_density(values)
-
     def _probes(self) -> Array:
-        z = 1.2 * np.random.default_rng(0).standard_normal((StandIn.MOST_PROBES, self.dimension))
+        z = 1.2 * np.random.default_rng(0).standard_normal((PROBES, self.dimension))
         values = self.values(z)
         return values[self.coordinates.holds(values)]
 
@@ -198,8 +206,11 @@ class GroupPosterior(Posterior):
             values, stretch = coordinates.values(points)
             return -np.fmax(self.log_density_at(values) + volume + stretch, -np.inf)
 
-        newton = Newton(depth, widest, step=0.3, tolerance=0.02, trust=0.3)
-        found = newton.minimise(box.unconstrain(start), widths, terms.count >= REGULAR)
+        is_wide = self.dimension > WIDE  # as with a level for each group
+        newton = Newton(
+            depth, widest, 0.3, 0.02 * (1 + is_wide * self.dimension), 10 if is_wide else 0.3
+        )
+        found = newton.minimise(box.unconstrain(start), widths, is_wide or terms.count >= REGULAR)
         names, leaders = self.problem.names, np.full(self.dimension, -1)
         leaders[: len(terms.free)] = self.dimension - 1 if len(self.problem.levels) == 1 else -1
         for j in coordinates.spreads:
@@ -210,7 +221,10 @@ class GroupPosterior(Posterior):
         order, spread = np.argsort(rank, kind="stable"), np.zeros((self.dimension, self.dimension))
         found_spread = found.spread * np.fmin(1, widest / lengths(found.spread))[:, None]
         spread[np.ix_(order, order)] = square(found_spread[order])
-        return Frame(coordinates, box, found.point, spread, leaders)
+        is_level = np.arange(self.dimension) >= self.size
+        # By Wilson and Hilferty's cube root, in terms of the logarithm's own width.
+        skews = (BEND * 2 / 3 * spread.diagonal() * is_level).clip(-0.6, 0.6)
+        return Frame(coordinates, box, found.point, spread, leaders, skews)
 
 
 def posterior_marginal(marginal: Marginal) -> Marginal:

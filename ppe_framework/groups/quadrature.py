@@ -9,7 +9,7 @@ import numpy as np
 from ppe_framework.base.linear_algebra import matrix_root
 from ppe_framework.base.types import Array
 
-ORDERS = (1, 3, 4, 6, 9, 14, 22, 35, 56)  # of Gauss and Hermite's rule along each axis
+ORDERS = (1, 4, 6, 9, 14, 22, 35, 56)  # of Gauss and Hermite's; 3 misses the leading error
 MOST_NODES, MOST_AXES = 11_000, 5
 RANDOM_NODES = (200, 800, 3200, 12_800)  # where a product of such rules would have too many
 

@@ -15,12 +15,12 @@ from ppe_framework.base.errors import (
 from ppe_framework.base.linear_algebra import lengths, stiffened, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
-from ppe_framework.groups.arrow import Arrow, freedom, own_covariance
+from ppe_framework.groups.arrow import Arrow, counts, freedom, least_level, own_covariance
 from ppe_framework.groups.maximum import Maximum
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.fit import no_freedom
 
-MOST_SHARED = 200
+MOST_SHARED, CORNER_PROBES = 200, 5000
 RUN_OFF = 1e4  # a group's uncertainty, over the parameter's usual size and uncertainty
 
 
@@ -32,8 +32,11 @@ def require_separable(terms: GroupTerms) -> None:
     noise, sets = terms.noise, terms.sets
     if terms.dataset.x_noise:
         raise NeedsWhole("With x_noise, the groups can't be fitted one by one.")
-    if noise.edges is not None:
-        raise NeedsWhole("Noise with hard edges gives a group's parameters no curvature.")
+    if noise.edges is not None or _has_corner(terms):
+        raise NeedsWhole(
+            "Noise with a corner or a hard edge gives a group's parameters no curvature. For "
+            "outliers, use ppe.noise.StudentT()."
+        )
     if len(terms.problem.names) > MOST_SHARED and (terms.random or not noise.least_squares):
         raise InputError(
             f"The groups share {len(terms.problem.names)} parameters and noise levels, and the "
@@ -56,7 +59,7 @@ def require_determined(anchor: Anchor) -> None:
     _require_shared(anchor)
     noise = anchor.terms.noise
     if not anchor.terms.random:
-        for name, dof, count in zip(noise.levels, freedom(anchor), _counts(anchor), strict=True):
+        for name, dof, count in zip(noise.levels, freedom(anchor), counts(anchor), strict=True):
             if dof < 0.5 and not (anchor.effects.uses_prior and _has_prior(anchor, name)):
                 raise no_freedom(name, count)
 
@@ -82,21 +85,35 @@ def not_converged(names: Sequence[str], values: Array) -> ConvergenceError:
     )
 
 
-def require_scatter(terms: GroupTerms) -> None:
-    """Under 1/sigma the posterior is improper if the likelihood stays up as sigma falls to 0."""
-    scales = [one.name for one in terms.problem.levels if one.is_default]
-    scales += [term.names[0] for term in terms.problem.parameters.priors if not term.is_proper]
-    if scales and not terms.noise.discrete and terms.sizes.max() <= terms.own:
+def require_scatter(anchor: Anchor) -> None:
+    """A level that has fallen to rounding leaves no curvature to speak of."""
+    levels = anchor.setting.noise[len(anchor.terms.noise.parameters) :]
+    if len(levels) and levels.min() < 1.01 * least_level(anchor):
         raise InputError(
-            f"No group has more values than parameters of its own, so the data can't tell "
-            f"{scales[0]} from 0. State the noise, as in ppe.noise.Gaussian(0.1), or give it a "
-            "proper prior."
+            "The groups can be fitted exactly, so the likelihood rises without limit as the noise "
+            "falls to 0. State the noise, as in ppe.noise.Gaussian(0.1)."
         )
 
 
-def _counts(anchor: Anchor) -> list[int]:
-    noise = anchor.terms.noise
-    return np.bincount(np.asarray(noise.groups)).tolist() if noise.levels else []
+def _has_corner(terms: GroupTerms) -> bool:
+    """Whether second differences of the log density grow as their step shrinks."""
+    noise, y = terms.noise, terms.y
+    if noise.least_squares or noise.discrete or noise.log_widths(y[None]) is not None:
+        return False
+    places = np.random.default_rng(0).uniform(-1, 1, (1 + CORNER_PROBES // len(y), len(y)))
+    centre = y - noise.mean + noise.sigma * places
+    far, wide, narrow = (
+        sum(
+            w * noise.log_terms(centre + s * step * noise.sigma, y)
+            for s, w in ((-1, 1), (0, -2), (1, 1))
+        )
+        / step**2
+        for step in (0.1, 0.004, 0.002)
+    )
+    usable = np.isfinite(far + wide + narrow)
+    return bool(
+        usable.any() and np.abs(wide - narrow)[usable].max() > 0.3 * np.abs(wide)[usable].max()
+    )
 
 
 def _has_prior(anchor: Anchor, name: str) -> bool:

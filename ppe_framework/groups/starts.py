@@ -38,19 +38,17 @@ class Starts:
         self.effects, self.terms, self.solver, self.starts = effects, effects.terms, solver, starts
         self.grouping = self.terms.grouping
         self.parameters = self.grouping.parameters
-        self.linear = self.terms.curves.linear_parameters(self.parameters.start)
 
     def best(self) -> Anchor:
         best, least = None, np.inf
-        is_plain = self.starts == 1 or self.linear.all()
-        for tried, points in enumerate(self._candidates()):
+        is_plain = self.starts == 1 or self.terms.is_linear.all()
+        for points in self._candidates():
             if not np.isfinite((anchor := self.fitted(points)).value).all():
                 continue
             anchor = anchor if is_plain else self._mended(anchor)
             if (depth := self._depth(anchor)) < least - CLEAR_GAIN or best is None:
                 best, least = anchor, depth
-            is_trusted = (self.parameters.has_start or tried) and not self.starts
-            if is_plain or (is_trusted and not self._is_poor(best)):
+            if is_plain or not (self.starts or self._is_poor(best)):
                 break
         if best is None:
             raise self.no_density(self.anchored(self.for_all(self.parameters.start)))
@@ -100,7 +98,7 @@ class Starts:
     def _candidates(self) -> Iterator[Array]:
         """The user's start, the longest group by itself, all as one, and other groups."""
         terms, start = self.terms, self.parameters.start
-        if is_first := self.parameters.has_start or self.starts == 1 or self.linear.all():
+        if is_first := self.parameters.has_start or self.starts == 1 or self.terms.is_linear.all():
             yield self.for_all(start)
         ample = np.flatnonzero(terms.sizes > len(start) + 1)
         ample = ample[np.argsort(-terms.sums(np.abs(terms.y))[ample])]
@@ -142,8 +140,7 @@ class Starts:
 
     def _mended(self, anchor: Anchor) -> Anchor:
         """Search again in the groups that fit poorly, and try what that finds in the others."""
-        is_own = np.isin(self.parameters.names, self.grouping.names)
-        for _ in range(0 if self.linear[is_own].all() else 4):
+        for _ in range(0 if self.terms.is_linear[: self.terms.own].all() else 4):
             suspects, points = self._suspects(anchor), anchor.points.copy()
             if not len(suspects):
                 break
@@ -215,6 +212,8 @@ class Starts:
         """Whether the fit leaves a strong pattern, or much of how the data vary within groups."""
         terms, (noise, scale) = self.terms, self.terms.noise_at(anchor.setting)
         y = noise.observed(terms.y)
+        if not noise.levels and anchor.squares.sum() < len(y) + 2 * np.sqrt(2 * len(y)):
+            return False
         within = y - (terms.sums(y) / np.maximum(terms.sizes, 1))[terms.sets]
         signal, left = (
             ((noise.weigh(y + (y == 0), within) / scale) ** 2).sum(),
@@ -235,3 +234,15 @@ class Starts:
             f"{describe(self.parameters.names, self.parameters.start, 6)}. Choose a start= or "
             "bounds= where it can explain the data."
         )
+
+
+def retried(anchor: Anchor) -> Anchor:
+    """Each group again from the typical local values, in case it ran off on the way here."""
+    terms, effects, local = anchor.terms, anchor.effects, slice(anchor.terms.random, None)
+    if terms.is_linear[: terms.own][local].all():
+        return anchor
+    start = anchor.found.copy()
+    start[local] = np.median(start[local], axis=2, keepdims=True)
+    other = effects.solve(anchor.setting, [start, anchor.found], ROUGH)
+    is_better = other.value < anchor.value - 10 * ROUGH
+    return Anchor(effects, anchor.setting, np.where(is_better, other.effects, anchor.found))

@@ -6,12 +6,14 @@ own: the q that differ between groups, r random ones first, and then the shared 
 their own axes first, as in `(q, q, k, g)`, so that every loop over them is long.
 """
 
+from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.scores import differences, gaussian_scores
@@ -19,6 +21,8 @@ from ppe_framework.noise.base import Noise
 from ppe_framework.noise.binding import held
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.statement import Problem
+
+HELD_VALUES = 30_000, 400_000
 
 
 class Setting(NamedTuple):
@@ -71,12 +75,14 @@ class GroupTerms:
         self.sets = self.curves.sets
         self.sizes = np.bincount(self.sets, minlength=self.count)
         self.in_order = np.argsort(self.sets, kind="stable")
+        self._is_even = not np.ptp(self.sizes)
         self._is_sorted = bool((np.diff(self.sets) >= 0).all())
 
     def with_noise(self, noise: Noise, y: Array | None = None) -> "GroupTerms":
         other = copy(self)
         other.noise, other.y = noise, self.y if y is None else y
-        vars(other).pop("_constants", None)
+        for name in ("_constants", "levels"):
+            vars(other).pop(name, None)
         return other
 
     def setting(self, values: Array) -> Setting:
@@ -110,7 +116,7 @@ class GroupTerms:
         """In the first `count` links, or in all."""
         self.budget.allow(0)
         predicted, jacobian = self.curves.linearise(points := self.points(links))
-        jacobian = jacobian[:, self.order[:count]]
+        jacobian = jacobian.take(self.order[:count], axis=1)
         for i in np.flatnonzero(self.logged):
             jacobian[:, i] *= points[..., self.order[i]].take(self.sets, axis=-1)
         if self.grouping.is_fixed.any():
@@ -120,8 +126,8 @@ class GroupTerms:
     def sums(self, values: Array) -> Array:
         """`(..., m)` to `(..., g)`."""
         values = values if self._is_sorted else values.take(self.in_order, axis=-1)
-        if (length := self.sizes[0]) * self.count == len(self.y) == self.sizes.max() * self.count:
-            return (values.reshape(-1, length) @ np.ones(length)).reshape(*values.shape[:-1], -1)
+        if self._is_even:
+            return values.reshape(*values.shape[:-1], self.count, -1) @ np.ones(self.sizes[0])
         sums, has_any = np.zeros((*values.shape[:-1], self.count)), self.sizes > 0
         sums[..., has_any] = np.add.reduceat(
             values, (self.sizes.cumsum() - self.sizes)[has_any], -1
@@ -182,6 +188,37 @@ class GroupTerms:
             products[i, i:] = self.sums(rows[:, i:] * rows[:, i, None]).swapaxes(0, 1)
             products[i, :i] = products[:i, i]
         return products
+
+    def chunks(self, count: int, each: int = 1) -> Iterator[slice]:
+        """Over `count` points of `each` times m values. A call for each group wants more."""
+        is_one_call = all(stack.graph for _, stack in self.curves.stacks)
+        return chunks(count, each * len(self.y), HELD_VALUES[not is_one_call])
+
+    @cached_property
+    def levels(self) -> Array | None:
+        """Where each group's one noise level stands in a setting, or `(1,)` for all, or None."""
+        noise = self.noise
+        if len(noise.levels) < 2:
+            return np.array([-1]) if noise.levels else None
+        levels = np.zeros(self.count, dtype=int)
+        levels[self.sets] = noise.groups
+        return levels - len(noise.levels) if (levels[self.sets] == noise.groups).all() else None
+
+    @cached_property
+    def hidden_scales(self) -> list[int]:
+        """The places of the noise's scales with the prior 1/x, if each group could be fitted
+        exactly. The likelihood then stays up at 0, so a posterior takes a flat prior for them.
+        """
+        problem = self.problem
+        names = [one.name for one in problem.levels if one.is_default]
+        names += [term.names[0] for term in problem.parameters.priors if not term.is_proper]
+        is_hidden = not self.noise.discrete and self.sizes.max() <= self.own
+        return [problem.names.index(name) for name in names if is_hidden]
+
+    @cached_property
+    def is_linear(self) -> Array:
+        """Which parameters enter the model linearly, all at once, `(p,)`."""
+        return self.curves.linear_parameters(self.grouping.parameters.start)[self.order]
 
     @cached_property
     def _constants(self) -> Array:

@@ -20,7 +20,7 @@ class Approximation:
 
     Each z_i is standard normal. The first g sources are the estimated `levels`, which have `dofs`
     degrees of freedom and scale their z; the last is all that is known exactly. `factors` is
-    `(g + 1, n, n)`. Samples and intervals stay between `lower` and `upper`.
+    `(g + 1, n, w)`. Samples and intervals stay between `lower` and `upper`.
 
     A parameter with a finite end in `supports`, `(2, n)`, has that distribution in its logarithm
     or logit, to first order. With `known_dof`, the last source too rests on an estimated scale.
@@ -49,7 +49,7 @@ class Approximation:
     def cov(self) -> Array:
         size = len(self.centre)
         cov = np.diag(np.concatenate([np.zeros(size), self.levels**2 / (2 * self._counts[:-1])]))
-        cov[:size, :size] = sum(factor @ factor.T for factor in self.factors)
+        cov[:size, :size] = (whole := np.concatenate(self.factors, axis=1)) @ whole.T
         return cov
 
     def propagate(self, slopes: Array, extra: Array | None = None) -> tuple[Array, Array]:
@@ -158,9 +158,12 @@ class Approximation:
         if self.stated is not None:
             factors[-1] = _without(factors[-1], self.stated)
             shifts += rng.standard_normal((count, len(self.stated))) @ self.stated
-        for factor, ratio in zip(factors, ratios.T, strict=True):
-            if factor.any():
-                shifts += rng.standard_normal(shifts.shape) @ factor.T * ratio[:, None]
+        used = [i for i, factor in enumerate(factors) if factor.any()]
+        if used:
+            steps = [
+                rng.standard_normal((count, factors[i].shape[1])) * ratios[:, [i]] for i in used
+            ]
+            shifts += np.hstack(steps) @ np.hstack([factors[i] for i in used]).T
         return self.shifted(shifts), ratios
 
     def _outside(self, points: Array) -> Array:

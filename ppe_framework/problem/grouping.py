@@ -171,9 +171,17 @@ class GroupedDataset(Dataset):
         return replace(plain, x=x, observations=observations, noise=noise), values
 
 
-def rough_noise(noise: Noise, y: Array, values: Any = slice(None)) -> GaussianNoise:
-    """Gaussian, with weights that are roughly those of `noise`, and a level that makes up."""
+def rough_noise(
+    noise: Noise, y: Array, values: Any = slice(None), sets: Array | None = None
+) -> GaussianNoise:
+    """Gaussian, with weights that are roughly those of `noise`, and a level that makes up.
+
+    Weights from y itself let one low value rule a fit, so within `sets` they are evened out.
+    """
     sigma, mean = np.broadcast_to(noise.sigma, y.shape), y - noise.observed(y) + noise.mean
+    if sets is not None:
+        typical = np.bincount(sets, np.log(sigma)) / np.bincount(sets)
+        sigma = np.sqrt(sigma * np.exp(typical)[sets])
     return GaussianNoise(Diagonal(sigma[values]), mean[values], (LEVEL,))
 
 

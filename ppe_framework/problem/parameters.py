@@ -58,12 +58,12 @@ class Parameters:
     def flat(self) -> Array:
         """Which parameters have no proper prior."""
         proper = {name for term in self.priors if term.is_proper for name in term.names}
-        return np.array([name not in proper for name in self.names])
+        return np.array([name not in proper for name in self.names], dtype=bool)
 
     @cached_property
     def informed(self) -> Array:
         """Which starts say where the user expects the optimum."""
-        return self.given | np.array([name in self.suggested for name in self.names])
+        return self.given | np.array([name in self.suggested for name in self.names], bool)
 
     @cached_property
     def has_start(self) -> bool:
@@ -72,7 +72,7 @@ class Parameters:
     @cached_property
     def of_noise(self) -> Array:
         """Which parameters are the noise's."""
-        return np.array([name.startswith(PREFIX) for name in self.names])
+        return np.array([name.startswith(PREFIX) for name in self.names], dtype=bool)
 
     @cached_property
     def model_size(self) -> int:

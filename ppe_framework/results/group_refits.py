@@ -14,7 +14,7 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.marginal import Marginal
-from ppe_framework.groups.maximum import Climb, refined
+from ppe_framework.groups.maximum import Climb, log_likelihood, refined
 from ppe_framework.groups.members import Conditional, Members
 from ppe_framework.groups.posterior import (
     GroupLikelihood,
@@ -29,12 +29,12 @@ from ppe_framework.results.scores import Scores, has_stated_size
 from ppe_framework.results.storage.problems import has_likelihood, has_posterior
 from ppe_framework.sampling.integral import Cloud, Cover, Integral
 
-DIGITS = 0.002  # of a log likelihood
+DIGITS = 0.001  # of a log likelihood
 PROFILE_STEPS = 25
 
 
 @np.errstate(all="ignore")
-def with_draws(result: Record, members: Members) -> Members:
+def with_draws(result: Record, members: Members, least: int = 0) -> Members:
     """Where the result is sampled, or `auto` has tested only the shared parameters' closed form."""
     is_closed = result.approximation is not None
     if members.draws is not None or (is_closed and result.posterior_draws is None):
@@ -44,7 +44,7 @@ def with_draws(result: Record, members: Members) -> Members:
     conditional = Conditional(posterior_marginal(Marginal(anchor, fitter.effects.proper)), rng)
     if is_closed and conditional.is_gaussian:
         return replace(members, draws=np.empty((0, *members.best.shape)))
-    return replace(members, draws=conditional.draws(result.samples, members))
+    return replace(members, draws=conditional.draws(result.samples, members, least))
 
 
 @np.errstate(all="ignore")
@@ -54,7 +54,10 @@ def scores(result: Record, members: Members) -> Scores:
     residuals = y - members.fitted / dataset.noise.observed(np.ones(len(y)))
     squares = float((dataset.noise.residuals(members.fitted, y) ** 2).sum())
     marginal, values = Marginal(anchor, fitter.terms.random), fitter.values
-    if result.options.get("estimator") != "ml":
+    if fitter.is_plain:
+        marginal = Marginal(fitter.likeliest, 0)
+        values = fitter.values_at(fitter.likeliest)
+    elif result.options.get("estimator") != "ml":
         found = fitter.maximum(is_judged=False)
         marginal, values = found.marginal, found.values
     highest = refined(marginal, values[None], DIGITS).marginal.log_density(values[None])[0]
@@ -123,9 +126,7 @@ def profile(result: Record, members: Members, name: str, level: float) -> Profil
     def excess(value: float) -> float:
         near = known[min(known, key=lambda at: abs(at - value))][1]
         values = np.where(np.arange(len(top.values)) == index, value, near.values)
-        climb = Climb(
-            near.marginal.about(values), Marginal.log_density, np.arange(len(values)) != index
-        )
+        climb = Climb(near.marginal.about(values), log_likelihood, np.arange(len(values)) != index)
         found = climb.run(values)
         known[value] = 2 * (highest - found.marginal.log_density(found.values[None])[0]), found
         return min(known[value][0], 1e6) - threshold

@@ -1,6 +1,6 @@
 """`result.groups`: each group's own values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,13 @@ class Groups(Sets):
     def at(self, label: Any) -> Result:
         """As `groups[i]`, for a label of any kind."""
         return self.views.of_group(position_of(label, self.views.dataset.grouping.labels.labels))
+
+    def plot(self, parameters: Sequence[str] | None = None) -> Any:
+        """A figure of each group's values, with their 95% intervals."""
+        from ppe_framework.results.set_plots import overview
+
+        captions = self.views.dataset.captions
+        return overview(self, parameters, {name: captions.unit(name) for name in self.names})
 
     def __iter__(self) -> Iterator[Result]:
         return map(self.views.of_group, range(len(self)))

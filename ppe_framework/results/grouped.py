@@ -112,11 +112,11 @@ class GroupedResult(Result):
     def plot_residuals(self, *arguments: Any, group: Any = None, **options: Any) -> Axes:
         return Result.plot_residuals(self._showing(group), *arguments, **options)
 
-    def plot_groups(self, name: str | None = None, ax: Axes | None = None) -> Axes:
-        """Each group's value of the parameter `name`, with its 95% interval."""
-        from ppe_framework.results.group_plots import plot_values
+    def plot_groups(self, group: Any = None) -> Figure:
+        """A panel for each of the first groups, or for `group`, which may be a list."""
+        from ppe_framework.results.group_plots import Grid
 
-        return plot_values(self, self.groups, name, ax)
+        return Grid(self._views, self._codes(group)).figure()
 
     def series(self, wanted: Wanted | None) -> Iterator[Series]:
         """What the plots show, group by group."""

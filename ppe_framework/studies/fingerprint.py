@@ -48,6 +48,9 @@ def fingerprint(trial: Trial) -> dict[str, str]:
         "seed": trial.seed,
         "versions": core_versions(),
     }
+    if grouping := problem.grouping:
+        kinds = grouping.random, grouping.lognormal, grouping.local, dict(grouping.held)
+        parts["groups"] = grouping.labels.codes, kinds, grouping.starts, grouping.limits
     for label, entrant in trial.entrants.items():
         versions = [plugin.version for plugin in plugins_behind(entrant)]
         parts[f"estimators[{label!r}]"] = entrant, versions, _package_source(entrant)
@@ -60,7 +63,7 @@ def digest(value: Any) -> str:
 
 def _models(problem: Problem) -> list[Any]:
     """Their values, and their definitions less whatever a call changes, such as a counter."""
-    parameters, datasets = problem.parameters, problem.datasets
+    parameters, datasets = (problem.grouping or problem).parameters, problem.datasets
     steps = np.random.default_rng(0).standard_normal((PROBES, len(parameters.names)))
     steps *= np.linspace(0, 1, PROBES)[:, None]
     points = np.clip(parameters.start * (1 + steps) + steps**3, parameters.lower, parameters.upper)

@@ -21,6 +21,7 @@ from ppe_framework.studies import tables
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter
 from ppe_framework.studies.fingerprint import digest, fingerprint
+from ppe_framework.studies.members import scored_names
 from ppe_framework.studies.report import Findings
 from ppe_framework.studies.tally import score, tally
 from ppe_framework.studies.truth import checked_truth, draw_truth
@@ -60,7 +61,7 @@ class Coverage(Findings):
 
         if self.ranks is None:
             raise InputError("Ranks need a truth that is drawn from the prior. Leave out truth.")
-        return plots.ranks(self.ranks, self.problem.names)
+        return plots.ranks(self.ranks, scored_names(self.problem))
 
     def _blocks(self) -> list[tables.Block]:
         settings = self.truth, self.repeats, self.level, self.seed
@@ -88,7 +89,7 @@ def coverage(
     Args:
         estimators: names and objects from `ppe.estimator`, or a dict of them by label.
         truth: a value for each free parameter. None draws them from the prior each time, which is
-            simulation-based calibration.
+            simulation-based calibration. A population gets new members each time.
         executor: a `concurrent.futures` executor or a Dask client. The numbers don't depend on it.
         checkpoint: a folder that keeps finished repeats, from which the same study resumes.
     """
@@ -97,7 +98,7 @@ def coverage(
     require_count("repeats", repeats, most=MAX_REPEATS)
     require_level(level)
     trial = Trial(problem, enter(estimators), draws, seed or 0)
-    values = checked_truth(problem, truth)
+    values, names = checked_truth(problem, truth), scored_names(problem)
     with open_checkpoint(checkpoint) as kept, progress("coverage") as report:
         trial = replace(trial, seed=kept.seed(seed))
         if kept.folder:
@@ -112,10 +113,10 @@ def coverage(
             kept.keep((label, n, one) for (n, _), scores in batch for label, one in scores.items())
             report((batch[-1][0][0] + 1) / repeats)
         tallies = {
-            label: tally(kept.records(label, 0, repeats - 1), len(problem.names), repeats)
+            label: tally(kept.records(label, 0, repeats - 1), len(names), repeats)
             for label in trial.entrants
         }
-    keys = {"parameter": problem.names}
+    keys = {"parameter": names}
     table = [pd.DataFrame({"estimator": label} | keys | t.columns) for label, t in tallies.items()]
     failures = [(label, *row) for label, one in tallies.items() for row in one.failures]
     return Coverage(
@@ -139,5 +140,5 @@ def _repeat(truth: dict[str, float] | None, level: float, trial: Trial, task: An
         problem = trial.problem.simulate(truth, rng)
     except (ValueError, ArithmeticError) as error:
         return dict.fromkeys(labels, f"No data: {explain(error)}")
-    values = np.array(list(truth.values()))
+    values = np.array([truth[name] for name in problem.names])
     return {label: score(trial.attempt(label, problem, repeat), values, level) for label in labels}

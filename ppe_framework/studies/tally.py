@@ -10,6 +10,7 @@ from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import explain
 from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
+from ppe_framework.studies.members import score_groups
 
 RANKS = 100  # the truth's rank among 99 draws runs from 0 to 99
 
@@ -31,7 +32,11 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
     rank = (result.samples[evenly_spaced(len(result.samples), RANKS - 1)] < truth).sum(axis=0)
     flagged = np.full(len(truth), not all(check.passed for check in result.checks.values()))
     covered, error = (low <= truth) & (truth <= high), centre - truth
-    return np.array([covered, error, error**2, high - low, flagged, rank]).tolist()
+    rows = np.array([covered, error, error**2, high - low, flagged, rank])
+    if grouping := result.stated_problem.grouping:
+        own = score_groups(result, grouping, level, RANKS - 1)
+        rows = np.hstack([rows, np.insert(own, 4, flagged[0], axis=0)])
+    return rows.tolist()
 
 
 def tally(scores: Iterable[Any], size: int, repeats: int) -> Tally:

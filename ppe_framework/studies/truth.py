@@ -11,6 +11,7 @@ from ppe_framework.data.arrays import numeric, place
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.priors.terms import JointTerm
 from ppe_framework.problem.statement import Problem
+from ppe_framework.studies.members import draw_local, split_truth
 
 CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
 
@@ -23,6 +24,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
         return None
     if not isinstance(truth, Mapping):
         raise InputError("truth must be a dict from parameters' names to their values.")
+    truth, own = split_truth(problem.grouping, truth) if problem.grouping else (truth, {})
     values: dict[str, float] = {}
     for key, value in truth.items():
         array = numeric(value, f"truth[{key!r}]")
@@ -40,15 +42,15 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
         if not (low <= values[name] <= high and np.isfinite(values[name])):
             raise InputError(f"truth[{name!r}] is {values[name]:g}, outside [{low:g}, {high:g}].")
     try:
-        simulated = problem.simulate(values, np.random.default_rng(0))
+        simulated = problem.simulate(values | own, np.random.default_rng(0))
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"No data can be simulated at truth: {error}") from error
     if not all(np.isfinite(dataset.observations.values).all() for dataset in simulated.datasets):
         raise InputError("The model is not finite at truth. Choose other values.")
-    return {name: values[name] for name in problem.names}
+    return {name: values[name] for name in problem.names} | own
 
 
-def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
+def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, Any]:
     """One draw from the prior within the bounds. A flat prior between bounds is uniform."""
     parameters = problem.parameters
     lower, upper = _support(problem)
@@ -77,7 +79,8 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, float]:
             draw_inside([i], lambda count, rng, prior=level.prior: prior.sample((count,), rng))
         else:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
-    return dict(zip(problem.names, point.tolist(), strict=True))
+    own = draw_local(problem.grouping, rng) if problem.grouping else {}
+    return dict(zip(problem.names, point.tolist(), strict=True)) | own
 
 
 def _support(problem: Problem) -> tuple[Array, Array]:
