@@ -12,6 +12,7 @@ from ppe_framework.base.types import Array
 
 DEGREES = (1, 2, 3, 4, 6)
 SPARE = 8  # points, beyond twice the number of terms
+HOPELESS = 4  # tolerances: more points won't mend such a fit
 
 
 class Polynomial:
@@ -50,7 +51,10 @@ def fitted_polynomial(
 ) -> Polynomial | None:
     """The lowest that predicts `function` to `tolerance`, if `probes` are enough to show one."""
     values = np.empty(0)
+    errors: dict[int, float] = {}
     for degree, count in _attempts(*probes.shape):
+        if errors.get(degree, 0) > HOPELESS * tolerance:
+            break
         values = np.append(values, function(probes[len(values) : count]))
         if not np.isfinite(values).all():
             break
@@ -59,7 +63,8 @@ def fitted_polynomial(
         inverse = np.linalg.pinv(terms)
         polynomial.coefficients = inverse @ values
         left_out = (values - terms @ polynomial.coefficients) / (1 - np.vecdot(terms, inverse.T))
-        if np.sqrt(np.mean(left_out**2)) < tolerance:
+        errors[degree] = np.sqrt(np.mean(left_out**2))
+        if errors[degree] < tolerance:
             return polynomial
     return None
 

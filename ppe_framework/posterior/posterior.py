@@ -136,7 +136,10 @@ class Posterior:
 
     def values(self, z: Array) -> Array:
         """Whitened points, `(..., dimension)`, in the user's own parameters."""
-        return self.whitening.constrain(z.reshape(-1, self.dimension))[0].reshape(z.shape)
+        rows = z.reshape(-1, self.dimension)
+        # A chain stays put at each rejection, and a collapse costs a Jacobian a point.
+        moved = (np.diff(rows, axis=0, prepend=np.nan) != 0).any(axis=1)
+        return self.whitening.constrain(rows[moved])[0][moved.cumsum() - 1].reshape(z.shape)
 
     def log_density_at(self, values: Array) -> Array:
         """`(k,)` in the user's own parameters. The model is not called outside the limits."""

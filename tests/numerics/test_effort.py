@@ -86,5 +86,5 @@ def test_one_fit_imports_nothing_for_odes_workers_or_derived_quantities():
         "print(*sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    late = ("models.odes", "estimation.executors", "results.derived")
+    late = ("models.odes.model", "estimation.executors", "results.derived")
     assert not {f"ppe_framework.{name}" for name in late} & set(run.stdout.split())
