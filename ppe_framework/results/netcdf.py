@@ -32,7 +32,7 @@ from ppe_framework.results.storage import format_1
 from ppe_framework.results.storage.problems import problem_record, restore_problem
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
-FORMAT, FORMAT_VERSION = "ppe-framework result", 2
+FORMAT, FORMAT_VERSION = "ppe-framework result", 3
 STORED_LOG_LIKELIHOOD = 4_000_000  # values: 32 MB
 PLAIN_FIELDS = (
     *("names", "best", "posterior_draws", "no_variance", "method", "meaning", "uses_prior"),

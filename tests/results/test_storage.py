@@ -228,8 +228,8 @@ def test_bad_files_are_refused_by_cause(path):
             ppe.load(path)
     path.write_bytes(whole)
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 3
-    with pytest.raises(ppe.InputError, match=r"format version 3.*Upgrade"):
+        file.attrs["format_version"] = 4
+    with pytest.raises(ppe.InputError, match=r"format version 4.*Upgrade"):
         ppe.load(path)
     h5py.File(path, "w").close()
     with pytest.raises(ppe.InputError, match="HDF5 file, but not a saved result"):
