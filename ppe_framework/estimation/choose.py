@@ -13,6 +13,7 @@ from ppe_framework.base.errors import (
     InputError,
 )
 from ppe_framework.base.options import require_count
+from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
@@ -21,7 +22,7 @@ from ppe_framework.results.criteria import data_of
 from ppe_framework.results.result import Result
 
 SAMPLED_PER_DRAW = 15  # evaluations, after which a sampler gives up on a rival that has lost
-SAME = "Rivals must have the same y, in the same order and with the same values masked."
+SAME = "Rivals must have the same y, in the same order and with the same values masked or censored."
 
 
 def choose(
@@ -89,14 +90,15 @@ def _require_rivals(rivals: Any) -> None:
         raise InputError(
             'choose takes two or more problems by their labels: {"line": p1, "curve": p2}.'
         )
-    data = {}
+    problems = {}
     for label, rival in rivals.items():
         problem = rival.stated_problem if isinstance(rival, Result) else rival
         if not isinstance(problem, Problem):
             raise InputError(f"{label!r} must be a ppe.Problem, and not {type(rival).__name__}.")
-        data[label] = data_of(problem)
-    (first, y), *others = data.items()
-    for label, other in others:
+        problems[label] = problem
+    (first, problem), *others = problems.items()
+    for label, rival in others:
+        y, other = data_of(problem), data_of(rival)
         pair = f"{first!r} and {label!r} have different data"
         if len(other) != len(y):
             raise InputError(f"{pair}: {len(y)} values and {len(other)}. {SAME}")
@@ -105,3 +107,17 @@ def _require_rivals(rivals: Any) -> None:
                 f"{pair}: value {places[0]} is {y[places[0]]:.12g} and {other[places[0]]:.12g}. "
                 f"{SAME} Instead of fitting log y, use ppe.noise.LogNormal()."
             )
+        for treated, marks in (("masked", _masks), ("censored", _censoring)):
+            own, theirs = marks(problem), marks(rival)
+            if len(own) == len(theirs) and len(places := np.flatnonzero(own != theirs)):
+                raise InputError(f"{pair}: value {places[0]} is not {treated} alike. {SAME}")
+
+
+def _masks(problem: Problem) -> Array:
+    return np.concatenate([one.observations.kept for one in problem.datasets])
+
+
+def _censoring(problem: Problem) -> Array:
+    return np.concatenate(
+        [np.broadcast_to(one.noise.censoring, one.observations.size) for one in problem.datasets]
+    )

@@ -35,6 +35,7 @@ class Noise(ABC):
         additive: whether y - predicted has the same distribution whatever is predicted.
         discrete: whether y is a whole number.
         edges: the limits of y - predicted, where the density ends.
+        censoring: for each value, -1 if y is only an upper limit, 1 if a lower one, and else 0.
         least_squares: whether the log density is -residuals^2/2 plus a constant.
         misfit_name: what a message calls the sum of the squared residuals.
         source: the noise model that it was bound from, which `noise.binding` records.
@@ -49,6 +50,7 @@ class Noise(ABC):
     additive = True
     discrete = False
     edges: tuple[Any, Any] | None = None
+    censoring: Any = 0
     least_squares = False
     misfit_name = "Chi-squared"
     source: Any = None

@@ -28,6 +28,10 @@ class CensoredNoise(Scaled):
         self.below, self.above, y = below, above, observations.values
         self.limits = np.array([_limits(y, below, -np.inf), _limits(y, above, np.inf)])
 
+    @property
+    def censoring(self) -> Array:
+        return 1 * self.above - self.below
+
     def log_terms(self, predicted: Array, y: Array) -> Array:
         exact = super().log_terms(predicted, y)
         if super().log_widths(predicted) is None:

@@ -72,6 +72,7 @@ def plainest(projection: Projection, optimum: Local) -> Array:
         halves = np.copysign(TURN / 2, point) * phases
         wrapped = point - phases * np.round(point / TURN) * TURN
         moves = [point, point - 2 * halves, point - halves, wrapped, images(projection, point)]
+        moves += [images(projection, one) for one in point - halves]
         pool, is_twin = twins_among(np.vstack(moves))
         pool = np.vstack([point, pool[1:][is_twin[1:]]])
         odd = np.where(

@@ -271,9 +271,15 @@ class Search:
         return False
 
     def _relabel(self) -> None:
-        """Move to the plainest twin, unless the best is the one that the user's start led to."""
-        optima, best = self.optima, self.optima.best
-        if (self._from_start and self.parameters.informed.all()) or not optima.converged:
+        """Move to the plainest twin, unless the best has the start's own signs and order."""
+        optima, best, start = self.optima, self.optima.best, self.parameters.start
+        is_as_started: Any = self._from_start and self.parameters.informed.all()
+        if is_as_started:
+            shapes = ~self.projection.linear
+            is_as_started = (best.points * start >= 0).all() and np.array_equal(
+                best.points[shapes].argsort(), start[shapes].argsort()
+            )
+        if is_as_started or not optima.converged:
             return
         if (point := plainest(self.projection, best)) is not best.points:
             found, converged = descend(self.objective, point[None], tolerance=1e-6)

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.results.marginals import KINDS, Marginals
+from ppe_framework.results.record import require_level
 from ppe_framework.results.rounding import printable, rounded
 
 OK = "ok"
@@ -209,8 +210,3 @@ class Sets:
 
 def _cell(value: Any, std: Any) -> str:
     return "" if np.isnan(value) else f"{rounded(value, std)} +- {rounded(std, std)}"
-
-
-def require_level(level: float) -> None:
-    if not isinstance(level, float | np.floating) or not 0 < level < 1:
-        raise InputError(f"level is {level!r}, but must be a probability, such as 0.95.")

@@ -199,6 +199,14 @@ def test_likelihood_ratios(simpler, richer, on_boundary):
     [
         ({"log": ppe.Problem(LINE, X, np.log(Y))}, "different data: value 0"),
         ({"some": ppe.Problem(LINE, X, np.ma.masked_greater(Y, 18))}, "10 values and 9"),
+        (
+            {
+                "cut": ppe.Problem(
+                    LINE, X, Y, noise=ppe.noise.Censored(ppe.noise.Gaussian(), above=X[-1] == X)
+                )
+            },
+            "value 9 is not censored alike",
+        ),
         ({"model": LINE}, "'model' must be a ppe.Problem"),
         ({}, "two or more"),
     ],
@@ -206,6 +214,13 @@ def test_likelihood_ratios(simpler, richer, on_boundary):
 def test_refusals(rivals, message):
     with pytest.raises(ppe.InputError, match=message):
         ppe.choose({"line": ppe.Problem(LINE, X, Y), **rivals})
+
+
+def test_masks_must_agree_even_where_the_values_left_are_equal():
+    y = np.array([1.0, 2, 2, 4, 5, 7])
+    rivals = {i: ppe.Problem(LINE, X[:6], np.ma.array(y, mask=np.arange(6) == i)) for i in (1, 2)}
+    with pytest.raises(ppe.InputError, match="value 1 is not masked alike"):
+        ppe.choose(rivals)
 
 
 def test_leave_one_out_scores_match_the_closed_form():

@@ -2,14 +2,16 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.data.arrays import is_ragged, numeric
-from ppe_framework.data.units import quantities_in
+from ppe_framework.data.arrays import is_frame, is_ragged, numeric
+from ppe_framework.data.units import quantities_in, unit_of
 from ppe_framework.models.combination import fitted_to
+from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.conversion import Stated, in_plain_numbers
@@ -24,6 +26,7 @@ def simplified(
         arguments["start"] = start_by_name(
             _as_model(model, arguments), start, arguments["fixed"] or {}
         )
+    _keep_captions(model, arguments["x"], y, keywords)
     given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
     parts = [*given.values(), getattr(given["noise"], "sigma", None)]
     if "pint" in sys.modules and next(quantities_in(parts), None) is not None:
@@ -35,6 +38,24 @@ def simplified(
         arguments |= {key: getattr(plain, key) for key in arguments}
         y = plain.y
     return _as_arrays(y, by, arguments)
+
+
+def _keep_captions(model: Any, x: Any, y: Any, keywords: dict[str, Any]) -> None:
+    """Sets are cut from plain arrays, so the data's own names and units become keywords."""
+    is_table = isinstance(x, Mapping) or is_frame(x)
+    parts = dict(x.items()) if is_table else {"x": x}
+    if is_table and isinstance(model, Formula):  # it keeps only the columns that it reads
+        parts = {key: parts[key] for key in fitted_to(model, x).data if key in parts}
+    for key, part in ({"y": y} | parts).items():
+        if not (isinstance(key, str) and hasattr(part, "attrs")) or is_frame(part):
+            continue
+        name = part.name if isinstance(getattr(part, "name", None), str) else key
+        for kind, own in (("titles", name if name != key else ""), ("units", unit_of(part))):
+            if isinstance(given := keywords.get(kind) or {}, Mapping):
+                texts = keywords[kind] = dict(given)
+                alias = texts.get("x") if len(parts) == 1 and key in parts else None
+                if text := texts.pop(name, None) or texts.get(key) or alias or own:
+                    texts[key] = text
 
 
 def _as_model(model: Any, arguments: dict[str, Any]) -> Model:

@@ -4,6 +4,7 @@ import inspect
 import math
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.errors import InputError, PluginError, UnsupportedError, suggestion
 from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
+from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import choose_estimator, options_of
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.findings import OWN_SOLVER, Findings
@@ -29,6 +31,8 @@ from ppe_framework.results.result import Result
 
 BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 30_000, 250
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it
+ELSEWHERE = 0.1  # standard uncertainties between two optima
+BETTER = 0.01  # in the log likelihood
 REFUSALS = 10  # sets that a method refuses, with none answered, before the call does too
 
 
@@ -74,28 +78,39 @@ def estimate_many(
         settings = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
         plan = Plan(statement, problem, estimator, solver, settings, math.prod(source.shape))
         plan = plan.seeded(sample)
+    ledger = _run(plan, source, executor)
     return Fits(
-        **_run(plan, source, executor).fields(),
+        **ledger.fields(),
         **source.axes,
         method=name,
         seed=int(seed),
         options=options_of(estimator),
         units={key: problem.datasets[0].captions.unit(key) for key in problem.names},
-        members=Members(plan, source),
+        members=Members(plan, source, ledger.moments),
     )
 
 
 class Members:
-    """Each set's own problem and result, by its index."""
+    """Each set's own problem and result, by its index. `moments` are the `Ledger`'s."""
 
-    def __init__(self, plan: Plan, source: Source) -> None:
-        self.plan, self.source = plan, source
+    def __init__(self, plan: Plan, source: Source, moments: Array) -> None:
+        self.plan, self.source, self.moments = plan, source, moments
 
     def problem(self, index: int) -> Problem:
         return self.plan.statement.problem(self.source.block(np.array([index])), 0)
 
     def result(self, index: int) -> Result:
-        return self.plan.result(self.source.block(np.array([index])), 0)
+        """Where its own start leads to another twin or optimum, from the batch's answer."""
+        block, problem = self.source.block(np.array([index])), self.plan.problem
+        names = problem.names[: problem.parameters.model_size]
+        best, _, std = self.moments[:, : len(names), index]
+        result = self.plan.result(block, 0)
+        gaps = abs(best - [result.best[name] for name in names])
+        if not (gaps > ELSEWHERE * std + 1e-9 * abs(best)).any():
+            return result
+        start = dict(zip(names, best, strict=True))
+        other = self.plan.result(replace(block, arguments={**block.arguments, "start": start}), 0)
+        return result if result.log_likelihood > other.log_likelihood + BETTER else other
 
 
 def _run(plan: Plan, source: Source, executor: Any) -> Ledger:

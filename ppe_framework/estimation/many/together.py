@@ -31,9 +31,9 @@ from ppe_framework.problem.order import in_order
 SEARCHES = 3000  # over the number of sets: how many fruitless full searches a block is worth
 MOST_INFLATION = 1e10  # of a variance by correlation, beyond which the normal equations are unsafe
 PLATEAU = 1e3  # an uncertainty over the value, where a parameter has ceased to matter
-DOUBTS = ("goodness_of_fit", "residuals", "bounds", "exact_fit")
+DOUBTS = ("goodness_of_fit", "residuals", "bounds", "exact_fit", "saturation")
 DOUBT_TEXTS = np.array(
-    [", ".join(name for i, name in enumerate(DOUBTS) if code >> i & 1) for code in range(16)],
+    [", ".join(name for i, name in enumerate(DOUBTS) if code >> i & 1) for code in range(32)],
     object,
 )
 MOST_KINDS = 12
@@ -43,9 +43,8 @@ FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
 def fit_together(plan: Plan, block: Block) -> Outcome:
     with np.errstate(all="ignore"), silenced():
         causes, outcome = screened(block), Outcome()
-        # A flat line through stated noise is as good an answer as any.
-        if (is_constant := causes == CONSTANT).any() and not plan.problem.levels and plan.is_linear:
-            causes[is_constant] = ""
+        if len(constant := np.flatnonzero(causes == CONSTANT)):
+            causes[constant[_may_be_constant(plan, block, constant)]] = ""
         if len(failed := np.flatnonzero(causes != "")):
             own = causes[failed]
             outcome.failed = [(cause, block.sets[failed[own == cause]]) for cause in sorted({*own})]
@@ -57,6 +56,23 @@ def fit_together(plan: Plan, block: Block) -> Outcome:
         done = [one.sets for one in outcome.answers] + [sets for _, sets in outcome.failed]
         outcome.alone = block.sets[~np.isin(block.sets, np.concatenate([block.sets[:0], *done]))]
         return outcome
+
+
+def _may_be_constant(plan: Plan, block: Block, sets: Array) -> Array:
+    """A flat line through stated noise is as good an answer as any. So is what priors make of no
+    counts at all, or of nothing but successes.
+    """
+    if not plan.problem.levels and plan.is_linear:
+        return np.ones(len(sets), dtype=bool)
+    likely = np.zeros(len(sets), dtype=bool)
+    nothing_linear = np.zeros(plan.problem.parameters.model_size, dtype=bool)
+    if plan.problem.datasets[0].noise.discrete and plan.priors_suffice(nothing_linear):
+        for place, index in enumerate(sets):
+            with suppress(Error):
+                dataset = plan.statement.problem(block, index).datasets[0]
+                noise, y = dataset.noise, dataset.observations.values
+                likely[place] = noise.log_terms(noise.observed(y), y).sum() > np.log(SIGNIFICANCE)
+    return likely
 
 
 class Together:
@@ -85,9 +101,9 @@ class Together:
             return
         if not graph and (stack.errors != errors).any():
             put(found, some, self.descents.run(found.points[:, some], some))
-        is_lost, answers, clipped = ~has_signal, [], search.clipped[:0]
+        is_lost, answers, clipped = ~has_signal, [], some[:0]
         if self.prepared.is_answerable:
-            is_lost[:], clipped = True, search.clipped
+            is_lost[:], clipped = True, search.ties.clipped
             if len(some := np.setdiff1d(some, clipped, True)):
                 answers = plan.estimator.estimate_batch(self._batch(some))  # type: ignore[attr-defined]
         is_lost[np.concatenate([clipped, *(answer.sets for answer in answers)])] = False
@@ -122,6 +138,7 @@ class Together:
             verdicts.is_patterned(own.here, some, SIGNIFICANCE) & ~is_exact,
             (room < 2 * std).any(axis=0),
             is_exact,
+            np.isin(some, self.search.ties.capped),
         )
         doubts = DOUBT_TEXTS[sum(failed << i for i, failed in enumerate(failures))]
         rivalled = twins.are_rivalled(own.points, parameters, self.limits)

@@ -13,6 +13,7 @@ from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.quadratics import put, taken
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.many.background import Background
+from ppe_framework.optimise.many.clipping import ties_in
 from ppe_framework.optimise.many.descents import Descents, Found
 from ppe_framework.optimise.many.library import Library, Match, variations
 from ppe_framework.optimise.many.verdicts import Verdicts
@@ -49,14 +50,14 @@ class SetSearch:
     Attributes:
         is_faint: which sets are not worth a fit of their own: they look like noise, or a search
             has found no signal in them or in those like them.
-        clipped: the sets that are saturated.
+        ties: the sets with many values at their greatest or least.
     """
 
     def __init__(self, background: Background, descents: Descents, help: Help) -> None:
         self.background, self.descents, self.help = background, descents, help
         self.curves, self.verdicts = background.curves, Verdicts(background)
         self.every, self._seeds = np.arange(len(background.costs)), help.seeds
-        self.is_faint, self.clipped = np.zeros(len(self.every), dtype=bool), self.every[:0]
+        self.is_faint = np.zeros(len(self.every), dtype=bool)
         self._may_be_flat = not background.is_own
         self._rng = np.random.default_rng(0)
 
@@ -74,10 +75,10 @@ class SetSearch:
             verdicts.expect_blanks(costs, sets)
             some = np.flatnonzero(verdicts.has_signal(costs, sets, PROMISING) | self._may_be_flat)
             self._keep(self._from(taken(match, some), sets[some]), sets[some])
-        self.clipped = verdicts.clipped(self.found.points)
+        self.ties = ties_in(self.curves, self.found.points)
         weak = np.flatnonzero(~verdicts.is_ample(self.found.here.cost, every))
         self.is_faint[weak] = verdicts.are_white(weak)
-        sets = np.setdiff1d(sets[~self.is_faint[sets]], self.clipped, True)
+        sets = np.setdiff1d(sets[~self.is_faint[sets]], self.ties.clipped, True)
         if self.help.patience and not is_local:
             is_thorough = self.help.patience > LEAST_PATIENCE
             self._search(sets := sets[self._is_doubtful(sets, DOUBTFUL if is_thorough else POOR)])

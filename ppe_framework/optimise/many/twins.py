@@ -1,7 +1,7 @@
 """Give every set the same one of a solution's twins, by the rule that a single fit follows."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,12 @@ class Twins:
                 self.phases |= move.shift > 0
             elif gap < 1e-8 * signal:
                 self.moves.append(move)
+        # A change of sign may be plainer only together with half a turn.
+        self.moves += [
+            Move(turn.matrix @ flip.matrix, turn.shift)
+            for turn, flip in product(self.moves, repeat=2)
+            if turn.shift.any() and not flip.shift.any()
+        ]
 
     def plainest(self, points: Array, starts: Array, given: Array, limits: Array) -> Array:
         """Nearest to a given start, and otherwise positive, in one turn about zero, and in order.

@@ -14,7 +14,7 @@ FALSE_CLAIMS = 0.03
 VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
 TOLERATED_BLANKS = 10
 ALIKE = 10  # in variance
-FEWEST_TIES, TIED_SHARE = 4, 0.1
+PLAIN_GAIN = 100  # over the cost left: a signal, where too few values are spare for a test
 
 
 class Verdicts:
@@ -59,7 +59,9 @@ class Verdicts:
         if not (shapes := int((~self.background.linear).sum())):
             return np.full(len(self.counts), -1.0)  # a slope of zero is as good an answer as any
         places = np.maximum(self._distinct / VALUES_PER_PLACE, 1) if shapes > 1 else 1
-        return self._gain(chance / places, max(self.size - self.background.size, 1), self.size)
+        gain = self._gain(chance / places, max(self.size - self.background.size, 1), self.size)
+        is_short = self.curves.has_level & (self.counts <= self.size + 1)
+        return np.where(is_short, np.minimum(gain, PLAIN_GAIN), gain)
 
     def unexplained(self, costs: Array, sets: Array) -> Array:
         return costs / self.background.costs[sets]
@@ -98,27 +100,6 @@ class Verdicts:
                 )
             white[some] = ~stands_out
         return white
-
-    def clipped(self, points: Array) -> Array:
-        """The sets in which many values equal the greatest, and not by rounding or by the model."""
-        curves = self.curves
-        raw = curves.data[0][0]
-        ties = np.add.reduce(raw == raw.max(axis=0), axis=0, dtype=np.int32)
-        sets = np.flatnonzero(ties >= np.maximum(FEWEST_TIES, TIED_SHARE * self.counts))
-        if not len(sets):
-            return sets
-        y, weigh = curves.scatter.plain(taken(curves.data[0], sets))
-        y = np.where(weigh(np.ones(y.shape)) != 0, y, np.nan)
-        top = np.nanmax(y, axis=0)
-        ties, below = (y == top).sum(axis=0), np.where(y < top, y, -np.inf).max(axis=0)
-        is_flat = (ties >= FEWEST_TIES) & (ties > 3 * (y == below).sum(axis=0))
-        # All of the trials may succeed, and a signal may rise to zero.
-        is_flat &= (top == raw[:, sets].max(axis=0)) & (top != 0)
-        gaps = np.diff(np.sort(y, axis=0), axis=0)
-        misfit = (
-            np.nanmean((curves.stack.values(points[:, sets].T, sets).T - y) ** 2, axis=0) ** 0.5
-        )
-        return sets[is_flat & (misfit > np.where(gaps > 0, gaps, np.inf).min(axis=0) / 2)]
 
     def _gain(self, chance: Array | float, held: int, fitted: int) -> Array:
         """What `held` more parameters gain on noise; with a level, as a share of the cost left."""
