@@ -54,8 +54,9 @@ class Stacked:
         return self.solve(points[:, None], inputs)[:, 0]
 
     def linearise(self, points: Array, inputs: Array | None = None) -> tuple[Array, Array]:
-        if tangent := self._tangent_at(points, inputs):
-            return tangent.at(points), np.tile(tangent.jacobian, (len(points), 1, 1))
+        # Several Jacobians close together are for the curvature, of which a tangent has none.
+        if len(points) == 1 and (tangent := self._tangent_at(points, inputs)):
+            return tangent.at(points), tangent.jacobian[None].copy()
         values, jacobian = self._differences.linearise(points, inputs)
         if len(points) == 1 and inputs is None:
             self._tangent = Tangent(points[0].copy(), values[0].copy(), jacobian[0].copy())
