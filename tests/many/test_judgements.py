@@ -50,6 +50,15 @@ def test_a_plateau_that_is_recorded_as_exactly_100_has_an_answer():
     assert ppe.estimate_many(rise, X, y, "linear", start=[50, 1]).ok.mean() > 0.9
 
 
+def test_zeros_beside_a_peak_are_not_saturation_even_if_its_shape_is_wrong():
+    y = np.random.default_rng(1).poisson(peak(X, 600, 5, 0.7, 0.05), (50, 30))
+    lorentzian = ppe.formula("a/(1 + ((x - centre)/width)**2) + c")
+    start = {"a": 500, "centre": 5, "width": 1, "c": 0}
+    fits = ppe.estimate_many(lorentzian, X, y, "linear", start=start, starts=1)
+    assert fits.ok.all()
+    assert not any("saturation" in text for text in fits.doubts)
+
+
 def test_low_counts_are_not_saturated():
     y = np.random.default_rng(1).poisson(3 * np.exp(-0.25 * X), (1000, 30))
     model = ppe.formula("a*exp(-k*x)")

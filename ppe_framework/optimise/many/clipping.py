@@ -39,7 +39,8 @@ def ties_in(curves: Curves, points: Array) -> Ties:
 def _ties_at(curves: Curves, points: Array, side: int) -> Ties:
     raw = curves.data[0][0]
     ends = raw.max(axis=0) if side > 0 else raw.min(axis=0)
-    sets = np.flatnonzero(np.add.reduce(raw == ends, axis=0, dtype=np.int32) >= FEWEST_TIES)
+    repeats = np.add.reduce(raw == ends, axis=0, dtype=np.int32)
+    sets = np.flatnonzero((repeats >= FEWEST_TIES) & (ends != 0))  # a signal may die away to zero
     if not len(sets):
         return Ties(sets, sets)
     y, weigh = curves.scatter.plain(taken(curves.data[0], sets))
