@@ -20,7 +20,9 @@ def model(name: str, /, **options: Any) -> Any:
     """A ready-made model, or any other that is registered. `+`, `-` and `*` combine them."""
     plugin = registry.installed().find("model", name)
     made = build(plugin.name, plugin.load(), options)
-    return made if isinstance(made, Formula) else Named(plugin.provider, plugin.name, options, made)
+    if isinstance(made, Formula) or not isinstance(made, Model):  # a plugin may give a function
+        return made
+    return Named(plugin.provider, plugin.name, options, made)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

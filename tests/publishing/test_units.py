@@ -181,3 +181,12 @@ def test_a_ready_made_model_knows_its_units():
     start = {"activation_energy": 50 * u("kJ/mol")}
     rates = ppe.Problem(ppe.model("arrhenius"), (300 + X) * u.K, Y / u.s, start=start)
     assert rates.parameters.start[1] == pytest.approx(5e4)
+
+
+def test_a_spread_has_the_unit_of_its_parameter_unless_it_is_of_the_logarithm():
+    rng, group, x = np.random.default_rng(1), np.repeat(np.arange(6), 5), np.tile(np.arange(5), 6)
+    y = rng.normal(rng.normal(5, 1, 6)[group] + rng.lognormal(0, 0.3, 6)[group] * x, 0.1)
+    stated = {"random": {"a": "gaussian", "b": "lognormal"}, "units": {"a": "V", "b": "V/s"}}
+    problem = ppe.Problem(ppe.formula("a + b*x"), x, y, by=group, **stated)
+    units = ppe.estimate(problem, "ml").to_frame().unit
+    assert (units["a.sd"], units["b.sd"]) == ("V", "")

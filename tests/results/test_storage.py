@@ -41,10 +41,12 @@ def assert_same(loaded, result):
         return vars(value) if isinstance(value, ppe.plugin.Approximation) else value
 
     for field in dataclasses.fields(result):
-        if field.name not in ("problem", "saved_pointwise", "saved_scores"):
+        if field.name not in ("problem", "saved_pointwise", "saved_scores", "saved_evidence"):
             first, second = (plain(getattr(one, field.name)) for one in (loaded, result))
             np.testing.assert_equal(first, second, field.name)
     assert repr(loaded) == repr(result)
+    if loaded.saved_evidence:
+        assert loaded.evidence() == result.evidence()
 
 
 @pytest.mark.parametrize("method", ["auto", "imh"])
