@@ -20,10 +20,14 @@ BLOCK = re.compile(
     r"(?:\n```text\n(?P<output>.*?)^```)?",
     re.M | re.S,
 )
-NUMBER = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
+NUMBER = re.compile(r"(-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
+ROW = re.compile(rf"\s{NUMBER.pattern} +{NUMBER.pattern} +\[")  # mean, uncertainty, interval
 END_OF_BLOCK = "\N{SYMBOL FOR END OF TEXT}"
 # Another version of NumPy or of BLAS rounds otherwise, and so a sampler takes other steps.
 LAST_DIGITS = 3
+# Of the uncertainty: at an effective size of 2,000, the end of a 95% interval has a Monte Carlo
+# error of 0.06. This is four such errors, for the difference between two runs.
+MONTE_CARLO = Decimal("0.34")
 
 
 def script_of(page):
@@ -51,17 +55,35 @@ def outputs(page, folder):
 
 
 def agrees(stated, printed):
-    """The same words and whole numbers, and other numbers to within `LAST_DIGITS`."""
-    stated, printed = (" ".join(text.split()) for text in (stated, printed))
-    pieces = [NUMBER.split(part.strip()) for part in stated.split("...")]
+    """The same words, and the same numbers but for rounding and Monte Carlo error."""
+    is_sampled = "draws of the posterior" in stated
+    allowed = [pair for line in stated.splitlines() for pair in _numbers(line, is_sampled)]
+    pieces = [NUMBER.split(" ".join(part.split())) for part in stated.split("...")]
     patterns = [NUMBER.pattern.join(map(re.escape, piece[::2])) for piece in pieces]
-    if not (match := re.fullmatch(".*?".join(patterns), printed)):
-        return False
-    numbers = [Decimal(number) for piece in pieces for number in piece[1::2]]
-    return all(
-        abs(Decimal(found) - number) <= Decimal(LAST_DIGITS).scaleb(number.as_tuple().exponent)
-        for number, found in zip(numbers, match.groups(), strict=True)
+    match = re.fullmatch(".*?".join(patterns), " ".join(printed.split()))
+    return bool(match) and all(
+        abs(_decimal(found) - number) <= slack
+        for (number, slack), found in zip(allowed, match.groups(), strict=True)
     )
+
+
+def _numbers(line, is_sampled):
+    """Each number, with how far it may be off."""
+    row = ROW.search(line) if is_sampled else None
+    for match in NUMBER.finditer(line):
+        number = _decimal(match[0])
+        slack = Decimal(LAST_DIGITS).scaleb(number.as_tuple().exponent)
+        if row and match.start() > row.start():
+            slack = max(slack, MONTE_CARLO * _decimal(row[2]))
+        elif line[match.end() :].startswith(" draws of"):  # a run goes on until it has converged
+            slack = 3 * number
+        elif not re.search("[.e]", match[0]):
+            slack = 0
+        yield number, slack
+
+
+def _decimal(text):
+    return Decimal(text.replace(",", ""))
 
 
 def _blocks(page, language):

@@ -51,3 +51,9 @@ def test_each_block_is_held_against_its_own_output(tmp_path):
 )
 def test_only_the_last_digit_may_differ(printed, same):
     assert agrees("K 0.0648 from 12 rows, ... .", printed) == same
+
+
+@pytest.mark.parametrize(("low", "same"), [("2310", True), ("2330", False)])
+def test_a_sampled_row_may_differ_by_its_monte_carlo_error(low, same):
+    table = "a[0]  2395  47  [{}, 2490]\nFrom 4,000 draws of the posterior (9 degrees of freedom)."
+    assert agrees(table.format(2303), table.format(low)) == same

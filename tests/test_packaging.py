@@ -188,7 +188,7 @@ def test_the_import_rules_cover_every_plugin():
 def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
     name = distribution.removeprefix("ppe-")
     choice = ["--estimator", name]
-    if name == "lmfit":
+    if name in ("jax", "lmfit"):
         choice = ["--estimator", "linear", "--solver", name]
     message = plain.ppe(*LINE, *choice, status=2).stderr
     command = re.search(r"is not installed.*run: (pip install .*)", message)[1]

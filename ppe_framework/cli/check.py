@@ -43,7 +43,8 @@ def check(
 def _kind_of(name: str) -> str:
     """A name that nobody offers is taken for an estimator's, whose look-up then says why."""
     bare = name.rpartition(":")[2]
-    kinds = {p.kind for p in registry.available() if p.name == bare and p.kind in KINDS}
+    offers = [p for p in registry.available() if p.name == bare and p.kind in KINDS]
+    kinds = {p.kind for p in offers if not p.gives_way} or {p.kind for p in offers}
     kinds = kinds or {kind for kind, names in registry.SEPARATE.items() if bare in names}
     if len(kinds) > 1:
         raise InputError(f"Say which {name!r} to check: --kind {' or --kind '.join(sorted(kinds))}")

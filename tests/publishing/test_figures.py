@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    plt.close("all")  # other tests leave theirs
     yield
     plt.close("all")
 
