@@ -125,6 +125,26 @@ def test_auto_agrees_with_many_posterior_draws(keywords, alone):
         assert found == pytest.approx(expected, abs=0.1 * result.std[name]), name
 
 
+def test_a_prior_at_odds_with_the_data_widens_the_noise_level(alone):
+    y = 1 + 2 * X + 0.3 * np.random.default_rng(0).standard_normal((3, 30))
+    prior = {"b": stats.norm(2.17, 0.04)}
+    fits = ppe.estimate_many(lambda x, a, b: a + b * x, X, y, prior=prior)
+    assert not alone
+    # With a and b integrated out, the fitted slope is Gaussian about the prior's mean.
+    sigma, (line, squares, *_) = np.linspace(0.1, 1.2, 5000), np.polyfit(X, y.T, 1, full=True)
+    for i, slope in enumerate(line[0]):
+        width = np.sqrt(0.04**2 + sigma**2 / (30 * X.var()))
+        mass = (
+            sigma**-29 * np.exp(-squares[i] / (2 * sigma**2)) * stats.norm.pdf(slope, 2.17, width)
+        )
+        exact = stats.rv_discrete(values=(sigma, mass / mass.sum()))
+        found = [fits.mean, fits.std, *({"noise.sigma": e} for e in fits.interval()["noise.sigma"])]
+        expected = [exact.mean(), exact.std(), *exact.interval(0.95)]
+        assert [one["noise.sigma"][i] for one in found] == pytest.approx(
+            expected, abs=0.02 * exact.std()
+        )
+
+
 def test_auto_covers_the_truth():
     y, truth = decays(3000, X[::2], 0.3)
     intervals = ppe.estimate_many(decay, X[::2], y, start=START).interval()

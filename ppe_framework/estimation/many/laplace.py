@@ -15,7 +15,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.limits import are_inside
 from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.many.surface import Surface
+from ppe_framework.estimation.many.surface import Expansion, Surface
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.information import axes_of, to_either_side
 from ppe_framework.problem.parameters import Parameters
@@ -101,8 +101,7 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
             (mode[j], mode[j] + shift, spread, place(_student(_inverse(masses, tails), stretches)))
         )
     if has_level:
-        fitted = (inverse(centre.curvature)[0] * centre.information).sum(axis=(0, 1))
-        rows.append(_level(centre.squares, counts - fitted * counts / centre.squares, tails))
+        rows.append(_level(centre, counts, tails))
     return *map(np.array, zip(*rows, strict=True)), is_sound
 
 
@@ -166,18 +165,43 @@ def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Arra
     return densities
 
 
-def _level(squares: Array, dofs: Array, tails: Array) -> tuple[Array, ...]:
-    """Its square is `squares` over chi-squared."""
-    distinct, kinds = np.unique(dofs.round(2), return_inverse=True)
-    share = np.exp(gammaln((distinct - 1) / 2) - gammaln(distinct / 2)) / np.sqrt(2)
-    spread, root = np.sqrt(1 / (distinct - 2) - share**2), np.sqrt(squares)
-    quantiles = chdtri(distinct, tails[:, None]) ** -0.5
-    return (
-        root / np.sqrt(dofs),
-        root * share[kinds],
-        root * spread[kinds],
-        root * quantiles[:, kinds],
+def _level(centre: Expansion, counts: Array, tails: Array) -> tuple[Array, ...]:
+    """Its square is the squares over chi-squared, but for what a prior on the others changes."""
+    fitted = (inverse(centre.curvature)[0] * centre.information).sum(axis=(0, 1))
+    dofs = counts - fitted * counts / centre.squares
+    distinct, kinds = np.unique(np.nan_to_num(dofs).round().clip(FEWEST_DOF), return_inverse=True)
+    mean = np.exp(gammaln((distinct - 1) / 2) - gammaln(distinct / 2)) / np.sqrt(2)
+    mean, square = mean[kinds], 1 / (distinct[kinds] - 2)
+
+    def levels(shares: Array) -> Array:
+        return (chdtri(distinct, shares[:, None]) ** -0.5)[:, kinds]
+
+    if centre.pull is None:
+        quantiles = levels(tails)
+    else:
+        cells, plain = levels(ndtr(MIDDLES)), np.diff(ndtr(EDGES))[:, None]
+        ratios = np.array([_level_density(centre, counts, cell) for cell in cells])
+        ratios -= (counts - distinct[kinds]) * np.log(cells)
+        masses = plain * np.exp(ratios - ratios.max(axis=0))
+        masses /= masses.sum(axis=0)
+        mean = mean * dot(masses, cells) / dot(plain, cells)
+        square = square * dot(masses, cells**2) / dot(plain, cells**2)
+        quantiles = np.exp(_interpolated(np.log(cells), _inverse(masses, tails)))
+    root = np.sqrt(centre.squares)
+    return root / np.sqrt(dofs), root * mean, root * np.sqrt(square - mean**2), root * quantiles
+
+
+def _level_density(centre: Expansion, counts: Array, level: Array) -> Array:
+    """The log of the parameters' integral, at a `level` in units of the root of the squares.
+
+    The higher it is, the further the prior pulls them from least squares.
+    """
+    change = (level**-2 - counts) / centre.squares
+    gradient = centre.pull * change * centre.squares / counts
+    solved, pivots = solve_positive(
+        centre.curvature + change * centre.information, gradient[:, None]
     )
+    return (dot(solved[:, 0], gradient) - np.log(pivots).sum(axis=0)) / 2
 
 
 def _inverse(masses: Array, tails: Array) -> Array:
@@ -196,10 +220,15 @@ def _stretches(dofs: Array) -> Array:
 
 def _student(scores: Array, stretches: Array) -> Array:
     """Student's quantiles, from the Gaussian's, `(any, k)`."""
+    return scores * np.exp(_interpolated(stretches, scores))
+
+
+def _interpolated(table: Array, scores: Array) -> Array:
+    """From values at `MIDDLES`, `(cells, k)`, to those at `scores`, `(any, k)`."""
     places = np.nan_to_num((scores - MIDDLES[0]) / np.diff(EDGES)[0])
     below = places.clip(0, len(MIDDLES) - 2).astype(int)
-    low, high = (np.take_along_axis(stretches, at, axis=0) for at in (below, below + 1))
-    return scores * np.exp(low + (places - below) * (high - low))
+    low, high = (np.take_along_axis(table, at, axis=0) for at in (below, below + 1))
+    return low + (places - below) * (high - low)
 
 
 @cache

@@ -15,7 +15,8 @@ MODE_STEPS = 20
 class Expansion(NamedTuple):
     """Minus the log density, without the default prior: its `value`, `gradient` and `curvature`.
 
-    `squares` and `information` are the cost and the curvature of least squares.
+    `squares` and `information` are the cost and the curvature of least squares, and `pull` is the
+    gradient of the log of any stated prior.
     """
 
     value: Array
@@ -24,6 +25,7 @@ class Expansion(NamedTuple):
     log_default: Array | float
     squares: Array
     information: Array
+    pull: Array | None
 
 
 class Surface:
@@ -74,9 +76,10 @@ class Surface:
         weight = counts / cost if self.curves.has_level else 1.0
         value = counts / 2 * np.log(cost) if self.curves.has_level else cost / 2
         gradient, curvature, log_default = gradient * weight, information * weight, 0.0
+        pull = None
         if self._prior:
             density, slope, root = self._prior.expand(points.T)
-            value, gradient = value - density, gradient - slope.T
+            value, gradient, pull = value - density, gradient - slope.T, slope.T
             curvature += np.einsum("kai,kaj->ijk", root, root)
         if len(self._informed):
             own = information
@@ -84,4 +87,4 @@ class Surface:
                 own = self.curves.expand(np.where(self._held, reference, points), data).curvature
             own = own[np.ix_(self._informed, self._informed)]
             log_default = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
-        return Expansion(value, gradient, curvature, log_default, cost, information)
+        return Expansion(value, gradient, curvature, log_default, cost, information, pull)
