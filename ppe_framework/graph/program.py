@@ -55,7 +55,7 @@ class Program:
         """Each input and output is `(*shape, k)`. A constant output is a number, or has k = 1."""
         values = self._constants.copy()
         if rows:
-            values = [v[rows] if np.shape(v)[:1] > (1,) else v for v in values]
+            values = [v[rows] if getattr(v, "shape", ())[:1] > (1,) else v for v in values]
         values[: len(inputs)] = inputs
         fetch = values.__getitem__
         for function, slots, target, spent in self._steps:

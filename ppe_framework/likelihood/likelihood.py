@@ -249,11 +249,12 @@ class Likelihood:
         """
         dataset, levels = self.problem.datasets[0], self.problem.levels
         count = THINNED + 50 * len(self.parameters.names)
-        if len(self.parts) > 1 or self.is_reweighted or self.budget.evaluations < np.inf:
+        start = self.parameters.start[: self.parameters.model_size]
+        if len(self.parts) > 1 or self.budget.evaluations < np.inf:
             return None
-        if dataset.x_noise:
+        if dataset.x_noise and not self.is_reweighted:
             dataset, levels = dataset.with_exact_x(), (Level(LEVEL),)
-        elif self.size < 8 * count or not (some := dataset.thinned(count, self.parameters.start)):
+        elif self.size < 8 * count or not (some := dataset.thinned(count, start)):
             return None
         else:
             dataset = some

@@ -218,7 +218,7 @@ class Noise(ABC):
 
     def thinned(self, rows: Array) -> "Noise | None":
         """The noise of some values alone, if it can say. Large data are first fitted on those."""
-        return None
+        return None if self.correlated or len(self.levels) > 1 else self._taken(rows)
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         """By how much the mean and variance of the sum of squared residuals exceed m and 2m."""

@@ -90,9 +90,6 @@ class PoissonNoise(CountNoise):
         probability = np.exp(self.log_terms(small, counts))
         return self._excess(probability, 2 * (xlogy(counts, counts / small) - counts + small))
 
-    def thinned(self, rows: Array) -> Noise:
-        return self
-
     def vanished(self, predicted: Array) -> Array:
         return predicted < VANISHED
 

@@ -65,10 +65,10 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
     if check and not check.passed:
         return Impression.POOR
     total = residuals @ residuals
-    y = _whitened(likelihood)
+    y, unit = _whitened(likelihood, optimum.points)
     if total < 1e-20 * (y @ y):
         return Impression.CLEAR
-    signal, noise_is_known = _signal(likelihood, y), check and not likelihood.counts.size
+    signal, noise_is_known = _signal(y, unit), check and not likelihood.counts.size
     dof = max(len(y) - len(optimum.points), 1)
     # A false optimum on noise explains little, unless there are few points.
     is_weak = total / dof > max(0.25 * signal / len(y), (signal - total) / 100)
@@ -83,24 +83,26 @@ def impression(likelihood: Likelihood, optimum: Local) -> Impression:
 def unexplained(likelihood: Likelihood, optimum: Local) -> float:
     """The share of the data's variance that is left in the residuals."""
     squares = (likelihood.residuals(optimum.points[None]) ** 2).sum()
-    return float(squares / _signal(likelihood, _whitened(likelihood)))
+    return float(squares / _signal(*_whitened(likelihood, optimum.points)))
 
 
-def _signal(likelihood: Likelihood, whitened: Array) -> float:
+def _signal(whitened: Array, unit: Array) -> float:
     """The squares that the best constant would leave. Weights that follow y make it look flat."""
-    datasets = likelihood.problem.datasets
-    unit = np.concatenate([d.noise.whiten(np.ones(d.observations.size)) for d in datasets])
     left = whitened - unit * (unit @ whitened / (unit @ unit))
     return float(left @ left)
 
 
-def _whitened(likelihood: Likelihood) -> Array:
-    return np.concatenate(
-        [
-            d.noise.whiten(d.noise.observed(d.observations.values))
-            for d in likelihood.problem.datasets
-        ]
-    )
+def _whitened(likelihood: Likelihood, point: Array) -> Array:
+    """The data and a constant, `(2, m)`, with the weights that the residuals have at `point`."""
+    pairs = []
+    for part in likelihood.parts:
+        noise, y = part.term.dataset.noise, part.term.dataset.observations.values
+        pair = np.array([noise.observed(y), np.ones(len(y))])
+        if noise.reweighted and noise.finite_variance:
+            pairs.append(part.noise(point).weigh(part.term.expected(point[part.columns]), pair))
+        else:
+            pairs.append(noise.whiten(pair))
+    return np.hstack(pairs)
 
 
 def _shows_pattern(likelihood: Likelihood, optimum: Local, residuals: Array) -> bool:

@@ -1,5 +1,6 @@
 """The posterior's mode in the user's own parameters, and its curvature there."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Local, Objective
 from ppe_framework.optimise.reweighting import first_points
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.search import Search, is_hopeless
 from ppe_framework.problem.levels import Level
 
 SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
@@ -39,7 +40,10 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     points = [nearest.points]
     if objective.prior or not likelihood.is_least_squares:
         points.append(start)
-    found, arrived = descend(objective, objective.clip(np.array(points)), tolerance=1e-6)
+    starting, abandon = objective.clip(np.array(points)), None
+    if len(starting) > 1:
+        abandon = partial(is_hopeless, objective, objective.values(starting[:1]))
+    found, arrived = descend(objective, starting, tolerance=1e-6, abandon=abandon)
     pick = int(
         found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
     )

@@ -193,11 +193,9 @@ class Search:
             return False
 
         def abandon(local: Local, hope: Array) -> Array:
-            gap = local.values - best.values - NEGLIGIBLE
-            if self.objective.counts.size:  # the log of the squares falls faster than it promises
-                gap = np.minimum(gap, self.likelihood.size)
             arrived = (distance(best, local.points) < 1) & (local.values > best.values)
-            return (hope < gap) | (arrived & self.optima.converged)
+            lost = is_hopeless(self.objective, best.values, local, hope)
+            return lost | (arrived & self.optima.converged)
 
         found, converged = descend(
             self.objective, points, tolerance=1e-4, iterations=60, damping=1e-2, rough=rough,
@@ -292,6 +290,14 @@ class Search:
         if (point := in_order(self.likelihood.problem, best.points)) is not best.points:
             optima.best = self.objective.local(point[None])[0]
             optima.twins = [twin for twin in (*optima.twins, best) if not same(twin, optima.best)]
+
+
+def is_hopeless(objective: Objective, least: Array, local: Local, hope: Array) -> Array:
+    """Which descents, with `hope` left to fall, can't come near the value `least`."""
+    gap = local.values - least - NEGLIGIBLE
+    if objective.counts.size:  # the log of the squares falls faster than it promises
+        gap = np.minimum(gap, objective.likelihood.size)
+    return hope < gap
 
 
 def _precision(local: Local) -> Array:

@@ -53,7 +53,9 @@ class Dataset(Response):
         return replace(self, noise=noise, inputs=None, x_noise=None)
 
     def thinned(self, count: int, point: Array) -> "Dataset | None":
-        """About `count` observations, if at `point` the model gives the same for them alone."""
+        """About `count` observations, if the noise, and the model at `point`, give the same for
+        them alone.
+        """
         total = len(self.observations.sizes)
         if self.x_noise or total != self.observations.size:
             return None
@@ -65,7 +67,10 @@ class Dataset(Response):
             y, noise = Observations(self.observations.values[rows]), self.noise.thinned(rows)
             some = replace(self, x=x, observations=y, noise=noise or self.noise)
             if noise and np.allclose(some.predict(point), self.predict(point)[rows], 1e-10, 0):
-                return some
+                every = self.observations.values
+                near = 0.9 * self.noise.observed(every)
+                terms = noise.log_terms(near[rows], y.values), self.noise.log_terms(near, every)
+                return some if np.allclose(terms[0], terms[1][rows], equal_nan=True) else None
         return None
 
     def simulate(

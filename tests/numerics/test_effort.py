@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from ppe_auto.verdict import ImportanceTest, compare
+from scipy import stats
 
 import ppe_framework as ppe
 from ppe_framework import noise
@@ -51,6 +52,45 @@ def test_a_narrow_peak_in_large_counts_is_found_from_a_wrong_start(drawing, fitt
     y = simulated(spike, [12, 7.3, 3], drawing, X[::2])
     result = ppe.estimate(ppe.Problem(spike, X[::2], y, noise=fitted, start=[1, 2, 3]), "ml")
     assert abs(result.best["centre"] - 7.3) < 4 * result.std["centre"] < 0.02
+
+
+@pytest.mark.parametrize(
+    ("drawing", "fitted"),
+    [
+        (noise.Gamma(400), noise.Gamma()),
+        (noise.NegativeBinomial(50), noise.NegativeBinomial()),
+        (noise.Proportional(0.05), noise.Proportional()),
+    ],
+)
+def test_the_mode_of_large_data_is_sought_on_a_share_whatever_the_noise(drawing, fitted):
+    problem = ppe.Problem(decay, X, simulated(decay, [50, 0.5, 40], drawing), noise=fitted)
+
+    class Counter:
+        def estimate(self, job):
+            result = job.closed_form(job.laplace(), meaning="posterior")
+            self.on_all = job.likelihood.parts[0].term.evaluator.evaluations
+            return result
+
+    mode, maximum = ppe.estimate(problem, counter := Counter()), ppe.estimate(problem, "ml")
+    assert counter.on_all < 250
+    for name, best in maximum.best.items():
+        assert mode.best[name] == pytest.approx(best, abs=0.1 * maximum.std[name])
+
+
+def test_a_noise_that_changes_with_its_rows_is_not_thinned():
+    class Drifting(noise.Noise):
+        def bind(self, observations):
+            return self
+
+        def log_terms(self, predicted, y):
+            return stats.norm.logpdf(y, predicted, np.linspace(1, 2, y.shape[-1]))
+
+        def sample(self, predicted, scale, rng):
+            return rng.normal(predicted, np.linspace(1, 2, predicted.shape[-1]))
+
+    y, point = decay(X, 50, 0.5, 10), np.array([50, 0.5, 10])
+    assert ppe.Problem(decay, X, y, noise=noise.StudentT()).datasets[0].thinned(500, point)
+    assert not ppe.Problem(decay, X, y, noise=Drifting()).datasets[0].thinned(500, point)
 
 
 def test_a_stand_in_takes_all_the_probes_before_it_is_given_up():
