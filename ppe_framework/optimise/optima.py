@@ -12,6 +12,7 @@ from ppe_framework.optimise.objective import Local, Objective
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
 RIVAL_MASS = 1e-3  # of the best mode's: less is left out
 MAX_MODES = 100
+ON_THE_WAY = np.sqrt([0, 0.1, 0.5, 1])[:, None]  # shares that no period repeats
 
 
 @dataclass
@@ -58,8 +59,14 @@ def same(first: Local, second: Local) -> bool:
 
 
 def on_one_ridge(objective: Objective, origin: Local, point: Array) -> bool:
-    """Whether they differ only where the data see nothing, as along a*b under a uniform prior."""
+    """Whether they differ only where the data see nothing: along a*b under a uniform prior, or in
+    the place of a step between two x.
+    """
     likelihood = objective.likelihood
+    move = np.where(np.abs(point - origin.points) > 0.1 * origin.std, point - origin.points, 0)
+    along = likelihood.residuals(origin.points + ON_THE_WAY * move)
+    if move.any() and (along == along[0]).all():
+        return True
     size = likelihood.parameters.model_size
     root = triangle(likelihood.information(origin.points)[:size])
     loose = undetermined(root, likelihood.derivative_errors[:size])
