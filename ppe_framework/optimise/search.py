@@ -173,12 +173,23 @@ class Search:
     def impression(self) -> Impression:
         best = self.optima.best
         verdict = impression(self.likelihood, best) if self._is_sound() else Impression.POOR
+        if verdict is Impression.CLEAR and not self._from_start and self._has_cancelling_parts():
+            verdict = Impression.POOR
         return Impression.FAIR if self._is_vouched_for and verdict is Impression.POOR else verdict
 
     def _is_sound(self) -> bool:
         """Whether the best is a minimum at all, and not a place on a plateau."""
         errors = self.likelihood.derivative_errors
         return self.optima.converged and not undetermined(self.optima.best.root, errors).any()
+
+    def _has_cancelling_parts(self) -> bool:
+        """Whether two components are each larger than the signal, and uncertain by as much. A peak
+        less a narrower one mimics two that overlap so well that the residuals don't show it.
+        """
+        best = self.optima.best
+        sizes = (np.minimum(abs(best.points), best.std) * lengths(best.root, 0)) ** 2
+        is_large = sizes * unexplained(self.likelihood, best) > self.likelihood.size
+        return bool(is_large.sum() > 1 and is_large[self.projection.linear].sum() > 1)
 
     def _rivals(self) -> list[Local]:
         if not self.optima.others:

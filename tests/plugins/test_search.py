@@ -93,6 +93,14 @@ def test_nist_with_no_start(name):
     assert result.best["noise.sigma"] == pytest.approx(case.sigma, rel=1e-6, abs=1e-13)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_overlapping_peaks_are_not_taken_for_a_peak_less_a_dip(seed):
+    case = NIST["Gauss3"]  # the search's path turns on rounding, so that is varied
+    y = case.y * np.random.default_rng(seed).normal(1, 1e-9, len(case.y))
+    result = ppe.estimate(ppe.Problem(case.model, case.x, y), "linear")
+    assert result.best["noise.sigma"] == pytest.approx(case.sigma, rel=1e-6)
+
+
 def test_an_angle_near_the_end_of_its_range():
     x, bounds = np.linspace(0, 6, 30), {"A": (0, None), "phase": (0, 2 * np.pi)}
     y = np.random.default_rng(5).normal(2 * np.cos(x + 6), 0.1)
