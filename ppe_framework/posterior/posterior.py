@@ -41,6 +41,7 @@ WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on
 BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 DEAR = 8000  # the cost of a Jacobian
+FEW = 5
 
 
 class _Depth(NamedTuple):
@@ -288,9 +289,11 @@ class Posterior:
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
         if linear.all() or not linear.any():
             return None
-        # It costs two Jacobians a point, which only an amplitude that ranges widely repays.
+        # It costs two Jacobians a point, which only an amplitude that ranges widely repays. And it
+        # has no ridges to guide a sampler, so the other parameters must be few.
         is_plain = len(self._modes) == 1 and not (follows or self.faint)
-        if is_plain and likelihood.cost * self.size > DEAR and not linear[main.logarithmic].any():
+        repays = linear[main.logarithmic].any() and (~linear).sum() <= FEW
+        if is_plain and likelihood.cost * self.size > DEAR and not repays:
             return None
         box, modes = self._in_decades(~linear)
         extent = None
