@@ -14,9 +14,10 @@ from ppe_framework.base.types import Array
 FEWEST = 20  # values for each term, below which the series' many passes don't pay
 BLOCK = 8192  # values that stay in the cache through those passes
 NEAR_AXIS = 1e-3  # below it the real part can be far smaller than the series' error
+FAR_WING = 1e-7  # below it that error would show, where a search offsets a huge peak's wing
 
 
-def wofz(z: Any, terms: int = 36) -> Any:
+def wofz(z: Any, terms: int = 38) -> Any:
     """exp(-z^2) erfc(-iz). The default `terms` reach rounding, and 12 give five digits."""
     if np.size(z) < FEWEST * terms or z.dtype != complex:
         return special.wofz(z)
@@ -25,7 +26,7 @@ def wofz(z: Any, terms: int = 36) -> Any:
     values = np.empty_like(flat)
     for first in range(0, len(flat), BLOCK):
         values[first : first + BLOCK] = _series(flat[first : first + BLOCK], terms)
-    if (awkward := ~(flat.imag >= NEAR_AXIS) | np.isnan(values)).any():
+    if (awkward := ~((flat.imag >= NEAR_AXIS) & (values.real * flat.imag >= FAR_WING))).any():
         values[awkward] = special.wofz(flat[awkward])
     return values.reshape(z.shape, order=order)
 

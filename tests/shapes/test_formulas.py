@@ -160,6 +160,8 @@ def test_the_quick_faddeeva_function_is_scipys_over_the_whole_plane():
             ours, scipys = wofz(arranged), special.wofz(arranged)
             np.testing.assert_allclose(ours, scipys, rtol=1e-13)
             np.testing.assert_allclose(ours.real, scipys.real, rtol=1e-9)
+    wing = np.geomspace(1e3, 1e9, 5000) + 0.01j
+    np.testing.assert_allclose(wofz(wing).real, special.wofz(wing).real, rtol=1e-14)
 
 
 @pytest.mark.parametrize(
