@@ -66,12 +66,14 @@ def labelled(by: Any, count: int | None = None, name: str = "by") -> Labels:
     if not is_ranked:
         first, codes = np.sort(first), np.argsort(np.argsort(first))[codes]
     labels = values[first]
+    if labels.dtype.kind == "f" and ((abs(labels) < 2**53) & (labels == labels.round())).all():
+        labels = labels.astype(int)  # a table reads its subjects' numbers as floats
     return Labels(labels.astype(object) if labels.dtype.kind in "UT" else labels, codes)
 
 
 def position_of(label: Any, labels: Array, what: str = "group") -> int:
     """Where `label` is among `labels`. Its text will do too, as in a formula or a command."""
-    for key in (lambda value: value, str):
+    for key in (lambda value: value, lambda value: str(value).removesuffix(".0")):
         for position, known in enumerate(labels):
             if np.array_equal(key(known), key(label)):
                 return position

@@ -9,6 +9,7 @@ from scipy.special import betainc, gammaln, xlog1py, xlogy
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.base import Noise
 from ppe_framework.noise.poisson import TINY, VANISHED, CountNoise, half_deviance
 from ppe_framework.noise.support import require_counts, require_support, span
 
@@ -71,6 +72,9 @@ class BinomialNoise(CountNoise):
         possible, counts = counts <= some.trials, np.minimum(counts, some.trials)
         probability = np.exp(some.log_terms(rarer[few, None], counts)) * possible
         return self._excess(probability, some.residuals(rarer[few, None], counts) ** 2)
+
+    def thinned(self, rows: Array) -> Noise:
+        return BinomialNoise(self.trials[rows])
 
     def vanished(self, predicted: Array) -> Array:
         return self.variance(predicted) * self.trials**2 < 100 * VANISHED  # where a solver stops

@@ -43,6 +43,9 @@ class LogNormalNoise(Noise):
     def weigh(self, predicted: Any, deviations: Any) -> Any:
         return deviations / (self.spread * predicted)
 
+    def thinned(self, rows: Array) -> Noise | None:
+        return self._taken(rows) if len(self.levels) < 2 else None
+
     def describe(self) -> str:
         return in_words(self, "log-normal" + f", sigma {span(self.spread)}" * (not self.levels))
 

@@ -90,6 +90,9 @@ class PoissonNoise(CountNoise):
         probability = np.exp(self.log_terms(small, counts))
         return self._excess(probability, 2 * (xlogy(counts, counts / small) - counts + small))
 
+    def thinned(self, rows: Array) -> Noise:
+        return self  # which tells a batch that all its sets can share it
+
     def vanished(self, predicted: Array) -> Array:
         return predicted < VANISHED
 

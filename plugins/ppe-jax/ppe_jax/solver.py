@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppe_framework.plugin import Array, LeastSquares, Solutions, double_precision, jax_twin
-from ppe_jax.sines import cpu_twin
+from ppe_jax.elementary import CPU_NAMESPACE, cpu_twin
 
 CHUNK_VALUES = 64_000  # on a CPU, whose cache they fit
 GPU_FACTOR = 64
@@ -23,6 +23,7 @@ CPU_OPTIONS = {
     "xla_llvm_disable_expensive_passes": True,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_backend_optimization_level": 2,
+    "xla_cpu_prefer_vector_width": 512,
 }
 
 
@@ -37,7 +38,7 @@ class Jax:
     def compile(self, portable: Callable[..., Any], size: int) -> Callable[..., Any]:
         """A step for any number of sets of `size` values, which go in chunks of one shape."""
         is_cpu = jax.default_backend() == "cpu"
-        step = portable(jnp, cpu_twin if is_cpu else jax_twin, _products)
+        step = portable(*((CPU_NAMESPACE, cpu_twin) if is_cpu else (jnp, jax_twin)), _products)
         width = min(max(CHUNK_VALUES // size, 16), 4096) * (1 if is_cpu else GPU_FACTOR)
 
         def steps(arrays: list[Any], rules: Any, tree: Any, flipped: tuple[bool, ...]) -> Any:
