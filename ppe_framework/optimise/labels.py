@@ -53,34 +53,43 @@ def plainest(projection: Projection, optimum: Local) -> Array:
     free = np.eye(len(point))[~projection.linear]
     if not len(free):
         return point
-    residuals, weights = likelihood.residuals(point[None]), likelihood.weights(optimum.levels)
+    weights = likelihood.weights(optimum.levels)
 
     def twins_among(pool: Array) -> tuple[Array, Array]:
+        if not len(pool):
+            return pool, np.zeros(0, dtype=bool)
         is_inside = (projection.objective.clip(pool) == pool).all(axis=1)
         pool, values = projection.project(np.where(is_inside[:, None], pool, point))
-        gaps = np.linalg.norm((likelihood.residuals(pool) - residuals) * weights, axis=1)
+        residuals = likelihood.residuals(np.vstack([optimum.points, pool]))
+        gaps = np.linalg.norm((residuals[1:] - residuals[0]) * weights, axis=1)
         is_level = (values < optimum.values + 0.01) | (projection.objective.prior is None)
         return pool, is_inside & (gaps < 0.05) & is_level
 
-    # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
-    turned = point + np.copysign(TURN, point) * free
-    turned = np.where(projection.objective.clip(turned) == turned, turned, 2 * point - turned)
-    is_phase = (twins_among(turned)[1] @ free > 0) & (optimum.std < TURN)
-    is_phase &= optimum.std > 1e-9 * abs(point)
-    phases = np.eye(len(point))[is_phase]
-    for _ in range(2 * len(free) + 2):
-        halves = np.copysign(TURN / 2, point) * phases
-        wrapped = point - phases * np.round(point / TURN) * TURN
-        moves = [point, point - 2 * halves, point - halves, wrapped, images(projection, point)]
-        moves += [images(projection, one) for one in point - halves]
-        pool, is_twin = twins_among(np.vstack(moves))
-        pool = np.vstack([point, pool[1:][is_twin[1:]]])
+    def costs(pool: Array) -> Array:
         odd = np.where(
             is_phase, np.abs(pool) / 100, (pool < 0) * np.where(projection.linear, 0.5, 1)
         )
         away = np.log1p(np.abs(pool - start) / np.where(start == 0, 1, np.abs(start)))
-        costs = np.where(given, away + (pool * start < 0), odd).sum(axis=1).round(4)
-        chosen = np.lexsort([*(pool @ free.T).T[::-1], costs])[0]
+        return np.where(given, away + (pool * start < 0), odd)
+
+    # A whole turn changes nothing in a phase, nor in a parameter that is far less certain.
+    is_phase = ~projection.linear & (optimum.std < TURN) & (optimum.std > 1e-9 * abs(point))
+    # No turn brings it nearer to a start that it is close to, unless that mends a sign.
+    is_phase &= ~given | (abs(point - start) > 1) | ((point < 0) != (start < 0)).any()
+    turned = point + np.copysign(TURN, point) * np.eye(len(point))[is_phase]
+    turned = np.where(projection.objective.clip(turned) == turned, turned, 2 * point - turned)
+    is_phase[is_phase] = twins_among(turned)[1]
+    phases = np.eye(len(point))[is_phase]
+    for _ in range(2 * len(free) + 2):
+        halves = np.copysign(TURN / 2, point) * phases
+        wrapped = point - phases * np.round(point / TURN) * TURN
+        moves = [point - 2 * halves, point - halves, wrapped, images(projection, point)]
+        pool = np.vstack(moves + [images(projection, one) for one in point - halves])
+        least = costs(pool)[:, ~projection.linear].sum(axis=1)  # a wild point may be dear to try
+        may_win = (least < costs(point).sum() + 1e-4) & (pool != point).any(axis=1)
+        pool, is_twin = twins_among(pool[may_win])
+        pool = np.vstack([point, pool[is_twin]])
+        chosen = np.lexsort([*(pool @ free.T).T[::-1], costs(pool).sum(axis=1).round(4)])[0]
         if not chosen:
             break
         point = pool[chosen]

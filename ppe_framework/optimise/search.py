@@ -168,7 +168,11 @@ class Search:
         if points := [point for point in others if distance(found[0], point) > 0.5]:
             self.explore(np.array(points))
             verdict = self.impression()
-        return verdict is not Impression.POOR
+        is_linear = self.projection.all_linear[: self.parameters.model_size].all()
+        # Only a place or a width can turn on a feature that the share has missed.
+        return verdict is not Impression.POOR or bool(
+            is_linear and thinned.size < self.likelihood.size
+        )
 
     def impression(self) -> Impression:
         best = self.optima.best

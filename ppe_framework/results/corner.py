@@ -121,7 +121,7 @@ class Corner:
 
     def _mark(self, axis: Axis, column: int, outer: bool) -> None:
         """Any offset and power of ten stand in the label, as a cell has no other room for them."""
-        name, unit = caption_of(self.result, self.result.names[column])
+        name, unit = caption_of(self.result.problem, self.result.names[column])
         is_small = len(self.columns) > 2
         ticks = _ticks(*self.views[column], 3 if is_small else 4)
         axis.set_ticks(ticks.places, [text * outer for text in ticks.texts])

@@ -90,7 +90,7 @@ def _derive(
     at_centre = dict(zip(result.names, centre, strict=False))
     definition = g if isinstance(g, str) else _source_of(g)
     if isinstance(g, str):
-        unit = caption_of(result, g).unit if g in scope.keys else ""
+        unit = caption_of(result.problem, g).unit if g in scope.keys else ""
         g, keys = _from_text(g, scope)
     else:
         keys = _keys(g, scope)

@@ -1,18 +1,18 @@
-"""The units of a result's parameters, as far as its problem says or implies them."""
+"""The units of the parameters, as far as their problem says or implies them."""
 
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import SPREAD
-from ppe_framework.results.record import Record
+from ppe_framework.problem.statement import Problem
 
 
-def caption_of(result: Record, name: str) -> Caption:
+def caption_of(problem: Problem | None, name: str) -> Caption:
     """That of a parameter, or of what a model derives."""
-    datasets = result.problem.datasets if result.problem else ()
-    grouping, centre = result.problem and result.problem.grouping, name.removesuffix(SPREAD)
+    datasets = problem.datasets if problem else ()
+    grouping, centre = problem and problem.grouping, name.removesuffix(SPREAD)
     if grouping and centre != name and centre not in grouping.lognormal:
-        return Caption(name, datasets[0].captions.unit(name) or caption_of(result, centre).unit)
+        return Caption(name, datasets[0].captions.unit(name) or caption_of(problem, centre).unit)
     units = (one.captions.unit(name) or _noise_unit(one, name) for one in datasets)
     return Caption(name, next(filter(None, units), ""))
 

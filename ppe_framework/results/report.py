@@ -106,7 +106,12 @@ def _settings(result: Record, problem: Problem) -> list[tuple[str, str, str, str
         prior = distribution_record(level.prior.source)["text"] if level.prior else "1/sigma"
         rows.append((level.name, "", _limits(level.lower, level.upper), prior))
     return [
-        (str(caption_of(result, name)), start, bounds, prior if result.uses_prior else "not used")
+        (
+            str(caption_of(result.problem, name)),
+            start,
+            bounds,
+            prior if result.uses_prior else "not used",
+        )
         for name, start, bounds, prior in rows
     ]
 

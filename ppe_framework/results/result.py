@@ -278,7 +278,7 @@ class Result(Record):
         members = {name: getattr(self, name) for name in ("best", "mean", "median", "std")}
         columns = {name: list(values.values()) for name, values in members.items()}
         columns["low"], columns["high"] = np.transpose(list(self.interval(level).values()))
-        units = [caption_of(self, name).unit for name in self.names]
+        units = [caption_of(self.problem, name).unit for name in self.names]
         return summary_frame("parameter", self.names, columns, units)
 
     def to_uncertainties(self) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def rows(result: Record) -> list[Row]:
     return [
         (
             *summary_row(printable(name), mean[name], std[name], *ends, median.get(name)),
-            printable(caption_of(result, name).unit),
+            printable(caption_of(result.problem, name).unit),
         )
         for name, ends in result.own_interval().items()
     ]

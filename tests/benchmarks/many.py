@@ -220,15 +220,16 @@ def memory():
 
 def cores():
     """In wall time, so it needs an idle machine."""
-    case = CASES["peak"]
-    y = case.data(400_000)[0]
+    found = {}
     with ppe.studies.process_pool(2) as pool:
-        times = []
-        for executor in (pool, None, pool):
-            began = time.perf_counter()
-            case.fit(y, executor=executor)
-            times.append(time.perf_counter() - began)
-    print(f"Two workers over one process: {times[1] / times[2]:.2f}")
+        for name, case in CASES.items():
+            y, times = case.data(30_000_000 // case.data(1)[0].size)[0], []
+            for executor in (pool, None, pool, None, pool):
+                began = time.perf_counter()
+                case.fit(y, executor=executor)
+                times.append(time.perf_counter() - began)
+            found[name] = round(min(times[1::2]) / min(times[::2]), 2)
+    print(f"Two workers over one process: {geometric_mean(found.values()):.2f}, from {found}")
 
 
 if __name__ == "__main__":

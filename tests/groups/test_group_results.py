@@ -159,3 +159,11 @@ def test_coverage_scores_the_groups_too(kind, tmp_path):
     ).table
     assert list(table.parameter) == [*problem.names, "A[each group]", "k[each group]"]
     assert not table.failed.any() and (table.coverage[-2:] > 0.8).all()
+
+
+def test_labels_that_a_table_read_as_floats_are_whole_numbers():
+    result = ppe.estimate(ppe.Problem(decay, X, Y, by=BY + 1.0, local=["A"]), "linear")
+    assert list(map(str, result.groups.labels)) == list("123456")
+    first, second = result.groups.best["A"][:2]
+    for ratio in ("A[2]/A[1]", "A[2.0]/A[1.0]"):
+        assert result.derive(ratio).mean == pytest.approx(second / first, rel=0.01)

@@ -27,6 +27,7 @@ from ppe_framework.estimation.many.together import fit_together
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.fits import Fits
+from ppe_framework.results.naming import caption_of
 from ppe_framework.results.result import Result
 
 BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 30_000, 250
@@ -85,7 +86,7 @@ def estimate_many(
         method=name,
         seed=int(seed),
         options=options_of(estimator),
-        units={key: problem.datasets[0].captions.unit(key) for key in problem.names},
+        units={key: caption_of(problem, key).unit for key in problem.names},
         members=Members(plan, source, ledger.moments),
     )
 
