@@ -207,14 +207,16 @@ def test_a_clear_peak_is_claimed():
     assert 0 < result.interval()["A"][0] < 6 < result.interval()["A"][1]
 
 
-def test_a_step_keeps_a_flat_prior_and_one_mode():
+@pytest.mark.parametrize("seed", [1, 10, 14, 34, 39])
+def test_a_step_keeps_a_flat_prior_and_one_mode(seed):
     x = np.arange(100.0)
-    y = (x > 49.5) + 0.5 * np.random.default_rng(1).normal(size=100)
+    y = (x > 49.5) + 0.5 * np.random.default_rng(seed).normal(size=100)
     squares = np.array([y[:k].var() * k + y[k:].var() * (100 - k) for k in range(1, 100)])
     keywords = {"noise": Gaussian(0.5), "bounds": {"c": (0, 99)}}
     result = ppe.estimate(ppe.Problem(lambda x, a, h, c: a + h * (x > c), x, y, **keywords), seed=0)
     weights = np.exp(-2 * (squares - squares.min()))
     assert_mean(result.chains[..., 2], np.average(x[1:] - 0.5, weights=weights))
+    assert "aliases" not in result.checks
     assert "modes" not in result.checks
 
 
