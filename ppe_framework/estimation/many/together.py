@@ -37,13 +37,10 @@ DOUBT_TEXTS = np.array(
     object,
 )
 MOST_KINDS = 12
-KEPT_BYTES = 33_000_000
 FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
 
 
 def fit_together(plan: Plan, block: Block) -> Outcome:
-    # Once glibc has freed this much at once it keeps such memory, and needn't map it at each step.
-    np.empty(KEPT_BYTES, np.uint8)
     with np.errstate(all="ignore"), silenced():
         causes, outcome = screened(block), Outcome()
         if len(constant := np.flatnonzero(causes == CONSTANT)):
