@@ -218,8 +218,7 @@ class Noise(ABC):
 
     def thinned(self, rows: Array) -> "Noise | None":
         """The noise of some values alone, if it can say. Large data are first fitted on those."""
-        is_plain = self.reweighted and not self.correlated and len(self.levels) < 2
-        return self._taken(rows) if is_plain else None
+        return None
 
     def excess_over_chi_squared(self, predicted: Array) -> tuple[float, float]:
         """By how much the mean and variance of the sum of squared residuals exceed m and 2m."""

@@ -64,9 +64,10 @@ def on_one_ridge(objective: Objective, origin: Local, point: Array) -> bool:
     """
     likelihood = objective.likelihood
     move = np.where(np.abs(point - origin.points) > 0.1 * origin.std, point - origin.points, 0)
-    along = likelihood.residuals(origin.points + ON_THE_WAY * move)
-    if move.any() and (along == along[0]).all():
-        return True
+    if move.any():
+        along = likelihood.residuals(origin.points + ON_THE_WAY * move)
+        if (along == along[0]).all():
+            return True
     size = likelihood.parameters.model_size
     root = triangle(likelihood.information(origin.points)[:size])
     loose = undetermined(root, likelihood.derivative_errors[:size])

@@ -193,7 +193,7 @@ class Search:
         best = self.optima.best
         sizes = (np.minimum(abs(best.points), best.std) * lengths(best.root, 0)) ** 2
         is_large = sizes * unexplained(self.likelihood, best) > self.likelihood.size
-        return bool(is_large.sum() > 1 and is_large[self.projection.linear].sum() > 1)
+        return bool(is_large[self.projection.linear].sum() > 1)
 
     def _rivals(self) -> list[Local]:
         if not self.optima.others:

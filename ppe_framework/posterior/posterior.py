@@ -41,7 +41,7 @@ WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on
 BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 DEAR = 8000  # the cost of a Jacobian
-FEW = 5
+FEW = 5  # parameters that a sampler can learn with no ridges
 
 
 class _Depth(NamedTuple):

@@ -13,6 +13,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.data.rows import with_columns
 from ppe_framework.models.response import Response
 from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.binding import renewed
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.captions import Captions
 
@@ -64,14 +65,23 @@ class Dataset(Response):
         rows = np.unique(((np.arange(count) + shifts) * (total / count)).astype(int))
         with suppress(Exception):
             x = with_columns(self.x, {k: v[rows] for k, v in self.columns.items()}, self.row_axis)
-            y, noise = Observations(self.observations.values[rows]), self.noise.thinned(rows)
+            y = Observations(self.observations.values[rows])
+            noise = self.noise.thinned(rows) or self._noise_like(y, rows)
             some = replace(self, x=x, observations=y, noise=noise or self.noise)
             if noise and np.allclose(some.predict(point), self.predict(point)[rows], 1e-10, 0):
-                every = self.observations.values
-                near = 0.9 * self.noise.observed(every)
-                terms = noise.log_terms(near[rows], y.values), self.noise.log_terms(near, every)
-                return some if np.allclose(terms[0], terms[1][rows], equal_nan=True) else None
+                return some
         return None
+
+    def _noise_like(self, some: Observations, rows: Array) -> Noise | None:
+        """That of new readings like `rows`, if it gives them the densities that they have here."""
+        whole, y = self.noise, self.observations.values
+        if not whole.reweighted or whole.correlated or len(whole.levels) > 1:
+            return None
+        if not (noise := renewed(whole, some, rows)):
+            return None
+        near = 0.9 * whole.observed(y)
+        terms = noise.log_terms(near[rows], some.values), whole.log_terms(near, y)[rows]
+        return noise if np.allclose(*terms, equal_nan=True) else None
 
     def simulate(
         self, expected: Array, values: Mapping[str, Any], rng: np.random.Generator

@@ -85,6 +85,9 @@ def test_a_noise_that_changes_with_its_rows_is_not_thinned():
         def log_terms(self, predicted, y):
             return stats.norm.logpdf(y, predicted, np.linspace(1, 2, y.shape[-1]))
 
+        def variance(self, predicted):
+            return np.linspace(1, 2, predicted.shape[-1]) ** 2
+
         def sample(self, predicted, scale, rng):
             return rng.normal(predicted, np.linspace(1, 2, predicted.shape[-1]))
 
