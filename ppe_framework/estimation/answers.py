@@ -13,9 +13,9 @@ from ppe_framework.base.errors import ConvergenceError, listed
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.request import Request
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
-from ppe_framework.optimise.objective import Local
 from ppe_framework.results.result import Result
 
 

@@ -11,8 +11,9 @@ from ppe_framework.base.errors import (
 )
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.estimation.answers import Answers
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import is_exact, no_freedom, unseen_parameters
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
 

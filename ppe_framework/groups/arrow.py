@@ -9,8 +9,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.effects import inverted, unmixed
 from ppe_framework.groups.terms import Setting
-from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
 
 LEAST_LEVEL = 1e-10  # of the data, below which steps would be lost in rounding
 

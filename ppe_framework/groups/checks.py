@@ -18,9 +18,9 @@ from ppe_framework.groups.marginal import Marginal
 from ppe_framework.groups.maximum import Maximum
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.goodness import goodness_of_fit
-from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.grouping import lower_root, some_of
 from ppe_framework.problem.parameters import assemble

@@ -13,7 +13,7 @@ import numpy as np
 from ppe_framework.base.quadratics import Quadratic, solve_positive, taken
 from ppe_framework.base.types import Array
 from ppe_framework.groups.terms import Expansion, GroupTerms, Setting, Tangent
-from ppe_framework.optimise.stepping import CONVERGED, Goal, Rules, State, advance, iterate
+from ppe_framework.numerics.stepping import CONVERGED, Goal, Rules, State, advance, iterate
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.problem.grouping import lower_root
 

@@ -12,8 +12,8 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import freedom, resolutions, shared_spread
 from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.marginal import Linearised, Marginal
-from ppe_framework.groups.newton import Fold, Newton
 from ppe_framework.noise.parameter import PREFIX
+from ppe_framework.numerics.newton import Fold, Newton
 
 CHEAP = 2e6  # the cost of a whole Hessian, below which nothing is worth saving
 DEAREST = 4e9  # the cost of trying a finer rule

@@ -15,10 +15,10 @@ from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
 from ppe_framework.groups.marginal import Marginal
 from ppe_framework.groups.maximum import Maximum, first_widths, refined
-from ppe_framework.groups.newton import Newton
 from ppe_framework.groups.refusals import NeedsWhole
 from ppe_framework.groups.stand_in import PROBES, stand_in_for
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.newton import Newton
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.transforms import SoftBox

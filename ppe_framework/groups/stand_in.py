@@ -12,7 +12,7 @@ from ppe_framework.base.linear_algebra import covariance_root, lengths, upper_ro
 from ppe_framework.base.types import Array
 from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.marginal import Marginal
-from ppe_framework.posterior.polynomial import SPARE, Polynomial, fitted_polynomial
+from ppe_framework.numerics.surrogate import SPARE, Polynomial, fitted_polynomial
 
 TOLERANCE = 0.03  # in the log density; it moves a quantile by less than as many standard deviations
 PROBES, CHECKED = 1600, 24

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise import labels
 from ppe_framework.optimise.natural_values import natural_values
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import NEGLIGIBLE, Optima, distance
 from ppe_framework.optimise.projection import Projection
 

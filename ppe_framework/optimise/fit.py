@@ -9,12 +9,13 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.linear_algebra import covariance_root, matrix_root, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
+from ppe_framework.numerics.descent import descend, polish
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.bands import limit_frequencies
-from ppe_framework.optimise.descent import descend, polish
 from ppe_framework.optimise.goodness import Impression, impression
 from ppe_framework.optimise.least_squares import LeastSquares, Solver
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.search import Search, guessed_start
 from ppe_framework.optimise.walls import is_stuck_at_wall

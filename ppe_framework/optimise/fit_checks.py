@@ -9,10 +9,11 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import covariance_root, triangle, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.bands import band_checks
 from ppe_framework.optimise.goodness import goodness_of_fit
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, log_mass
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.levels import are_pooled

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import MANY, Likelihood
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_series import normal_scores
 
 SIGNIFICANCE = 1e-3

@@ -9,7 +9,7 @@ from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
 from ppe_framework.data.rows import with_columns
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.projection import Projection
 
 MOST_SWAPPED = 12  # nonlinear parameters

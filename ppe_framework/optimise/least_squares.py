@@ -13,9 +13,9 @@ from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.quadratics import Quadratic, blank, dot
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.objective import Local
-from ppe_framework.optimise.stepping import Goal, Rules, State, advance, iterate
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 
 ROUGH_ERROR = 3e-7
 JACOBIAN_VALUES = 96_000  # held at once, so that they stay in the cache

@@ -15,12 +15,13 @@ from ppe_framework.base.linear_algebra import (
 from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
+from ppe_framework.numerics.descent import descend, polish, pressed
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.descent import descend, polish, pressed
 from ppe_framework.optimise.fit import approximate, least_squares_optima
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.mode import hessian, simplex
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import Search

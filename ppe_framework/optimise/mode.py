@@ -10,10 +10,11 @@ from scipy.special import digamma, polygamma
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.descent import descend, polish
+from ppe_framework.numerics.descent import descend, polish
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.least_squares import Solver
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import Search, is_hopeless
 from ppe_framework.problem.levels import Level

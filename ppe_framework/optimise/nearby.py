@@ -4,8 +4,8 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.descent import descend
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.descent import descend
 from ppe_framework.optimise.fit import approximate, unseen_parameters
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.problem.statement import Problem

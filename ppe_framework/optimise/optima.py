@@ -6,8 +6,9 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import pressed
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.descent import pressed
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
 RIVAL_MASS = 1e-3  # of the best mode's: less is left out

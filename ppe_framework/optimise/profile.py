@@ -10,9 +10,10 @@ from scipy.special import chdtri, fdtri, lambertw
 from ppe_framework.base.errors import InputError, UnsupportedError, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.descent import descend
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import is_exact
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.traces import End, Trace, Walk, off_bounds
 from ppe_framework.problem.statement import Problem
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 
 RIDGE = 1e-13  # keeps the equations solvable where two columns are alike, or one is zero
 

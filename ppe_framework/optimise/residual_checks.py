@@ -10,8 +10,8 @@ from scipy.special import chdtrc
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise import residual_statistics as statistics
-from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.residual_series import Series, residual_series
 from ppe_framework.optimise.residual_statistics import Evidence
 

@@ -17,7 +17,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.likelihood import Likelihood, Part
 from ppe_framework.noise.base import Noise
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_statistics import Residuals
 from ppe_framework.problem.levels import MOST_COLUMNS
 

@@ -9,10 +9,11 @@ from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.links import linked, unlinked
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.descent import Steps, descend
+from ppe_framework.numerics.descent import Steps, descend
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import least_squares_optima, solve
 from ppe_framework.optimise.least_squares import Solver
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance
 from ppe_framework.optimise.search import Search
 

@@ -10,11 +10,12 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.linear_algebra import lengths, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.numerics.descent import Steps, descend
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.candidates import combinations, promising_starts, sweep_minima
-from ppe_framework.optimise.descent import Steps, descend
 from ppe_framework.optimise.goodness import Impression, impression, unexplained
 from ppe_framework.optimise.labels import are_aliases, plainest, roughness
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import (
     MAX_MODES,
     NEGLIGIBLE,

@@ -13,8 +13,9 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend, pressed
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.descent import descend, pressed
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.projection import Projection
 
 IMPROPER = 1e-3  # a plateau above this, relative to the peak, leaves no local answer

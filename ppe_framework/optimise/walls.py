@@ -4,7 +4,8 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths, undetermined
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 
 NEAR = 30  # standard deviations. Further out, a model that fails is more likely to have overflowed
 MARGIN = 1e-3  # standard deviations, by which fits keep off a wall, and traces off a bound too

@@ -8,7 +8,8 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, gram_schmidt, lengths, upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.posterior.transforms import SoftBox
 from ppe_framework.posterior.whitening import Peak, log_level_law
 

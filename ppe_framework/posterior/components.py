@@ -12,7 +12,7 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend
+from ppe_framework.numerics.descent import descend
 from ppe_framework.optimise.profile import critical_deviance
 from ppe_framework.posterior.footing import Footing
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 
 SWEEPS = 120
 

@@ -9,7 +9,7 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import pressed
+from ppe_framework.numerics.descent import pressed
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import distance
 from ppe_framework.optimise.profile import critical_deviance

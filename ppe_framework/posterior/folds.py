@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.labels import TURN, images
-from ppe_framework.optimise.objective import Local
 from ppe_framework.optimise.optima import distance
 from ppe_framework.posterior.footing import Footing
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import lengths, stiffened, undetermined
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.labels import plainest
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.search import Search
 from ppe_framework.optimise.traces import confined, default_density, log_determinant
 from ppe_framework.posterior.probes import curved_parameters

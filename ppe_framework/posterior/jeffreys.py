@@ -6,8 +6,8 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import log_volume
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.surrogate import Polynomial, fitted_polynomial
 from ppe_framework.posterior.footing import Footing
-from ppe_framework.posterior.polynomial import Polynomial, fitted_polynomial
 
 DEAR = 2000  # the cost of a Jacobian, above which a stand-in is worth fitting to a curved posterior
 TOLERANCE = 0.02  # in the log density; it moves a quantile by about as many standard deviations

@@ -7,7 +7,7 @@ import numpy as np
 from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import lengths, stiffened
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass, on_one_ridge
 from ppe_framework.optimise.traces import IMPROPER
 from ppe_framework.posterior.components import component_checks, faint_components

@@ -10,8 +10,9 @@ from scipy.special import stdtr
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import same
 from ppe_framework.optimise.projection import Projection
 from ppe_framework.optimise.traces import (

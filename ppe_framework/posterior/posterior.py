@@ -16,8 +16,9 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.linear_algebra import covariance_root, lengths, stiffened, upper_root
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.mode import simplex
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.posterior import edges
 from ppe_framework.posterior.collapse import Collapse
 from ppe_framework.posterior.constants import improper_names, likelihood_constant, prior_mass

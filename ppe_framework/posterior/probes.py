@@ -5,7 +5,8 @@ import numpy as np
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.traces import NO_MASS, REMOTE
 
 

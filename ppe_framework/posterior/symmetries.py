@@ -18,7 +18,7 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.search import Search
 from ppe_framework.posterior.constants import log_prior, support
 from ppe_framework.posterior.matching import curves, matched, stepped

@@ -8,9 +8,10 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.descent import descend
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import leverage
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.posterior.transforms import SoftBox
 
 

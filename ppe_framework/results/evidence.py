@@ -14,8 +14,9 @@ from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.descent import descend
-from ppe_framework.optimise.objective import Local, Objective
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, distance, log_mass
 from ppe_framework.optimise.search import Search
 from ppe_framework.posterior.constants import (

@@ -10,7 +10,7 @@ from scipy import stats
 
 import ppe_framework as ppe
 from ppe_framework import noise
-from ppe_framework.posterior.polynomial import fitted_polynomial
+from ppe_framework.numerics.surrogate import fitted_polynomial
 
 X = np.linspace(0, 10, 12_000)
 

@@ -19,13 +19,13 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT, NO_SIGNAL, screened
+from ppe_framework.numerics.stepping import State, Step
 from ppe_framework.optimise.goodness import SIGNIFICANCE
 from ppe_framework.optimise.many.background import Background
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Descents, portable_step
 from ppe_framework.optimise.many.search import LEAST_PATIENCE, Help, SetSearch
 from ppe_framework.optimise.many.twins import Twins
-from ppe_framework.optimise.stepping import State, Step
 from ppe_framework.problem.order import in_order
 
 SEARCHES = 3000  # over the number of sets: how many fruitless full searches a block is worth

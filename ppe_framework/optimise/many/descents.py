@@ -8,8 +8,8 @@ import numpy as np
 
 from ppe_framework.base.quadratics import Quadratic, taken
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.stepping import Goal, Rules, State, Step, advance, iterate
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
-from ppe_framework.optimise.stepping import Goal, Rules, State, Step, advance, iterate
 
 TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which is then taken
 ITERATIONS = 60

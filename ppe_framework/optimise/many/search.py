@@ -12,12 +12,12 @@ import numpy as np
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.quadratics import put, taken
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.stepping import State
 from ppe_framework.optimise.many.background import Background
 from ppe_framework.optimise.many.clipping import ties_in
 from ppe_framework.optimise.many.descents import Descents, Found
 from ppe_framework.optimise.many.library import Library, Match, variations
 from ppe_framework.optimise.many.verdicts import Verdicts
-from ppe_framework.optimise.stepping import State
 
 DOUBTFUL, POOR = 3e-3, 1e-5  # the chance that a right fit looks so
 CLOSE = 0.005  # a fit that leaves less of the signal has no better rival

@@ -8,7 +8,7 @@ import numpy as np
 from ppe_framework.base.limits import within
 from ppe_framework.base.linear_algebra import lengths, singular_axes
 from ppe_framework.base.types import Array
-from ppe_framework.optimise.objective import Local
+from ppe_framework.numerics.local import Local
 
 LEAST_DAMPING = 1e-24
 STALLED = 1e8
