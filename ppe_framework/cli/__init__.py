@@ -1,75 +1,39 @@
-"""The `ppe` command. Each subcommand is a module, whose function is registered here."""
+"""The `ppe` command. This module imports little, so that Ctrl-C is answered from the start."""
 
 import atexit
 import gc
 import io
 import os
+import signal
 import sys
-import warnings
-from pkgutil import resolve_name
-from typing import Annotated
+from importlib import import_module
 
-import typer
-
-import ppe_framework as ppe
-from ppe_framework.cli.terminal import complain
-
-NO_ANSWER, BAD_INPUT = 1, 2  # Typer answers a KeyboardInterrupt with 130
-COMMANDS = {
-    "fit": "fit:fit",
-    "choose": "choose:choose",
-    "tables": "fit:tables",
-    "run": "run:run",
-    "list": "listing:list_plugins",
-    "new-plugin": "new_plugin:new_plugin",
-    "check": "check:check",
-}
-
-
-def _app(chosen: list[str]) -> typer.Typer:
-    """Only the chosen command is imported, or all if there is none."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,  # which would read a user's "[red]" as markup
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback(invoke_without_command=True)(_root)
-    for name in COMMANDS.keys() & chosen or COMMANDS:
-        app.command(name)(resolve_name(f"{__name__}.{COMMANDS[name]}"))
-    return app
-
-
-def _root(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
-    """Parameter estimation under uncertainty: one model, every method, checked."""
-    if version:
-        print(f"ppe {ppe.__version__}")
-        raise typer.Exit
+INTERRUPTED = 130  # as Typer answers too
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command and exit. An error is one message, unless PPE_TRACEBACK is set."""
+    """Run a command and exit. Without `arguments`, the process is the command's own to set up."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    takes_signal = arguments is None and on_interrupt is signal.default_int_handler
+    if takes_signal:  # an extension module would turn a KeyboardInterrupt into an ImportError
+        signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
     if arguments is None:
-        # The process is ours. Imports make no garbage, yet looking for it takes a fifth of a fit.
         arguments = sys.argv[1:]
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _set_up_process()
+    commands = import_module(f"{__name__}.app")
+    app = commands.load(arguments[:1])
+    try:
+        if takes_signal:
+            signal.signal(signal.SIGINT, on_interrupt)
+        commands.run(app, arguments)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _set_up_process() -> None:
+    # Imports make no garbage, yet looking for it takes a fifth of a fit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: complain(str(message), "Warning")
-            _app(arguments[:1])(arguments, prog_name="ppe")
-    except Exception as error:
-        if os.environ.get("PPE_TRACEBACK"):
-            raise
-        message = " ".join([str(error), *getattr(error, "__notes__", ())])
-        if not isinstance(error, ppe.Error | OSError):
-            message = f"{type(error).__name__}: {message} (For details, set PPE_TRACEBACK=1.)"
-        complain(message)
-        is_bad_input = isinstance(error, ppe.InputError | ppe.PluginError | OSError)
-        sys.exit(BAD_INPUT if is_bad_input else NO_ANSWER)

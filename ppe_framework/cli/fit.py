@@ -135,7 +135,7 @@ def _deliver_many(
         if save := written["--save"]:
             fits.save(save)
         outputs.write_table(written["--table"], lambda: many.table.reset_index())
-        outputs.write_plot(written["--plot"], fits.plot_fits)
+        outputs.write_plot(None if many.stop else written["--plot"], fits.plot_fits)
     finally:
         if as_json:
             members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
@@ -143,5 +143,7 @@ def _deliver_many(
             note(usage)
         else:
             say(f"{usage}\n{many}")
+    if many.stop:
+        raise many.stop
     if not fits.ok.any():
         raise ppe.Error("No data set has an answer.")

@@ -40,10 +40,11 @@ def gather(files: list[str], recipe: Recipe, statement: Statement) -> Selection:
 
 
 class ManyFits(NamedTuple):
-    """`derived` holds what `--derive` and `--invert` ask for, if anything."""
+    """`derived` holds what `--derive` and `--invert` ask for. `stop` ended the run early."""
 
     fits: Any
     derived: Derived | None
+    stop: BaseException | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -51,7 +52,7 @@ class ManyFits(NamedTuple):
         return table.join(self.derived.table, rsuffix="_derived") if self.derived else table
 
     def __str__(self) -> str:
-        return "\n\n".join(map(str, filter(None, self)))
+        return "\n\n".join(map(str, filter(None, (self.fits, self.derived))))
 
 
 def fit_each(
@@ -76,15 +77,29 @@ def fit_each(
     for role in selection.outputs:
         values[role][order >= len(kept)] = np.nan
     usable = replace(selection, values=values, labels=labels, lines=selection.lines[rows])
-    with usable.blamed(), nullcontext() if workers is None else process_pool(workers) as pool:
-        fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
-        codes = np.zeros(len(fits), int) if fits.codes is None else fits.codes.astype(int)
-        places = pd.Index(fits.labels).get_indexer(list(faults))
-        codes[places] = len(fits.causes) + np.arange(len(faults))
-        causes = (cause.removeprefix(label).lstrip(":, ") for label, cause in faults.items())
-        name = selection.usage.columns.get("by", "file")
-        fits = replace(fits, codes=codes, causes=(*fits.causes, *causes), dims=(name,))
-        return ManyFits(fits, derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None)
+    fits, workplace = None, nullcontext() if workers is None else process_pool(workers)
+    try:
+        with usable.blamed(), workplace as pool:
+            fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
+            fits = _with_faults(fits, selection)
+            derived = derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None
+    except (KeyboardInterrupt, ppe.Error) as error:
+        if isinstance(so_far := getattr(error, "result", None), ppe.Fits):
+            fits = _with_faults(so_far, selection)
+        if fits is None or not fits.ok.any() or isinstance(error, ppe.InputError):
+            raise
+        return ManyFits(fits, None, error)
+    return ManyFits(fits, derived)
+
+
+def _with_faults(fits: Any, selection: Selection) -> Any:
+    faults = selection.faults
+    codes = np.zeros(len(fits), int) if fits.codes is None else fits.codes.astype(int)
+    places = pd.Index(fits.labels).get_indexer(list(faults))
+    codes[places] = len(fits.causes) + np.arange(len(faults))
+    causes = (cause.removeprefix(label).lstrip(":, ") for label, cause in faults.items())
+    name = selection.usage.columns.get("by", "file")
+    return replace(fits, codes=codes, causes=(*fits.causes, *causes), dims=(name,))
 
 
 def _reading(part: Selection) -> str:

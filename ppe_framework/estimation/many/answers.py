@@ -14,6 +14,7 @@ from ppe_framework.results.result import Result
 from ppe_framework.results.sets import OK
 
 LONGEST_CAUSE = 200
+UNFINISHED = "the run was stopped before this set was fitted"
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,14 @@ class Ledger:
             is_single = len(sets) == 1 and isinstance(marginals, Tabulated)
             (self._single if is_single else self.marginals).append(marginals)
             self.answered, self.done = self.answered + len(sets), self.done + len(sets)
+
+    def stop(self) -> None:
+        """Give the sets that have neither an answer nor a cause the cause that the run stopped."""
+        waiting = self.codes == 0
+        for marginals in (*self.marginals, *self._single):
+            waiting[marginals.rows] = False
+        self.moments[..., waiting], self.doubts[waiting] = np.nan, 0
+        self.enter(Outcome(failed=[(UNFINISHED, np.flatnonzero(waiting))]))
 
     def fields(self) -> dict[str, Any]:
         """Those of `Fits`."""

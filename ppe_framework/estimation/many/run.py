@@ -62,6 +62,10 @@ def estimate_many(
         seed, draws, max_seconds: as for `estimate`, for each set that is fitted alone.
         keywords: those of `Problem`, and the estimator's options. `start`, `fixed` and the noise's
             arguments may differ between sets.
+
+    Raises:
+        KeyboardInterrupt, Error: after Ctrl-C or the loss of a worker. The error's `result` is the
+            `Fits` so far.
     """
     stated = [
         name for name in inspect.signature(Problem).parameters if name not in ("local", "random")
@@ -79,16 +83,26 @@ def estimate_many(
         settings = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
         plan = Plan(statement, problem, estimator, solver, settings, math.prod(source.shape))
         plan = plan.seeded(sample)
-    ledger = _run(plan, source, executor)
-    return Fits(
-        **ledger.fields(),
-        **source.axes,
-        method=name,
-        seed=int(seed),
-        options=options_of(estimator),
-        units={key: caption_of(problem, key).unit for key in problem.names},
-        members=Members(plan, source, ledger.moments),
-    )
+    ledger = Ledger(plan.problem.names, source.shape)
+
+    def gathered() -> Fits:
+        return Fits(
+            **ledger.fields(),
+            **source.axes,
+            method=name,
+            seed=int(seed),
+            options=options_of(estimator),
+            units={key: caption_of(problem, key).unit for key in problem.names},
+            members=Members(plan, source, ledger.moments),
+        )
+
+    try:
+        _run(plan, source, executor, ledger)
+    except BaseException as error:
+        ledger.stop()
+        error.result = gathered()  # type: ignore[attr-defined]
+        raise
+    return gathered()
 
 
 class Members:
@@ -114,8 +128,8 @@ class Members:
         return result if result.log_likelihood > other.log_likelihood + BETTER else other
 
 
-def _run(plan: Plan, source: Source, executor: Any) -> Ledger:
-    ledger, left = Ledger(plan.problem.names, source.shape), [np.empty(0, dtype=int)]
+def _run(plan: Plan, source: Source, executor: Any, ledger: Ledger) -> None:
+    left = [np.empty(0, dtype=int)]
     with progress(f"Fitting {plan.count:,} sets") as report:
         for [(_, outcome)] in run_tasks(fit_together, plan, _blocks(plan, source), executor):
             ledger.enter(outcome)
@@ -123,14 +137,14 @@ def _run(plan: Plan, source: Source, executor: Any) -> Ledger:
             report(ledger.done / plan.count)
         alone, before, refusals = np.sort(np.concatenate(left)), ledger.done, 0
         tasks = (source.block(one) for one in alone[:, None])
-        for done in run_tasks(_fit_alone, plan, tasks, executor, True) if len(alone) else ():
+        batched = executor is not None  # here, each set is entered as soon as it is finished
+        for done in run_tasks(_fit_alone, plan, tasks, executor, batched) if len(alone) else ():
             for _, (outcome, refusal) in done:
                 ledger.enter(outcome)
                 refusals += refusal is not None
                 if refusal and not ledger.answered and refusals == min(REFUSALS, len(alone)):
                     raise refusal
             report((ledger.done - before) / len(alone))
-    return ledger
 
 
 def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
