@@ -71,8 +71,8 @@ def open_checkpoint(folder: PathLike | None) -> Iterator[Checkpoint]:
             names = [name for name in os.listdir(path) if not name.startswith(".")]
         except OSError as error:
             raise InputError(
-                f"{path} can't be a study's folder: {error.strerror}. Choose one that you can "
-                "write to, with --out or checkpoint=."
+                f"{path} can't be a study's folder: {error.strerror}. Make room on its disk, or "
+                "choose one that you can write to, with --out or checkpoint=."
             ) from error
         if names and FILE not in names:
             raise Occupied(f"{path} holds other files, such as {names[0]}. Choose a new folder.")
@@ -81,7 +81,11 @@ def open_checkpoint(folder: PathLike | None) -> Iterator[Checkpoint]:
             database.executescript(SCHEMA)
             yield Checkpoint(path, database)
     except sqlite3.DatabaseError as error:
-        raise InputError(
-            f"{(path or Path()) / FILE} can't be used: {error}. If it is damaged, choose another "
-            "folder or delete this one."
-        ) from error
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # without the extended part
+        remedy = (
+            "It is damaged: choose another folder, or delete this one."
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+            else "The finished tasks are kept. See that the disk has room and that no other run "
+            "is using the folder, and run the study again to resume it."
+        )
+        raise InputError(f"{(path or Path()) / FILE} can't be used: {error}. {remedy}") from error

@@ -105,8 +105,14 @@ def _products(pairs: Sequence[tuple[Any, Any]]) -> list[Any]:
 @cache
 def _cpu_options() -> dict[str, Any]:
     """Those that this version of XLA knows."""
+    if _compiles_with(CPU_OPTIONS):
+        return CPU_OPTIONS
+    return {name: value for name, value in CPU_OPTIONS.items() if _compiles_with({name: value})}
+
+
+def _compiles_with(options: dict[str, Any]) -> bool:
     try:
-        jax.jit(jnp.negative, compiler_options=CPU_OPTIONS).lower(1.0).compile()
-    except Exception:
-        return {}
-    return CPU_OPTIONS
+        jax.jit(jnp.negative, compiler_options=options).lower(1.0).compile()
+    except Exception:  # the kind of error differs between versions
+        return False
+    return True
