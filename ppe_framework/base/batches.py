@@ -10,10 +10,6 @@ from ppe_framework.base.types import Array
 LONG_LOOP = 48
 CHUNK_VALUES = 24_000  # a few temporaries of this many float64 fit in a core's cache
 
-# Once glibc has freed this much at once, it reuses the memory of smaller arrays, and no longer maps
-# it afresh for each. That takes up to 40% off a fit. No page of this one is ever touched.
-np.empty(33_000_000, np.uint8)
-
 
 def chunks(count: int, width: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
     """Slices over `count` rows of `width` numbers, with about `values` numbers in each."""

@@ -13,14 +13,15 @@ from concurrent import futures
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, Protocol
 
-import cloudpickle
 import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import Error, InputError, PluginError, explain
 from ppe_framework.base.options import require_count
+from ppe_framework.data.pickling import dumps
 from ppe_framework.estimation.local_code import pack
 from ppe_framework.problem.densities import densities
 from ppe_framework.problem.statement import Problem
@@ -33,6 +34,7 @@ THREAD_LIMITS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 MOST_ON_WINDOWS = 61  # processes that one pool can wait for
+_starting = threading.Lock()
 
 
 class Cargo(Protocol):
@@ -65,10 +67,29 @@ def run_tasks(
 def portable(error: Exception) -> Exception:
     """`error`, or a stand-in if it would not survive the trip from a worker."""
     try:
-        pickle.loads(cloudpickle.dumps(error))
+        pickle.loads(dumps(error))
     except Exception:
         return Error(explain(error))
     return error
+
+
+class _Worker(SpawnProcess):
+    def start(self) -> None:
+        """With one BLAS thread. That is inherited from our environment, which we put back."""
+        with _starting:
+            method = multiprocessing.get_start_method(allow_none=True)
+            limits = [name for name in THREAD_LIMITS if name not in os.environ]
+            os.environ.update(dict.fromkeys(limits, "1"))
+            try:
+                super().start()
+            finally:
+                for name in limits:
+                    del os.environ[name]
+                multiprocessing.set_start_method(method, force=True)  # spawning settles it
+
+
+class _Workers(SpawnContext):
+    Process = _Worker
 
 
 @contextmanager
@@ -79,21 +100,14 @@ def process_pool(workers: int) -> Iterator[futures.Executor]:
     """
     require_count("workers", workers, most=1024)
     workers = min(workers, MOST_ON_WINDOWS) if sys.platform == "win32" else workers
-    # Each worker would otherwise start a thread for every core.
-    limits = [name for name in THREAD_LIMITS if name not in os.environ]
-    os.environ.update(dict.fromkeys(limits, "1"))
-    context = multiprocessing.get_context("spawn")
+    context = _Workers()
     lifeline, held = context.Pipe(duplex=False)
-    try:
-        with futures.ProcessPoolExecutor(workers, context, _follow, (lifeline,)) as pool:
-            try:
-                yield pool
-            except BaseException:
-                held.close()  # don't wait for work that nobody wants
-                raise
-    finally:
-        for name in limits:
-            del os.environ[name]
+    with futures.ProcessPoolExecutor(workers, context, _follow, (lifeline,)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            held.close()  # don't wait for work that nobody wants
+            raise
 
 
 @contextmanager
@@ -136,8 +150,10 @@ def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> 
     try:
         while True:
             size = sum(executor.nthreads().values()) or 1 if is_dask else fixed  # clusters change
-            room = max(0, 2 * size - len(running))
-            running |= {pool.submit(*call, some): some for some in islice(batches, room)}
+            # What has finished is handed on first, since a pool that has broken takes no more.
+            if not any(future.done() for future in running):
+                room = max(0, 2 * size - len(running))
+                running |= {pool.submit(*call, some): some for some in islice(batches, room)}
             if not running:
                 return
             finished = futures.wait(running, 1, futures.FIRST_COMPLETED).done
@@ -149,8 +165,8 @@ def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> 
         raise
     except Exception as error:
         raise Error(
-            f"The workers could not go on: {explain(error)} Do they have the same packages? A "
-            "study with a checkpoint, as in ppe run, resumes from the finished tasks."
+            f"The workers could not go on: {explain(error)} Do they have enough memory, and the "
+            "same packages? A study with a checkpoint resumes from the finished tasks."
         ) from error
     finally:
         for future in running:
@@ -213,7 +229,7 @@ def _run_parcel(parcel: tuple[dict[str, str], bytes], tasks: list[Any]) -> bytes
                 f"This run uses {name} {version}, but a worker has "
                 f"{installed.get(name, 'none')}. Install the same version on every worker."
             )
-    return cloudpickle.dumps(_run_batch(*_opened(parcel[1], threading.get_ident()), tasks))
+    return dumps(_run_batch(*_opened(parcel[1], threading.get_ident()), tasks))
 
 
 @lru_cache(maxsize=8)

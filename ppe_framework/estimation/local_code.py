@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from ppe_framework.base import registry
-from ppe_framework.data.pickling import mend_scipy_pickling
+from ppe_framework.data.pickling import dumps
 
 _registering = threading.Lock()
 
@@ -31,7 +31,6 @@ def is_local(module: str | None) -> bool:
 
 def pack(value: Any) -> bytes:
     """A pickle that holds the user's code itself, so that a worker need not import it."""
-    mend_scipy_pickling()
     with _registering:
         local = {name for name in list(sys.modules) if name != "__main__" and is_local(name)}
         local -= cloudpickle.list_registry_pickle_by_value()
@@ -39,10 +38,10 @@ def pack(value: Any) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(value)
+            return dumps(value)
         except Exception:
             pass  # something in those modules can't travel, but the workers may have them
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-    return cloudpickle.dumps(value)
+    return dumps(value)

@@ -13,7 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.densities import log_density
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
-from ppe_framework.data.pickling import mend_scipy_pickling
+from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.priors.normaliser import inside, log_integral, log_mass
 
 PILOT_DRAWS = 2000
@@ -35,7 +35,7 @@ class Prior(Protocol):
         """Independent draws, `(count, n)`."""
 
 
-class PriorTerm:
+class PriorTerm(HoldsDistributions):
     """A distribution over the parameters `names`.
 
     Attributes:
@@ -242,7 +242,6 @@ def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> lis
 
     A joint one may also be over the noise's, whose names are `of_noise`.
     """
-    mend_scipy_pickling()  # a user's own prior, noise or model may hold one of its distributions
     if prior is None:
         return []
     if not isinstance(prior, Mapping):

@@ -1,14 +1,15 @@
 """The checks on a model."""
 
 import copy
+import pickle
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ppe_framework import noise
+from ppe_framework.data.pickling import dumps
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.statement import Problem
@@ -53,7 +54,7 @@ def pure_function(model: Model, x: Any, values: dict[str, Any]) -> None:
 
 
 def travels_to_workers(model: Model, x: Any, values: dict[str, Any]) -> None:
-    twin = cloudpickle.loads(cloudpickle.dumps(model))
+    twin = pickle.loads(dumps(model))
     expect.that(
         np.array_equal(twin.predict(x, values), model.predict(x, values), equal_nan=True),
         "Expected a pickled copy, as a study's workers get, to predict the same, but it does not.",

@@ -12,6 +12,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
+from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.findings import OWN_SOLVER, Findings
 from ppe_framework.estimation.job import Estimator
@@ -31,7 +32,7 @@ PILOTS = 3
 
 
 @dataclass(frozen=True)
-class Statement:
+class Statement(HoldsDistributions):
     """The arguments of `Problem` that are the same for every set."""
 
     model: Any
