@@ -34,6 +34,7 @@ class Noise(ABC):
             prediction change them, rough values that weigh the first fit.
         additive: whether y - predicted has the same distribution whatever is predicted.
         discrete: whether y is a whole number.
+        mean_range: the least and the greatest prediction that it allows.
         edges: the limits of y - predicted, where the density ends.
         censoring: for each value, -1 if y is only an upper limit, 1 if a lower one, and else 0.
         least_squares: whether the log density is -residuals^2/2 plus a constant.
@@ -49,6 +50,7 @@ class Noise(ABC):
     mean: Any = 0.0
     additive = True
     discrete = False
+    mean_range: tuple[float, float] = (-np.inf, np.inf)
     edges: tuple[Any, Any] | None = None
     censoring: Any = 0
     least_squares = False

@@ -17,6 +17,8 @@ from ppe_framework.noise.support import require_counts, require_support, span
 class BinomialNoise(CountNoise):
     """Its deviance is that of two Poisson counts: the successes, and the failures."""
 
+    mean_range = (0.0, 1.0)
+
     def __init__(self, trials: Array) -> None:
         self.trials, self.sigma = trials, 0.5 / np.sqrt(trials)
 

@@ -14,7 +14,7 @@ from ppe_framework.data.densities import log_density
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.parameter import Parameter, distribution, spread_of
-from ppe_framework.noise.support import in_words, require_counts, require_support
+from ppe_framework.noise.support import in_words, require_support
 
 
 class CustomNoise(Noise):
@@ -38,7 +38,9 @@ class CustomNoise(Noise):
         kinds = [cls.__name__.lower() for cls in type(first).__mro__]
         self.discrete = any("discrete" in kind for kind in kinds)
         if self.discrete:
-            require_counts(observations, "this", "Or give f a continuous distribution.")
+            need = "this noise needs whole numbers. Or give f a continuous distribution."
+            require_support(observations, y == np.round(y), need)
+        self.has_variance_formula = _has_variance_formula(first)
         self.parameters = tuple(self._parameter(name, probe) for name in self.current)
         # An end of the support that stays where it is whatever is predicted.
         ends, others = first.support(), self._about(probe / 2).support()
@@ -65,8 +67,13 @@ class CustomNoise(Noise):
         return about.logcdf(y), beyond(y - self.discrete)
 
     def variance(self, predicted: Array) -> Any:
+        if not self.has_variance_formula:
+            return np.broadcast_to(self.sigma**2, np.shape(predicted))
         about = self._about(predicted)
         return about.var() if hasattr(about, "var") else about.variance()
+
+    def standard_deviation(self, predicted: Array) -> Any:
+        return super().standard_deviation(predicted) if self.has_variance_formula else None
 
     def weigh(self, predicted: Any, deviations: Any) -> Any:
         variance = self.variance(predicted)
@@ -90,6 +97,23 @@ class CustomNoise(Noise):
                 name, start, prior=distribution("cauchy", start, 10 * (abs(start) or 1))
             )
         return Parameter(name, start, low=0, prior=distribution("lognorm", 3, 0, start))
+
+
+def _has_variance_formula(about: Any) -> bool:
+    """Without one, SciPy integrates for each value in turn, which takes minutes in a fit."""
+    from scipy.stats import rv_continuous, rv_discrete
+
+    if hasattr(about, "dist"):  # SciPy documents these two as what a subclass overrides
+        generic = rv_discrete if isinstance(about.dist, rv_discrete) else rv_continuous
+        hooks = ("_stats", "_munp")
+        return any(getattr(type(about.dist), hook) is not getattr(generic, hook) for hook in hooks)
+    if hasattr(about, "var"):
+        return True
+    for method in ("formula", "transform", None)[: 2 + hasattr(about, "components")]:
+        with suppress(NotImplementedError):
+            about.variance(method=method)
+            return True
+    return False
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ def stirling_error(a: Any) -> Any:
 
 class GammaNoise(Noise):
     additive = False
+    mean_range = (0.0, np.inf)
 
     def __init__(self, model: "Gamma", observations: Observations) -> None:
         prior = distribution("lognorm", 6, 0, 100)

@@ -13,6 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.densities import family_name, log_density
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.noise.base import Noise
 
 
@@ -95,7 +96,7 @@ class IndependentNoise(Noise):
 
 
 @dataclass(frozen=True, eq=False)
-class Independent:
+class Independent(HoldsDistributions):
     """y = model + e, with e from a scipy.stats distribution: one for all, or one per value."""
 
     dists: Any

@@ -1,7 +1,7 @@
 """Noise that multiplies the signal."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class LogNormalNoise(Noise):
     """Its residuals are differences of logarithms, so least squares is maximum likelihood."""
 
     additive = False
+    mean_range = (0.0, np.inf)
     least_squares = True
 
     def __init__(self, model: "LogNormal", observations: Observations) -> None:
@@ -56,6 +57,8 @@ class LogNormal:
 
     sigma: Any = None
     groups: Any = None
+
+    unit_powers: ClassVar = {"sigma": 0}
 
     def bind(self, observations: Observations) -> LogNormalNoise:
         require_positive(observations, "log-normal")

@@ -26,6 +26,7 @@ def _log_ways(theta: Any, y: Array) -> Array:
 class NegativeBinomialNoise(Noise):
     additive = False
     discrete = True
+    mean_range = (0.0, np.inf)
 
     def __init__(self, model: "NegativeBinomial", observations: Observations) -> None:
         y, prior = observations.values, distribution("lognorm", 2.5, 0, 10)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.data.pickling import HoldsDistributions
 
 PREFIX = "noise."
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Parameter(HoldsDistributions):
     """It is estimated as `noise.<name>`.
 
     Attributes:

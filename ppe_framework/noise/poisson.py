@@ -29,6 +29,7 @@ class CountNoise(Noise):
 
     additive = False
     discrete = True
+    mean_range = (0.0, np.inf)
     least_squares = True
     misfit_name = "The deviance"
 

@@ -36,5 +36,10 @@ class PowerLaw:
     sigma: Any = None
     power: Any = None
 
+    @property
+    def unit_powers(self) -> dict[str, float | None]:
+        """The power of y's unit that sigma has, which is unknown if `power` is estimated."""
+        return {"sigma": 1 - self.power if isinstance(self.power, int | float) else None}
+
     def bind(self, observations: Observations) -> PowerLawNoise:
         return PowerLawNoise(self, observations)
