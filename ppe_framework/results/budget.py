@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri, stdtridf, stdtrit
 
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
-from ppe_framework.results.prediction import FIRST_ORDER, UNDEFINED, Shares
+from ppe_framework.results.prediction import FIRST_ORDER, HIGH, LOW, MEAN, STD, UNDEFINED, Shares
 from ppe_framework.results.propagation import CHEAP_VALUES, ENOUGH_DRAWS, USUAL_DRAWS, Propagation
 from ppe_framework.results.quantities import READING, Quantity, centre_of
 from ppe_framework.results.readings import Scatter
 from ppe_framework.results.record import Record
 from ppe_framework.results.sources import sources_of
+
+LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
 
 
 class Own(NamedTuple):
@@ -72,6 +75,21 @@ class Piece:
     @property
     def is_drawn(self) -> Array:
         return (self.table[FIRST_ORDER] == 0) & (self.table[UNDEFINED] < 1)
+
+    def effective_dofs(self, combined: Array) -> Array:
+        """Those that go with each u and its interval, from the sources' `combined` ones, `(q,)`.
+
+        The spread of draws already allows for the doubt in an estimated noise, so no Student's
+        factor goes with it. A symmetric interval to first order has those of its own factor.
+        """
+        mean, std, low, high = self.table[[MEAN, STD, LOW, HIGH]]
+        factor, chance = (high - low) / (2 * std), 1 - self.propagation.tail
+        skew = np.abs(low + high - 2 * mean) / (high - low)
+        is_student = (skew < 1e-6) | ((skew < LOPSIDED) & np.isfinite(combined))
+        differs = is_student & ~np.isclose(stdtrit(combined, chance), factor, 0.01, 0)
+        dofs, wide = np.where(differs, np.inf, combined), differs & (factor > ndtri(chance) + 1e-6)
+        dofs[wide] = stdtridf(chance, factor[wide])
+        return np.where(self.is_drawn, np.inf, dofs)
 
     def errors(self, draws: Array | None) -> Errors:
         """At `draws`, or without them to first order."""
@@ -163,7 +181,15 @@ class Spread:
             dof = sources.dofs.get(scale, self.pieces[0].propagation.result.dof)
             dofs[rests_on == scale] = dof
             inverse += (shares * (rests_on == scale)).sum(axis=0) ** 2 / dof
-        return Shares(tuple(variances), shares, dofs, (1 / inverse).round(9))
+        effective = np.hstack(
+            [
+                piece.effective_dofs(1 / inverse[rows])
+                for piece, rows in zip(self.pieces, self._rows(), strict=True)
+            ]
+        )
+        # The sources' own change in proportion, so that the formula still gives the whole's.
+        dofs *= np.where(inverse > 0, effective * inverse, 1)
+        return Shares(tuple(variances), shares, dofs.round(9), effective.round(9))
 
     def _rows(self) -> Iterator[slice]:
         end = 0

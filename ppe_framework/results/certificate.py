@@ -6,9 +6,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ppe_framework.base.errors import Error, InputError
 from ppe_framework.base.types import Array
+from ppe_framework.results.budget import LOPSIDED
 from ppe_framework.results.derived import derive_each
 from ppe_framework.results.named import Predictions
 from ppe_framework.results.prediction import Prediction
@@ -17,7 +19,7 @@ from ppe_framework.results.text import rounded
 
 MOST_VALUES, MOST_BUDGETS = 2000, 100
 MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
-LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
+AGREEMENT = 0.03  # of k: how far Student's factor may be from it, beside degrees of freedom
 
 
 class Line(NamedTuple):
@@ -123,6 +125,8 @@ def _lines(name: str, one: Prediction, dofs: Array) -> list[Line]:
         half, factor, expanded = (high - low) / 2, "", ""
         if 0 < std < math.inf and abs(mean - low - half) <= LOPSIDED * half:
             factor, expanded = f"{half / std:.2f}", rounded(half, half)
+        if factor and abs(stdtrit(dof, (1 + one.level) / 2) * std - half) > AGREEMENT * half:
+            dof = math.nan
         shown = rounded(std, std) if shown == "skewed" else shown
         lines.append(Line(label, value, unit, shown, _dof(dof), factor, expanded, level, interval))
     return lines

@@ -102,7 +102,10 @@ class Prediction:
 
     @property
     def dof(self) -> Any:
-        """The effective degrees of freedom, by the Welch-Satterthwaite formula."""
+        """The effective degrees of freedom: Student's factor for them takes `std` to the interval.
+
+        They are infinite through draws, whose `std` already allows for an estimated noise.
+        """
         effective = np.where(np.isfinite(self.numbers[STD]), self._shares.effective, np.nan)
         dof = effective.reshape(*np.shape(self.mean), -1).min(axis=-1)
         return dof if dof.ndim else dof.item()

@@ -48,6 +48,10 @@ class Propagation:
     def __call__(self, quantity: Quantity, reading: Scatter | None = None) -> Array:
         """The table for `quantity`, or for a `reading` of it."""
         result, found = self.result, self.result.approximation
+        if result.is_only_a_point:
+            table = summarise(quantity(centre_of(result)[None]), self.tail)
+            table[[STD, LOW, HIGH]] = [[np.inf], [-np.inf], [np.inf]]
+            return table
         if found is None:
             return self._through(quantity, *self._at(quantity, self._sampled()), reading)
         linear = FirstOrder(result, found, quantity, self.tail)

@@ -64,6 +64,7 @@ class Record:
         saved_evidence: what `evidence()` gives without sampling, from a plugin or a file.
         members: with groups, what `groups` is made from.
         redraw: from the job, a way to get more draws. See `Redraw`.
+        redrawn: what that has given so far. Copies of the record share it.
     """
 
     names: tuple[str, ...]
@@ -93,6 +94,7 @@ class Record:
     saved_evidence: Evidence | None = None
     members: "Members | None" = None
     redraw: Redraw | None = None
+    redrawn: dict[tuple[int, int], Array | None] = field(default_factory=dict)
 
     @property
     def mean(self) -> dict[str, float]:
@@ -144,6 +146,8 @@ class Record:
         require_level(level)
         if self.approximation:
             ends = self.approximation.interval(level)
+        elif self.is_only_a_point:
+            ends = np.repeat([[-np.inf], [np.inf]], len(self.names), axis=1)
         else:
             ends = np.quantile(self.all_draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return self.named_intervals(ends)
@@ -178,9 +182,9 @@ class Record:
         return self.problem
 
     @cached_property
-    def redrawn(self) -> dict[tuple[int, int], Array | None]:
-        """What `redraw` has given so far."""
-        return {}
+    def is_only_a_point(self) -> bool:
+        """Whether the run was cut off before its draws had any spread."""
+        return "warmup" in self.checks and not (np.ptp(self.all_draws, axis=0) > 0).any()
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:

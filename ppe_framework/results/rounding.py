@@ -6,7 +6,7 @@ import math
 def rounded(value: float, uncertainty: float) -> str:
     """`value` to the place of the second significant digit of `uncertainty`."""
     if not (math.isfinite(value) and 0 < uncertainty < math.inf):
-        return f"{value:.10g}"
+        return f"{value:.10g}" if uncertainty == 0 else f"{value:.6g}"
     place = int(f"{uncertainty:.1e}".partition("e")[2]) - 1
     value = round(value, -place) + 0.0
     size = int(f"{max(abs(value), uncertainty):e}".partition("e")[2])

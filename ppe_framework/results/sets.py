@@ -11,9 +11,11 @@ from ppe_framework.base.types import Array
 from ppe_framework.results.marginals import KINDS, Marginals
 from ppe_framework.results.record import require_level
 from ppe_framework.results.rounding import printable, rounded
+from ppe_framework.results.text import summary_row
 
 OK = "ok"
 SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
+QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -91,8 +93,9 @@ class Sets:
             import xarray
         except ImportError as error:
             raise UnsupportedError("to_xarray needs xarray: pip install xarray") from error
-        axes = self._axes()
-        return xarray.Dataset({k: (tuple(axes), v) for k, v in self._columns().items()}, axes)
+        columns = self._columns()
+        axes = {name + "_label" * (name in columns): one for name, one in self._axes().items()}
+        return xarray.Dataset({k: (tuple(axes), v) for k, v in columns.items()}, axes)
 
     def stored(self) -> dict[str, Any]:
         """Plain values and arrays, which `restored` takes."""
@@ -130,20 +133,24 @@ class Sets:
         ok, axes = self.ok, self._axes()
         if ok.size <= SHOWN_SETS:
             rows = [[", ".join(axes), *map(self._heading, self.names)]]
+            ends, median = self.interval(), self.median
             for index in np.ndindex(self.shape):
                 label = ", ".join(
                     str(axis[i]) for axis, i in zip(axes.values(), index, strict=True)
                 )
                 cells = [
-                    _cell(self.best[name][index], self.std[name][index]) for name in self.names
+                    _cell(*(one[index] for one in (self.best[n], self.std[n], *ends[n], median[n])))
+                    for n in self.names
                 ]
                 rows.append([label, *cells])
         elif ok.any():
             rows = [["", "least", "median", "greatest", "median std"]]
             for name in self.names:
                 std = float(np.median(self.std[name][ok]))
-                figures = [*np.quantile(self.best[name][ok], [0, 0.5, 1]), std]
-                rows.append([self._heading(name), *(rounded(value, std) for value in figures)])
+                least, low, middle, high, most = np.quantile(self.best[name][ok], QUARTILES)
+                fine = min(std, high - low) or std  # a long tail must not round the values away
+                figures = [rounded(value, fine) for value in (least, middle, most)]
+                rows.append([self._heading(name), *figures, rounded(std, std)])
         else:
             return []
         return [list(map(printable, row)) for row in rows]
@@ -208,5 +215,10 @@ class Sets:
         return self._unused(column + "_") if column in self.best else column
 
 
-def _cell(value: Any, std: Any) -> str:
-    return "" if np.isnan(value) else f"{rounded(value, std)} +- {rounded(std, std)}"
+def _cell(best: Any, std: Any, low: Any, high: Any, median: Any) -> str:
+    """`best` +- `std`, or the median and the 95% interval where that would mislead."""
+    if np.isnan(best):
+        return ""
+    _, centre, spread, interval = summary_row("", best, std, low, high, median)
+    is_plain = spread not in ("skewed", "inf")
+    return f"{centre} +- {spread}" if is_plain else f"{centre} {interval}"
