@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from ppe_framework.base.types import Array
+from ppe_framework.graph.faddeeva import wofz, wofz_slope
 from ppe_framework.graph.nodes import (
     Elementwise,
     Gather,
@@ -45,60 +46,61 @@ def _sinc_slope(y: Any, a: Any) -> Any:
 
 
 # For y = f(a, b, ...), the slope in each operand, or the factors of that slope. None is a jump.
-SLOPES: dict[str, Sequence[Any]] = {
-    "add": (1, 1),
-    "subtract": (1, -1),
-    "negative": (-1,),
-    "positive": (1,),
-    "radians": (np.pi / 180,),
-    "deg2rad": (np.pi / 180,),
-    "degrees": (180 / np.pi,),
-    "rad2deg": (180 / np.pi,),
-    "multiply": (lambda y, a, b: b, lambda y, a, b: a),
-    "divide": (lambda y, a, b: 1 / b, lambda y, a, b: (-1, y, 1 / b)),
-    "power": (lambda y, a, b: (b, y, 1 / a), lambda y, a, b: (y, _log_of_base(a))),
-    "reciprocal": (lambda y, a: (-1, y, y),),
-    "square": (lambda y, a: (2, a),),
-    "sqrt": (lambda y, a: 0.5 / y,),
-    "cbrt": (lambda y, a: 1 / (3 * y * y),),
-    "exp": (lambda y, a: y,),
-    "exp2": (lambda y, a: (np.log(2), y),),
-    "expm1": (lambda y, a: np.exp(a),),
-    "log": (lambda y, a: 1 / a,),
-    "log2": (lambda y, a: 1 / np.log(2) / a,),
-    "log10": (lambda y, a: 1 / np.log(10) / a,),
-    "log1p": (lambda y, a: 1 / (1 + a),),
-    "logaddexp": (lambda y, a, b: np.exp(a - y), lambda y, a, b: np.exp(b - y)),
-    "sin": (lambda y, a: np.cos(a),),
-    "cos": (lambda y, a: (-1, np.sin(a)),),
-    "tan": (lambda y, a: 1 + y * y,),
-    "sinc": (_sinc_slope,),
-    "sinh": (lambda y, a: np.cosh(a),),
-    "cosh": (lambda y, a: np.sinh(a),),
-    "tanh": (lambda y, a: 1 / np.cosh(a) ** 2,),
-    "arcsin": (lambda y, a: 1 / np.cos(y),),
-    "arccos": (lambda y, a: -1 / np.sin(y),),
-    "arctan": (lambda y, a: 1 / (1 + a * a),),
-    "arcsinh": (lambda y, a: 1 / np.cosh(y),),
-    "arccosh": (lambda y, a: 1 / np.sinh(y),),
-    "arctanh": (lambda y, a: 1 / (1 - a * a),),
-    "arctan2": (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
-    "hypot": (lambda y, a, b: (a, 1 / y), lambda y, a, b: (b, 1 / y)),
-    "absolute": (lambda y, a: np.conj(np.sign(a)),),  # of which the real part counts
-    "fabs": (lambda y, a: np.sign(a),),
-    "maximum": (lambda y, a, b: 1.0 * (a >= b), lambda y, a, b: 1.0 * (a < b)),
-    "minimum": (lambda y, a, b: 1.0 * (a <= b), lambda y, a, b: 1.0 * (a > b)),
-    "sign": (None,),
-    "heaviside": (None, lambda y, a, b: 1.0 * (a == 0)),
-    "erf": (lambda y, a: (2 / np.sqrt(np.pi), np.exp(-a * a)),),
-    "erfc": (lambda y, a: (-2 / np.sqrt(np.pi), np.exp(-a * a)),),
-    "ndtr": (lambda y, a: (1 / np.sqrt(2 * np.pi), np.exp(-0.5 * a * a)),),
-    "expit": (lambda y, a: (y, special.expit(-a)),),
-    "logit": (lambda y, a: 1 / (a * (1 - a)),),
-    "gamma": (lambda y, a: (y, special.psi(a)),),
-    "gammaln": (lambda y, a: special.psi(a),),
-    "wofz": (lambda y, a: 2j / np.sqrt(np.pi) - 2 * a * y,),
-    "j0": (lambda y, a: (-1, special.j1(a)),),
+# They go by the function itself, since a user's own ufunc may have any name.
+SLOPES: dict[Any, Sequence[Any]] = {
+    np.add: (1, 1),
+    np.subtract: (1, -1),
+    np.negative: (-1,),
+    np.positive: (1,),
+    np.radians: (np.pi / 180,),
+    np.deg2rad: (np.pi / 180,),
+    np.degrees: (180 / np.pi,),
+    np.rad2deg: (180 / np.pi,),
+    np.multiply: (lambda y, a, b: b, lambda y, a, b: a),
+    np.divide: (lambda y, a, b: 1 / b, lambda y, a, b: (-1, y, 1 / b)),
+    np.power: (lambda y, a, b: (b, y, 1 / a), lambda y, a, b: (y, _log_of_base(a))),
+    np.reciprocal: (lambda y, a: (-1, y, y),),
+    np.square: (lambda y, a: (2, a),),
+    np.sqrt: (lambda y, a: 0.5 / y,),
+    np.cbrt: (lambda y, a: 1 / (3 * y * y),),
+    np.exp: (lambda y, a: y,),
+    np.exp2: (lambda y, a: (np.log(2), y),),
+    np.expm1: (lambda y, a: np.exp(a),),
+    np.log: (lambda y, a: 1 / a,),
+    np.log2: (lambda y, a: 1 / np.log(2) / a,),
+    np.log10: (lambda y, a: 1 / np.log(10) / a,),
+    np.log1p: (lambda y, a: 1 / (1 + a),),
+    np.logaddexp: (lambda y, a, b: np.exp(a - y), lambda y, a, b: np.exp(b - y)),
+    np.sin: (lambda y, a: np.cos(a),),
+    np.cos: (lambda y, a: (-1, np.sin(a)),),
+    np.tan: (lambda y, a: 1 + y * y,),
+    np.sinc: (_sinc_slope,),
+    np.sinh: (lambda y, a: np.cosh(a),),
+    np.cosh: (lambda y, a: np.sinh(a),),
+    np.tanh: (lambda y, a: 1 / np.cosh(a) ** 2,),
+    np.arcsin: (lambda y, a: 1 / np.cos(y),),
+    np.arccos: (lambda y, a: -1 / np.sin(y),),
+    np.arctan: (lambda y, a: 1 / (1 + a * a),),
+    np.arcsinh: (lambda y, a: 1 / np.cosh(y),),
+    np.arccosh: (lambda y, a: 1 / np.sinh(y),),
+    np.arctanh: (lambda y, a: 1 / (1 - a * a),),
+    np.arctan2: (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
+    np.hypot: (lambda y, a, b: (a, 1 / y), lambda y, a, b: (b, 1 / y)),
+    np.absolute: (lambda y, a: np.conj(np.sign(a)),),  # of which the real part counts
+    np.fabs: (lambda y, a: np.sign(a),),
+    np.maximum: (lambda y, a, b: 1.0 * (a >= b), lambda y, a, b: 1.0 * (a < b)),
+    np.minimum: (lambda y, a, b: 1.0 * (a <= b), lambda y, a, b: 1.0 * (a > b)),
+    np.sign: (None,),
+    np.heaviside: (None, lambda y, a, b: 1.0 * (a == 0)),
+    special.erf: (lambda y, a: (2 / np.sqrt(np.pi), np.exp(-a * a)),),
+    special.erfc: (lambda y, a: (-2 / np.sqrt(np.pi), np.exp(-a * a)),),
+    special.ndtr: (lambda y, a: (1 / np.sqrt(2 * np.pi), np.exp(-0.5 * a * a)),),
+    special.expit: (lambda y, a: (y, special.expit(-a)),),
+    special.logit: (lambda y, a: 1 / (a * (1 - a)),),
+    special.gamma: (lambda y, a: (y, special.psi(a)),),
+    special.gammaln: (lambda y, a: special.psi(a),),
+    wofz: (lambda y, a: y.elementwise(wofz_slope, a, y),),
+    special.j0: (lambda y, a: (-1, special.j1(a)),),
 }
 LINEAR = (np.real, np.imag, np.conjugate, np.sum, np.cumsum)
 
@@ -152,15 +154,14 @@ class Derivative:
             return {i: operation(broadcast_to(t, shape)) for i, t in inner[0].items()}
         if type(operation) is Gather:
             return _sums(list(map(partial(_gathered, node), places(node.operands), inner)))
-        name = getattr(function, "__name__", "")
         if (
             type(operation) is not Elementwise
-            or name not in SLOPES
+            or function not in SLOPES
             or (function is np.sign and node.dtype.kind == "c")
         ):
-            raise Untraceable(f"There is no derivative of {name}.")
+            raise Untraceable(f"There is no derivative of {function}.")
         terms = []
-        for rule, tangents in zip(SLOPES[name], inner, strict=True):
+        for rule, tangents in zip(SLOPES[function], inner, strict=True):
             if tangents and rule is None:
                 self.jumps |= node.operands[0].inputs
             elif tangents:

@@ -15,6 +15,7 @@ FEWEST = 20  # values for each term, below which the series' many passes don't p
 BLOCK = 8192  # values that stay in the cache through those passes
 NEAR_AXIS = 1e-3  # below it the real part can be far smaller than the series' error
 FAR_WING = 1e-7  # below it that error would show, where a search offsets a huge peak's wing
+FAR = 60  # |z| from which the slope's asymptotic series is exact to rounding
 
 
 def wofz(z: Any, terms: int = 38) -> Any:
@@ -29,6 +30,20 @@ def wofz(z: Any, terms: int = 38) -> Any:
     if (awkward := ~((flat.imag >= NEAR_AXIS) & (values.real * flat.imag >= FAR_WING))).any():
         values[awkward] = special.wofz(flat[awkward])
     return values.reshape(z.shape, order=order)
+
+
+def wofz_slope(z: Any, w: Any) -> Any:
+    """The derivative of `wofz`, given its value `w`, in NumPy or JAX.
+
+    The usual 2i/sqrt(pi) - 2zw cancels at a large z, as for a Voigt peak that is nearly Lorentzian.
+    """
+    slope, is_far = 2j / np.sqrt(np.pi) - 2 * z * w, (abs(z) > FAR) & (z.imag >= 0)
+    if isinstance(is_far, np.ndarray | np.bool_) and not is_far.any():
+        return slope
+    inverse, series = 1 / (z * z), 1.0
+    for order in (11, 9, 7, 5, 3):
+        series = 1 + order / 2 * inverse * series
+    return slope.__array_namespace__().where(is_far, -1j / np.sqrt(np.pi) * inverse * series, slope)
 
 
 def _series(z: Array, terms: int) -> Array:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from ppe_framework.graph.faddeeva import wofz, wofz_slope
+
 
 def jax_twin(function: Any) -> Callable[..., Any]:
     """NumPy's and scipy.special's functions have the same names in JAX."""
@@ -19,4 +21,11 @@ def jax_twin(function: Any) -> Callable[..., Any]:
         return getattr(jax_twin(owner), function.__name__)
     home = getattr(function, "__module__", None) or ""
     module = jnp.linalg if "linalg" in home else jnp.fft if "fft" in home else jnp
-    return getattr(module, function.__name__, None) or getattr(special, function.__name__)
+    name = function.__name__
+    if function is wofz_slope:
+        return function
+    if function is wofz or function is getattr(scipy.special, name, None):
+        return getattr(special, name, None) or getattr(jnp, name)
+    if not any(function is getattr(owner, name, None) for owner in (np, np.linalg, np.fft)):
+        raise AttributeError(f"JAX has no version of {name}, which is not NumPy's or SciPy's own.")
+    return getattr(module, name)

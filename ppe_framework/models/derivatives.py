@@ -224,3 +224,22 @@ def distance(first: Array, second: Array) -> float:
     """The relative distance between two vectors: 0 if both vanish, and infinite on NaN."""
     gap, size = np.linalg.norm(first - second), max(np.linalg.norm(first), np.linalg.norm(second))
     return 0.0 if gap == 0 else float(gap / size) if np.isfinite(gap) else np.inf
+
+
+@np.errstate(all="ignore")
+def bears_out(
+    function: Callable[[Array], Array], point: Array, values: Array, jacobian: Array, limits: Array
+) -> bool:
+    """Whether one central difference of `function` confirms its `jacobian`, `(n, m)`, at `point`.
+
+    The step moves each parameter by what should change the `values` equally, so that no column
+    hides behind another. A failure is only a doubt, since a kink or rounding can cause one too.
+    """
+    size, lengths = np.linalg.norm(values), np.sqrt(np.vecdot(jacobian, jacobian))
+    room = np.minimum(np.where(point == 0, 1, 1e-4 * np.abs(point)), np.abs(limits - point).min(0))
+    step = np.fmin(1e-6 * size / lengths, room) * np.cos(np.arange(len(point)) % 3 * 2.2)
+    ends = point + np.array([step, -step])
+    high, low = function(ends)
+    expected = (ends[0] - ends[1]) @ jacobian
+    allowed = 1e-3 * np.linalg.norm(expected) / len(point) + 100 * EPSILON * size
+    return not np.linalg.norm(high - low - expected) > allowed

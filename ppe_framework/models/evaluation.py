@@ -14,7 +14,7 @@ from ppe_framework.base.limits import within
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.models.broadcasting import Broadcast, ways
-from ppe_framework.models.derivatives import EPSILON, Derivatives, distance
+from ppe_framework.models.derivatives import EPSILON, Derivatives, bears_out, distance
 from ppe_framework.models.plain import Plain
 from ppe_framework.models.protocol import Integrator
 from ppe_framework.models.response import Response
@@ -151,17 +151,27 @@ class VerifiedEvaluator:
         if not self._is_traced:
             again = self.plain.values(points, inputs) - values
             self.jitter = float(np.nan_to_num(np.linalg.norm(self._whiten(again))))
-        derivative = getattr(self._fast, "derivative", None)
-        if self._exact and derivative and derivative.jumps:
+        is_ours = self._is_traced and not self._own_jacobian
+        if is_ours and self._exact:
+            slopes, jumps = self._exact(*_given(points, inputs))[1][0], self._fast.derivative.jumps
             # A step's position has no slope, but differences across the data's x can still find it.
-            slopes = self._exact(*_given(points, inputs))[1][0]
-            if any(derivative.jumps >> i & 1 for i in np.flatnonzero(~slopes.any(axis=1)).tolist()):
+            if any(jumps >> i & 1 for i in np.flatnonzero(~slopes.any(axis=1)).tolist()):
                 self._exact = None
-        if not self._exact or self._own_jacobian or not self._is_traced:
-            self._numeric.calibrate(point, lean=lean, thorough=thorough, jitter=self.jitter)
-            self.errors = self._numeric.errors
-        if self._own_jacobian or (self._exact and not self._is_traced):
-            self._require_right_slopes(points, values)
+            elif bears_out(self.values, point, values[0], slopes, self._limits):
+                return
+        self._numeric.calibrate(point, lean=lean, thorough=thorough, jitter=self.jitter)
+        if self._exact or self._own_jacobian:
+            wrong = self._wrong_slopes(points, values, inputs)
+            if is_ours and not wrong:
+                return
+            if wrong and not is_ours:
+                name, gap = wrong[0]
+                raise InputError(
+                    f"The model's own derivative in {name} is wrong: differences give one that is "
+                    f"{gap:.2%} off it. Mend it, or leave it out."
+                )
+            self._exact = None if is_ours else self._exact
+        self.errors = self._numeric.errors
 
     @property
     def _is_traced(self) -> bool:
@@ -274,17 +284,17 @@ class VerifiedEvaluator:
             self.failures += int(np.isnan(values).any(axis=1).sum())
         return values
 
-    def _require_right_slopes(self, points: Array, values: Array) -> None:
-        given = self._whiten(self.linearise(points)[1][0])
-        found = self._whiten(self._numeric(points, values)[0])
-        for name, *pair, error in zip(
-            self.response.layout.names, given, found, self.errors, strict=True
-        ):
-            if np.isfinite(pair[1]).all() and not distance(*pair) <= 1e-4 + 100 * error:
-                raise InputError(
-                    f"The model's own derivative in {name} is wrong: differences give one that is "
-                    f"{distance(*pair):.2%} off it. Mend it, or leave it out."
-                )
+    def _wrong_slopes(
+        self, points: Array, values: Array, inputs: Array | None
+    ) -> list[tuple[str, float]]:
+        """The parameters whose exact slopes differences contradict, each with the relative gap."""
+        given = self._whiten(self.linearise(points, inputs)[1][0])
+        found = self._whiten(self._numeric(points, values, inputs=inputs)[0])
+        # Differences may miss a slope that is too slight to show, and a graph's is then better.
+        is_seen = np.isfinite(found).all(axis=1) & (found.any(axis=1) | bool(self._own_jacobian))
+        gaps = np.array([distance(*pair) for pair in zip(given, found, strict=True)])
+        is_wrong = is_seen & ~(gaps <= 1e-4 + 100 * self._numeric.errors)
+        return [(self.response.layout.names[j], gaps[j]) for j in np.flatnonzero(is_wrong)]
 
 
 class AtInputs(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from ppe_framework.data.each import (
 )
 from ppe_framework.data.labels import Labels, labelled
 from ppe_framework.data.observations import Observations
+from ppe_framework.models.derivatives import bears_out, distance
 from ppe_framework.models.evaluation import AtInputs, VerifiedEvaluator, probes_near
 from ppe_framework.models.response import Response
 from ppe_framework.models.set_graph import SetGraph
@@ -117,6 +118,8 @@ class Stack:
         if len(points):
             extremes = np.unique([points.argmin(axis=0), points.argmax(axis=0)])
             self._verify(points[extremes], sets[extremes])
+            if self.graph and not self._has_right_slopes(points[extremes], sets[extremes]):
+                self.graph = None
         for rows, evaluator in self._shares(sets):
             evaluator.calibrate(points[rows[np.argsort(points[rows, 0])[len(rows) // 2]]])
 
@@ -130,6 +133,19 @@ class Stack:
                 sizes = np.nan_to_num(abs(plain), posinf=0).max(axis=1, keepdims=True)
                 agrees = bool(np.isclose(found, plain, 0, 1e-10 * sizes, equal_nan=True).all())
         self.graph = self.graph if agrees else None
+
+    @np.errstate(all="ignore")
+    def _has_right_slopes(self, points: Array, sets: Array) -> bool:
+        """Where a difference casts doubt on the graph's, that set's own evaluator decides."""
+        linearised = zip(points, sets, *self.linearise(points, sets), strict=True)
+        for point, index, values, slopes in linearised:
+            function = partial(self.values, sets=np.array([index, index]))
+            if not bears_out(function, point, values, slopes, self._limits):
+                own = VerifiedEvaluator(self._response_of(index), point, self._limits)
+                own.calibrate(point)
+                if max(map(distance, slopes, own.linearise(point[None])[1][0])) > 1e-4:
+                    return False
+        return True
 
     def _inputs(self, points: Array, sets: Array) -> list[Array]:
         own = (np.moveaxis(part[sets], 0, -1) for part in self.own)

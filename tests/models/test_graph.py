@@ -39,13 +39,13 @@ def assert_is_exact(response, points):
 POINTS = np.random.default_rng(0).uniform(0.3, 0.9, (4, 3))
 
 
-@pytest.mark.parametrize("name", SLOPES)
-def test_each_rule(name):
-    function = getattr(np, name, None) or getattr(sp, name)
-    shift = 1 if name == "arccosh" else 0
+@pytest.mark.parametrize("rule", SLOPES, ids=lambda rule: rule.__name__)
+def test_each_rule(rule):
+    function = sp.wofz if rule.__name__ == "wofz" else rule
+    shift = 1 if rule is np.arccosh else 0
 
     def model(x, a, b, c):
-        return c * function(*[shift + a * x, b - x / 3][: len(SLOPES[name])])
+        return c * function(*[shift + a * x, b - x / 3][: len(SLOPES[rule])])
 
     assert_is_exact(dataset(model), POINTS)
 
