@@ -24,11 +24,14 @@ class Untraceable(TypeError):
     """The function does something that no graph can hold."""
 
 
-def trace(function: Callable[..., Any], inputs: Sequence[Node]) -> Any:
+def trace(
+    function: Callable[..., Any], inputs: Sequence[Node], recorder: "Recorder | None" = None
+) -> Any:
     """The node, or the constant, that `function` makes of `inputs`."""
-    recorder = Recorder()
+    recorder = recorder or Recorder()
+    recorder.allowance += len(inputs)
     try:
-        return recorder.operand(function(*(Tracer(node, recorder) for node in inputs)))
+        return recorder.operand(function(*map(recorder.wrap, inputs)))
     finally:
         for array, content in reversed(recorder.spoilt):
             array[...] = content

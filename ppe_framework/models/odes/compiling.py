@@ -42,6 +42,8 @@ def run(n0, states, members):
 class Compiled:
     """A `Kernel` from the `outputs` of `inputs`: the time, `count` states, and the parameters."""
 
+    calls_code = False
+
     def __init__(self, inputs: Sequence[Node], count: int, outputs: Sequence[Any]) -> None:
         nodes = [node for node in in_order(outputs) if node.operation is not None]
         if any(
@@ -51,14 +53,7 @@ class Compiled:
         self.size, self.work = len(outputs), len(nodes)
         self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
         jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]
-        self.is_smooth = all(node.inputs == 1 for node in jumps)
-        self.switches = [
-            float(operand)
-            for node in jumps
-            for operand in node.operands
-            if inputs[0] in [one for one in node.operands if type(one) is Node]
-            and type(operand) is not Node
-        ]
+        self.is_smooth = not any(node.inputs & ((2 << count) - 2) for node in jumps)
         source, known = _write(inputs, count, nodes, outputs)
         on_floats = {name: ON_FLOATS.get(one, one) for name, one in known.items()}
         on_arrays: dict[str, Any] = {

@@ -7,7 +7,6 @@ from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import ACROSS_JUMPS, CENTRAL, Differences, Tangent
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
-from ppe_framework.models.odes.table import Experiments, table_of
 from ppe_framework.models.response import Response
 
 USUAL, FINE = Accuracy(1e-8, 1e-11, 50), Accuracy(1e-10, 1e-15, 400)
@@ -23,7 +22,8 @@ class Stacked:
 
     def __init__(self, equations: Equations, response: Response, near: Array, limits: Array):
         self.response = response
-        self.table = table_of(response.x, equations.columns).reshape(-1, 1 + len(equations.columns))
+        table = equations.table(response.x)
+        self.table = table.reshape(-1, table.shape[-1])
         with np.errstate(all="ignore"):
             self.system = System(equations, response.layout.unpack(near), self.table)
         self._require_shape(response.observations)
@@ -32,7 +32,9 @@ class Stacked:
         self._differences = Differences(self.solve, limits, response.observations.values)
         if not self.system.rates.is_smooth:
             self._differences.rule = ACROSS_JUMPS
-        self._experiments = len(Experiments.of(self.table[None]).owners) if equations.columns else 1
+        self._experiments = (
+            len(equations.experiments(self.table[None]).owners) if equations.columns else 1
+        )
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
         self._tangent: Tangent | None = None

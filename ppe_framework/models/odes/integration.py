@@ -3,7 +3,9 @@
 LSODA turns to its stiff method by itself, and bounds the largest error, so none hides among many.
 """
 
+import inspect
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,7 +24,7 @@ SLIGHT = 1e-4  # of that size
 
 class Accuracy(NamedTuple):
     """The tolerances: `absolute` is a share of a state's size. Where the equations read the time,
-    the solution takes at least `steps` steps, so as not to miss a pulse.
+    the solution takes at least `steps` steps, so as not to miss a broad pulse.
     """
 
     relative: float
@@ -50,15 +52,37 @@ class Snag(Exception):
     is_first: bool = False
 
 
+def calls_lsoda(function: Callable[[], Any]) -> bool:
+    """Whether `function` does, however deep inside. SciPy can't be asked if one is running."""
+    from scipy.integrate import LSODA, ode, odeint
+
+    called, tracer = set(), sys.gettrace()
+    sys.settrace(lambda frame, event, argument: called.add(frame.f_code))
+    try:
+        function()
+    finally:
+        sys.settrace(tracer)
+    return any(
+        inspect.unwrap(one).__code__ in called for one in (odeint, ode.integrate, LSODA.__init__)
+    )
+
+
 class Integration:
     """`rates` takes and gives k members of d states, flat. `sizes` is `(k, d)`.
 
-    `calls` counts the evaluations of `rates`, of which there will be about `most` at most.
+    `calls` counts the evaluations of `rates`, of which there will be about `most` at most. LSODA
+    can't run inside itself, so where the rates call it, and it `is_nested`, SciPy's BDF takes over.
     """
 
     def __init__(
-        self, rates: Callable[[float, Array], Any], sizes: Array, accuracy: Accuracy, most: float
+        self,
+        rates: Callable[[float, Array], Any],
+        sizes: Array,
+        accuracy: Accuracy,
+        most: float,
+        is_nested: bool,
     ) -> None:
+        self._solver = self._bdf if is_nested else self._lsoda
         self.rates, self.accuracy, self.most, self.calls = rates, accuracy, most, 0
         self._sizes, self._shape = sizes.ravel(), sizes.shape
         self._floor = accuracy.absolute * self._sizes
@@ -83,14 +107,12 @@ class Integration:
     def _run(
         self, states: Array, start: float, times: Array, longest: float, first_step: float
     ) -> Array:
-        from scipy.integrate import ODEintWarning, odeint
-
         # The clock starts at 0, where it is fine enough for the quickest transient. The equations
         # see times just inside the span, since a switch may stand at either end.
         grid, (count, width) = np.append(0, times - start), self._shape
-        margin = min(4 * math.ulp(max(abs(start), abs(times[-1]))) / abs(grid[-1]), 0.25)
+        margin = min(8 * math.ulp(max(abs(start), abs(times[-1]))) / abs(grid[-1]), 0.25)
         origin, scale = float(start + margin * grid[-1]), float(1 - 2 * margin)
-        rates, isfinite, band = self.rates, math.isfinite, width - 1 if count > 1 else None
+        rates, isfinite = self.rates, math.isfinite
         interval = 60 + 4 * width  # longer than a Jacobian takes, during which time stands still
         left, seen, last, retreats, has_moved = interval, math.inf, 0.0, 0, False
 
@@ -114,16 +136,40 @@ class Integration:
                 left, seen = interval, reach
             return slopes
 
+        path = self._solver(watched, states.ravel(), grid, longest, first_step)
+        self.calls += interval - left
+        if path is None:
+            raise Stopped(start, self._pace(start, states.ravel()))
+        return path[1:].reshape(len(times), count, width)
+
+    def _lsoda(
+        self, rates: Callable[..., Any], y: Array, grid: Array, longest: float, first_step: float
+    ) -> Array | None:
+        from scipy.integrate import ODEintWarning, odeint
+
+        band = self._shape[1] - 1 if self._shape[0] > 1 else None
         with silenced(category=ODEintWarning):
             path, report = odeint(
-                watched, states.ravel(), grid, tcrit=grid[-1:], ml=band, mu=band,
+                rates, y, grid, tcrit=grid[-1:], ml=band, mu=band,
                 rtol=self.accuracy.relative, atol=self._floor, full_output=True,
                 h0=math.copysign(first_step, grid[-1]), hmax=longest, mxstep=2**30,
             )  # fmt: skip
-        self.calls += interval - left
-        if "successful" not in report["message"]:
-            raise Stopped(start, self._pace(start, states.ravel()))
-        return path[1:].reshape(len(times), count, width)
+        return path if "successful" in report["message"] else None
+
+    def _bdf(
+        self, rates: Callable[..., Any], y: Array, grid: Array, longest: float, first_step: float
+    ) -> Array | None:
+        from scipy import sparse
+        from scipy.integrate import solve_ivp
+
+        count, width = self._shape
+        blocks = sparse.block_diag([np.ones((width, width))] * count) if count > 1 else None
+        found = solve_ivp(
+            lambda t, y: rates(y, t), grid[[0, -1]], y, "BDF", dense_output=True,
+            rtol=self.accuracy.relative, atol=self._floor, jac_sparsity=blocks,
+            first_step=first_step or None, max_step=longest or np.inf,
+        )  # fmt: skip
+        return found.sol(grid).T if found.success else None
 
     def _jumps(self, t: float, y: Array, span: float) -> Array:
         """By how much each state's rate jumps about here. One that is still at 0 needs a tolerance

@@ -21,14 +21,15 @@ PROBES = 7
 class Kernel(Protocol):
     """`size` outputs of d states and p parameters, for about `work` operations on numbers.
 
-    `is_smooth` says that it has no jumps, but at fixed times. `switches` has those that are known.
+    `is_smooth` says that it has no jumps that depend on the states, and `calls_code` that it runs
+    the user's own function.
     """
 
     size: int
     work: int
     reads_time: bool
     is_smooth: bool
-    switches: list[float]
+    calls_code: bool
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         """`(d, ...)` and `(p, ...)` to `(size, ...)`. `t` and the parameters are broadcast."""
@@ -40,18 +41,18 @@ class Kernel(Protocol):
 class Looped:
     """Plain calls, which the others are held to."""
 
-    reads_time, is_smooth = True, False
+    reads_time, is_smooth, calls_code = True, False, True
 
     def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
         self.expression, self.layout, self.size, self.work = expression, layout, size, 1000 * size
-        self.switches: list[float] = []
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         shape = states.shape[1:]
         times, result = np.broadcast_to(t, shape), np.empty((self.size, *shape))
-        parameters = np.broadcast_to(parameters, (len(parameters), *shape))
-        for place in np.ndindex(shape):
-            function = self.expression.bind(self.layout.unpack(parameters[:, *place]))
+        functions = np.empty(parameters.shape[1:], dtype=object)
+        for place in np.ndindex(functions.shape):
+            functions[place] = self.expression.bind(self.layout.unpack(parameters[:, *place]))
+        for place, function in np.ndenumerate(np.broadcast_to(functions, shape)):
             result[:, *place] = self._one(function, times[place], states[:, *place])
         return result
 
@@ -149,7 +150,9 @@ def best_kernel(
     return looped
 
 
-def _traced(expression: Expression, layout: Layout, count: int) -> Compiled:
+def on_scalars(expression: Expression, layout: Layout, count: int) -> Callable[..., Any]:
+    """As a function to trace: of the time, `count` states and the parameters, each a scalar."""
+
     def run(t: Any, *numbers: Any) -> Any:
         elements = dict(zip(layout.names, numbers[count:], strict=True))
         values = {
@@ -159,11 +162,16 @@ def _traced(expression: Expression, layout: Layout, count: int) -> Compiled:
         output = expression.bind(values)(t, _objects(numbers[:count]))
         return output if isinstance(output, list | tuple) or np.ndim(output) else [output]
 
+    return run
+
+
+def _traced(expression: Expression, layout: Layout, count: int) -> Compiled:
     inputs = make_inputs([()] * (1 + count + len(layout.names)))
-    output = trace(run, inputs)
+    output = trace(on_scalars(expression, layout, count), inputs)
     return Compiled(inputs, count, [gather([output], i) for i in range(output.shape[0])])
 
 
 def _objects(items: Sequence[Any]) -> Array:
     """An array that NumPy works on element by element, so that the graph has only scalars."""
-    return np.fromiter(items, dtype=object, count=len(items))
+    is_plain = all(isinstance(item, float) for item in items)
+    return np.fromiter(items, dtype=float if is_plain else object, count=len(items))

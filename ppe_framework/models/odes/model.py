@@ -24,7 +24,7 @@ from ppe_framework.models.odes.expressions import (
 )
 from ppe_framework.models.odes.starts import rough_start
 from ppe_framework.models.odes.system import Effort, Equations, System
-from ppe_framework.models.odes.table import column_names, table_of
+from ppe_framework.models.odes.table import column_names, require_constant
 from ppe_framework.models.response import Response
 
 
@@ -38,8 +38,7 @@ class ODE:
     t0: float
     doses: tuple[Any, ...]
     columns: tuple[str, ...] = ()
-
-    is_rowwise = True
+    experiment: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         _ = self.parameters  # refuse a bad statement now, not in the middle of a fit
@@ -50,6 +49,14 @@ class ODE:
     @property
     def arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def is_rowwise(self) -> bool:
+        return self.experiment is None or {*self.columns} <= {*self.experiment}
+
+    @property
+    def takes_x_whole(self) -> bool:
+        return not self.is_rowwise
 
     @property
     def is_text(self) -> bool:
@@ -83,7 +90,7 @@ class ODE:
     def predict(self, x: Any, values: Mapping[str, Any]) -> Array:
         if missing := [name for name in self.parameters if name not in values]:
             raise InputError(f"The ODE has no value for {listed(missing)}.")
-        table, own = table_of(x, self.columns), {name: values[name] for name in self.parameters}
+        table, own = self.as_inputs(x), {name: values[name] for name in self.parameters}
         rows = table.reshape(-1, table.shape[-1])
         with np.errstate(all="ignore"):
             system = System(self._equations, own, rows)
@@ -105,7 +112,14 @@ class ODE:
         return replace(self, columns=(*self.columns, *named)) if named else self
 
     def as_inputs(self, x: Any) -> Array:
-        return table_of(x, self.columns)
+        return self._equations.table(x)
+
+    def require_unambiguous(self, x: Any, groups: Array | None) -> None:
+        if self.columns and self.experiment is None:
+            table = self.as_inputs(x).reshape(-1, 1 + len(self.columns))
+            is_grouped = groups is not None and len(groups) == len(table)
+            series = np.asarray(groups) if is_grouped else np.zeros(len(table))
+            require_constant(table, self.columns, series)
 
     def integrator(self, response: Response, near: Array, limits: Array) -> Stacked:
         return Stacked(self._equations, response, near, limits)
@@ -120,7 +134,7 @@ class ODE:
 
     def __repr__(self) -> str:
         shown = {name: getattr(one, "__name__", repr(one)) for name, one in self.arguments.items()}
-        usual = {"observe": "None", "t0": "0.0", "doses": "()"}
+        usual = {"observe": "None", "t0": "0.0", "doses": "()", "experiment": "None"}
         options = [f"{name}={shown[name]}" for name in usual if shown[name] != usual[name]]
         return f"ode({', '.join([shown['rhs'], shown['initial'], *options])})"
 
@@ -136,7 +150,9 @@ class ODE:
             states.append(self._index(dose[1], f"doses[{i}]"))
             amounts.append(self._constant(dose[2], f"The amount of doses[{i}]"))
         parts = self._rates(), self._initial(), self._observed(), Several(amounts)
-        return Equations(*parts, tuple(times), tuple(states), self.t0, self.columns)
+        return Equations(
+            *parts, tuple(times), tuple(states), self.t0, self.columns, self.experiment
+        )
 
     def _rates(self) -> Expression:
         if callable(self.rhs):
@@ -211,6 +227,7 @@ def ode(
     t0: float = 0,
     doses: Iterable[Any] = (),
     columns: Iterable[str] = (),
+    experiment: str | Iterable[str] | None = None,
 ) -> ODE:
     """A model of time that solves ordinary differential equations, stiff or not.
 
@@ -224,12 +241,18 @@ def ode(
         t0: the time of `initial`.
         doses: `(time, state, amount)` triples. An amount may be a parameter's name or a formula.
         columns: names that are data, and no parameters. A table given as x supplies its own.
+        experiment: the column or columns of x that tell experiments apart, or `[]` if there is only
+            one. The others may then change in time. By default, each of their values is one.
     """
     if not isinstance(triples := _plain(doses), list):
         raise InputError(f"doses is {doses!r}, but must be a list of (time, state, amount).")
     names = (columns,) if isinstance(columns, str) else tuple(columns)
     start = _time(_plain(t0), "t0")
-    return ODE(_plain(rhs), _plain(initial), _plain(observe), start, tuple(triples), names)
+    labels = [experiment] if isinstance(experiment, str) else _plain(experiment)
+    if labels is not None and not isinstance(labels, list):
+        raise InputError(f"experiment is {experiment!r}, but must be a column's name, or a list.")
+    parts = _plain(rhs), _plain(initial), _plain(observe)
+    return ODE(*parts, start, tuple(triples), names, None if labels is None else tuple(labels))
 
 
 def _plain(given: Any) -> Any:

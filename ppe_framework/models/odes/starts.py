@@ -44,6 +44,9 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
 
     def residuals_at(used: Array, families: Array) -> Array:
         own, places = np.unique(rows[used], return_inverse=True)
+        if evaluator.system.equations.experiment is not None:  # earlier rows hold its inputs
+            own = np.flatnonzero(elapsed <= elapsed[own].max())
+            places = np.searchsorted(own, rows[used])
         values = evaluator.response.layout.unpack(np.concatenate(families).T)
         shape = len(families), families.shape[1]
         found = evaluator.system.solve(values, shape, evaluator.table[own], ROUGH, EFFORT)
@@ -93,7 +96,6 @@ class Sizes:
     def __init__(self, evaluator: Stacked, heights: Array, limits: Array, span: float) -> None:
         self.system, self.layout = evaluator.system, evaluator.response.layout
         self.heights, self.limits, self.span = heights, limits, span
-        self.settings = np.nanmax(evaluator.table[:, 1:], axis=0)
 
     def balanced(
         self, share: float, size: float, grown: Callable[[Array, float], Array], pace: float
@@ -118,7 +120,7 @@ class Sizes:
 
     def _parameters(self, points: Array) -> Array:
         values = self.layout.unpack(points.T)
-        return self.system.flatten(values, len(points), self.settings[:, None])
+        return self.system.flatten(values, len(points), self.system.settings[:, None])
 
     def _tuned(self, point: Array, function: Callable[[Array], Array], wanted: Array) -> Array:
         """Move each parameter that `function` reads until its effect is as near as can be to that

@@ -1,0 +1,130 @@
+"""The expressions of time in a right-hand side whose crossings are its switching times."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ppe_framework.base.types import Array
+from ppe_framework.graph.crossings import Samples
+from ppe_framework.graph.nodes import Elementwise, Node, Opaque, elementwise, in_order
+from ppe_framework.graph.program import Program
+
+ZERO = np.zeros(1)
+COMPARING: set[Any] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+COMPARING |= {np.maximum, np.minimum, np.fmax, np.fmin}
+SIGNED = {np.absolute, np.fabs, np.sign, np.signbit, np.heaviside}
+DIVIDING = {np.remainder, np.fmod, np.floor_divide}
+ROUNDING = {np.floor, np.ceil, np.trunc}
+# These can make a narrow pulse with no switch. It lies where a sum inside them is zero.
+PEAKED = {np.exp, np.exp2, np.expm1, np.power, np.reciprocal, np.tanh, np.cosh, np.arctan, np.sinc}
+PEAKED |= {special.expit, special.erf, special.erfc, special.ndtr}
+FEW_KNOTS = 100  # of a table, all of which are met. In a longer one, only the sharp bends are.
+
+
+class Gauge(NamedTuple):
+    """Something may happen where `node` passes one of `levels`, or if None a whole number."""
+
+    node: Node
+    levels: Array | None
+    is_switch: bool = True
+
+
+def switch_of(node: Node) -> Gauge | None:
+    function, operands = getattr(node.operation, "function", None), node.operands
+    if type(node.operation) is not Elementwise:
+        return None
+    if function in COMPARING:
+        first, second = (elementwise(np.multiply, one, 1.0) for one in operands)
+        return Gauge(elementwise(np.subtract, first, second), ZERO)
+    if function in DIVIDING:
+        return Gauge(elementwise(np.divide, *operands), None)
+    if function is np.rint:
+        return Gauge(elementwise(np.add, operands[0], 0.5), None)
+    if function in SIGNED | ROUNDING and type(operands[0]) is Node:
+        return Gauge(operands[0], ZERO if function in SIGNED else None)
+    return None
+
+
+def table_gauge(node: Node, knots: Array, heights: Array | None) -> Gauge:
+    if heights is not None and len(knots) > FEW_KNOTS:
+        bends = np.abs(np.diff(np.diff(heights) / np.diff(knots), prepend=0, append=0))
+        knots = knots[~(bends <= 10 * np.nanmedian(bends))]
+    return Gauge(node, np.unique(knots))
+
+
+def is_peaked(node: Node) -> bool:
+    function = getattr(node.operation, "function", None)
+    divisor = node.operands[1] if function is np.divide else None
+    return function in PEAKED or bool(getattr(divisor, "inputs", 0) & 1)
+
+
+def _landmark_of(node: Node) -> Gauge | None:
+    function = getattr(node.operation, "function", None)
+    if function in (np.sin, np.cos, np.tan):
+        return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, False)
+    return Gauge(node, ZERO, False) if function in (np.add, np.subtract, np.log) else None
+
+
+class Gauges:
+    """The `switches` and the `peaked` nodes of the `inputs`: the time, states and parameters.
+
+    None of them reads a state. `used` lists the parameters that they read.
+    """
+
+    def __init__(
+        self, inputs: list[Node], count: int, switches: list[Gauge], peaked: list[Node]
+    ) -> None:
+        self._inputs, self._count = inputs, count
+        nodes = in_order([*(gauge.node for gauge in switches), *peaked])
+        self.used = [i for i, node in enumerate(inputs[1 + count :]) if node in nodes]
+        taken = {gauge.node for gauge in switches if gauge.levels is ZERO}
+        own: dict[Node, list[Gauge]] = {node: [] for node in nodes if node.inputs & 1}
+        for node in own:
+            if (gauge := _landmark_of(node)) and node not in taken and not _is_opaque(node):
+                own[node].append(gauge)
+        for gauge in switches:
+            own[gauge.node].append(gauge)
+        self._gauges = [(one, self._runner(one.node)) for some in own.values() for one in some]
+        self._peaked = [self._runner(node) for node in peaked]
+
+    def times(self, parameters: Array, low: float, high: float, step: float, most: float) -> Array:
+        """Of the switches, and of pulses that a `step` could miss, for any of `(p, k)`."""
+        samples = Samples(parameters.shape[1], low, high, most)
+        switches, landmarks = [np.empty(0)], [(np.empty(0), np.empty(0, dtype=int))]
+        for gauge, run in self._gauges:
+
+            def function(times: Array, owners: Array, run: Any = run) -> Array:
+                return run(times, parameters[:, owners])
+
+            landmarks.append(samples.turns(function))
+            found = samples.crossings(function, gauge.levels)
+            if gauge.is_switch:
+                switches.append(found[0])
+            else:
+                landmarks.append(found)
+        times, owners = map(np.concatenate, zip(*landmarks, strict=True))
+        # An odd share of the step, so that it is no multiple of a period.
+        around = (times + 0.437 * step * np.array([0, -1, 1, -2, 2])[:, None]).ravel()
+        for run in self._peaked if len(times) else ():
+            values = run(around, np.tile(parameters[:, owners], 5)).reshape(-1, 5, len(times))
+            changes = np.abs(values[:, 1:] - values[:, :1])
+            # A slope would go twice as far in twice the time, but a narrow feature is over by then.
+            switches.append(times[(changes[:, 2:] < 1.5 * changes[:, :2]).any(axis=(0, 1))])
+        return np.concatenate(switches)
+
+    def _runner(self, node: Node) -> Any:
+        """From k times and `(p, k)` parameters to the node's elements, `(e, k)`."""
+        program, unread = Program(self._inputs, [node]), [None] * self._count
+
+        def run(times: Array, parameters: Array) -> Array:
+            return np.real(program([times, *unread, *parameters])[0]).reshape(-1, len(times))
+
+        def one_by_one(times: Array, parameters: Array) -> Array:
+            return np.hstack([run(times[[i]], parameters[:, [i]]) for i in range(len(times))])
+
+        return one_by_one if _is_opaque(node) else run
+
+
+def _is_opaque(node: Node) -> bool:
+    return any(type(one.operation) is Opaque for one in in_order([node]))

@@ -1,0 +1,209 @@
+"""The times at which a right-hand side changes abruptly, so that no step of the solver skips one.
+
+The function is watched as it runs, on each path that it can take. If it hands the time to code that
+can't be watched, such as a spline, then its rates are also scanned along the time.
+"""
+
+from collections.abc import Hashable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.silence import silenced
+from ppe_framework.base.types import Array
+from ppe_framework.data.layout import Layout
+from ppe_framework.graph.crossings import TooMany, resolution
+from ppe_framework.graph.nodes import Node, make_inputs
+from ppe_framework.graph.tracing import trace
+from ppe_framework.graph.watching import Watcher
+from ppe_framework.models.odes.expressions import Expression
+from ppe_framework.models.odes.gauges import Gauge, Gauges, is_peaked, switch_of, table_gauge
+from ppe_framework.models.odes.kernels import Kernel, on_scalars
+
+MOST_CROSSINGS = 400_000  # of one expression, for a whole stack
+MOST_DETOURS = 64  # runs that take a branch which other states or parameters would
+SCANNED = 8192  # times: more would see briefer pulses, and slow every model with a spline in it
+
+
+class Survey:
+    """What runs of `expression` show from `low` to `high`, around the `states` and `parameters`.
+
+    Attributes:
+        hides_time: the time went where it could not be followed.
+        is_local: a parameter did, so the `gauges` may hold for these parameters alone.
+    """
+
+    def __init__(
+        self,
+        expression: Expression,
+        layout: Layout,
+        states: Array,
+        parameters: Array,
+        span: tuple[float, float],
+        detours: int = MOST_DETOURS,
+    ) -> None:
+        self._function = on_scalars(expression, layout, len(states))
+        self._point, self._detours = [*states, *parameters], detours
+        self._inputs = make_inputs([()] * (1 + len(self._point)))
+        self._states = (2 << len(states)) - 2  # their bits among a node's inputs
+        self._numbering: dict[Hashable, int] = {}
+        self._switches: dict[Hashable, Gauge] = {}
+        self._peaked: dict[int, Node] = {}
+        self._turned: set[int] = set()
+        self.hides_time = self.is_local = self._branches_on_time = False
+        self.span, visited, edges = span, np.empty(0), np.array(span)
+        # Between two switches it takes one path, on which there may be further switches.
+        while (unseen := np.diff(np.searchsorted(visited, edges)) == 0).any():
+            middles = ((edges[1:] + edges[:-1]) / 2)[unseen]
+            for time in middles:
+                self._explore(time)
+            self.gauges = Gauges(
+                self._inputs, len(states), [*self._switches.values()], [*self._peaked.values()]
+            )
+            if self._branches_on_time:
+                found = self.gauges.times(parameters[:, None], *span, 0, MOST_CROSSINGS)
+                visited, edges = np.union1d(visited, middles), distinct(found, np.array(span))
+            else:
+                break
+        self.is_local &= bool(self._switches or self._peaked)
+
+    def _explore(self, time: float) -> None:
+        pending: list[dict[int, bool]] = [{}]
+        while pending:
+            watcher = self._watch(time, pending.pop())
+            path: dict[int, bool] = {}
+            for node, answer in watcher.answers.items():
+                number = watcher.numbers[node]
+                self._branches_on_time |= self._is_of_time(node)
+                if node.inputs != 1 and number not in self._turned:
+                    self._turned.add(number)
+                    if node.dtype == bool and len(self._turned) <= self._detours:
+                        pending.append(path | {number: not answer})
+                    else:
+                        self.is_local = True
+                path[number] = answer
+
+    def _watch(self, time: float, forced: dict[int, bool]) -> Watcher:
+        def on_time_alone(t: Any, *_: Any) -> Any:
+            return self._function(t, *np.array(self._point))
+
+        for function in (self._function, on_time_alone):
+            watcher = Watcher(self._inputs, [time, *self._point], self._numbering, forced)
+            try:
+                with silenced():
+                    trace(function, self._inputs, watcher)
+                has_failed = False
+            except Exception:  # the user's function takes only real numbers, or refuses this path
+                has_failed = not forced
+            self._note(watcher)
+            if not has_failed:
+                return watcher
+            self.is_local = True
+        self.hides_time = True
+        return watcher
+
+    def _note(self, watcher: Watcher) -> None:
+        for node, number in watcher.numbers.items():
+            if self._is_of_time(node) and number not in self._switches:
+                if (gauge := switch_of(node)) and gauge.node.inputs & 1:
+                    self._switches[number] = gauge
+                elif is_peaked(node):
+                    self._peaked.setdefault(number, node)
+        for node, knots, heights in watcher.tables:
+            if self._is_of_time(node):
+                key = watcher.numbers[node], knots.tobytes(), np.asarray(heights, float).tobytes()
+                self._switches[key] = table_gauge(node, knots, heights)
+        for node in watcher.escaped:
+            self.hides_time |= self._is_of_time(node)
+            self.is_local |= not node.inputs & (self._states | 1)
+
+    def _is_of_time(self, node: Node) -> bool:
+        """Whether it reads the time, and no state."""
+        return node.inputs & (self._states | 1) == 1
+
+
+class Switches:
+    """Those of the `rates`, which run `expression`, for states like `states`."""
+
+    def __init__(self, expression: Expression, layout: Layout, rates: Kernel, states: Array):
+        self._expression, self._layout, self._rates = expression, layout, rates
+        self._states = np.where(states == 0, 0.1 * np.abs(states).max() or 1, states)
+        self._survey: Survey | None = None
+        self._fixed: tuple[tuple[float, ...], Array] = (), np.empty(0)
+        self._safe_step = np.inf
+
+    def prepare(self, parameters: Array, low: float, high: float, step: float) -> float:
+        """For parameters like these, `(p,)`, over that span. It returns a `step` that is safe."""
+        known = self._survey.span if self._survey else (np.inf, -np.inf)
+        if low < known[0] or high > known[1]:
+            span = min(low, known[0]), max(high, known[1])
+            self._survey = Survey(self._expression, self._layout, self._states, parameters, span)
+            self._fixed = (), np.empty(0)
+            if self._survey.hides_time:
+                edges = self.between(parameters[:, None], *span, step, np.inf)
+                self._safe_step = min(self._safe_step, self._scan(parameters, *span, edges))
+        return min(step, self._safe_step)
+
+    def between(
+        self, parameters: Array, low: float, high: float, step: float, most: float
+    ) -> Array:
+        """The times for any of `(p, k)`. It raises `TooMany` if over `most` move with those."""
+        assert self._survey
+        gauges, settings = self._survey.gauges, (low, high, step, MOST_CROSSINGS)
+        if self._survey.is_local:
+            each = []
+            for own in np.unique(parameters, axis=1).T:
+                survey = Survey(self._expression, self._layout, self._states, own, (low, high), 0)
+                each.append(survey.gauges.times(own[:, None], *settings))
+            found = np.unique(np.concatenate(each))
+        elif gauges.used:
+            found = np.unique(gauges.times(parameters, *settings))
+        else:
+            if self._fixed[0] != settings:
+                self._fixed = settings, gauges.times(parameters[:, :1], *settings)
+            return self._fixed[1]
+        if len(found) > most:
+            raise TooMany
+        return found
+
+    def _scan(self, parameters: Array, low: float, high: float, edges: Array) -> float:
+        """Half the width of the briefest pulse in the rates that is not at one of the `edges`."""
+        times, gap = np.linspace(low, high, SCANNED + 1, retstep=True)
+        states = np.broadcast_to(self._states[:, None], (len(self._states), len(times)))
+        rates = self._rates(times, states, parameters[:, None])
+        ranges = np.fmax.reduce(rates, axis=1) - np.fmin.reduce(rates, axis=1)
+        passed = np.searchsorted(np.sort(edges), times)
+        for lag, longer in pairwise(2**i for i in range(9)):
+            # A pulse stands no higher above further neighbours, as a smooth maximum would.
+            heights = _heights(rates, lag) / ranges[:, None]
+            is_pulse = heights > np.fmax(0.7 * _heights(rates, longer) / ranges[:, None], 1e-5)
+            is_pulse &= np.roll(passed, lag) == np.roll(passed, -lag)
+            is_pulse &= (ranges > 1e-6 * np.fmax.reduce(np.abs(rates), axis=1))[:, None]
+            places = np.flatnonzero((is_pulse & (heights > 0.1)).any(axis=0))
+            if lag == 1 and 0 < len(places) < SCANNED / 20:  # more than that are a noisy input
+                raise InputError(
+                    f"The right-hand side has a pulse at t = {times[places[0]]:.6g} that is too "
+                    "brief to be found reliably, since the time goes into code that can't be "
+                    "traced. Write the pulse with comparisons of t or with NumPy's functions, or "
+                    "give it as a dose."
+                )
+            if is_pulse.any():
+                return float(max(lag / 2, 1) * gap)
+        return np.inf
+
+
+def _heights(values: Array, lag: int) -> Array:
+    """By how much each stands above, or below, both of its neighbours at that `lag`."""
+    padded = np.pad(values, [(0, 0), (lag, lag)], mode="edge")
+    left, right = values - padded[:, : -2 * lag], values - padded[:, 2 * lag :]
+    return np.where(left * right > 0, np.minimum(np.abs(left), np.abs(right)), 0)
+
+
+def distinct(times: Array, fixed: Array) -> Array:
+    """The ordered `fixed` times, with those of `times` between them that differ from all others."""
+    times = np.sort(times[(times > fixed[0]) & (times < fixed[-1])])
+    room, after = 2 * resolution(times, fixed[-1] - fixed[0]), np.searchsorted(fixed, times)
+    gaps = np.minimum(times - fixed[after - 1], fixed[after] - times)
+    return np.union1d(fixed, times[np.minimum(gaps, np.diff(times, prepend=-np.inf)) > room])
