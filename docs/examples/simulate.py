@@ -28,8 +28,13 @@ def plate(rng):
 
 
 def decay(rng):
-    time = np.arange(120) / 4
-    counts = rng.poisson(4000 * np.exp(-time / 1.2) + 1000 * np.exp(-time / 4.5) + 10)
+    """Each photon has its own delay, and is counted in the channel that begins at `time`."""
+    edges = np.arange(121) / 4
+    delays = [
+        rng.exponential(tau, rng.poisson(mean)) for mean, tau in ((20_000, 1.2), (18_000, 4.5))
+    ]
+    background = rng.uniform(0, 30, rng.poisson(1200))
+    time, counts = edges[:-1], np.histogram(np.concatenate([*delays, background]), edges)[0]
     return {"time (ns)": time, "counts": counts}
 
 

@@ -77,6 +77,12 @@ def fitted_to(model: Any, x: Any) -> Any:
     return model.for_data(x) if hasattr(model, "for_data") else model
 
 
+def require_unambiguous(model: Any, x: Any, groups: Any) -> None:
+    """A model may refuse to be fitted to an x that it can take in more than one way."""
+    if require := getattr(model, "require_unambiguous", None):
+        require(x, groups)
+
+
 @dataclass(frozen=True, repr=False)
 class Combination(Combinable):
     """`left` and `right`, joined by `symbol`. `named_parts` has the rule for names that clash."""
@@ -125,11 +131,32 @@ class Combination(Combinable):
             for names in getattr(part.model, "exchangeable", ())
         ]
 
+    @property
+    def misfit_advice(self) -> str:
+        each = dict.fromkeys(getattr(model, "misfit_advice", "") for model in self.models)
+        return " ".join(filter(None, each))
+
+    @property
+    def takes_x_whole(self) -> bool:
+        return any(getattr(model, "takes_x_whole", False) for model in self.models)
+
+    def require_unambiguous(self, x: Any, groups: Any) -> None:
+        for model in self.models:
+            require_unambiguous(model, x, groups)
+
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
         return self.fold([part.predict(x, values) for part in self.parts], _applied)
 
     def derived(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: one for part in self.parts for name, one in part.derived(values).items()}
+
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        def join(symbol: str, *sides: Any) -> list[Any]:
+            left, right = ([one] if isinstance(one, float) else one for one in sides)
+            is_clear = min(len(left), len(right)) == 1  # two sigmoids may rise in either order
+            return [_applied(symbol, a, b) for a in left for b in right] if is_clear else []
+
+        return self.fold([part.plateaus(values) for part in self.parts], join)
 
     def components(self, x: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         """The terms of the sum, with products multiplied out."""

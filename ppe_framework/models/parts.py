@@ -45,6 +45,10 @@ class Part:
             return self.outer(offered(own))
         return self.outer({name: function(own) for name, function in offered.items()})
 
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        own = getattr(self.model, "plateaus", None)
+        return list(own(self.inner(values))) if own else []
+
     def components(self, x: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         if method := getattr(self.model, "components", None):
             return method(x, self.inner(values))

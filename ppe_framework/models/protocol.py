@@ -26,8 +26,13 @@ class Model(Protocol):
     - `dimensions`: the units of parameters and derived quantities, such as "y/x^2" or "rad".
     - `titles`: for axes, as in `{"x": "t", "y": ["S", "I"]}`, with a name for each column of y.
     - `components(x, values)`: curves that add up to the response, by name.
+    - `plateaus(values)`: the values at which the curve levels off, which a noise may limit.
     - `for_data(x)`: the model to fit at this x, which it may also refuse.
+    - `require_unambiguous(x, groups)`: refuses a fit, where `groups` numbers each row's or is None.
+    - `misfit_advice`: a sentence for a failed check of the residuals, on a cause that it knows of.
+    - `former_defaults`: options whose default has changed, with the one that older files assume.
     - `is_rowwise`: true if each value needs only its own row of x, though not to the last digit.
+    - `takes_x_whole`: true if a new x is a new experiment, which is not joined to the data's.
     - `integrator(response, near, limits)`: an `Integrator`, where values are approximate.
     - `as_inputs(x)`: x as numbers, `(..., rows, c)`, in which form that takes an x for each point.
       Groups and data sets that differ in x are then evaluated together.

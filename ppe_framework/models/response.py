@@ -14,6 +14,7 @@ from ppe_framework.data.arrays import scratch
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.data.rows import columns_of
+from ppe_framework.data.units import is_quantity
 from ppe_framework.graph.nodes import Node, make_inputs
 from ppe_framework.graph.tracing import trace
 from ppe_framework.models.protocol import Model
@@ -67,6 +68,11 @@ class Response:
         output = self._run(values, x)
         if type(output) is np.ndarray:
             return output
+        if is_quantity(output):
+            raise OutputError(
+                "The model returned a quantity, but it gets plain numbers and must return them. "
+                "Make a constant that has a unit a parameter, and give it in fixed=."
+            )
         return np.ma.filled(output, np.nan) if np.ma.is_masked(output) else np.asarray(output)
 
     def as_data(self, output: Any, points: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy import stats
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 T = np.arange(1, 25) / 2
@@ -51,7 +52,7 @@ def test_faults_in_equations(ppe, table, model, cause):
 def test_an_option_of_a_model_may_be_a_column_which_is_then_not_y(ppe, table):
     t = np.arange(200) / 10
     response = np.exp(-(((t - 2) / 0.4) ** 2))
-    y = np.convolve(response / response.sum(), 5 * np.exp(-t / 3))[:200] + 0.01 * np.cos(5 * t)
+    y = 15 * stats.exponnorm.pdf(t, 3 / 0.08**0.5, 2, 0.08**0.5) + 0.01 * np.cos(5 * t)
     data = table("t,irf,signal", t, response, y)
     found = ppe("fit", data, "--model", "exponential(response=irf)", *QUICK).json()
     assert found["data"]["columns"]["y"] == "signal"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.special import erf, voigt_profile
+from scipy.special import erf, ndtr, voigt_profile
 
 import ppe_framework as ppe
 from ppe_framework.models.model_text import read_model
@@ -97,11 +97,17 @@ def peaks(name, count, rng, signs=None, apart=(0.8, 2), noise=(0.002, 0.015)):
 def decays(count, rng, blurred=False):
     x = np.linspace(0, 1, rng.integers(200, 500))
     taus = _between(rng, 0.15, 0.4) / np.cumprod([1, *rng.uniform(3, 5, count - 1)])
-    response = np.exp(-0.5 * ((x - 0.1) / _between(rng, 0.004, 0.02)) ** 2) if blurred else None
+    width = _between(rng, 0.004, 0.02) if blurred else None
+    response = np.exp(-0.5 * ((x - 0.1) / width) ** 2) if blurred else None
+
+    def decay(x, tau):
+        if not blurred:
+            return np.exp(-x / tau)
+        rise = ndtr((x - 0.1) / width - width / tau)
+        return rise * np.exp((0.1 - x) / tau + (width / tau) ** 2 / 2)
 
     def function(x, c0, *rest):
-        y = sum(a * np.exp(-x / tau) for a, tau in np.reshape(rest, (2, -1)).T)
-        return c0 + (np.convolve(y, response / response.sum())[: len(x)] if blurred else y)
+        return c0 + sum(a * decay(x, tau) for a, tau in np.reshape(rest, (2, -1)).T)
 
     text = f"exponential(count={count})" + " + polynomial(degree=0)" * (not blurred)
     truth = [rng.normal(), *_between(rng, 0.3, 1, count), *taus]

@@ -27,7 +27,7 @@ CASES = {  # the options, the values and the curve
         2 * special.voigt_profile(X - 1.5, 0.3, 0.2),
     ),
     "exponential": (
-        {"count": 2, "response": RESPONSE},
+        {"count": 2, "response": RESPONSE, "convolution": "sum"},
         {"amplitude": [2, 1], "tau": [0.2, 1.5]},
         np.convolve(RESPONSE, 2 * np.exp((0.5 - X) / 0.2) + np.exp((0.5 - X) / 1.5))[:26]
         / RESPONSE.sum(),
@@ -135,7 +135,7 @@ def test_no_dose_is_the_curves_limit(hill, level):
 
 def test_a_response_serves_any_x_and_any_lifetime():
     order = np.random.default_rng(0).permutation(26)
-    model = ppe.model("exponential", response=RESPONSE[order], times=X[order])
+    model = ppe.model("exponential", response=RESPONSE[order], times=X[order], convolution="sum")
     values = {"amplitude": 1, "tau": 0.7}
     known = np.convolve(RESPONSE / RESPONSE.sum(), np.exp((0.5 - X) / 0.7))[:26]
     wanted = [0, known[3], known[3:5].mean(), known[-1] * np.exp(-1)]
@@ -147,7 +147,7 @@ def test_a_response_at_uneven_times_weighs_each_by_its_stretch():
     x = np.linspace(0, 2, 3000) ** 2
     model = ppe.model("exponential", response=stats.norm.pdf(x, 1, 0.1))
     exact = 0.5 * stats.exponnorm.pdf(x, 5, 1, 0.1)
-    assert model.predict(x, {"amplitude": 1, "tau": 0.5}) == pytest.approx(exact, abs=3e-3)
+    assert model.predict(x, {"amplitude": 1, "tau": 0.5}) == pytest.approx(exact, abs=1e-6)
 
 
 def test_the_quick_faddeeva_function_is_scipys_over_the_whole_plane():

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ppe_framework import InputError
 from ppe_framework.plugin import Array, Clues
+from ppe_models.convolution import Response, integral, plain_sum
 from ppe_models.sample import Sample, predictor
 from ppe_models.shape import Repeated, least_gap, numbers_of, require_finite
 
@@ -32,28 +33,20 @@ def require_near_origin(tau: Any, x: Any, origin: float) -> None:
         )
 
 
-class Response(NamedTuple):
-    """An instrument's, as `shares` that add up to 1, at `times` that rise."""
-
-    times: Array
-    shares: Array
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Exponential(Repeated):
-    """amplitude exp(-(x - origin) / tau), or that convolved with a `response` given at `times`."""
+    """amplitude exp(-(x - origin) / tau), or that convolved with a `response` given at `times`.
+
+    The data come later than the response by `shift`, which is a parameter if it is None.
+    """
 
     response: Any = None
     times: Any = None
     origin: float = 0.0
+    shift: float | None = 0.0
+    convolution: Literal["integral", "sum"] = "integral"
 
     form: ClassVar[Mapping[str, float]] = {"tau": 1.0}
-    dimensions: ClassVar[Mapping[str, str]] = {
-        "amplitude": "y",
-        "tau": "x",
-        "rate": "1/x",
-        "half_life": "x",
-    }
     positive: ClassVar[tuple[str, ...]] = ("tau",)
 
     def __post_init__(self) -> None:
@@ -68,10 +61,35 @@ class Exponential(Repeated):
             raise InputError("times says where response was measured, so it needs response too.")
         if self.response is not None and self.origin:
             raise InputError("With a response, the decay begins at that. Leave origin out.")
+        if self.response is None and self.shift != 0:
+            raise InputError("shift is the data's delay after the response, so it needs response.")
+        require_finite("shift", self.shift or 0)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return super().parameters | {"tau": 4 ** (np.arange(self.count) - (self.count - 1) / 2)}
+        taus = {"tau": 4 ** (np.arange(self.count) - (self.count - 1) / 2)}
+        return super().parameters | taus | ({"shift": 0.0} if self.shift is None else {})
+
+    @property
+    def dimensions(self) -> dict[str, str]:
+        usual = {"amplitude": "y", "tau": "x", "rate": "1/x", "half_life": "x"}
+        return usual | ({"shift": "x"} if self.shift is None else {})
+
+    @property
+    def former_defaults(self) -> dict[str, Any]:
+        return {} if self.response is None else {"convolution": "sum"}
+
+    @property
+    def misfit_advice(self) -> str:
+        if self.response is None or self.shift is None:
+            return ""
+        return (
+            "A shift in time between the response and the data does this too, and biases the "
+            "lifetimes. To estimate it, give the exponential model shift=None."
+        )
+
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [0.0]
 
     def derived(self, values: Mapping[str, Any]) -> dict[str, Any]:
         tau = np.multiply(values["tau"], 1.0)
@@ -91,26 +109,24 @@ class Exponential(Repeated):
             )
         return replace(self, times=times)
 
+    def components(self, x: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        if self.response is not None and self.times is None:
+            return self.for_data(x).components(x, values)
+        if self.shift is None:
+            values = dict(values)
+            x = predictor(x) - values.pop("shift")
+        return super().components(x, values)
+
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         if self.response is None:
             return [np.exp((self.origin - x) * (1 / form[0]))]
-        return [
-            _convolved(
-                self.for_data(x)._response if self.times is None else self._response, x, form[0]
-            )
-        ]
+        response = (self.for_data(x) if self.times is None else self)._response
+        convolved = integral if self.convolution == "integral" else plain_sum
+        return [convolved(response, x - self.shift if self.shift else x, form[0])]
 
     @cached_property
     def _response(self) -> Response:
-        if len(self.times) != len(self.response):
-            raise InputError(
-                f"response has {len(self.response)} values, but times has {len(self.times)}."
-            )
-        times, at = np.unique(self.times, return_inverse=True)
-        if len(times) < 2:
-            raise InputError("response needs values at two or more different times.")
-        shares = np.bincount(at, self.response) / np.bincount(at) * np.gradient(times)
-        return Response(times, shares / shares.sum())
+        return Response.of(self.response, self.times)
 
     def reach(self, x: Array) -> dict[str, tuple[float, float]]:
         return {"tau": lifetimes(x, self.origin if self.response is None else x[0])}
@@ -119,6 +135,9 @@ class Exponential(Repeated):
         return np.geomspace(least_gap(sample.x), 5 * np.ptp(sample.x), 20)[:, None]
 
     def guess(self, clues: Clues) -> dict[str, Any]:
+        if self.shift is None:
+            shift = float(np.clip(self._delay(clues), *clues.limits["shift"]))
+            return replace(self, shift=shift).guess(clues) | {"shift": shift}
         if self.response is None and (clues.limits["tau"][1] <= 0).all():  # growth
             limits = {**clues.limits, "tau": np.abs(clues.limits["tau"][::-1])}
             mirrored = replace(clues, x=-predictor(clues.x), limits=limits)
@@ -129,25 +148,15 @@ class Exponential(Repeated):
             require_near_origin(found["tau"], clues.x, self.origin)
         return found
 
-
-def _convolved(response: Response, x: Any, tau: Any) -> Any:
-    """The sum of shares[j] exp(-(x - times[j]) / tau) over times up to x; straight between them."""
-    times, size = response.times, len(response.times)
-    gaps = np.diff(times)
-    is_even = np.ptp(gaps) < 1e-9 * gaps[0]
-    # Each pass doubles how far back the sums reach. No exponent is positive, so none overflows.
-    sums, lag = response.shares, 1
-    while lag < size:
-        earlier = np.maximum(np.arange(size) - lag, 0)
-        delays = times[lag] - times[0] if is_even else times - times[earlier]
-        sums = sums + np.exp(-delays / tau) * ((np.arange(size) >= lag) * sums[..., earlier])
-        lag *= 2
-    if np.array_equal(x, times):
-        return sums
-    after = np.searchsorted(times, x).clip(1, size - 1)
-    share = np.clip((x - times[after - 1]) / gaps[after - 1], 0, 1)
-    between = (1 - share) * sums[..., after - 1] + share * sums[..., after]
-    return (x >= times[0]) * between * np.exp(-np.maximum(x - times[-1], 0) / tau)
+    def _delay(self, clues: Clues) -> float:
+        """The data have risen half way when about half of the response has come."""
+        x, response = np.asarray(predictor(clues.x), float), self.for_data(clues.x)._response
+        order = np.argsort(x)
+        x, rise = x[order], np.abs(clues.y[order] - clues.y[order[0]])
+        top = rise.argmax() + 1
+        half = np.interp(rise.max() / 2, np.maximum.accumulate(rise[:top]), x[:top])
+        peak = response.shares * (response.shares > 0.1 * response.shares.max())  # no background
+        return float(half - peak @ response.times / peak.sum())
 
 
 def _checked(given: Any, name: str) -> Array:

@@ -49,6 +49,9 @@ class Polynomial:
             total = total * offset + values[f"c{power}"]
         return total
 
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [] if self.degree else [values["c0"]]
+
     def for_data(self, x: Any) -> Self:
         numbers_of(x)
         return self
@@ -101,6 +104,9 @@ class MichaelisMenten(Shape):
     form: ClassVar[Mapping[str, float]] = {"km": 1.5}
     dimensions: ClassVar[Mapping[str, str]] = {"vmax": "y", "km": "x"}
     positive: ClassVar[tuple[str, ...]] = ("km",)
+
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [0.0, values["vmax"]]
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [x / (form[0] + x)]

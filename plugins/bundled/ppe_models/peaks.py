@@ -37,6 +37,9 @@ class Peaks(Repeated):
     def dimensions(self) -> dict[str, str]:
         return {"area": "y*x", "height": "y"} | dict.fromkeys([*self.form, "fwhm"], "x")
 
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [0.0]
+
     def derived(self, values: Mapping[str, Any]) -> dict[str, Any]:
         area, *widths = (_vector(values[name]) for name in ("area", *self.positive))
         return {"height": area * self.curves(0.0, 0.0, *widths)[0], "fwhm": self.fwhm(*widths)}

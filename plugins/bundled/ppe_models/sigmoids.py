@@ -24,6 +24,9 @@ class DoseResponse(Shape):
     dimensions: ClassVar[Mapping[str, str]] = {"bottom": "y", "top": "y", "ec50": "x"}
     positive: ClassVar[tuple[str, ...]] = ("ec50",)
 
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [values["bottom"], values["top"]]
+
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         ec50, hill = form
         log_dose = np.log(np.where(x == 0, 1, x)) + LOG_OF_NO_DOSE * (x == 0)
@@ -62,6 +65,9 @@ class Step(Shape):
     dimensions: ClassVar[Mapping[str, str]] = {"amplitude": "y", "center": "x", "sigma": "x"}
     positive: ClassVar[tuple[str, ...]] = ("sigma",)
 
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [0.0, values["amplitude"]]
+
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [ndtr((x - form[0]) / form[1])]
 
@@ -83,6 +89,9 @@ class Logistic(Shape):
     amplitudes: ClassVar[tuple[str, ...]] = ("capacity",)
     form: ClassVar[Mapping[str, float]] = {"midpoint": 1.5, "rate": 3.0}
     dimensions: ClassVar[Mapping[str, str]] = {"capacity": "y", "midpoint": "x", "rate": "1/x"}
+
+    def plateaus(self, values: Mapping[str, Any]) -> list[Any]:
+        return [0.0, values["capacity"]]
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [expit(form[1] * (x - form[0]))]

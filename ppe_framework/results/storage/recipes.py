@@ -22,7 +22,10 @@ def recipe_of(given: Any) -> Any:
         case ODE() if given.is_text:
             return {"ode": given.arguments}
         case Named() if given.provider != LOCAL and _is_plain(given.options):
-            return {"name": f"{given.provider}:{given.name}", "options": given.options}
+            # A default that has changed is written out, so that its absence marks an older file.
+            changed = {key: getattr(given, key) for key in getattr(given, "former_defaults", {})}
+            options = changed | dict(given.options)
+            return {"name": f"{given.provider}:{given.name}", "options": options}
         case Combination():
             sides = [recipe_of(given.left), recipe_of(given.right)]
             return None if None in sides else {"symbol": given.symbol, "sides": sides}
@@ -36,7 +39,9 @@ def from_recipe(recipe: Any) -> Any:
         case {"ode": arguments}:
             return ode(**arguments)
         case {"name": name, "options": options}:
-            return model(name, **options)
+            made = model(name, **options)
+            former = getattr(made, "former_defaults", {})
+            return model(name, **former | options) if former else made
         case {"symbol": symbol, "sides": sides}:
             return combine(symbol, *map(from_recipe, sides))
     return recipe
