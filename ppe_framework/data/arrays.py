@@ -1,14 +1,16 @@
 """Private float64 copies of users' arrays, with errors that name the place."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sized
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, listed
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
+from ppe_framework.data.quantities import own_unit
+
+MASKED = type(np.ma.masked)
 
 
 class Columns(dict[Any, Array]):
@@ -21,8 +23,30 @@ class Columns(dict[Any, Array]):
             raise AttributeError(name) from None
 
 
+def in_memory(value: Any) -> Any:
+    """An array that is held or computed elsewhere, with the mask that `np.asarray` would drop."""
+    if isinstance(value, list | tuple):
+        is_plain = not value or (np.isscalar(value[0]) and MASKED not in set(map(type, value)))
+        parts = [] if is_plain else [in_memory(part) for part in value]
+        has_mask = any(map(np.ma.isMaskedArray, parts)) and not is_ragged(parts)
+        return np.ma.stack(parts) if has_mask else value
+    if hasattr(value, "iloc") or own_unit(value):
+        return value
+    if hasattr(value, "isel"):  # xarray's
+        return in_memory(value.data)
+    if hasattr(value, "unmasked"):  # astropy's
+        return np.ma.array(value.unmasked, mask=value.mask)
+    if hasattr(value, "compute"):  # Dask's
+        return value.compute()
+    return value[...] if hasattr(value, "set_auto_mask") else value  # netCDF4's
+
+
 def numeric(value: Any, name: str) -> Array:
     """A read-only copy as float64 or complex128, with NaN where `value` is masked."""
+    value = in_memory(value)
+    other = getattr(value, "units", None) if isinstance(value, np.ndarray) else None  # as unyt's
+    if (unit := own_unit(value) or other) is not None:
+        raise InputError(f"{name} is in {unit}, which can't be converted here. Give plain numbers.")
     try:
         array = np.asarray(value)
         if array.dtype.kind in "USMm":
@@ -59,6 +83,11 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "iloc")
 
 
+def as_table(x: Any) -> Any:
+    """A table of astropy's as a dict of its columns, and anything else as it is."""
+    return dict(x.items()) if hasattr(x, "colnames") else x
+
+
 def is_series(value: Any) -> bool:
     return hasattr(value, "iloc") and not hasattr(value, "columns")
 
@@ -70,18 +99,6 @@ def parts_of(x: Any, name: str = "x") -> Iterator[tuple[str, Any]]:
             yield from parts_of(part, f"{name}[{key!r}]")
     else:
         yield name, x
-
-
-def require_one_order(named: Iterable[tuple[str, Any]]) -> None:
-    """pandas would pair rows by their labels, and we pair them by position. The two must agree."""
-    indexes = [(name, value.index) for name, value in named if hasattr(value, "iloc")]
-    for (name, index), (other_name, other) in combinations(indexes[:20], 2):
-        if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
-            raise InputError(
-                f"The indexes of {name} and {other_name} hold the same labels in different orders: "
-                f"{listed(index[:5])} against {listed(other[:5])}. To pair rows by label, use "
-                ".sort_index() on both; to pair them by position, use .to_numpy()."
-            )
 
 
 def refilled(sequence: Any, items: list[Any]) -> Any:
@@ -109,7 +126,7 @@ def own_inputs(x: Any, unused: Array | None = None, name: str = "x", series: boo
         return own_inputs(x.to_frame(0), unused, name)[0].rename(x.name)
     if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
         return copy.deepcopy(x)
-    if np.asarray(x).dtype.kind not in "iufc":
+    if np.asarray(x := in_memory(x)).dtype.kind not in "iufc":
         return np.array(x)
     array = numeric(x, name)
     valid = np.isfinite(array)

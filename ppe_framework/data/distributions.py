@@ -9,10 +9,10 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import PLAIN, by_formula, family_name, log_density
-from ppe_framework.data.pickling import mend_scipy_pickling
+from ppe_framework.data.pickling import HoldsDistributions
 
 
-class Univariate:
+class Univariate(HoldsDistributions):
     """A continuous distribution, `source`, whose parameters may be arrays of `shape`."""
 
     def __init__(self, source: Any, name: str) -> None:
@@ -23,7 +23,6 @@ class Univariate:
                 f"{name} is {source!r}, but must be a continuous univariate scipy.stats "
                 "distribution, such as scipy.stats.norm(0, 1)."
             )
-        mend_scipy_pickling()
         self.source = source
         try:
             self.low, self.high = (np.asarray(end, dtype=float) for end in source.support())
@@ -47,7 +46,7 @@ class Univariate:
         return by_formula(self.source) if family_name(self.source) in PLAIN else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_formula"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_formula"}
 
     def quantile(self, probability: Any) -> Array:
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)

@@ -47,11 +47,21 @@ def mapped(function: Callable[[Any], Any], tree: Any, frames: bool = False) -> A
     return function(tree)
 
 
+def leaves(tree: Any) -> list[Any]:
+    """The parts that are no containers."""
+    parts: list[Any] = []
+
+    def note(part: Any) -> Any:
+        parts.append(part)
+        return part
+
+    mapped(note, tree)
+    return parts
+
+
 def own_parts(tree: Any) -> list[Any]:
     """The values of the parts that are `Each`, in order."""
-    parts: list[Any] = []
-    mapped(lambda part: parts.append(part.values) if type(part) is Each else part, tree)
-    return parts
+    return [part.values for part in leaves(tree) if type(part) is Each]
 
 
 def with_own(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -1,5 +1,6 @@
 """`by=`: a label for each row, as the distinct labels and a number for each row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_frame
+from ppe_framework.data.arrays import in_memory, is_frame
+from ppe_framework.data.pairing import require_one_order
+from ppe_framework.data.rows import row_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ def labelled(by: Any, count: int | None = None, name: str = "by") -> Labels:
 
     `count` is the number of rows that there must be. Several columns make tuples.
     """
+    by = _as_columns(by, count)
     values = _values(by, name)
     if count is not None and len(values) != count:
         raise InputError(
@@ -71,6 +75,24 @@ def labelled(by: Any, count: int | None = None, name: str = "by") -> Labels:
     return Labels(labels.astype(object) if labels.dtype.kind in "UT" else labels, codes)
 
 
+def column_of(x: Any, by: Any) -> Any:
+    """`by` itself, or the columns of x that it names."""
+    if not (isinstance(x, Mapping) or is_frame(x)):
+        return by
+    if isinstance(by, str) and by not in x:
+        raise InputError(f"x has no column {by!r}. {suggestion(by, map(str, x))}")
+    if isinstance(by, list) and 0 < len(by) != row_count(x) and all(isinstance(n, str) for n in by):
+        return [column_of(x, name) for name in by] if by[0] in x else by
+    return x[by] if isinstance(by, str) else by
+
+
+def has_several_columns(by: Any, count: int) -> bool:
+    columns = _as_columns(by, count)
+    return (is_frame(columns) and columns.shape[1] > 1) or (
+        type(columns) is list and columns is not by
+    )
+
+
 def position_of(label: Any, labels: Array, what: str = "group") -> int:
     """Where `label` is among `labels`. Its text will do too, as in a formula or a command."""
     for key in (lambda value: value, lambda value: str(value).removesuffix(".0")):
@@ -78,6 +100,23 @@ def position_of(label: Any, labels: Array, what: str = "group") -> int:
             if np.array_equal(key(known), key(label)):
                 return position
     raise InputError(f"There is no {what} {label!r}. {suggestion(label, map(str, labels[:1000]))}")
+
+
+def _as_columns(by: Any, count: int | None) -> Any:
+    """Several columns as a data frame or as rows, in whatever they came."""
+    if getattr(by, "nlevels", 1) > 1:
+        return by.to_frame(index=False, allow_duplicates=True)
+    if not isinstance(by, list | tuple):
+        return in_memory(by)
+    # Where they could be either, tuples are labels, and other sequences are columns.
+    are_columns = all(np.iterable(one) and not isinstance(one, str | bytes) for one in by)
+    if not (by and are_columns and {len(one) for one in by} == {count}) or type(by[0]) is tuple:
+        return by
+    require_one_order((f"by[{i}]", one) for i, one in enumerate(by))
+    columns = [labelled(one, count, f"by[{i}]") for i, one in enumerate(by)]
+    each = (one.labels[one.codes] for one in columns)
+    rows = [list(one) if one.dtype.kind in "mM" else one.tolist() for one in each]
+    return list(zip(*rows, strict=True)) if len(by) > 1 else by[0]
 
 
 def _values(by: Any, name: str) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_ragged, numeric, place, require
+from ppe_framework.data.arrays import in_memory, is_ragged, numeric, place, require
 from ppe_framework.data.labels import Labels
 
 
@@ -35,9 +35,8 @@ class Observations:
         lengths = None
         if is_ragged(y):
             lengths = np.array([np.size(v) for v in y])
-            y = np.ma.concatenate([np.ma.ravel(v) for v in y])
-        elif isinstance(y, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in y):
-            y = np.ma.array(y)
+            y = np.ma.concatenate([np.ma.ravel(in_memory(v)) for v in y])
+        y = in_memory(y)
         array = np.atleast_1d(numeric(y, name))
         masked = np.zeros(array.shape, dtype=bool) | np.ma.getmask(y)
         if unused is not None and unused.shape == array.shape[:1]:

@@ -1,22 +1,16 @@
-"""The units that data carry: as Pint quantities, or as columns of a table that was read.
+"""The units that data carry: as quantities, or as columns of a table that was read."""
 
-Pint is optional, and is never imported here.
-"""
-
-import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import InputError
-from ppe_framework.data.arrays import refilled
+from ppe_framework.data.arrays import is_frame, is_series, refilled
+from ppe_framework.data.quantities import Unit, are_in_use, own_unit
 
 PROBED_VALUES = 16
-EXPONENT = re.compile(r"\^\s*-?\d(\.\d+)?(?![\d\s.]*\^)|\b1\s*/")
-ARITHMETIC = re.compile(r"\^|\b\d")
 
 
 class TableUnits(list[str | None]):
@@ -45,77 +39,79 @@ class TableUnits(list[str | None]):
 
 
 def is_quantity(value: Any) -> bool:
-    return hasattr(type(value), "m_as")
+    return own_unit(value) is not None
 
 
-def quantities_in(value: Any) -> Iterator[Any]:
-    """Those in a container. A list of plain numbers is judged by its ends."""
-    if is_quantity(value):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        parts = list(value.values()) if isinstance(value, Mapping) else value
-        is_plain = len(parts) > 100 and not (is_quantity(parts[0]) or is_quantity(parts[-1]))
-        for part in () if is_plain else parts:
-            yield from quantities_in(part)
+def units_in(value: Any) -> Iterator[Unit]:
+    """Those of the quantities in a container. A list of plain numbers is judged by its ends."""
+    if not are_in_use():
+        return
+    if unit := own_unit(value):
+        yield unit
+    elif isinstance(value, Mapping) or is_frame(value):
+        for _, part in value.items():
+            yield from units_in(part)
+    elif isinstance(value, list | tuple):
+        is_plain = len(value) > 100 and np.isscalar(value[0]) and np.isscalar(value[-1])
+        for part in () if is_plain else value:
+            yield from units_in(part)
+    elif hasattr(value, "isel"):  # a corner of it, since an xarray may be on disk
+        yield from units_in(value.isel(dict.fromkeys(value.dims, slice(1))).data)
+    elif is_series(value):  # of pint-pandas
+        yield from units_in(getattr(value.array, "quantity", None))
+
+
+def has_units(value: Any) -> bool:
+    return any(units_in(value))
 
 
 def unit_of(data: Any) -> str:
-    """The unit that `data` say they have, or ""."""
-    if not isinstance(data, tuple) and (first := next(quantities_in(data), None)) is not None:
-        return f"{first.units:~P}"
-    attrs = getattr(data, "attrs", None)
-    units = attrs.get("units") if isinstance(attrs, Mapping) else None
-    if isinstance(units, TableUnits):
-        return units.of(data)
-    units = units.get(getattr(data, "name", None)) if isinstance(units, Mapping) else units
-    return units if isinstance(units, str) else ""
+    """The unit that `data` have, or "". Plain `attrs` give none, as they outlive arithmetic."""
+    if not isinstance(data, tuple) and (first := next(units_in(data), None)):
+        return str(first)
+    units = data.attrs.get("units") if is_series(data) else None
+    return units.of(data) if isinstance(units, TableUnits) else ""
 
 
-def without_quantities(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """`value` in the same container, with each quantity in it converted."""
-    if is_quantity(value):
-        return convert(value)
-    if next(quantities_in(value), None) is None:
+def without_quantities(value: Any, convert: Callable[[Any, Unit], Any]) -> Any:
+    """`value` in the same container, with `convert(numbers, unit)` for each quantity in it."""
+    if unit := own_unit(value):
+        return convert(unit.numbers(value), unit)
+    if not has_units(value):
         return value
-    if isinstance(value, Mapping):
-        return {key: without_quantities(part, convert) for key, part in value.items()}
+    if isinstance(value, Mapping) or is_frame(value):
+        parts = {key: without_quantities(part, convert) for key, part in value.items()}
+        return type(value)(parts) if is_frame(value) else parts
+    if hasattr(value, "isel"):
+        return value.copy(deep=False, data=without_quantities(value.data, convert))
+    if is_series(value):
+        numbers = without_quantities(value.array.quantity, convert)
+        return type(value)(numbers, value.index, name=value.name)
     return refilled(value, [without_quantities(part, convert) for part in value])
 
 
-def one_of(unit: str, like: Any) -> Any:
-    """1 of `unit` in the registry of the quantity `like`, or None if Pint can't read the text."""
-    # Its parser does arithmetic, and a unit needs none that could take for ever.
-    if len(unit) < 100 and not ARITHMETIC.search(EXPONENT.sub("", unit.replace("**", "^"))):
-        with suppress(Exception):
-            return type(like)(1.0, unit)
-    return None
-
-
-def step(quantity: Any) -> Any:
-    """`quantity` as a difference, which in degrees Celsius has no offset."""
-    return quantity - type(quantity)(0, quantity.units)
-
-
-def in_unit(value: Any, unit: str, name: str, power: int | None = None) -> Any:
+def in_unit(value: Any, unit: str, name: str, power: float | None = None) -> Any:
     """`value` with any quantities as numbers in `unit`.
 
     With a `power` they are differences, as an uncertainty is, in that power of `unit`.
     """
 
-    def convert(quantity: Any) -> Any:
-        one, own = one_of("" if power == 0 else unit, quantity), f"{quantity.units:~P}"
-        if one is None:
+    def convert(numbers: Any, own: Unit) -> Any:
+        wanted = own.read("" if power == 0 else unit)
+        if wanted is None:
             raise InputError(
-                f"{name} is in {own}, but must be in {unit!r}, which Pint does not know. Give it "
-                "as a plain number in that unit."
+                f"{name} is in {own}, but must be in {unit!r}, which its library does not know. "
+                "Give it as a plain number in that unit."
             )
-        if power is not None:
-            quantity, one = step(quantity), step(one) ** power
-        if not quantity.is_compatible_with(one.units):
-            wanted = f"{one.units:~P}"
-            remedy = f"can't be converted to {wanted}." if wanted else "must be a plain number."
-            hint = "" if wanted or power == 0 else " To say what the data are in, pass units=."
-            raise InputError(f"{name} is in {own}, but {remedy}{hint}")
-        return quantity.m_as(one.units)
+        is_ratio = own.is_logarithmic and not (own.dimensions or str(wanted))  # 10 log, or 20 log?
+        if power is None and own.dimensions == wanted.dimensions and not is_ratio:
+            return wanted.from_unit(numbers, own)
+        if power is not None and own.step_dimensions() == wanted.step_dimensions(power):
+            return numbers * (own.size / wanted.size**power)
+        if not str(wanted):
+            hint = "" if power == 0 else " To say what the data are in, pass units=."
+            raise InputError(f"{name} is in {own}, but must be a plain number.{hint}")
+        target = f"{wanted}" if power in (None, 1) else f"({wanted})^{power:g}"
+        raise InputError(f"{name} is in {own}, but can't be converted to {target}.")
 
     return without_quantities(value, convert)

@@ -95,7 +95,7 @@ class Captions:
         return {
             name: FACTOR.sub(factor, form.replace("*", "·"))
             for name, form in getattr(model, "dimensions", {}).items()
-            if known.keys() >= set(FACTOR.findall(form))
+            if known.keys() >= set(FACTOR.findall(form)) and name != "x"
         }
 
     def of_column(self, name: str) -> Caption:
@@ -138,7 +138,8 @@ def _texts(given: Any, name: str) -> dict[str, str]:
         raise InputError(f'{name} must be a dict, such as {{"x": "{example}"}}.')
     texts = {}
     for key, value in (given or {}).items():
-        if not (value is None or isinstance(value, str) or hasattr(value, "dimensionality")):
+        is_unit = hasattr(value, "dimensionality") or hasattr(value, "decompose")
+        if not (value is None or isinstance(value, str) or is_unit):
             raise InputError(f"{name}[{key!r}] is {value!r}, but must be text.")
         if value is not None:
             texts[str(key)] = value if isinstance(value, str) else unit_of(1 * value)

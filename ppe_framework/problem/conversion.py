@@ -1,32 +1,32 @@
-"""Pint quantities as plain numbers, which is all that a model ever gets.
+"""Quantities as plain numbers, which is all that a model ever gets.
 
 x and y keep their units. All else is converted to units that agree with theirs, so that a model
 whose dimensions are right needs no factors.
 """
 
-import sys
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.data.units import (
-    in_unit,
-    is_quantity,
-    one_of,
-    quantities_in,
-    step,
-    unit_of,
-    without_quantities,
-)
+from ppe_framework.data.arrays import as_table, is_frame
+from ppe_framework.data.quantities import Unit, are_in_use
+from ppe_framework.data.units import has_units, in_unit, unit_of, units_in, without_quantities
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.captions import Captions
 from ppe_framework.problem.parameters import start_by_name
+from ppe_framework.problem.scaling import OUTPUT
+from ppe_framework.problem.trial import scaling_of
+from ppe_framework.problem.unit_system import System
 
-# The power of the data's unit that a noise's argument has. Any other has that unit itself.
-POWERS = {"cov": 2, "covs": 2, "fraction": 0, "gain": 0, "power": 0, "phi": 0}
+# The power of the data's unit that a noise's argument has, unless its `unit_powers` has another.
+POWERS: dict[str, float | None] = {"cov": 2, "covs": 2} | dict.fromkeys(
+    ("fraction", "gain", "power", "phi", "trials", "theta", "shape", "df"), 0
+)
+DEGREES = re.compile(r"((°|º|deg\w*)[ _.]*)?(C|F|celsius|fahrenheit)|℃|℉", re.IGNORECASE)
 
 
 class Stated(NamedTuple):
@@ -47,169 +47,184 @@ def in_plain_numbers(
     captions = Captions.of(model, stated.x, stated.y, units, titles)
     own, implied = captions.units, captions.implied_by(model)
     captions = replace(captions, units={**implied, **own})
-    if "pint" not in sys.modules:
+    _require_unit_of_x(model, stated.x, captions)
+    if not are_in_use():
         return stated, captions
-    of_y, settings = captions.of_output().unit, list(stated[4:])
-    if (like := next(quantities_in([*stated[:2], *settings]), None)) is not None:
+    _require_plain_distributions(prior, "prior")
+    x, y = plain_x(stated.x, captions), _plain_y(stated.y, captions)
+    settings = list(stated[4:])
+    if like := next(units_in([*stated[:2], *settings]), None):
         settings[0] = start_by_name(model, stated.start, stated.fixed or {})
-        doubted = [
-            n for n in own if n.split("[")[0] in model.parameters and own[n] != implied.get(n)
-        ]
-        system = System(captions, like, doubted * any(True for _ in quantities_in(stated[:2])))
-        captions = replace(captions, units=system.units_for(settings, prior))
+        named = {name: text for name, text in own.items() if text != implied.get(name)}
+        system = _system(model, stated._replace(start=settings[0]), x, captions, named, like)
+        found = _parameters_units(system, settings, prior, captions, like)
+        captions = replace(captions, units={**captions.units, **found})
         labels = ("The start", "A bound", "The fixed value")
-        settings = [_values(one, captions, n) for one, n in zip(settings, labels, strict=True)]
-    x, y = plain_x(stated.x, captions), in_unit(stated.y, of_y, "y")
+        settings = [
+            _values(one, captions, stated.noise, label)
+            for one, label in zip(settings, labels, strict=True)
+        ]
+    noise = plain_noise(stated.noise, _shared_unit(captions), "noise")
     x_noise = plain_noise(stated.x_noise, captions.of_column("x").unit, "x_noise")
-    return Stated(x, y, plain_noise(stated.noise, of_y, "noise"), x_noise, *settings), captions
+    return Stated(x, y, noise, x_noise, *settings), captions
 
 
 def plain_x(x: Any, captions: Captions) -> Any:
     """`x` in the data's units."""
-    if isinstance(x, Mapping) and next(quantities_in(x), None) is not None:
-        return {k: in_unit(v, captions.of_column(str(k)).unit, f"x[{k!r}]") for k, v in x.items()}
+    x = as_table(x)
+    if (isinstance(x, Mapping) or is_frame(x)) and has_units(x):
+        parts = {k: in_unit(v, captions.of_column(str(k)).unit, f"x[{k!r}]") for k, v in x.items()}
+        return type(x)(parts) if is_frame(x) else parts
     units = [caption.unit for caption in captions.x.values()]
+    if isinstance(x, tuple) and units == [""] and any(one.dimensions for one in units_in(x)):
+        raise InputError("x is a tuple of quantities. Make it a dict, so that each keeps its unit.")
     return in_unit(x, units[0] if len(units) == 1 else "", "x")
 
 
-def plain_noise(noise: Any, unit: str, name: str) -> Any:
+def plain_noise(noise: Any, unit: str, name: str, power: float | None = 1) -> Any:
     """A noise model, or a standard deviation, for data in `unit`."""
     if not is_dataclass(noise) or isinstance(noise, type):
-        return in_unit(noise, unit, name, POWERS.get(name, 1))
+        _require_plain_distributions(noise, name)
+        if power is None and has_units(noise):
+            raise InputError(f"The unit of {name} depends on what is estimated. Give it none.")
+        return in_unit(noise, unit, name, power)
     given = {one.name: getattr(noise, one.name) for one in fields(noise) if one.init}
     plain = {
-        key: without_quantities(value, lambda times: times.magnitude)
-        if key == "times"  # they only count the lag
-        else plain_noise(value, unit, key)
+        key: in_unit(value, unit_of(value), key)
+        if key in ("times", "groups")  # they only count the lag, or label the values
+        else plain_noise(value, unit, key, _power(noise, key))
         for key, value in given.items()
     }
     return replace(noise, **plain) if any(plain[k] is not given[k] for k in given) else noise
 
 
-class System:
-    """Units that agree with the data's, and with each other.
+def _power(noise: Any, argument: str) -> float | None:
+    while not hasattr(noise, argument) and hasattr(noise, "noise"):
+        noise = noise.noise
+    return getattr(noise, "unit_powers", {}).get(argument, POWERS.get(argument, 1))
 
-    It is a mistake if the stated unit of a `doubted` name does not, as the data are quantities.
-    """
 
-    def __init__(self, captions: Captions, like: Any, doubted: Sequence[str]) -> None:
-        self.stated, self.like, self.doubted = captions.units, like, doubted
-        texts = dict.fromkeys(one.unit for one in (*captions.x.values(), *captions.y) if one.unit)
-        self.data = [one for text in texts if (one := one_of(text, like)) is not None]
-        self.steps = [step(one) for one in self.data]
-        self.others = [one_of("radian", like)]
+def _shared_unit(captions: Captions) -> str:
+    """y's. Where its columns differ, this text is no unit, so a quantity for all is refused."""
+    return " or ".join(dict.fromkeys(one.unit or "none" for one in captions.y)).removeprefix("none")
 
-    def units_for(self, settings: Sequence[Any], prior: Any) -> dict[str, str]:
-        """The stated units, and one for each parameter that has a quantity among its `settings`."""
-        units, given = dict(self.stated), dict[str, list[Any]]()
-        for name, text in self.stated.items():
-            if name.startswith(PREFIX) or (one := one_of(text, self.like)) is None:
-                continue
-            if not _root(one) or _product(one, self.steps) is None:
-                self.others.insert(0, step(one))
-            elif name in self.doubted and not _is_same(own := self._agreeing(name, one), one):
-                raise InputError(
-                    f"units gives {name} in {text}, but with these data the model takes it in "
-                    f"{unit_of(own) or 'no unit'}. Convert the data too, as in "
-                    "units={'x': ..., 'y': ...}, or pass them as plain numbers."
-                )
-        for setting in (one for one in settings if isinstance(one, Mapping)):
-            for name, value in setting.items():
-                given.setdefault(name, []).extend(value if type(value) is tuple else [value])
-        for name, values in given.items():
-            first = next(quantities_in(values), None)
-            if first is None or name.startswith(PREFIX) or {name, name.split("[")[0]} & {*units}:
-                continue
-            one = type(first)(1.0, first.units)
-            units[name] = unit_of(own := self._agreeing(name, one))
-            has_prior = name in prior if isinstance(prior, Mapping) else prior is not None
-            if not _is_same(own, one) and (has_prior or any(map(_is_bare, values))):
-                raise InputError(
-                    f"{name} is given in {unit_of(one)}, but is fitted in {units[name]} to agree "
-                    f"with the data, so it is unclear which its prior or plain numbers are in. "
-                    f"Put them in {units[name]}, and pass units={{{name!r}: {units[name]!r}}}."
-                )
-        return units
 
-    def _agreeing(self, name: str, one: Any) -> Any:
-        """1 of the unit that stands for that of `one`."""
-        slopes = [top / bottom for top in self.steps for bottom in self.steps]
-        if any(_is_same(one, other) for other in (*self.data, *slopes)):
-            return one
-        alike = [other for other in self.data if _root(other) == _root(one)]
-        if any(map(_has_offset, alike)) and not _has_offset(one) and "Δ" not in unit_of(one):
+def _plain_y(y: Any, captions: Captions) -> Any:
+    if is_frame(y) and has_units(y):
+        return type(y)(
+            {
+                key: in_unit(part, captions.of_output(i).unit, f"y[{key!r}]")
+                for i, (key, part) in enumerate(y.items())
+            }
+        )
+    return in_unit(y, _shared_unit(captions), "y")
+
+
+def _require_unit_of_x(model: Any, x: Any, captions: Captions) -> None:
+    """A law may need kelvins. Of units that are only text, degrees are known to be wrong."""
+    wanted = getattr(model, "dimensions", {}).get("x")
+    caption = next(iter(captions.x.values())) if len(captions.x) == 1 else captions.of_column("x")
+    if not (wanted and caption.unit):
+        return
+    like = next(units_in(x), None)
+    own, other = (like and like.read(text) for text in (caption.unit, wanted))
+    is_other = own and other and not (own.is_like(other) and own.zero == other.zero)
+    if is_other or (wanted == "K" and DEGREES.fullmatch(caption.unit)):
+        remedy = f"pass units={{'x': {wanted!r}}}" if like else "add 273.15 to degrees Celsius"
+        raise InputError(
+            f"x is in {caption.unit}, but the model needs {wanted}. To convert, {remedy}."
+        )
+
+
+def _require_plain_distributions(given: Any, name: str) -> None:
+    """SciPy would drop the units of a distribution's arguments."""
+    parts = given.values() if isinstance(given, Mapping) else given
+    for one in parts if isinstance(given, Mapping | list | tuple) else [given]:
+        if hasattr(one, "kwds") and has_units([one.args, one.kwds]):
             raise InputError(
-                f"{name} is in {unit_of(one)} and the data in {unit_of(alike[0])}. Give it in "
-                "theirs if it is a temperature, or as a difference, such as delta_degC."
+                f"{name} has a distribution of quantities, whose units SciPy ignores. Give it "
+                "plain numbers, and state their unit in units=."
             )
-        if _has_offset(one) and alike:
-            return alike[0]
-        found = [_product(one, [*self.steps[::way], *self.others]) for way in (1, -1)]
-        if found[0] is None:
-            self.others.append(step(one))
-            return one
-        if any(_is_same(step(one), other) for other in found):
-            return one
-        if not _is_same(*found):  # with x in mm and y in m, only the model knows which it takes
+
+
+def _system(
+    model: Any, stated: Stated, x: Any, captions: Captions, named: Mapping[str, str], like: Unit
+) -> System:
+    is_table = isinstance(stated.x, Mapping) or is_frame(stated.x)
+    parts = {str(key): part for key, part in stated.x.items()} if is_table else {"x": stated.x}
+    texts = {key: one.unit for key, one in captions.x.items()} | {OUTPUT: _shared_unit(captions)}
+    quantities = [key for key, part in (parts | {OUTPUT: stated.y}).items() if has_units(part)]
+    if isinstance(stated.x, tuple):
+        quantities = [key for key in quantities if key != "x"]
+    data = {k: one for k, t in texts.items() if (t or k in quantities) and (one := like.read(t))}
+    own = {n: one for n, t in named.items() if not n.startswith(PREFIX) and (one := like.read(t))}
+    own = {name: one for name, one in own.items() if name.partition("[")[0] in model.parameters}
+    starts = without_quantities([stated.start, stated.fixed or {}], lambda numbers, _: numbers)
+    scaling = scaling_of(model, x, [key for key in data if key != OUTPUT], *starts)
+    radian = like.read("rad")
+    assert radian is not None
+    return System(scaling, data, own, [key for key in quantities if key in data], radian)
+
+
+def _parameters_units(
+    system: System, settings: list[Any], prior: Any, captions: Captions, like: Unit
+) -> dict[str, str]:
+    """One for each parameter that has none yet, but has a quantity among its `settings`."""
+    values: dict[str, list[Any]] = {}
+    for setting in (one for one in settings if isinstance(one, Mapping)):
+        for name, value in setting.items():
+            if not (name.startswith(PREFIX) or {name, name.partition("[")[0]} & {*captions.units}):
+                values.setdefault(name, []).extend(value if type(value) is tuple else [value])
+    firsts = {name: unit for name, own in values.items() if (unit := next(units_in(own), None))}
+    given = {name: like.read(str(unit)) or unit for name, unit in firsts.items()}
+    units = system.units_for(given)
+    for name, unit in units.items():
+        has_prior = name in prior if isinstance(prior, Mapping) else prior is not None
+        is_same = unit.is_like(given[name]) and unit.zero == given[name].zero
+        if not is_same and (has_prior or any(map(_is_bare, values[name]))):
             raise InputError(
-                f"{name} is in {unit_of(one)}, and the model may take it in {unit_of(found[0])} or "
-                f"in {unit_of(found[1])}. Give it in the one that suits its place in the model."
+                f"{name} is given in {given[name]}, but is fitted in {unit} to agree with the "
+                f"data, so it is unclear which its prior or plain numbers are in. Put them in "
+                f"{unit}, and pass units={{{name!r}: {str(unit)!r}}}."
             )
-        return found[0]
+    return {name: str(unit) for name, unit in units.items()}
 
 
-def _values(setting: Any, captions: Captions, label: str) -> Any:
+def _values(setting: Any, captions: Captions, noise: Any, label: str) -> Any:
     """Starts, bounds or fixed values, in their parameters' units."""
     if not isinstance(setting, Mapping):
         return setting
-    return {
-        name: plain_noise(value, captions.of_output().unit, _noise_argument(name))
-        if str(name).startswith(PREFIX)
-        else in_unit(value, captions.unit(str(name)), f"{label} of {name}")
-        for name, value in setting.items()
-    }
+    values = {}
+    for name, value in setting.items():
+        if not str(name).startswith(PREFIX):
+            values[name] = _value(value, captions.unit(str(name)), f"{label} of {name}")
+            continue
+        argument = name.removeprefix(PREFIX).partition("[")[0]
+        is_factor = getattr(getattr(noise, "noise", noise), "rescale", False)
+        power = 0 if is_factor and argument == "sigma" else _power(noise, argument)
+        values[name] = plain_noise(value, _shared_unit(captions), argument, power)
+    return values
 
 
-def _noise_argument(name: str) -> str:
-    return name.removeprefix(PREFIX).partition("[")[0]
-
-
-def _product(one: Any, basis: Sequence[Any]) -> Any:
-    """The product of powers of the earliest of `basis` that has the dimensions of `one`, if any."""
-    roots = [_root(quantity) for quantity in (one, *basis)]
-    names = sorted({name for root in roots for name in root})
-    if not roots[0].keys() <= {name for root in roots[1:] for name in root}:
-        return None
-    wanted, *rows = np.array([[root.get(name, 0) for name in names] for root in roots])
-    kept: list[int] = []
-    for i in range(len(rows)):
-        if np.linalg.matrix_rank([rows[j] for j in (*kept, i)]) > len(kept):
-            kept.append(i)
-    matrix = np.array([rows[i] for i in kept]).T
-    powers = np.linalg.lstsq(matrix, wanted)[0].round(9)
-    product = type(one)(1.0, "")
-    for i, power in zip(kept, powers.tolist(), strict=True):
-        product = product * basis[i] ** (int(power) if power.is_integer() else power)
-    return product if np.allclose(matrix @ powers, wanted) else None
-
-
-def _root(quantity: Any) -> dict[str, float]:
-    return dict(quantity.to_root_units().unit_items())
-
-
-def _has_offset(one: Any) -> bool:
-    return bool(type(one)(0, one.units).to_root_units().magnitude)
-
-
-def _is_same(one: Any, other: Any) -> bool:
-    first, second = (quantity.to_root_units().magnitude for quantity in (one, other))
-    return _root(one) == _root(other) and bool(np.isclose(first, second, 1e-12, 0))
+def _value(value: Any, text: str, label: str) -> Any:
+    """In degrees Celsius or in dBm, a parameter may be a level or a difference."""
+    own = next(units_in(value), None)
+    if not (own and (wanted := own.read(text)) and wanted.zero):
+        return in_unit(value, text, label)
+    if "Δ" in str(own) or own.dimensions != wanted.dimensions:
+        return in_unit(value, text, label, power=1)
+    if wanted.has_offset and not own.has_offset:
+        raise InputError(
+            f"{label} is in {own}, and is needed in {text}. Give it in that if it is a "
+            "temperature, or as a difference, such as delta_degC."
+        )
+    return in_unit(value, text, label)
 
 
 def _is_bare(value: Any) -> bool:
     """Whether it is a plain number that depends on its unit, as 0 and infinity do not."""
-    if value is None or is_quantity(value):
+    if isinstance(value, list | Mapping):
+        return any(map(_is_bare, value.values() if isinstance(value, Mapping) else value))
+    if value is None or has_units(value):
         return False
-    if isinstance(value, list):
-        return any(map(_is_bare, value))
     return bool(np.any(np.isfinite(value) & (np.asarray(value) != 0)))

@@ -1,6 +1,6 @@
 """`by=`, `local=` and `random=`, and what `prior`, `start`, `bounds` and `fixed` say of groups."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_frame, is_series, numeric
-from ppe_framework.data.labels import labelled
+from ppe_framework.data.arrays import is_series, numeric
+from ppe_framework.data.labels import column_of, has_several_columns, labelled
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.pairing import as_series, axes_of
 from ppe_framework.models.protocol import Model
 from ppe_framework.priors.terms import IndependentTerm, PriorTerm
 from ppe_framework.problem.dataset import Dataset
@@ -45,10 +46,7 @@ class GroupStatement:
     def __init__(self, model: Model, x: Any, y: Observations, by: Any, local: Any, random: Any):
         if by is None:
             raise InputError("local= and random= need by=, with a label for each row of y.")
-        if isinstance(by, str) and (isinstance(x, Mapping) or is_frame(x)):
-            if by not in x:
-                raise InputError(f"x has no column {by!r}. {suggestion(by, map(str, x))}")
-            by = x[by]
+        by = column_of(x, by)
         if np.ptp(y.sizes):
             raise InputError("With by=, each row of y must have as many values. Pad and mask them.")
         self.model, self.labels = model, labelled(by, len(y.sizes))
@@ -58,6 +56,11 @@ class GroupStatement:
             raise InputError(
                 "by= needs local= or random=, to say which parameters differ between the groups. "
                 "To fit each group by itself, use ppe.estimate_many."
+            )
+        if self._blocks and has_several_columns(by, len(y.sizes)):
+            raise InputError(
+                "by= has several columns, but random= has one population, and no nested or crossed "
+                "ones. If each combination is a member, pass by=list(zip(first, second))."
             )
         if self._blocks and len(self._codes) < 2:
             raise InputError("random= needs at least two groups, but by= has only one label.")
@@ -202,8 +205,9 @@ class GroupStatement:
             elif label and name not in self._vectors:
                 self._own[what][name, self._code(label, what)] = value
             elif what == "start" and key not in self._vectors and self._is_for_each(value):
+                value = as_series(value)
                 each = value.items() if hasattr(value, "items") else None
-                if each is None or (is_series(value) and {*map(str, value.index)} - {*self._codes}):
+                if each is None or (is_series(value) and _is_a_list(value, self._codes)):
                     each = zip(self._codes, numeric(value, f"start of {key}"), strict=True)
                 self._own[what] |= {(key, self._code(label, what)): one for label, one in each}
             else:
@@ -231,6 +235,11 @@ class GroupStatement:
                 raise InputError(f"{name} is fixed, so it can't be {what} too.")
             found |= {element: value for element in own if element not in layout.fixed}
         return found
+
+
+def _is_a_list(series: Any, labels: Collection[str]) -> bool:
+    """Whether its index is only a count, and so not the groups' `labels`."""
+    return not (axes_of(series)[0].is_labelled or {*map(str, series.index)} <= {*labels})
 
 
 def _names(given: Any, what: str) -> list[str]:

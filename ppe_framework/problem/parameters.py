@@ -10,8 +10,9 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, describe, listed
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.arrays import is_series, numeric, require
 from ppe_framework.data.layout import Layout
+from ppe_framework.data.pairing import as_series
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.density import PriorDensity
@@ -104,7 +105,8 @@ def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
     """`start` as a mapping. A sequence for a model's only argument makes that a vector."""
     if start is None or isinstance(start, Mapping):
         return start or {}
-    if hasattr(start, "to_dict") and all(isinstance(key, str) for key in start.index):
+    start = as_series(start)
+    if is_series(start) and all(isinstance(key, str) for key in start.index):
         return start.to_dict()
     names = list(model.parameters)
     values = list(start) if np.iterable(start) else [start]

@@ -50,9 +50,8 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
     try:
         return dataset, _guessed(dataset, parameters) or _search(dataset, parameters)
     except (TypeError, ValueError) as error:
-        # What NumPy says when `if` or `math` meets an array.
-        wants_numbers = any(words in str(error) for words in ("truth value of", "Python scalar"))
-        if wants_numbers and (row_by_row := getattr(dataset.model, "row_by_row", None)):
+        row_by_row = getattr(dataset.model, "row_by_row", None)  # for `if` or `math` on x
+        if row_by_row and not isinstance(error, InputError):
             dataset = replace(dataset, model=row_by_row())
             with suppress(Exception):
                 return dataset, _search(dataset, parameters)

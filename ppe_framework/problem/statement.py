@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import InputError, listed
-from ppe_framework.data.arrays import is_series, own_inputs, parts_of, require_one_order
+from ppe_framework.data.arrays import as_table, is_series, own_inputs, parts_of
+from ppe_framework.data.each import leaves
 from ppe_framework.data.observations import Observations
+from ppe_framework.data.pairing import require_one_order
+from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.models.combination import fitted_to
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
@@ -45,11 +48,12 @@ from ppe_framework.problem.parameters import (
     make_parameters,
     start_by_name,
 )
+from ppe_framework.problem.plateaus import with_plateaus_in
 from ppe_framework.problem.start import needs_series, takes_a_number, working_start
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Problem:
+class Problem(HoldsDistributions):
     """A model, data, noise and a prior. It is immutable, and keeps its own copy of the data.
 
     Args:
@@ -96,6 +100,7 @@ class Problem:
         units: Mapping[str, Any] | None = None,
         titles: Mapping[str, str] | None = None,
     ) -> None:
+        x = as_table(x)
         model, given = _as_model(model, x, jacobian)
         (given, y, noise, x_noise, start, bounds, fixed), captions = in_plain_numbers(
             model, Stated(given, y, noise, x_noise, start, bounds, fixed), prior, units, titles
@@ -105,10 +110,8 @@ class Problem:
             split, (prior, start, bounds, fixed)
         )
         noise = with_fixed_level(noise, of_fixed)
-        stated = (getattr(one, "sigma", None) for one in (noise, x_noise))
-        require_one_order(
-            [("y", y), ("by", by), *parts_of(x), *zip(("sigma", "x's sigma"), stated, strict=True)]
-        )
+        of_noises = [("the noise", part) for part in leaves((noise, x_noise))]
+        require_one_order([("y", y), ("by", by), *of_noises, *parts_of(x)])
         observations = Observations(y)
         groups = None
         if any(one is not None for one in (by, local, random)):
@@ -119,6 +122,8 @@ class Problem:
         x = own_inputs(given, unused)
         observations.x = x
         model = fitted_to(model, x)
+        if require_unambiguous := getattr(model, "require_unambiguous", None):
+            require_unambiguous(x, groups.labels.codes if groups else None)
         columns = column_labels(y, observations) if noise is None else None
         bound_noise = bind(Gaussian(groups=columns) if noise is None else noise, observations)
         require_known(bound_noise, {"prior": of_prior, "start": of_start, "bounds": of_bounds})
@@ -129,6 +134,9 @@ class Problem:
         layout = make_layout(model, starts, prior, fixed)
         terms = prior_terms(prior, layout, names_of(bound_noise))
         parameters = make_parameters(model, layout, starts, bounds, outlines(terms, layout.names))
+        parameters = with_plateaus_in(
+            getattr(bound_noise, "mean_range", (-np.inf, np.inf)), model, layout, parameters
+        )
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)

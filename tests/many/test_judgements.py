@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import ppe_framework as ppe
+from ppe_framework.data.units import TableUnits
 from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
@@ -144,7 +145,7 @@ def test_a_frequency_keeps_the_sign_of_its_start_and_each_result_the_batchs_phas
 def test_a_long_tables_names_and_units_reach_the_plots(is_table):
     table = pd.DataFrame({"time": np.tile(X, 2), "well": np.repeat(["a", "b"], 30), "spare": 1.0})
     table["signal"] = rise(table.time, 10, 1) + 0.1 * noise(60)
-    table.attrs["units"] = {"time": "s", "signal": "V", "spare": "K"}
+    table.attrs["units"] = TableUnits(["s", None, "K", "V"], dict(table.items()))
     model, x = (ppe.formula("a*(1 - exp(-k*time))"), table) if is_table else (rise, table.time)
     for units, label in (({}, "signal (V)"), ({"signal": "mV"}, "signal (mV)")):
         fits = ppe.estimate_many(model, x, table.signal, "linear", by=table.well, units=units)

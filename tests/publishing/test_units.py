@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 import ppe_framework as ppe
-from ppe_framework.data.units import one_of
+from ppe_framework.data.quantities import own_unit
 from ppe_framework.noise import CorrelatedGaussian, Gaussian, LogNormal, Systematic
 from tests.cases import X, line
 from tests.results.kinds import WOBBLE, Y, fit
@@ -152,8 +152,6 @@ def test_what_disagrees_is_refused(keywords, message):
 
 
 def test_what_could_mean_two_things_is_refused():
-    with pytest.raises(ppe.InputError, match=r"in mm or in .m"):
-        ppe.Problem(line, X * u.mm, Y * u.um, start={"a": 1 * u.m})
     parts = [ppe.Problem(decay, X * one, DECAY, start={"tau": 1 * u.s}) for one in (u.s, u.ms)]
     with pytest.raises(ppe.InputError, match="tau is in ms in one problem, and in s"):
         ppe.Problem.joint(parts)
@@ -162,8 +160,9 @@ def test_what_could_mean_two_things_is_refused():
 
 
 def test_a_unit_is_not_a_sum_to_work_out():
-    assert one_of("9**9**9", 1 * u.m) is None and one_of("2*m", 1 * u.m) is None
-    assert one_of("1/m**2", 1 * u.m) == one_of("m^-2", 1 * u.m) == 1 / u.m**2
+    read = own_unit(1 * u.m).read
+    assert read("9**9**9") is None and read("2*m") is None
+    assert read("1/m**2").own == read("m^-2").own == u.m**-2
 
 
 def test_a_ready_made_model_knows_its_units():

@@ -1,15 +1,17 @@
 """The user's arguments in the plain forms that sets are taken from."""
 
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.data.arrays import is_frame, is_ragged, numeric
-from ppe_framework.data.units import quantities_in, unit_of
+from ppe_framework.data.arrays import as_table, in_memory, is_frame, is_ragged, numeric
+from ppe_framework.data.each import leaves
+from ppe_framework.data.labels import column_of
+from ppe_framework.data.pairing import as_series, require_one_order
+from ppe_framework.data.units import has_units, unit_of, without_quantities
 from ppe_framework.models.combination import fitted_to
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
@@ -22,14 +24,17 @@ def simplified(
     model: Any, y: Any, by: Any, arguments: dict[str, Any], keywords: dict[str, Any]
 ) -> tuple[Any, Any]:
     """y and `by`. The `arguments` that may differ between sets, and the rest, change in place."""
+    arguments["x"] = as_table(arguments["x"])
+    by = column_of(arguments["x"], by)
+    for key in ("start", "fixed"):
+        arguments[key] = _by_parameter(arguments[key], model, arguments)
     if is_ragged(start := arguments["start"]):  # some are for each set, and others for all
         arguments["start"] = start_by_name(
             _as_model(model, arguments), start, arguments["fixed"] or {}
         )
     _keep_captions(model, arguments["x"], y, keywords)
     given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
-    parts = [*given.values(), getattr(given["noise"], "sigma", None)]
-    if "pint" in sys.modules and next(quantities_in(parts), None) is not None:
+    if has_units(leaves(given)):
         settings = (keywords.get(key) for key in ("prior", "units", "titles"))
         plain, captions = in_plain_numbers(_as_model(model, given), Stated(**given), *settings)
         units = {key: one.unit for key, one in captions.x.items()}
@@ -38,6 +43,20 @@ def simplified(
         arguments |= {key: getattr(plain, key) for key in arguments}
         y = plain.y
     return _as_arrays(y, by, arguments)
+
+
+def _by_parameter(given: Any, model: Any, arguments: dict[str, Any]) -> Any:
+    """A Series, or a table of sets, that has parameters among its labels is a dict by those."""
+    given = as_series(given)
+    if hasattr(given, "isel") and getattr(given, "ndim", 0) == 2:
+        given = given.to_pandas()
+    if not hasattr(given, "iloc"):
+        return given
+    names = _as_model(model, arguments).parameters
+    for table in (given, given.T):
+        if any(str(key).partition("[")[0] in names for key in table.keys()):  # noqa: SIM118
+            return dict(table.items())
+    return given
 
 
 def _keep_captions(model: Any, x: Any, y: Any, keywords: dict[str, Any]) -> None:
@@ -59,7 +78,10 @@ def _keep_captions(model: Any, x: Any, y: Any, keywords: dict[str, Any]) -> None
 
 
 def _as_model(model: Any, arguments: dict[str, Any]) -> Model:
-    return fitted_to(model, arguments["x"]) if isinstance(model, Model) else FunctionModel(model)
+    if not isinstance(model, Model):
+        return FunctionModel(model)
+    x = without_quantities(arguments["x"], lambda numbers, _: numbers)
+    return fitted_to(model, x) if isinstance(x, Mapping) or is_frame(x) else model
 
 
 def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
@@ -69,9 +91,10 @@ def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
         if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):
             raise InputError("The sets in y differ in length, so x must be a list of as many.")
         arguments["x"] = np.concatenate(x)
-        return np.ma.concatenate(y), np.repeat(np.arange(len(y)), lengths)
-    if isinstance(y, list | tuple) and any(map(np.ma.isMaskedArray, y)):
-        y = np.ma.array(y)
+        return np.ma.concatenate([*map(in_memory, y)]), np.repeat(np.arange(len(y)), lengths)
+    if isinstance(y, list | tuple):
+        require_one_order((f"y[{i}]", one) for i, one in enumerate(y))
+    y = in_memory(y) if isinstance(y, list | tuple | np.ndarray) else y
     y = y if hasattr(y, "shape") else numeric(y, "y")
     if not math.prod(y.shape):
         raise InputError(f"y has the shape {y.shape}, so there is nothing to fit.")

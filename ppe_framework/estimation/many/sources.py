@@ -1,7 +1,7 @@
 """The user's data as sets, which are read a block at a time: from an array, or a long table."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,17 +13,19 @@ import numpy as np
 from ppe_framework.base.batches import chunks, evenly_spaced
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import is_frame, is_series, numeric, parts_of, require_one_order
+from ppe_framework.data.arrays import in_memory, is_frame, is_series, numeric
 from ppe_framework.data.each import (
     Bucket,
     Each,
     alike_in_length,
     by_rows,
+    leaves,
     mapped,
     of_sets,
     own_parts,
 )
 from ppe_framework.data.labels import Labels, labelled
+from ppe_framework.data.pairing import as_series, axes_of, paired, require_one_order
 from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block, as_read_by
 from ppe_framework.models.sets import allows_padding
 from ppe_framework.problem.statement import Problem
@@ -99,20 +101,23 @@ class Stacked:
 
     def __init__(self, y: Any, leading: int, arguments: Mapping[str, Any], own: set[str]) -> None:
         self.axes: dict[str, Any] = {}
+        self._labelled = axes_of(y)
         if is_frame(y):
             self.axes = {"labels": y.index.to_numpy(), "dims": (str(y.index.name or "label"),)}
             y = numeric(y, "y")
-        elif hasattr(y, "dims"):
+        elif self._labelled:
             dims = tuple(y.dims[:leading])
             self.axes = {
                 "dims": dims,
-                "coords": {d: y[d].to_numpy() for d in dims if d in y.coords},
+                "coords": {d: y[d].to_numpy() for d in dims if d in getattr(y, "coords", ())},
             }
         self.y, self.shape, self._whole = Rows(y, leading), y.shape[:leading], y.shape
+        if "labels" in self.axes:  # a value for each set may be a dict by label, as with `by`
+            arguments = {
+                name: _keyed(tree) if name in BY_SET else tree for name, tree in arguments.items()
+            }
         self.arguments = {
-            name: mapped(partial(self._split, is_parameter=name in BY_SET), tree)
-            if name in own
-            else tree
+            name: mapped(partial(self._split, name=name, may_differ=name in own), tree)
             for name, tree in arguments.items()
         }
 
@@ -131,7 +136,40 @@ class Stacked:
             yield evenly_spaced(len(every), min(len(every), SAMPLED, READ_AHEAD // (8 * width) + 1))
         yield from (every[some] for some in chunks(len(every), width, READ_AHEAD // 8))
 
-    def _split(self, part: Any, is_parameter: bool) -> Any:
+    def _split(self, part: Any, name: str, may_differ: bool) -> Any:
+        """By its labels if it shares any with y, and otherwise by its shape."""
+        leading, is_parameter = len(self.shape), name in BY_SET
+        if self._labelled and (own := axes_of(part)):
+            part, along = paired(part, self._labelled, self._whole, name)
+            if along and along[0] < leading:
+                return self._along(part, along)
+            if along:
+                return part
+            is_each = part.shape[:leading] == self.shape and (
+                is_parameter or part.shape != self._whole[leading:]
+            )
+            if is_each and own[0].is_labelled and self._labelled[0].is_labelled:
+                raise InputError(
+                    f"{name} has the labels {listed(own[0].labels[:5])}, but y's sets are "
+                    f"{listed(self._labelled[0].labels[:5])}. To pair them by position, use "
+                    ".to_numpy()."
+                )
+        return self._by_shape(part, is_parameter) if may_differ else part
+
+    def _along(self, part: Any, along: list[int]) -> Each:
+        """For a `part` whose first axes are those of y in `along`."""
+        leading = len(self.shape)
+        if missing := [axis for axis in range(leading) if axis not in along]:
+            part = np.expand_dims(in_memory(part), missing)
+            part = np.broadcast_to(part, self.shape + part.shape[leading:])
+        if part.shape[:leading] != self.shape:
+            raise InputError(
+                f"y has {self.shape} sets, but an argument has {part.shape[:leading]}."
+            )
+        return Each(Rows(part.to_numpy() if hasattr(part, "iloc") else part, leading))
+
+    def _by_shape(self, part: Any, is_parameter: bool) -> Any:
+        part = in_memory(part) if isinstance(part, np.ndarray) else part
         try:
             array = part if hasattr(part, "dtype") and not is_series(part) else np.asarray(part)
         except ValueError:  # a list of differing lengths
@@ -155,8 +193,14 @@ class Table:
     """The rows of a long table, and a label for each."""
 
     def __init__(self, y: Any, by: Any, arguments: Mapping[str, Any], own: set[str]) -> None:
-        sigma = getattr(arguments["noise"], "sigma", None)
-        require_one_order([("y", y), ("by", by), *parts_of(arguments["x"]), ("sigma", sigma)])
+        require_one_order(
+            [
+                ("y", y),
+                ("by", by[0] if isinstance(by, list | tuple) and by else by),
+                *_named(arguments, BY_ROW),
+            ]
+        )
+        y = in_memory(y)
         self.y = y if isinstance(y, np.ndarray) and y.dtype.kind in "biufc" else numeric(y, "y")
         self.labels: Labels = labelled(by, len(self.y))
         self.shape: tuple[int, ...] = (len(self.labels.labels),)
@@ -206,6 +250,9 @@ class Table:
         """A value for each set is in the order of the labels, or is looked up by them."""
 
         def split(value: Any) -> Any:
+            value = as_series(value)
+            if is_series(value) and not value.index.is_unique:
+                raise InputError(f"{name} has some labels twice. Give one value for each set.")
             if isinstance(value, Mapping) or is_series(value):
                 if missing := [label for label in self.labels.labels if label not in value]:
                     raise InputError(f"{name} has no value for {listed(missing)}.")
@@ -221,11 +268,33 @@ class Table:
 
 def _as_array(part: Any) -> Any:
     """Once, and not for every block."""
-    return (
-        np.asarray(part)
-        if is_series(part) or (isinstance(part, list) and np.isscalar(part[0]))
-        else part
-    )
+    part = in_memory(part)
+    is_column = is_series(part) or (isinstance(part, list) and np.isscalar(part[0]))
+    return np.asarray(part) if is_column else part
+
+
+def _keyed(tree: Any) -> Any:
+    import pandas as pd
+
+    if not isinstance(tree, Mapping):
+        return tree
+    return {key: pd.Series(one) if isinstance(one, Mapping) else one for key, one in tree.items()}
+
+
+def _named(arguments: Mapping[str, Any], names: Iterable[str]) -> list[tuple[str, Any]]:
+    return [(name, part) for name in names for part in leaves(arguments[name])]
+
+
+def _orders(y: Any, x: Any) -> list[Any]:
+    """y, and before it an xarray with x's one dimension last. It can't be y's first."""
+    dims = {
+        axis.dimension for part in leaves(x) if len(axes_of(part)) == 1 for axis in axes_of(part)
+    }
+    if not hasattr(y, "isel") or len(dims) != 1 or (dim := dims.pop()) not in y.dims[:-1]:
+        return [y]
+    if any(len(axes := axes_of(part)) > 1 or (not axes and np.ndim(part)) for part in leaves(x)):
+        return [y]
+    return [y.transpose(..., dim)] + [y] * (dim != y.dims[0])
 
 
 def readings(y: Any, by: Any, arguments: Mapping[str, Any]) -> Iterator[Source]:
@@ -238,9 +307,13 @@ def readings(y: Any, by: Any, arguments: Mapping[str, Any]) -> Iterator[Source]:
             f"y has the shape {y.shape}, which is one data set. Give a row for each set, or label "
             "the rows of a long table with by=."
         )
-    for leading in range(len(y.shape) - 1, 0, -1)[:MOST_SET_AXES]:
-        every = Stacked(y, leading, arguments, set(arguments))
+    if not axes_of(y):
+        require_one_order(_named(arguments, arguments))
+    for turned, leading in product(
+        _orders(y, arguments["x"]), range(len(y.shape) - 1, 0, -1)[:MOST_SET_AXES]
+    ):
+        every = Stacked(turned, leading, arguments, set(arguments))
         differing = [name for name, tree in every.arguments.items() if own_parts(tree)]
         for chosen in product((True, False), repeat=len(differing)):
             own = {name for name, is_own in zip(differing, chosen, strict=True) if is_own}
-            yield Stacked(y, leading, arguments, own)
+            yield Stacked(turned, leading, arguments, own)

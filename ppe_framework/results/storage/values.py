@@ -3,7 +3,9 @@
 A value that JSON lacks is an object whose "$" names its kind. Any other object is kept as text.
 """
 
+import datetime
 import math
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -83,7 +85,25 @@ class Encoder:
         if is_series(value):
             column = [self(value.name), self._column(value)]
             return {"$": "series", "value": column, "index": self._column(value.index)}
-        return self._convert(described(value))
+        return self._of_time(value) or self._convert(described(value))
+
+    def _of_time(self, value: Any) -> dict[str, Any] | None:
+        """A date, duration, period or interval, such as labels are."""
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return {"$": "time", "value": [int(value.astype(np.int64)), value.dtype.str]}
+        if type(value) in (datetime.date, datetime.datetime, datetime.time):
+            return {"$": "iso", "value": [type(value).__name__, value.isoformat()]}
+        if type(value) is datetime.timedelta:
+            return {"$": "duration", "value": [value.days, value.seconds, value.microseconds]}
+        pd = sys.modules.get("pandas")
+        if pd and isinstance(value, pd.Period):
+            return {"$": "period", "value": [value.ordinal, value.freqstr]}
+        if pd and isinstance(value, pd.Interval):
+            return {"$": "interval", "value": self([value.left, value.right, value.closed])}
+        if pd and isinstance(value, pd.Timestamp | pd.Timedelta):
+            zone = getattr(value, "tz", None)
+            return {"$": "stamp", "value": self([value.to_numpy(), zone and str(zone)])}
+        return None
 
     def _column(self, column: Any) -> Any:
         values, dtype = column.array, column.dtype
@@ -141,7 +161,13 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
             return tuple(content)
         case "mapping":
             return dict(content)
-        case "frame" | "series" | "categories" | "zoned":
+        case "time":
+            return np.int64(content[0]).astype(content[1])
+        case "iso" if content[0] in ("date", "datetime", "time"):
+            return getattr(datetime, content[0]).fromisoformat(content[1])
+        case "duration":
+            return datetime.timedelta(*content)
+        case "frame" | "series" | "categories" | "zoned" | "period" | "interval" | "stamp":
             return _for_pandas(value["$"], content, decode(value.get("index"), read))
         case "records":
             fields = [(name, part.dtype) for name, part in content.items()]
@@ -163,6 +189,15 @@ def decode(value: Any, read: Callable[[str], Array]) -> Any:
 def _for_pandas(kind: str, content: Any, index: Any) -> Any:
     import pandas as pd
 
+    if kind == "period":
+        return pd.Period(ordinal=content[0], freq=content[1])
+    if kind == "interval":
+        return pd.Interval(*content)
+    if kind == "stamp":
+        times = np.array([content[0]])
+        return (_for_pandas("zoned", [times, content[1]], None) if content[1] else pd.Index(times))[
+            0
+        ]
     if kind == "categories":
         return pd.Categorical.from_codes(*content)
     if kind == "series":
