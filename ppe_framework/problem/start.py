@@ -61,7 +61,8 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
 
 def _guessed(dataset: Dataset, parameters: Parameters) -> Parameters | None:
     """With the model's own guess. Counts and shares may allow only one from flattened data."""
-    for flattening in () if parameters.given.all() else FLATTENINGS:
+    is_hopeless = parameters.flat.sum() > 2 * dataset.observations.size  # and the guess is slow
+    for flattening in () if parameters.given.all() or is_hopeless else FLATTENINGS:
         if not (found := guess(dataset, parameters, parameters.given, flattening)):
             break
         start = moved(parameters, parameters.start, found)
