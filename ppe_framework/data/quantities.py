@@ -4,11 +4,12 @@ import math
 import re
 import sys
 from abc import ABC, abstractmethod
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -41,9 +42,9 @@ class Unit(ABC):
     def _parse(self, text: str) -> Any: ...
 
     @property
+    @abstractmethod
     def step(self) -> Self:
         """The unit of a difference, as it enters a product."""
-        return self
 
     def read(self, text: str) -> Self | None:
         """Another of its library's units, or None if that can't read the text."""
@@ -122,7 +123,12 @@ class PintUnit(Unit):
         try:
             quantity = self.kind(numbers, self.own).to_base_units()
         except AttributeError:  # Pint can state a unit such as dB/km, but not convert it
-            return numbers, {str(self): 1}
+            size, roots = 1.0, cast(Any, Counter())
+            for name, power in self.kind(1, self.own).unit_items():
+                part = PintUnit(self._parse(name.removeprefix("delta_")), self.kind)
+                size *= part.size**power
+                roots.update(part.step_dimensions(power))
+            return numbers * size, {name: power for name, power in roots.items() if power}
         return quantity.magnitude, dict(quantity.unit_items())
 
     def numbers(self, quantity: Any) -> Any:
@@ -133,6 +139,8 @@ class PintUnit(Unit):
 
     @property
     def step(self) -> Self:
+        if self.is_logarithmic and math.isclose(self.size, 0.1):
+            return type(self)(self._parse("dB/m") * self._parse("m"), self.kind)
         if not self.has_offset:
             return self
         return type(self)((self.kind(1, self.own) - self.kind(0, self.own)).units, self.kind)
@@ -166,6 +174,10 @@ class AstropyUnit(Unit):
     def _parse(self, text: str) -> Any:
         with import_module("astropy.units.imperial").enable():
             return self.kind.Unit(text)
+
+    @property
+    def step(self) -> Self:
+        return type(self)(getattr(self.own, "function_unit", self.own), self.kind)
 
 
 def own_unit(value: Any) -> Unit | None:

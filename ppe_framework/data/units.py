@@ -100,7 +100,7 @@ def in_unit(value: Any, unit: str, name: str, power: float | None = None) -> Any
         wanted = own.read("" if power == 0 else unit)
         if wanted is None:
             raise InputError(
-                f"{name} is in {own}, but must be in {unit!r}, which its library does not know. "
+                f"{name} is in {own}, but must be in {unit!r}, which is not one known unit. "
                 "Give it as a plain number in that unit."
             )
         is_ratio = own.is_logarithmic and not (own.dimensions or str(wanted))  # 10 log, or 20 log?

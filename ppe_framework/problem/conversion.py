@@ -7,6 +7,7 @@ whose dimensions are right needs no factors.
 import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ def in_plain_numbers(
         settings[0] = start_by_name(model, stated.start, stated.fixed or {})
         named = {name: text for name, text in own.items() if text != implied.get(name)}
         system = _system(model, stated._replace(start=settings[0]), x, captions, named, like)
-        found = _parameters_units(system, settings, prior, captions, like)
+        found = _parameters_units(system, settings, prior, captions)
         captions = replace(captions, units={**captions.units, **found})
         labels = ("The start", "A bound", "The fixed value")
         settings = [
@@ -160,14 +161,14 @@ def _system(
     own = {n: one for n, t in named.items() if not n.startswith(PREFIX) and (one := like.read(t))}
     own = {name: one for name, one in own.items() if name.partition("[")[0] in model.parameters}
     starts = without_quantities([stated.start, stated.fixed or {}], lambda numbers, _: numbers)
-    scaling = scaling_of(model, x, [key for key in data if key != OUTPUT], *starts)
+    trial = partial(scaling_of, model, x, [key for key in data if key != OUTPUT], *starts)
     radian = like.read("rad")
     assert radian is not None
-    return System(scaling, data, own, [key for key in quantities if key in data], radian)
+    return System(trial, data, own, [key for key in quantities if key in data], radian)
 
 
 def _parameters_units(
-    system: System, settings: list[Any], prior: Any, captions: Captions, like: Unit
+    system: System, settings: list[Any], prior: Any, captions: Captions
 ) -> dict[str, str]:
     """One for each parameter that has none yet, but has a quantity among its `settings`."""
     values: dict[str, list[Any]] = {}
@@ -176,7 +177,11 @@ def _parameters_units(
             if not (name.startswith(PREFIX) or {name, name.partition("[")[0]} & {*captions.units}):
                 values.setdefault(name, []).extend(value if type(value) is tuple else [value])
     firsts = {name: unit for name, own in values.items() if (unit := next(units_in(own), None))}
-    given = {name: like.read(str(unit)) or unit for name, unit in firsts.items()}
+    given = {name: system.radian.read(str(unit)) or unit for name, unit in firsts.items()}
+    for name in [name for name in given if not re.fullmatch(r"[^[]*(\[[\d, ]+\])?", name)]:
+        stem = name.partition("[")[0]  # of one group's value
+        given.setdefault(stem, given.pop(name))
+        values.setdefault(stem, []).extend(values[name])
     units = system.units_for(given)
     for name, unit in units.items():
         has_prior = name in prior if isinstance(prior, Mapping) else prior is not None

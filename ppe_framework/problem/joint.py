@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from ppe_framework.problem.captions import require_one_unit
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
 from ppe_framework.problem.parameters import Parameters, assemble
+from ppe_framework.problem.scaling import OUTPUT
+from ppe_framework.problem.trial import scaling_of
+from ppe_framework.problem.unit_system import POWERS
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
 
@@ -46,11 +50,42 @@ def separate_noise(
     return tuple(joined), stated
 
 
+def _require_alike_data(
+    names: Sequence[str], parts: Sequence[Parameters], datasets: Sequence[Dataset]
+) -> None:
+    """A shared parameter with no stated unit still takes one from x or y, which must not differ."""
+    units = [
+        {key: one.unit for key, one in dataset.captions.x.items()}
+        | {OUTPUT: dataset.captions.of_output().unit}
+        for dataset in datasets
+    ]
+    keys = {key for own in units for key in own}
+    keys = {key for key in keys if len({own.get(key, "") for own in units} - {""}) > 1}
+    unstated = [n for n in names if keys and not any(one.captions.unit(n) for one in datasets)]
+    starts = {name: at for part in parts for name, at in zip(part.names, part.start, strict=True)}
+    seen: dict[tuple[str, str, float], str] = {}
+    for dataset, own in zip(datasets, units, strict=True) if unstated else ():
+        start = dataset.layout.unpack(np.array([starts[name] for name in dataset.layout.names]))
+        scaling = scaling_of(dataset.model, dataset.x, (), start, {})
+        for key, name in product(keys if scaling.points else (), unstated):
+            if not (own.get(key) and scaling.reads(key) and scaling.reads(name)):
+                continue
+            held = {other: 0.0 for other in own if scaling.reads(other)} | {key: 1.0}
+            power = next((p for p in (0, *POWERS) if scaling.allows(held | {name: p}, True)), 0)
+            if power and (first := seen.setdefault((key, name, power), own[key])) != own[key]:
+                raise InputError(
+                    f"The problems share {name}, whose unit follows {key.strip()}'s, which is "
+                    f"{first} in one and {own[key]} in another. Put their data in the same units. "
+                    f"If {name} is the same number in both, state its unit in units=."
+                )
+
+
 def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -> Parameters:
     """Bounds intersect, the first start that was given wins, and a shared prior counts once."""
     names = list(dict.fromkeys(name for part in parts for name in part.names))
     names.sort(key=lambda name: name.startswith(PREFIX))
     require_one_unit(names, [dataset.captions for dataset in datasets])
+    _require_alike_data(names, parts, datasets)
     shapes: dict[str, tuple[int, ...]] = {}
     for layout in (dataset.layout for dataset in datasets):
         for name in layout.fixed.keys() & set(names):

@@ -6,7 +6,7 @@ arbitrary points. A parameter that has no unit may make up for anything.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import scratch
+from ppe_framework.data.arrays import place, scratch
 from ppe_framework.graph.nodes import Node, in_order, make_inputs, shape_of
 from ppe_framework.graph.tracing import trace
 from ppe_framework.models.response import double_precision
@@ -37,11 +37,20 @@ class Slope(NamedTuple):
 
 
 class Point(NamedTuple):
-    """By name: the slopes for a change of scale, for a shift, and for each element's own change."""
+    """The slopes for a change of scale, and for a shift, of y and of each column and element."""
 
     scaled: dict[str, Slope]
     shifted: dict[str, Slope]
-    free: dict[str, list[Slope]]
+
+    @classmethod
+    def pooled(cls, points: Sequence["Point"]) -> "Point":
+        """All as one, so that the same changes of scale must do for each."""
+        parts = {name: [point.scaled[name] for point in points] for name in points[0].scaled}
+        scaled = {
+            name: Slope(np.hstack([one.values for one in own]), sum(one.error for one in own))
+            for name, own in parts.items()
+        }
+        return cls(scaled, {})
 
     def absorbs(self, change: list[tuple[float, Slope]], free: list[Slope]) -> bool:
         """Whether the sum of the `change`, each times its weight, is a combination of `free`."""
@@ -69,42 +78,70 @@ class Scaling:
     source: Any = None
 
     @cached_property
-    def points(self) -> list[Point]:
-        """Those at which the model could be run."""
-        rng, own = np.random.default_rng(0), {**self.columns, **self.parameters}
+    def drawn(self) -> list[Point]:
+        """At values near 1, which suit any model that has no constant with a unit."""
+        rng = np.random.default_rng(0)
         drawn = [
             {name: rng.uniform(0.6, 1.4, one.shape) for name, one in self.parameters.items()}
             | {name: _like(one, rng) for name, one in self.columns.items()}
             for _ in range(POINTS)
         ]
-        return [point for values in (own, *drawn) if (point := self._point(values))]
+        return [point for values in drawn if (point := self._point(values))]
 
-    def allows(self, logs: Mapping[str, float]) -> bool:
-        """Whether the equation holds when each of `logs` is multiplied by its exponential."""
+    @cached_property
+    def points(self) -> list[Point]:
+        """All those at which the model could be run, the user's own included."""
+        moved = {name: np.where(one == 0, 0.7, one) for name, one in self.parameters.items()}
+        own = self._point({**self.columns, **moved})
+        return self.drawn + ([own] if own else [])
+
+    def reads(self, name: str) -> bool:
+        return name in self.parameters or name in self.points[0].scaled
+
+    def allows(self, logs: Mapping[str, float], strictly: bool = False) -> bool:
+        """Whether the equation holds when each of `logs` is multiplied by its exponential.
+
+        All else may change to make up for that, or `strictly` by a fixed factor, as a unit does.
+        """
+        if not any(logs.values()):
+            return True
+        logs = self._by_element(logs)
         return all(
             point.absorbs(
                 [(log, point.scaled[name]) for name, log in logs.items()],
-                [one for name, slopes in point.free.items() if name not in logs for one in slopes],
+                [slope for name, slope in point.scaled.items() if name not in logs],
             )
-            for point in (self.points if any(logs.values()) else ())
+            for point in self.points
+            + ([Point.pooled(self.drawn)] if strictly and self.drawn else [])
         )
 
-    def allows_shift(self, shifts: Mapping[str, float]) -> bool:
-        """Whether the other parameters can make up for adding `shifts` to some values."""
+    def allows_shift(self, shifts: Mapping[str, float], free: Collection[str]) -> bool:
+        """Whether a change in those that are `free` can make up for adding `shifts` to others."""
+        shifts, others = self._by_element(shifts), self._by_element(dict.fromkeys(free, 0))
         return all(
             point.absorbs(
                 [(shift, point.shifted[name]) for name, shift in shifts.items()],
-                [one for name in self.parameters if name not in shifts for one in point.free[name]],
+                [point.shifted[name] for name in others if name not in shifts],
             )
             for point in (self.points if shifts else ())
         )
+
+    def _by_element(self, values: Mapping[str, float]) -> dict[str, float]:
+        whole = {
+            place(name, index): values[name]
+            for name, one in self.parameters.items()
+            if name in values
+            for index in np.ndindex(one.shape)
+        }
+        return whole | {name: one for name, one in values.items() if name not in self.parameters}
 
     def converts(self, name: str, size: float) -> bool:
         """Whether the model itself takes the value from a unit of this `size`, as `x/100` does."""
         wanted = 1 / size if name == OUTPUT else size
         sizes = wanted * math.pi ** np.array([0, -1, 1, -1, 1]) * [1, 1, 1, 0.5, 2]  # or 180, 360
         return not math.isclose(size, 1) and any(
-            name in names and np.isclose(factor, sizes, 1e-3, 0).any()
+            bool({name, name.partition("[")[0]} & names)
+            and np.isclose(factor, sizes, 1e-3, 0).any()
             for kind, factor, names in self._constants
             if kind == "factor"
         )
@@ -145,20 +182,24 @@ class Scaling:
             a, b, c, d = (run({name: values[name] + step * change}) for step in steps)
             return np.array([(a - b) / 2, (c - d) / 4]) / STEP
 
-        def elements(name: str) -> Iterator[Array]:
-            value = values[name]
-            for unit in np.eye(value.size):
-                yield slope(name, unit.reshape(value.shape) * np.where(value == 0, 1, abs(value)))
-
+        parts: dict[str, tuple[str, Any]] = {name: (name, 1) for name in self.columns}
+        for name, one in self.parameters.items():
+            for index, unit in zip(np.ndindex(one.shape), np.eye(one.size), strict=True):
+                parts[place(name, index)] = name, unit.reshape(one.shape)
         with suppress(Exception), double_precision(), np.errstate(all="ignore"):  # the user's model
             centre = run({})
-            free = {name: list(elements(name)) for name in self.parameters}
-            scaled = {name: slope(name, value) for name, value in values.items()}
-            spans = {name: np.abs(values[name]).mean() or 1 for name in values}
-            shifted = {name: slope(name, span) / span for name, span in spans.items()}
-            scaled[OUTPUT], shifted[OUTPUT] = -np.array([centre] * 2), -np.ones((2, len(centre)))
-            every = [*scaled.values(), *shifted.values(), *(s for f in free.values() for s in f)]
-            rows = np.isfinite(every).all(axis=(0, 1))
+            scaled, shifted = (
+                {OUTPUT: -np.array([centre] * 2)},
+                {OUTPUT: -np.ones((2, len(centre)))},
+            )
+            for key, (name, part) in parts.items():
+                scaled[key] = slope(name, values[name] * part)
+                if name in self.columns:
+                    size = np.abs(values[name]).mean() or 1
+                    shifted[key] = slope(name, size) / size
+                else:
+                    shifted[key] = scaled[key] / np.sum(values[name] * part)
+            rows = np.isfinite([*scaled.values(), *shifted.values()]).all(axis=(0, 1))
             rounding = 1e-11 * np.linalg.norm(centre[rows])
 
             def judged(pair: Array) -> Slope:
@@ -167,12 +208,7 @@ class Scaling:
                 return Slope(fine, float(error))
 
             if np.isfinite(rounding) and rows.any():
-                free |= {name: [scaled[name]] for name in (*self.columns, OUTPUT)}
-                return Point(
-                    {name: judged(pair) for name, pair in scaled.items()},
-                    {name: judged(pair) for name, pair in shifted.items()},
-                    {name: [judged(pair) for pair in pairs] for name, pairs in free.items()},
-                )
+                return Point(*({k: judged(v) for k, v in one.items()} for one in (scaled, shifted)))
         return None
 
 
@@ -186,10 +222,10 @@ def _in_node(node: Node) -> Iterator[tuple[str, float]]:
     name = getattr(getattr(node.operation, "function", None), "__name__", "")
     if name in CONVERTERS:
         yield "factor", CONVERTERS[name]
-    for place, operand in enumerate(node.operands):
+    for side, operand in enumerate(node.operands):
         if type(operand) is not Node and not shape_of(operand) and (value := abs(operand)):
             if name in ("multiply", "divide"):
-                yield "factor", 1 / value if name == "divide" and place else value
+                yield "factor", 1 / value if name == "divide" and side else value
             elif name in ("add", "subtract"):
                 yield "term", value
 

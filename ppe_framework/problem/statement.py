@@ -134,9 +134,7 @@ class Problem(HoldsDistributions):
         layout = make_layout(model, starts, prior, fixed)
         terms = prior_terms(prior, layout, names_of(bound_noise))
         parameters = make_parameters(model, layout, starts, bounds, outlines(terms, layout.names))
-        parameters = with_plateaus_in(
-            getattr(bound_noise, "mean_range", (-np.inf, np.inf)), model, layout, parameters
-        )
+        parameters = with_plateaus_in(bound_noise.mean_range, model, layout, parameters)
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)

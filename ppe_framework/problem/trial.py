@@ -10,7 +10,7 @@ import numpy as np
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import Columns, in_memory, is_frame
+from ppe_framework.data.arrays import Columns, in_memory
 from ppe_framework.data.each import mapped
 from ppe_framework.models.combination import fitted_to
 from ppe_framework.problem.scaling import Scaling
@@ -20,17 +20,24 @@ MOST_ELEMENTS = 100  # of a parameter. More are the starts of many sets
 
 
 def scaling_of(model: Any, x: Any, columns: Collection[str], start: Any, fixed: Any) -> Scaling:
-    """The first way of calling `model` that works, if any does. It varies the named `columns`."""
+    """The first way of calling `model` that works, if any does. It varies the named `columns`,
+    and if it can, all others that hold numbers.
+    """
     given = {**start, **fixed} if isinstance(fixed, Mapping) else start
     models = [model, *([model.row_by_row()] if hasattr(model, "row_by_row") else [])]
-    for cut, one in product((_few, _of_one_set, _whole), models):
+    for cut, one, kinds in product((_few, _of_one_set, _whole), models, ("iuf", "f")):
         some = mapped(cut, dict(x.items()) if isinstance(x, Mapping) else x, frames=True)
         parts = {str(k): v for k, v in some.items()} if isinstance(some, Mapping) else {"x": some}
         try:
             own = fitted_to(one, some)
-            varied = {key: np.asarray(parts[key], float) for key in columns}
+            varied = {
+                key: np.asarray(part, float)
+                for key, part in parts.items()
+                if key in columns or (isinstance(part, np.ndarray) and part.dtype.kind in kinds)
+            }
         except (InputError, TypeError, ValueError):
             continue
+        varied = {key: part for key, part in varied.items() if key not in own.parameters}
         for values in _starts(own, given):
             scaling = Scaling(
                 partial(_call, own, some), varied, values, getattr(model, "function", None)
@@ -63,7 +70,7 @@ def _starts(model: Any, given: Mapping[str, Any]) -> Iterator[dict[str, Array]]:
 
 def _whole(part: Any) -> Any:
     is_array = isinstance(part, list | tuple | range) or hasattr(part, "__array__")
-    return np.ma.getdata(in_memory(part)) if is_array and not is_frame(part) else part
+    return np.asarray(np.ma.getdata(in_memory(part))) if is_array else part
 
 
 def _few(part: Any) -> Any:

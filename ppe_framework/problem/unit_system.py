@@ -1,15 +1,17 @@
 """Units for the parameters that agree with the data's, and with what the model does to them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError, listed
 from ppe_framework.data.quantities import Unit
-from ppe_framework.problem.scaling import Scaling
+from ppe_framework.problem.scaling import OUTPUT, Scaling
 
 POWERS = (-1, 1, -2, 2, -3, 3, -4, 4, -0.5, 0.5)
 PLAIN = "If the numbers are right for the model as they are, pass them without their unit."
@@ -21,15 +23,21 @@ class System:
     parameters. Of the data, only the `quantities` are surely meant to be judged by theirs.
     """
 
-    scaling: Scaling
+    trial: Callable[[], Scaling]
     data: dict[str, Unit]
     stated: dict[str, Unit]
     quantities: Collection[str]
     radian: Unit
 
     def __post_init__(self) -> None:
-        self.steps = [one.step for one in self.data.values() if not one.is_logarithmic]
-        self.others = [one.step for one in self.stated.values() if not one.is_logarithmic]
+        self.steps, self.others = (
+            [one.step for one in units.values() if not one.step.is_logarithmic]
+            for units in (self.data, self.stated)
+        )
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return self.trial()
 
     def units_for(self, given: Mapping[str, Unit]) -> dict[str, Unit]:
         """One for each parameter whose start, bounds or fixed value are `given` in a unit."""
@@ -43,16 +51,21 @@ class System:
                 )
         choices = {name: self._agreeing(name, unit) for name, unit in given.items()}
         units = {name: own[0] for name, own in choices.items()}
+        if all(
+            map(self._is_plain, [*self.data.values(), *self.stated.values(), *units.values()])
+        ) and all(unit.dimensions or unit.size == 1 for unit in given.values()):
+            return units
         if not self.scaling.points:
             self._require_no_doubt(given, choices)
             return units
+        units |= self._in_kelvins(self._judged(units))
         self._require_no_zero({name: self.data[name] for name in self.quantities} | units)
         for name, unit in given.items():
             if not unit.dimensions and self.scaling.converts(name, unit.size):
                 units[name] = unit
         known = self._judged(self.data | self.stated | units)
         self._require_si(self._judged(units))
-        if self.scaling.allows(self._logs(known)):
+        if self.scaling.allows(self._logs(known), strictly=True):
             return units
         has_no_ratio = all(one.dimensions or one.size == 1 for one in known.values())
         if has_no_ratio and not self._has_right_dimensions(known):
@@ -71,13 +84,41 @@ class System:
             }
             self._require(settled)
         for name in (name for name in units if name in known):
-            for unit in self._variants(units[name], [*known.values(), given[name]]):
-                if self.scaling.allows(self._logs(settled | {name: unit})):
+            variants = list(self._variants(units[name], [*known.values(), given[name]]))
+            for strictly, unit in product((True, False), variants):
+                if self.scaling.allows(self._logs(settled | {name: unit}), strictly):
                     settled[name] = units[name] = unit
                     break
             else:
                 self._require(settled | {name: units[name]})
         return units
+
+    def _is_plain(self, unit: Unit) -> bool:
+        """Whether it needs no look at the model: one system has it, and its zero is a true one."""
+        is_known = math.isclose(unit.size, 1) or self._product(unit, self.steps)
+        return (
+            bool(is_known) and not unit.has_offset and unit.step.is_like(self._coherent(unit.step))
+        )
+
+    def _in_kelvins(self, units: Mapping[str, Unit]) -> dict[str, Unit]:
+        """Temperatures that are compared neither with each other, nor with data or a constant."""
+        kelvin = self.radian.read("K")
+        shifts = self._shifts(units)
+        unknown = [name for name in (*self.scaling.columns, OUTPUT) if name not in self.data]
+        if any(one.has_offset for one in self.data.values()) or not kelvin:
+            return {}
+        if self.scaling.allows_shift(shifts, unknown):
+            return {}
+        return dict.fromkeys(
+            shifts, kelvin if kelvin.is_like(own := self._coherent(kelvin)) else own
+        )
+
+    def _shifts(self, units: Mapping[str, Unit]) -> dict[str, float]:
+        return {
+            name: unit.zero / unit.size
+            for name, unit in self._judged(units).items()
+            if unit.has_offset and not self.scaling.shifts(name)
+        }
 
     def _variants(self, unit: Unit, others: Sequence[Unit]) -> Iterator[Unit]:
         yield unit
@@ -102,14 +143,13 @@ class System:
 
     def _require_no_zero(self, units: Mapping[str, Unit]) -> None:
         """Degrees Celsius will do where parameters can make up for the place of their zero."""
-        shifted = {
-            name: unit.zero / unit.size
-            for name, unit in self._judged(units).items()
-            if unit.has_offset and not self.scaling.shifts(name)
-        }
-        if self.scaling.allows_shift(shifted):
+        shifts = self._shifts(units)
+        free = [*self.scaling.parameters]
+        if shifts.keys() <= {*free}:
             return
-        for name in (one for one in shifted if not self.scaling.allows_shift({one: 1})):
+        if self.scaling.allows_shift(shifts, free):
+            return
+        for name in (one for one in shifts if not self.scaling.allows_shift({one: 1}, free)):
             raise InputError(
                 f"{name.strip()} is in {units[name]}, but what the model does with it depends "
                 f"on where zero is. To convert, pass units={{{name.strip()!r}: 'K'}}. {PLAIN}"
@@ -150,8 +190,8 @@ class System:
 
     def _judged(self, units: Mapping[str, Unit]) -> dict[str, Unit]:
         """Those that the model reads. No factor converts a logarithm, so it says nothing here."""
-        read = self.scaling.points[0].scaled
-        return {name: one for name, one in units.items() if name in read and not one.is_logarithmic}
+        reads = self.scaling.reads
+        return {name: one for name, one in units.items() if reads(name) and not one.is_logarithmic}
 
     def _has_right_dimensions(self, units: Mapping[str, Unit]) -> bool:
         bases = {base for one in units.values() for base in one.dimensions}
@@ -208,11 +248,11 @@ class System:
         """The product of powers of the earliest of `basis` with the dimensions of `unit`."""
         roots = [one.roots for one in (unit, *basis)]
         names = sorted({name for root in roots for name in root})
-        product = self.radian.times(self.radian, -1)
+        whole = self.radian.times(self.radian, -1)
         if not roots[0].keys() <= {name for root in roots[1:] for name in root}:
             return None
         if not roots[0]:
-            return product
+            return whole
         wanted, *rows = np.array([[root.get(name, 0) for name in names] for root in roots], float)
         kept: list[int] = []
         for i in range(len(rows)):
@@ -221,5 +261,5 @@ class System:
         matrix = np.array([rows[i] for i in kept]).T
         powers = np.linalg.lstsq(matrix, wanted)[0].round(9)
         for i, power in zip(kept, powers.tolist(), strict=True):
-            product = product.times(basis[i], power) if power else product
-        return product if np.allclose(matrix @ powers, wanted) else None
+            whole = whole.times(basis[i], power) if power else whole
+        return whole if np.allclose(matrix @ powers, wanted) else None
