@@ -71,7 +71,7 @@ def _models(problem: Problem) -> list[Any]:
     for half in np.split(points, 2):
         for dataset in datasets:
             for point in half[:, parameters.indices(dataset.layout.names)]:
-                with suppress(Exception):
+                with suppress(Exception):  # the user's model may fail anywhere but at its start
                     values.append(_rounded(dataset.predict(point)))
         definitions.append(_as_text([(d.model, d.layout.fixed) for d in datasets]).splitlines())
     return [values, [one for one, other in zip(*definitions, strict=False) if one == other]]

@@ -24,7 +24,7 @@ from ppe_framework.studies.fingerprint import digest, fingerprint
 from ppe_framework.studies.members import scored_names
 from ppe_framework.studies.report import Findings
 from ppe_framework.studies.tally import score, tally
-from ppe_framework.studies.truth import checked_truth, draw_truth
+from ppe_framework.studies.truth import checked_truth, draw_truth, is_drawn_as_fitted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +60,10 @@ class Coverage(Findings):
         from ppe_framework.studies import plots
 
         if self.ranks is None:
-            raise InputError("Ranks need a truth that is drawn from the prior. Leave out truth.")
+            raise InputError(
+                "Ranks need a truth that is drawn from the prior. Leave out truth, and give each "
+                "parameter of a nonlinear model a prior, or else default_prior='flat'."
+            )
         return plots.ranks(self.ranks, scored_names(self.problem))
 
     def _blocks(self) -> list[tables.Block]:
@@ -99,6 +102,7 @@ def coverage(
     require_level(level)
     trial = Trial(problem, enter(estimators), draws, seed or 0)
     values, names = checked_truth(problem, truth), scored_names(problem)
+    has_ranks = not values and is_drawn_as_fitted(problem)
     with open_checkpoint(checkpoint) as kept, progress("coverage") as report:
         trial = replace(trial, seed=kept.seed(seed))
         if kept.folder:
@@ -120,9 +124,9 @@ def coverage(
     table = [pd.DataFrame({"estimator": label} | keys | t.columns) for label, t in tallies.items()]
     failures = [(label, *row) for label, one in tallies.items() for row in one.failures]
     return Coverage(
-        table=pd.concat(table, ignore_index=True).drop(columns=["rank_p"] if values else []),
+        table=pd.concat(table, ignore_index=True).drop(columns=[] if has_ranks else ["rank_p"]),
         failures=pd.DataFrame(failures, columns=["estimator", "error", "count", "message"]),
-        ranks=None if values else {label: one.ranks for label, one in tallies.items()},
+        ranks={label: one.ranks for label, one in tallies.items()} if has_ranks else None,
         truth=values,
         problem=problem,
         repeats=repeats,

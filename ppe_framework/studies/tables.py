@@ -60,7 +60,7 @@ def of_coverage(
     table: pd.DataFrame, errors: pd.DataFrame, truth: Any, repeats: int, level: float, seed: int
 ) -> list[Block]:
     values = ", ".join(f"{name} = {value:g}" for name, value in (truth or {}).items())
-    ranked = truth is None
+    ranked = "rank_p" in table
     rows = [
         (
             *(row.parameter, row.estimator),

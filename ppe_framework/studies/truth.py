@@ -8,12 +8,15 @@ import numpy as np
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, place
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.priors.terms import JointTerm
 from ppe_framework.problem.statement import Problem
 from ppe_framework.studies.members import draw_local, split_truth
 
 CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
+PROBES = 16  # draws at which Jeffreys' prior is compared
+FLAT = 0.02  # in the log density; ranks would need tens of thousands of repeats to show it
 
 
 def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
@@ -81,6 +84,22 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, Any]:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
     own = draw_local(problem.grouping, rng) if problem.grouping else {}
     return dict(zip(problem.names, point.tolist(), strict=True)) | own
+
+
+def is_drawn_as_fitted(problem: Problem) -> bool:
+    """Whether the prior of the fits is flat where `draw_truth` draws evenly, as ranks need."""
+    parameters = problem.parameters
+    informed = parameters.flat & ~parameters.of_noise
+    if parameters.default_prior == "flat" or not informed.any():
+        return True
+    if problem.grouping:
+        return False
+    rng = np.random.default_rng(0)
+    points = np.array([[*draw_truth(problem, rng).values()] for _ in range(PROBES)])
+    with np.errstate(all="ignore"):
+        rows = Likelihood(problem).information(points[:, : len(informed)])[:, informed]
+        log_jeffreys = np.linalg.slogdet(rows @ rows.mT)[1] / 2
+        return bool(np.ptp(log_jeffreys) < FLAT)
 
 
 def _support(problem: Problem) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import pytest
 import scipy.stats as st
 
 import ppe_framework as ppe
+from ppe_framework.studies.checkpoint import open_checkpoint
 from tests import cases
 
 TRUTH = {"a": 1, "b": 2}
@@ -178,3 +179,16 @@ def test_other_files_are_left_alone(tmp_path, name):
     with pytest.raises(ppe.InputError, match=name):
         ppe.compare(line(), "linear", checkpoint=tmp_path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine" * 50]
+
+
+def test_a_full_disk_is_not_taken_for_damage(tmp_path):
+    with (
+        pytest.raises(ppe.InputError, match="has room") as full,
+        open_checkpoint(tmp_path) as held,
+    ):
+        held.keep([("linear", 0, "first")])
+        held.database.execute("PRAGMA max_page_count = 1")  # SQLite then reports a full disk
+        held.keep([("linear", 1, "long" * 10_000)])
+    assert "delete" not in str(full.value)
+    with open_checkpoint(tmp_path) as held:
+        assert list(held.records("linear", 0, 9)) == ["first"]

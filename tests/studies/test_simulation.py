@@ -100,3 +100,15 @@ def test_a_vector_takes_its_truth_whole():
 def test_a_truth_that_cannot_be_simulated(truth, message):
     with pytest.raises(ppe.InputError, match=message):
         ppe.coverage(ppe.Problem(cases.line, cases.X, cases.X), "linear", truth=truth)
+
+
+@pytest.mark.parametrize(
+    ("model", "default", "has_ranks"),
+    [("exp(-k*x)", "jeffreys", False), ("exp(-k*x)", "flat", True), ("k*x", "jeffreys", True)],
+)
+def test_ranks_are_given_only_if_truth_and_fits_share_their_prior(model, default, has_ranks):
+    x, stated = np.arange(1.0, 6), {"bounds": {"k": (0.1, 2)}, "default_prior": default}
+    problem = ppe.Problem(ppe.formula(model), x, 1 / x, noise=ppe.noise.Gaussian(0.01), **stated)
+    study = ppe.coverage(problem, "linear", repeats=5, seed=1)
+    assert (study.ranks is not None) == ("rank_p" in study.table) == has_ranks
+    assert "linear" in str(study)
