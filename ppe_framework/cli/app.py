@@ -29,7 +29,6 @@ def load(chosen: list[str]) -> typer.Typer:
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,  # which would read a user's "[red]" as markup
-        pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(_root)
@@ -53,7 +52,8 @@ def run(app: typer.Typer, arguments: list[str]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: complain(str(message), "Warning")
-            app(arguments, prog_name="ppe")
+            # Calling the app itself would replace sys.excepthook.
+            typer.main.get_command(app)(arguments, prog_name="ppe")
     except Exception as error:
         if os.environ.get("PPE_TRACEBACK"):
             raise

@@ -106,6 +106,6 @@ def stating_a_problem(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         command(statement=Statement(**{name: values.pop(name) for name in shared}), **values)
 
-    vars(run)["__signature__"] = inspect.Signature(spelt_out)
+    run.__signature__ = inspect.Signature(spelt_out)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in spelt_out}
     return run

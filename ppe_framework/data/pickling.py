@@ -83,7 +83,3 @@ def _has_distribution(value: Any) -> bool:
 
 
 _NOT_ENTERED = (HoldsDistributions, type, FunctionType, ModuleType, float, int, str)
-
-
-def mend_scipy_pickling() -> None:
-    """About to go."""
