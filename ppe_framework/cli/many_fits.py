@@ -13,7 +13,6 @@ from ppe_framework.base.progress import progress
 from ppe_framework.cli.arguments import Wanted
 from ppe_framework.cli.many_derived import Derived, derive_each
 from ppe_framework.cli.options import Statement
-from ppe_framework.cli.terminal import as_options
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection, joined
 from ppe_framework.estimation.executors import process_pool
@@ -29,7 +28,7 @@ def gather(files: list[str], recipe: Recipe, statement: Statement) -> Selection:
                 statement.require_clear(table, part.usage)
                 parts[file] = part
             except (ppe.InputError, OSError) as error:
-                faults[file] = as_options(str(error))
+                faults[file] = str(error)
             report(count / len(files))
     if not parts:
         raise ppe.InputError(f"None of the {len(files):,} files can be fitted. {faults[files[0]]}")

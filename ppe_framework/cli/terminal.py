@@ -23,7 +23,6 @@ _REMEDIES = {
     "Raise max_evaluations": "Raise --option max_evaluations=N",
     " The draws so far are in this error's result.": "",
     " To look elsewhere, pass within=(low, high).": "",
-    "drop_missing=True, ": "",
     "local=": "--local",
     "random=": "--random",
 }

@@ -18,8 +18,6 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Numbers, Table
 from ppe_framework.tables.names import key
 
-REMEDY = "Correct it, or leave such rows out (--drop-missing)."
-
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -93,12 +91,15 @@ class Recipe:
             labels = table.labels(by)
             order = tuple(pd.unique(labels))
             for line in table.lines[(labels == "") & (not self.drop_missing)][:1]:
+                # A label is often written only in the first row of its set.
                 raise InputError(
-                    f"{table.source}, line {line}, column {by!r}: the label is empty. {REMEDY}"
+                    f"{table.source}, line {line}, column {by!r}: the label is empty. "
+                    "Give every row its label, or delete the rows that belong to no set."
                 )
             if numbers.dropped and not self.drop_missing:
                 found = table.faults_by_label(columns.values(), labels)
-                faults = {label: f"{fault} {REMEDY}" for label, fault in found.items()}
+                remedy = table.remedy(columns.values())
+                faults = {label: f"{fault} {remedy}" for label, fault in found.items()}
             labels = labels[np.searchsorted(table.lines, numbers.lines)]
             labels = labels[kept := labels != ""]
             if not (len(labels) or faults):

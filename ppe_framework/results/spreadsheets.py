@@ -1,6 +1,7 @@
 """A data frame as a CSV file, in which users' text stays text."""
 
 import csv
+import re
 from typing import Any
 
 from ppe_framework.base.files import PathLike, write_atomically
@@ -17,5 +18,6 @@ def write_csv(table: Any, path: PathLike) -> None:
 
 
 def _inert(cell: Any) -> Any:
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    """Text that looks escaped already gets one more, since the reader takes one off."""
+    risky = isinstance(cell, str) and re.match(r"[\s']*[-=+@]", cell)
     return f"'{cell}" if risky else cell

@@ -9,10 +9,13 @@ from ppe_framework.tables.header import Block, find_header
 from ppe_framework.tables.layout import layout_of, layouts
 from ppe_framework.tables.names import is_unit
 from ppe_framework.tables.records import COMMENT, Record, Text, split
+from ppe_framework.tables.scans import starts_scan
+from ppe_framework.tables.settings import DOMINANCE, is_section_title, without_settings
 
 
 def find_blocks(data: bytes, delimiter: str | None, line: int | None) -> list[Block]:
     """`line` is that of the names, where the user gave it. What lies above it is passed over."""
+    data = without_settings(data, line)
     wholes = [find_header(layout, line) for layout in layouts(data, delimiter)]
     if not wholes:
         return []
@@ -33,7 +36,7 @@ def main_table(tables: list[Block]) -> Block | None:
     """The one that is four times as long as any other, and is not continued in another."""
     *others, main = sorted(tables, key=len)
     alike = (b.layout.width == main.layout.width and b.labels in ([], main.labels) for b in others)
-    return None if any(alike) or (others and 4 * len(others[-1]) > len(main)) else main
+    return None if any(alike) or (others and DOMINANCE * len(others[-1]) > len(main)) else main
 
 
 def _parts(text: Text) -> Iterator[Text]:
@@ -43,19 +46,21 @@ def _parts(text: Text) -> Iterator[Text]:
             gaps.append([])
         gaps[-1].append(record)
     for gap in gaps:
-        above = replace(text, stop=gap[0].line)
-        if _ends_table(above.last_rows(2), gap, replace(text, first=gap[-1].stop)):
+        above, rest = replace(text, stop=gap[0].line), text.since(gap[-1].stop)
+        if _ends_table(above.last_rows(2), gap, rest) or starts_scan(above, gap, rest):
             yield above
             text = replace(text, first=gap[0].line)
     yield text
 
 
 def _ends_table(before: list[Record], gap: list[Record], rest: Text) -> bool:
-    """At a line of names, or at an empty row that a title or rows of another shape follow."""
+    """At names, a section's title, or an empty row that words or rows of another shape follow."""
     after = list(islice((row for row in rest if row.has_number), 2))
     words = [row.cells for row in gap if not all(map(is_reading, row.cells))]
     if len(before) < 2:
         return False
+    if after and any(is_section_title(row.text) for row in gap):
+        return True
     if any(not (row.cells or COMMENT.match(row.text)) for row in gap):
         return bool(words or (after and all(_differ(a, b) for a in before for b in after)))
     if not (words and after) or all(map(is_unit, words[0])):  # units go under numbered names too

@@ -22,9 +22,10 @@ def _spelling(mark: str, other: str) -> dict[int, str | None]:
 
 _GRAMMAR = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _SPELLING = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_ESCAPED = re.compile(r"'+\s*[-=+@]")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
-DURATION = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+DURATION = re.compile(r"([-\u2212]?)(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 TWO_WAYS = re.compile(r"[-+\u2212\u2013]?[1-9]\d{0,2}[.,]\d{3}")
 SHEET_ERROR = r"#(?:N/A|NV\b|[A-Z/0]+[!?])"
 MISSING = ["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "None", "-"]
@@ -40,6 +41,12 @@ def is_number(cell: str) -> bool:
     """Whether the cell is a number with one decimal mark or the other."""
     cell = cell if cell.isascii() else cell.translate(_FULL_WIDTH)
     return bool(_GRAMMAR["."].fullmatch(cell) or _GRAMMAR[","].fullmatch(cell))
+
+
+def as_text(cell: str) -> str:
+    """Without padding, or the apostrophe that keeps a spreadsheet from seeing a formula."""
+    cell = cell.strip(PADDING)
+    return cell[1:].lstrip() if _ESCAPED.match(cell) else cell
 
 
 def is_missing(cell: str) -> bool:
@@ -62,7 +69,8 @@ def to_float(cell: str, mark: str) -> float:
     if _GRAMMAR[mark].fullmatch(cell):
         return float(cell.translate(_SPELLING[mark]))
     if match := DURATION.fullmatch(cell):
-        return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3].replace(",", "."))
+        seconds = 3600 * int(match[2]) + 60 * int(match[3]) + float(match[4].replace(",", "."))
+        return -seconds if match[1] else seconds
     return float(cell) if _INFINITY.fullmatch(cell) else math.nan
 
 

@@ -7,15 +7,19 @@ import re
 from dataclasses import dataclass, field
 from itertools import islice
 
-from ppe_framework.tables.cells import is_missing, is_number, is_reading
+import numpy as np
+
+from ppe_framework.tables.cells import is_missing, is_number, is_reading, to_float
 from ppe_framework.tables.layout import Layout
 from ppe_framework.tables.names import is_dash, is_unit
 from ppe_framework.tables.records import COMMENT, SPACES, Record, filled, split
+from ppe_framework.tables.settings import is_section_title
 
 _RULE = re.compile(r"[\s|+:]*[-=_*]{3}[-=_*\s|+:]*")
 _LEAD_IN = re.compile(r"^\s*(?:columns?\b\s*[:=]?|(?:data|fields|names|labels)\s*[:=])", re.I)
 _SETTING = re.compile(r'\s*"?[^\W\d][^,;\t:=]*[:=](?=[\s,;"]|$)')  # "Bath (K): 297", "sep=;"
 _WORD_AND_UNIT = re.compile(r'"[^"]*"|\S+(?:\s+(?:\([^()]*\)|\[[^\[\]]*\]))?')
+_FAR = 5  # times the range of a column's readings
 REMEDY = "Give the line of the column names (header=N, --header N), or 0 if there is none."
 
 
@@ -52,7 +56,8 @@ class _Line:
         self.cells = cells = layout.readings(self.labels or record.cells)
         self.has_number = any(map(is_number, cells))
         self.has_word = not all(map(is_reading, cells))
-        self.is_setting = bool(_SETTING.match(_LEAD_IN.sub("", record.text)))
+        is_title = layout.width > 1 and is_section_title(record.text)
+        self.is_setting = is_title or bool(_SETTING.match(_LEAD_IN.sub("", record.text)))
         self.has_names = bool(self.labels) and self.has_word and not self.is_setting
         stated = [cell for cell in cells if not is_missing(cell)]
         others = [cell for cell in stated if not is_unit(cell)]
@@ -83,13 +88,35 @@ def find_header(layout: Layout, line: int | None) -> Block:
         if _is_numbered_header(near, first, layout):
             return Block(layout, first, row.cells, row.text)
         if not is_damaged:
-            fault = f"line {row.line} ({row.text[:60]!r}) could be the names or a row of data."
-            return Block(layout, first, fault=f"{fault} {REMEDY}")
+            return _in_doubt(layout, first, row)
         first = row
     comments = [_uncomment(r, layout) for r in above if not r.cells and r.line < first.line]
     comments = [r for r in comments if not _RULE.fullmatch(r.text) and _Line(r, layout).has_word]
     header = _last_header(comments[-2:], first, layout)
-    return header if header and header.first is first else Block(layout, first)
+    if header and header.first is first:
+        return header
+    return _in_doubt(layout, first, first) if _stands_apart(first, layout) else Block(layout, first)
+
+
+def _in_doubt(layout: Layout, first: Record, row: Record) -> Block:
+    fault = f"line {row.line} ({row.text[:60]!r}) could be the names or a row of data."
+    return Block(layout, first, fault=f"{fault} {REMEDY}")
+
+
+def _stands_apart(first: Record, layout: Layout) -> bool:
+    """Whole numbers in order, as in "0,1,2" or "0,400,450", unlike any of the readings below."""
+    cells = layout.readings(first.cells)
+    are_positions = cells == [*map(str, range(len(cells)))]
+    if len(cells) < 3 - are_positions or not all(cell.isdecimal() for cell in cells[1:]):
+        return False
+    below = [layout.readings(row.cells)[1:] for row in islice(layout.text.since(first.stop), 50)]
+    values = np.array([[to_float(c.replace(",", "."), ".") for c in row] for row in below])
+    values = values[np.isfinite(values).all(axis=1)] if below else values
+    names = np.array([to_float(cell, ".") for cell in cells[1:]])
+    if len(values) < 3 or not (values % 1).any() or len({*np.sign(np.diff(names))} - {0}) > 1:
+        return False
+    is_far = abs(names - values[0]) > _FAR * np.ptp(values, axis=0)
+    return bool(is_far.all() or (are_positions and len(cells) > 2))
 
 
 def _given_header(layout: Layout, line: int) -> Block:

@@ -1,4 +1,4 @@
-"""Names of columns and their units."""
+"""Names of columns, their units, and the labels of rows that sum up others."""
 
 import re
 import unicodedata
@@ -13,6 +13,13 @@ _SYMBOL = (
 )
 _UNIT = re.compile(rf"[(\[].*[)\]]|{_SYMBOL}(?:[/*\u00b7. ]{_SYMBOL}){{0,5}}")
 _NAME_AND_UNIT = re.compile(r"(.*?\S)(\s*(?:\(([^()]+)\)|\[([^\[\]]+)\]))")
+_SUM = (
+    r"(?:grand |sub-?)?total(?:s|e|t|en)?|totaal|sum(?:s|a|me|ma)?|somme|gesamt|mean|average|avg"
+    r"|mittelwert|moyenne|promedio|итого|合計|合计|平均"
+)
+_SPREAD = r"median|s\.?d|sem?|st(?:an)?d(?:ard)?\.? ?(?:dev\w*|err\w*)?|min\w*|max\w*|count|n"
+TOTAL = re.compile(rf"\b(?:{_SUM})\b", re.IGNORECASE)
+SUMMARY = re.compile(rf"\W*(?:{_SUM}|{_SPREAD})\W*(?:\(.*\))?", re.IGNORECASE)
 
 
 def key(name: str) -> str:

@@ -98,6 +98,7 @@ class Text:
         leads = codes.take(starts[:-1] + (codes[starts[:-1]] == ord("-")), mode="clip")
         delimiter = re.escape(self.delimiter.encode())
         signs = [_NO_NUMBER % (delimiter, delimiter)] if (leads - ord("0") > 9).any() else []
+        signs += [rb"\n[\[<>]"] * bool(signs)  # a section's title, such as [Scan 2]
         signs += [rb"\n.*#"] * (b"#" in stretch)
         if b'"' in stretch and b'"' in stretch.translate(None, _OTHER).replace(b'""', b""):
             signs.append(_OPEN_QUOTE)

@@ -15,6 +15,7 @@ from charset_normalizer import from_bytes
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.silence import silenced
 from ppe_framework.tables.cells import TWO_WAYS
+from ppe_framework.tables.formats import refuse_binary, refuse_packed
 
 MAX_BYTES = 500_000_000
 MAX_COLUMNS = 20_000
@@ -47,11 +48,13 @@ def read_pages(
         raise InputError("this is an .xls or password-protected workbook. Save it as xlsx or CSV.")
     if sheet is not None:
         raise InputError(f"sheet {sheet!r} was asked for, but this is not an xlsx workbook.")
+    refuse_binary(raw)
     # ASCII is UTF-8 already, and to copy it twice takes a third as long as to parse it.
     text = raw if raw.isascii() and not encoding else _decoded(raw, encoding)
     text = text.replace(b"\0", b"") if b"\0" in text else text  # padding, or UTF-16 without a mark
     if b"\r" in text and re.search(rb"\r[^\n]", text):  # Windows line ends can stay
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    refuse_packed(text)
     return iter([(None, text)])
 
 
@@ -107,8 +110,8 @@ def _sheet_as_text(page: Any, mark: str) -> bytes:
 
 def _cell_as_text(value: object, mark: str) -> str:
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(value.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     if isinstance(value, float):  # it has one reading, and a fourth decimal keeps it so
         return str(value).replace(".", mark) + "0" * bool(TWO_WAYS.fullmatch(str(value)))
     return "" if value is None else " ".join(str(value).split())

@@ -13,7 +13,7 @@ from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.options import require_count
 from ppe_framework.data.units import TableUnits
 from ppe_framework.tables.body import read_body
-from ppe_framework.tables.cells import DURATION, PADDING, is_missing, is_number
+from ppe_framework.tables.cells import DURATION, PADDING, as_text, is_missing, is_number
 from ppe_framework.tables.header import Block
 from ppe_framework.tables.names import distinct, key, names_and_units
 from ppe_framework.tables.records import filled, padded
@@ -21,6 +21,8 @@ from ppe_framework.tables.source import MAX_CELLS, MAX_COLUMNS, check_size
 from ppe_framework.tables.totals import rows_of_totals
 
 _DROP = "Correct it, or leave such rows out (drop_missing=True, --drop-missing)."
+_MISREAD = "Check the choice of columns, and the layout (--header, --delimiter, --decimal)."
+_FEW_IN_A_ROW = 4  # more unread numbers than this in succession are data in another form
 _NOT_DATA = " If it is not data, start it with #, or give the names' line (--header N)."
 _HALF_A_DAY = 43_200
 
@@ -46,7 +48,7 @@ class Table:
         check_size(width * len(block), MAX_CELLS, "cells")
         columns, lines, self._ragged = read_body(block, width, decimal)
         # A sheet's table need not start in column A.
-        labels = padded(block.labels, width)
+        labels = padded([*map(as_text, block.labels)], width)
         used = (i for i, one in enumerate(columns) if labels[i] or (one.parsed == one.parsed).any())
         self._margin = margin = next(used, 0)
         columns, labels, units = columns[margin:], labels[margin:], padded(block.units, width)
@@ -110,17 +112,29 @@ class Table:
         if dropped and not (drop_missing and good.any()):
             row = int(good.argmin())
             more = f" {dropped} of the {len(self)} rows are affected." if dropped > 1 else ""
-            remedy = _DROP if good.any() else "No row is left: check the choice of columns."
+            remedy = self.remedy(names) if good.any() else f"No row is left. {_MISREAD}"
             remedy += _NOT_DATA if row == 0 else ""
             raise InputError(f"{self._first_fault(row, values)}{more} {remedy}")
         kept = {name: array[good] for name, array in values.items()}
         return Numbers(kept, self.lines[good], dropped)
 
+    def remedy(self, names: Iterable[str], drop: str = _DROP) -> str:
+        """For the bad cells in these columns. Leaving rows out is advised only for stray ones."""
+        values = {name: self._values(self.names.index(name)) for name in names}
+        unread = np.isin(self.lines, self._ragged)
+        for name, numbers in values.items():
+            texts = self._columns[self.names.index(name)].texts
+            unread[[r for r in texts if np.isnan(numbers[r]) and _has_digit(texts[r])]] = True
+        if _starts_again(self._columns[0].values):
+            return "The first column starts again there: put a line of names above each scan."
+        is_stretch = b"\1" * (_FEW_IN_A_ROW + 1) in unread.tobytes()
+        return _MISREAD if is_stretch or self._are_good(values).mean() < 0.5 else drop
+
     def labels(self, name: str) -> NDArray[Any]:
         """A column whose cells name the sets of rows, as text. An empty cell is ""."""
         codes, cells = pd.factorize(self._columns[self.names.index(name)].parsed)  # a gap is -1
         texts = [
-            cell.strip(PADDING) if isinstance(cell, str) else str(cell).removesuffix(".0")
+            as_text(cell) if isinstance(cell, str) else str(cell).removesuffix(".0")
             for cell in cells.tolist()
         ]
         return np.array([*texts, ""], object)[codes]
@@ -190,13 +204,13 @@ class Table:
     def to_frame(self) -> pd.DataFrame:
         """Every row and column. A gap is NaN, and a cell that is not a number keeps its text."""
         for row in np.flatnonzero(np.isin(self.lines, self._ragged)).tolist():
-            remedy = "Correct it, or pass columns= and drop_missing=True."
+            remedy = self.remedy([], "Correct it, or pass columns= and drop_missing=True.")
             raise InputError(f"{self._fault(row, 0)} {remedy}")
         arrays: dict[str, Any] = {}
         for index, (name, column) in enumerate(zip(self.names, self._columns, strict=True)):
             if column.is_text:
                 codes, words = pd.factorize(column.parsed)  # a gap's code is -1
-                arrays[name] = np.array([*(w.strip(PADDING) for w in words), ""], object)[codes]
+                arrays[name] = np.array([*map(as_text, words), ""], object)[codes]
                 continue
             arrays[name] = values = self._values(index)
             gaps = np.flatnonzero(np.isnan(values)).tolist() if column.texts else []
@@ -206,6 +220,18 @@ class Table:
         frame = pd.DataFrame(arrays)
         frame.attrs["units"] = TableUnits(self.units, arrays) if any(self.units) else None
         return frame
+
+
+def _starts_again(values: NDArray[np.float64]) -> bool:
+    """Whether they are in order but for where numbers are lacking, as at a scan's heading."""
+    rows = np.flatnonzero(np.isfinite(values))
+    steps, is_across = np.sign(np.diff(values[rows])), np.diff(rows) > 1
+    usual = np.unique(steps[~is_across])
+    return len(usual) == 1 and bool((steps[is_across] * usual < 0).any())
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell)) and not is_missing(cell)
 
 
 def _without_unit(label: str, unit: str | None) -> str:

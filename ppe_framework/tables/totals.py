@@ -1,19 +1,11 @@
 """Rows that sum up the others, and so are not data."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.tables.body import Column
-
-_SUM = (
-    r"(?:grand |sub-?)?total(?:s|e|t|en)?|totaal|sum(?:s|a|me|ma)?|somme|gesamt|mean|average|avg"
-    r"|mittelwert|moyenne|promedio|итого|合計|合计|平均"
-)
-_SPREAD = r"median|s\.?d|sem?|st(?:an)?d(?:ard)?\.? ?(?:dev\w*|err\w*)?|min\w*|max\w*|count|n"
-_MENTION = re.compile(rf"\b(?:{_SUM})\b", re.IGNORECASE)
-_LABEL = re.compile(rf"\W*(?:{_SUM}|{_SPREAD})\W*(?:\(.*\))?", re.IGNORECASE)
+from ppe_framework.tables.names import SUMMARY, TOTAL
 
 
 def rows_of_totals(columns: list[Column]) -> list[int]:
@@ -21,10 +13,10 @@ def rows_of_totals(columns: list[Column]) -> list[int]:
     end = count = len(columns[0].parsed)
     numbers = [column.values for column in columns if not column.is_text]
     labels: Any = next((column.parsed for column in columns if column.parsed.dtype == object), [])
-    is_labelled = any(_MENTION.search(str(label)) for label in {*labels[:500], *labels[-500:]})
-    marked = [r for r in range(count) if _MENTION.search(str(labels[r]))] if is_labelled else []
+    is_labelled = any(TOTAL.search(str(label)) for label in {*labels[:500], *labels[-500:]})
+    marked = [r for r in range(count) if TOTAL.search(str(labels[r]))] if is_labelled else []
     if marked and labels is columns[0].parsed:
-        while end > 1 and _LABEL.fullmatch(str(labels[end - 1])):
+        while end > 1 and SUMMARY.fullmatch(str(labels[end - 1])):
             end -= 1
         end = end if marked[-1] >= end and not {*labels[:end]} & {*labels[end:]} else count
     found, marked = list(range(end, count)), [row for row in marked if row < end]

@@ -122,7 +122,7 @@ def test_the_home_folder(write, tmp_path, monkeypatch):
     [
         ("", {}, "empty"),
         ("x,y\n", {}, "no row of numbers"),
-        (gzip.compress(b"x,y\n1,2\n", mtime=0), {}, "no row of numbers"),
+        (gzip.compress(b"x,y\n1,2\n", mtime=0), {}, "gzip archive"),
         (b"\xd0\xcf\x11\xe0", {}, "Save it as xlsx"),
         ("1,2\n", {"decimal": ";"}, "decimal is ';'"),
         ("1,2\n", {"delimiter": "ab"}, "delimiter is 'ab'"),
