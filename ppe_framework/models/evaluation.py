@@ -14,7 +14,7 @@ from ppe_framework.base.limits import within
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.models.broadcasting import Broadcast, ways
-from ppe_framework.models.derivatives import EPSILON, Derivatives, bears_out, distance
+from ppe_framework.models.derivatives import EPSILON, Derivatives, distance
 from ppe_framework.models.plain import Plain
 from ppe_framework.models.protocol import Integrator
 from ppe_framework.models.response import Response
@@ -153,11 +153,12 @@ class VerifiedEvaluator:
             self.jitter = float(np.nan_to_num(np.linalg.norm(self._whiten(again))))
         is_ours = self._is_traced and not self._own_jacobian
         if is_ours and self._exact:
-            slopes, jumps = self._exact(*_given(points, inputs))[1][0], self._fast.derivative.jumps
             # A step's position has no slope, but differences across the data's x can still find it.
-            if any(jumps >> i & 1 for i in np.flatnonzero(~slopes.any(axis=1)).tolist()):
-                self._exact = None
-            elif bears_out(self.values, point, values[0], slopes, self._limits):
+            if jumps := self._fast.derivative.jumps:
+                is_flat = ~self._exact(*_given(points, inputs))[1][0].any(axis=1)
+                if any(jumps >> i & 1 for i in np.flatnonzero(is_flat).tolist()):
+                    self._exact = None
+            if self._exact and self._fast.has_right_slopes(point, inputs, self._limits):
                 return
         self._numeric.calibrate(point, lean=lean, thorough=thorough, jitter=self.jitter)
         if self._exact or self._own_jacobian:

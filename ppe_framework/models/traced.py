@@ -11,9 +11,11 @@ from ppe_framework.graph.differentiation import Derivative, times
 from ppe_framework.graph.nodes import Opaque, elementwise, in_order
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable
+from ppe_framework.models.derivatives import bears_out
 from ppe_framework.models.response import Response
 
 USUAL_STEPS = 6  # of a simple formula
+CHECKED_VALUES = 2000  # at which a derivative is verified, out of many more
 
 
 class Traced:
@@ -69,6 +71,17 @@ class Traced:
         self._careful = self._careful or self._with_slopes(times)
         return self._run(self._careful, points, inputs)
 
+    def has_right_slopes(self, point: Array, inputs: Array | None, limits: Array) -> bool:
+        """Whether a difference `bears_out` the derivative. Of large data, some rows will do."""
+        is_long = self.size > 2 * CHECKED_VALUES and inputs is None and self._quick.is_rowwise
+        stride = self.size // CHECKED_VALUES if is_long else 1
+
+        def values(points: Array) -> Array:
+            return self._run(self._values, points, inputs, stride)[0]
+
+        centre, slopes = self._run(self._quick, point[None], inputs, stride)
+        return bears_out(values, point, centre[0], np.nan_to_num(slopes[0]), limits)
+
     @cached_property
     def _quick(self) -> Program:
         return self._with_slopes(np.multiply)
@@ -78,14 +91,18 @@ class Traced:
         outputs = [self._output, *(tangents.get(i, 0.0) for i in range(self.count))]
         return Program(self._inputs, outputs, twin=lambda f: product if f is times else f)
 
-    def _run(self, program: Program, points: Array, inputs: Array | None) -> tuple[Array, Array]:
-        """The first output, `(k, m)`, and the others, `(k, n, m)`."""
+    def _run(
+        self, program: Program, points: Array, inputs: Array | None, stride: int = 1
+    ) -> tuple[Array, Array]:
+        """The first output, `(k, m)`, and the others, `(k, n, m)`, at every `stride`-th row."""
         arguments = [*points.T] if inputs is None else [*points.T, np.moveaxis(inputs, 0, -1)]
-        first = np.empty((len(points), self.size), points.dtype)
-        others = np.empty((len(points), program.outputs - 1, self.size))
+        size = len(range(0, self.size, stride))
+        first = np.empty((len(points), size), points.dtype)
+        others = np.empty((len(points), program.outputs - 1, size))
         targets = [first.T, *others.transpose(1, 2, 0)]
-        in_blocks = self.size > CHUNK_VALUES and program.is_rowwise
-        for rows in chunks(self.size, 2 * len(points)) if in_blocks else [None]:
-            for target, output in zip(targets, program(arguments, rows), strict=True):
+        in_blocks = size > CHUNK_VALUES and program.is_rowwise
+        thinned = slice(None, None, stride) if stride > 1 else None
+        for rows in chunks(size, 2 * len(points)) if in_blocks else [None]:
+            for target, output in zip(targets, program(arguments, rows or thinned), strict=True):
                 target[rows or ...] = output
         return first, others

@@ -130,6 +130,18 @@ def test_a_brief_pulse_without_a_jump(feed):
     assert ppe.ode(fed(feed), [0])([523], k=K) == pytest.approx([expected], rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("feed", "area"),
+    [
+        ("max(0, 1 - abs(t - at)/0.01)", 0.01),
+        ("exp(-abs(t - at)/0.01)", 0.02),
+        ("1/(1 + ((t - at)/0.001)^4)", 0.001 * np.pi / 2**0.5),
+    ],
+)
+def test_a_brief_pulse_without_a_jump_at_a_parameter(feed, area):
+    assert ppe.ode({"A": feed}, [0])([523], at=411.1) == pytest.approx([area], rel=1e-6)
+
+
 def test_random_trains_of_pulses_forwards_and_backwards():
     model = ppe.ode({"A": "where((t - lag) % period < width, 100, 0) - k*A"}, [0])
     rng = np.random.default_rng(0)

@@ -97,7 +97,8 @@ def peaks(name, count, rng, signs=None, apart=(0.8, 2), noise=(0.002, 0.015)):
 def decays(count, rng, blurred=False):
     x = np.linspace(0, 1, rng.integers(200, 500))
     taus = _between(rng, 0.15, 0.4) / np.cumprod([1, *rng.uniform(3, 5, count - 1)])
-    width = _between(rng, 0.004, 0.02) if blurred else None
+    # The closed form below is the optimum only of a response that the channels resolve.
+    width = _between(rng, 3, 6) / len(x) if blurred else None
     response = np.exp(-0.5 * ((x - 0.1) / width) ** 2) if blurred else None
 
     def decay(x, tau):

@@ -138,7 +138,7 @@ class Arrhenius(Shape):
     @property
     def dimensions(self) -> dict[str, str]:
         is_in_si = self.gas_constant == GAS_CONSTANT
-        return {"prefactor": "y"} | ({"activation_energy": "J/mol"} if is_in_si else {})
+        return {"x": "K", "prefactor": "y"} | ({"activation_energy": "J/mol"} if is_in_si else {})
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
         return [np.exp(form[0] * (-1 / (self.gas_constant * x)))]

@@ -1,5 +1,6 @@
 """The expressions of time in a right-hand side whose crossings are its switching times."""
 
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from ppe_framework.graph.program import Program
 
 ZERO = np.zeros(1)
 COMPARING: set[Any] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
-COMPARING |= {np.maximum, np.minimum, np.fmax, np.fmin}
-SIGNED = {np.absolute, np.fabs, np.sign, np.signbit, np.heaviside}
+CHOOSING = {np.maximum, np.minimum, np.fmax, np.fmin}
+SIGNED = {np.sign, np.signbit, np.heaviside}
 DIVIDING = {np.remainder, np.fmod, np.floor_divide}
 ROUNDING = {np.floor, np.ceil, np.trunc}
 # These can make a narrow pulse with no switch. It lies where a sum inside them is zero.
@@ -22,21 +23,30 @@ PEAKED |= {special.expit, special.erf, special.erfc, special.ndtr}
 FEW_KNOTS = 100  # of a table, all of which are met. In a longer one, only the sharp bends are.
 
 
+class Event(Enum):
+    JUMP = auto()
+    KINK = auto()
+    LANDMARK = auto()  # the rates are smooth there, but may have a peak
+
+
 class Gauge(NamedTuple):
-    """Something may happen where `node` passes one of `levels`, or if None a whole number."""
+    """The `event` may happen where `node` passes one of `levels`, or if None a whole number."""
 
     node: Node
     levels: Array | None
-    is_switch: bool = True
+    event: Event = Event.JUMP
 
 
 def switch_of(node: Node) -> Gauge | None:
     function, operands = getattr(node.operation, "function", None), node.operands
     if type(node.operation) is not Elementwise:
         return None
-    if function in COMPARING:
+    if function in COMPARING | CHOOSING:
         first, second = (elementwise(np.multiply, one, 1.0) for one in operands)
-        return Gauge(elementwise(np.subtract, first, second), ZERO)
+        event = Event.KINK if function in CHOOSING else Event.JUMP
+        return Gauge(elementwise(np.subtract, first, second), ZERO, event)
+    if function in (np.absolute, np.fabs):
+        return Gauge(operands[0], ZERO, Event.KINK)
     if function in DIVIDING:
         return Gauge(elementwise(np.divide, *operands), None)
     if function is np.rint:
@@ -62,8 +72,9 @@ def is_peaked(node: Node) -> bool:
 def _landmark_of(node: Node) -> Gauge | None:
     function = getattr(node.operation, "function", None)
     if function in (np.sin, np.cos, np.tan):
-        return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, False)
-    return Gauge(node, ZERO, False) if function in (np.add, np.subtract, np.log) else None
+        return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, Event.LANDMARK)
+    is_sum = function in (np.add, np.subtract, np.log)
+    return Gauge(node, ZERO, Event.LANDMARK) if is_sum else None
 
 
 class Gauges:
@@ -91,19 +102,25 @@ class Gauges:
     def times(self, parameters: Array, low: float, high: float, step: float, most: float) -> Array:
         """Of the switches, and of pulses that a `step` could miss, for any of `(p, k)`."""
         samples = Samples(parameters.shape[1], low, high, most)
-        switches, landmarks = [np.empty(0)], [(np.empty(0), np.empty(0, dtype=int))]
+        found = {event: [(np.empty(0), np.empty(0, dtype=int))] for event in Event}
         for gauge, run in self._gauges:
 
             def function(times: Array, owners: Array, run: Any = run) -> Array:
                 return run(times, parameters[:, owners])
 
-            landmarks.append(samples.turns(function))
-            found = samples.crossings(function, gauge.levels)
-            if gauge.is_switch:
-                switches.append(found[0])
-            else:
-                landmarks.append(found)
-        times, owners = map(np.concatenate, zip(*landmarks, strict=True))
+            found[Event.LANDMARK].append(samples.turns(function))
+            # A kink that all members share costs the stack just one stop.
+            is_shared = gauge.event is Event.KINK and gauge.node.inputs == 1
+            event = Event.JUMP if is_shared else gauge.event
+            found[event].append(samples.crossings(function, gauge.levels))
+        switches = [times for times, _ in found[Event.JUMP]]
+        # The solver finds a lone kink by itself, but can step over two that make a pulse.
+        times, owners = map(np.concatenate, zip(*found[Event.KINK], strict=True))
+        order = np.lexsort([times, owners])
+        is_pair = (np.diff(times[order]) < 2 * step) & (np.diff(owners[order]) == 0)
+        switches += [times[order][:-1][is_pair], times[order][1:][is_pair]]
+        others = found[Event.KINK] + found[Event.LANDMARK]
+        times, owners = map(np.concatenate, zip(*others, strict=True))
         # An odd share of the step, so that it is no multiple of a period.
         around = (times + 0.437 * step * np.array([0, -1, 1, -2, 2])[:, None]).ravel()
         for run in self._peaked if len(times) else ():

@@ -63,7 +63,9 @@ class Survey:
                 self._inputs, len(states), [*self._switches.values()], [*self._peaked.values()]
             )
             if self._branches_on_time:
-                found = self.gauges.times(parameters[:, None], *span, 0, MOST_CROSSINGS)
+                found = self.gauges.times(
+                    parameters[:, None], *span, span[1] - span[0], MOST_CROSSINGS
+                )
                 visited, edges = np.union1d(visited, middles), distinct(found, np.array(span))
             else:
                 break

@@ -120,19 +120,25 @@ class Schedule:
     """
 
     def __init__(self, parameters: Array, rows: Array) -> None:
-        self._parameters, self._times, settings = parameters, rows[..., 0], rows[..., 1:]
+        self._parameters, self._times, self._settings = parameters, rows[..., 0], rows[..., 1:]
+        self.changes = np.empty(0)
+        if not self._settings.size:
+            return
         is_known = np.isfinite(rows).all(axis=2)  # not so for padding, or a row that is left out
         places = np.where(is_known, np.arange(rows.shape[1]), is_known.argmax(axis=1)[:, None])
         latest = np.maximum.accumulate(places, axis=1)
-        self._settings = np.take_along_axis(settings, latest[..., None], axis=1)
+        self._settings = np.take_along_axis(self._settings, latest[..., None], axis=1)
         has_changed = (np.abs(np.diff(self._settings, axis=1)) > 0).any(axis=2)
         self.changes = np.unique(self._times[:, 1:][has_changed])
 
     def at(self, time: float) -> Array:
         """`(p + c, k s)`, from `time` onwards."""
-        latest = np.maximum((self._times <= time + 1e-14 * abs(time)).sum(axis=1) - 1, 0)
-        settings = self._settings[np.arange(len(latest)), latest, None]
-        return self._joined(settings).reshape(-1, np.prod(self._parameters.shape[1:]))
+        settings = self._settings[:, :1]
+        if len(self.changes):
+            latest = np.maximum((self._times <= time + 1e-14 * abs(time)).sum(axis=1) - 1, 0)
+            settings = self._settings[np.arange(len(latest)), latest, None]
+        joined = self._joined(settings)
+        return joined.reshape(len(joined), joined.shape[1] * joined.shape[2])
 
     def at_rows(self) -> Array:
         """`(p + c, k, s, length or 1)`."""
