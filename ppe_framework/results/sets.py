@@ -11,7 +11,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.results.marginals import KINDS, Marginals
 from ppe_framework.results.record import require_level
 from ppe_framework.results.rounding import printable, rounded
-from ppe_framework.results.text import summary_row
+from ppe_framework.results.text import aligned, summary_row
 
 OK = "ok"
 SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
@@ -114,13 +114,7 @@ class Sets:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in rows
-        ]
-        return "\n".join([*lines, *self._remarks()])
+        return "\n".join([*aligned(self._rows()), *self._remarks()])
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.page import render
@@ -220,5 +214,6 @@ def _cell(best: Any, std: Any, low: Any, high: Any, median: Any) -> str:
     if np.isnan(best):
         return ""
     _, centre, spread, interval = summary_row("", best, std, low, high, median)
-    is_plain = spread not in ("skewed", "inf")
-    return f"{centre} +- {spread}" if is_plain else f"{centre} {interval}"
+    if spread in ("skewed", "inf") and not std < abs(best) / 2:
+        return f"{centre} {interval}"
+    return f"{rounded(best, std)} +- {rounded(std, std)}"

@@ -83,12 +83,14 @@ def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[Row]:
 
 
 def tabulated(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[str]:
-    table = headed(heading, rows, level)
+    return aligned(headed(heading, rows, level), "<>><<")
+
+
+def aligned(table: Sequence[Sequence[str]], sides: str = "<") -> list[str]:
+    """Lines with even columns. `sides` says which side the first keep to; the rest keep right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(row, "<>><<", widths, strict=False)).rstrip()
-        for row in table
-    ]
+    forms = [f"{side}{w}" for side, w in zip(sides + ">" * len(widths), widths, strict=False)]
+    return ["  ".join(map(format, row, forms)).rstrip() for row in table]
 
 
 def origin(result: Record) -> str:
