@@ -92,9 +92,11 @@ def test_a_fit_through_jax_changes_none_of_its_settings(tmp_path):
 FREED = """
 import numpy as np, ppe_framework as ppe
 ppe.estimate_many(ppe.formula("a*x"), [1, 2, 3], [[2, 4.1, 6], [1, 2.1, 3]])
+x = np.arange(2000.0)
+ppe.estimate(ppe.Problem(ppe.formula("a*x"), x, x + np.random.default_rng(0).normal(size=2000)))
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
 before = resident()
-arrays = [np.ones(1_000_000) for _ in range(12)]
+arrays = [np.ones(2_000_000) for _ in range(12)]
 del arrays[:-1]
 print(resident() - before)
 """
@@ -102,7 +104,7 @@ print(resident() - before)
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads glibc's resident memory")
 def test_arrays_that_the_user_frees_go_back_to_the_system(tmp_path):
-    assert run(FREED, tmp_path) < 3 * 8_000_000  # one of the twelve is left
+    assert run(FREED, tmp_path) < 3 * 16_000_000  # one of the twelve is left
 
 
 def test_a_model_may_pickle_the_filters_and_apply_them_again():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base import registry
+from ppe_framework.base.batches import scratch_space
 from ppe_framework.base.budget import Budget, Exhausted
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.options import require_count
@@ -78,8 +79,10 @@ def estimate_quietly(
         require_count("max_evaluations", most)
     versions, budget = _versions(name, estimator), Budget(most, max_seconds, max_sampled)
     job = job_for(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
+    size = sum(dataset.observations.size for dataset in problem.datasets)
     try:
-        with np.errstate(all="ignore"):  # points of our own choosing overflow all the time
+        # Points of our own choosing overflow all the time.
+        with np.errstate(all="ignore"), scratch_space(size):
             return run(estimator, job)
     except (Exhausted, KeyboardInterrupt) as cause:
         job.cut_short(cause)
