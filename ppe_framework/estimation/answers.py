@@ -86,7 +86,7 @@ class Answers(Request):
             return None
         mode, names = self.shared.mode, self.problem.names
         best = np.append(likelihood.lowest, np.full(len(self.problem.levels), np.nan))
-        best = np.append(mode.optima.best.points, mode.optima.best.levels) if mode else best
+        best = np.append(mode.best.points, mode.best.levels) if mode else best
         check = Check(
             0, False, "The run ended before any draw. This is only its best point so far."
         )

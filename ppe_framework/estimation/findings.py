@@ -25,15 +25,20 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import curvature_checks
 from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
-from ppe_framework.optimise.fit_checks import bounds_check, data_checks, fitted_count, local_checks
+from ppe_framework.optimise.fit_checks import (
+    bounds_check,
+    data_checks,
+    fitted_count,
+    local_checks,
+    noise_check,
+)
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.maximum import Maximum, reweighted_approximation, with_levels
 from ppe_framework.optimise.mode import hessian, search_for_mode
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import reweighted_optima
-from ppe_framework.optimise.search import Search
-from ppe_framework.posterior.footing import Footing
+from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.posterior import Posterior
 
@@ -83,9 +88,9 @@ class Findings(Answers):
                 f"A likelihood with hard edges has no curvature. Use {POSTERIOR_METHODS}."
             )
         require_freedom(self, with_priors=False)
-        objective = Maximum(self.likelihood)
-        optima, spread = objective.search(self.solver(solver), starts)
-        require_solution(self, objective, optima)
+        optima, spread = Maximum(self.likelihood).search(self.solver(solver), starts)
+        objective = Maximum(self.likelihood).within(optima.objective.domain)
+        require_solution(self, optima)
         best, checks = optima.best, {}
         if spread is None:
             spread = objective.free_spread(best)
@@ -94,7 +99,7 @@ class Findings(Answers):
                 "the uncertainties come from its slopes. The method 'auto' needs neither."
             )
             checks["information"] = Check(0, is_exact(objective, best), message)
-        fit = self._as_fit(objective, optima, objective.distribution(best, spread))
+        fit = self._as_fit(optima, objective.distribution(best, spread))
         fit.checks.update(checks)
         return self._without_prior(fit)
 
@@ -107,33 +112,42 @@ class Findings(Answers):
 
     def _reweighted_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
         likelihood = self.likelihood
-        objective, optima, point = reweighted_optima(likelihood, self.solver(solver), start, starts)
-        true = Maximum(likelihood)
+        first = self._in_known_domain(Objective(likelihood, posterior=False, squares=False))
+        optima, point = reweighted_optima(first, self.solver(solver), start, starts)
+        objective, true = optima.objective, Maximum(likelihood).within(optima.objective.domain)
         require_maximum(self, true, whole := true.local(point[None])[0])
-        require_solution(self, objective, optima)
-        require_solution(self, true, Optima(whole))
+        require_solution(self, optima)
+        require_solution(self, Optima.at(true, whole))
         found = approximate(objective, optima.best)
-        fit = self._as_fit(objective, optima, found, (likelihood, point))
+        fit = self._as_fit(optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():
-            found = reweighted_approximation(likelihood, point, found)
-            fit.checks.update(bounds_check(likelihood, found))
+            found = reweighted_approximation(true, point, found)
+            fit.checks.update(bounds_check(likelihood, found) | noise_check(likelihood, found))
         return replace(fit, approximation=found, frozen=(objective.likelihood, fit))
 
     def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
-        objective, mode = Objective(self.likelihood, posterior=False), self.shared.mode
+        objective = self._in_known_domain(Objective(self.likelihood, posterior=False))
+        mode = self.shared.mode
         if (
             start is not None
             and starts == 1
             and mode
             and mode.objective.is_plain
-            and np.array_equal(start, mode.optima.best.points)
+            and np.array_equal(start, mode.best.points)
         ):
-            optima = Optima(objective.local(start[None])[0], mode.optima.converged)  # it is solved
+            optima = Optima.at(
+                objective, objective.local(start[None])[0], mode.converged
+            )  # it is solved
         else:
             start = self.problem.parameters.start if start is None else start
             optima = least_squares_optima(objective, self.solver(solver), start, starts)
-        require_solution(self, objective, optima)
-        return self._as_fit(objective, optima, approximate(objective, optima.best))
+        require_solution(self, optima)
+        return self._as_fit(optima, approximate(optima.objective, optima.best))
+
+    def _in_known_domain(self, objective: Objective) -> Objective:
+        return (
+            objective.within(self.shared.mode.objective.domain) if self.shared.mode else objective
+        )
 
     def curvature(self, fit: Fit, judged: bool = True) -> dict[str, Check]:
         """Bates and Watts' two curvatures at a least-squares fit, where they are affordable.
@@ -145,13 +159,17 @@ class Findings(Answers):
 
     def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
         """The posterior's mode, with the inverse of the full Hessian there."""
-        search = self._mode(solver, starts)
-        objective, optima = search.objective, replace(search.optima)
-        require_solution(self, objective, optima)
+        optima = self._mode(solver, starts)
+        objective = optima.objective
+        require_solution(self, optima)
         if self.likelihood.has_edges:
             best = self.posterior(starts).best[None, : len(optima.best.points)]
-            objective = Objective(self.likelihood, posterior=True, squares=False)
-            optima.best = objective.local(best)[0]
+            objective = self._in_known_domain(
+                Objective(self.likelihood, posterior=True, squares=False)
+            )
+            optima = optima.finished(
+                Optima.at(objective, objective.local(best)[0], optima.converged)
+            )
         exact = is_exact(objective, optima.best)
         matrix = np.eye(len(optima.best.points)) if exact else hessian(objective, optima.best)
         if matrix is None or not np.isfinite(optima.best.values):
@@ -161,56 +179,59 @@ class Findings(Answers):
             )
         if self.problem.parameters.of_noise.any():
             spread = covariance_root(optima.best.root) @ np.linalg.inv(matrix_root(matrix))
-            return self._as_fit(objective, optima, with_levels(objective, optima.best, spread))
-        return self._as_fit(objective, optima, approximate(objective, optima.best, matrix))
+            return self._as_fit(optima, with_levels(objective, optima.best, spread))
+        return self._as_fit(optima, approximate(objective, optima.best, matrix))
 
     def is_exact(self, starts: int | None = None) -> bool:
         """Whether the residuals, and so an estimated noise level, are zero: nothing to sample."""
-        search = self._mode(OWN_SOLVER, starts)
-        return is_exact(search.objective, search.optima.best)
+        optima = self._mode(OWN_SOLVER, starts)
+        return is_exact(optima.objective, optima.best)
 
     def posterior(self, starts: int | None = None) -> Posterior:
         """The posterior, once it is known to be proper, with twins and endless tails cut off."""
         if self.shared.posterior:
             return self.shared.posterior
-        search = self._mode(OWN_SOLVER, starts)
-        objective, footing = search.objective, Footing.of(search)
-        is_settled = search.optima.converged or footing.is_anchored
-        require_solution(self, footing.objective, Optima(footing.origin, is_settled))
-        landscape = Landscape(footing, explore=starts != 1)
+        optima = self._mode(OWN_SOLVER, starts)
+        expansion = ExpansionPoint.of(optima)
+        is_settled = optima.converged or expansion.is_anchored
+        require_solution(self, Optima.at(expansion.objective, expansion.origin, is_settled))
+        landscape = Landscape(expansion, searches=starts != 1)
         require_proper(self, landscape)
-        optima = replace(search.optima, best=landscape.footing.reported)
-        checks = data_checks(objective, optima, exact=False) | landscape.checks()
+        self.shared.mode = landscape.expansion.optima
+        objective, optima = (
+            optima.objective,
+            replace(self.shared.mode, best=landscape.expansion.reported),
+        )
+        checks = data_checks(optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
         limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
         levels = levels.clip(*limits.reshape(-1, 2).T)
         self.shared.posterior = Posterior(landscape, levels, checks)
         return self.shared.posterior
 
-    def _mode(self, solver: SolverChoice, starts: int | None) -> Search:
+    def _mode(self, solver: SolverChoice, starts: int | None) -> Optima:
         check_starts(starts)
         if not self.shared.mode:
             require_freedom(self, with_priors=True)
-            search = search_for_mode(self.likelihood, self.solver(solver), starts)
-            if not np.isfinite(search.optima.best.values):
-                require_solution(self, search.objective, search.optima)
-            self.shared.mode = search
-            self.shared.fitted = fitted_count(search.objective, search.optima.best)
+            optima = search_for_mode(self.likelihood, self.solver(solver), starts)
+            if not np.isfinite(optima.best.values):
+                require_solution(self, optima)
+            self.shared.mode = optima
+            self.shared.fitted = fitted_count(optima.objective, optima.best)
         return self.shared.mode
 
     def _as_fit(
         self,
-        objective: Objective,
         optima: Optima,
         found: Approximation,
         true: tuple[Likelihood, Array] | None = None,
     ) -> Fit:
-        exact, size = is_exact(objective, optima.best), len(optima.best.points)
-        checks = data_checks(objective, optima, exact, true)
-        checks |= local_checks(objective, optima, found)
+        exact, size = is_exact(optima.objective, optima.best), len(optima.best.points)
+        checks = data_checks(optima, exact, true)
+        checks |= local_checks(optima, found) | noise_check(optima.objective.likelihood, found)
         twins, rivals = (
             np.reshape([one.points for one in some], (-1, size))
-            for some in (optima.twins + optima.aliases, optima.others)
+            for some in (optima.same_curve, optima.others)
         )
         return Fit(found, checks, twins, rivals, exact)
 

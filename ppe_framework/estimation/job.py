@@ -115,7 +115,7 @@ class Job(Findings):
         """A sampler's own is kept unless it lacks a constant, or the twins that it never saw."""
         if not (evidence and self.posterior().is_normalised and self.shared.mode):
             return result
-        from ppe_framework.posterior.symmetries import has_twins
+        from ppe_framework.posterior.twin_group import has_twins
 
         is_folded = has_twins(self.shared.mode, result.samples)
         return result if is_folded else replace(result, reported_evidence=evidence)

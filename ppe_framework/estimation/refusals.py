@@ -13,13 +13,24 @@ from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
 from ppe_framework.estimation.answers import Answers
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import is_exact, no_freedom, unseen_parameters
+from ppe_framework.optimise.fit_checks import misfit_advice
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
 
+FEW = 10  # parameters, which are fitted even to too few values, to name the ones at fault
+
 
 def require_freedom(request: Answers, *, with_priors: bool) -> None:
     levels, parameters = request.problem.levels, request.problem.parameters
+    size, count = parameters.model_size, request.likelihood.size
+    free = np.array(parameters.names[:size])[parameters.flat[:size] | (not with_priors)].tolist()
+    if len(free) > max(count, FEW):
+        raise IdentifiabilityError(
+            f"{count} value(s) can't determine {len(free)} parameters: {listed(free)}. Fix "
+            "some, remove some, or give them priors and use the method 'auto'.",
+            free,
+        )
     stated = [term for term in parameters.priors if not term.is_default]
     if with_priors and (stated or not all(level.is_default for level in levels)):
         return  # whether the data can be fitted exactly shows only at the mode
@@ -44,7 +55,7 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
         rows = likelihood.information(best.points)[:size]
         loose = undetermined(triangle(rows * ~certain), likelihood.derivative_errors[:size] + 1e-7)
         loose &= lengths(covariance_root(triangle(rows))) > 10 * np.abs(best.points[:size])
-        loose &= np.isinf(likelihood.walls[:, :size]).all(axis=0)
+        loose &= np.isinf(objective.domain.working[:, :size]).all(axis=0)
         if doubtful := names[:size][loose & (best.points[:size] != 0)].tolist():
             raise IdentifiabilityError(
                 f"The likelihood has no maximum: the data are separated, so the fit improves for "
@@ -55,8 +66,12 @@ def require_maximum(request: Answers, objective: Objective, best: Local) -> None
             )
 
 
-def require_solution(request: Answers, objective: Objective, optima: Optima) -> None:
-    parameters, best = objective.likelihood.parameters, optima.best
+def require_solution(request: Answers, optima: Optima) -> None:
+    objective, parameters, best = (
+        optima.objective,
+        optima.objective.likelihood.parameters,
+        optima.best,
+    )
     require_maximum(request, objective, best)
     usable, place = np.isfinite(best.values), parameters.describe(best.points, 6)
     if usable and (unseen := unseen_parameters(objective, best)).any():
@@ -66,13 +81,15 @@ def require_solution(request: Answers, objective: Objective, optima: Optima) -> 
             f"The data do not determine {listed(names)}: near {place}, {change} without "
             "changing the curve, so more data at the same x would not help. Fix a parameter, "
             "remove one, or give it a prior. If the fit is poor, try a better start. If a "
-            "parameter has run off to a huge or tiny value, the method 'auto' gives its limit.",
+            "parameter has run off to a huge or tiny value, the method 'auto' gives its limit."
+            + misfit_advice(request.problem),
             names,
             request.best_only(best, names),
         )
     if not (usable and optima.converged):
         raise ConvergenceError(
-            f"The solver did not converge, and stopped at {place}. Give a better start, or bounds.",
+            f"The solver did not converge, and stopped at {place}. Give a better start, or bounds."
+            + misfit_advice(request.problem),
             request.best_only(best, parameters.names),
         )
 

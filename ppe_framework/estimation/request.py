@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.base.budget import Budget
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.optima import Optima
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import Redraw
@@ -22,7 +22,7 @@ class Shared:
     """
 
     likelihood: Likelihood | None = None
-    mode: Search | None = None
+    mode: Optima | None = None
     posterior: Posterior | None = None
     fitted: float | None = None
 

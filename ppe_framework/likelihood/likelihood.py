@@ -89,9 +89,7 @@ class Likelihood:
         data: the observed values, `(d,)`; d is m, plus the values of x that have errors.
         groups: each residual's level, `(m,)`, and -1 where the noise is known.
         lowest: the point with the least squares so far, for a run that is cut short.
-        walls: `(2, n)`, the values beyond which the model was found to fail.
-        limits: `(2, n)`, the parameters' support, just inside those, and within `bands`.
-        bands: by name, the limits of each frequency that the user left open.
+        limits: `(2, n)`, the parameters' support, just inside any open end.
         supports: `(2, n)`, the open range of each of the noise's parameters, and no limit else.
         exponents: `(n,)`, the power of each that the noise's width is proportional to, or 0.
         expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
@@ -99,7 +97,11 @@ class Likelihood:
     """
 
     def __init__(
-        self, problem: Problem, budget: Budget | None = None, terms: Sequence[Term] = ()
+        self,
+        problem: Problem,
+        budget: Budget | None = None,
+        terms: Sequence[Term] = (),
+        expects_pattern: bool = False,
     ) -> None:
         if problem.grouping:
             raise UnsupportedError("This needs a problem without groups.")
@@ -133,21 +135,22 @@ class Likelihood:
                 self.groups[part.rows] = part.levels[part.term.noise.groups]
                 self.counts += np.bincount(self.groups[part.rows], minlength=len(level_names))
         self.lowest, self._least = parameters.start, np.inf
-        self.walls = np.full((2, len(self.lowest)), [[-np.inf], [np.inf]])
         self.limits = np.array([parameters.lower, parameters.upper])
-        self.bands: dict[str, Array] = {}
+        self._subsample: Likelihood | None = None
         self.noises = [part.term.noise for part in self.parts]
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
-        self.expects_pattern = False
-        self.supports, self.exponents = self.walls.copy(), np.zeros(len(self.lowest))
+        self.expects_pattern = expects_pattern
+        self.supports = np.full(self.limits.shape, [[-np.inf], [np.inf]])
+        self.exponents = np.zeros(len(self.lowest))
         for part in self.parts:
             for j, one in zip(part.own, part.term.noise.parameters, strict=True):
                 self.supports[:, j], self.exponents[j] = (one.low, one.high), one.exponent
                 margins = [INSIDE * abs(end or one.start - end) for end in (one.low, one.high)]
                 inside = self.supports[:, j] + np.nan_to_num(margins, posinf=0) * [1, -1]
                 self.limits[:, j] = self.limits[:, j].clip(*inside)
+        self.limits.flags.writeable = False
 
     @property
     def is_additive(self) -> bool:
@@ -168,12 +171,11 @@ class Likelihood:
                 weights, levels[name] = Diagonal(_rough_widths(part)), Level(name)
                 noises[i] = GaussianNoise(weights, y - noise.observed(y) + noise.mean, (name,))
         used = [level for name, level in levels.items() if any(name in n.levels for n in noises)]
-        rough = self._with_noises(noises, tuple(used))
-        rough.expects_pattern = any(
+        expects_pattern = any(
             noise.reweighted and (noise.correlated or not (noise.additive or noise.finite_variance))
             for noise in self.noises
         )
-        return rough
+        return self._with_noises(noises, tuple(used), expects_pattern)
 
     def frozen(self, point: Array) -> "Likelihood":
         """In the model's parameters alone, with the weights that the noise has at `point`."""
@@ -185,27 +187,22 @@ class Likelihood:
         ]
         return self._with_noises(noises, self.problem.levels)
 
-    def _with_noises(self, noises: Sequence[Noise], levels: tuple[Level, ...]) -> "Likelihood":
+    def _with_noises(
+        self, noises: Sequence[Noise], levels: tuple[Level, ...], expects_pattern: bool = False
+    ) -> "Likelihood":
         terms = [
             part.term if noise is part.term.noise else part.term.with_noise(noise)
             for part, noise in zip(self.parts, noises, strict=True)
         ]
-        datasets, size = tuple(term.dataset for term in terms), self.parameters.model_size
-        other = Likelihood(
-            assembled(datasets, self.parameters.of_model(), levels), self.budget, terms
-        )
-        other.limits, other.walls = self.limits[:, :size].copy(), self.walls[:, :size].copy()
-        other.bands = self.bands
-        return other
+        datasets = tuple(term.dataset for term in terms)
+        problem = assembled(datasets, self.parameters.of_model(), levels)
+        return Likelihood(problem, self.budget, terms, expects_pattern)
 
     @property
     def evaluations(self) -> int:
         """How many points the model has been evaluated at."""
-        own, other = (
-            max(p.term.evaluator.evaluations for p in self.parts),
-            vars(self).get("stand_in"),
-        )
-        return own + (other.evaluations if other else 0)
+        own = max(part.term.evaluator.evaluations for part in self.parts)
+        return own + (self._subsample.evaluations if self._subsample else 0)
 
     @property
     def failures(self) -> int:
@@ -243,7 +240,7 @@ class Likelihood:
         return errors
 
     @cached_property
-    def stand_in(self) -> "Likelihood | None":
+    def subsample(self) -> "Likelihood | None":
         """One with nearly the same optima, on which a search costs little: that of a share of
         large data, or with x taken as exact.
         """
@@ -258,9 +255,9 @@ class Likelihood:
             return None
         else:
             dataset = some
-        other = Likelihood(assembled((dataset,), self.parameters, levels), self.budget)
-        other.expects_pattern = self.expects_pattern
-        return other
+        problem = assembled((dataset,), self.parameters, levels)
+        self._subsample = Likelihood(problem, self.budget, expects_pattern=self.expects_pattern)
+        return self._subsample
 
     def linear_parameters(self, point: Array) -> Array:
         """Which parameters enter the predictions linearly, all at once, `(n,)`."""

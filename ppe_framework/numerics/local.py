@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, lengths
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
 from ppe_framework.base.types import Array
 
 
@@ -45,6 +45,16 @@ class Local:
             self.values[~usable], self.gradient[~usable] = np.inf, 0
             self.root[~usable] = np.eye(self.points.shape[1])
         return self
+
+    @classmethod
+    def of_squares(cls, points: Array, residuals: Array, jacobian: Array) -> Self:
+        """Of half the sum of the squared `residuals`, `(k, m)`, whose `jacobian` is `(k, n, m)`."""
+        values, gradient = (
+            np.vecdot(residuals, residuals) / 2,
+            np.vecdot(jacobian, residuals[:, None]),
+        )
+        levels = np.empty((len(points), 0))
+        return cls(points.copy(), values, gradient, triangle(jacobian), levels).screened()
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

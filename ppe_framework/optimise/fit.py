@@ -10,15 +10,15 @@ from ppe_framework.base.linear_algebra import covariance_root, matrix_root, tria
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.numerics.descent import descend, polish
+from ppe_framework.numerics.impression import Impression
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.symmetries import Relabelling, Symmetries
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.bands import limit_frequencies
-from ppe_framework.optimise.goodness import Impression, impression
+from ppe_framework.optimise.failures import narrowed
 from ppe_framework.optimise.least_squares import LeastSquares, Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.search import Search, guessed_start
-from ppe_framework.optimise.walls import is_stuck_at_wall
+from ppe_framework.optimise.search import guessed_start, search
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -44,55 +44,58 @@ class Fit:
     def point(self) -> Array:
         return self.approximation.centre
 
+    def symmetries(self, likelihood: Likelihood) -> Symmetries:
+        """The maps to the `twins` and back, to first order, which is exact for the usual ones."""
+        slopes = likelihood.information(np.vstack([self.point, self.twins]))
+        maps = [
+            Relabelling.tangent(self.point, twin, slopes[[0, i]])
+            for i, twin in enumerate(self.twins, 1)
+        ]
+        generators = (*maps, *(one.inverse for one in maps))
+        limits = np.array([self.approximation.lower, self.approximation.upper])
+        return Symmetries(generators, np.ones(len(self.point), dtype=bool), limits)
+
 
 def least_squares_optima(
     objective: Objective, solver: Solver, start: Array, starts: int | None
 ) -> Optima:
     """Solve from `start`, search for anything better, and solve again from there."""
-    search = Search(objective, *first_solution(objective, solver, start, starts))
-    first = search.optima.best
-    optima = search.run(starts)
-    if optima.best is not first:
-        optima.best, optima.converged = solve(objective, solver, optima.best.points)
-    return optima
+    first = first_solution(objective, solver, start, starts)
+    optima = search(first, starts)
+    if optima.best is first.best:
+        return optima
+    return optima.finished(solve(optima.objective, solver, optima.best.points))
 
 
 def first_solution(
     objective: Objective, solver: Solver, start: Array, starts: int | None
-) -> tuple[Local, bool]:
+) -> Optima:
     """`solve`, from a better start where one comes cheap, or where the user gave none."""
     likelihood = objective.likelihood
     if starts != 1:
-        limit_frequencies(likelihood)
-        objective.take_limits()
-    origin = start = objective.clip(start)
-    if likelihood.stand_in:
-        thin = Objective(likelihood.stand_in, posterior=False)
-        near = first_solution(thin, solver, start, starts)[0]
-        # A feature that the thinned data miss would be lost, and its parameters let loose.
-        if not undetermined(near.root, likelihood.stand_in.derivative_errors).any():
-            start = near.points
-    elif starts is None and likelihood.is_batched and not likelihood.parameters.has_start:
-        start = guessed_start(objective, start)
-    optimum, converged = solve(objective, solver, start)
-    if (
-        likelihood.stand_in
-        and start is not origin
-        and (not converged or impression(likelihood, optimum) is Impression.POOR)
-    ):
-        return min(
-            (optimum, converged), solve(objective, solver, origin), key=lambda pair: pair[0].values
-        )
-    return optimum, converged
+        objective = objective.within(objective.domain.banded(likelihood))
+    start = objective.clip(start)
+    if not (subsample := likelihood.subsample):
+        if starts is None and likelihood.is_batched and not likelihood.parameters.has_start:
+            start = guessed_start(objective, start)
+        return solve(objective, solver, start)
+    near = first_solution(Objective(subsample, posterior=False), solver, start, starts).best
+    # A feature that the thinned data miss would be lost, and its parameters let loose.
+    if undetermined(near.root, subsample.derivative_errors).any():
+        return solve(objective, solver, start)
+    found = solve(objective, solver, near.points)
+    if found.converged and found.appraisal.impression is not Impression.POOR:
+        return found
+    return min(found, solve(found.objective, solver, start), key=lambda one: float(one.best.values))
 
 
 def last_gain(likelihood: Likelihood) -> float:
-    """What a fit may leave to gain: 1e-7 standard uncertainties, or 1e-4 if that is dear."""
+    """What a fit may leave to gain: 1e-7 standard uncertainties, or 1e-4 if that is expensive."""
     return 1e-14 if likelihood.cost < LARGE / 2 else 1e-8
 
 
-def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bool]:
-    """One local solution, with its derivatives verified there, and whether it converged."""
+def solve(objective: Objective, solver: Solver, start: Array) -> Optima:
+    """One local solution, with its derivatives verified there."""
     likelihood, tolerance = objective.likelihood, last_gain(objective.likelihood)
     weighted = likelihood.counts.size and likelihood.counts[0] < likelihood.size
     task, point = LeastSquares(likelihood), start
@@ -101,22 +104,22 @@ def solve(objective: Objective, solver: Solver, start: Array) -> tuple[Local, bo
         point, converged = objective.clip(solution.points[0]), bool(solution.converged[0])
         likelihood.calibrate(point)
         if weighted:
-            point = _reweight(objective, point)
+            objective, point = _reweighted(objective, point)
         optimum, gain = polish(objective, point, tolerance)
         point = optimum.points
         # Steps that were chosen at the start, or a kink, can stop a solver short.
-        if is_stuck_at_wall(objective, optimum, gain):
-            point = objective.clip(point)
+        if inside := narrowed(objective, optimum, gain):
+            objective, point = inside, inside.clip(point)
             break
         if not converged or gain < 1e-6 or is_exact(objective, optimum):
-            return optimum, converged
+            return Optima.reached(objective, optimum, converged)
         if weighted:
             task = LeastSquares(likelihood, weights=likelihood.weights(optimum.levels))
     finish, arrived = descend(objective, point[None], tolerance=max(tolerance, 1e-12))
-    return finish[0], bool(arrived[0])
+    return Optima.reached(objective, finish[0], bool(arrived[0]))
 
 
-def _reweight(objective: Objective, point: Array) -> Array:
+def _reweighted(objective: Objective, point: Array) -> tuple[Objective, Array]:
     """Weigh each group by its own level, counting only the freedom that the fit leaves it."""
     for _ in range(30):
         optimum = descend(objective, point[None], tolerance=1e-12)[0][0]
@@ -125,10 +128,10 @@ def _reweight(objective: Objective, point: Array) -> Array:
         shares = leverage(objective.likelihood, rows, covariance_root(triangle(rows)))
         counts = np.maximum(objective.likelihood.counts - shares.trace(axis1=1, axis2=2), 1e-3)
         settled = np.allclose(counts, objective.counts, rtol=1e-8)
-        objective.counts, point = counts, optimum.points
+        objective, point = objective.changed(counts=counts), optimum.points
         if settled:
             break
-    return point
+    return objective, point
 
 
 def leverage(likelihood: Likelihood, rows: Array, spread: Array) -> Array:
@@ -196,7 +199,7 @@ def approximate(
     growth = np.sqrt(objective.counts / dofs)
     shortfall = None if corrected or not len(dofs) else np.append(growth, 1)
     growth = growth if corrected else np.ones(len(dofs))
-    limits, levels = likelihood.limits, optimum.levels * growth
+    limits, levels = objective.domain.limits, optimum.levels * growth
     if hessian is None and (not len(dofs) or fitted[0] == size):  # one source of error
         factors = np.zeros((len(dofs) + 1, size, size))
         factors[0] = spread * (growth[0] if len(dofs) else 1)

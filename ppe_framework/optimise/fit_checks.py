@@ -3,34 +3,36 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
-from ppe_framework.base.linear_algebra import covariance_root, triangle, upper_root
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.bands import band_checks
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, log_mass
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.levels import are_pooled
+from ppe_framework.problem.statement import Problem
 
-NOTABLE_MASS = 0.02  # of the best optimum's
+NOTABLE_MASS = 0.02  # of the best optimum's: about what a 95% interval leaves out on one side
+TOO_SHORT = 0.15  # standard uncertainties at an interval's end, with which 95% covers about 93%
 
 
 def data_checks(
-    objective: Objective, optima: Optima, exact: bool, true: tuple[Likelihood, Array] | None = None
+    optima: Optima, exact: bool, true: tuple[Likelihood, Array] | None = None
 ) -> dict[str, Check]:
     """What holds for every method: the goodness of fit, the residuals, an exact fit, and twins.
 
-    Where `objective` has frozen weights, `true` is the likelihood itself, and the point in it.
+    Where the objective has frozen weights, `true` is the likelihood itself, and the point in it.
     """
-    likelihood, best = objective.likelihood, optima.best
+    objective, likelihood, best = optima.objective, optima.objective.likelihood, optima.best
     judged, point = true or (likelihood, best.points)
-    parameters, checks = likelihood.parameters, {}
+    checks = {}
     if goodness := goodness_of_fit(judged, point, fitted_count(objective, best)):
         checks["goodness_of_fit"] = goodness
     if are_pooled(likelihood.problem.datasets):
@@ -44,16 +46,50 @@ def data_checks(
         checks |= exact_fit_check(best.levels.min())
     else:
         checks |= residual_checks(judged, replace(best, points=point))
-    for name, others, opening in (
-        ("twins", optima.twins, "A twin solution predicts the same"),
-        ("aliases", optima.aliases, "An alias fits these x as well, but differs between them"),
+    return with_advice(checks, likelihood.problem) | twin_checks(optima) | objective.domain.checks()
+
+
+def misfit_advice(problem: Problem) -> str:
+    """A model may know the usual cause of its own misfit. It is to follow another sentence."""
+    texts = (getattr(one.model, "misfit_advice", "") for one in problem.datasets)
+    return "".join(f" {text}" for text in dict.fromkeys(texts) if text)
+
+
+def with_advice(checks: dict[str, Check], problem: Problem) -> dict[str, Check]:
+    advice = misfit_advice(problem)
+    return {
+        name: replace(check, message=check.message + advice)
+        if name in ("goodness_of_fit", "residuals") and not check.passed
+        else check
+        for name, check in checks.items()
+    }
+
+
+def twin_checks(optima: Optima) -> dict[str, Check]:
+    """A second solution fails its check, unless it is only a relabelling or a start chooses."""
+    likelihood, best, checks = optima.objective.likelihood, optima.best, {}
+    parameters, models = likelihood.parameters, [one.model for one in likelihood.problem.datasets]
+    is_guessed = any(hasattr(model, "guess") or hasattr(model, "rough_start") for model in models)
+    stated = parameters.given if is_guessed else parameters.informed
+    for name, labels, solutions, opening in (
+        ("twins", optima.twins, optima.equivalents, "A twin solution predicts the same"),
+        ("aliases", (), optima.aliases, "An alias fits these x as well, but differs between them"),
     ):
-        if others:
-            nearest = min(others, key=lambda one: float(distance(best, one.points)))
-            more = f" (and {len(others) - 1} more)" if len(others) > 1 else ""
-            message = f"{opening}: {parameters.describe(nearest.points, 6)}{more}."
-            checks[name] = Check(len(others), True, f"{message} To get that one, start there.")
-    return checks | band_checks(likelihood)
+        moves = (abs(one.points - best.points) > np.minimum(best.std, one.std) for one in solutions)
+        open_ones = [
+            one
+            for one, moved in zip(solutions, moves, strict=True)
+            if moved.any() and not stated[moved].any()
+        ]
+        if shown := open_ones or solutions or labels:
+            nearest = min(shown, key=lambda one: float(distance(best, one.points)))
+            count = len(labels) + len(solutions)
+            more = f" (and {count - 1} more)" if count > 1 else ""
+            advice = "The data can't choose between them, so give a start or bounds that do."
+            advice = advice if open_ones else "To get that one, start there."
+            message = f"{opening}: {parameters.describe(nearest.points, 6)}{more}. {advice}"
+            checks[name] = Check(count, not open_ones, message)
+    return checks
 
 
 def exact_fit_check(level: float) -> dict[str, Check]:
@@ -92,8 +128,9 @@ def bounds_check(likelihood: Likelihood, found: Approximation) -> dict[str, Chec
     return {"bounds": Check(room.min(), not near, message if near else "No bound is close.")}
 
 
-def local_checks(objective: Objective, optima: Optima, found: Approximation) -> dict[str, Check]:
+def local_checks(optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
+    objective = optima.objective
     parameters, checks = objective.likelihood.parameters, bounds_check(objective.likelihood, found)
     if not objective.likelihood.is_additive:
         checks |= _zero_mean_check(objective.likelihood, found)
@@ -113,6 +150,39 @@ def local_checks(objective: Objective, optima: Optima, found: Approximation) -> 
             "This result leaves it out; the method 'auto' weighs both.",
         )
     return checks
+
+
+def noise_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
+    """Whether the noise's parameters are known well enough for the uncertainties that rest on them.
+
+    If log u has the variance v, then u has 1 / (2 v) degrees of freedom, by Satterthwaite's
+    approximation. The intervals allow only for those of one scale.
+    """
+    parameters, size = likelihood.parameters, likelihood.parameters.model_size
+    has_shape = (parameters.of_noise & (likelihood.exponents == 0)).any()
+    if not (likelihood.has_variance and (has_shape or parameters.of_noise.sum() > 1)):
+        return {}
+    shifts = np.zeros((len(found.centre) - size, len(found.centre)))
+    shifts[:, size:] = 1e-3 * triangle(found.factors[-1, size:])
+    values = found.shifted(np.vstack([shifts, -shifts])).clip(found.lower, found.upper)
+    logs = np.empty((len(values), size))
+    for some in likelihood.batches(len(values)):
+        points, levels = np.split(values[some], [len(parameters.names)], axis=1)
+        rows = likelihood.information(points)[:, :size] * likelihood.weights(levels)[:, None]
+        logs[some] = np.log(
+            lengths(covariance_root(triangle(np.nan_to_num(rows, posinf=0, neginf=0))))
+        )
+    variances = (np.subtract(*np.split(logs, 2)) ** 2).sum(axis=0) / 2e-3**2
+    worst = int(np.nan_to_num(variances).argmax())
+    excess = float(stdtrit(0.5 / variances[worst], 0.975) - stdtrit(found.known_dof, 0.975))
+    if not excess > TOO_SHORT:
+        return {}
+    message = (
+        f"The noise's parameters are so uncertain that the uncertainty of "
+        f"{parameters.names[worst]} is itself uncertain by {np.sqrt(variances[worst]):.0%}. This "
+        "method leaves that out, so its intervals are too short. Use the method 'auto'."
+    )
+    return {"noise": Check(excess, False, message)}
 
 
 def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:

@@ -1,6 +1,6 @@
 """Whether the model explains the data."""
 
-from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc
@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import MANY, Likelihood
+from ppe_framework.numerics.impression import Impression, Residue
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_series import normal_scores
 
@@ -49,41 +50,61 @@ def goodness_of_fit(
     return Check(chi_squared, tail >= SIGNIFICANCE, message)
 
 
-class Impression(Enum):
-    """What the residuals say of an optimum."""
+class Appraisal:
+    """What the residuals at an optimum tell a search. Each part is worked out when it is wanted."""
 
-    POOR = auto()  # too large, patterned, or most of the data: it may well be a false one
-    FAIR = auto()
-    CLEAR = auto()  # noise, and far smaller than the signal
+    def __init__(self, likelihood: Likelihood, optimum: Local) -> None:
+        self.likelihood, self.optimum = likelihood, optimum
+        self.residuals = likelihood.residuals(optimum.points[None])[0]
+        self.order = np.concatenate([part.rows.start + part.along_x for part in likelihood.parts])
 
+    @cached_property
+    def unexplained(self) -> float:
+        """The share of the data's variance that is left in the residuals."""
+        return float(self._residue.squares / self._residue.signal)
 
-def impression(likelihood: Likelihood, optimum: Local) -> Impression:
-    if not np.isfinite(optimum.values):
-        return Impression.POOR
-    residuals = likelihood.residuals(optimum.points[None])[0]
-    check = goodness_of_fit(likelihood, optimum.points, likelihood.parameters.model_size, residuals)
-    if check and not check.passed:
-        return Impression.POOR
-    total = residuals @ residuals
-    y, unit = _whitened(likelihood, optimum.points)
-    if total < 1e-20 * (y @ y):
-        return Impression.CLEAR
-    signal, noise_is_known = _signal(y, unit), check and not likelihood.counts.size
-    dof = max(len(y) - len(optimum.points), 1)
-    # A false optimum on noise explains little, unless there are few points.
-    is_weak = total / dof > max(0.25 * signal / len(y), (signal - total) / 100)
-    is_clear = total < 0.03 * signal and dof >= 2 * len(optimum.points)
-    if is_clear and likelihood.expects_pattern:
-        return Impression.CLEAR
-    if (is_weak and not noise_is_known) or _shows_pattern(likelihood, optimum, residuals):
-        return Impression.FAIR if noise_is_known and len(y) < 30 else Impression.POOR
-    return Impression.CLEAR if is_clear else Impression.FAIR
+    @cached_property
+    def impression(self) -> Impression:
+        likelihood, point = self.likelihood, self.optimum.points
+        if not np.isfinite(self.optimum.values):
+            return Impression.POOR
+        check = goodness_of_fit(likelihood, point, likelihood.parameters.model_size, self.residuals)
+        if check and not check.passed:
+            return Impression.POOR
+        residue, y = self._residue, self._whitened[0]
+        if residue.squares < 1e-20 * (y @ y) or (residue.is_clear and likelihood.expects_pattern):
+            return Impression.CLEAR
+        is_noise_known = check and not likelihood.counts.size
+        if (residue.is_weak and not is_noise_known) or self._shows_pattern():
+            return Impression.FAIR if is_noise_known and len(y) < 30 else Impression.POOR
+        return Impression.CLEAR if residue.is_clear else Impression.FAIR
 
+    @cached_property
+    def _whitened(self) -> Array:
+        return _whitened(self.likelihood, self.optimum.points)
 
-def unexplained(likelihood: Likelihood, optimum: Local) -> float:
-    """The share of the data's variance that is left in the residuals."""
-    squares = (likelihood.residuals(optimum.points[None]) ** 2).sum()
-    return float(squares / _signal(*_whitened(likelihood, optimum.points)))
+    @cached_property
+    def _residue(self) -> Residue:
+        return self._of(self.residuals[self.order], np.float64(_signal(*self._whitened)))
+
+    def _of(self, ordered: Array, signal: float) -> Residue:
+        sums = ordered @ ordered, ordered[1:] @ ordered[:-1]
+        return Residue(*sums, signal, len(ordered), len(self.optimum.points))
+
+    def _shows_pattern(self) -> bool:
+        """Skewed or censored noise leaves a slight one in the residuals of a right model, which
+        large data reveal. Their normal scores have none.
+        """
+        likelihood = self.likelihood
+        if not (self._residue.is_patterned() or _drifts(self.residuals[self.order])):
+            return False
+        if likelihood.is_additive or likelihood.size < MANY:
+            return True
+        scores = [normal_scores(part, self.optimum) for part in likelihood.parts]
+        if not all(one and np.isfinite(one.values).all() for one in scores):
+            return True
+        ordered = np.concatenate([one.values for one in scores if one])[self.order]
+        return bool(self._of(ordered, 0).is_patterned()) or _drifts(ordered)
 
 
 def _signal(whitened: Array, unit: Array) -> float:
@@ -105,26 +126,10 @@ def _whitened(likelihood: Likelihood, point: Array) -> Array:
     return np.hstack(pairs)
 
 
-def _shows_pattern(likelihood: Likelihood, optimum: Local, residuals: Array) -> bool:
-    """Skewed or censored noise leaves a slight one in the residuals of a right model, which large
-    data reveal. Their normal scores have none.
-    """
-    order = np.concatenate([part.rows.start + part.along_x for part in likelihood.parts])
-    if not _is_patterned(residuals[order]):
+def _drifts(residuals: Array) -> bool:
+    """Whether the sums over long stretches are larger than noise makes them."""
+    blocks = int(np.sqrt(count := len(residuals)))
+    if count <= 100:
         return False
-    if likelihood.is_additive or likelihood.size < MANY:
-        return True
-    scores = [normal_scores(part, optimum) for part in likelihood.parts]
-    if not all(one and np.isfinite(one.values).all() for one in scores):
-        return True
-    return _is_patterned(np.concatenate([one.values for one in scores if one])[order])
-
-
-def _is_patterned(residuals: Array) -> bool:
-    """Whether neighbours, or the sums over longer stretches, are more alike than noise is."""
-    count, total = len(residuals), residuals @ residuals
-    if residuals[1:] @ residuals[:-1] > (0.02 + 2 / np.sqrt(count)) * total:
-        return True
-    blocks = int(np.sqrt(count))
     sums = residuals[: blocks * (count // blocks)].reshape(blocks, -1).sum(axis=1)
-    return bool(count > 100 and sums @ sums > (1 + 5 / np.sqrt(blocks)) * total)
+    return bool(sums @ sums > (1 + 5 / np.sqrt(blocks)) * (residuals @ residuals))

@@ -9,7 +9,6 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.quadratics import Quadratic, blank, dot
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
@@ -205,14 +204,7 @@ class Squares:
             residuals, jacobian = task.linearise(
                 points[rows], self.sets[rows], rough=task.allows_rough
             )
-            values, gradient = (
-                np.vecdot(residuals, residuals) / 2,
-                np.vecdot(jacobian, residuals[:, None]),
-            )
-            levels = np.empty((len(values), 0))
-            parts.append(
-                Local(points[rows], values, gradient, triangle(jacobian), levels).screened()
-            )
+            parts.append(Local.of_squares(points[rows], residuals, jacobian))
         return Local.join(parts)
 
 

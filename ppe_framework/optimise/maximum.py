@@ -24,7 +24,7 @@ from ppe_framework.optimise.mode import hessian, simplex
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.search import search
 from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
 NEWTON_STEPS = 8
@@ -47,23 +47,28 @@ class Maximum(Objective):
         if likelihood.is_least_squares:
             plain = Objective(likelihood, posterior=False)
             optima = least_squares_optima(plain, solver, likelihood.parameters.start, starts)
-            self.take_limits()
+            own = self.within(optima.objective.domain)
             if plain.is_plain and self.level_limits is None:
-                return optima, self.inverse_hessian(optima.best)
-            optima.best, converged, spread = self.climb(optima.best.points)
-            return replace(optima, converged=converged), spread
-        points = first_points(self, solver, starts)
-        (best, converged, spread), *others = sorted(map(self.climb, points), key=self._rank)
+                best, converged = optima.best, optima.converged
+                spread = own.inverse_hessian(best)
+            else:
+                best, converged, spread = own.climb(optima.best.points)
+            return optima.finished(Optima.at(own, best, converged)), spread
+        inside, points = first_points(self, solver, starts)
+        own = self.within(inside.domain)
+        (best, converged, spread), *others = sorted(map(own.climb, points), key=own._rank)
         rivals = [one for one, arrived, _ in others if arrived and may_rival(one, best)]
-        optima = Optima(best, converged, others=[one for one in rivals if not same(one, best)])
+        first = Optima.reached(own, best, converged)
+        optima = replace(first, others=tuple(one for one in rivals if not same(one, best)))
         # Least squares is no guide to the optima if outliers, say, have pulled it far off.
         model_moves = np.where(likelihood.parameters.of_noise, best.points, points[0])
         is_far = distance(best, model_moves) > 3 + np.sqrt(len(best.points))
         is_far &= not likelihood.has_variance
         if is_far or not converged or (starts or 0) > 1:
-            optima = Search(self, best, converged).run(starts)
+            optima = search(first, starts)
             if optima.best is not best:
-                optima.best, optima.converged, spread = self.climb(optima.best.points)
+                best, converged, spread = own.climb(optima.best.points)
+                optima = replace(optima, best=best, converged=converged)
         return optima, spread
 
     def climb(self, point: Array) -> tuple[Local, bool, Array | None]:
@@ -169,7 +174,7 @@ def with_levels(objective: Objective, optimum: Local, spread: Array) -> Approxim
     for j in np.flatnonzero(~(widths < 1) & np.isfinite(supports).any(axis=0)):
         if not (j < size and widths[j] < 20 and _suits_link(objective, optimum, spread, int(j))):
             supports[:, j] = -np.inf, np.inf
-    lower, upper = np.hstack([likelihood.limits, ranges])
+    lower, upper = np.hstack([objective.domain.limits, ranges])
     none = np.empty(0)
     return Approximation(centre, factor[None], none, none, lower, upper, supports)
 
@@ -187,14 +192,14 @@ def _suits_link(objective: Objective, optimum: Local, spread: Array, j: int) -> 
 
 
 def reweighted_approximation(
-    likelihood: Likelihood, point: Array, found: Approximation
+    objective: Maximum, point: Array, found: Approximation
 ) -> Approximation:
     """`found`, from least squares at the weights of `point`, joined by the noise's parameters.
 
     Those have the observed information that they would with the model's known. Where a scale is
     estimated, it is corrected for the degrees of freedom that the fit took.
     """
-    objective, size = Maximum(likelihood), len(found.centre)
+    likelihood, size = objective.likelihood, len(found.centre)
     optimum = objective.local(point[None])[0]
     powers, (dof, growth) = likelihood.exponents, _freedom(likelihood, optimum)
     free = likelihood.parameters.of_noise & ~objective.at_noise_bounds(optimum)

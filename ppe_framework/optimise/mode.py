@@ -1,5 +1,6 @@
 """The posterior's mode in the user's own parameters, and its curvature there."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,32 +13,33 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend, polish
 from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.exploration import is_hopeless
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import first_points
-from ppe_framework.optimise.search import Search, is_hopeless
+from ppe_framework.optimise.search import search
 from ppe_framework.problem.levels import Level
 
 SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 
 
-def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Search:
-    """The finished search. Noise with hard edges is taken as Gaussian here."""
+def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Optima:
+    """The posterior's optima. Noise with hard edges is taken as Gaussian here."""
     start = likelihood.parameters.start
     if likelihood.is_reweighted:
         own = Objective(likelihood, posterior=False, squares=False)
-        nearest, converged = own.local(first_points(own, solver, starts)[:1])[0], False
-        start = np.where(likelihood.parameters.of_noise, nearest.points, start)
+        own, firsts = first_points(own, solver, starts)
+        first = Optima.at(own, own.local(firsts[:1])[0], converged=False)
+        start = np.where(likelihood.parameters.of_noise, first.best.points, start)
     else:
-        plain = Objective(likelihood, posterior=False)
-        nearest, converged = first_solution(plain, solver, start, starts)
-    squares = likelihood.has_edges or likelihood.is_least_squares
+        first = first_solution(Objective(likelihood, posterior=False), solver, start, starts)
+    nearest, squares = first.best, likelihood.has_edges or likelihood.is_least_squares
     objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
         objective.prior.keep_off_spikes(1 / np.linalg.norm(nearest.root, axis=0))
-        objective.take_limits()
-    _mimic_level_priors(objective, nearest.points)
+    objective = _mimicking_level_priors(objective.within(first.objective.domain), nearest.points)
     points = [nearest.points]
     if objective.prior or not likelihood.is_least_squares:
         points.append(start)
@@ -48,23 +50,46 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     pick = int(
         found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
     )
-    search = Search(objective, found[pick], bool(arrived[pick]))
-    optima = search.run(starts)
-    if not (converged and np.array_equal(optima.best.points, nearest.points)):
-        likelihood.calibrate(optima.best.points)
-        _mimic_level_priors(objective, optima.best.points)
-        has_corners = not (likelihood.is_least_squares or likelihood.has_edges)
-        by_simplex = has_corners and len(start) <= SIMPLEX_PARAMETERS
-        found, arrived = descend(
-            objective, optima.best.points[None], iterations=100 if by_simplex else 2000
-        )
-        point, optima.converged = found.points[0], bool(arrived[0]) or by_simplex
-        if by_simplex and not polish(objective, point, 1e-8)[1] < 1e-8:
-            point = simplex(objective, point, covariance_root(found.root[0]))
-        optima.best = polish(objective, point, last_gain(likelihood))[0]
-    if optima.converged and _add_hidden_stiffness(objective, optima.best):
-        optima.best = objective.local(optima.best.points[None])[0]
-    return search
+    optima = search(Optima.at(objective, found[pick], bool(arrived[pick])), starts)
+    if not (first.converged and np.array_equal(optima.best.points, nearest.points)):
+        optima = optima.finished(_polished(objective, optima.best.points))
+    optima = _centred(optima) if objective.prior else optima
+    if optima.converged and (stiff := _with_hidden_stiffness(optima.objective, optima.best)):
+        optima = optima.finished(Optima.at(stiff, stiff.local(optima.best.points[None])[0]))
+    return optima
+
+
+def _centred(optima: Optima) -> Optima:
+    """Under a rectangular prior on what the data can't see, all are modes. Take the middle."""
+    objective, parameters = optima.objective, optima.objective.likelihood.parameters
+    assert objective.prior is not None
+    centres, held = optima.best.points.copy(), np.zeros(len(parameters.names), dtype=bool)
+    for term in (term for term in parameters.priors if term.is_proper):
+        centres[parameters.indices(term.names)] = term.centre
+    # Such a parameter is as uncertain as its prior is wide, and no less likely in the middle.
+    widths = objective.upper - objective.lower
+    for j in np.flatnonzero(~parameters.flat & (optima.best.std > widths / 10)):
+        best, own = optima.best, np.arange(len(held)) == j
+        point = objective.clip(np.where(own, centres, best.points))
+        if np.ptp(objective.prior.log_density(np.array([point, best.points]))) < 1e-9:
+            found = descend(objective, point[None], held=(held | own)[None], iterations=30)[0][0]
+            if found.values < best.values + 1e-6:
+                optima, held = replace(optima, best=found), held | own
+    return optima
+
+
+def _polished(objective: Objective, point: Array) -> Optima:
+    likelihood = objective.likelihood
+    likelihood.calibrate(point)
+    objective = _mimicking_level_priors(objective, point)
+    has_corners = not (likelihood.is_least_squares or likelihood.has_edges)
+    by_simplex = has_corners and len(point) <= SIMPLEX_PARAMETERS
+    found, arrived = descend(objective, point[None], iterations=100 if by_simplex else 2000)
+    point = found.points[0]
+    if by_simplex and not polish(objective, point, 1e-8)[1] < 1e-8:
+        point = simplex(objective, point, covariance_root(found.root[0]))
+    best = polish(objective, point, last_gain(likelihood))[0]
+    return Optima.reached(objective, best, bool(arrived[0]) or by_simplex)
 
 
 def simplex(objective: Any, point: Array, spread: Array) -> Array:
@@ -109,8 +134,8 @@ def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -
     return best
 
 
-def _add_hidden_stiffness(objective: Objective, optimum: Local) -> bool:
-    """Measure the width of any parameter in which the model is stationary, as a^2 is at 0."""
+def _with_hidden_stiffness(objective: Objective, optimum: Local) -> Objective | None:
+    """With the width of each parameter in which the model is stationary, as a^2 is at 0, if any."""
     size = len(optimum.points)
 
     def rise(axes: Array, widths: Array) -> Array:
@@ -125,24 +150,27 @@ def _add_hidden_stiffness(objective: Objective, optimum: Local) -> bool:
     suspect = widths > 1e3 * scales
     plain = np.flatnonzero(~suspect)
     suspect[plain] = rise(plain, widths[plain]) > 10
-    before = objective.stiffness.copy()
+    stiffness = objective.stiffness.copy()
     for j in np.flatnonzero(suspect):
         ladder = min(widths[j], 1e3 * scales[j]) / 3.0 ** np.arange(36)
         steep = ladder[rise(np.full(len(ladder), j), ladder) > 0.5]
         if len(steep) and steep[-1] > ladder[-1]:
-            objective.stiffness[j] = max(objective.stiffness[j], 1.5 / steep[-1])
-    return not np.array_equal(before, objective.stiffness)
+            stiffness[j] = max(stiffness[j], 1.5 / steep[-1])
+    return (
+        objective.changed(stiffness=stiffness) if (stiffness > objective.stiffness).any() else None
+    )
 
 
-def _mimic_level_priors(objective: Objective, point: Array) -> None:
-    """Set counts and offsets so that each level gets the spread that its own prior gives it.
+def _mimicking_level_priors(objective: Objective, point: Array) -> Objective:
+    """With counts and offsets that give each level the spread that its own prior gives it.
 
     This only guides the search and the whitening. Samplers use the prior itself.
     """
     likelihood = objective.likelihood
     levels = likelihood.problem.levels
     if all(level.is_default for level in levels):
-        return
+        return objective
+    objective = objective.changed(counts=objective.counts.copy(), offsets=objective.offsets.copy())
     point = objective.clip(point)
     sums = likelihood.misfit(point[None]).squares[0] + objective.rounding
     rows = likelihood.information(point)
@@ -159,6 +187,7 @@ def _mimic_level_priors(objective: Objective, point: Array) -> None:
             total = 2 * np.exp(2 * mean + digamma(half))
             objective.counts[g] = 2 * half * max(1, sums[g] / total) + fitted[g]
             objective.offsets[g] = max(total - sums[g], objective.rounding[g])
+    return objective
 
 
 def _log_level_moments(level: Level, squares: float, dof: float) -> tuple[float, float]:

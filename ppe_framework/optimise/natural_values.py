@@ -9,7 +9,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.bands import highest_frequency
+from ppe_framework.optimise.domain import highest_frequency
 
 POOL = 200  # values drawn for each unit of a kind's weight
 MOST_BINS = 2**17
@@ -79,7 +79,7 @@ class Axis:
     @cached_property
     def frequencies(self) -> Array:
         """The periodogram's highest peaks, in the data and in the residuals; the highest twice."""
-        if np.isinf(highest := highest_frequency(self.x)):
+        if np.isinf(highest := highest_frequency(self.x)[0]):
             return np.ones(1)
         bins = min(2 ** int(np.log2(8 * highest * self.span + 8) + 1), MOST_BINS)
         index = np.rint((self.x - self.x.min()) * (bins / self.span)).astype(int)

@@ -1,5 +1,8 @@
 """What the optimiser minimises: minus a log density, with the noise levels integrated out."""
 
+from copy import copy
+from typing import Any, Self
+
 import numpy as np
 
 from ppe_framework.base.limits import within
@@ -7,6 +10,7 @@ from ppe_framework.base.linear_algebra import lengths, triangle, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood, Misfit
 from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.domain import Domain
 
 
 class Objective:
@@ -22,18 +26,19 @@ class Objective:
     def __init__(self, likelihood: Likelihood, *, posterior: bool, squares: bool = True) -> None:
         parameters = likelihood.parameters
         self.likelihood = likelihood
-        self.squares = squares
+        self.squares, self.is_posterior = squares, posterior
         self.caution = 0.0 if likelihood.is_batched and not parameters.of_noise.any() else 0.1
         self.level_limits: Array | None = None
         self.prior = parameters.density() if posterior and parameters.priors else None
         own = self.prior or parameters
-        self.take_limits()
+        self.domain = Domain.of(likelihood)
+        self.lower, self.upper = self.domain.limits.clip(own.lower, own.upper)
         self.counts = likelihood.counts.astype(float)
         self.magnitudes = _magnitudes(likelihood)
         self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
         self.offsets = self.rounding.copy()
         self.stiffness = np.zeros(len(self.lower))
-        self.informed = np.zeros(len(self.lower), dtype=bool)  # which have Jeffreys' prior
+        self.has_jeffreys = np.zeros(len(self.lower), dtype=bool)
         if posterior:  # that of a Gaussian as wide as the bounds
             self.stiffness = np.sqrt(12) / (own.upper - own.lower)
 
@@ -43,10 +48,20 @@ class Objective:
         counts = self.likelihood.counts
         return not self.prior and self.squares and counts.tolist() in ([], [self.likelihood.size])
 
-    def take_limits(self) -> None:
-        """Keep within the likelihood's and the prior's, which narrow as more is learnt."""
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with other `attributes`. An objective that others hold never changes."""
+        other = copy(self)
+        for name, value in attributes.items():
+            setattr(other, name, value)
+        return other
+
+    def within(self, domain: Domain) -> Self:
+        """The same inside `domain`, which may have been found under another noise."""
+        if domain.limits.shape != self.domain.limits.shape:
+            domain = domain.resized(self.likelihood)
         own = self.prior or self.likelihood.parameters
-        self.lower, self.upper = self.likelihood.limits.clip(own.lower, own.upper)
+        lower, upper = domain.limits.clip(own.lower, own.upper)
+        return self.changed(domain=domain, lower=lower, upper=upper)
 
     def values(self, points: Array) -> Array:
         """`(k,)`, and infinite where the model fails."""

@@ -1,32 +1,120 @@
-"""Local optima, and how two of them relate."""
+"""The local optima that a search has found, and how two of them relate."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import pressed
+from ppe_framework.numerics.impression import Impression
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.symmetries import Symmetries
+from ppe_framework.optimise.goodness import Appraisal
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.projection import VariableProjection
+from ppe_framework.optimise.rounding import is_scrambled, retreat
 
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
-RIVAL_MASS = 1e-3  # of the best mode's: less is left out
-MAX_MODES = 100
+RIVAL_MASS = 1e-3  # of the best mode's. Less moves no 95% interval, and would cost an exploration
+MAX_MODES = 100  # more are all but a continuum, and each costs a sampler a proposal
 ON_THE_WAY = np.sqrt([0, 0.1, 0.5, 1])[:, None]  # shares that no period repeats
 
 
-@dataclass
+@dataclass(frozen=True)
 class Optima:
-    """The `best` optimum, its `twins`, which predict the same, its `aliases`, which do so only at
-    the data's x, and the other local optima.
+    """The state of a search. Each step returns a new one.
+
+    Attributes:
+        best: the lowest optimum, which has `converged` or not.
+        twins: those that predict the same, and have the same mass.
+        equivalents: twins that differ by more than signs, periods and swaps, once that is known.
+        aliases: those that predict the same only at the data's x.
+        others: the remaining local optima.
+        finds: how often a lower optimum has replaced the best.
+        symmetries: the model's about the best, if they were needed.
     """
 
+    projection: VariableProjection
     best: Local
     converged: bool = True
-    twins: list[Local] = field(default_factory=list)
-    others: list[Local] = field(default_factory=list)
-    aliases: list[Local] = field(default_factory=list)
+    twins: tuple[Local, ...] = ()
+    aliases: tuple[Local, ...] = ()
+    others: tuple[Local, ...] = ()
+    equivalents: tuple[Local, ...] = ()
+    finds: int = 0
+    symmetries: Symmetries | None = None
+    _appraisals: dict[bytes, Appraisal] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def at(cls, objective: Objective, best: Local, converged: bool = True) -> Self:
+        return cls(VariableProjection(objective, best.points), best, converged)
+
+    @classmethod
+    def reached(cls, objective: Objective, end: Local, converged: bool) -> Self:
+        """At the `end` of a descent, or short of it if that ran off into rounding."""
+        if np.isfinite(end.values) and is_scrambled(objective, end):
+            return cls.at(
+                objective, objective.local(retreat(objective, end.points)[None])[0], False
+            )
+        return cls.at(objective, end, converged)
+
+    def finished(self, other: "Optima") -> "Optima":
+        """With the best that a more careful descent reached, perhaps in a narrower domain."""
+        projection = self.projection.within(other.objective)
+        return replace(self, projection=projection, best=other.best, converged=other.converged)
+
+    @property
+    def objective(self) -> Objective:
+        return self.projection.objective
+
+    @property
+    def same_curve(self) -> tuple[Local, ...]:
+        return *self.twins, *self.equivalents, *self.aliases
+
+    @property
+    def is_from_start(self) -> bool:
+        """Whether the best is the one that a start which was meant led to."""
+        return self.objective.likelihood.parameters.has_start and not self.finds
+
+    @cached_property
+    def is_sound(self) -> bool:
+        """Whether the best is a minimum at all, and not a place on a plateau."""
+        errors = self.objective.likelihood.derivative_errors
+        return self.converged and not undetermined(self.best.root, errors).any()
+
+    @property
+    def appraisal(self) -> Appraisal:
+        if (key := self.best.points.tobytes()) not in self._appraisals:
+            self._appraisals[key] = Appraisal(self.objective.likelihood, self.best)
+        return self._appraisals[key]
+
+    @cached_property
+    def impression(self) -> Impression:
+        verdict = self.appraisal.impression if self.is_sound else Impression.POOR
+        if verdict is Impression.CLEAR and not self.is_from_start and self._has_cancelling_parts:
+            return Impression.POOR
+        return verdict
+
+    @cached_property
+    def rivals(self) -> list[Local]:
+        """The `others` that have mass enough to matter."""
+        if not self.others:
+            return []
+        least = log_mass(self.objective, self.best) + np.log(RIVAL_MASS)
+        return [one for one in self.others if log_mass(self.objective, one) > least]
+
+    @property
+    def _has_cancelling_parts(self) -> bool:
+        """Whether two components are each larger than the signal, and uncertain by as much. A peak
+        less a narrower one mimics two that overlap so well that the residuals don't show it.
+        """
+        best = self.best
+        sizes = (np.minimum(abs(best.points), best.std) * lengths(best.root, 0)) ** 2
+        is_large = sizes * self.appraisal.unexplained > self.objective.likelihood.size
+        return bool(is_large[self.projection.linear].sum() > 1)
 
 
 def log_mass(objective: Objective, optimum: Local) -> float:
@@ -74,18 +162,3 @@ def on_one_ridge(objective: Objective, origin: Local, point: Array) -> bool:
     loose = undetermined(root, likelihood.derivative_errors[:size])
     differs = np.abs(point - origin.points) > 0.01 * origin.std
     return bool(loose.any() and loose[differs[:size]].all())
-
-
-def are_twins(objective: Objective, first: Local, second: Local) -> bool:
-    """Whether they predict the same at the data's x, and the stated priors are equal at both."""
-    if abs(first.values - second.values) > 0.1 and not objective.counts.size:
-        return False
-    residuals = objective.likelihood.residuals(np.array([first.points, second.points]))
-    gap = residuals[0] - residuals[1]
-    levels = np.minimum(first.levels, second.levels)
-    alike = np.linalg.norm(gap * objective.likelihood.weights(levels)) < 0.05
-    if not alike and np.linalg.norm(gap) > 1e-13 * np.linalg.norm(objective.magnitudes):
-        return False
-    if objective.prior is None:
-        return True
-    return bool(np.ptp(objective.prior.log_density(np.array([first.points, second.points]))) < 0.01)

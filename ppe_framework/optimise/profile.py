@@ -14,7 +14,7 @@ from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.fit import is_exact
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.traces import End, Trace, Walk, off_bounds
+from ppe_framework.optimise.profile_paths import End, ProfilePath, Walk, off_bounds
 from ppe_framework.problem.statement import Problem
 
 FAR = 1e8  # standard deviations, beyond which an end is open
@@ -71,11 +71,11 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
         walk = ProfileWalk(
             objective, optimum[0], names.index(name), critical_deviance(likelihood, level)
         )
-        (trace,) = walk.run()
-        low, high = (walk.end(trace, side) for side in (0, 1))
-    deviance = -2 * trace.log_density
+        (path,) = walk.run()
+        low, high = (walk.end(path, side) for side in (0, 1))
+    deviance = -2 * path.log_density
     return Profile(
-        name, level, float(trace.origin), low, high, trace.positions, deviance, walk.threshold
+        name, level, float(path.origin), low, high, path.positions, deviance, walk.threshold
     )
 
 
@@ -112,17 +112,17 @@ class ProfileWalk(Walk):
         for walker in w[fell | (reach > FAR) | (left == 0)]:
             self.ends[walker] = End.OPEN
 
-    def end(self, trace: Trace, side: int) -> float:
+    def end(self, path: ProfilePath, side: int) -> float:
         """One end of the interval."""
-        positions, density, _ = trace.side(side)
+        positions, density, _ = path.side(side)
         if not (past := np.argmax(-2 * density > self.threshold)):
             # At a wall the model ends, unless it is so far out that only rounding does.
-            is_near = abs(positions[-1] - trace.origin) < 1e3 * trace.std
+            is_near = abs(positions[-1] - path.origin) < 1e3 * path.std
             return float(
-                positions[-1] if trace.ends[side] is End.WALL and is_near else self.bounds[side]
+                positions[-1] if path.ends[side] is End.FAILS and is_near else self.bounds[side]
             )
         inner, outer = positions[past - 1 : past + 1]
-        start = trace.nodes[trace.positions == inner]
+        start = path.nodes[path.positions == inner]
 
         def excess(position: float) -> float:
             found = self.settle(start, self.indices[:1], np.array([position]))[0]
@@ -159,7 +159,8 @@ def _of_moving_level(objective: Objective, optimum: Local, name: str, level: flo
     likelihood, threshold = objective.likelihood, critical_deviance(objective.likelihood, level)
     index = [one.name for one in likelihood.problem.levels].index(name)
     best = float(optimum.levels[index])
-    objective.level_limits = limits = np.tile([[0], [np.inf]], len(optimum.levels))
+    limits = np.tile([[0], [np.inf]], len(optimum.levels))
+    objective = objective.changed(level_limits=limits)
     least = objective.values(optimum.points[None])[0]
     found = {0.0: (0.0, optimum.points)}
 

@@ -1,37 +1,50 @@
 """Solve for the parameters that enter linearly, so that a search need cover only the others."""
 
-from copy import copy
+from functools import cached_property
 
 import numpy as np
 
 from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 
 RIDGE = 1e-13  # keeps the equations solvable where two columns are alike, or one is zero
+PROJECTED_STEPS = 15  # enough to straighten a valley; the plain descent is quicker from there
 
 
-class Projection:
+class VariableProjection:
     """The objective with the `linear` parameters always at their least squares: Golub and
     Pereyra's variable projection, with Kaufman's curvature. Those with a prior are left out.
     """
 
-    def __init__(self, objective: Objective, point: Array) -> None:
-        self.objective, likelihood = objective, objective.likelihood
+    def __init__(self, objective: Objective, point: Array, linear: Array | None = None) -> None:
+        self.objective, self._point, self._all_linear = objective, point, linear
         self.lower, self.upper, self.caution = objective.lower, objective.upper, objective.caution
-        self.linear = self.all_linear = likelihood.linear_parameters(point)
-        if objective.prior:
-            self.linear = self.linear & likelihood.parameters.flat
-        # Far too large a prediction would swamp the data, so start from nothing where that is safe.
-        self._origin = objective.clip(0 * point) if likelihood.is_batched else None
-        self._order = np.argsort(~self.linear, kind="stable")
 
-    def within(self, objective: Objective) -> "Projection":
-        """The same for `objective`, which differs only in its limits."""
-        other = copy(self)
-        other.objective, other.lower, other.upper = objective, objective.lower, objective.upper
-        return other
+    @property
+    def all_linear(self) -> Array:
+        """With those that have a prior. To find them may take calls of the model, at the point."""
+        if self._all_linear is None:
+            self._all_linear = self.objective.likelihood.linear_parameters(self._point)
+        return self._all_linear
+
+    @cached_property
+    def linear(self) -> Array:
+        flat = self.objective.likelihood.parameters.flat
+        return self.all_linear & flat if self.objective.prior else self.all_linear
+
+    def within(self, objective: Objective) -> "VariableProjection":
+        """The same for another `objective` of this model."""
+        return VariableProjection(objective, self._point, self._all_linear)
+
+    def approach(self, points: Array) -> Array:
+        """A few steps with the linear parameters solved for, which straightens valleys."""
+        found = descend(
+            self, points, tolerance=0.01, iterations=PROJECTED_STEPS, damping=0.1, rough=True
+        )
+        return found[0].points
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """`points`, `(k, n)`, with the linear parameters solved for, and the objective there."""
@@ -56,9 +69,10 @@ class Projection:
         """The linear parameters get no curvature, so a descent leaves them to the projection."""
         here = self.objective.local(self.project(points)[0], rough)
         if count := int(self.linear.sum()):
-            root = upper_root(here.root[:, :, self._order])
+            order = np.argsort(~self.linear, kind="stable")
+            root = upper_root(here.root[:, :, order])
             root[:, :count] = 0
-            here.root[:, :, self._order] = root
+            here.root[:, :, order] = root
         return here
 
     @property
@@ -66,8 +80,9 @@ class Projection:
         return self.objective.likelihood.is_additive
 
     def _solve(self, points: Array) -> Array:
-        if self._origin is not None:
-            points = np.where(self.linear, self._origin, points)
+        # Far too large a prediction would swamp the data, so start from nothing where that is safe.
+        if self.objective.likelihood.is_batched:
+            points = np.where(self.linear, self.objective.clip(0 * points), points)
         deviations, jacobian = self.objective.likelihood.deviations(points)
         columns = jacobian[:, self.linear]
         scale = lengths(columns)

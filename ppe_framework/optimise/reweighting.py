@@ -1,21 +1,23 @@
 """Least squares under noise whose weights follow the prediction, or parameters of its own."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.links import linked, unlinked
+from ppe_framework.base.quadratics import blank, dot, solve_free
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.numerics.descent import Steps, descend
-from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 from ppe_framework.optimise.fit import least_squares_optima, solve
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.search import search
 
 RUNG = 0.7  # of a ladder, in a parameter's logarithm or logit
 RUNGS = 20  # to either side of its start
@@ -23,25 +25,28 @@ MOST_ROUNDS = 100
 SETTLED = 1e-5  # standard uncertainties
 
 
-def first_points(objective: Objective, solver: Solver, starts: int | None) -> Array:
+def first_points(
+    objective: Objective, solver: Solver, starts: int | None
+) -> tuple[Objective, Array]:
     """Starts for the likelihood itself: the optima under rough weights, the best first, each with
-    noise parameters that suit it. Failing those, the problem's own start.
+    noise parameters that suit it. Failing those, the problem's own start. The objective comes back
+    within the domain that their search found.
     """
     likelihood = objective.likelihood
     rough, size = likelihood.rough(), likelihood.parameters.model_size
     start = likelihood.parameters.start
     optima = least_squares_optima(Objective(rough, posterior=False), solver, start[:size], starts)
-    likelihood.limits[:, :size], likelihood.walls[:, :size] = rough.limits, rough.walls
-    likelihood.bands = rough.bands
-    objective.take_limits()
+    objective = objective.within(optima.objective.domain)
     found = [np.append(one.points, start[size:]) for one in (optima.best, *optima.others[:5])]
+    # Least squares can lead far from a start that the noise itself favours, as angles that wrap do.
+    found += [start] * bool(likelihood.parameters.given.any() and not likelihood.has_variance)
     points, values = with_suitable_noise(objective, np.array(found))
     if not np.isfinite(values).any():
         points, values = with_suitable_noise(objective, _towards_support(objective, points[0]))
         points, values = points[np.argsort(values)[:3]], np.sort(values)[:3]
     if not np.isfinite(values).any():
         raise _no_density(likelihood, found[0])
-    return points[np.isfinite(values)]
+    return objective, points[np.isfinite(values)]
 
 
 def with_suitable_noise(objective: Objective, points: Array) -> tuple[Array, Array]:
@@ -96,65 +101,64 @@ def _no_density(likelihood: Likelihood, point: Array) -> InputError:
 
 
 def reweighted_optima(
-    likelihood: Likelihood, solver: Solver, start: Array | None, starts: int | None
-) -> tuple[Objective, Optima, Array]:
-    """Least squares with weights from its own solution: that last objective, its optima, and the
-    whole point, whose noise parameters are the likeliest for that solution.
+    true: Objective, solver: Solver, start: Array | None, starts: int | None
+) -> tuple[Optima, Array]:
+    """Iteratively reweighted least squares: the optima under the last weights, and the whole point,
+    whose noise parameters are the likeliest for that solution under the `true` objective.
     """
-    true = Objective(likelihood, posterior=False, squares=False)
-    point = first_points(true, solver, starts)[0] if start is None else start
+    point = start
+    if point is None:
+        true, (point, *_) = first_points(true, solver, starts)
     for _ in range(3):
-        objective, optimum, converged, point = _fixed_point(true, solver, point)
-        optima = Search(objective, optimum, converged).run(starts)
-        if distance(optimum, optima.best.points) < 1e-3:
-            break
-        point = np.append(optima.best.points, point[len(optimum.points) :])
-    else:
-        optima.converged = False
-    return objective, optima, point
+        first, point = _fixed_point(true, solver, point)
+        optima = search(first, starts)
+        if distance(first.best, optima.best.points) < 1e-3:
+            return optima, point
+        point = np.append(optima.best.points, point[len(first.best.points) :])
+    return replace(optima, converged=False), point
 
 
-def _fixed_point(
-    true: Objective, solver: Solver, point: Array
-) -> tuple[Objective, Local, bool, Array]:
+def _fixed_point(true: Objective, solver: Solver, point: Array) -> tuple[Optima, Array]:
     likelihood = true.likelihood
     size, share, last = likelihood.parameters.model_size, 1.0, np.inf
     held = ~likelihood.parameters.of_noise[None]
     for _ in range(MOST_ROUNDS):
         if size < len(point):
             point = descend(true, point[None], held=held, tolerance=1e-11)[0].points[0]
-        objective = Objective(likelihood.frozen(point), posterior=False)
-        optimum, converged = solve(objective, solver, point[:size])
+        frozen = Objective(likelihood.frozen(point), posterior=False).within(true.domain)
+        found = solve(frozen, solver, point[:size])
+        optimum, true = found.best, true.within(found.objective.domain)
         moved = float(distance(optimum, point[:size]))
         if not moved > SETTLED:
-            return objective, optimum, converged, np.append(optimum.points, point[size:])
+            return found, np.append(optimum.points, point[size:])
         share, last = share / 2 if moved > last else min(1.2 * share, 1), moved
         point = np.append(point[:size] + share * (optimum.points - point[:size]), point[size:])
-    return objective, optimum, False, point
+    return replace(found, converged=False), point
 
 
 def settle(likelihood: Likelihood, fit: Array, points: Array, data: Array) -> tuple[Array, Array]:
     """Take each of the model's `points` to where least squares on its row of `data` gives back the
     weights that it was given. The noise's parameters and levels stay at those in `fit`.
-    Says which arrived.
+
+    Says which arrived. No function has that point as its minimum, so the steps of Fisher's scoring
+    are judged by the length of the step that is left.
     """
     size, total = points.shape[1], len(likelihood.parameters.names)
-    objective, weights = Objective(likelihood, posterior=False), likelihood.weights(fit[total:])
-    points = np.hstack([points, np.tile(fit[size:total], (len(points), 1))])
-    active = np.arange(len(points))
-    gains, shares = np.full(len(points), np.inf), np.ones(len(points))
-    for _ in range(MOST_ROUNDS):
-        for rows in (active[some] for some in likelihood.batches(len(active))):
-            residuals, jacobian = (
-                one * weights for one in likelihood.linearise(points[rows], data[rows])
-            )
-            gradient, none = np.vecdot(jacobian, residuals[:, None]), np.zeros(len(rows))
-            here = Local(points[rows], none.copy(), gradient, triangle(jacobian), none).screened()
-            steps = Steps(objective, here)
-            shares[rows] /= 1 + (steps.gain > gains[rows])
-            gains[rows] = np.where(np.isfinite(here.values), steps.gain, np.nan)
-            step = steps.take(np.arange(len(rows)), none)[0] * shares[rows, None]
-            points[rows] = objective.clip(points[rows] + step)
-        if not len(active := active[gains[active] > 1e-5]):
-            break
-    return points[:, :size], gains <= 1e-5
+    weights, held = likelihood.weights(fit[total:]), fit[size:total]
+
+    def step(state: State, goal: Goal, own: Sequence[Array], rules: Rules) -> State:
+        there = blank(*state.trial.shape)
+        for rows in likelihood.batches(len(own[0])):
+            at = np.hstack([state.trial.T[rows], np.tile(held, (len(own[0][rows]), 1))])
+            residuals, jacobian = likelihood.linearise(at, data[own[0][rows]])
+            residuals, jacobian = residuals * weights, jacobian[:, :size] * weights
+            there.gradient[:, rows] = np.vecdot(jacobian, residuals[:, None]).T
+            there.curvature[..., rows] = (jacobian @ jacobian.swapaxes(1, 2)).T
+        free = np.where(there.gradient > 0, state.trial > rules.lower, state.trial < rules.upper)
+        there.cost[:] = dot(solve_free(there.curvature, there.gradient, free)[0], there.gradient)
+        return advance(state, there, goal, rules)
+
+    none, rules = np.zeros(len(points)), Rules(*likelihood.limits[:, :size, None])
+    goal, sets = Goal(none + 2 * SETTLED, none, none), [np.arange(len(points))]
+    found, _, arrived = iterate(step, points.T, goal, sets, rules, MOST_ROUNDS, 1e-12).ending()
+    return found.T, arrived

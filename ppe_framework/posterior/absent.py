@@ -11,10 +11,10 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.likelihood.predictions import Predictions
 from ppe_framework.posterior.constants import support
-from ppe_framework.posterior.matching import curves, slopes
 
-SHAPES = 40, 600  # of a dear model, and of a cheap one
+SHAPES = 40, 600  # of an expensive model, and of a cheap one
 SIMULATIONS = 4000
 REMOTE = np.geomspace(1e-15, 1e15, 31)
 LADDER = np.geomspace(1e-3, 1e3, 25)
@@ -25,7 +25,7 @@ def is_idle(likelihood: Likelihood, null: Array, others: Array) -> Array:
     size, width = likelihood.parameters.model_size, len(likelihood.parameters.names)
     points = np.where(np.eye(size + 1, len(null), -1, dtype=bool), np.nan_to_num(others), null)
     points[1:][~np.isfinite(others[:size])] = null
-    centre, *moved = curves(likelihood, points[:, :width])
+    centre, *moved = Predictions(likelihood).values(points[:, :width])
     idle = lengths(moved - centre) <= 1e-7 * (lengths(centre) or 1)
     return np.append(idle & np.isfinite(others[:size]), np.zeros(len(null) - size, dtype=bool))
 
@@ -108,7 +108,9 @@ def _shapes(
 def _way(likelihood: Likelihood, point: Array, absent: Array, j: int, values: Array) -> Array:
     """The angle through which the component's shape turns as parameter `j` takes `values`."""
     points = np.where(np.arange(len(point)) == j, values[:, None], point)
-    rows = np.concatenate([slopes(likelihood, points[s]) for s in likelihood.batches(len(points))])
+    rows = np.concatenate(
+        [Predictions(likelihood).jacobian(points[s]) for s in likelihood.batches(len(points))]
+    )
     return np.append(0, lengths(np.diff(_unit(rows[:, ~absent]), axis=0)).max(axis=1).cumsum())
 
 

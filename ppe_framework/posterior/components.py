@@ -14,7 +14,7 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend
 from ppe_framework.optimise.profile import critical_deviance
-from ppe_framework.posterior.footing import Footing
+from ppe_framework.posterior.expansion_point import ExpansionPoint
 
 FALSE_CLAIMS = 0.03
 VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
@@ -32,26 +32,26 @@ class Component:
     deviance: float
 
 
-def faint_components(footing: Footing) -> list[Component]:
-    likelihood = footing.objective.likelihood
-    return [] if likelihood.size <= len(footing.linear) else list(_faint(footing))
+def faint_components(expansion: ExpansionPoint) -> list[Component]:
+    likelihood = expansion.objective.likelihood
+    return [] if likelihood.size <= len(expansion.linear) else list(_faint(expansion))
 
 
-def _faint(footing: Footing) -> Iterator[Component]:
-    objective, origin = footing.objective, footing.origin
+def _faint(expansion: ExpansionPoint) -> Iterator[Component]:
+    objective, origin = expansion.objective, expansion.origin
     likelihood, size = objective.likelihood, len(origin.points)
-    amplitudes = footing.linear & objective.informed & (objective.clip(np.zeros(size)) == 0)
+    amplitudes = expansion.linear & objective.has_jeffreys & (objective.clip(np.zeros(size)) == 0)
     strengths = 2 * objective.rise(origin.points / origin.std)
     places = max(likelihood.size / VALUES_PER_PLACE, 1)
     ample = 2 * critical_deviance(likelihood, 1 - FALSE_CLAIMS / places, min(size, 3))
     doubtful = np.flatnonzero(amplitudes & (strengths < ample))
-    point, least, gone = origin.points, footing.least, np.zeros(size, dtype=bool)
+    point, least, gone = origin.points, expansion.least, np.zeros(size, dtype=bool)
     # The weakest goes first, since another may then be needed.
     for j in doubtful[np.argsort(np.abs(point * lengths(origin.root, 0))[doubtful])]:
         own = np.arange(size) == j
         without = np.where(own, 0, point)
         rows, left = likelihood.information(np.array([point, without]))
-        shape = (lengths(left) < 1e-9 * lengths(rows)) & objective.informed
+        shape = (lengths(left) < 1e-9 * lengths(rows)) & objective.has_jeffreys
         if not shape.any():
             continue
         held = gone | own | shape

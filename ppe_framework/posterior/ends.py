@@ -1,4 +1,4 @@
-"""What sets the ends of the intervals where the data don't: the prior, a bound or a wall."""
+"""What sets the ends of the intervals where the data don't: the prior, a bound or a failure."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import pressed
+from ppe_framework.optimise.failures import NEAR, crossings
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import distance
 from ppe_framework.optimise.profile import critical_deviance
-from ppe_framework.optimise.traces import End, Trace, subdivide
-from ppe_framework.optimise.walls import NEAR, crossings
+from ppe_framework.optimise.profile_paths import End, ProfilePath, subdivide
 from ppe_framework.posterior.modes import Mode
-from ppe_framework.posterior.probes import paths
+from ppe_framework.posterior.probes import straight_paths
 
 PRESSED = 0.02  # density at a bound, times its distance in standard deviations
 CONTRADICTED = 3.0  # standard deviations, by which the data pull past a bound
@@ -24,9 +24,9 @@ FLATTER = 1.5  # by how much a profile stays below its parabola where it is leve
 
 
 class OpenEnd(NamedTuple):
-    """A `side` of a `trace` along which the fit never gets much worse."""
+    """A `side` of a `path` along which the fit never gets much worse."""
 
-    trace: Trace
+    path: ProfilePath
     side: int
 
 
@@ -40,28 +40,28 @@ def tolerated(objective: Objective) -> float:
 def open_ends(mode: Mode, least: float) -> list[OpenEnd]:
     """Those that Jeffreys' prior closes. `least` is the objective at the best fit."""
     found = []
-    for trace, side in mode.sides():
-        positions, _, nodes = trace.side(side)
-        is_far = abs(positions[-1] - trace.origin) > NEAR * trace.std
-        end = trace.ends[side]
-        runs_on = end is not End.BOUND and (end is not End.WALL or is_far)
+    for path, side in mode.sides():
+        positions, _, nodes = path.side(side)
+        is_far = abs(positions[-1] - path.origin) > NEAR * path.std
+        end = path.ends[side]
+        runs_on = end is not End.BOUND and (end is not End.FAILS or is_far)
         is_level = runs_on and nodes.values.max() < least + tolerated(mode.objective)
-        if is_level and mode.objective.informed[trace.index] and len(positions) > 1:
-            found.append(OpenEnd(trace, side))
+        if is_level and mode.objective.has_jeffreys[path.index] and len(positions) > 1:
+            found.append(OpenEnd(path, side))
     return found
 
 
 def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, Check]:
     names, findings = np.array(mode.objective.likelihood.parameters.names), {}
-    for trace, side in ends:
-        name, last = names[trace.index], trace.side(side).nodes[-1]
+    for path, side in ends:
+        name, last = names[path.index], path.side(side).nodes[-1]
         carried = np.abs(last.points) > 10 * np.abs(mode.point) + 10 * mode.optimum.std
-        carried[trace.index] = False
+        carried[path.index] = False
         along = f", with {listed(names[carried].tolist())} growing without limit" * int(
             carried.any()
         )
-        limit = _profile_limit(mode.objective, trace, 1 - side, least + tolerated(mode.objective))
-        any_value = "nearer to 0" if trace.ends[side] is End.ZERO else ("smaller", "larger")[side]
+        limit = _profile_limit(mode.objective, path, 1 - side, least + tolerated(mode.objective))
+        any_value = "nearer to 0" if path.ends[side] is End.ZERO else ("smaller", "larger")[side]
         findings[name] = (
             f"The data give {name} only {('an upper', 'a lower')[side]} limit, {name} "
             f"{'<>'[side]} {limit:.3g}: any value {any_value} fits about as well{along}."
@@ -75,44 +75,44 @@ def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, 
     return {"open_end": Check(len(ends), False, message)} if ends else {}
 
 
-def _profile_limit(objective: Objective, trace: Trace, side: int, ceiling: float) -> float:
+def _profile_limit(objective: Objective, path: ProfilePath, side: int, ceiling: float) -> float:
     """Where the profile rises through `ceiling`, and NaN if it never does."""
     for is_last in (False, True):
-        positions, _, nodes = trace.side(side)
+        positions, _, nodes = path.side(side)
         if not (past := int(np.argmax(nodes.values > ceiling))):
             return np.nan
         pair = slice(past - 1, past + 1)
         if not is_last:
-            first = np.searchsorted(trace.positions, positions[pair].min())
-            (trace,) = subdivide(objective, [trace], [first + np.arange(1, 16) / 16])
+            first = np.searchsorted(path.positions, positions[pair].min())
+            (path,) = subdivide(objective, [path], [first + np.arange(1, 16) / 16])
     return float(np.interp(ceiling, nodes.values[pair], positions[pair]))
 
 
 def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> dict[str, Check]:
-    """`bounds`, `(2, n)`, are the user's or the walls, and `pressure` is the density on them."""
+    """`bounds`, `(2, n)`, are the user's or the model's, and `pressure` is the density there."""
     objective, optimum, places = mode.objective, mode.optimum, []
     parameters = objective.likelihood.parameters
-    at_wall = (bounds == mode.walls) & (pressure > PRESSED)
-    for trace, side in mode.sides():
-        if objective.informed[trace.index]:  # its density may be high where there is little mass
-            fits = trace.side(side).nodes.values[-1] < least + 2 * tolerated(objective)
-            at_wall[side, trace.index] &= fits and trace.ends[side] is not End.ZERO
+    at_failure = (bounds == mode.working) & (pressure > PRESSED)
+    for path, side in mode.sides():
+        if objective.has_jeffreys[path.index]:  # its density may be high where there is little mass
+            fits = path.side(side).nodes.values[-1] < least + 2 * tolerated(objective)
+            at_failure[side, path.index] &= fits and path.ends[side] is not End.ZERO
     pull = np.abs(optimum.gradient) * optimum.std * pressed(objective, optimum)
     opposed = np.array([optimum.gradient > 0, optimum.gradient < 0]) & (pull > CONTRADICTED)
     closing = np.zeros_like(opposed)
     for side, j in _closing(mode, pressure, bounds, least):
         closing[side, j] = True
-    for side, j in np.argwhere((at_wall | opposed | closing) & np.isfinite(bounds)):
+    for side, j in np.argwhere((at_failure | opposed | closing) & np.isfinite(bounds)):
         limit = bounds[side, j]
         remark = "the data pull past it" if opposed[side, j] else "the data alone give no limit"
-        if limit == mode.walls[side, j]:
+        if limit == mode.working[side, j]:
             limit = round(limit, 5 - int(np.log10(optimum.std[j]))) + 0.0
             remark = "the model fails beyond"
         places.append(f"{parameters.names[j]} {('>=', '<=')[side]} {limit:g} ({remark})")
-    # A wall that slants across the parameters, as far out as a bound could press.
+    # A failure that slants across the parameters, as far out as a bound could press.
     force = pressure.max()
-    may_slant = mode.traces and (objective.likelihood.failures or not objective.informed.any())
-    if may_slant and len(found := crossings(objective, mode.point, 3.2 * paths(optimum))):
+    may_slant = mode.paths and (objective.likelihood.failures or not objective.has_jeffreys.any())
+    if may_slant and len(found := crossings(objective, mode.point, 3.2 * straight_paths(optimum))):
         points = found[:, 0]
         forces = np.exp(optimum.values - objective.values(points))
         forces *= np.maximum(1, distance(optimum, points))
@@ -131,16 +131,16 @@ def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> di
 def _closing(mode: Mode, pressure: Array, bounds: Array, least: float) -> Iterator[tuple[int, int]]:
     """The sides and parameters of bounds that a profile reaches as it levels off."""
     objective, std = mode.objective, mode.optimum.std
-    for trace, own in mode.sides():
-        nodes = trace.side(own).nodes
-        for side, j in np.argwhere(np.isfinite(bounds)) if trace.ends[own] is not End.ZERO else ():
+    for path, own in mode.sides():
+        nodes = path.side(own).nodes
+        for side, j in np.argwhere(np.isfinite(bounds)) if path.ends[own] is not End.ZERO else ():
             on_it = np.abs(nodes.points[:, j] - bounds[side, j]) < 0.01 / lengths(nodes.root, 1)[
                 :, j
             ].clip(1 / std[j])
             on_it |= nodes.points[:, j] == (objective.lower, objective.upper)[side][j]
             rise = nodes.values[on_it].min(initial=np.inf) - least
             matters = rise < tolerated(objective) or (
-                pressure[side, j] > PRESSED and not objective.informed[j]
+                pressure[side, j] > PRESSED and not objective.has_jeffreys[j]
             )
             if (
                 matters

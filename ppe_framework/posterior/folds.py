@@ -7,9 +7,8 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
-from ppe_framework.optimise.labels import TURN, images
-from ppe_framework.optimise.optima import distance
-from ppe_framework.posterior.footing import Footing
+from ppe_framework.optimise.twins import are_twins, find_symmetries
+from ppe_framework.posterior.expansion_point import ExpansionPoint
 
 ALIKE = 0.02  # as a share of the way to the twin
 
@@ -33,23 +32,23 @@ class Region:
             self.limits[int(place > kept), index] = place
 
 
-def mirror_images(footing: Footing) -> Array:
-    """The origin's twins by a sign, a swap or a turn, whether or not the search came upon them."""
-    objective, origin, projection = footing.objective, footing.origin, footing.search.projection
-    turns = TURN * np.eye(len(origin.points))[~footing.linear]
-    pool = np.vstack([images(projection, origin.points), objective.clip(origin.points + turns)])
-    points = projection.project(np.vstack([origin.points, pool]))[0]
-    residuals = objective.likelihood.residuals(points)
-    gaps = (residuals - residuals[0]) * objective.likelihood.weights(origin.levels)
-    alike = np.linalg.norm(gaps, axis=1) < 1e-6
-    if objective.prior:
-        densities = objective.prior.log_density(points)
-        alike &= np.abs(densities - densities[0]) < 0.01
-    # A turn changes nothing in a parameter that is far less certain, either.
-    is_turn = np.arange(len(points)) >= len(points) - len(turns)
-    # Unless the noise is plain, the projection moves the origin too.
-    apart = distance(origin, points - points[0] + origin.points)
-    return points[alike & (apart > np.where(is_turn, 1, 0.1))]
+def mirror_images(expansion: ExpansionPoint, known: tuple[Local, ...]) -> Array:
+    """The origin's twins by a sign, a swap or a period, beside those that are `known`."""
+    optima, objective, origin = expansion.optima, expansion.objective, expansion.origin
+    symmetries = optima.symmetries
+    if symmetries is None or expansion.is_anchored:
+        symmetries = find_symmetries(optima.projection, origin)
+    found = [*symmetries.images(origin.points), *(one.points for one in known)]
+    if (
+        objective.has_jeffreys.any() and symmetries.rough
+    ):  # under that prior alone they keep the mass
+        rough = symmetries.rough_images(origin.points)
+        points = optima.projection.project(np.vstack([origin.points, objective.clip(rough)]))[0]
+        nodes = objective.local(points)
+        found += [
+            points[i] for i in range(1, len(points)) if are_twins(objective, nodes[0], nodes[i])
+        ]
+    return np.reshape(found, (-1, len(origin.points)))
 
 
 def fold(

@@ -7,32 +7,34 @@ import numpy as np
 from ppe_framework.base.linear_algebra import log_volume
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.surrogate import Polynomial, fitted_polynomial
-from ppe_framework.posterior.footing import Footing
+from ppe_framework.posterior.expansion_point import ExpansionPoint
 
-DEAR = 2000  # the cost of a Jacobian, above which a stand-in is worth fitting to a curved posterior
+EXPENSIVE = 2000  # the cost of a Jacobian from which a surrogate repays a curved posterior
 TOLERANCE = 0.02  # in the log density; it moves a quantile by about as many standard deviations
 CHECKED = 24
 
 
 class Jeffreys:
-    """The log density of the `informed` parameters, with the noise held at its best fit.
+    """The log density of the parameters `covered`, with the noise held at its best fit.
 
     A linear parameter with a prior of its own is `held` too, or this would distort that prior.
-    A `stand_in` takes the place of Jacobians that are dear, for as long as it is found to be right.
+    A polynomial surrogate, `stand_in`, replaces expensive Jacobians while it is found to be right.
     """
 
-    def __init__(self, footing: Footing) -> None:
-        origin, self.likelihood = footing.origin, footing.objective.likelihood
-        self.informed = footing.objective.informed
+    def __init__(self, expansion: ExpansionPoint) -> None:
+        origin, self.likelihood = expansion.origin, expansion.objective.likelihood
+        self.covered = expansion.objective.has_jeffreys
         parameters = self.likelihood.parameters
-        self.held = (footing.linear & ~parameters.flat) | parameters.of_noise
+        self.held = (expansion.linear & ~parameters.flat) | parameters.of_noise
         self.reference = np.where(origin.points == 0, origin.std, origin.points)
         self.weights = self.likelihood.weights(origin.levels)
-        self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.informed]
+        self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.covered]
         self.stand_in: Polynomial | None = None
 
-    def is_dear(self, is_curved: bool) -> bool:
-        return self.likelihood.cost * len(self.informed) > (DEAR if is_curved else DEAR / 20)
+    def is_expensive(self, is_curved: bool) -> bool:
+        return self.likelihood.cost * len(self.covered) > (
+            EXPENSIVE if is_curved else EXPENSIVE / 20
+        )
 
     def log_density(self, points: Array) -> Array:
         """`(k, n)` to `(k,)`."""
@@ -40,15 +42,15 @@ class Jeffreys:
 
     def of_rows(self, rows: Any) -> Any:
         """From the weighted Jacobian, `(..., n, m)`. It takes JAX arrays too."""
-        rows = rows if self.informed.all() else rows[..., self.informed, :]
+        rows = rows if self.covered.all() else rows[..., self.covered, :]
         return log_volume(rows * self.weights if self.weights.size > 1 else rows, self.errors)
 
     def approximate(self, probes: Array) -> None:
-        """Look for a stand-in that is right at `probes`, `(k, n)`, in random order."""
+        """Look for a surrogate that is right at `probes`, `(k, n)`, in random order."""
         self.stand_in = fitted_polynomial(self._exact, probes, TOLERANCE)
 
     def confirms(self, draws: Array) -> bool:
-        """Whether the stand-in is right at `draws`, `(k, n)`. If not, it is dropped."""
+        """Whether the surrogate is right at `draws`, `(k, n)`. If not, it is dropped."""
         if self.stand_in:
             some = draws[:: max(len(draws) // CHECKED, 1)]
             some = np.vstack([some, draws[np.argsort(draws, axis=0)[len(draws) // 100, :4]]])

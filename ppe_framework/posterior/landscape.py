@@ -8,13 +8,14 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import lengths, stiffened
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.exploration import explored
 from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass, on_one_ridge
-from ppe_framework.optimise.traces import IMPROPER
+from ppe_framework.optimise.profile_paths import IMPROPER
 from ppe_framework.posterior.components import component_checks, faint_components
 from ppe_framework.posterior.ends import bounds_check, open_end_checks, open_ends, tolerated
+from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.folds import fold, mirror_images, part
-from ppe_framework.posterior.footing import Footing
-from ppe_framework.posterior.modes import Mode, survey, survey_faint
+from ppe_framework.posterior.modes import Mode, explore, explore_faint
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
@@ -33,13 +34,16 @@ class Landscape:
         apart: whether some modes are too well separated for a sampler that moves by small steps.
     """
 
-    def __init__(self, footing: Footing, explore: bool) -> None:
-        search = footing.search
-        main = self._settle(footing)
-        if explore and len(bumps := _bumps(main)) and search.explore(bumps):
-            main = self._settle(Footing.of(search))
+    def __init__(self, expansion: ExpansionPoint, searches: bool) -> None:
+        main = self._settle(expansion)
+        if searches:
+            optima = explored(expansion.optima, _bumps(main))
+            if optima.finds > expansion.optima.finds:
+                main = self._settle(ExpansionPoint.of(optima))
+            else:
+                self.expansion = replace(expansion, optima=optima)
         main = self._on_the_side_of_the_start(main)
-        self.objective, self.modes = self.footing.objective, [main]
+        self.objective, self.modes = self.expansion.objective, [main]
         self.humps: list[Mode] = []
         self.twins = self._twins(main)
         self._fold(main)
@@ -55,7 +59,7 @@ class Landscape:
 
     def checks(self) -> dict[str, Check]:
         parameters, main = self.objective.likelihood.parameters, self.modes[0]
-        names, least = parameters.names, self.footing.least
+        names, least = parameters.names, self.expansion.least
         checks = component_checks(self.faint, names) | open_end_checks(main, self.open, least)
         tails = [t for t in main.tails if self.limits[t.side, t.index] == t.cut]
         if tails:
@@ -75,7 +79,7 @@ class Landscape:
                 f"{len(self.modes)} modes of the posterior were found and weighed: {places}. "
                 "A mean and an uncertainty describe it poorly.",
             )
-        bounds = np.where(np.isfinite(main.walls), main.walls, parameters.bounds)
+        bounds = np.where(np.isfinite(main.working), main.working, parameters.bounds)
         return checks | bounds_check(main, self.pressure(bounds), bounds, least)
 
     def crowding(self, points: Array) -> float:
@@ -92,62 +96,61 @@ class Landscape:
         pressure = np.zeros_like(limits)
         for mode in self.modes:
             share = min(1, np.exp(mode.log_mass - self.modes[0].log_mass))
-            for trace, side in mode.sides():
-                positions, density, _ = trace.side(side)
-                limit = abs(limits[side, trace.index] - trace.origin)
-                distances = np.abs(positions - trace.origin)
-                if limit <= distances[-1] + 0.1 * trace.std:
-                    height = np.exp(np.interp(limit, distances, density) - trace.log_density.max())
-                    force = share * height * max(1, limit / trace.std)
-                    pressure[side, trace.index] = max(pressure[side, trace.index], force)
+            for path, side in mode.sides():
+                positions, density, _ = path.side(side)
+                limit = abs(limits[side, path.index] - path.origin)
+                distances = np.abs(positions - path.origin)
+                if limit <= distances[-1] + 0.1 * path.std:
+                    height = np.exp(np.interp(limit, distances, density) - path.log_density.max())
+                    force = share * height * max(1, limit / path.std)
+                    pressure[side, path.index] = max(pressure[side, path.index], force)
         return pressure
 
-    def _settle(self, footing: Footing) -> Mode:
-        self.footing, self.faint = footing, faint_components(footing)
-        mode = survey_faint(footing, self.faint) if self.faint else survey(footing)
-        self.open = open_ends(mode, footing.least)
+    def _settle(self, expansion: ExpansionPoint) -> Mode:
+        self.expansion, self.faint = expansion, faint_components(expansion)
+        mode = explore_faint(expansion, self.faint) if self.faint else explore(expansion)
+        self.open = open_ends(mode, expansion.least)
         return mode
 
     def _on_the_side_of_the_start(self, main: Mode) -> Mode:
         """A path that runs off to infinity comes back with other signs. Only one side is kept."""
-        footing = self.footing
-        start = footing.objective.likelihood.parameters.start
+        expansion = self.expansion
+        start = expansion.objective.likelihood.parameters.start
         sided = np.array(
-            [e.trace.index for e in self.open] or main.logarithmic * bool(self.faint), int
+            [e.path.index for e in self.open] or main.logarithmic * bool(self.faint), int
         )
         wrong = sided[start[sided] * main.point[sided] < 0]
         if not len(wrong):
             return main
-        other = footing.across(wrong)
-        both = Local.join([other.origin[None], footing.origin[None]])
-        loss = np.diff(footing.log_masses(both, np.abs(both.points)))[0]
-        is_fair = loss < 3 + tolerated(footing.objective) * (3 if self.faint else 1)
+        other = expansion.across(wrong)
+        both = Local.join([other.origin[None], expansion.origin[None]])
+        loss = np.diff(expansion.log_masses(both, np.abs(both.points)))[0]
+        is_fair = loss < 3 + tolerated(expansion.objective) * (3 if self.faint else 1)
         return self._settle(other) if is_fair and other.is_determined else main
 
     def _twins(self, main: Mode) -> list[Array]:
-        footing, optima = self.footing, self.footing.search.optima
-        found = (
-            []
-            if footing.is_anchored or self.faint
-            else [t.points for t in optima.twins + optima.aliases]
-        )
-        if main.traces or self.faint:
-            found += list(mirror_images(footing))
+        expansion, optima = self.expansion, self.expansion.optima
+        known = () if expansion.is_anchored or self.faint else optima.same_curve
+        found = [one.points for one in known]
+        if main.paths or self.faint:
+            found = list(mirror_images(expansion, known))
         if not self.faint:
-            found = [one for one in found if not on_one_ridge(self.objective, footing.origin, one)]
+            found = [
+                one for one in found if not on_one_ridge(self.objective, expansion.origin, one)
+            ]
         return sorted(
             found, key=lambda twin: (abs(twin - main.point) > 0.1 * main.optimum.std).sum()
         )
 
     def _fold(self, mode: Mode) -> None:
         """Leave out the twins of `mode`, which are to it as the origin's are to the origin."""
-        origin, unmirrored = self.footing.origin, []
+        origin, unmirrored = self.expansion.origin, []
         roaming = np.isin(np.arange(len(mode.point)), [j for one in self.faint for j in one.shape])
         for twin in self.twins:
             is_out = mode is self.modes[0] and not mode.region.holds(twin)
             if not (
                 is_out
-                or fold(mode.region, mode.optimum, origin, twin, self.footing.linear, roaming)
+                or fold(mode.region, mode.optimum, origin, twin, self.expansion.linear, roaming)
             ):
                 unmirrored.append(twin)
         for twin in (one for one in unmirrored if mode.region.holds(one)):
@@ -168,9 +171,9 @@ class Landscape:
         mode.tails = [t for t in mode.tails if mode.limits[t.side, t.index] == t.cut]
 
     def _weigh_rivals(self, main: Mode) -> None:
-        footing, optima = self.footing, self.footing.search.optima
+        expansion, optima = self.expansion, self.expansion.optima
         rivals = [other for other in optima.others if not main.absorbs(other)]
-        sided = [end.trace.index for end in self.open]
+        sided = [end.path.index for end in self.open]
         rivals = [one for one in rivals if (one.points * main.point > 0)[sided].all()]
         main.log_mass, *masses = self._log_masses([main.optimum, *rivals])
         order = [
@@ -181,7 +184,7 @@ class Landscape:
             rival = rivals[i]
             if main.region.holds(rival.points) and self._is_hump(main, rival):
                 if len(self.humps) < MOST_HUMPS and distance(main.optimum, rival.points) > 1:
-                    self.humps.append(replace(main, optimum=rival, log_mass=masses[i], traces=[]))
+                    self.humps.append(replace(main, optimum=rival, log_mass=masses[i], paths=[]))
             else:
                 apart.append(i)
         shares = np.exp([0, *(masses[i] - main.log_mass for i in apart)])
@@ -189,10 +192,10 @@ class Landscape:
         is_proper = not self.objective.likelihood.parameters.flat.any()
         for i in [] if self.improper or self.left_out > LEFT_OUT else apart[: MAX_MODES - 1]:
             # Under proper priors no tail can be endless, and a flat ridge has optima all along it.
-            if is_proper and sum(bool(mode.traces) for mode in self.modes) >= MOST_WALKED:
-                mode = Mode.unsurveyed(footing.objective, rivals[i], main.walls)
+            if is_proper and sum(bool(mode.paths) for mode in self.modes) >= MOST_WALKED:
+                mode = Mode.unexplored(expansion.objective, rivals[i], main.working)
             else:
-                mode = survey(replace(footing, origin=rivals[i], best=rivals[i]))
+                mode = explore(replace(expansion, origin=rivals[i], best=rivals[i]))
             mode.log_mass = masses[i]
             self._fold(mode)
             # A dimple in a plateau is part of the plateau, which its cut has dealt with.
@@ -201,16 +204,16 @@ class Landscape:
 
     def _scan(self, main: Mode, extent: Array) -> None:
         """A faint component fits every bump in the noise a little. Find those that count most."""
-        footing, rng = self.footing, np.random.default_rng(0)
+        expansion, rng = self.expansion, np.random.default_rng(0)
         chances = rng.random((self.objective.likelihood.affordable(*SCANNED), len(main.point)))
         low, high = extent
         even, by_ratios = low + chances * (high - low), low * (high / low) ** chances
         points = np.where(np.isin(np.arange(len(low)), main.logarithmic), by_ratios, even)
-        nodes = self.objective.local(footing.search.projection.project(points)[0])
+        nodes = self.objective.local(expansion.optima.projection.project(points)[0])
         nodes = Local.join([main.optimum[None], nodes[main.region.holds(nodes.points)]])
         # The curvature at one shape says little about one that is twice its size.
         scales = np.where(high > low, np.abs(nodes.points) / 3 + (high - low) / 200, np.inf)
-        masses, nodes.root = footing.log_masses(nodes, scales), stiffened(nodes.root, 1 / scales)
+        masses, nodes.root = expansion.log_masses(nodes, scales), stiffened(nodes.root, 1 / scales)
         main.log_mass, is_new = masses[0], distance(nodes[0], nodes.points) > 2
         while len(self.humps) < MOST_HUMPS and (is_new := is_new & (masses > masses[0] - 8)).any():
             i = int(np.argmax(np.where(is_new, masses, -np.inf)))
@@ -222,21 +225,21 @@ class Landscape:
     def _is_hump(self, main: Mode, rival: Local) -> bool:
         """Whether the density hardly dips on the way to `rival`."""
         own = np.exp(main.optimum.values - rival.values)
-        return bool(main.traces) and main.dip_towards(rival.points).height > 0.1 * min(own, 1)
+        return bool(main.paths) and main.dip_towards(rival.points).height > 0.1 * min(own, 1)
 
     def _log_masses(self, optima: list[Local]) -> list[float]:
-        if len(optima) == 1 or not self.objective.informed.any():
+        if len(optima) == 1 or not self.objective.has_jeffreys.any():
             return [log_mass(self.objective, one) for one in optima]
         nodes, main = self.objective.local(np.array([one.points for one in optima])), optima[0]
         scales = np.abs(nodes.points) + np.abs(main.points) + main.std
-        return self.footing.log_masses(nodes, scales).tolist()
+        return self.expansion.log_masses(nodes, scales).tolist()
 
 
 def _bumps(mode: Mode) -> Array:
     """Nodes past which the profile climbs again, so that another optimum may be near."""
     points = []
-    for trace in mode.traces:
-        values = np.concatenate([[np.inf], trace.nodes.values, [np.inf]])
+    for path in mode.paths:
+        values = np.concatenate([[np.inf], path.nodes.values, [np.inf]])
         lowest = (values[1:-1] < values[:-2] - 0.05) & (values[1:-1] < values[2:] - 0.05)
-        points += list(trace.nodes.points[lowest & (trace.positions != trace.origin)])
+        points += list(path.nodes.points[lowest & (path.positions != path.origin)])
     return np.array(points)

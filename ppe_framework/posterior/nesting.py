@@ -11,10 +11,10 @@ import numpy as np
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.likelihood.predictions import Predictions
 from ppe_framework.posterior.constants import support
-from ppe_framework.posterior.matching import curves, matched
 
-CANDIDATES = 30, 3000  # for a dear model, and for a cheap one
+CANDIDATES = 30, 3000  # for an expensive model, and for a cheap one
 EXACT = 1e-7  # the relative difference of two curves, which an integrator's error may exceed
 SAME_DENSITY = 1e-4  # for each value
 FAR = 1e12  # times its best value, where a parameter stands for infinity
@@ -50,15 +50,17 @@ def _same_curve(small: Likelihood, values: Array, large: Likelihood, own: Array)
     points = _candidates(
         large, own, free, known, lambda j: [own[j], 0, *spare, 1, -1, 2, FAR * own[j]]
     )
-    target = curves(small, values[None, :size])
-    match = matched(large, points[:, :width], np.tile(target, (len(points), 1)), linear)
+    target, endless = Predictions(small).values(values[None, :size])[0], np.full(width, np.inf)
+    match = Predictions(large).matched(
+        np.where(linear, 0, points[:, :width]), target, linear, np.array([-endless, endless])
+    )
     points[:, :width], limits = match.points, support(large.problem)
     for exact in (0 * own, *limits):  # rounding must not take a value off a bound
         is_there = linear & (np.abs(points - exact) < 1e-7 * np.abs(own))[:, :width]
         points[:, :width] = np.where(is_there, exact[:width], points[:, :width])
     inside = ((points >= limits[0]) & (points <= limits[1]))[:, :width].all(axis=1)
     tolerance = EXACT + 100 * large.derivative_errors.max() * (not linear.any())
-    same = inside & (lengths(match.gaps) <= min(tolerance, 1e-4) * lengths(target))
+    same = inside & (np.sqrt(2 * match.values) <= min(tolerance, 1e-4) * lengths(target))
     return points[same.argmax()] if same.any() else None
 
 

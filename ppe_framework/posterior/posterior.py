@@ -41,7 +41,7 @@ LOGARITHM = 1e6  # a knee, over the distance to its limit
 WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
 BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
-DEAR = 8000  # the cost of a Jacobian
+EXPENSIVE = 8000  # the cost of a Jacobian
 FEW = 5  # parameters that a sampler can learn with no ridges
 
 
@@ -77,7 +77,7 @@ class Posterior:
     """
 
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
-        # One mode's walls need not hold at another.
+        # Where the model fails near one mode, it may work near another.
         lone = len(landscape.modes) == 1
         self._landscape = landscape
         self._objective = landscape.modes[0].objective if lone else landscape.objective
@@ -90,18 +90,23 @@ class Posterior:
         self._prior = self.problem.parameters.density()
         self._modes = sorted(landscape.modes + landscape.humps, key=lambda mode: -mode.log_mass)
         self._regions = [mode.region for mode in landscape.modes]
-        footing, main = landscape.footing, landscape.modes[0]
+        expansion, main = landscape.expansion, landscape.modes[0]
         self.faint = tuple(self.problem.names[one.amplitude] for one in landscape.faint)
-        self.is_regular = not (self.faint or footing.is_anchored)
-        self.ties_noise = footing.ties_noise
-        best = footing.reported.points if footing.is_anchored else main.point
+        self.is_regular = not (self.faint or expansion.is_anchored)
+        self.ties_noise = expansion.ties_noise
+        best = expansion.reported.points if expansion.is_anchored else main.point
         self.best = np.concatenate([best, levels])
         self._constant = 0.0
-        self.jeffreys = Jeffreys(footing) if self._objective.informed.any() else None
-        if self.jeffreys and self.jeffreys.is_dear(bool(main.traces)) and lone and not self.faint:
+        self.jeffreys = Jeffreys(expansion) if self._objective.has_jeffreys.any() else None
+        if (
+            self.jeffreys
+            and self.jeffreys.is_expensive(bool(main.paths))
+            and lone
+            and not self.faint
+        ):
             self.jeffreys.approximate(self._probes())
         self._clouds = self._enter_edges(levels) if self.has_edges else []
-        if footing.best is None and not self.faint:
+        if expansion.best is None and not self.faint:
             spread = covariance_root(main.optimum.root)
             self.best[: self.size] = simplex(_Depth(self, levels), best, spread)
         self.is_normalised = self._normalise()
@@ -179,7 +184,7 @@ class Posterior:
         return self.likelihood.affordable(most // 2, most)
 
     def is_cut_short(self, values: Array) -> bool:
-        """Whether draws pile up where the survey saw no mass, as a jagged model can make it."""
+        """Whether draws pile up where no mass was seen, as a jagged model can make it."""
         return self._landscape.crowding(values) > 0.002
 
     def initial_points(self, count: int, rng: np.random.Generator) -> Array:
@@ -251,7 +256,7 @@ class Posterior:
         return np.logical_or.reduce([region.holds(points) for region in self._regions])
 
     def _probes(self) -> Array:
-        """Points with a fair density, from a widened Laplace approximation and from the traces."""
+        """Points with a fair density, from a widened Laplace approximation and from the paths."""
         mode, rng = self._landscape.modes[0], np.random.default_rng(0)
         count = max(self.allowance(400, 0.02 / self.size), 0) + 3 * self.size
         shifts = (
@@ -276,15 +281,15 @@ class Posterior:
         moving = [noise for noise in likelihood.noises if noise.reweighted]
         # A collapse follows the weights of additive Gaussian noise, and holds those of any other.
         follows = bool(moving) and all(noise.additive and noise.levels for noise in moving)
-        is_wanted = follows or (self.jeffreys and (main.traces or self.faint))
+        is_wanted = follows or (self.jeffreys and (main.paths or self.faint))
         if not (is_wanted and is_cheap) or self.has_edges:
             return None
         parameters = self.problem.parameters
         is_loose = (self._is_near & parameters.of_noise).any()
         if not follows and (is_loose or any(noise.levels or noise.correlated for noise in moving)):
             return None
-        linear = self._landscape.footing.linear & (
-            self.jeffreys.informed if self.jeffreys else parameters.flat
+        linear = self._landscape.expansion.linear & (
+            self.jeffreys.covered if self.jeffreys else parameters.flat
         )
         # A bound that cuts deep into a parameter's range is better left to the box.
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
@@ -294,7 +299,7 @@ class Posterior:
         # has no ridges to guide a sampler, so the other parameters must be few.
         is_plain = len(self._modes) == 1 and not (follows or self.faint)
         repays = linear[main.logarithmic].any() and (~linear).sum() <= FEW
-        if is_plain and likelihood.cost * self.size > DEAR and not repays:
+        if is_plain and likelihood.cost * self.size > EXPENSIVE and not repays:
             return None
         box, modes = self._in_decades(~linear)
         extent = None
@@ -319,7 +324,7 @@ class Posterior:
         margin = np.minimum(np.where(logged, 1e-3 * room, 0.3 * knees), (box.upper - box.lower) / 4)
         free = box.unconstrain(points.clip(box.lower + margin, box.upper - margin))
         modes = Unconstrained(self._objective, box).local(free)
-        floors = (logged & ~self._landscape.footing.linear) / (WIDEST * box.knees)
+        floors = (logged & ~self._landscape.expansion.linear) / (WIDEST * box.knees)
         modes.root = stiffened(modes.root, floors)
         return box, modes
 
@@ -352,7 +357,7 @@ class Posterior:
             return self._frame_from_clouds()
         std, near, frames = self._modes[0].optimum.std, self._is_near, []
         if self._modes[0].logarithmic or not self.is_regular:
-            for allowed in (np.ones(self.size, dtype=bool), self._landscape.footing.linear):
+            for allowed in (np.ones(self.size, dtype=bool), self._landscape.expansion.linear):
                 box, modes = self._in_decades(allowed)
                 frames.append((whiten(self._objective, box, modes[0]), modes))
         for knee in KNEES[: (1 + near.any()) * self.is_regular]:
@@ -402,6 +407,7 @@ class Posterior:
         ]
         visited = np.vstack([found[0][1], *clouds])
         true = Objective(self.likelihood, posterior=True, squares=False)
+        true = true.within(self._objective.domain)
         spread = upper_root(clouds[0] - clouds[0].mean(axis=0)).T / np.sqrt(len(clouds[0]))
         self.best[: self.size] = simplex(true, visited[log_density(visited).argmax()], spread)
         return clouds

@@ -7,10 +7,10 @@ from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.traces import NO_MASS, REMOTE
+from ppe_framework.optimise.profile_paths import NO_MASS, REMOTE
 
 
-def paths(optimum: Local) -> Array:
+def straight_paths(optimum: Local) -> Array:
     """The straight paths, `(2 n, n)`, down and then up, to one standard deviation of each."""
     spread = covariance_root(optimum.root)
     up = (spread / np.linalg.norm(spread, axis=1, keepdims=True)) @ spread.T
@@ -24,7 +24,7 @@ def curved_parameters(objective: Objective, optimum: Local) -> Array:
     optimum's own Jacobian. Where that step is short and does its job, no walk would find more.
     """
     likelihood, centre, size = objective.likelihood, optimum.points, len(optimum.points)
-    directions, own = paths(optimum), np.tile(np.eye(size, dtype=bool), (2, 1))
+    directions, own = straight_paths(optimum), np.tile(np.eye(size, dtype=bool), (2, 1))
     room = np.concatenate([objective.lower - centre, objective.upper - centre]) / directions[own]
     span = np.where(np.tile(likelihood.parameters.flat, 2) & (room < REMOTE), room, 0)
     dof = max(objective.counts.min(initial=1e9) - size, 1)

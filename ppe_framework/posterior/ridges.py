@@ -1,4 +1,4 @@
-"""A trace as a distribution that follows the posterior's ridge, however thin and curved."""
+"""A path as a distribution that follows the posterior's ridge, however thin and curved."""
 
 from dataclasses import replace
 
@@ -7,18 +7,18 @@ import numpy as np
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.traces import Trace, others_root, subdivide
+from ppe_framework.optimise.profile_paths import ProfilePath, others_root, subdivide
 from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.whitening import log_level_law
 
 MAX_RIDGES = 8
-DEPARTURE = 0.03  # from the Laplace approximation, beyond which a trace is worth following
+DEPARTURE = 0.03  # from the Laplace approximation, beyond which a path is worth following
 STRAY = 4.0
 FLATTENING = 0.75  # a power on the segments' masses, so that the tails get more than their share
 
 
 class Ridge:
-    """Coordinates along and across the trace of parameter `index`.
+    """Coordinates along and across the path of parameter `index`.
 
     A point is its `position`, which is that parameter's value, and standardised `offsets` of the
     other parameters and the levels from their best there. Offsets are `(k, n + g - 1)`, and are
@@ -26,16 +26,16 @@ class Ridge:
     of the posterior, up to a constant.
     """
 
-    def __init__(self, objective: Objective, trace: Trace) -> None:
-        nodes, self.index = trace.nodes, trace.index
-        self._knots, self._path = trace.positions, nodes.points
+    def __init__(self, objective: Objective, path: ProfilePath) -> None:
+        nodes, self.index = path.nodes, path.index
+        self._knots, self._path = path.positions, nodes.points
         self._slopes = np.diff(self._path, axis=0) / np.diff(self._knots)[:, None]
         size = self._path.shape[1]
         self._others = np.arange(size) != self.index
         roots = others_root(objective, nodes, np.full(len(nodes), self.index))
         roots = upper_root(roots[:, :, self._others]) if size > 1 else roots[:, :0, :0]
         # Each segment takes its cross-section from its denser end.
-        ends = np.arange(len(nodes) - 1) + (np.diff(trace.log_density) > 0)
+        ends = np.arange(len(nodes) - 1) + (np.diff(path.log_density) > 0)
         spreads = covariance_root(roots[ends]) if size > 1 else roots[ends]
         self._spreads, self._roots = spreads, np.linalg.inv(spreads)
         self._log_volumes = np.linalg.slogdet(spreads)[1]
@@ -44,10 +44,10 @@ class Ridge:
         self._level_shift, self._level_width = log_level_law(objective.counts, dofs)
         # Parameters widen with the noise as far as the data, and not a prior, hold them.
         self._coupling = objective.likelihood.parameters.flat.mean() / max(len(dofs), 1)
-        masses = trace.log_masses()
+        masses = path.log_masses()
         self.log_mass = float(np.logaddexp.reduce(masses))
         lengths = np.log(np.diff(self._knots))
-        reach = np.log(np.maximum(np.abs(self._knots[ends] - trace.origin), trace.std))
+        reach = np.log(np.maximum(np.abs(self._knots[ends] - path.origin), path.std))
         flattened = FLATTENING * (masses - lengths + reach) + lengths - reach
         self._chances = np.exp(flattened - np.logaddexp.reduce(flattened))
         self._log_heights = np.log(self._chances) - lengths
@@ -89,54 +89,54 @@ class Ridge:
 
 
 def find_ridges(objective: Objective, modes: list[Mode], limits: Array, nodes: int) -> list[Ridge]:
-    """The traces that depart most from their mode's Laplace approximation, in `nodes` each."""
+    """The paths that depart most from their mode's Laplace approximation, in `nodes` each."""
     scored = []
     for mode in modes:
         share = min(1, np.exp(mode.log_mass - modes[0].log_mass))
-        for trace in (_within(trace, limits) for trace in mode.traces):
-            if len(trace.nodes) > 2 and (score := _departure(mode, trace)) > DEPARTURE:
-                scored.append((score * np.sqrt(share), trace))
-    traces = [trace for _, trace in sorted(scored, key=lambda pair: -pair[0])[:MAX_RIDGES]]
+        for path in (_within(path, limits) for path in mode.paths):
+            if len(path.nodes) > 2 and (score := _departure(mode, path)) > DEPARTURE:
+                scored.append((score * np.sqrt(share), path))
+    paths = [path for _, path in sorted(scored, key=lambda pair: -pair[0])[:MAX_RIDGES]]
     for _ in range(3):
-        traces = subdivide(objective, traces, [_wanted_nodes(trace, nodes) for trace in traces])
-    return [Ridge(objective, trace) for trace in traces]
+        paths = subdivide(objective, paths, [_wanted_nodes(path, nodes) for path in paths])
+    return [Ridge(objective, path) for path in paths]
 
 
-def _wanted_nodes(trace: Trace, nodes: int) -> Array:
+def _wanted_nodes(path: ProfilePath, nodes: int) -> Array:
     """Places that cut each segment into its share of `nodes`, and at most six, pieces."""
-    reach = np.abs(trace.positions[1:] - trace.origin) + trace.std
-    weights = trace.shares() ** 0.4 * np.diff(trace.positions) / reach
-    pieces = np.ceil(nodes * weights / weights.sum()).clip(1, 6 if len(trace.nodes) < nodes else 1)
+    reach = np.abs(path.positions[1:] - path.origin) + path.std
+    weights = path.shares() ** 0.4 * np.diff(path.positions) / reach
+    pieces = np.ceil(nodes * weights / weights.sum()).clip(1, 6 if len(path.nodes) < nodes else 1)
     cuts = np.arange(1, 6) / pieces[:, None]
     return (np.arange(len(pieces))[:, None] + cuts)[cuts < 1]
 
 
-def _within(trace: Trace, limits: Array) -> Trace:
-    """The trace up to the first node beyond each limit."""
-    low, high = np.searchsorted(trace.positions, limits[:, trace.index])
+def _within(path: ProfilePath, limits: Array) -> ProfilePath:
+    """The path up to the first node beyond each limit."""
+    low, high = np.searchsorted(path.positions, limits[:, path.index])
     rows = slice(max(low - 1, 0), high + 1)
-    return replace(trace, nodes=trace.nodes[rows], log_density=trace.log_density[rows])
+    return replace(path, nodes=path.nodes[rows], log_density=path.log_density[rows])
 
 
 def stray_mass(mode: Mode) -> float:
     """The share of a mode's mass that draws from its Laplace approximation would hardly reach."""
     shares = [0.0]
-    for trace in (_within(trace, mode.limits) for trace in mode.traces):
-        stray = _excess(mode, trace) > STRAY
-        shares.append(float(trace.shares() @ (stray[:-1] & stray[1:])))
+    for path in (_within(path, mode.limits) for path in mode.paths):
+        stray = _excess(mode, path) > STRAY
+        shares.append(float(path.shares() @ (stray[:-1] & stray[1:])))
     return max(shares)
 
 
-def _departure(mode: Mode, trace: Trace) -> float:
+def _departure(mode: Mode, path: ProfilePath) -> float:
     """Roughly the share of the variance that the Laplace approximation misses."""
-    shortfall = -np.expm1(-np.maximum(_excess(mode, trace) - 0.5, 0))
-    lost = shortfall * (1 + ((trace.positions - trace.origin) / trace.std) ** 2) + 0.01
-    return float(trace.shares() @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
+    shortfall = -np.expm1(-np.maximum(_excess(mode, path) - 0.5, 0))
+    lost = shortfall * (1 + ((path.positions - path.origin) / path.std) ** 2) + 0.01
+    return float(path.shares() @ np.sqrt(lost[:-1] * lost[1:]) - 0.01)
 
 
-def _excess(mode: Mode, trace: Trace) -> Array:
+def _excess(mode: Mode, path: ProfilePath) -> Array:
     """The log density at each node, over what the Laplace approximation gives it."""
-    nodes, optimum = trace.nodes, mode.optimum
+    nodes, optimum = path.nodes, mode.optimum
     return mode.objective.bowl(optimum, nodes.points) - (nodes.values - optimum.values)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.optimise.failures import NEAR
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.traces import REMOTE, End, Trace
-from ppe_framework.optimise.walls import NEAR
+from ppe_framework.optimise.profile_paths import REMOTE, End, ProfilePath
 
 
 @dataclass(frozen=True)
@@ -20,21 +20,21 @@ class Tail:
     cut: float
 
 
-def is_open(objective: Objective, trace: Trace, side: int) -> bool:
-    limit = (objective.lower, objective.upper)[side][trace.index]
-    flat = objective.likelihood.parameters.flat[trace.index]
-    return bool(flat and abs(limit - trace.origin) > REMOTE * trace.std)
+def is_open(objective: Objective, path: ProfilePath, side: int) -> bool:
+    limit = (objective.lower, objective.upper)[side][path.index]
+    flat = objective.likelihood.parameters.flat[path.index]
+    return bool(flat and abs(limit - path.origin) > REMOTE * path.std)
 
 
-def find_tail(objective: Objective, trace: Trace, side: int) -> Tail | None:
+def find_tail(objective: Objective, path: ProfilePath, side: int) -> Tail | None:
     """The plateau of an open side, unless its tail integrates."""
-    end = trace.ends[side]
-    if objective.informed[trace.index]:
+    end = path.ends[side]
+    if objective.has_jeffreys[path.index]:
         return None
-    positions, density, _ = trace.side(side)
-    reach = np.maximum(np.abs(positions - trace.origin) / trace.std, 1)
-    near_wall = end is End.WALL and reach[-1] < NEAR
-    if end in (End.FELL, End.BOUND) or near_wall or not is_open(objective, trace, side):
+    positions, density, _ = path.side(side)
+    reach = np.maximum(np.abs(positions - path.origin) / path.std, 1)
+    near_wall = end is End.FAILS and reach[-1] < NEAR
+    if end in (End.FELL, End.BOUND) or near_wall or not is_open(objective, path, side):
         return None
     depth = density - np.maximum.accumulate(density)
     decade = np.flatnonzero(reach >= reach[-1] / 30)[0]
@@ -49,15 +49,15 @@ def find_tail(objective: Objective, trace: Trace, side: int) -> Tail | None:
     target = min(plateau + np.log(2), 0)
     past = max(int(np.argmax(depth <= target)), 1)
     cut = np.interp(target, depth[[past, past - 1]], positions[[past, past - 1]])
-    return Tail(trace.index, side, float(np.exp(plateau)), float(cut))
+    return Tail(path.index, side, float(np.exp(plateau)), float(cut))
 
 
-def near_tails(objective: Objective, trace: Trace) -> Array:
+def near_tails(objective: Objective, path: ProfilePath) -> Array:
     """The middles of the segments about each cut and about the lowest point behind it."""
     places = []
     for side in (0, 1):
-        if tail := find_tail(objective, trace, side):
-            positions, density, _ = trace.side(side)
+        if tail := find_tail(objective, path, side):
+            positions, density, _ = path.side(side)
             places += [tail.cut, positions[density.argmin()]]
-    nearest = np.searchsorted(trace.positions, places)[:, None] + np.array([-1, 0])
-    return np.unique(nearest.clip(0, len(trace.positions) - 2)) + 0.5
+    nearest = np.searchsorted(path.positions, places)[:, None] + np.array([-1, 0])
+    return np.unique(nearest.clip(0, len(path.positions) - 2)) + 0.5

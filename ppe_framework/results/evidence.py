@@ -4,6 +4,7 @@ The result's draws show where the mass is. A search adds the modes and twins tha
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -16,16 +17,17 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.exploration import explored
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.optima import MAX_MODES, distance, log_mass
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.optima import MAX_MODES, Optima, distance, log_mass
+from ppe_framework.optimise.search import search
 from ppe_framework.posterior.constants import (
     improper_names,
     likelihood_constant,
     prior_mass,
     support,
 )
-from ppe_framework.posterior.symmetries import Symmetries, find_symmetries
+from ppe_framework.posterior.twin_group import TwinGroup, twin_group
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
 from ppe_framework.sampling.integral import Cloud, Integral
@@ -127,7 +129,7 @@ class Mass:
         return draws if distinct > min(10 * draws.shape[1], 100) else None
 
     @cached_property
-    def _search(self) -> Search:
+    def _optima(self) -> Optima:
         likelihood, parameters = self.likelihood, self.problem.parameters
         likelihood.calibrate(self.point)
         squares = likelihood.has_edges or likelihood.is_least_squares
@@ -140,26 +142,21 @@ class Mass:
         tolerance = 1e-6 if self._is_curved else 0.02
         found, converged = descend(objective, objective.clip(starts), tolerance=tolerance)
         first = int(found.values.argmin())
-        search = Search(objective, found[first], bool(converged[first]))
-        search.optima.others = [
-            found[i]
-            for i in np.flatnonzero(converged)
-            if distance(found[first], found.points[i]) > 1
-        ]
-        if self._is_curved or not likelihood.has_variance:
-            search.run(None)
-        return search
+        is_apart = converged & (distance(found[first], found.points) > 1)
+        optima = Optima.at(objective, found[first], bool(converged[first]))
+        optima = replace(optima, others=tuple(found[i] for i in np.flatnonzero(is_apart)))
+        return search(optima, None) if self._is_curved or not likelihood.has_variance else optima
 
     @cached_property
-    def _symmetries(self) -> Symmetries:
+    def _symmetries(self) -> TwinGroup:
         if not self._is_curved:
-            return Symmetries.none(self.size)
-        optima = self._search.optima
+            return TwinGroup.none(self.size)
+        optima = self._optima
         others = [np.append(one.points, one.levels)[None] for one in optima.others[:MAX_MODES]]
         probes = np.vstack([self._about(optima.best)[:PROBES], *others])
         if self._draws is not None:
             probes = np.vstack([probes, self._draws[: 4 * PROBES]])
-        return find_symmetries(self._search, probes)
+        return twin_group(self._optima, probes)
 
     @cached_property
     def _clouds(self) -> list[Cloud]:
@@ -167,7 +164,7 @@ class Mass:
         modes = self._modes() if self._is_curved or not self._is_posterior else []
         if self._is_posterior and len(modes) < 2:
             return [Cloud(own[0], 1.0)]
-        masses = normalised(np.array([log_mass(self._search.objective, one) for one in modes]))
+        masses = normalised(np.array([log_mass(self._optima.objective, one) for one in modes]))
         share = MODES_SHARE if self._is_posterior else 1 - MODES_SHARE * len(own)
         clouds = [Cloud(values, 1 - share) for values in own]
         for i in np.argsort(-masses)[:MAX_MODES]:
@@ -177,12 +174,11 @@ class Mass:
 
     def _modes(self) -> list[Local]:
         """The optima, with one of each set that the symmetries join."""
-        search, symmetries = self._search, self._symmetries
-        search.explore(search.objective.clip(symmetries.strays), rough=False)
-        optima, every = search.optima, np.arange(len(symmetries))
+        symmetries, every = self._symmetries, np.arange(len(self._symmetries))
+        optima = explored(self._optima, symmetries.strays, rough=False)
         modes: list[Local] = []
         images = np.empty((0, self.size))
-        for one in (optima.best, *optima.others, *optima.twins, *optima.aliases):
+        for one in (optima.best, *optima.others, *optima.same_curve):
             if (distance(one, images) > 0.5).all():
                 modes.append(one)
                 images = np.vstack([images, symmetries.images(every, one.points[None])[:, 0]])

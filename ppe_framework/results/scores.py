@@ -8,7 +8,8 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.maximum import Maximum
-from ppe_framework.optimise.search import Search
+from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.search import search
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
@@ -62,7 +63,7 @@ def _highest(likelihood: Likelihood, best: Array, uses_prior: bool) -> float:
     if not likelihood.has_edges:
         top, converged, _ = objective.climb(points[0])
         if uses_prior and any(not term.is_default for term in likelihood.parameters.priors):
-            top = objective.climb(Search(objective, top, converged).run(None).best.points)[0]
+            top = objective.climb(search(Optima.at(objective, top, converged), None).best.points)[0]
         points += [] if objective.collapsed(top).any() else [top.points]
     levels = objective.levels(likelihood.misfit(np.array(points)))
     totals = likelihood.pointwise(np.array(points), levels).sum(axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.constants import log_prior, support
-from ppe_framework.posterior.symmetries import Symmetries
+from ppe_framework.posterior.twin_group import TwinGroup
 from ppe_framework.sampling.integral import Cover
 
 FEW = 8  # symmetries, which are all summed; of more, so many are drawn for each batch
@@ -23,7 +23,7 @@ class Unfolded:
     def __init__(
         self,
         likelihood: Likelihood,
-        symmetries: Symmetries,
+        symmetries: TwinGroup,
         probes: Array,
         rng: np.random.Generator,
     ) -> None:

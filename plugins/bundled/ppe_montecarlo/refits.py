@@ -7,7 +7,6 @@ from ppe_batched.solver import Batched
 
 from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, Solver, chunks, triangle
 from ppe_montecarlo.landmarks import SAME_COST, Landmarks
-from ppe_montecarlo.twins import Twins
 
 TOLERANCE = 1.5e-3  # standard uncertainties
 UNDETERMINED = 30.0  # a parameter's uncertainty on a plateau, over the way that it has come
@@ -35,7 +34,7 @@ class Refitter:
         self.task = LeastSquares(likelihood, None, weights, found.root, TOLERANCE)
         self.solver, self.centre = solver, fit.point
         self.std = np.linalg.norm(found.root, axis=1)
-        self.twins = Twins(likelihood, fit, self.std)
+        self.symmetries = fit.symmetries(likelihood)
         self.landmarks: Landmarks | None = None
         in_batch = likelihood.affordable(500, 50_000)
         self.at_once = in_batch if isinstance(solver, Batched) else 50
@@ -55,9 +54,10 @@ class Refitter:
             self._search(task, refits, self.landmarks)
         self._retry(task, refits)
         self._follow_plateaus(task, refits)
-        for _ in range(ROUNDS):
-            sets, images = self.twins.nearer_images(refits.points)
-            if not self._restart(task, refits, sets, images, SAME_COST).any():
+        for _ in range(ROUNDS if self.symmetries.generators else 0):  # keep to the fit's own twin
+            images = self.symmetries.nearest(refits.points, self.centre, self.std)
+            sets = np.flatnonzero((images != refits.points).any(axis=1))
+            if not self._restart(task, refits, sets, images[sets], SAME_COST).any():
                 break
         if task.likelihood.failures > failures:
             # The edge of the model's domain stops a solver, minimum or not.

@@ -20,7 +20,7 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.screening import screened, smoothest
 from ppe_framework.estimation.many.sources import Source
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.optimise.bands import limit_frequencies
+from ppe_framework.optimise.domain import Domain
 from ppe_framework.optimise.fit import least_squares_optima
 from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
@@ -95,8 +95,10 @@ class Plan:
     @cached_property
     def bands(self) -> Array:
         """The model's limits, `(2, n)`, with each open frequency kept to its band."""
-        limit_frequencies(likelihood := Likelihood(self.problem))
-        return likelihood.limits[:, : self.problem.parameters.model_size]
+        likelihood = Likelihood(self.problem)
+        return (
+            Domain.of(likelihood).banded(likelihood).limits[:, : self.problem.parameters.model_size]
+        )
 
     def priors_suffice(self, linear: Array) -> bool:
         """Whether priors say what any signal looks like, so that its absence is an answer."""

@@ -11,7 +11,7 @@ from ppe_framework.base.quadratics import taken
 from ppe_framework.base.types import Array
 from ppe_framework.data.labels import labelled
 from ppe_framework.models.sets import Stack
-from ppe_framework.optimise.labels import MOST_SWAPPED, TURN
+from ppe_framework.numerics.symmetries import MOST_IN_RUNS, TURN
 from ppe_framework.optimise.optima import RIVAL_MASS
 from ppe_framework.problem.parameters import Parameters
 
@@ -38,7 +38,7 @@ class Twins:
         self.moves: list[Move] = []
         self.phases = np.zeros(size, dtype=bool)
         # A model with no graph may hide an integrator, which a negative rate can hang.
-        if not (stack.graph and 0 < (~linear).sum() <= MOST_SWAPPED):
+        if not (stack.graph and 0 < (~linear).sum() <= MOST_IN_RUNS):
             return
         wobble = 1 + 0.03 * np.cos(np.arange(2 * size)).reshape(2, size).T
         probes, tried = np.where(point == 0, 0.1, point)[:, None] * wobble, list(_moves(linear))

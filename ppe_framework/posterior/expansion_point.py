@@ -1,10 +1,9 @@
-"""The point from which a posterior is surveyed.
+"""The point about which a posterior is expanded and explored.
 
 That is the best fit, unless it has run off to where some parameter hardly matters. Jeffreys'
-prior has no mass there, so the survey starts from an anchor amid the mass.
+prior has no mass there, so the exploration starts from an anchor amid the mass.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +13,12 @@ from ppe_framework.base.linear_algebra import lengths, stiffened, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
-from ppe_framework.optimise.labels import plainest
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.search import Search
-from ppe_framework.optimise.traces import confined, default_density, log_determinant
+from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.profile_paths import confined, default_density, log_determinant
+from ppe_framework.optimise.proposers import varied
+from ppe_framework.optimise.rounding import is_scrambled
+from ppe_framework.optimise.twins import canonical, find_symmetries
 from ppe_framework.posterior.probes import curved_parameters
 
 LOOSE = 1.5  # a standard deviation, over its parameter's size
@@ -27,51 +28,55 @@ GENERATIONS, PARENTS = 6, 6
 
 
 @dataclass(frozen=True)
-class Footing:
-    """The `origin` of a survey, and the `objective`, which knows who has Jeffreys' prior.
+class ExpansionPoint:
+    """The `origin` of an exploration, and the `objective`, which knows who has Jeffreys' prior.
 
     `best` is the best fit, or None if there is none on this side of infinity.
     """
 
-    search: Search
+    optima: Optima
     objective: Objective
     origin: Local
     best: Local | None
 
     @classmethod
-    def of(cls, search: Search) -> "Footing":
-        likelihood, best = search.likelihood, search.optima.best
+    def of(cls, optima: Optima) -> "ExpansionPoint":
+        likelihood, best = optima.objective.likelihood, optima.best
         parameters = likelihood.parameters
         informed = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
         while informed.any() and not (
-            likelihood.is_additive and search.projection.all_linear.all()
+            likelihood.is_additive and optima.projection.all_linear.all()
         ):
-            objective = copy(search.objective)
-            objective.informed, objective.stiffness = informed, objective.stiffness * ~informed
-            is_same = not search.objective.stiffness[informed].any()
-            footing = cls(search, objective, best if is_same else _at(objective, best.points), best)
-            if not (search.optima.converged and footing.is_determined):
-                footing = footing.anchored(None)
-            elif footing._is_loose:
-                footing = footing.anchored(best, np.sign(best.points) * ~footing.linear)
+            stiffness = optima.objective.stiffness * ~informed
+            objective = optima.objective.changed(has_jeffreys=informed, stiffness=stiffness)
+            is_same = not optima.objective.stiffness[informed].any()
+            expansion = cls(
+                optima, objective, best if is_same else _at(objective, best.points), best
+            )
+            if not (optima.converged and expansion.is_determined):
+                expansion = expansion.anchored(None)
+            elif expansion._is_loose:
+                expansion = expansion.anchored(best, np.sign(best.points) * ~expansion.linear)
                 # A solver also stops where too little is left to gain on the way to infinity.
-                sizes = np.maximum(np.abs(best.points), footing.origin.std)
+                sizes = np.maximum(np.abs(best.points), expansion.origin.std)
                 if (_at(objective, best.points).std > RUN_OFF * sizes).any():
-                    footing = replace(footing, best=None)
-            smooth = (likelihood.derivative_errors < JUMPY) & (lengths(footing.origin.root, 0) > 0)
+                    expansion = replace(expansion, best=None)
+            smooth = (likelihood.derivative_errors < JUMPY) & (
+                lengths(expansion.origin.root, 0) > 0
+            )
             if smooth[informed].all():
-                return footing
+                return expansion
             informed = informed & smooth
-        return cls(search, search.objective, best, best)
+        return cls(optima, optima.objective, best, best)
 
     @property
     def linear(self) -> Array:
-        return self.search.projection.all_linear
+        return self.optima.projection.all_linear
 
     @property
     def least(self) -> float:
         """The objective at the best fit, wherever that is."""
-        return float(self.search.optima.best.values)
+        return float(self.optima.best.values)
 
     @property
     def reported(self) -> Local:
@@ -83,7 +88,7 @@ class Footing:
 
     @property
     def is_determined(self) -> bool:
-        return not undetermined(self.origin.root, self.search.likelihood.derivative_errors).any()
+        return not undetermined(self.origin.root, self.objective.likelihood.derivative_errors).any()
 
     @cached_property
     def curved(self) -> Array:
@@ -93,32 +98,34 @@ class Footing:
     @property
     def ties_noise(self) -> bool:
         """Whether a prior is joint over the model's parameters and the noise's."""
-        parameters = self.search.likelihood.parameters
+        parameters = self.objective.likelihood.parameters
         kinds = (parameters.of_noise[parameters.indices(term.names)] for term in parameters.priors)
         return any(kind.any() and not kind.all() for kind in kinds)
 
-    def across(self, indices: Array) -> "Footing":
+    def across(self, indices: Array) -> "ExpansionPoint":
         """An anchor at which the parameters `indices` have the sign of their start."""
         signs = np.zeros(len(self.linear))
         signs[indices] = np.sign(self.objective.likelihood.parameters.start[indices])
         return self.anchored(None, signs)
 
-    def anchored(self, best: Local | None, signs: Array | None = None) -> "Footing":
-        """Move to where a decade of each parameter holds most mass, keeping any nonzero `signs`."""
-        search, objective, likelihood = self.search, self.objective, self.search.likelihood
+    def anchored(self, best: Local | None, signs: Array | None = None) -> "ExpansionPoint":
+        """At the mode of the posterior in the logarithms of the nonlinear parameters, with the
+        linear ones integrated out, as an evolutionary search finds it. Nonzero `signs` are kept.
+        """
+        optima, objective, likelihood = self.optima, self.objective, self.objective.likelihood
         rng, size, origin = np.random.default_rng(0), len(self.linear), self.origin.points
-        count, shaping = likelihood.affordable(16, 150), objective.informed & ~self.linear
+        count, shaping = likelihood.affordable(16, 150), objective.has_jeffreys & ~self.linear
         signs = np.zeros(size) if signs is None else signs
         seeds = np.array([origin, likelihood.parameters.start])
         if best is None:
-            seeds = np.vstack([seeds, search.starts(count, thorough=False)])
+            seeds = np.vstack([seeds, varied(optima, count, rng, thorough=False)])
         # A fit may have run off by any number of decades, in one parameter or in several alike.
         ladder = np.geomspace(0.3, 14, count) * rng.choice([-1, 1], count)
         seeds = np.vstack([seeds, origin * 10 ** (ladder[:, None] * _some(shaping, count, rng))])
         limits = np.where([signs > 0, signs < 0], 0.0, [[-np.inf], [np.inf]])
         seeds = np.where(signs * seeds < 0, -seeds, seeds)
         inside = confined(objective, objective.clip(seeds[0]), limits, np.zeros(size))
-        projection = search.projection.within(inside)
+        projection = optima.projection.within(inside)
         pool = self.origin[None][:0]
         for generation in range(GENERATIONS):
             found = objective.local(projection.project(inside.clip(seeds))[0])
@@ -126,22 +133,25 @@ class Footing:
             settling = found.points[np.argsort(found.values)[:: len(found) // PARENTS + 1]]
             settled = descend(inside, settling, tolerance=0.3, iterations=3, damping=1e-3)[0]
             pool = Local.join([pool, found, settled])
-            pool = pool[np.argsort(-self.log_masses(pool, np.abs(pool.points)))[:PARENTS]]
+            pool = pool[np.argsort(-self.log_masses(pool, np.abs(pool.points)))]
+            while len(pool) > PARENTS and is_scrambled(objective, pool[0]):
+                pool = pool[1:]
+            pool = pool[:PARENTS]
             parents = pool[rng.integers(max(PARENTS - generation, 1), size=count)]
             steps = rng.standard_normal((count, size)) * _some(shaping, count, rng)
             widths = np.minimum(parents.std, np.where(parents.points, abs(parents.points), 1))
             seeds = parents.points + 0.6 * steps * widths
-        point = plainest(projection, pool[0])
+        point = canonical(find_symmetries(projection, pool[0]), likelihood, pool.points[0])
         likelihood.calibrate(point)
         return replace(self, origin=_at(objective, point), best=best)
 
     def log_masses(self, nodes: Local, scales: Array) -> Array:
         """Laplace's estimates, of the mass within `scales`, `(k, n)`, of each node."""
-        shaping = self.objective.informed & ~self.linear
+        shaping = self.objective.has_jeffreys & ~self.linear
         volume = log_determinant(stiffened(nodes.root, shaping / (scales + 1e-150)))
         masses = default_density(self.objective, nodes) - nodes.values - volume
         # Columns that only rounding tells apart have no volume.
-        errors = self.search.likelihood.derivative_errors + 1e-14
+        errors = self.objective.likelihood.derivative_errors + 1e-14
         own = np.abs(nodes.root.diagonal(axis1=1, axis2=2)) / lengths(nodes.root, 1)
         is_real = (own > 100 * np.minimum(errors, 1e-7)) & (lengths(nodes.root, 1) > 1e-60)
         masses -= 1e3 * (~is_real).sum(axis=1)
@@ -150,7 +160,7 @@ class Footing:
     @property
     def _is_loose(self) -> bool:
         loose = self.origin.std > LOOSE * np.abs(self.origin.points)
-        loose &= self.objective.informed & ~self.linear
+        loose &= self.objective.has_jeffreys & ~self.linear
         return bool(loose.any() and loose[self.curved].any())
 
 

@@ -4,7 +4,6 @@ The profile times the Laplace volume of the others is the parameter's marginal d
 where the posterior's mass lies, and whether its tails integrate.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.projection import Projection
+from ppe_framework.optimise.projection import VariableProjection
 
 IMPROPER = 1e-3  # a plateau above this, relative to the peak, leaves no local answer
 NO_MASS = 1e-6  # density times reach, in standard deviations, at which a tail has ended
@@ -28,14 +27,14 @@ REMOTE = 1e12  # standard deviations, beyond which a bound is as good as none
 class End(Enum):
     FELL = auto()  # no mass is left
     BOUND = auto()
-    WALL = auto()  # the model fails beyond
+    FAILS = auto()  # the model fails beyond
     ROSE = auto()  # past a deep dip
     OPEN = auto()  # still going, far out
     ZERO = auto()  # the parameter can't pass zero, unless another passes infinity
 
 
 class Side(NamedTuple):
-    """Half of a trace, from its origin outwards."""
+    """Half of a path, from its origin outwards."""
 
     positions: Array
     log_density: Array
@@ -43,10 +42,10 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class ProfilePath:
     """The path of parameter `index`: t `nodes` in rising order of it, with `log_density`, `(t,)`.
 
-    The density is the marginal one, on a scale common to all traces of a problem. `origin` is the
+    The density is the marginal one, on a scale common to all paths of a problem. `origin` is the
     parameter's value at the optimum, `std` its local width, and `ends` says why each side stops.
     """
 
@@ -87,9 +86,8 @@ def confined(objective: Objective, point: Array, limits: Array, margins: Array) 
     """The objective within `limits`, `(2, n)`, less `margins`, but with `point` still inside."""
     inside = np.nextafter(limits + np.array([[1], [-1]]) * margins, point)
     low, high = np.where(np.isfinite(limits), inside, limits)
-    inner = copy(objective)
-    inner.lower, inner.upper = low.clip(objective.lower, point), high.clip(point, objective.upper)
-    return inner
+    lower, upper = low.clip(objective.lower, point), high.clip(point, objective.upper)
+    return objective.changed(lower=lower, upper=upper)
 
 
 def off_bounds(objective: Objective, optimum: Local, share: float) -> Objective:
@@ -115,10 +113,10 @@ def marginal_density(objective: Objective, nodes: Local, indices: Array) -> Arra
 
 def default_density(objective: Objective, nodes: Local) -> Array:
     """About the log of Jeffreys' prior, from the curvature that the nodes have already."""
-    if not (count := objective.informed.sum()):
+    if not (count := objective.has_jeffreys.sum()):
         return np.zeros(len(nodes))
     levels = np.log(nodes.levels) @ objective.likelihood.counts / objective.likelihood.size
-    return log_determinant(upper_root(nodes.root[:, :, objective.informed])) + count * levels
+    return log_determinant(upper_root(nodes.root[:, :, objective.has_jeffreys])) + count * levels
 
 
 def log_determinant(triangles: Array) -> Array:
@@ -180,7 +178,7 @@ class Walk:
         """Where the walkers `w` go next, given where their steps would take them."""
         return targets
 
-    def run(self) -> list[Trace]:
+    def run(self) -> list[ProfilePath]:
         for _ in range(self.most_steps):
             walking = np.flatnonzero([end is None for end in self.ends])
             if not len(walking):
@@ -189,14 +187,14 @@ class Walk:
         walkers = np.concatenate([entry[0] for entry in self._history])
         nodes = Local.join([entry[1] for entry in self._history])
         density = np.concatenate([entry[2] for entry in self._history])
-        traces = []
+        paths = []
         for down in range(0, len(self.indices), 2):
             index, rows = int(self.indices[down]), np.flatnonzero(walkers // 2 == down // 2)
             rows = rows[np.unique(nodes.points[rows, index], return_index=True)[1]]
             ends = self.ends[down] or End.OPEN, self.ends[down + 1] or End.OPEN
             origin, std = self.origins[down], self.std[down]
-            traces.append(Trace(index, nodes[rows], density[rows], origin, std, ends))
-        return traces
+            paths.append(ProfilePath(index, nodes[rows], density[rows], origin, std, ends))
+        return paths
 
     def _step(self, w: Array) -> None:
         indices, rows = self.indices[w], np.arange(len(w))
@@ -221,7 +219,7 @@ class Walk:
         growth = np.clip(aim / np.maximum(drop, 1e-3), 0.5, np.where(reach > 30, 4, 2))
         self.steps[w] = lengths * np.where(taken, growth, 0.25)
         for walker in w[shortest & ~taken]:
-            self.ends[walker] = End.WALL
+            self.ends[walker] = End.FAILS
         w, density, reach = w[taken], density[taken], reach[taken]
         self.here[w], self.density[w] = there[taken], density
         self._history.append((w, there[taken], density))
@@ -253,7 +251,9 @@ class SignedWalk(Walk):
 
     tolerance = 0.03
 
-    def __init__(self, projection: Projection, optimum: Local, indices: Array, fall: float) -> None:
+    def __init__(
+        self, projection: VariableProjection, optimum: Local, indices: Array, fall: float
+    ) -> None:
         super().__init__(projection.objective, optimum, indices, optimum.std, fall)
         self.projection = projection
         self.blocked = np.zeros(len(self.indices), dtype=bool)
@@ -272,8 +272,9 @@ class SignedWalk(Walk):
         crossing = (targets / positions < APPROACH) & (positions != 0)
         if len(some := w[crossing]):
             here = self.here[some]
-            at_zero = _follow(self.objective, here, self.indices[some], np.zeros(len(some)))
-            rise = self.objective.values(at_zero) - here.values
+            # Just past it, since exp(-t/tau) is harmless at 0 itself.
+            past = _follow(self.objective, here, self.indices[some], -1e-6 * positions[crossing])
+            rise = self.objective.values(past) - here.values
             self.blocked[some] = ~(rise < 3)
         return np.where(crossing & self.blocked[w], APPROACH * positions, targets)
 
@@ -312,16 +313,18 @@ def _guesses(objective: Objective, here: Local, indices: Array, targets: Array) 
     return objective.clip(guesses[:, : objective.likelihood.affordable(2, 3)])
 
 
-def subdivide(objective: Objective, traces: list[Trace], places: list[Array]) -> list[Trace]:
-    """Add nodes to each trace at its `places`, where 2.5 is half way from node 2 to node 3."""
+def subdivide(
+    objective: Objective, paths: list[ProfilePath], places: list[Array]
+) -> list[ProfilePath]:
+    """Add nodes to each path at its `places`, where 2.5 is half way from node 2 to node 3."""
     guesses = []
-    for trace, own in zip(traces, places, strict=True):
-        before, after = (trace.nodes.points[own.astype(int) + i] for i in (0, 1))
+    for path, own in zip(paths, places, strict=True):
+        before, after = (path.nodes.points[own.astype(int) + i] for i in (0, 1))
         guesses.append(before + (own % 1)[:, None] * (after - before))
-    owners = np.repeat(np.arange(len(traces)), [len(own) for own in places])
+    owners = np.repeat(np.arange(len(paths)), [len(own) for own in places])
     if not len(owners):
-        return traces
-    indices = np.array([trace.index for trace in traces])[owners]
+        return paths
+    indices = np.array([path.index for path in paths])[owners]
     held = np.eye(len(objective.lower), dtype=bool)[indices]
     added, converged = descend(
         objective,
@@ -332,10 +335,10 @@ def subdivide(objective: Objective, traces: list[Trace], places: list[Array]) ->
     )
     density = marginal_density(objective, added, indices)
     finer = []
-    for i, trace in enumerate(traces):
+    for i, path in enumerate(paths):
         own = (owners == i) & converged & np.isfinite(density)
-        nodes = Local.join([trace.nodes, added[own]])
-        order = np.unique(nodes.points[:, trace.index], return_index=True)[1]
-        densities = np.concatenate([trace.log_density, density[own]])
-        finer.append(replace(trace, nodes=nodes[order], log_density=densities[order]))
+        nodes = Local.join([path.nodes, added[own]])
+        order = np.unique(nodes.points[:, path.index], return_index=True)[1]
+        densities = np.concatenate([path.log_density, density[own]])
+        finer.append(replace(path, nodes=nodes[order], log_density=densities[order]))
     return finer

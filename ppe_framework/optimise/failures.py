@@ -1,4 +1,6 @@
-"""Where the model fails, near enough to an optimum to act as a bound would."""
+"""The limits of the model's domain: where it fails, near enough to an optimum to act as a bound."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,47 +10,42 @@ from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 
 NEAR = 30  # standard deviations. Further out, a model that fails is more likely to have overflowed
-MARGIN = 1e-3  # standard deviations, by which fits keep off a wall, and traces off a bound too
-PRECISION = 1e-8  # as a share of the way that is searched
+MARGIN = 1e-3  # standard deviations, by which fits keep off such a limit, and paths off a bound too
+PRECISION = 1e-8  # as a share of the way that is searched; each digit costs a round of calls
 
 
-def find_walls(objective: Objective, optimum: Local, indices: Array) -> Array:
+def working_limits(objective: Objective, optimum: Local, indices: Array) -> Array:
     """The limits of `indices` beyond which the model fails whatever the others are, `(2, n)`."""
     centre, size = optimum.points, len(optimum.points)
-    walls = objective.likelihood.walls.copy()
-    axes = NEAR * np.diag(optimum.std)[indices]
+    limits, axes = objective.domain.working.copy(), NEAR * np.diag(optimum.std)[indices]
     for inside, outside in crossings(objective, centre, np.vstack([-axes, axes])):
-        j = np.argmax(outside != centre)
-        normal = np.random.default_rng(0).standard_normal(
-            (objective.likelihood.affordable(6, 24), size)
-        )
-        shifts = (
-            np.geomspace(0.03, 3, len(normal))[:, None] * normal @ covariance_root(optimum.root).T
-        )
+        j, count = np.argmax(outside != centre), objective.likelihood.affordable(6, 24)
+        normal = np.random.default_rng(0).standard_normal((count, size))
+        shifts = np.geomspace(0.03, 3, count)[:, None] * normal @ covariance_root(optimum.root).T
         beside = objective.clip(centre + np.vstack([-shifts, shifts]))
         beside[:, j] = outside[j]
         if not _works(objective, beside).any():
-            walls[int(outside[j] > centre[j]), j] = inside[j]
-    return walls
+            limits[int(outside[j] > centre[j]), j] = inside[j]
+    return limits
 
 
-def is_stuck_at_wall(objective: Objective, optimum: Local, gain: float) -> bool:
-    """Whether new walls keep a fit from its `gain`. They become bounds for the whole run."""
-    likelihood = objective.likelihood
+def narrowed(objective: Objective, optimum: Local, gain: float) -> Objective | None:
+    """The objective inside new limits, if the model's failure there keeps a fit from its `gain`."""
+    likelihood, domain = objective.likelihood, objective.domain
     limits_mean = not likelihood.is_additive
     if not (likelihood.failures or limits_mean) or gain < 1e-6 or not np.isfinite(optimum.values):
-        return False
+        return None
     if undetermined(optimum.root, likelihood.derivative_errors).any():
-        return False  # on a plateau, far-off overflow would pass for a wall
-    walls = find_walls(objective, optimum, np.arange(len(optimum.points)))
-    is_touching = np.abs(walls - optimum.points) * lengths(optimum.root, 0) < 1
-    walls = np.where(is_touching, walls, likelihood.walls)
-    if is_new := not np.array_equal(walls, likelihood.walls):
-        margin = PRECISION if limits_mean else MARGIN  # a mean of zero must still be seen as one
-        likelihood.walls, margins = walls, margin / lengths(optimum.root, 0)
-        likelihood.limits = np.clip(walls + np.array([margins, -margins]), *likelihood.limits)
-        objective.take_limits()
-    return is_new
+        return None  # on a plateau, far-off overflow would pass for a limit
+    working = working_limits(objective, optimum, np.arange(len(optimum.points)))
+    is_touching = np.abs(working - optimum.points) * lengths(optimum.root, 0) < 1
+    working = np.where(is_touching, working, domain.working)
+    if np.array_equal(working, domain.working):
+        return None
+    # A mean of zero must still be seen as one.
+    margins = (PRECISION if limits_mean else MARGIN) / lengths(optimum.root, 0)
+    limits = np.clip(working + np.array([margins, -margins]), *domain.limits)
+    return objective.within(replace(domain, limits=limits, working=working))
 
 
 def crossings(objective: Objective, origin: Array, shifts: Array) -> Array:

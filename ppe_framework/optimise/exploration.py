@@ -1,0 +1,130 @@
+"""Descend from many starts at once, and keep what they reach: as the best, a twin or a rival."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
+from ppe_framework.numerics.descent import Steps, descend
+from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import (
+    NEGLIGIBLE,
+    Optima,
+    distance,
+    may_rival,
+    on_one_ridge,
+    same,
+)
+from ppe_framework.optimise.rounding import is_scrambled
+from ppe_framework.optimise.twins import are_aliases, are_twins, roughness
+
+TOLERANCE = 1e-4  # left to gain: 0.014 standard deviations, which tells optima apart
+ITERATIONS = 60  # a start that needs more is in a valley that another start does better in
+RESUMPTIONS = 3
+BETTER = 1e-3  # in the log density: more than two descents to one optimum differ by
+MOST_PRECISION = 1e8  # of a fit that is hardly better. Beyond it lie frequencies that fit by chance
+
+
+def explored(optima: Optima, starts: Array, rough: bool = True) -> Optima:
+    """`optima`, with what descents from `starts`, `(k, n)`, reach."""
+    if not len(starts):
+        return optima
+    objective, best = optima.objective, optima.best
+
+    def abandon(local: Local, hope: Array) -> Array:
+        arrived = (distance(best, local.points) < 1) & (local.values > best.values)
+        return is_hopeless(objective, best.values, local, hope) | (arrived & optima.converged)
+
+    found, converged = descend(
+        objective, starts, tolerance=TOLERANCE, iterations=ITERATIONS, damping=1e-2, rough=rough,
+        abandon=abandon,
+    )  # fmt: skip
+    _resume(objective, found, converged & (abs(found.values - best.values) < NEGLIGIBLE))
+    is_luck = found.values > best.values - NEGLIGIBLE - 2 * len(best.points)
+    is_luck &= precision(found) > max(MOST_PRECISION, 3 * float(precision(best)))
+    found.values[is_luck | objective.collapsed(found).any(axis=1)] = np.inf
+    for i in np.argsort(found.values)[: np.isfinite(found.values).sum()]:
+        least = optima.best.values
+        # On exact data the log of the squares is ruled by rounding, and twins differ widely in it.
+        ceiling = least + NEGLIGIBLE + 5 * objective.counts.sum()
+        if found.values[i] < (ceiling if converged[i] else least):
+            optima = _kept(optima, found[i], bool(converged[i]))
+    return optima
+
+
+def is_hopeless(objective: Objective, least: Array, local: Local, hope: Array) -> Array:
+    """Which descents, with `hope` left to fall, can't come near the value `least`."""
+    gap = local.values - least - NEGLIGIBLE
+    if objective.counts.size:  # the log of the squares falls faster than it promises
+        gap = np.minimum(gap, objective.likelihood.size)
+    return hope < gap
+
+
+def precision(local: Local) -> Array:
+    """The size of the parameters, in their standard deviations given the others."""
+    return lengths(local.points * lengths(local.root, -2))
+
+
+def _resume(objective: Objective, found: Local, ended: Array) -> None:
+    """Damping stalls a descent along a direction as ill-conditioned as a slope far from x = 0,
+    and each would pass for a rival. Those that `ended` with much to gain go on undamped.
+    """
+    rows = np.flatnonzero(ended)
+    for _ in range(RESUMPTIONS if objective.likelihood.is_batched else 0):
+        if len(rows) and len(rows := rows[Steps(objective, found[rows]).gain > 0.01]):
+            found[rows] = descend(
+                objective, found.points[rows], tolerance=TOLERANCE, iterations=30
+            )[0]
+
+
+def _kept(optima: Optima, new: Local, converged: bool) -> Optima:
+    objective, best = optima.objective, optima.best
+    is_better = bool(new.values < best.values - BETTER)
+    if same(new, best):
+        is_better = is_better and not is_scrambled(objective, new)
+        return replace(optima, best=new, converged=converged) if is_better else optima
+    if are_twins(objective, new, best):
+        return optima if is_scrambled(objective, new) else _with_twin(optima, new, converged)
+    if not (is_better or may_rival(new, best)) or is_scrambled(objective, new):
+        return optima
+    if not is_better:
+        return _with_rival(optima, new)
+    others = (*optima.others, best) if optima.converged else optima.others
+    others = tuple(other for other in others if may_rival(other, new))
+    return Optima(optima.projection, new, converged, others=others, finds=optima.finds + 1)
+
+
+def _with_twin(optima: Optima, new: Local, converged: bool) -> Optima:
+    """Of aliases, the best is the one that the start led to, or else the smoothest."""
+    likelihood, best = optima.objective.likelihood, optima.best
+    is_known = any(same(new, known) for known in optima.same_curve)
+    if is_known or on_one_ridge(optima.objective, best, new.points):
+        return optima
+    if not are_aliases(likelihood, new, best):
+        return replace(optima, twins=(*optima.twins, new))
+    if optima.is_from_start or roughness(likelihood, new) > roughness(likelihood, best):
+        return replace(optima, aliases=(*optima.aliases, new))
+    return replace(optima, best=new, converged=converged, twins=(), aliases=(*optima.aliases, best))
+
+
+def _with_rival(optima: Optima, new: Local) -> Optima:
+    """Of two rivals that are twins, the one nearer to the best stays."""
+    objective, std, others = optima.objective, new.std, list(optima.others)
+    for i, other in enumerate(others):
+        # Two rivals are one only under a relabelling that the whole prior allows.
+        differing = np.abs(new.points - other.points) > 0.2 * std
+        may_fold = optima.twins or objective.likelihood.parameters.flat[differing].all()
+        is_level = abs(new.values - other.values) < 0.1 and may_fold
+        if same(new, other) or (is_level and are_twins(objective, new, other)):
+            others[i] = min(other, new, key=lambda one: _remoteness(one.points, optima.best.points))
+            break
+    else:
+        others.append(new)
+    return replace(optima, others=tuple(others))
+
+
+def _remoteness(point: Array, origin: Array) -> float:
+    unit = np.where(origin == 0, 1, np.abs(origin))
+    return float((np.log1p(np.abs(point - origin) / unit) + (point * origin < 0)).sum())
