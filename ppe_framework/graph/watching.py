@@ -4,7 +4,9 @@ Each traced value also has its number at one point, with which it answers `if`, 
 `float()`. A run thus shows one path through the function (this is concolic execution).
 """
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,47 @@ from ppe_framework.graph.nodes import Gather, MatrixProduct, Node, Opaque
 from ppe_framework.graph.tracing import Recorder, Tracer, Untraceable
 
 MOST_NODES = 20_000
+# Whether each takes the table before the value to look up.
+LOOKUPS = {np.interp: False, np.digitize: False, np.searchsorted: True}
+# Python's own functions would turn a watched value into a plain number.
+MATH = ("sin", "cos", "tan", "tanh", "cosh", "atan", "exp", "expm1", "sqrt", "pow", "fabs", "fmod")
+STAND_INS = {name: getattr(np, name) for name in MATH} | {
+    "log": lambda x, base=math.e: np.log(x) / np.log(base)
+}
+
+
+def watchable(function: Any, depth: int = 3) -> Any:
+    """A copy of a Python function in which `math` and `float` keep a value under watch.
+
+    The functions of its own module that it names are copied too, to that `depth`.
+    """
+    function = getattr(function, "py_func", function)  # as numba keeps it
+    if type(function) is not FunctionType or not depth:
+        return function
+
+    def stand_in(value: Any) -> Any:
+        if value is math:
+            return SimpleNamespace(**vars(math) | STAND_INS)
+        if callable(value) and getattr(value, "__module__", None) == function.__module__:
+            return watchable(value, depth - 1)
+        return next((new for name, new in STAND_INS.items() if value is getattr(math, name)), value)
+
+    scope = function.__globals__
+    named = {name: stand_in(scope[name]) for name in function.__code__.co_names if name in scope}
+    cells = tuple(CellType(stand_in(cell.cell_contents)) for cell in function.__closure__ or ())
+    scope = {"float": _Float} | scope | named
+    copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+class _Float:
+    """Passes for `float`, also as a dtype."""
+
+    dtype = np.dtype(float)
+
+    def __new__(cls, value: Any) -> Any:
+        return 1.0 * value if isinstance(value, Watched) else float(value)
 
 
 class Watcher(Recorder):
@@ -110,6 +153,9 @@ class Watched(Tracer):
     def __round__(self, digits: int | None = None) -> Any:
         return self._whole(np.rint) if digits is None else np.rint(self * 10**digits) / 10**digits
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         if dtype in (None, object):
             return super().__array__()
@@ -135,7 +181,3 @@ class Watched(Tracer):
         node = rounding(1.0 * self).node
         self.recorder.answer(node)
         return int(self.recorder.value(node))
-
-
-# Whether each takes the table before the value to look up.
-LOOKUPS = {np.interp: False, np.digitize: False, np.searchsorted: True}

@@ -54,6 +54,8 @@ DAILY = {
     "searchsorted": fed(lambda t: 100 * (t - DAYS[np.searchsorted(DAYS, t, "right") - 1] < 0.5)),
     "while": fed(counted_down),
     "loop": in_a_loop,
+    "divmod": fed(lambda t: 100 * (divmod(float(t), 24)[1] < 0.5)),
+    "hidden": fed(lambda t: 100 * (abs(math.remainder(t - 0.25, 24)) < 0.25)),
     "math.fmod": fed(lambda t: 100 * (math.fmod(t, 24) < 0.5)),
 }
 
@@ -73,6 +75,7 @@ def test_daily_infusions_whichever_times_are_asked_for(way):
         {"A": "50*(sign(t - at + 0.25) - sign(t - at - 0.25)) - k*A"},
         lambda t, u, at, k: [(100 if at - 0.25 < t < at + 0.25 else 0) - k * u[0]],
         lambda t, u, at, k: [100 * (abs(t - math.exp(math.log(at))) < 0.25) - k * u[0]],
+        lambda t, u, at, k: [100 * (abs(t - math.hypot(at, 0)) < 0.25) - k * u[0]],
         lambda t, u, at, k: [
             (100 if u[0] < 0.5 or u[0] >= 0.5 else 0) * (abs(t - at) < 0.25) - k * u[0]
         ],
@@ -99,6 +102,14 @@ def test_a_condition_that_only_just_holds():
     assert model([523], k=K) == pytest.approx(infused([523], [500], 0.5), rel=1e-7)
 
 
+def test_a_function_that_numba_compiled():
+    @pytest.importorskip("numba").njit
+    def rhs(t, u, k):
+        return np.array([(100.0 if 500 < t < 500.01 else 0.0) - k * u[0]])
+
+    assert ppe.ode(rhs, [0])([520], k=K) == pytest.approx(infused([520], [500], 0.01), rel=1e-7)
+
+
 def test_a_switch_behind_a_branch_on_a_state():
     def rhs(t, u, k):
         return [(100 if u[1] > 400 and 500 < t < 500.01 else 0) - k * u[0], 1]
@@ -111,6 +122,8 @@ def test_a_switch_behind_a_branch_on_a_state():
     "feed",
     [
         lambda t: np.exp(-(((t - 500) / 0.02) ** 2)),
+        lambda t: math.exp(-(((t - 500) / 0.01) ** 2)),
+        lambda t: math.erfc(((t - 500) / 0.02) ** 2),
         lambda t: np.tanh((t - 499.95) / 0.01) - np.tanh((t - 500.05) / 0.01),
         lambda t: special.expit((t - 499.95) / 0.003) * special.expit((500.05 - t) / 0.003),
         lambda t: np.maximum(0, 1 - abs(t - 500) / 0.1),
@@ -166,7 +179,12 @@ def test_each_draw_has_its_own_switching_times():
 
 def test_brief_pulses_in_code_that_hides_the_time_are_refused():
     with pytest.raises(ppe.InputError, match="too brief to be found"):
-        ppe.ode(fed(lambda t: 100 * (math.fmod(t + 1, 2.3) < 0.01)), [0])([311], k=K)
+        ppe.ode(fed(lambda t: 100 * (abs(math.remainder(t + 1, 2.3)) < 0.005)), [0])([311], k=K)
+
+
+def test_endless_switching_is_refused():
+    with pytest.raises(ppe.InputError, match="switches over"):
+        ppe.ode({"A": "t % 1e-9 < 1e-10"}, [0])([1])
 
 
 def test_a_right_hand_side_may_solve_an_ode_of_its_own():

@@ -4,6 +4,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any, Protocol
 
 from ppe_framework.base.errors import InputError
@@ -97,6 +98,12 @@ class Function:
         vars(collect)["__signature__"] = inspect.Signature([first, *arguments[2 * of_states :]])
         self._arguments = FunctionModel(collect)
         self.parameters: Mapping[str, Any] = self._arguments.parameters
+
+    def running(self, function: Callable[..., Any]) -> "Function":
+        """With another function of the same arguments."""
+        other = copy(self)
+        other.function = function
+        return other
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
         function, (positional, named) = self.function, self._arguments.predict(None, values)

@@ -98,6 +98,7 @@ class Gauges:
             own[gauge.node].append(gauge)
         self._gauges = [(one, self._runner(one.node)) for some in own.values() for one in some]
         self._peaked = [self._runner(node) for node in peaked]
+        self.exist = bool(self._gauges)
 
     def times(self, parameters: Array, low: float, high: float, step: float, most: float) -> Array:
         """Of the switches, and of pulses that a `step` could miss, for any of `(p, k)`."""

@@ -15,10 +15,10 @@ from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.crossings import TooMany, resolution
-from ppe_framework.graph.nodes import Node, make_inputs
+from ppe_framework.graph.nodes import Node, elementwise, make_inputs
 from ppe_framework.graph.tracing import trace
-from ppe_framework.graph.watching import Watcher
-from ppe_framework.models.odes.expressions import Expression
+from ppe_framework.graph.watching import Watcher, watchable
+from ppe_framework.models.odes.expressions import Expression, Function
 from ppe_framework.models.odes.gauges import Gauge, Gauges, is_peaked, switch_of, table_gauge
 from ppe_framework.models.odes.kernels import Kernel, on_scalars
 
@@ -44,7 +44,10 @@ class Survey:
         span: tuple[float, float],
         detours: int = MOST_DETOURS,
     ) -> None:
-        self._function = on_scalars(expression, layout, len(states))
+        self._plain = self._function = on_scalars(expression, layout, len(states))
+        if isinstance(expression, Function):
+            opened = expression.running(watchable(expression.function))
+            self._function = on_scalars(opened, layout, len(states))
         self._point, self._detours = [*states, *parameters], detours
         self._inputs = make_inputs([()] * (1 + len(self._point)))
         self._states = (2 << len(states)) - 2  # their bits among a node's inputs
@@ -69,7 +72,7 @@ class Survey:
                 visited, edges = np.union1d(visited, middles), distinct(found, np.array(span))
             else:
                 break
-        self.is_local &= bool(self._switches or self._peaked)
+        self.is_local &= self.gauges.exist
 
     def _explore(self, time: float) -> None:
         pending: list[dict[int, bool]] = [{}]
@@ -89,7 +92,7 @@ class Survey:
 
     def _watch(self, time: float, forced: dict[int, bool]) -> Watcher:
         def on_time_alone(t: Any, *_: Any) -> Any:
-            return self._function(t, *np.array(self._point))
+            return self._plain(t, *np.array(self._point))
 
         for function in (self._function, on_time_alone):
             watcher = Watcher(self._inputs, [time, *self._point], self._numbering, forced)
@@ -118,7 +121,9 @@ class Survey:
                 key = watcher.numbers[node], knots.tobytes(), np.asarray(heights, float).tobytes()
                 self._switches[key] = table_gauge(node, knots, heights)
         for node in watcher.escaped:
-            self.hides_time |= self._is_of_time(node)
+            if self._is_of_time(node):  # it may go into any function, such as a narrow Gaussian
+                self._peaked.setdefault(watcher.numbers[node], elementwise(np.tanh, node))
+                self.hides_time = True
             self.is_local |= not node.inputs & (self._states | 1)
 
     def _is_of_time(self, node: Node) -> bool:
@@ -163,8 +168,14 @@ class Switches:
         elif gauges.used:
             found = np.unique(gauges.times(parameters, *settings))
         else:
-            if self._fixed[0] != settings:
-                self._fixed = settings, gauges.times(parameters[:, :1], *settings)
+            try:
+                if self._fixed[0] != settings:
+                    self._fixed = settings, gauges.times(parameters[:, :1], *settings)
+            except TooMany:
+                raise InputError(
+                    f"The right-hand side switches over {MOST_CROSSINGS:,} times between t = "
+                    f"{low:g} and {high:g}. Check the unit of its period, or use its average."
+                ) from None
             return self._fixed[1]
         if len(found) > most:
             raise TooMany
