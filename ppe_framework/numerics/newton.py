@@ -1,4 +1,4 @@
-"""Newton's method for a function of a few numbers that is cheap only in batches."""
+"""Newton's method with a line search, for a function of a few numbers that is cheap in batches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,18 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.differences import expansion_from_gradients, expansion_from_values
 
-ITERATIONS = 60
 SHORTER = np.array([0.4, 0.15, 0.04, 0.005])  # shares of a step that was too long
 
 
 class Minimum(NamedTuple):
-    """`spread` is an L, `(d, d)`, with L L' the inverse of the Hessian at `point`."""
+    """`spread` is an L, `(d, d)`, with L L' the inverse of the Hessian at `point`.
+
+    It `is_smooth` if the steps shrank to nothing, and did not stop at a corner or at rounding.
+    """
 
     point: Array
     value: float
     spread: Array
     converged: bool
+    is_smooth: bool = False
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Newton:
         tolerance: what may be left to gain, before a last step.
         trust: by how much the curvature along every axis may change, with the axes still right.
         moved: it is called with each new best point.
+        gradients: from `(k, d)` to the values and their gradients, if those are cheaper.
     """
 
     function: Callable[[Array], Array]
@@ -39,13 +44,15 @@ class Newton:
     tolerance: float = 1e-6
     trust: float = 0.0
     moved: Callable[[Array], None] = lambda point: None
+    gradients: Callable[[Array], tuple[Array, Array]] | None = None
+    iterations: int = 60
 
     def minimise(self, point: Array, spread: Array, is_measured: bool = False) -> Minimum:
         """`is_measured` says that `spread` is from the Hessian of much the same function."""
         value, last = np.inf, spread
         if not len(point):
             return Minimum(point, 0.0, spread, True)
-        for _ in range(ITERATIONS):
+        for _ in range(self.iterations):
             value, slope, hessian = self._expand(point, spread, is_measured)
             if not np.isfinite(hessian).all():
                 if not np.isfinite(value):
@@ -67,7 +74,7 @@ class Newton:
             sizes, turned = np.linalg.eigh(stiff + 1e-5 * limit.T @ limit)
             last, spread = spread @ turned / np.sqrt(np.maximum(sizes, 1e-12)), spread @ whitening
             if gain < self.tolerance and is_measured:
-                return Minimum(point + step, value - gain, last, True)
+                return Minimum(point + step, value - gain, last, True, True)
             step /= max(1, np.abs(step / self.widest).max())
             if (found := self._along(point, step, value, gain)) is not None:
                 self.moved(point := found)
@@ -84,22 +91,10 @@ class Newton:
         return point + shares[values.argmin()] * step if values.min() < value else None
 
     def _expand(self, point: Array, spread: Array, is_measured: bool) -> tuple[float, Array, Array]:
-        size, shifts = len(point), self.step * spread.T
-        first, second = np.triu_indices(size, 1)
-        both = shifts[first] + shifts[second]
-        stencil = point + np.vstack([0 * point, shifts, -shifts, both, -both])
-        count = 2 * size + 1
-        values = self.function(stencil[: count if is_measured and self.trust else None])
-        high, low = np.split(values[1:count] - values[0], 2)
-        hessian = np.diag(high + low)
-        if len(values) < len(stencil):
-            if np.abs((high + low) / self.step**2 - 1).max() < self.trust:
-                return values[0], (high - low) / (2 * self.step), hessian / self.step**2
-            values = np.append(values, self.function(stencil[count:]))
-        mixed = np.add(*np.split(values[count:] - values[0], 2))
-        mixed = (mixed - (high + low)[first] - (high + low)[second]) / 2
-        hessian[first, second] = hessian[second, first] = mixed
-        return values[0], (high - low) / (2 * self.step), hessian / self.step**2
+        if self.gradients:
+            return expansion_from_gradients(self.gradients, point, spread.T, self.step)
+        trust = self.trust * is_measured
+        return expansion_from_values(self.function, point, spread.T, self.step, trust)
 
 
 class Fold:

@@ -17,6 +17,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.numerics.descent import descend, polish, pressed
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.newton import Newton
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import approximate, least_squares_optima
 from ppe_framework.optimise.least_squares import Solver
@@ -27,7 +28,7 @@ from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.optimise.search import search
 from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
-NEWTON_STEPS = 8
+NEWTON_STEPS = 8  # more are a sign of a corner, where Levenberg-Marquardt does better
 NEWTON_DIFFERENCE = 1e-3  # standard deviations
 NEAR = 2.0, 0.01  # left to gain, from where Newton's steps take over: if they are cheap, and if not
 
@@ -126,26 +127,31 @@ class Maximum(Objective):
         """Gauss-Newton's curvature is only the expected one, and converges slowly with few data."""
         if pressed(self, here).any():
             return None
-        point, least, spread = here.points, here.values, covariance_root(here.root)
+        spread = covariance_root(here.root)
+
+        def values(points: Array) -> Array:
+            return np.where(
+                (points == self.clip(points)).all(axis=1), self.values(self.clip(points)), np.inf
+            )
+
+        def gradients(points: Array) -> tuple[Array, Array]:
+            is_inside = (points == self.clip(points)).all()
+            return self.gradients(points) if is_inside else (np.full(len(points), np.inf), points)
+
         # With more data the curvature changes less over the last step.
         close = min(5e-8 * self.likelihood.size, 0.01)
-        for _ in range(NEWTON_STEPS):
-            points = point + NEWTON_DIFFERENCE * np.vstack([0 * point, spread.T])
-            if (points != self.clip(points)).any():
-                return None
-            values, gradients = self.gradients(points)
-            change = (gradients[1:] - gradients[0]) @ spread / NEWTON_DIFFERENCE
-            if not (values[0] < least + 1e-10 * self.likelihood.size and np.isfinite(change).all()):
-                return None
-            bends, axes = np.linalg.eigh((change + change.T) / 2)
-            if not 0.01 < bends[0] <= bends[-1] < 100:
-                return None
-            least, spread = values[0], spread @ axes / np.sqrt(bends)
-            slope = gradients[0] @ spread
-            point = self.towards(point, point - spread @ slope / max(1, lengths(slope) / 2))
-            if slope @ slope / 2 < close:
-                return self.local(point[None])[0], spread
-        return None
+        newton = Newton(
+            values,
+            100 * lengths(spread),
+            NEWTON_DIFFERENCE,
+            close,
+            gradients=gradients,
+            iterations=NEWTON_STEPS,
+        )
+        found = newton.minimise(here.points, spread)
+        if not (found.converged and found.is_smooth):
+            return None
+        return self.local(self.towards(here.points, found.point)[None])[0], found.spread
 
     def free_spread(self, optimum: Local) -> Array:
         """Gauss-Newton's L, `(n, free)`, with the noise parameters held that lie on a bound."""

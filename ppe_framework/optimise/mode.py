@@ -12,6 +12,7 @@ from ppe_framework.base.linear_algebra import covariance_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend, polish
+from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.exploration import is_hopeless
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
@@ -115,13 +116,16 @@ def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -
     """
     spread = covariance_root(optimum.root) if spread is None else spread
     best, least, previous = None, 0.05, None
+
+    def gradients(points: Array) -> Array:
+        values, slopes = objective.gradients(objective.clip(points))
+        return slopes + 0 * values.sum()  # NaN if the model fails at any
+
     for step in 10.0 ** -np.arange(1, 7):
         reach = step * np.abs(spread).max(axis=1)
         centre = np.clip(optimum.points, objective.lower + reach, objective.upper - reach)
-        both = objective.gradients(objective.clip(centre + step * np.vstack([spread.T, -spread.T])))
-        high, low = np.split(both[1] @ spread, 2)
-        matrix = (high - low + (high - low).T) / (4 * step)
-        if not np.isfinite(both[0].sum() + matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
+        matrix = hessians_from_gradients(gradients, centre, spread.T, step)
+        if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
             previous = None
             continue
         if previous is not None:

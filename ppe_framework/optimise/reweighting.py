@@ -38,9 +38,12 @@ def first_points(
     optima = least_squares_optima(Objective(rough, posterior=False), solver, start[:size], starts)
     objective = objective.within(optima.objective.domain)
     found = [np.append(one.points, start[size:]) for one in (optima.best, *optima.others[:5])]
-    # Least squares can lead far from a start that the noise itself favours, as angles that wrap do.
-    found += [start] * bool(likelihood.parameters.given.any() and not likelihood.has_variance)
     points, values = with_suitable_noise(objective, np.array(found))
+    if likelihood.parameters.given.any() and not likelihood.has_variance:
+        # Least squares can lead far from a start that the noise favours, as with angles that wrap.
+        own, value = with_suitable_noise(objective, start[None])
+        if value[0] < values.min():
+            points, values = np.vstack([own, points]), np.append(value, values)
     if not np.isfinite(values).any():
         points, values = with_suitable_noise(objective, _towards_support(objective, points[0]))
         points, values = points[np.argsort(values)[:3]], np.sort(values)[:3]

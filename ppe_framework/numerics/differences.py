@@ -1,0 +1,55 @@
+"""Hessians by finite differences, along axes that are each about one standard deviation long.
+
+In such axes one step suits every parameter, and the Hessian is close to the identity.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+
+def hessians_from_gradients(
+    gradients: Callable[[Array], Array], points: Array, axes: Array, step: float
+) -> Array:
+    """A' H A, `(..., w, w)`, by central differences at `points`, `(..., n)`.
+
+    The `axes` A' are rows, `(w, ..., n)`, and `gradients` takes and gives `(2 w, ..., n)`.
+    """
+    high, low = np.split(gradients(points + step * np.concatenate([axes, -axes])), 2)
+    changes = np.einsum("a...n,b...n->...ab", high - low, axes) / (2 * step)
+    return (changes + changes.swapaxes(-1, -2)) / 2
+
+
+def expansion_from_values(
+    function: Callable[[Array], Array], point: Array, axes: Array, step: float, trust: float = 0.0
+) -> tuple[float, Array, Array]:
+    """The value at one point, with the slope and the Hessian along the `axes`, `(w, n)`.
+
+    If the Hessian's diagonal is within `trust` of 1, the rest is taken to be 0, and not measured.
+    """
+    shifts, count = step * axes, 2 * len(axes) + 1
+    first, second = np.triu_indices(len(axes), 1)
+    both = shifts[first] + shifts[second]
+    stencil = point + np.vstack([0 * point, shifts, -shifts, both, -both])
+    values = function(stencil[: count if trust else None])
+    high, low = np.split(values[1:count] - values[0], 2)
+    hessian, slope = np.diag(high + low), (high - low) / (2 * step)
+    if len(values) < len(stencil):
+        if np.abs((high + low) / step**2 - 1).max() < trust:
+            return values[0], slope, hessian / step**2
+        values = np.append(values, function(stencil[count:]))
+    mixed = np.add(*np.split(values[count:] - values[0], 2))
+    mixed = (mixed - (high + low)[first] - (high + low)[second]) / 2
+    hessian[first, second] = hessian[second, first] = mixed
+    return values[0], slope, hessian / step**2
+
+
+def expansion_from_gradients(
+    function: Callable[[Array], tuple[Array, Array]], point: Array, axes: Array, step: float
+) -> tuple[float, Array, Array]:
+    """The same by forward differences, for a `function` that gives its gradients too."""
+    values, gradients = function(point + step * np.vstack([0 * point, axes]))
+    changes = (gradients[1:] - gradients[0]) @ axes.T / step
+    return values[0], axes @ gradients[0], (changes + changes.T) / 2 + 0 * values.sum()
