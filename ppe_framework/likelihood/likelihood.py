@@ -25,6 +25,7 @@ from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.noise.wrapping import Frozen
 from ppe_framework.problem.levels import Level
 from ppe_framework.problem.statement import Problem, assembled
+from ppe_framework.problem.x_errors import written_out
 
 LARGE = 20_000  # residuals
 MANY = 2000  # residuals, which show even a slight bias as a pattern
@@ -110,7 +111,7 @@ class Likelihood:
         level_names = [level.name for level in problem.levels]
         self.parts: list[Part] = []
         self.size = data_size = 0
-        for i, dataset in enumerate(problem.datasets):
+        for i, dataset in enumerate(written_out(problem.datasets)):
             columns = parameters.indices(dataset.layout.names)
             kind = AdjustedTerm if dataset.x_noise else Term
             start, lower, upper = (

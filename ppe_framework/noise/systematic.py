@@ -10,6 +10,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.binding import as_gaussian, bind
+from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.support import span
 from ppe_framework.noise.wrapping import Scaled
@@ -92,24 +93,29 @@ class Systematic:
     """Gaussian `noise`, plus an `offset` and a relative `gain` that are common to all values.
 
     Both are standard uncertainties. The gain scales the model, and never the data.
+    As `x_noise`, it needs no `noise` of its own.
     """
 
-    noise: Any
+    noise: Any = None
     offset: Any = 0
     gain: Any = 0
 
     def bind(self, observations: Observations) -> SystematicNoise:
-        inner: Noise | None = bind(self.noise, observations)
+        inner: Noise | None = bind(Gaussian() if self.noise is None else self.noise, observations)
         if inner and inner.log_widths(observations.values[None]) is None:
             inner = as_gaussian(inner, observations)
         if not inner:
             raise InputError("Systematic needs Gaussian noise, such as ppe.noise.Gaussian(sigma).")
-        sizes = []
+        return SystematicNoise(inner, observations, **self.sizes(observations))
+
+    def sizes(self, observations: Observations) -> dict[str, Array]:
+        """The standard uncertainties of the offset and the gain, for each value."""
+        sizes = {}
         for name, given in (("offset", self.offset), ("gain", self.gain)):
             if given is None or ((size := observations.per_value(given, name)) < 0).any():
                 raise InputError(
                     f"{name} must be a standard uncertainty, of 0 or more. One set of data holds "
                     "one such error, which can't show its size."
                 )
-            sizes.append(size)
-        return SystematicNoise(inner, observations, *sizes)
+            sizes[name] = size
+        return sizes

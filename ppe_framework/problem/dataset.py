@@ -17,13 +17,16 @@ from ppe_framework.noise.binding import renewed
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.captions import Captions
 
+X_GAIN = "x.gain"
+
 
 @dataclass(frozen=True)
 class Dataset(Response):
     """`noise` is bound to `observations`; with errors in x, `x_noise` is bound to `inputs`.
 
     `unnamed` has a label for each noise level that the user did not name: "" for the only one.
-    `noise_names` are the problem's names for `noise.parameters`.
+    `noise_names` are the problem's names for `noise.parameters`. `x_errors` has the standard
+    uncertainty, in the shape of x, of each error that all x share, by the name of its parameter.
     """
 
     noise: Noise
@@ -32,6 +35,16 @@ class Dataset(Response):
     unnamed: tuple[str, ...] = ()
     noise_names: tuple[str, ...] = ()
     captions: Captions = field(default_factory=Captions, kw_only=True)
+    x_errors: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
+
+    def true_x(self, x: Any, values: Mapping[str, Any]) -> Any:
+        """x with its shared errors at `values`, which hold where their uncertainty is largest."""
+        if isinstance(x, Mapping):
+            return {name: self.true_x(column, values) for name, column in x.items()}
+        return x + sum(
+            values[name] * (size / size.max()) * (x if name == X_GAIN else 1)
+            for name, size in self.x_errors.items()
+        )
 
     def noise_at(self, values: Mapping[str, Any]) -> tuple[Noise, Any]:
         """The noise at the problem's `values`, and its `scale`. They are numbers, or `(k, 1)`."""
@@ -45,7 +58,9 @@ class Dataset(Response):
         self, truth: Mapping[str, Any], rng: np.random.Generator
     ) -> "tuple[Dataset, Array]":
         """The data set that a simulation starts from, and what the model predicts for it."""
-        return self, self.predict(np.array([float(truth[name]) for name in self.layout.names]))
+        point = np.array([float(truth[name]) for name in self.layout.names])
+        errors = {name: rng.normal(0, size.max()) for name, size in self.x_errors.items()}
+        return self, self.predict(point, self.true_x(self.x, errors) if errors else None)
 
     def with_exact_x(self) -> "Dataset":
         """Without the errors in x, for which an estimated level then makes up."""

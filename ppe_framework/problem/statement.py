@@ -19,7 +19,7 @@ from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import LEVEL, NoiseModel
-from ppe_framework.noise.binding import as_gaussian, bind
+from ppe_framework.noise.binding import bind
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.priors.terms import outlines, prior_terms
 from ppe_framework.problem import joint
@@ -50,6 +50,7 @@ from ppe_framework.problem.parameters import (
 )
 from ppe_framework.problem.plateaus import with_plateaus_in
 from ppe_framework.problem.start import needs_series, takes_a_number, working_start
+from ppe_framework.problem.x_errors import with_shared_errors, with_x_noise
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -140,7 +141,7 @@ class Problem(HoldsDistributions):
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
         dataset = replace(dataset, captions=captions.checked(dataset, parameters.start))
         if x_noise is not None:
-            dataset = _with_x_noise(dataset, x_noise)
+            dataset = with_x_noise(dataset, x_noise)
         elif not groups and any(is_series(part) for _, part in parts_of(given)):
             with_series = own_inputs(given, unused, series=True)
             if needs_series(dataset, with_series, parameters.start):
@@ -148,6 +149,7 @@ class Problem(HoldsDistributions):
         dataset, parameters = (groups.grouped if groups else working_start)(dataset, parameters)
         if len(unnamed) > 1 and can_be_fitted_exactly(dataset, parameters.start):
             dataset = renamed(dataset, [LEVEL] * len(unnamed))
+        parameters = with_shared_errors(dataset, parameters)
         dataset, parameters = with_noise_parameters(
             dataset, parameters, terms, of_prior, of_start, of_bounds
         )
@@ -235,25 +237,3 @@ def _as_model(model: Any, x: Any, jacobian: Any) -> tuple[Model, Any]:
         # Gaps in a column that the formula never reads are no error.
         x = {name: x[name] for name in model.data if name in x}
     return (model if isinstance(model, Model) else FunctionModel(model, jacobian)), x
-
-
-def _with_x_noise(dataset: Dataset, x_noise: NoiseModel | str) -> Dataset:
-    y = dataset.observations
-    if not isinstance(dataset.x, np.ndarray) or dataset.x.shape[:1] != y.sizes.shape:
-        raise InputError("With x_noise, x must be one array with a row for each observation.")
-    inputs = Observations(dataset.x, "x", y.unused)
-    bound, noise = (
-        as_gaussian(bind(x_noise, inputs, "x_noise"), inputs),
-        as_gaussian(dataset.noise, y),
-    )
-    if not (bound and noise):
-        raise InputError(
-            "With x_noise, both noise and x_noise must be Gaussian, with a covariance that follows "
-            "neither the model nor an estimated parameter."
-        )
-    if bound.levels != dataset.noise.levels or bound.levels not in ((), (LEVEL,)):
-        raise InputError(
-            "The scatter alone can't be split between x and y. Give the uncertainties of both, "
-            "or give both with rescale=True to estimate one common factor."
-        )
-    return replace(dataset, noise=noise, inputs=inputs, x_noise=bound)

@@ -1,7 +1,6 @@
 """A fitted curve, solved for the x at which it gives a reading."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,12 +14,14 @@ from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
+from ppe_framework.results.attempts import unless_the_model_fails
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import Extra, Function, centre_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.roots import Roots
 from ppe_framework.results.signal import signal_from_noise, signal_from_sigmas
+from ppe_framework.results.sources import beliefs
 
 
 class Signal(NamedTuple):
@@ -58,6 +59,7 @@ class Calibration:
         near = np.append(self.centre[:-1], self.known.mean())
         self.curve = Function(result, single, values[:1], near)
         self.roots = Roots(self._fitted, self.known, self.within)
+        self._require_no_tolerance(probe)
 
     def signal(self, y: Array, sigma: Any, group: Any, x: float) -> Signal:
         """From readings `y` at `x`."""
@@ -108,9 +110,45 @@ class Calibration:
         placed = self._fit.dataset if self.rowwise else self._fit.at(x)
         return replace(placed, x=x), evaluate(self.result, placed, x, self.centre)
 
+    def _require_no_tolerance(self, x: Array) -> None:
+        """Refuse a gain or an offset of x that is written into the model and known by its prior
+        alone. It would move the unknown's x with the standards', and so drop out of the answer.
+        """
+        for belief in beliefs(self.result):
+            column, name = belief.columns[0], self.result.names[belief.columns[0]]
+            left = self.result.std[name] * belief.root[0, 0]  # of the prior's standard deviation
+            if len(belief.columns) > 1 or column not in self.curve.columns or not left > 0.5:
+                continue
+            if (kind := self._action_on_x(column, x)) and self._is_redundant(column):
+                raise InputError(
+                    f"{name} acts as the {kind} of x, so it would apply to the unknown too, and "
+                    "its prior would drop out of the answer. If it is the tolerance of the "
+                    "standards, take it out of the model and state "
+                    f"x_noise=ppe.noise.Systematic({kind}=...). If it does apply to the unknown, "
+                    "hold it with fixed=."
+                )
+
+    def _action_on_x(self, column: int, x: Array) -> str | None:
+        """Whether a parameter is the "gain" or the "offset" of x, whatever the others are."""
+        points = np.repeat(self._fit.points[:3], len(x), axis=0)
+        points[:, column], points[:, -1] = self.centre[column], np.tile(x, 3)
+        slopes = np.array([self.curve.slopes(point)[self.output] for point in points])
+        moves = slopes[:, column] / slopes[:, -1]
+        kinds = {"gain": moves / points[:, -1], "offset": moves}
+        return next((k for k, v in kinds.items() if np.ptp(v) < 1e-5 * np.abs(v).min()), None)
+
+    def _is_redundant(self, column: int) -> bool:
+        """Whether the other parameters can make up for a change in this one."""
+        x = np.quantile(self.known, np.linspace(0.02, 0.98, 2 * len(self.centre)))
+        points = np.column_stack([np.tile(self.centre[:-1], (len(x), 1)), x])
+        slopes = self.curve.slopes_at(points)[:, self.output, :-1]
+        slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0), posinf=0, neginf=0)
+        own, others = slopes[:, column], np.delete(slopes, column, axis=1)
+        return bool(np.linalg.norm(own - others @ np.linalg.lstsq(others, own)[0]) < 1e-5)
+
     def _fitted(self, x: Array) -> Array:
         if len(x) > 4 and not self.curve.batched:
-            with suppress(Exception):  # one x may be outside the model's domain
+            with unless_the_model_fails():  # one x may be outside the model's domain
                 values = np.ascontiguousarray(self.placed(x)[1]).view(float)
                 return values.reshape(len(x), -1)[:, self.output]
         return self.at(np.tile(self.centre, (len(x), 1)), x)

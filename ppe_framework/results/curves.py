@@ -5,7 +5,6 @@ it is given other x. It is then called with the new x among the data's, if the f
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -19,6 +18,7 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.rows import columns_of, row_count, with_columns
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.attempts import unless_the_model_fails
 from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import EXTRA, centre_of
 from ppe_framework.results.record import Record
@@ -73,10 +73,11 @@ class Curve:
         new, dataset = self.columns(x), self.dataset
         has_rows = new and self.data and self.before and not np.ptp(dataset.observations.sizes)
         is_data = all(np.array_equal(part, self.data.get(name, ())) for name, part in new.items())
-        if not has_rows or is_data or self.is_rowwise(x):
+        is_whole = getattr(dataset.model, "takes_x_whole", False)
+        if not has_rows or is_data or is_whole or self.is_rowwise(x):
             return dataset
         for model in self._ways():
-            with suppress(Exception):  # any failure means only that this is not the way
+            with unless_the_model_fails():  # any failure means only that this is not the way
                 if all(self._leaves_the_fit(model, x, point) for point in self.points[:2]):
                     return replace(dataset, model=model)
         evaluate(self.result, dataset, x, centre_of(self.result))  # its own error says more
@@ -88,11 +89,13 @@ class Curve:
 
     def is_rowwise(self, x: Any) -> bool:
         """Whether the model gives the same for `x` and a row of the data, alone or together."""
+        if getattr(self.dataset.model, "takes_x_whole", False):
+            return False
         if getattr(self.dataset.model, "is_rowwise", False):
             return True
         new, point = self.columns(x), self.points[0]
         rows = evenly_spaced(self.count, min(self.count, 16))
-        with suppress(Exception):  # it takes only certain x
+        with unless_the_model_fails():  # it takes only certain x
             if any(n not in self.data or self.data[n].shape[1:] != new[n].shape[1:] for n in new):
                 return self._is_elementwise(x)
             some, third = {name: self.data[name][rows] for name in new}, [len(rows) // 3]

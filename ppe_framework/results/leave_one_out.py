@@ -47,7 +47,7 @@ def log_likelihood(result: Record, most: float, if_cheap: bool = False) -> dict[
         points, levels = np.split(draws, [len(problem.parameters.names)], axis=1)
         values = np.empty((len(draws), count))
         shares = np.split(values, np.cumsum([*map(len, sizes)])[:-1], axis=1)
-        for part, own, share in zip(likelihood.parts, sizes, shares, strict=True):
+        for part, own, share in zip(likelihood.parts[: len(sizes)], sizes, shares, strict=True):
             noise, size = part.term.noise, part.term.size
             width = size**2 if noise.correlated and _varies(noise) else size
             for rows in chunks(len(draws), width, CHUNK_VALUES):

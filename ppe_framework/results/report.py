@@ -12,6 +12,7 @@ from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise import Noise
+from ppe_framework.noise.support import span
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results import text
@@ -131,6 +132,7 @@ def _data(dataset: Dataset) -> dict[str, Any]:
     if dataset.x_noise and dataset.inputs:
         facts.append(("noise in x", dataset.x_noise.describe()))
         columns += _noise_columns("x", dataset.x_noise, dataset.inputs)
+    facts += [(f"uncertainty of {name}", span(size)) for name, size in dataset.x_errors.items()]
     facts.append(("SHA-256 of y", hashlib.sha256(observations.values.astype("<f8")).hexdigest()))
     y = by_observation(observations, observations.values)
     columns += zip(map(str, column_captions(dataset)), y.T, strict=True)

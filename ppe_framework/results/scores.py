@@ -6,6 +6,7 @@ import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.maximum import Maximum
 from ppe_framework.optimise.optima import Optima
@@ -34,8 +35,8 @@ def scores(result: Record) -> Scores:
     likelihood, size = Likelihood(problem), len(problem.parameters.names)
     best = np.array([result.best[name] for name in problem.names])
     residuals = [
-        _residuals(dataset, best[part.columns])
-        for dataset, part in zip(problem.datasets, likelihood.parts, strict=True)
+        _residuals(part.term.dataset, best[part.columns])
+        for part in likelihood.parts[: len(problem.datasets)]
     ]
     squares = float((likelihood.residuals(best[None, :size]) ** 2).sum())
     chi2 = squares if all(map(has_stated_size, problem.datasets)) else None
@@ -66,8 +67,15 @@ def _highest(likelihood: Likelihood, best: Array, uses_prior: bool) -> float:
             top = objective.climb(search(Optima.at(objective, top, converged), None).best.points)[0]
         points += [] if objective.collapsed(top).any() else [top.points]
     levels = objective.levels(likelihood.misfit(np.array(points)))
-    totals = likelihood.pointwise(np.array(points), levels).sum(axis=1)
+    return float(np.fmax.reduce(normalised_log_likelihood(likelihood, np.array(points), levels)))
+
+
+def normalised_log_likelihood(likelihood: Likelihood, points: Array, levels: Array) -> Array:
+    """`(k,)`, from `(k, n)` and `(k, g)`."""
+    totals = likelihood.pointwise(points, levels).sum(axis=1)
     totals += [
         sum(p.term.log_volume(point[p.columns]) for p in likelihood.parts) for point in points
     ]
-    return float(np.fmax.reduce(totals))
+    # The stated size of an error that all x share is no datum, so its density has no constant.
+    stated = sum(len(dataset.x_errors) for dataset in likelihood.problem.datasets)
+    return totals + stated * LOG_ROOT_TWO_PI

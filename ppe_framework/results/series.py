@@ -1,7 +1,6 @@
 """What a plot of a fit shows, as numbers."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,6 +10,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.x_errors import written_out
+from ppe_framework.results.attempts import unless_the_model_fails
 from ppe_framework.results.components import components_of
 from ppe_framework.results.curves import Curve, evaluate
 from ppe_framework.results.figures import grid_for, scale_for
@@ -144,6 +145,7 @@ def _own_point(result: Record, dataset: Dataset) -> tuple[list[int], Array]:
 
 def _residuals(result: Record, dataset: Dataset) -> tuple[Array, Array]:
     """The fit, and the data minus the fit, whitened: each `(m,)`."""
+    dataset = written_out([dataset])[0]
     columns, point = _own_point(result, dataset)
     fitted = dataset.predict(point)
     if dataset.x_noise:
@@ -159,7 +161,7 @@ def _curves(
     if abscissa and wanted.band:
         used = x[~observations.unused]
         grid = grid_for(used, scale_for(used, wanted.xscale), np.clip(4 * len(used), 200, 1500))
-        with suppress(Exception):  # the model may work at the data's own x alone
+        with unless_the_model_fails():  # the model may work at the data's own x alone
             dense = abscissa.as_x(grid)
             placed = Curve(result, dataset).at(dense)
             smooth = evaluate(result, placed, dense, centre)

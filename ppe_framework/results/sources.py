@@ -54,7 +54,7 @@ class Sources:
         self.dofs = {one.scale: float(result.dof) for one in self.sources} | {-1: np.inf}
         whole = _wholes.get(result)
         self._scatters = len(self.sources)
-        self._beliefs = list(_beliefs(result) if whole is None else _inherited(result, whole))
+        self._beliefs = list(beliefs(result) if whole is None else _inherited(result, whole))
         self._variances = np.nan_to_num(np.diag(result.cov), posinf=0)
         self._factors: list[Array] = []
         self._owners: list[int] = []  # the scatter that holds each of the sources that follow
@@ -114,8 +114,8 @@ class Sources:
         likelihood.calibrate(point)
         weights = np.broadcast_to(likelihood.weights(levels), likelihood.size)
         rows = likelihood.information(point)[:size] * weights
-        owners, shared = np.empty(likelihood.size, dtype=int), []
-        for i, part in enumerate(likelihood.parts):
+        owners, shared = np.full(likelihood.size, -1), []
+        for i, part in enumerate(likelihood.parts[: len(result.stated_problem.datasets)]):
             own = [self.sources.index(one) for one in _scatters_of(result, i)]
             owners[part.rows] = np.array(own)[part.noise(point).groups] if own[1:] else own[0]
         for i, name, force in pulls(likelihood, point, levels):
@@ -169,13 +169,19 @@ def _of_dataset(result: Record, index: int) -> str:
     return f" (data set {index})" * (len(result.stated_problem.datasets) > 1)
 
 
-def _beliefs(result: Record) -> Iterator[Belief]:
-    """Each stated prior that counted, and each pair of bounds that is narrow enough to be one."""
+def beliefs(result: Record) -> Iterator[Belief]:
+    """Each error that all x share, each stated prior that counted, and each pair of bounds that
+    is narrow enough to be one.
+    """
+    for dataset in result.problem.datasets if result.problem else ():
+        for name, size in dataset.x_errors.items():
+            title, column = f"systematic {name.removeprefix('x.')} of x", result.names.index(name)
+            yield Belief(title, np.array([column]), np.array([[1 / size.max()]]))
     if not (result.problem and result.uses_prior):
         return
     parameters = result.problem.parameters.of_model()
     for term in (term for term in parameters.priors if not term.is_default):
-        columns, root = parameters.indices(term.names), _precision_root(term)
+        columns, root = parameters.indices(term.names), precision_root(term)
         if np.tril(root, -1).any() or np.triu(root, 1).any():
             yield Belief(f"prior on {', '.join(term.names)}", columns, root)
         else:
@@ -191,13 +197,13 @@ def _beliefs(result: Record) -> Iterator[Belief]:
 
 def _inherited(part: Record, whole: Record) -> Iterator[Belief]:
     """Those on parameters that both have. A group's own value may bear its centre's name."""
-    for belief in _beliefs(whole):
+    for belief in beliefs(whole):
         names = [whole.names[column] for column in belief.columns]
         if all(part.best.get(name) == whole.best[name] for name in names):
             yield belief._replace(columns=np.array([part.names.index(name) for name in names]))
 
 
-def _precision_root(term: PriorTerm) -> Array:
+def precision_root(term: PriorTerm) -> Array:
     """That of the Gaussian with the prior's variance, or failing that with its width."""
     source, columns = term.source, term.columns
     if np.ndim(cov := getattr(source, "cov", 0)) == 2:

@@ -14,7 +14,7 @@ MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile
 
 def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
     """As `dataset.predict`: by the model's graph, or directly if it is written with jax.numpy."""
-    if dataset.x_noise:
+    if dataset.x_noise or dataset.x_errors:
         raise NotImplementedError("errors in x need a search at every point.")
     try:
         inputs, output = dataset.trace()

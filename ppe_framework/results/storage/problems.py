@@ -135,6 +135,7 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
         "lengths": observations.sizes // (1 + observations.is_complex) if ragged else None,
         "noise": _noise_record(result, dataset),
         "x_noise": noise_record(x_noise, inputs, {}) if x_noise and inputs else None,
+        "x_errors": dict(dataset.x_errors),
         "unnamed": dataset.unnamed,
         "noise_names": dataset.noise_names,
         "captions": dataset.captions.record(),
@@ -161,6 +162,7 @@ def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
         record["unnamed"],
         record["noise_names"],
         captions=Captions.restore(record.get("captions")),
+        x_errors=record.get("x_errors", {}),
     )
     if not (grouping := record.get("grouping")):
         return dataset
