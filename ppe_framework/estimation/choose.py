@@ -17,9 +17,11 @@ from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
+from ppe_framework.results.adjustments import has_stated_prior
 from ppe_framework.results.choice import Choice
 from ppe_framework.results.criteria import data_of
 from ppe_framework.results.result import Result
+from ppe_framework.results.storage.problems import has_posterior
 
 SAMPLED_PER_DRAW = 15  # evaluations, after which a sampler gives up on a rival that has lost
 SAME = "Rivals must have the same y, in the same order and with the same values masked or censored."
@@ -54,12 +56,19 @@ def choose(
         label: _fit(label, rival, max_sampled=brief, **options) for label, rival in rivals.items()
     }
     results = {label: one.result for label, one in fits.items()}
+
+    def posterior(result: Result) -> Result:
+        problem = result.stated_problem
+        if result.uses_prior or not (has_stated_prior(problem) and has_posterior(problem)):
+            return result
+        label = next(label for label, one in results.items() if one is result)
+        return _fit(label, problem, method="auto", draws=draws, seed=seed, max_sampled=brief).result
+
+    choice = Choice.among(results, posterior)
     # Only the winner is worth as long a run as it needs.
-    choice = Choice.among(results)
     if brief and fits[choice.best].is_cut_short:
-        choice = Choice.among(
-            results | {choice.best: _fit(choice.best, rivals[choice.best], **options).result}
-        )
+        results[choice.best] = _fit(choice.best, rivals[choice.best], **options).result
+        choice = Choice.among(results, posterior)
     choice = choice.with_loo() if loo else choice
     checks = choice.results[choice.best].checks.values()
     if failed := [check.message for check in checks if not check.passed]:

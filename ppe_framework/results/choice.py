@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,11 +12,12 @@ import numpy as np
 
 from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
 from ppe_framework.base.evidence import Evidence
+from ppe_framework.results.adjustments import for_counts, for_free_values, for_priors
 from ppe_framework.results.contenders import parameter_count
-from ppe_framework.results.criteria import CLOSE, Weighing, aicc, weighed_by_bic
+from ppe_framework.results.criteria import CLOSE, Weighing, aicc, weighed_by_bic, with_common_bounds
 from ppe_framework.results.nested_tests import NestedTest, nested_tests
 from ppe_framework.results.result import Result
-from ppe_framework.results.text import printable
+from ppe_framework.results.text import aligned, printable
 from ppe_framework.sampling.weights import normalised
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 STRENGTHS = {150.0: "decisively", 20.0: "strongly", CLOSE: "moderately"}  # after Kass and Raftery
 CONVERGENCE = frozenset({"r_hat", "ess_bulk", "ess_tail", "warmup"})
 FORMATS = {"parameters": "d", "weight": ".3f"}
+COUNTS = "a density is taken over the values that round to each count"
+PRIORS = "stated priors count"
+FREE = "against a population, each group's own value pays for how far the groups differ"
+NOTICEABLE = 0.1  # in the log of the odds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,27 +45,34 @@ class Choice:
     results: Mapping[Any, Result]
     evidences: Mapping[Any, Evidence]
     _lacking: str
+    _adjusted: Mapping[str, np.ndarray]
     _loo: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, results: Mapping[Any, Result]) -> Choice:
-        evidences, improper, failed = {}, [], []
-        for label, result in results.items():
-            try:
-                evidences[label] = result.evidence()
-            except UnsupportedError:
-                improper.append(label)
-            except ConvergenceError:
-                failed.append(label)
+    def among(cls, results: Mapping[Any, Result], posterior: Callable[[Result], Result]) -> Choice:
+        """`posterior` gives, for a result that ignored its priors, one in which they count."""
+        evidences, improper, failed = _evidences(results)
         lacking = f"there is no evidence without proper priors for {_quoted(improper)}"
         lacking = lacking if evidences else "the priors are not all proper"
         lacking = lacking if improper else f"the evidence of {_quoted(failed)} did not converge"
-        return cls(dict(results), evidences, lacking)
+        adjusted = {COUNTS: for_counts(results)}
+        if len(evidences) < len(results):
+            posteriors = {label: posterior(result) for label, result in results.items()}
+            shared = _evidences(with_common_bounds(posteriors))[0]
+            if len(shared) == len(results):
+                evidences, lacking = shared, ""
+            else:
+                adjusted |= {PRIORS: for_priors(posteriors), FREE: for_free_values(results)}
+        return cls(dict(results), evidences, lacking, adjusted)
 
     def with_loo(self) -> Choice:
         """The same with leave-one-out scores in its table."""
         from ppe_framework.results.loo import LooScores, loo_scores
 
+        if np.abs(self._adjusted[COUNTS]).max() > 1:
+            raise UnsupportedError("loo=True can't compare a density with these small counts.")
+        if len({_x_noises(one) for one in self.results.values()}) > 1:
+            raise UnsupportedError("With x_noise, loo=True needs the same noise in all the rivals.")
         scores = np.transpose([loo_scores(result) for result in self.results.values()])
         return replace(self, _loo=dict(zip(LooScores._fields, scores, strict=True)))
 
@@ -120,14 +132,8 @@ class Choice:
         return rivals_figure(self.results, weights, dataset)
 
     def __repr__(self) -> str:
-        rows = self.rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in rows
-        ]
         remarks = (textwrap.fill(remark, 100) for remark in (self.verdict, *self.remarks()))
-        return "\n".join([*lines, "", *remarks])
+        return "\n".join([*aligned(self.rows()), "", *remarks])
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.page import render
@@ -139,8 +145,13 @@ class Choice:
     @cached_property
     def _weighing(self) -> Weighing:
         if self.criterion == "evidence":
-            return Weighing(np.array([one.log for one in self.evidences.values()]))
-        return weighed_by_bic(self.results, lambda: self.tests)
+            return Weighing(self._log_evidences)
+        return weighed_by_bic(self.results, sum(self._adjusted.values()), lambda: self.tests)
+
+    @property
+    def _log_evidences(self) -> np.ndarray:
+        logs = [self.evidences.get(label, Evidence(np.nan)).log for label in self.results]
+        return logs + self._adjusted[COUNTS]
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -153,14 +164,13 @@ class Choice:
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
-        results = list(self.results.values())
-        unknown = Evidence(np.nan, np.nan)
+        results, gains = list(self.results.values()), self._adjusted[COUNTS]
         return {
-            "log_likelihood": [one.log_likelihood for one in results],
+            "log_likelihood": [one.log_likelihood for one in results] + gains,
             "parameters": list(map(parameter_count, results)),
-            "aicc": list(map(aicc, results)),
-            "bic": [one.bic for one in results],
-            "log_evidence": [self.evidences.get(label, unknown).log for label in self.results],
+            "aicc": list(map(aicc, results)) - 2 * gains,
+            "bic": [one.bic for one in results] - 2 * gains,
+            "log_evidence": self._log_evidences,
             "weight": normalised(self._weighing.scores),
             **self._loo,
         }
@@ -184,11 +194,40 @@ class Choice:
                 f"{label!r} has less weight than its BIC gives, since BIC overlooks how "
                 "many shapes its extra component can take to fit noise."
             )
+        remarks += [
+            f"In these weights, {how}."
+            for how, gains in self._adjusted.items()
+            if np.ptp(gains) > NOTICEABLE
+        ]
+        if not self._lacking:
+            remarks.append(
+                "The rivals differ only in their priors. Those that are not proper are the same in "
+                "each, and add one arbitrary constant to every log evidence."
+            )
         if self.criterion != "evidence":
             remarks.append(f"BIC is used because {self._lacking}.")
         elif (error := max(one.error for one in self.evidences.values())) > 0.015:
             remarks.append(f"The log evidence has a Monte Carlo error of up to {error:.2f}.")
         return list(map(printable, remarks))
+
+
+def _evidences(results: Mapping[Any, Result]) -> tuple[dict[Any, Evidence], list[Any], list[Any]]:
+    """By label, and the labels of those whose priors are improper, and whose integral failed."""
+    evidences, improper, failed = {}, [], []
+    for label, result in results.items():
+        try:
+            evidences[label] = result.evidence()
+        except UnsupportedError:
+            improper.append(label)
+        except ConvergenceError:
+            failed.append(label)
+    return evidences, improper, failed
+
+
+def _x_noises(result: Result) -> tuple[bytes, ...]:
+    """The uncertainties that a term of the log likelihood has no constant for."""
+    datasets = result.stated_problem.datasets
+    return tuple(np.append(d.noise.sigma, d.x_noise.sigma).tobytes() for d in datasets if d.x_noise)
 
 
 def _quoted(labels: list[Any]) -> str:

@@ -71,6 +71,8 @@ class Contender:
 
     def place_in(self, other: "Contender") -> Array | None:
         """The values at which `other` is this fit, if it is a special case of that."""
+        if self.likelihood.size != other.likelihood.size:  # they differ in the errors that x shares
+            return None
         held = other.population.keys() - other.result.names
         if held or not self.population.items() <= other.population.items():
             return None
