@@ -71,9 +71,9 @@ def scaled(noise: Noise, observations: Observations) -> Noise:
 
 def held(noise: Noise, values: Mapping[str, float]) -> Noise:
     """The noise with some of its parameters known."""
-    # What it derives from having parameters must outlast them.
-    vars(noise).update(finite_variance=noise.finite_variance, reweighted=noise.reweighted)
     other = copy.copy(noise.at(values))
+    # What it derives from having parameters must outlast them.
+    other.finite_variance, other.reweighted = noise.finite_variance, noise.reweighted
     other.parameters = tuple(one for one in noise.parameters if one.name not in values)
     return other
 

@@ -91,8 +91,8 @@ class Corner:
         result, count = self.result, len(self.columns)
         handles = [Line2D([], [], color=DATA_COLOUR, marker=".", linestyle="", label="samples")]
         if self.linear:
-            is_quadratic = result.approximation and result.method == "quadratic"
-            label = ("quadratic" if is_quadratic else "linear") + ", 95% region" * (count > 1)
+            is_own = result.approximation and not result.linear_holds
+            label = (result.method if is_own else "linear") + ", 95% region" * (count > 1)
             handles.append(Line2D([], [], color=FIT_COLOUR, label=label))
         is_part = USUAL_PARAMETERS <= count < len(result.names)
         title = f"{count} of {len(result.names)} parameters" if is_part else None
