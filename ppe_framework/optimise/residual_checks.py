@@ -1,19 +1,21 @@
 """What the residuals say against the model or its noise: the likeliest cause, and its remedy."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 from scipy.special import chdtrc
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.noise.autoregressive import SHORTEST_GAP
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise import residual_statistics as statistics
 from ppe_framework.optimise.residual_series import Series, residual_series
-from ppe_framework.optimise.residual_statistics import Evidence
+from ppe_framework.optimise.residual_statistics import SUSPECT, Evidence, Residuals, along
 
 # How often each kind of test may fail on a right model, however many series it is run on.
 FALSE_ALARMS = {
@@ -25,14 +27,13 @@ FALSE_ALARMS = {
     "outliers": 0.007,
 }
 OVERALL = sum(FALSE_ALARMS.values())
-MOST_PREDICTORS = 6
+MOST_PREDICTORS = 6  # each costs a sort, and dilutes the tests along the others
 MANY = 8  # data sets: enough for a slight fault in each to add up
 
 MESSAGES = {
     "pattern": (
         "The residuals{where} follow a pattern along {detail} ({p}), so the model misses something "
-        "in the data. Add a term or try another model. If the model is right and the noise drifts, "
-        "use ppe.noise.AR1()."
+        "in the data. Add a term or try another model.{drift}"
     ),
     "replicates": (
         "Replicates{where} agree with each other better than with the model ({p}): a lack of fit. "
@@ -41,21 +42,21 @@ MESSAGES = {
     ),
     "correlation": (
         "Neighbouring residuals{where} are correlated by {size:.2f} ({p}), so the uncertainties "
-        "are too small. If the noise drifts, use {detail}. If not, the model misses a feature."
+        "are too small. The model may miss a feature.{drift}"
     ),
-    "spread": "The spread of the residuals{where} {detail}",
-    "sets": (
-        "The residuals of {detail} ({p}), more than the noise model allows. Give each its own "
-        "sigma, or estimate them with ppe.noise.Gaussian(groups=...)."
-    ),
-    "outliers": "{detail}",
 }
 
 
 class Finding(NamedTuple):
+    """`detail` is the name of an axis, the labels of data sets, or the rows of outliers.
+
+    In a batch, a test may be one that `applies` to only some of the series.
+    """
+
     evidence: Evidence
-    series: str = ""
-    detail: str = ""
+    series: Series
+    detail: Any = None
+    applies: Any = True
 
 
 def residual_checks(likelihood: Likelihood, best: Local) -> dict[str, Check]:
@@ -63,120 +64,175 @@ def residual_checks(likelihood: Likelihood, best: Local) -> dict[str, Check]:
     series = list(residual_series(likelihood, best))
     if not series:
         return {}
+    overall, tails, findings = joint_test(series)
+    if not overall < OVERALL:
+        return {"residuals": Check(overall, True, "The residuals look like the assumed noise.")}
+    suspects = [kind for kind, p in tails.items() if p < SUSPECT]
+    kind = max(suspects, key=lambda kind: _gain(findings[kind]))
+    if kind == "pattern" and "replicates" in suspects:  # the same cause, on plainer evidence
+        kind = "replicates"
+    finding = min(findings[kind], key=lambda one: one.evidence.p)
+    p = f"p = {tails[kind]:.1g}" if tails[kind] > 1e-15 else "p < 1e-15"
+    return {"residuals": Check(overall, False, _message(kind, finding, p))}
+
+
+@np.errstate(all="ignore")
+def joint_test(series: list[Series]) -> tuple[Any, dict[str, Any], dict[str, list[Finding]]]:
+    """Bonferroni's p-value over the kinds of test, and by kind the p-value and the findings."""
     findings = defaultdict(list)
     for kind, finding in _findings(series):
         findings[kind].append(finding)
     tails = {kind: _combined(kind, found) for kind, found in findings.items()}
-    overall = min(1, *(p * OVERALL / FALSE_ALARMS[kind] for kind, p in tails.items()))
-    if not overall < OVERALL:
-        return {"residuals": Check(overall, True, "The residuals look like the assumed noise.")}
-    suspects = [kind for kind, p in tails.items() if p < statistics.SUSPECT]
-    kind = max(suspects, key=lambda kind: _gain(findings[kind]))
-    if kind == "pattern" and "replicates" in suspects:  # the same cause, on plainer evidence
-        kind = "replicates"
-    evidence, name, detail = min(findings[kind], key=lambda one: one.evidence.p)
-    p = f"p = {tails[kind]:.1g}" if tails[kind] > 1e-15 else "p < 1e-15"
-    message = MESSAGES[kind].format(
-        where=name and f" in {name}", detail=detail.replace("{p}", p), size=evidence.size, p=p
-    )
-    return {"residuals": Check(overall, False, message)}
+    scaled = [p * (OVERALL / FALSE_ALARMS[kind]) for kind, p in tails.items()]
+    return reduce(np.fmin, scaled, 1.0), tails, findings
 
 
 def _findings(series: list[Series]) -> Iterator[tuple[str, Finding]]:
     alike = defaultdict(list)
     for one in series:
+        yield "correlation", Finding(statistics.serial_correlation(one.residuals), one)
         yield from _along_x(one)
-        yield "spread", _spread(one)
-        yield "outliers", _outliers(one)
-        if one.stated or one.level >= 0:
+        yield "spread", Finding(statistics.spread(one.residuals, one.signal), one)
+        evidence, rows = statistics.outliers(one.residuals, one.is_stated)
+        yield "outliers", Finding(evidence, one, rows)
+        if one.is_stated or one.level >= 0:
             alike[one.level].append(one)
-    for some in alike.values():
-        if len(some) > 1:
-            yield "sets", _unequal({one.name: one.residuals for one in some})
-
-
-def _unequal(sets: dict[str, statistics.Residuals]) -> Finding:
-    if min(one.dof for one in sets.values()) < 2 or not all(one.total for one in sets.values()):
-        return Finding(Evidence())
-    evidence = statistics.unequal_spread([*sets.values()])
-    low, *_, high = sorted(sets, key=lambda name: sets[name].total / sets[name].dof)
-    return Finding(
-        evidence, "", f"{high} spread {evidence.size:.1f} times as widely as those of {low}"
-    )
+    for some in (some for some in alike.values() if len(some) > 1):
+        pairs = [np.broadcast_arrays(one.residuals.dof, one.residuals.total) for one in some]
+        evidence = statistics.unequal_spread(*np.stack(pairs, axis=-1))
+        yield "sets", Finding(evidence, some[0], [one.name for one in some])
 
 
 def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
-    """The tests that need an order: that of the rows, and that of each predictor."""
-    residuals, name = series.residuals, series.name
-    yield "correlation", Finding(statistics.serial_correlation(residuals), name, "ppe.noise.AR1()")
+    """The tests in the order of each predictor."""
     axes = dict([*series.predictors.items()][:MOST_PREDICTORS])
     if len(series.predictors) != 1:  # it shows what predictors do together, and where all repeat
         axes["the fitted values"] = series.signal
     for i, (axis, x) in enumerate(reversed(axes.items())):
-        ordered, x = _in_order(residuals, x)
-        yield "pattern", Finding(statistics.pattern(ordered, x), name, axis)
-        if i == 0 and (evidence := statistics.lack_of_fit(ordered, x)):
-            yield "replicates", Finding(evidence, name)
-        elif len(series.predictors) == 1 and ordered is not residuals:
-            remedy = f"ppe.noise.AR1(times={axis})"
-            yield "correlation", Finding(statistics.serial_correlation(ordered), name, remedy)
-        elif i and (starts := statistics.runs(x, MANY)) is not None:  # it may label data sets
-            labels = [f"the rows with {axis} = {label:.10g}" for label in x[starts]]
-            yield "sets", _unequal(dict(zip(labels, ordered.split(starts), strict=True)))
+        ordered, is_shuffled = series.residuals, (x[..., 1:] < x[..., :-1]).any(axis=-1)
+        if is_shuffled.any():  # sorting all of a long series would outlast the fit
+            ordered, rows = ordered.thinned(2000 + x.shape[-1] // 50)
+            order = x[..., rows].argsort(kind="stable")
+            ordered, x = ordered.reordered(order), along(x[..., rows], order)
+        is_first = np.ones(x.shape, dtype=bool)
+        is_first[..., 1:] = x[..., 1:] != x[..., :-1]
+        distinct = np.count_nonzero(is_first, axis=-1)
+        if (varies := distinct > 1).any():
+            yield "pattern", Finding(statistics.pattern(ordered), series, axis, varies)
+        repeats = varies & (distinct < min(x.shape[-1] - 1, 50_000))
+        if i == 0 and repeats.any():
+            evidence = statistics.lack_of_fit(ordered, is_first)
+            yield "replicates", Finding(evidence, series, axis, repeats)
+        if len(series.predictors) == 1 and (drifts := is_shuffled & ~repeats).any():
+            yield (
+                "correlation",
+                Finding(statistics.serial_correlation(ordered), series, axis, drifts),
+            )
+        # A predictor with few values may label data sets.
+        for count in np.unique(distinct[varies & (distinct <= MANY)]) if i else ():
+            labels = (f"the rows with {axis} = {label:.10g}" for label in x[is_first])
+            evidence = _between_runs(ordered, is_first, count)
+            yield "sets", Finding(evidence, series, labels, distinct == count)
 
 
-def _in_order(residuals: statistics.Residuals, x: Array) -> tuple[statistics.Residuals, Array]:
-    if not (x[1:] < x[:-1]).any():
-        return residuals, x
-    residuals, rows = residuals.thinned(2000 + len(x) // 50)  # sorting all would outlast the fit
-    order = x[rows].argsort(kind="stable")
-    return residuals.take(order), x[rows][order]
+def _between_runs(residuals: Residuals, is_first: Array, count: int) -> Evidence:
+    """Bartlett's test of `count` runs, each with the freedom that the fit leaves it."""
+    z, members = residuals.values, is_first.cumsum(axis=-1)[..., None] == 1 + np.arange(count)
+    floor = (residuals.total - np.vecdot(z, z))[..., None] / z.shape[-1]
+    sums = np.stack([1 - residuals.leverages(), z**2 + floor], axis=-2) @ members.astype(z.dtype)
+    return statistics.unequal_spread(*np.moveaxis(sums, -2, 0))
 
 
-def _spread(series: Series) -> Finding:
-    evidence = statistics.spread(series.residuals, series.signal)
-    if evidence.size < 0:
-        change, remedy = "falls", "ppe.noise.PowerLaw(), or fit y as it was measured"
-    elif series.discrete:
-        change, remedy = "grows", "ppe.noise.NegativeBinomial() for counts that vary more"
-    else:
-        change, remedy = "grows", "ppe.noise.Proportional() or ppe.noise.PowerLaw()"
-    detail = f"{change} with the signal ({{p}}), so the points are wrongly weighted. Use {remedy}."
-    return Finding(evidence, series.name, detail)
-
-
-def _outliers(series: Series) -> Finding:
-    evidence, rows = statistics.outliers(series.residuals, series.stated)
-    if not len(rows):
-        return Finding(evidence)
-    places = ", ".join(dict.fromkeys(map(series.place, rows[:5].tolist())))
-    places += f" and {len(rows) - 5} more" * (len(rows) > 5)
-    verb = "is an outlier," if len(rows) == 1 else "are outliers, up to"
-    size = f"{evidence.size:.{int(evidence.size < 10)}f}"
-    remedy = "NegativeBinomial" if series.discrete else "StudentT"
-    detail = (
-        f"{places} {verb} {size} standard deviations from the model ({{p}}). Look for a slip "
-        f"there. If such values are to be expected, use ppe.noise.{remedy}(), which gives them "
-        "less weight."
-    )
-    dataset = series.name.partition(",")[0]
-    return Finding(
-        evidence, series.name, f"In {dataset}, " * dataset.startswith("data set") + detail
-    )
-
-
-def _combined(kind: str, findings: list[Finding]) -> float:
+def _combined(kind: str, findings: list[Finding]) -> Any:
     """Bonferroni's p-value, and Fisher's too for a fault that many series may share."""
-    tails = [one.evidence.p for one in findings]
-    least = min(tails) * len(tails)
-    if kind not in ("correlation", "spread") or len({one.series for one in findings}) < MANY:
+    tails = [one.evidence.p**one.applies for one in findings]
+    count = sum(1 * one.applies for one in findings)
+    least = reduce(np.fmin, tails) * np.maximum(count, 1)
+    if kind not in ("correlation", "spread") or len({one.series.name for one in findings}) < MANY:
         return least
-    return 2 * min(least, chdtrc(2 * len(tails), -2 * sum(math.log(p + 1e-300) for p in tails)))
+    return 2 * np.minimum(least, chdtrc(2 * count, -2 * sum(np.log(p + 1e-300) for p in tails)))
 
 
 def _gain(findings: list[Finding]) -> float:
     """Of the best test in each series, summed."""
     gains: dict[str, float] = defaultdict(float)
-    for evidence, name, _ in findings:
-        gains[name] = max(gains[name], evidence.gain)
+    for evidence, series, *_ in (one for one in findings if one.evidence.p < SUSPECT):
+        gains[series.name] = max(gains[series.name], evidence.gain())
     return sum(gains.values())
+
+
+def _message(kind: str, finding: Finding, p: str) -> str:
+    evidence, series, detail, _ = finding
+    where = series.name and f" in {series.name}"
+    if kind in MESSAGES:
+        drift = _drift_advice(series, detail if kind == "correlation" else None)
+        return MESSAGES[kind].format(
+            where=where, detail=detail, size=evidence.size, p=p, drift=drift
+        )
+    if kind == "sets":
+        labels, sizes = list(detail), evidence.size
+        return (
+            f"The residuals of {labels[sizes.argmax()]} spread {sizes.max() / sizes.min():.1f} "
+            f"times as widely as those of {labels[sizes.argmin()]} ({p}), more than the noise model "
+            "allows. Give each its own sigma, or estimate them with ppe.noise.Gaussian(groups=...)."
+        )
+    if kind == "spread" or _are_counts(series, evidence.gain()):
+        change = "falls" if evidence.size < 0 else "grows"
+        return (
+            f"The spread of the residuals{where} {change} with the signal ({p}), so the points are "
+            f"wrongly weighted. {_spread_advice(series, change)}"
+        )
+    places = ", ".join(dict.fromkeys(map(series.place, detail[:5].tolist())))
+    places += f" and {len(detail) - 5} more" * (len(detail) > 5)
+    verb = "is an outlier," if len(detail) == 1 else "are outliers, up to"
+    dataset = series.name.partition(",")[0]
+    return f"In {dataset}, " * dataset.startswith("data set") + (
+        f"{places} {verb} {evidence.size:.{int(evidence.size < 10)}f} standard deviations from the "
+        f"model ({p}). Look for a slip there.{_outlier_advice(series)}"
+    )
+
+
+def _are_counts(series: Series, rival_gain: float) -> bool:
+    """Whether a variance that follows the signal explains whole numbers better than outliers do."""
+    if not series.may_be_counts:
+        return False
+    z, means = series.residuals.values, np.maximum(series.signal, 0.5)
+    ratios = [
+        np.mean(z**2 / v) * np.exp(np.log(v).mean()) / np.mean(z**2) for v in (means, means**2)
+    ]
+    return bool(-series.residuals.dof / 2 * np.log(min(ratios)) > rival_gain - 2)
+
+
+def _spread_advice(series: Series, change: str) -> str:
+    if series.noise.discrete:
+        return "Use ppe.noise.NegativeBinomial() for counts that vary more." * series.has_mean_count
+    has_zero = not (series.y.all() and series.signal.all())
+    if change == "falls":
+        return "Fit y as it was measured" + ", or use ppe.noise.PowerLaw()" * (not has_zero) + "."
+    others = "ppe.noise.Proportional" + (
+        "(floor=None)" if has_zero else "() or ppe.noise.PowerLaw()"
+    )
+    if not series.may_be_counts:
+        return f"Use {others}."
+    return (
+        "If these whole numbers are counts, use ppe.noise.Poisson(), or "
+        f"ppe.noise.NegativeBinomial() for counts that vary more. If not, use {others}."
+    )
+
+
+def _outlier_advice(series: Series) -> str:
+    if series.noise.discrete and not series.has_mean_count:
+        return ""
+    remedy = "NegativeBinomial()" if series.noise.discrete else "StudentT() with 'auto' or 'ml'"
+    return (
+        f" If such values are to be expected, use ppe.noise.{remedy}, which gives them less weight."
+    )
+
+
+def _drift_advice(series: Series, axis: str | None) -> str:
+    if series.noise.correlated or series.noise.discrete:
+        return ""
+    gaps = np.diff(np.sort(series.predictors[axis])) if axis else None
+    if gaps is not None and not (gaps.all() and np.median(gaps) >= SHORTEST_GAP):
+        return f" If the noise drifts, sort the rows by {axis}, and use ppe.noise.AR1()."
+    return f" If the noise drifts, use ppe.noise.AR1({f'times={axis}' if axis else ''})."

@@ -5,8 +5,8 @@ A series is what shares a data set, a column of y and a noise level.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -22,28 +22,44 @@ from ppe_framework.optimise.residual_statistics import Residuals
 from ppe_framework.problem.levels import MOST_COLUMNS
 
 LEAST_DOF = 2.5
-SEED = 20_240_917
+SEED, SEEDS = 20_240_917, 1009
 LOG_ROUNDING = -36.0  # a tail beyond this is lost in 1 - cdf
 NOISE_FREE = 1e-6  # of the curve's range: what single precision or an integrator leaves
 OWN = 0.55  # a series that sets more of a direction than this has it fitted to itself alone
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """`rows` picks its values from `observations`; `signal` and each of `predictors` match them.
 
-    `level` is -1 where no level is estimated, and `stated` says that nothing about the noise is.
+    `level` is -1 where no level is estimated. Only a message reads the data themselves, so a batch
+    of series can do with the `observations` of any one.
     """
 
     name: str
     residuals: Residuals
     signal: Array
     predictors: dict[str, Array]
+    level: int
+    noise: Noise
     observations: Observations
     rows: Array | slice
-    level: int
-    stated: bool
-    discrete: bool
+
+    @property
+    def is_stated(self) -> bool:
+        return not (self.noise.levels or self.noise.parameters)
+
+    @property
+    def y(self) -> Array:
+        return self.observations.values[self.rows]
+
+    @property
+    def has_mean_count(self) -> bool:
+        """Whether the model is on the scale of y, and not a probability."""
+        return np.array_equal(self.noise.observed(y := self.observations.values), y)
+
+    @property
+    def may_be_counts(self) -> bool:
+        return self.noise.additive and bool((self.y == np.abs(self.y.round())).all())
 
     def place(self, index: int) -> str:
         return self.observations.place(np.arange(self.observations.size)[self.rows][index])
@@ -69,69 +85,75 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
         y, stated = noise.observed(observations.values), not (noise.levels or noise.parameters)
         for names, rows, level in _splits(likelihood, part):
             z, jacobian, signal = scores.values[rows], scores.jacobian[:, rows], scores.signal[rows]
-            if len(z) <= LEAST_DOF or _is_noise_free(y[rows], signal):
+            if len(z) <= LEAST_DOF or is_noise_free(y[rows], signal):
                 continue
             if not len(jacobian):
-                fitted, used = jacobian, float(len(part.columns))
+                fitted, used = jacobian, len(part.columns)
             elif len(z) == likelihood.size:
                 fitted, used = _span(jacobian), len(jacobian)
             else:
                 spread = covariance_root(best.root) if spread is None else spread
-                fitted, used = _own_span(jacobian, upper_root(spread[part.columns].T).T)
-            z, dof = z - (fitted @ z) @ fitted if len(fitted) else z, len(z) - used
-            total = max(float(z @ z), stated * dof / 2)
-            if dof >= LEAST_DOF and 0 < total < np.inf:
-                yield Series(
-                    ", ".join([f"data set {index}"] * (len(likelihood.parts) > 1) + names),
-                    Residuals(z, fitted, dof, total),
-                    signal,
-                    {name: x[rows] for name, x in scores.predictors.items()},
-                    observations,
-                    rows,
-                    level,
-                    stated,
-                    noise.discrete,
-                )
+                fitted, used = own_span(upper_root(spread[part.columns].T) @ jacobian)
+            residuals = projected(z, fitted, used, stated)
+            if residuals.dof >= LEAST_DOF and 0 < residuals.total < np.inf:
+                name = ", ".join([f"data set {index}"] * (len(likelihood.parts) > 1) + names)
+                predictors = {axis: x[rows] for axis, x in scores.predictors.items()}
+                yield Series(name, residuals, signal, predictors, level, noise, observations, rows)
+
+
+def projected(z: Array, fitted: Array, used: Any, stated: bool) -> Residuals:
+    """The scores z without their part along `fitted`. The fit has `used` some of their freedom."""
+    if fitted.size:
+        z = z - np.einsum("...i,...im->...m", np.vecdot(fitted, z[..., None, :]), fitted)
+    dof = z.shape[-1] - used
+    return Residuals(z, fitted, dof, np.maximum(np.vecdot(z, z), stated * dof / 2))
+
+
+def is_short(count: int, size: int) -> bool:
+    """Whether it matters what a fit of `size` parameters takes out of `count` values. That moves a
+    statistic by about `size` / sqrt(`count`) of its standard deviation.
+    """
+    return count < max(300, 25 * size**2)
 
 
 def normal_scores(part: Part, best: Local) -> Scores | None:
     """None for noise that has no cdf."""
     term, noise, point = part.term, part.noise(best.points), best.points[part.columns]
-    # What the fit takes out moves a statistic by about n / sqrt(m) of its standard deviation.
-    if term.size < max(300, 25 * len(point) ** 2):
+    if is_short(term.size, len(point)):
         predicted, y, jacobian = term.linearise(point[None], term.data, True)
         jacobian = noise.information(predicted, jacobian)[0]
     else:
         (predicted, y), jacobian = term.compare(point[None], term.data), np.empty((0, term.size))
     scale = noise.scale(best.levels[part.levels])
-    if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:
-        values = noise.residuals(predicted, y)[0] / scale
-    elif tails := noise.log_tails(predicted, y, scale):
-        values = _from_tails(noise, predicted[0], y, tails[0][0], tails[1][0])
-    else:
+    if (values := quantile_residuals(noise, predicted, y, scale)) is None:
         return None
-    return Scores(values, jacobian / scale, *_curve(part, point, predicted[0]))
+    return Scores(values[0], jacobian / scale, *_curve(part, point, predicted[0]))
 
 
-def _from_tails(noise: Noise, predicted: Array, y: Array, at_most: Array, at_least: Array) -> Array:
-    """From the log probabilities of each value's two tails.
+def quantile_residuals(noise: Noise, predicted: Array, y: Array, scale: Any) -> Array | None:
+    """Dunn and Smyth's (1996), `(k, m)`: standard Gaussian if the model and the noise are right.
 
-    A count or a censored value gets a random place between them, though never an extreme one.
+    A count or a censored value gets a random place within its own range, though never an extreme one.
     """
-    below, share = np.exp(at_most), 0.5 / len(y)
-    if (own := below + np.expm1(at_least)).max() > 1e-9:
+    count = predicted.shape[1]
+    if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:
+        return noise.residuals(predicted, y) / scale
+    if not (tails := noise.log_tails(predicted, y, scale)):
+        return None
+    below, share, y = np.exp(tails[0]), 0.5 / count, np.broadcast_to(y, predicted.shape)
+    if (own := below + np.expm1(tails[1])).max() > 1e-9:
         # With one seed for all data, a design could fail every time on its random numbers alone.
-        below -= own * np.random.default_rng([SEED, (y > y.mean()).nonzero()[0].sum()]).random(
-            len(y)
-        )
-    scores, tails = ndtri(below.clip(share, 1 - share)), np.minimum(at_most, at_least)
-    far = (tails < math.log(share)).nonzero()[0]
-    if not len(far) or noise.edges is not None:  # a fit presses some values against an edge
+        seeds = np.vecdot(y > y.mean(axis=1, keepdims=True), np.arange(count)) % SEEDS
+        draws = np.random.default_rng(SEED).random(count + SEEDS)
+        below -= own * draws[seeds[:, None] + np.arange(count)]
+    scores, least = ndtri(below.clip(share, 1 - share)), np.minimum(*tails)
+    far = least < math.log(share)
+    if not far.any() or noise.edges is not None:  # a fit presses some values against an edge
         return scores
-    sizes = -ndtri_exp(np.where(tails[far] > -np.inf, tails[far], LOG_ROUNDING))
+    sizes = -ndtri_exp(np.where(least[far] > -np.inf, least[far], LOG_ROUNDING))
     if not noise.finite_variance:  # tails this heavy already give an outlier little weight
-        counts = np.abs(noise.residuals(predicted, y)[far]) < 1.4 * sizes
-        far, sizes = far[counts], sizes[counts]
+        is_light = np.abs(noise.residuals(predicted, y)[far]) < 1.4 * sizes
+        sizes = np.where(is_light, sizes, np.abs(scores[far]))
     scores[far] = np.copysign(sizes, scores[far])
     return scores
 
@@ -155,11 +177,9 @@ def _curve(part: Part, point: Array, predicted: Array) -> tuple[Array, dict[str,
 def _splits(likelihood: Likelihood, part: Part) -> Iterator[tuple[list[str], Array | slice, int]]:
     """What to call each series of a data set, its rows, and its level."""
     observations, levels = part.term.dataset.observations, likelihood.groups[part.rows]
-    shape, parts = observations.shape, 1 + observations.is_complex
-    columns = shape[1] if len(shape) == 2 and shape[1] <= MOST_COLUMNS else 1
-    width = columns * parts
+    width, parts = interleaved(observations), 1 + observations.is_complex
     for offset in range(width):
-        names = [f"column {offset // parts}"] * (columns > 1)
+        names = [f"column {offset // parts}"] * (width > parts)
         names += [("the real part", "the imaginary part")[offset % 2]] * (parts > 1)
         rows: Array | slice = slice(offset, None, width)
         if not observations.complete:
@@ -173,11 +193,19 @@ def _splits(likelihood: Likelihood, part: Part) -> Iterator[tuple[list[str], Arr
                 yield [*names, group], np.arange(len(levels))[rows][levels[rows] == level], level
 
 
-def _is_noise_free(y: Array, signal: Array) -> bool:
-    step = len(y) // 1000 + 1
-    low, high = float(signal[::step].min()), float(signal[::step].max())
-    limit = NOISE_FREE * (high - low) + 1e-13 * max(high, -low)
-    return bool(abs(y[0] - signal[0]) <= limit and np.abs(y - signal).max() <= limit)
+def interleaved(observations: Observations) -> int:
+    """How many series take turns among the values: columns of y, and parts of complex numbers."""
+    shape = observations.shape
+    columns = shape[1] if len(shape) == 2 and shape[1] <= MOST_COLUMNS else 1
+    return columns * (1 + observations.is_complex)
+
+
+def is_noise_free(y: Array, signal: Array) -> Array:
+    some = signal[..., :: y.shape[-1] // 1000 + 1]
+    low, high = some.min(axis=-1), some.max(axis=-1)
+    limit = NOISE_FREE * (high - low) + 1e-13 * np.maximum(high, -low)
+    may_be = abs(y[..., 0] - signal[..., 0]) <= limit
+    return np.abs(y - signal).max(axis=-1) <= limit if may_be.any() else may_be
 
 
 def _span(jacobian: Array) -> Array:
@@ -187,14 +215,14 @@ def _span(jacobian: Array) -> Array:
     return lapack.dorgqr(*lapack.dgeqrf(jacobian.T)[:2])[0].T
 
 
-def _own_span(jacobian: Array, spread: Array) -> tuple[Array, float]:
-    """The directions that a series sets by itself, and all the freedom that the fit takes from it.
+def own_span(whitened: Array) -> tuple[Array, Any]:
+    """The directions that a series sets by itself, and all the freedom that the fit takes from it,
+    given its part of an orthonormal basis of the Jacobian, `(..., n, m)`.
 
     A direction that it shares with others stays in, and shows if they disagree.
     """
-    whitened = jacobian.T @ spread
     if not np.isfinite(whitened).all():
-        return jacobian[:0], jacobian.shape[1]
-    axes, singular = lapack.dgesdd(whitened, full_matrices=False)[:2]
+        return whitened[..., :0, :], whitened.shape[-1]
+    _, singular, axes = np.linalg.svd(whitened, full_matrices=False)
     own = singular**2 > OWN
-    return axes.T[own], float(np.where(own, 1, singular**2).sum())
+    return axes * own[..., None], np.where(own, 1, singular**2).sum(axis=-1)

@@ -1,250 +1,301 @@
-"""Tests of one series of residuals z = M e, with e white and Gaussian, and M = I - Q'Q.
+"""Tests of a series of residuals z = M e, with e white and Gaussian, and M = I - Q'Q.
 
 Q spans what the fit took out. Each statistic is a share of the sum of squares, so the noise level
-drops out, and its null distribution is a beta: exactly, or with the exact mean and variance.
-Small fits are timed in NumPy calls, so scalars stay in Python.
+drops out, and its null distribution is close to a beta. Leading axes are a batch of series.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import betainc, chdtrc
 
 from ppe_framework.base.types import Array
 
-DEGREES = np.arange(12.0)[:, None]  # of the polynomials that a pattern is made of
+POLYNOMIALS = 12  # more would show finer patterns, and dilute the test of coarse ones
 SLOPES = np.geomspace(0.2, 12, 16)[:, None]  # of the log variance in the signal's rank
 VARIANCES = np.geomspace(0.01, 1, 12)  # of Student's t, over the mean square
-BLOCKS = 128  # a long series is summed over about as many stretches
+BLOCKS = 128  # a long series is summed over about as many stretches, which loses finer patterns
 RANKED = 1000  # values are enough to show any change of spread that matters
-MOST_OUTLIERS = 50
+MOST_OUTLIERS = 50  # more could hide each other, and cost the cube of their number to test
 SUSPECT = 0.03  # only below this p is an explanation weighed against others
 SLIGHT_CORRELATION = 0.05  # changes an uncertainty by as little, however significant it is
+UNREMARKABLE = 2.7  # standard deviations: a batch spares itself the exact tails above 0.0035
 
 
 class Evidence(NamedTuple):
     """A test's `p`, and the `size` of what it found.
 
-    `gain` is about how much the log likelihood would rise if that were allowed for, less a toll for
-    the freedom. It tells rival explanations apart, which p-values far out in their tails can't.
+    For a single series, `gain` gives about how much the log likelihood would rise if that were
+    allowed for, less a toll for the freedom. It tells rival explanations apart, which p-values far
+    out in their tails can't.
     """
 
-    p: float = 1.0
-    gain: float = 0.0
-    size: float = 0.0
+    p: Any = 1.0
+    gain: Callable[[], float] = float
+    size: Any = 0.0
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """z as `values`, `(m,)`, and Q as `fitted`, `(n, m)`, which a long series can do without.
+class Residuals(NamedTuple):
+    """z as `values`, `(..., m)`, and Q as `fitted`, `(..., n, m)`, which a long series does without.
 
     `total` is the sum of squares to judge by. It is more than their own where they are well below a
-    stated noise, since nothing that small is a fault.
+    stated noise, since nothing that small is a fault. They were thinned by `step`.
     """
 
     values: Array
     fitted: Array
-    dof: float
-    total: float
-    step: int = 1  # by which they were thinned
+    dof: Any
+    total: Any
+    step: int = 1
 
-    def take(self, rows: Array | slice) -> Self:
-        return replace(self, values=self.values[rows], fitted=self.fitted[:, rows])
+    def reordered(self, order: Array) -> Self:
+        """By one `order`, `(m,)`, or by one for each series."""
+        return self._replace(values=along(self.values, order), fitted=along(self.fitted, order))
 
     def thinned(self, count: int) -> tuple[Self, slice]:
         """About `count` of a long series, and which they are."""
-        step = 1 if len(self.fitted) else len(self.values) // count
+        step = 1 if self.fitted.size else self.values.shape[-1] // count
         if step < 2:
             return self, slice(None)
-        some = self.values[::step].copy()
-        share = len(some) / len(self.values)
-        total = max(float(some @ some), share * (self.total - self.values @ self.values))
-        fewer = type(self)(some, self.fitted[:, ::step], share * self.dof, total, self.step * step)
+        some = self.values[..., ::step].copy()
+        share = some.shape[-1] / self.values.shape[-1]
+        total = np.maximum(_squares(some), share * (self.total - _squares(self.values)))
+        fewer = type(self)(
+            some, self.fitted[..., ::step], share * self.dof, total, self.step * step
+        )
         return fewer, slice(0, None, step)
 
-    def split(self, starts: Array) -> list[Self]:
-        """The stretches that begin at `starts`, each with the freedom that the fit leaves it."""
-        floor = (self.total - self.values @ self.values) / len(self.values)
-        taken = np.vecdot(self.fitted.T, self.fitted.T)
-        return [
-            type(self)(z, np.empty((0, len(z))), len(z) - own.sum(), z @ z + floor * len(z))
-            for z, own in zip(*(np.split(a, starts[1:]) for a in (self.values, taken)), strict=True)
-        ]
+    def leverages(self) -> Array:
+        return np.einsum("...im,...im->...m", self.fitted, self.fitted)
 
     def in_full(self, gain: float) -> float:
         """The gain before they were thinned. What chance could give is not multiplied."""
         return gain + max(gain - 8, 0) * (self.step - 1)
 
 
-def pattern(residuals: Residuals, x: Array) -> Evidence:
-    """The share that the first k polynomials in a sorted x explain, for the most telling k."""
-    z, fitted, dof, count = residuals.values, residuals.fitted, residuals.dof, len(x)
-    low, high, rough, where = float(x[0]), float(x[-1]), Evidence(), x
-    if not 0 < high - low < math.inf:
-        return rough
+def along(values: Array, order: Array) -> Array:
+    """`values`, `(m,)`, `(k, m)` or `(k, n, m)`, at the places `order`, `(c,)` or `(k, c)`."""
+    if order.ndim == 1 or values.ndim == 1:
+        return values[..., order]
+    firsts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+    return values.take(firsts + (order if values.ndim == 2 else order[:, None]))
+
+
+def pattern(residuals: Residuals) -> Evidence:
+    """Neyman's smooth test: the share that the first k polynomials in the rank explain, for the
+    most telling k. Each counts for the part of a degree of freedom that the fit leaves it.
+    """
+    z, fitted, count, rough = residuals.values, residuals.fitted, residuals.values.shape[-1], None
     if count > 2 * BLOCKS:
         starts = np.arange(0, count, count // BLOCKS)
-        z, fitted = _sums(residuals, starts)
-        rough, where = _between(residuals, z, fitted), x[starts]
-    if not 0.3 < (x[count // 2] - low) / (high - low) < 0.7:  # as for doses over decades
-        where, low, high = x.searchsorted(where), 0, count - 1
-    basis = np.cos(DEGREES[: len(z)] * np.arccos((where - low) / ((high - low) / 2) - 1))
-    # The ridge gives no weight, and no freedom, to a polynomial that the fit already spans.
-    overlap, ridge = basis @ fitted.T, 1e-9 * len(z)
-    inverse = _inverse_root(basis @ basis.T - overlap @ overlap.T, ridge)
-    shares = ((inverse @ (basis @ z)) ** 2).cumsum() / residuals.total
-    used = (1 - ridge * np.vecdot(inverse, inverse)).cumsum()
-    steps = slice(*used.searchsorted((0.5, dof - 1.5)).tolist())
-    shares, used = np.minimum(shares[steps], 1), used[steps]
-    if not len(used):
-        return rough
+        roots = np.sqrt(np.diff(starts, append=count))
+        z, fitted = (np.add.reduceat(one, starts, axis=-1) / roots for one in (z, fitted))
+        rough = _share(residuals, _squares(z), len(starts) - _squares(fitted).sum(axis=-1))
+    basis, cumulative = _polynomials(z.shape[-1], z.dtype)
+    overlap = (fitted.reshape(-1, len(basis)) @ basis).reshape(*fitted.shape[:-1], len(cumulative))
+    used = (1 - np.einsum("...ij,...ij->...j", overlap, overlap)) @ cumulative
+    shares, dof = (z @ basis) ** 2 @ cumulative / _column(residuals.total), _column(residuals.dof)
     # Each k has a smaller part of the test's level than the one before.
-    p = 1.3 * float((betainc((dof - used) / 2, used / 2, 1 - shares) * (used + 1)).min())
-    p = 1.25 * min(p, 4 * rough.p) if count > 2 * BLOCKS else p
-    if not p < SUSPECT:
-        return Evidence(p)
-    gains = [_gain(s, k, dof) - math.log(k + 1) for s, k in zip(shares, used, strict=True)]
-    return Evidence(p, max(residuals.in_full(max(gains)), rough.gain))
+    p = 1.3 * (_share_tail(shares, used, dof) * np.maximum(used + 1, 1)).min(axis=-1)
+
+    def gain() -> float:
+        pairs = zip(shares.tolist(), used.tolist(), strict=True)
+        gains = [_gain(s, k, residuals.dof) - math.log(k + 1) for s, k in pairs]
+        return max(residuals.in_full(max(gains)), rough.gain() if rough else 0)
+
+    return Evidence(1.25 * np.minimum(p, 4 * rough.p) if rough else p, gain)
 
 
-def lack_of_fit(residuals: Residuals, x: Array) -> Evidence | None:
-    """The scatter between the distinct values of a sorted x against that within each, if any."""
-    starts = runs(x, min(len(x) - 2, 50_000))
-    return None if starts is None else _between(residuals, *_sums(residuals, starts))
+def lack_of_fit(residuals: Residuals, is_first: Array) -> Evidence:
+    """The F test of the scatter between runs of replicates, which begin where `is_first`, against
+    that within each.
+    """
+    z, count = residuals.values, is_first.shape[-1]
+    starts = np.flatnonzero(np.broadcast_to(is_first, z.shape))
+    lengths = np.diff(starts, append=z.size)
 
+    def between(values: Array) -> Array:
+        squares = np.add.reduceat(values.ravel(), starts) ** 2 / lengths
+        return np.bincount(starts // count, squares).reshape(z.shape[:-1])
 
-def runs(x: Array, most: int) -> Array | None:
-    """Where each distinct value of a sorted x begins, if there are from two to `most`."""
-    changes = x[1:] != x[:-1]
-    if not 0 < np.count_nonzero(changes) < most:
-        return None
-    return np.concatenate([[0], changes.nonzero()[0] + 1])
+    taken = sum(between(row) for row in np.moveaxis(residuals.fitted, -2, 0))
+    return _share(residuals, between(z), is_first.sum(axis=-1) - taken)
 
 
 def serial_correlation(residuals: Residuals) -> Evidence:
     """Whether neighbours are alike, as in Durbin and Watson's test."""
     z, fitted = residuals.values, residuals.fitted
-    shifted = np.zeros(fitted.shape)
-    shifted[:, 1:] = fitted[:, :-1]
-    shifted[:, :-1] += fitted[:, 1:]
-    mean, variance = _moments(residuals, shifted / 2, 0, (len(z) - 1) / 2)
-    correlation = float(z[1:] @ z[:-1]) / residuals.total
-    if correlation - mean < SLIGHT_CORRELATION:
-        return Evidence()
-    gain = -residuals.dof / 2 * math.log(max(1 - correlation**2, 1e-12))
-    return Evidence(_tail(correlation, mean, variance), residuals.in_full(gain), correlation)
+    correlation = np.vecdot(z[..., 1:], z[..., :-1]) / residuals.total
+    shifted = np.zeros_like(fitted)
+    shifted[..., 1:] = fitted[..., :-1]
+    shifted[..., :-1] += fitted[..., 1:]
+    mean, variance = _moments(residuals, shifted / 2, (z.shape[-1] - 1) / 2)
+    p = np.where(correlation - mean < SLIGHT_CORRELATION, 1, _tail(correlation, mean, variance))
+
+    def gain() -> float:
+        return residuals.in_full(-residuals.dof / 2 * math.log(max(1 - correlation**2, 1e-12)))
+
+    return Evidence(p, gain, correlation)
 
 
 def spread(residuals: Residuals, signal: Array) -> Evidence:
     """Whether the squares follow the rank of the signal. `size` is positive if they grow."""
     residuals, rows = residuals.thinned(RANKED)
-    signal, squares = np.abs(signal[rows]), residuals.values**2
-    ordered = np.sort(signal)
-    ranks = (ordered.searchsorted(signal) + ordered.searchsorted(signal, "right")) / len(signal) - 1
-    mean, variance = _moments(residuals, residuals.fitted * ranks, 0, float(ranks @ ranks))
-    own = float(squares.sum())
-    excess = (float(squares @ ranks) - mean * own) / (residuals.total or 1)
+    squares = residuals.values**2
+    ranks = _ranks(np.abs(signal[..., rows])).astype(squares.dtype)
+    mean, variance = _moments(residuals, residuals.fitted * ranks[..., None, :], _squares(ranks))
+    own = _squares(residuals.values)
+    excess = (np.vecdot(squares, ranks) - mean * own) / residuals.total
     rising = _tail(mean + excess, mean, variance)
-    p = min(rising / 0.85, (1 - rising) / 0.15)  # noise that grows is by far the commoner
-    if not p < SUSPECT:
-        return Evidence(p, 0, excess)
-    slopes = math.copysign(1, excess) * SLOPES
-    least = float((np.exp(-slopes * (ranks - mean)) @ squares).min())
-    return Evidence(p, residuals.in_full(-residuals.dof / 2 * math.log(least / own) - 2), excess)
+
+    def gain() -> float:
+        least = (np.exp(-np.sign(excess) * SLOPES * (ranks - mean)) @ squares).min()
+        return residuals.in_full(-residuals.dof / 2 * math.log(least / own) - 2)
+
+    # Noise that grows is by far the commoner.
+    return Evidence(np.minimum(rising / 0.85, (1 - rising) / 0.15), gain, excess)
 
 
 def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
-    """Each of the largest against those below it, so that they can't hide each other; and which.
+    """Rosner's test of each of the largest against those below it, so that they can't hide each
+    other; and for a single series, which they are.
 
     `size` is the first one's distance in the others' standard deviations, or in the `stated` ones.
     """
-    z, fitted, dof, count = residuals.values, residuals.fitted, residuals.dof, len(residuals.values)
-    squares = z * z
-    if len(fitted):
-        squares /= np.maximum(1 - np.vecdot(fitted.T, fitted.T), 1e-6)
-    variance = min(residuals.total / dof, 1) if stated else residuals.total / dof
-    rows = (squares > min(1.5 * math.log(count), 0.6 * dof) * variance).nonzero()[0]
-    if not len(rows):
-        return Evidence(), rows
-    rows = rows[(-squares[rows]).argsort()[: int(min(max(dof / 5, 1), MOST_OUTLIERS))]]
-    # Leaving each out in turn, and fitting again, lowers the sum of squares by these.
-    own = fitted[:, rows]
-    falls = ((_inverse_root(np.eye(len(rows)) - own.T @ own, 1e-6) @ z[rows]) ** 2).tolist()
-    rest, tails, variances = residuals.total, [], []
-    for i, fall in enumerate(falls):
-        rest, left = max(rest - fall, 1e-16 * residuals.total), dof - i - 1
-        if stated and chdtrc(left, rest) > 0.01:  # the others bear the stated noise out
-            tail, variance = chdtrc(1, fall), 1
-        else:
-            tail, variance = betainc(left / 2, 0.5, rest / (rest + fall)), rest / left
-        tails.append(float(tail) * (count - i) * (5 if i else 1))
-        variances.append(variance)
-    if not (p := min(tails)) < SUSPECT:
-        return Evidence(p), rows[:0]
-    found = 1 + max(i for i, tail in enumerate(tails) if tail <= max(p, SUSPECT))
-    gain = _gain(sum(falls[:found]) / residuals.total, found, dof) - found * math.log(count / found)
-    size = math.sqrt(falls[0] / variances[found - 1])
-    return Evidence(p, max(gain, _heavy_tails(residuals)), size), rows[:found]
+    z, fitted, dof, total, _ = residuals
+    count = z.shape[-1]
+    squares = z * z / np.maximum(1 - residuals.leverages(), 1e-6) if fitted.size else z * z
+    variance = np.minimum(total / dof, 1) if stated else total / dof
+    is_far = squares > _column(np.minimum(1.5 * math.log(count), 0.6 * dof) * variance)
+    numbers = np.count_nonzero(is_far, axis=-1)
+    if not numbers.any():
+        return Evidence(), np.empty(0, dtype=int)
+    tested = np.minimum(numbers, np.clip(dof // 5, 1, MOST_OUTLIERS)).astype(int)
+    if z.ndim > 1:
+        p, dofs = np.ones(len(z)), np.broadcast_to(dof, len(z))
+        for number in np.unique(tested[tested > 0]):
+            some = np.flatnonzero(tested == number)
+            rows = (-squares[some]).argsort()[:, :number]
+            own = Residuals(z[some], fitted[some], dofs[some], total[some])
+            p[some] = _deletions(own, rows, stated)[0].min(axis=-1)
+        return Evidence(p), np.empty(0, dtype=int)
+    rows = is_far.nonzero()[0]
+    rows = rows[(-squares[rows]).argsort()[:tested]]
+    tails, falls, variances = _deletions(residuals, rows, stated)
+    found = 1 + int(np.flatnonzero(~(tails > max(tails.min(), SUSPECT)))[-1])
+
+    def gain() -> float:
+        toll = found * math.log(count / found)
+        return max(_gain(falls[:found].sum() / total, found, dof) - toll, _heavy_tails(residuals))
+
+    return Evidence(tails.min(), gain, math.sqrt(falls[0] / variances[found - 1])), rows[:found]
 
 
-def unequal_spread(series: list[Residuals]) -> Evidence:
-    """Bartlett's test. `size` is the ratio of the largest standard deviation to the least."""
-    dofs, totals = np.array([(one.dof, one.total) for one in series]).T
-    variances, dof, count = totals / dofs, dofs.sum(), len(series)
-    gain = float(dof * np.log(totals.sum() / dof) - dofs @ np.log(variances)) / 2
-    p = chdtrc(count - 1, max(2 * gain, 0) / (1 + ((1 / dofs).sum() - 1 / dof) / (3 * count - 3)))
-    ratio = math.sqrt(variances.max() / variances.min())
-    return Evidence(float(p), gain - count + 2, ratio) if ratio > 1.1 else Evidence()
+def unequal_spread(dofs: Array, totals: Array) -> Evidence:
+    """Bartlett's test of sums of squares, `(..., g)`. `size` is each one's standard deviation."""
+    variances, dof, count = totals / dofs, dofs.sum(axis=-1), dofs.shape[-1]
+    gain = (dof * np.log(totals.sum(axis=-1) / dof) - np.vecdot(dofs, np.log(variances))) / 2
+    correction = 1 + ((1 / dofs).sum(axis=-1) - 1 / dof) / (3 * count - 3)
+    least = variances.min(axis=-1)
+    matters = (dofs.min(axis=-1) >= 2) & (least > 0) & (variances.max(axis=-1) > 1.1**2 * least)
+    p = np.where(matters, chdtrc(count - 1, 2 * gain / correction), 1)
+    return Evidence(p, lambda: float(gain) - count + 2, np.sqrt(variances))
 
 
-def _inverse_root(gram: Array, ridge: float) -> Array:
-    """The triangular map that whitens each variable in turn, given those before it."""
-    gram.flat[:: len(gram) + 1] += ridge
-    return lapack.dtrtri(lapack.dpotrf(gram, lower=True)[0], lower=True)[0]
+def _deletions(residuals: Residuals, rows: Array, stated: bool) -> tuple[Array, Array, Array]:
+    """Leave out each of `rows` in turn, and fit again: Bonferroni's tail for how much the sum of
+    squares falls, that fall, and the variance of the others.
+    """
+    own, order = along(residuals.fitted, rows), np.arange(rows.shape[-1])
+    ridge = 1e-6 + 1000 * float(np.finfo(own.dtype).eps)
+    root = np.linalg.cholesky((1 + ridge) * np.eye(len(order)) - own.mT @ own)
+    falls = np.linalg.solve(root, along(residuals.values, rows)[..., None])[..., 0] ** 2
+    total, left = _column(residuals.total), _column(residuals.dof) - order - 1
+    rest = np.maximum(total - falls.cumsum(axis=-1), 1e-16 * total)
+    tails, variances = betainc(left / 2, 0.5, rest / (rest + falls)), rest / left
+    if stated:
+        is_borne_out = chdtrc(left, rest) > 0.01
+        tails, variances = np.where(
+            is_borne_out, [chdtrc(1, falls), 0 * rest + 1], [tails, variances]
+        )
+    return tails * (residuals.values.shape[-1] - order) * np.where(order, 5, 1), falls, variances
 
 
-def _sums(residuals: Residuals, starts: Array) -> tuple[Array, Array]:
-    """z and Q summed over stretches, and scaled so that noise keeps its variance."""
-    roots = np.sqrt(np.concatenate([starts[1:], [len(residuals.values)]]) - starts)
-    return (
-        np.add.reduceat(residuals.values, starts) / roots,
-        np.add.reduceat(residuals.fitted, starts, axis=1) / roots,
+def _column(values: Any) -> Any:
+    return values[:, None] if np.ndim(values) else values
+
+
+def _squares(values: Array) -> Any:
+    return np.vecdot(values, values)
+
+
+@lru_cache(maxsize=64)
+def _polynomials(count: int, dtype: Any) -> tuple[Array, Array]:
+    """Orthonormal columns on `count` even steps, and the matrix that sums the first k of them."""
+    angles = np.arccos(np.linspace(-1, 1, count))[:, None]
+    basis = np.linalg.qr(np.cos(angles * np.arange(min(count, POLYNOMIALS))))[0]
+    return basis.astype(dtype), np.tri(basis.shape[1], dtype=dtype).T.copy()
+
+
+def _ranks(values: Array) -> Array:
+    """From -1 to 1, with equal values at the middle of their ranks."""
+    count = values.shape[-1]
+    if values.ndim == 1:
+        ordered = np.sort(values)
+        return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / count - 1
+    places = (values.argsort() + count * np.arange(len(values))[:, None]).ravel()
+    ordered, ranks = values.take(places), np.empty(values.size)
+    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    is_first[::count] = True
+    starts = np.flatnonzero(is_first)
+    lengths = np.diff(starts, append=len(places))
+    ranks[places] = np.repeat((2 * (starts % count) + lengths) / count - 1, lengths)
+    return ranks.reshape(values.shape)
+
+
+def _share(residuals: Residuals, squares: Any, used: Any) -> Evidence:
+    """The F test of `squares` that lie along `used` directions."""
+    share, dof = squares / residuals.total, residuals.dof
+    p = _share_tail(share, used, dof)
+    return Evidence(p, lambda: residuals.in_full(_gain(float(share), float(used), dof)))
+
+
+def _share_tail(shares: Any, used: Any, dof: Any) -> Any:
+    """That `used` of `dof` directions hold so much of the squares. 1 if too few are either side."""
+    left, is_tested = dof - used, (used > 0.5) & (used < dof - 1.5)
+    if np.size(shares) <= POLYNOMIALS:
+        return np.where(is_tested, betainc(left / 2, used / 2, np.maximum(1 - shares, 0)), 1)
+    is_tested = is_tested & (
+        shares * left > (1 - shares) * (used + UNREMARKABLE * (2 * used) ** 0.5)
     )
+    tails, left, used = np.ones(shares.shape), *np.broadcast_arrays(left, used, shares)[:2]
+    rest = np.maximum(1 - shares[is_tested], 0)
+    tails[is_tested] = betainc(left[is_tested] / 2, used[is_tested] / 2, rest)
+    return tails
 
 
-def _between(residuals: Residuals, sums: Array, fitted: Array) -> Evidence:
-    used, dof = len(sums) - float(np.vdot(fitted, fitted)), residuals.dof
-    if not 0.5 < used < dof - 1.5:
-        return Evidence()
-    share = min(float(sums @ sums) / residuals.total, 1)
-    p = float(betainc((dof - used) / 2, used / 2, 1 - share))
-    return Evidence(p, residuals.in_full(_gain(share, used, dof)))
-
-
-def _moments(
-    residuals: Residuals, product: Array, trace: float, squares: float
-) -> tuple[float, float]:
-    """The mean and variance of z'Az / z'z, from the `product` QA and the traces of A and AA."""
-    inner, dof = product @ residuals.fitted.T, residuals.dof
-    first = trace - float(inner.trace())
-    second = squares - 2 * float(np.vdot(product, product)) + float(np.vdot(inner, inner))
+def _moments(residuals: Residuals, product: Array, squares: Any) -> tuple[Any, Any]:
+    """The mean and variance of z'Az / z'z, from the `product` QA and the trace of AA. A has none."""
+    inner, dof, flat = product @ residuals.fitted.mT, residuals.dof, (*product.shape[:-2], -1)
+    first = -inner.trace(axis1=-2, axis2=-1)
+    second = squares - 2 * _squares(product.reshape(flat)) + _squares(inner.reshape(flat))
     return first / dof, 2 * (second - first**2 / dof) / (dof * (dof + 2))
 
 
-def _tail(value: float, mean: float, variance: float) -> float:
+def _tail(value: Any, mean: Any, variance: Any) -> Any:
     """Above `value`, of the beta distribution on (-1, 1) with these moments."""
-    if not 1e-12 < variance < 1 - mean**2:
-        return 0.5
     weight = ((1 - mean**2) / variance - 1) / 2
-    return float(betainc(weight * (1 - mean), weight * (1 + mean), min(max(1 - value, 0) / 2, 1)))
+    rest = np.minimum(np.maximum(1 - value, 0) / 2, 1)
+    tail = betainc(weight * (1 - mean), weight * (1 + mean), rest)
+    return np.where((variance > 1e-12) & (weight > 0), tail, 0.5)
 
 
 def _gain(share: float, used: float, dof: float) -> float:
     """From giving `used` directions, which hold `share` of the squares, a variance of their own."""
-    if share * dof <= used:
+    if not 0.5 < used < min(share * dof, dof - 1.5):
         return 0.0
     rest = max(1 - share, 1e-16) * dof / (dof - used)
     return -(used * math.log(share * dof / used) + (dof - used) * math.log(rest)) / 2

@@ -41,13 +41,14 @@ def test_lack_of_fit_is_the_f_test():
     y = np.random.default_rng(1).normal(x + 0.2 * x**2)
     pure = 3 * y.reshape(6, 3).var(axis=1).sum()
     expected = stats.f.sf((squares(x, y, 1) - pure) / 4 / (pure / 12), 4, 12)
-    assert statistics.lack_of_fit(of_a_line(x, y), x).p == pytest.approx(expected)
+    is_first = np.arange(18) % 3 == 0
+    assert statistics.lack_of_fit(of_a_line(x, y), is_first).p == pytest.approx(expected)
 
 
 def test_a_bend_is_judged_by_the_f_test_of_a_quadratic():
     y = np.random.default_rng(1).normal(0.1 * X**2)
     expected = stats.f.sf((squares(X, y, 1) / squares(X, y, 2) - 1) * 37, 1, 37)
-    assert statistics.pattern(of_a_line(X, y), X).p == pytest.approx(2.6 * expected, rel=1e-4)
+    assert statistics.pattern(of_a_line(X, y)).p == pytest.approx(2.6 * expected, rel=1e-4)
 
 
 def test_an_outlier_is_judged_by_a_fit_without_it():
@@ -62,11 +63,10 @@ def test_an_outlier_is_judged_by_a_fit_without_it():
 def test_unequal_spread_is_bartletts_test():
     rng = np.random.default_rng(1)
     samples = [rng.normal(0, sigma, count) for sigma, count in ((1, 8), (2, 15), (3, 10))]
-    series = [
-        statistics.Residuals(z, np.empty((0, len(z))), len(z) - 1, len(z) * z.var())
-        for z in samples
-    ]
-    assert statistics.unequal_spread(series).p == pytest.approx(stats.bartlett(*samples).pvalue)
+    dofs, totals = np.transpose([(len(z) - 1, len(z) * z.var()) for z in samples])
+    assert statistics.unequal_spread(dofs, totals).p == pytest.approx(
+        stats.bartlett(*samples).pvalue
+    )
 
 
 @pytest.mark.parametrize("x", [np.arange(8.0), np.append(np.arange(11.0), 300), X])
@@ -75,7 +75,7 @@ def test_each_test_holds_its_level_whatever_the_leverage(x):
     for y in np.random.default_rng(1).standard_normal((1500, len(x))):
         residuals = of_a_line(x, y)
         found = (
-            statistics.pattern(residuals, x),
+            statistics.pattern(residuals),
             statistics.serial_correlation(residuals),
             statistics.spread(residuals, x),
             statistics.outliers(residuals, stated=False)[0],
