@@ -173,8 +173,9 @@ def _message(kind: str, finding: Finding, p: str) -> str:
         labels, sizes = list(detail), evidence.size
         return (
             f"The residuals of {labels[sizes.argmax()]} spread {sizes.max() / sizes.min():.1f} "
-            f"times as widely as those of {labels[sizes.argmin()]} ({p}), more than the noise model "
-            "allows. Give each its own sigma, or estimate them with ppe.noise.Gaussian(groups=...)."
+            f"times as widely as those of {labels[sizes.argmin()]} ({p}), more than the noise "
+            "model allows. Give each its own sigma, or estimate them with "
+            "ppe.noise.Gaussian(groups=...)."
         )
     if kind == "spread" or _are_counts(series, evidence.gain()):
         change = "falls" if evidence.size < 0 else "grows"

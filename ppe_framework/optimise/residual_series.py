@@ -133,7 +133,7 @@ def normal_scores(part: Part, best: Local) -> Scores | None:
 def quantile_residuals(noise: Noise, predicted: Array, y: Array, scale: Any) -> Array | None:
     """Dunn and Smyth's (1996), `(k, m)`: standard Gaussian if the model and the noise are right.
 
-    A count or a censored value gets a random place within its own range, though never an extreme one.
+    A count or a censored value gets a random place in its own range, but never an extreme one.
     """
     count = predicted.shape[1]
     if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:

@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """z as `values`, `(..., m)`, and Q as `fitted`, `(..., n, m)`, which a long series does without.
+    """z as `values`, `(..., m)`, and Q as `fitted`, `(..., n, m)`, which a long series lacks.
 
     `total` is the sum of squares to judge by. It is more than their own where they are well below a
     stated noise, since nothing that small is a fault. They were thinned by `step`.
@@ -278,7 +278,7 @@ def _share_tail(shares: Any, used: Any, dof: Any) -> Any:
 
 
 def _moments(residuals: Residuals, product: Array, squares: Any) -> tuple[Any, Any]:
-    """The mean and variance of z'Az / z'z, from the `product` QA and the trace of AA. A has none."""
+    """The mean and variance of z'Az / z'z, for a traceless A, from QA and the trace of AA."""
     inner, dof, flat = product @ residuals.fitted.mT, residuals.dof, (*product.shape[:-2], -1)
     first = -inner.trace(axis1=-2, axis2=-1)
     second = squares - 2 * _squares(product.reshape(flat)) + _squares(inner.reshape(flat))

@@ -86,6 +86,10 @@ def _as_model(model: Any, arguments: dict[str, Any]) -> Model:
 
 def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
     """y and `by`. A list of sets that differ in length becomes a long table."""
+    if isinstance(y, list | tuple) and isinstance(arguments["x"], list):
+        for i, (own_x, own_y) in enumerate(zip(arguments["x"], y, strict=False)):
+            if hasattr(own_y, "iloc") or hasattr(own_y, "isel"):
+                require_one_order([(f"x[{i}]", own_x), (f"y[{i}]", own_y)])
     if by is None and is_ragged(y):
         lengths = [np.size(one) for one in y]
         if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):

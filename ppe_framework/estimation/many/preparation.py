@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.errors import Error
+from ppe_framework.base.errors import Error, InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.each import Each, mapped, own_parts, with_own
+from ppe_framework.data.each import Each, mapped, of_set, own_parts, with_own
 from ppe_framework.estimation.many.blocks import Block, as_read_by
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.models.sets import Stack
@@ -46,6 +46,12 @@ def prepare(plan: Plan, block: Block) -> Prepared | None:
     for part in own_parts(block.arguments["x"]):
         if part.dtype.kind == "f":
             is_valid &= np.isfinite(part.reshape(len(part), -1).sum(axis=1))
+    if (require := getattr(dataset.model, "require_unambiguous", None)) and own_parts(x):
+        for i in np.flatnonzero(is_valid):
+            try:
+                require(of_set(block.arguments["x"], i), None)
+            except InputError:
+                is_valid[i] = False
     if not is_valid.all():
         return prepare(plan, block[is_valid]) if is_valid.any() else None
     fixed = block.arguments["fixed"]

@@ -290,7 +290,12 @@ def _orders(y: Any, x: Any) -> list[Any]:
     dims = {
         axis.dimension for part in leaves(x) if len(axes_of(part)) == 1 for axis in axes_of(part)
     }
-    if not hasattr(y, "isel") or len(dims) != 1 or (dim := dims.pop()) not in y.dims[:-1]:
+    if (
+        not hasattr(y, "isel")
+        or len(dims) != 1
+        or str(*dims).startswith("dim_")
+        or (dim := dims.pop()) not in y.dims[:-1]
+    ):
         return [y]
     if any(len(axes := axes_of(part)) > 1 or (not axes and np.ndim(part)) for part in leaves(x)):
         return [y]
