@@ -224,9 +224,10 @@ def _spread_advice(series: Series, change: str) -> str:
 def _outlier_advice(series: Series) -> str:
     if series.noise.discrete and not series.has_mean_count:
         return ""
-    remedy = "NegativeBinomial()" if series.noise.discrete else "StudentT() with 'auto' or 'ml'"
+    remedy = "NegativeBinomial" if series.noise.discrete else "StudentT"
     return (
-        f" If such values are to be expected, use ppe.noise.{remedy}, which gives them less weight."
+        f" If such values are to be expected, use ppe.noise.{remedy}(), which gives them less "
+        "weight" + ", with the method 'auto' or 'ml'" * (not series.noise.discrete) + "."
     )
 
 

@@ -161,12 +161,13 @@ def quantile_residuals(noise: Noise, predicted: Array, y: Array, scale: Any) -> 
 def _curve(part: Part, point: Array, predicted: Array) -> tuple[Array, dict[str, Array]]:
     """The model's values, and the predictors with an entry for each of them."""
     dataset, size = part.term.dataset, part.term.size
-    if (
-        dataset.inputs
-    ):  # an observed x shares its error with the residual, but an adjusted x doesn't
-        predicted, inputs = np.split(part.term.expected(point), [size])
-        dataset = replace(dataset, x=dataset.inputs.unflatten(inputs))
     observations, predictors = dataset.observations, dataset.predictors
+    if dataset.inputs:
+        predicted, inputs = np.split(part.term.expected(point), [size])
+        # An observed x shares its error with the residual, unless it is a setting that repeats.
+        for name, x in replace(dataset, x=dataset.inputs.unflatten(inputs)).predictors.items():
+            if 2 * len(np.unique(predictors[name])) > len(x):
+                predictors[name] = x
     if size != len(observations.sizes) or not observations.complete:
         predictors = {
             name: x.repeat(observations.sizes)[observations.kept] for name, x in predictors.items()

@@ -201,3 +201,34 @@ def test_the_verdict_does_not_depend_on_units():
     scaled = check_of(ppe.Problem(line, 1e6 * X, 1e-9 * y))
     assert plain.value < 1
     assert scaled.value == pytest.approx(plain.value, rel=1e-4)
+
+
+def test_replicates_with_an_uncertain_x_raise_no_alarm():
+    x, rng = np.repeat(np.arange(5.0), 8), np.random.default_rng(1)
+    stated = {"noise": ppe.noise.Gaussian(0.1), "x_noise": ppe.noise.Gaussian(0.01)}
+    problems = [ppe.Problem(line, x, rng.normal(1 + 2 * x, 0.1), **stated) for _ in range(10)]
+    assert sum(check_of(problem).passed for problem in problems) >= 9
+
+
+@pytest.mark.parametrize(("width", "background"), [(0.2, 2), (0.6, 0.1), (1.5, 20)])
+def test_whole_numbers_whose_scatter_grows_are_told_poisson(width, background):
+    def peak(x, a, centre, width, c):
+        return a * np.exp(-0.5 * ((x - centre) / width) ** 2) + c
+
+    x, rng, truth = np.linspace(0, 10, 200), np.random.default_rng(1), [500, 5, width, background]
+    for _ in range(5):
+        problem = ppe.Problem(peak, x, rng.poisson(peak(x, *truth)), start=truth)
+        assert "use ppe.noise.Poisson()" in check_of(problem).message
+
+
+def test_advice_that_the_data_would_refuse_is_not_given():
+    x, rng = np.linspace(0, 1, 200), np.random.default_rng(1)
+    y = (5 * x * rng.normal(1, 0.1, 200)).round(2)
+    assert "Proportional(floor=None)" in check_of(ppe.Problem(line, x, y)).message
+    order = rng.permutation(200)
+    problem = on_decay(rng, 200, drift(rng, 200, 0.6)[order], x[order])
+    assert "sort the rows by x" in check_of(problem).message
+    successes = rng.binomial(100, 0.2 + 0.5 * x)
+    successes[50] = 95
+    problem = ppe.Problem(line, x, successes, start=[0.2, 0.5], noise=ppe.noise.Binomial(100))
+    assert check_of(problem).message.endswith("Look for a slip there.")

@@ -181,6 +181,6 @@ def _fills_y(problem: Problem) -> bool:
     """A wrong reading of the shapes can pass, with the model's output repeated to fill y."""
     dataset, parameters = problem.datasets[0], problem.parameters
     output = dataset.call(
-        dataset.layout.unpack(parameters.start[: parameters.model_size]), dataset.x
+        dataset.layout.unpack(parameters.start[: len(dataset.layout.names)]), dataset.x
     )
     return output.size == np.prod(dataset.observations.shape)

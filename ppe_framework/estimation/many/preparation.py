@@ -34,7 +34,12 @@ class Prepared(NamedTuple):
 def prepare(plan: Plan, block: Block) -> Prepared | None:
     """It leaves out the sets that are stated wrongly, each of which will say so itself."""
     dataset, parameters = plan.problem.datasets[0], plan.problem.parameters
-    if dataset.x_noise or own_parts(block.arguments["fixed"]) or plan.is_thorough:
+    if (
+        dataset.x_noise
+        or dataset.x_errors
+        or own_parts(block.arguments["fixed"])
+        or plan.is_thorough
+    ):
         return None
     limits = np.array([parameters.lower, parameters.upper])[:, : parameters.model_size]
     x = as_read_by(dataset, block.arguments["x"])
