@@ -31,10 +31,11 @@ class Samples:
         self.times = np.tile(np.linspace(low, high, FIRST_SAMPLES), count)
         self.owners = np.repeat(np.arange(count), FIRST_SAMPLES)
         self._low, self._high, self._most = low, high, most
+        self._found = self.times[:0], self.owners[:0]
 
     def turns(self, function: Function) -> tuple[Array, Array]:
         """The times and owners of its maxima and minima, where it may barely pass a level."""
-        values = function(self.times, self.owners)
+        values = self._sampled(function)
         rises = np.diff(values)
         is_clear = np.diff(self.times) > 4 * self._resolution(self.times[1:])
         is_clear = is_clear & (np.abs(rises) > 1e-13 * np.abs(values[:, 1:]))
@@ -54,7 +55,7 @@ class Samples:
 
     def crossings(self, function: Function, levels: Array | None) -> tuple[Array, Array]:
         """The times and owners at which it passes the ordered `levels`, or else a whole number."""
-        values = function(self.times, self.owners)
+        values = self._sampled(function)
         ranks = np.floor(values) if levels is None else np.searchsorted(levels, values)
         is_gap = (np.diff(self.owners) == 0) & np.isfinite(np.diff(values))
         counts = np.where(is_gap, np.abs(np.diff(ranks)), 0)
@@ -95,15 +96,19 @@ class Samples:
         return times
 
     def _add(self, times: Array, owners: Array) -> tuple[Array, Array]:
-        """Each becomes a sample to either side, since the functions outside may jump there."""
-        times, owners = times[np.isfinite(times)], owners[np.isfinite(times)]
+        self._found = times[np.isfinite(times)], owners[np.isfinite(times)]
+        return self._found
+
+    def _sampled(self, function: Function) -> Array:
+        """Each time that was last found becomes two samples, since `function` may jump there."""
+        times, owners = self._found
         if len(times):
             room = self._resolution(times)
             every = np.concatenate([self.times, times - room, times + room])
             whose = np.concatenate([self.owners, owners, owners])
             order = np.lexsort([every, whose])
             self.times, self.owners = every[order].clip(self._low, self._high), whose[order]
-        return times, owners
+        return function(self.times, self.owners)
 
     def _resolution(self, times: Array) -> Array:
         return resolution(times, self._high - self._low)

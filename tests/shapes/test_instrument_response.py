@@ -22,9 +22,9 @@ def counted(rng, taus, count, shift=0.0, width=0.1):
     return response, np.histogram(photons, EDGES)[0] + rng.poisson(2, len(T))
 
 
-def fit(response, counts, method="linear", **options):
+def fit(response, counts, **options):
     model = ppe.model("exponential", response=response, **options) + "background"
-    return ppe.estimate(ppe.Problem(model, T, counts, noise="poisson"), method, seed=1)
+    return ppe.estimate(ppe.Problem(model, T, counts, noise="poisson"), "linear", seed=1)
 
 
 @pytest.mark.parametrize(("tau", "width"), [(0.5, 0.1), (0.5, 0.04), (0.05, 0.1)])
@@ -49,10 +49,17 @@ def test_the_curve_is_that_of_a_gaussian_response_at_any_x(tau, shift):
         assert found == pytest.approx(expected, abs=3e-3 * expected.max())
 
 
-@pytest.mark.parametrize(("shift", "method"), [(0.06, "auto"), (-0.13, "linear"), (0.7, "linear")])
-def test_a_shift_can_be_estimated(shift, method):
+@pytest.mark.parametrize("shift", [0.04, -0.04])
+def test_the_failed_check_names_a_shift(shift):
+    check = fit(*counted(np.random.default_rng(1), [0.5], 50_000, shift)).checks["goodness_of_fit"]
+    assert not check.passed
+    assert "shift=None" in check.message
+
+
+@pytest.mark.parametrize("shift", [0.06, -0.13, 0.7])
+def test_a_shift_can_be_estimated(shift):
     data = counted(np.random.default_rng(1), [0.4, 1.9], 100_000, shift)
-    result = fit(*data, method, count=2, shift=None)
+    result = fit(*data, count=2, shift=None)
     for name, truth in {"tau[0]": 0.4, "tau[1]": 1.9, "shift": shift}.items():
         assert result.mean[name] == pytest.approx(truth, abs=3.5 * result.std[name])
     assert result.checks["goodness_of_fit"].passed
