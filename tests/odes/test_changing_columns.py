@@ -45,6 +45,13 @@ def test_a_fit_is_refused_where_a_column_changes_within_a_series(x):
         ppe.Problem(ppe.ode(TANK, [0]), x, np.ones(len(x["t"])))
 
 
+def test_a_set_among_many_is_refused_too():
+    x, _, y = tanks([12.5, 12.5, 12.5, 6] * 2)
+    by = np.arange(8).repeat(12)
+    fits = ppe.estimate_many(ppe.ode(TANK, [0]), x[["t", "feed"]], y, "linear", by=by)
+    assert np.isnan(fits.best["k"]).tolist() == [False, False, False, True] * 2
+
+
 @pytest.mark.parametrize("order", ["by feed", "by time", "shuffled"])
 def test_experiments_side_by_side_are_not_refused(order):
     rng = np.random.default_rng(0)
