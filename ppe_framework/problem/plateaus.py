@@ -13,7 +13,10 @@ from ppe_framework.problem.parameters import Parameters, assemble
 def with_plateaus_in(
     allowed: tuple[float, float], model: Model, layout: Layout, parameters: Parameters
 ) -> Parameters:
-    """Bound each parameter that alone sets one of the model's `plateaus`, and does so linearly."""
+    """Bound each parameter by the model's `plateaus`, which are linear in it.
+
+    Where several add up to one, each is kept to what the bounds of the others leave possible.
+    """
     plateaus = getattr(model, "plateaus", None)
     if plateaus is None or np.isinf(allowed).all():
         return parameters
@@ -21,10 +24,13 @@ def with_plateaus_in(
     base = np.array(plateaus(layout.unpack(np.ones(len(names)))), float)
     slopes = np.array([plateaus(layout.unpack(1 + step)) for step in steps], float) - base
     bounds = parameters.bounds.copy()
-    for value, slope in zip(base, slopes.T, strict=True):
-        if np.count_nonzero(slope) == 1:
-            [i] = np.flatnonzero(slope)
-            low, high = np.sort(1 + (np.array(allowed) - value) / slope[i]).round(14) + 0.0
+    for row in np.argsort(np.count_nonzero(slopes, axis=0), kind="stable"):
+        slope = slopes[:, row].round(12)
+        for i in (used := np.flatnonzero(slope)):
+            others = used[used != i]
+            least, most = np.sort(bounds[:, others] * slope[others], axis=0).sum(axis=1)
+            room = np.subtract(allowed, [most, least]) - (base[row] - slope.sum())
+            low, high = np.sort(room / slope[i]).round(12) + 0.0
             bounds[:, i] = max(bounds[0, i], low), min(bounds[1, i], high)
             if max(low, parameters.lower[i]) >= min(high, parameters.upper[i]):
                 raise InputError(
