@@ -9,6 +9,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError, listed
 
 MOST_COMPARED = 20
+OF_SETS = ("start", "fixed")  # the arguments that have nothing for each observation
 
 
 class Axis(NamedTuple):
@@ -29,6 +30,15 @@ class Axis(NamedTuple):
             0,
             1,
         )
+
+    @property
+    def is_a_count(self) -> bool:
+        return self.labels is not None and self.labels.dtype.kind in "iu"
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether its name is the one that xarray gives by position."""
+        return str(self.dimension).startswith("dim_")
 
     def places_in(self, other: "Axis") -> Any:
         """Where each label stands along the `other` axis, or None unless each is there once."""
@@ -110,6 +120,8 @@ def paired(part: Any, axes: list[Axis], shape: tuple[int, ...], name: str) -> tu
     found: dict[int, int] = {}
     for i, axis in enumerate(own):
         left = [j for j in range(len(axes)) if j not in found]
+        if len(own) < len(axes) and axis.is_anonymous:
+            axis = Axis(axis.labels)
         named = [j for j in left if axis.name is not None and axes[j].name == axis.name]
         if not named and axis.dimension and axes[0].dimension:
             continue
@@ -120,9 +132,12 @@ def paired(part: Any, axes: list[Axis], shape: tuple[int, ...], name: str) -> tu
             and (axes[j].is_labelled or part.shape[i] == shape[j])
             and axes[j].places_in(axis) is not None
         ]
+        if name not in OF_SETS and len(own) == 1 and part.shape == shape[-1:] and axis.is_a_count:
+            # Its rows may have the numbers of y's sets by chance.
+            alike = [j for j in alike if j or axis.is_shuffle_of(axes[j])][::-1]
         # Where the labels suit two axes, a table lies as y does, and a column runs down it.
         if choices := named or alike:
-            found[i if i in choices else choices[0]] = i
+            found[i if i in choices and len(own) > 1 else choices[0]] = i
     if found and len(own) == len(axes) == len(found) + 1:  # and so the last one pairs too
         [i], [j] = {*range(len(own))} - {*found.values()}, {*range(len(own))} - {*found}
         found |= {j: i} if part.shape[i] == shape[j] else {}

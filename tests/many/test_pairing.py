@@ -62,6 +62,29 @@ def test_tables_pair_along_both_axes(y, sigma):
     assert fits.std["a"] == pytest.approx(((T / SIGMA.to_numpy()) ** 2).sum(axis=1) ** -0.5)
 
 
+@pytest.mark.parametrize("count", [3, 4])
+def test_labels_that_agree_by_chance_pair_nothing(count):
+    y, numbers = WIDE.to_numpy()[:count], np.arange(1, 5)
+    for x, own in (
+        (pd.Series(T, numbers), pd.DataFrame(y, numbers[:count], T)),
+        (pd.Series(T, numbers), pd.DataFrame(y, numbers[:count], numbers)),
+        (xr.DataArray(T), xr.DataArray(y)),
+    ):
+        assert many(lambda x, a: a * x, x, own).best["a"] == pytest.approx(3 * GAINS[:count], 1e-3)
+
+
+def test_ragged_sets_are_refused_in_another_order_than_their_x():
+    x, y = [pd.Series(T[:3])[::-1], pd.Series(T)], [pd.Series(T[:3]), pd.Series(T)]
+    with pytest.raises(ppe.InputError, match="different orders"):
+        many(lambda x, a: a * x, x, y)
+
+
+def test_labels_with_a_parameters_name_reach_xarray():
+    by = pd.Series(np.repeat(WELLS, 4), name="a")
+    found = many(lambda x, a: a * x, np.tile(T, 4), WIDE.to_numpy().ravel(), by=by).to_xarray()
+    assert found.a.sel(a_label="B").item() == pytest.approx(6, 1e-3)
+
+
 def test_an_image_takes_a_map_that_is_turned_or_has_one_dimension():
     gain = xr.DataArray(np.arange(1.0, 10).reshape(3, 3), dims=("row", "column"))
     t = xr.DataArray(T[:3], dims="t")
