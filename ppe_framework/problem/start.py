@@ -49,7 +49,7 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
     """With a start at which the model and its residuals are finite."""
     try:
         return dataset, _guessed(dataset, parameters) or _search(dataset, parameters)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         row_by_row = getattr(dataset.model, "row_by_row", None)  # for `if` or `math` on x
         if row_by_row and not isinstance(error, InputError):
             dataset = replace(dataset, model=row_by_row())
