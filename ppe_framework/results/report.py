@@ -77,6 +77,7 @@ def write_report(result: Record, path: PathLike, head: Head, include: Any, units
 def _summary(result: Record) -> dict[str, Any]:
     return {
         "origin": text.origin(result),
+        "is_sampled": result.approximation is None,
         "heading": text.title(result),
         "fixed": text.fixed_values(result),
         "checks": result.checks,

@@ -92,11 +92,13 @@ def test_the_table_and_the_dataset_survive_storage(sets):
 
 
 def test_a_few_sets_are_shown_one_by_one(sets):
-    assert repr(sets).splitlines() == [
-        "label           k  noise.sigma",
-        "a      1.0 +- 1.0   2.0 +- 2.0",
+    assert "median" in repr(sets)  # these are skewed, and as wide as they are large
+    narrow = replace(sets, std={name: std / 10 for name, std in sets.std.items()})
+    assert repr(narrow).splitlines() == [
+        "label             k   noise.sigma",
+        "a      1.00 +- 0.10  2.00 +- 0.20",
         "b",
-        "c      5.0 +- 5.0   1.0 +- 1.0",
+        "c      5.00 +- 0.50  1.00 +- 0.10",
         "b failed: blank",
     ]
     assert "&lt;b&gt;" in replace(sets, labels=np.array(["<b>", "b", "c"]))._repr_html_()

@@ -61,6 +61,13 @@ def test_simulations_draw_a_new_gain_each_time():
     assert np.std(slopes) / X[-1] == pytest.approx(0.1, rel=0.15)
 
 
+def test_a_batch_has_the_same_answer():
+    shared = Systematic(gain=0.1)
+    alone = ppe.estimate(ppe.Problem(LINE, X, Y, x_noise=shared), "linear")
+    fits = ppe.estimate_many(LINE, X, np.array([Y, Y]), method="linear", x_noise=shared)
+    assert fits.std["b"] == pytest.approx(alone.std["b"], rel=1e-4)
+
+
 def test_what_could_be_one_error_or_several_is_refused():
     problem = ppe.Problem(LINE, X, Y, x_noise=Systematic(gain=0.1))
     with pytest.raises(ppe.UnsupportedError, match="may or may not be one error"):
