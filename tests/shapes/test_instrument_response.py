@@ -65,6 +65,12 @@ def test_a_shift_can_be_estimated(shift):
     assert result.checks["goodness_of_fit"].passed
 
 
+@pytest.mark.parametrize("shift", [0.1, -0.13])
+def test_a_lifetime_that_is_spent_on_a_shift_does_not_run_away(shift):
+    result = fit(*counted(np.random.default_rng(1), [0.4, 1.9], 100_000, shift), count=2)
+    assert "shift=None" in result.checks["goodness_of_fit"].message
+
+
 def test_a_shift_needs_a_response():
     with pytest.raises(ppe.InputError, match="needs response"):
         ppe.model("exponential", shift=None)

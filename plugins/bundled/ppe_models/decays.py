@@ -14,6 +14,7 @@ from ppe_models.sample import Sample, predictor
 from ppe_models.shape import Repeated, least_gap, numbers_of, require_finite
 
 MOST_LIFETIMES = 200  # from the origin to the data; the square of exp(200) is still a number
+LEAST_CHANNELS = 0.05  # of a response, as the shortest lifetime that it can show
 
 
 def lifetimes(x: Array, origin: float) -> tuple[float, float]:
@@ -69,6 +70,13 @@ class Exponential(Repeated):
     def parameters(self) -> dict[str, Any]:
         taus = {"tau": 4 ** (np.arange(self.count) - (self.count - 1) / 2)}
         return super().parameters | taus | ({"shift": 0.0} if self.shift is None else {})
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, None]]:
+        """A far shorter lifetime only copies the response, as its amplitude grows without end."""
+        if self.times is None or self.convolution == "sum":
+            return super().bounds
+        return {"tau": (LEAST_CHANNELS * float(np.diff(self._response.times).min()), None)}
 
     @property
     def dimensions(self) -> dict[str, str]:
