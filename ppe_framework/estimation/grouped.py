@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
@@ -16,12 +17,16 @@ from ppe_framework.estimation.request import Shared
 from ppe_framework.groups import checks, forms
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import is_exact
+from ppe_framework.groups.doubts import Doubts
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.maximum import Maximum
 from ppe_framework.groups.members import Members, observed, own_values
 from ppe_framework.groups.posterior import GroupLikelihood, GroupPosterior
-from ppe_framework.groups.refusals import not_converged, require_found
+from ppe_framework.groups.refusals import not_converged, obstacle, require_found
+from ppe_framework.groups.whole import grouped
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.curvature import AFFORDABLE, curvature_checks
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.fit_checks import exact_fit_check
 from ppe_framework.posterior.posterior import Posterior
@@ -39,10 +44,12 @@ class GroupFit(Fit):
 class GroupShared(Shared):
     """`fitters` has one with the priors and one without. `peak` is the posterior's mode."""
 
+    likelihood: Any = None
     fitters: dict[bool, Fitter] = field(default_factory=dict)
     peak: Maximum | None = None
     members: Members | None = None
     checks: dict[str, Check] | None = None
+    doubts: Doubts | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +69,7 @@ class GroupedJob(Job):
         start: Array | None = None,
     ) -> Fit:
         self.require_variance()
-        fitter = self._fitter(solver, starts, uses_prior=False)
+        fitter = self.fitter(solver, starts, uses_prior=False)
         if fitter.is_plain:
             return self._least_squares(fitter)
         if fitter.terms.random:
@@ -81,7 +88,7 @@ class GroupedJob(Job):
         return self._without_prior(self._at(found, is_corrected=True))
 
     def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
-        fitter = self._fitter(solver, starts, uses_prior=False)
+        fitter = self.fitter(solver, starts, uses_prior=False)
         if fitter.is_plain and is_exact(fitter.least_squares[0]):
             return self._least_squares(fitter)
         fit = self._at(
@@ -91,17 +98,32 @@ class GroupedJob(Job):
         return self._without_prior(fit)
 
     def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
-        fitter = self._fitter(solver, starts, uses_prior=True)
+        fitter = self.fitter(solver, starts, uses_prior=True)
         if self.is_exact(starts):
             return self._least_squares(fitter)
         found = fitter.curved(self._peak(starts)) if fitter.is_plain else self._peak(starts)
         return self._at(found, is_corrected=not fitter.terms.random, curved=not fitter.terms.random)
 
     def curvature(self, fit: Fit, judged: bool = True) -> dict[str, Check]:
-        return {}
+        """Those of the groups written out, where such a problem has them."""
+        grouping = grouped(self.problem).grouping
+        size = grouping.local_count + self.problem.parameters.model_size
+        if (
+            fit.exact
+            or grouping.random
+            or not judged
+            or size**2 * self.likelihood.size > AFFORDABLE
+        ):
+            return {}
+        result = self.closed_form(fit, meaning="both")
+        assert isinstance(result, GroupedResult)
+        whole = result.written_out()
+        if whole.approximation is None or self.problem.parameters.of_noise.any():
+            return {}
+        return curvature_checks(Likelihood(whole.stated_problem), whole.approximation, judged)
 
     def is_exact(self, starts: int | None = None) -> bool:
-        fitter = self._fitter(OWN_SOLVER, starts, uses_prior=True)
+        fitter = self.fitter(OWN_SOLVER, starts, uses_prior=True)
         return fitter.is_plain and is_exact(fitter.least_squares[0])
 
     def posterior(self, starts: int | None = None) -> Any:
@@ -144,33 +166,28 @@ class GroupedJob(Job):
         dof = self.likelihood.size - fitted
         return GroupedResult(**result.contents(dof=dof, members=self.shared.members))
 
-    def _fitter(self, solver: SolverChoice, starts: int | None, uses_prior: bool) -> Fitter:
-        fitters = self.shared.fitters
+    def fitter(self, solver: SolverChoice, starts: int | None, uses_prior: bool) -> Fitter:
+        """The first is searched for, and the other starts from it."""
+        fitters, chosen = self.shared.fitters, self.solver(solver)
         if uses_prior not in fitters:
             check_starts(starts)
-            fitter, other = (
-                Fitter(self.problem, self.likelihood.budget, uses_prior),
-                fitters.get(True),
-            )
+            if reason := obstacle(self.likelihood.terms):
+                raise UnsupportedError(reason)
+            fitter, other = Fitter(self.likelihood.terms, uses_prior), fitters.get(True)
             if other and not other.is_informed:
                 fitter = other
             elif peak := self.shared.peak:
-                fitter.start_at(
-                    peak.values,
-                    own_values(
-                        peak.marginal.anchor,
-                        peak.marginal.anchor.setting,
-                        peak.marginal.anchor.found,
-                    )[0],
-                )
+                anchor = peak.marginal.anchor
+                fitter.start_at(peak.values, own_values(anchor, anchor.setting, anchor.found)[0])
             else:
-                fitter.start(self.solver(solver), starts)
+                fitter.start(chosen, starts)
+                self.shared.doubts = fitter.doubts
             fitters[uses_prior] = fitter
         return fitters[uses_prior]
 
     def _peak(self, starts: int | None) -> Maximum:
         if not self.shared.peak:
-            fitter = self._fitter(OWN_SOLVER, starts, uses_prior=True)
+            fitter = self.fitter(OWN_SOLVER, starts, uses_prior=True)
             self.shared.peak = require_found(fitter.mode(), may_be_flat=True)
         return self.shared.peak
 
@@ -204,5 +221,8 @@ class GroupedJob(Job):
 
     def _checks(self, anchor: Anchor) -> dict[str, Check]:
         if self.shared.checks is None:
-            self.shared.checks = checks.data_checks(anchor) | checks.bias_check(anchor)
+            doubts = self.shared.doubts
+            assert doubts is not None
+            bias = checks.bias_check(anchor, ~doubts.groups)
+            self.shared.checks = checks.data_checks(anchor) | bias | doubts.checks
         return self.shared.checks

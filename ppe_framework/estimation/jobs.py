@@ -1,13 +1,17 @@
 """The kind of `Job` that a problem needs. The code for groups is imported only for them."""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.ordering import ordered
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
-MANY_SETS, MANY_PARAMETERS = 20, 100  # from which a joint problem is solved set by set
+if TYPE_CHECKING:
+    from ppe_framework.estimation.grouped import GroupedJob
+
+MANY_SETS = 20  # from which a joint problem is quicker set by set, for all its calls of the models
 
 
 def job_for(problem: Problem, *request: Any) -> Job:
@@ -20,29 +24,27 @@ def job_for(problem: Problem, *request: Any) -> Job:
 
 
 def run(estimator: Estimator, job: Job) -> Result:
-    problem = job.problem
-    if len(problem.datasets) >= MANY_SETS and len(problem.parameters.names) >= MANY_PARAMETERS:
-        from ppe_framework.estimation.sparse import estimate_sparse
+    if job.problem.grouping:
+        from ppe_framework.estimation.routes import estimate_groups
 
-        if result := estimate_sparse(estimator, job):
+        return estimate_groups(estimator, cast("GroupedJob", job))
+    if len(job.problem.datasets) >= MANY_SETS:
+        from ppe_framework.estimation.routes import estimate_sets
+
+        if result := estimate_sets(estimator, job):
             return result
-    if not problem.grouping:
-        return ordered(estimator.estimate(job))
-    from ppe_framework.estimation.whole import estimate_whole
-    from ppe_framework.groups.refusals import NeedsWhole
-
-    try:
-        return estimator.estimate(job)
-    except NeedsWhole as cause:
-        return estimate_whole(estimator, job, cause)
+    return ordered(estimator.estimate(job))
 
 
 def restored(**fields: Any) -> Result:
     """From the fields of a `Record`."""
     if not (fields["problem"] and fields["problem"].grouping):
         return Result(**fields)
+    from ppe_framework.estimation.routes import redraw_whole
     from ppe_framework.groups.members import Members
     from ppe_framework.results.grouped import GroupedResult
 
     fields["members"] = fields["members"] and Members(**fields["members"])
+    if fields["members"] and fields["members"].is_coupled:
+        fields["redraw"] = partial(redraw_whole, fields["redraw"])
     return GroupedResult(**fields)

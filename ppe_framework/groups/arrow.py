@@ -46,6 +46,13 @@ class Arrow:
         self._latest |= {p.tobytes(): modes.effects[:, [i]] for i, p in enumerate(points)}
         return modes.value.sum(axis=1) + lengths((points - self._centre) * self.stiffness) ** 2 / 2
 
+    def rough_values(self, points: Array) -> Array:
+        """`values`, with each group where the anchor predicts it, which is never lower."""
+        setting, effects = self._setting(points), self.anchor.effects
+        found = self.anchor.predict(setting).effects.clip(*effects.limits)
+        pulls = lengths((points - self._centre) * self.stiffness)
+        return effects.values(setting, found[:, None])[0].sum(axis=1) + pulls**2 / 2
+
     def local(self, points: Array, rough: bool = False) -> Local:
         """For one point, which becomes the anchor."""
         setting, effects = self._setting(points), self.anchor.effects

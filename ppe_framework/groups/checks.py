@@ -13,13 +13,14 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import leverages, own_covariance, shared_spread
-from ppe_framework.groups.effects import Effects, unmixed
+from ppe_framework.groups.effects import unmixed
 from ppe_framework.groups.marginal import Marginal
 from ppe_framework.groups.maximum import Maximum
-from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.groups.terms import GroupTerms, Tangent
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.fit_checks import with_advice
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.grouping import lower_root, some_of
@@ -27,8 +28,10 @@ from ppe_framework.problem.parameters import assemble
 from ppe_framework.problem.statement import assembled
 
 SEED = 20_250_101
-BIAS, FLAGGED_BIAS = 0.3, 0.25  # standard uncertainties: what is promised, and what fails
-FEWEST_BIASED, SIMULATIONS = 20, (4, 60)
+FLAGGED_BIAS = 0.25  # standard uncertainties: less would cost a 95% interval under 1% of coverage
+BIAS_STEP = (
+    0.03  # standard deviations: shorter is nearer the derivative, longer is safer from rounding
+)
 MOVED = 0.05  # standard uncertainties, by which a quadrature may move the answer
 
 
@@ -67,7 +70,7 @@ def data_checks(anchor: Anchor) -> dict[str, Check]:
     ordinary = _as_ordinary(anchor, drawn)
     root = np.diag(np.full(len(point), lengths(ordinary.information(point)[0]) + 1e-100))
     local = Local(point, np.zeros(()), 0 * point, root, noise[size:])
-    return checks | residual_checks(ordinary, local)
+    return with_advice(checks | residual_checks(ordinary, local), terms.problem)
 
 
 def following(anchor: Anchor) -> Array:
@@ -125,39 +128,28 @@ def scatter_check(terms: GroupTerms, mode: Maximum) -> dict[str, Check]:
     return {"scatter": Check(width, passed, message)}
 
 
-def bias_check(anchor: Anchor) -> dict[str, Check]:
-    """Each free nonlinear parameter biases the shared ones a little, and more groups don't dilute
-    that. The slope of the profile likelihood is averaged over data simulated from the fit, less its
-    first-order part, whose mean is zero.
+def bias_check(anchor: Anchor, is_regular: Array) -> dict[str, Check]:
+    """The incidental parameters' bias, which more groups don't dilute (Neyman and Scott, 1948).
+
+    Fitting a group's local parameters, with covariance V, raises its curve f on average by
+    d = tr(V f'')/2. The shared parameters make up for the part of d that the local ones can't
+    (Box, 1971). That holds for any exponential family. Only groups that are `is_regular` count.
     """
-    terms, rng, setting = anchor.terms, np.random.default_rng(SEED), anchor.setting
-    is_local = np.arange(terms.own) >= anchor.effects.proper
-    is_linear = terms.is_linear[: terms.own]
-    is_plain = is_linear[is_local].all() and terms.noise.least_squares and terms.noise.additive
-    if is_plain or not (is_local.any() and len(terms.free)) or terms.count < FEWEST_BIASED:
+    terms, local = anchor.terms, np.arange(anchor.effects.proper, anchor.terms.own)
+    if terms.is_linear[local].all() or not len(terms.free):
         return {}
-    spread, slopes, shifts = shared_spread(anchor), following(anchor), list[Array]()
-    noise, scale = terms.noise_at(setting)
-    while len(shifts) < SIMULATIONS[1]:
-        y = noise.sample(anchor.tangent.predicted, scale, rng)[0]
-        own = terms.noise.for_data(terms.dataset.observations.with_values(y))
-        effects = Effects(terms.with_noise(own, y), anchor.effects.uses_prior)
-        before = effects.terms.expand(anchor.tangent, setting)
-        found = effects.solve(setting, [anchor.found], 1e-4, is_local[:, None]).effects
-        change = np.nan_to_num(before.slope - Anchor(effects, setting, found).data.slope)
-        shifts.append(
-            spread @ spread.T @ np.einsum("pnkg,pkg->n", slopes, change) / lengths(spread)
-        )
-        bias, error = np.mean(shifts, axis=0), np.std(shifts, axis=0) / np.sqrt(len(shifts))
-        if len(shifts) >= SIMULATIONS[0] and (
-            (np.abs(bias) + 3 * error < FLAGGED_BIAS).all()
-            or (np.abs(bias) - 3 * error > BIAS).any()
-        ):
-            break
+    root = BIAS_STEP * lower_root(own_covariance(anchor)[np.ix_(local, local)])
+    links = np.repeat(anchor.links, 2 * len(local), axis=1)
+    links[local] += np.nan_to_num(np.hstack([root, -root]) * is_regular)
+    rise = (terms.predict(links) - anchor.tangent.predicted).sum(axis=0) / (2 * BIAS_STEP**2)
+    tangent = Tangent(anchor.tangent.predicted, np.nan_to_num(rise)[None, None])
+    pull = anchor.eliminated.rows[0, :, : len(rise)] @ terms.rows(tangent, anchor.setting)[0, 0]
+    spread = shared_spread(anchor)
+    bias = np.nan_to_num(-spread @ spread.T @ pull / lengths(spread))
     worst = int(np.abs(bias).argmax())
-    name, size = terms.problem.names[worst], abs(bias[worst])
+    name, size = terms.names[terms.free[worst]], abs(bias[worst])
     message = (
-        f"Simulation shows that the {terms.grouping.local_count:,} local values make {name} too "
+        f"Fitting the {terms.grouping.local_count:,} local values makes {name} too "
         f"{'high' if bias[worst] > 0 else 'low'} by {size:.2f} standard uncertainties."
     )
     if not (passed := size <= FLAGGED_BIAS):

@@ -144,15 +144,9 @@ class Effects:
         tangent = self.terms.linearise(self.links(setting, effects), len(effects))
         return self.of_links(setting, effects, self.terms.expand(tangent, setting))
 
-    def solve(
-        self,
-        setting: Setting,
-        starts: Sequence[Array],
-        tolerance: float,
-        movable: Array | None = None,
-    ) -> Modes:
+    def solve(self, setting: Setting, starts: Sequence[Array], tolerance: float) -> Modes:
         """Each group goes from the first of `starts` at which it has a density, until less than
-        `tolerance` is left to gain. Only `movable` effects move, `(q, 1)`.
+        `tolerance` is left to gain.
         """
         effects = starts[0].clip(*self.limits)
         first = self.expand(setting, effects)
@@ -174,7 +168,7 @@ class Effects:
                 flat = taken(flat, (is_wanted.cumsum() - 1)[cells // count] * count + cells % count)
             surface = Quadratic(2 * (flat[0] - base), flat[1], flat[2], base)
             lower, upper = limits or (None, None)
-            return advance(state, surface, goal, Rules(lower, upper, movable))
+            return advance(state, surface, goal, Rules(lower, upper))
 
         base, cells = first.value.ravel(), np.arange(first.value.size)
         limits = np.broadcast_to(self.limits, (2, *shape)).reshape(2, size, -1)

@@ -7,22 +7,34 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from ppe_framework.base.budget import Budget
 from ppe_framework.base.linear_algebra import lengths, matrix_root
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import FINE, ROUGH, Anchor
 from ppe_framework.groups.arrow import counts, descended, freedom, settled, suitable_levels
+from ppe_framework.groups.doubts import (
+    Doubts,
+    Rivals,
+    open_end_check,
+    open_values,
+    skewed_groups,
+    undetermined_values,
+)
 from ppe_framework.groups.effects import Effects
 from ppe_framework.groups.marginal import Marginal, log_information
 from ppe_framework.groups.maximum import Climb, Height, Maximum, log_likelihood
-from ppe_framework.groups.refusals import require_determined, require_scatter, require_separable
-from ppe_framework.groups.starts import Starts, retried
+from ppe_framework.groups.refusals import (
+    not_determined,
+    obstacle,
+    require_determined,
+    require_scatter,
+    require_shared,
+)
+from ppe_framework.groups.starts import Starts
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.scores import at
 from ppe_framework.noise.wrapping import Frozen
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.problem.grouping import SPREAD, correlation_name, rough_noise
-from ppe_framework.problem.statement import Problem
 
 SHIFT = 0.01  # standard deviations, by which the quadrature may move a maximum
 REWEIGHTINGS = 50
@@ -31,26 +43,58 @@ REWEIGHTINGS = 50
 class Fitter:
     """With `uses_prior` it finds the posterior's mode, and otherwise leaves the priors out."""
 
-    def __init__(self, problem: Problem, budget: Budget, uses_prior: bool) -> None:
-        self.problem, self.terms = problem, GroupTerms(problem, budget)
-        require_separable(self.terms)
+    def __init__(self, terms: GroupTerms, uses_prior: bool) -> None:
+        self.problem = problem = terms.problem
+        self.terms = terms
         stated = [t for t in problem.parameters.priors if not t.is_default]
         stated += self.terms.grouping.parameters.priors
         self.is_informed = uses_prior and bool(stated or any(one.prior for one in problem.levels))
         self.effects = Effects(self.terms, uses_prior)
+        self.doubts = Doubts(np.zeros(terms.count, dtype=bool))
         self.anchor: Anchor
 
-    def start(self, solver: Solver, starts: int | None) -> None:
-        """Search for a rough fit. Noise with parameters gets rough weights first."""
+    def search(self, solver: Solver, starts: int | None) -> Starts:
+        """For a rough fit. Noise that is no least squares gets rough weights for it."""
         terms, noise = self.terms, self.terms.noise
-        if noise.least_squares:
-            self.anchor = Starts(self.effects, solver, starts).best()
-        else:
-            weights = rough_noise(noise, terms.y, sets=terms.sets)
-            rough = Effects(terms.with_noise(weights), self.effects.uses_prior)
-            self.anchor = self._with_own_noise(Starts(rough, solver, starts))
-        self.anchor = self.anchor if starts == 1 else retried(self.anchor)
-        terms.curves.calibrate(self.anchor.points)
+        if noise.least_squares and not obstacle(terms):
+            return Starts(self.effects, solver, starts)
+        rough = terms.with_noise(rough_noise(noise, terms.y, sets=terms.sets))
+        return Starts(Effects(rough, self.effects.uses_prior), solver, starts)
+
+    def start(self, solver: Solver, starts: int | None) -> None:
+        """Find a rough fit, and the `doubts` about it."""
+        search = self.search(solver, starts)
+        rivals = Rivals(search, search.best())
+        self.anchor, self.doubts = rivals.anchor, rivals.doubts
+        if search.effects is not self.effects:
+            self.anchor = self._with_own_noise(search, self.anchor)
+        self.terms.curves.calibrate(self.anchor.points)
+        self.doubts.groups |= self._hold_undetermined()
+        if not self.terms.random:
+            require_shared(self.anchor)
+            self.doubts.groups |= open_values(self.anchor).any(axis=0)
+            self.doubts.groups |= self.effects.uses_prior and skewed_groups(self.anchor)
+            self.doubts.checks |= open_end_check(self.anchor)
+
+    def _hold_undetermined(self) -> Array:
+        """Fix such local values where they are, and say which groups have any, `(g,)`.
+
+        A value that has run off would never converge, and its group's curve no longer needs it.
+        The nonlinear ones go first, since that may leave the linear ones determined.
+        """
+        terms, found = self.terms, np.zeros(self.terms.count, dtype=bool)
+        local = slice(terms.random, terms.own)
+        for may_hold in (~terms.is_linear[local, None], True):
+            if not (cells := undetermined_values(self.anchor)).any():
+                break
+            if terms.random or cells.any(axis=0).all():
+                raise not_determined(terms.grouping, cells)
+            found |= cells.any(axis=0)
+            setting, effects = self.anchor.setting, self.anchor.found
+            self.terms = self.terms.holding(cells & may_hold, effects[local, 0])
+            self.effects = Effects(self.terms, self.effects.uses_prior)
+            self.anchor = Anchor(self.effects, setting, effects)
+        return found
 
     def start_at(self, values: Array, own: Array) -> None:
         """From an earlier fit, in which the groups had their `own` values, `(g, q)`."""
@@ -64,10 +108,9 @@ class Fitter:
             shifts / sizes * (sizes > 1e-12 * abs(setting.centres[: terms.own]))
         )
         terms.curves.calibrate(points)
-        self.anchor, self.values = (
-            Anchor(self.effects, setting, effects[:, None]).moved(setting),
-            values,
-        )
+        self.anchor, self.values = Anchor(self.effects, setting, effects[:, None]), values
+        self._hold_undetermined()
+        self.anchor = self.anchor.moved(setting)
 
     @cached_property
     def values(self) -> Array:
@@ -219,8 +262,8 @@ class Fitter:
             density += level.log_density(values[:, column]) if level.prior else 0
         return density
 
-    def _with_own_noise(self, search: Starts) -> Anchor:
-        rough, size = search.best(), self.problem.parameters.model_size
+    def _with_own_noise(self, search: Starts, rough: Anchor) -> Anchor:
+        size = self.problem.parameters.model_size
         noise = np.append(self.problem.parameters.start[size:], np.ones(len(self.problem.levels)))
         anchor = Anchor(self.effects, rough.setting._replace(noise=noise[:, None]), rough.found)
         if not np.isfinite(anchor.value).all():  # rough weights allow what the noise does not

@@ -1,5 +1,6 @@
 """The closed-form distribution of the shared parameters, about a fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,18 @@ WIDEST_LINK = 0.7  # past this, an interval in the logarithm would be far too lo
 def square(spread: Array) -> Array:
     """A lower triangular L with the same L L', `(n, n)`."""
     return triangle(spread).T if len(spread) else np.empty((0, 0))
+
+
+def selected(found: Approximation, at: Sequence[int]) -> Approximation:
+    """The closed form of the parameters at these places, and of all the levels."""
+    own = {
+        name: getattr(found, name) for name in ("centre", "lower", "upper", "supports", "stated")
+    }
+    own = {name: value[..., at] for name, value in own.items() if value is not None}
+    factors = found.factors[:, at]
+    if factors.shape[2] > len(at):
+        factors = np.array([square(one) for one in factors])
+    return replace(found, factors=factors, **own)
 
 
 def of_least_squares(anchor: Anchor, values: Array) -> Approximation:

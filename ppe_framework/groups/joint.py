@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ppe_framework.problem.grouping import GroupedDataset, Grouping, some_of
 from ppe_framework.problem.parameters import assemble
 from ppe_framework.problem.statement import Problem, assembled
 
-MOST_SHARED, MOST_OWN = 30, 12
+MOST_SHARED, MOST_OWN = 30, 12  # parameters: with more, the blocks save little over the whole
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,18 @@ class Switch:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-class Regrouped(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SetGrouping(Grouping):
     """`own` has for each data set the names of the parameters that no other has."""
 
-    problem: Problem
-    own: list[list[str]]
+    own: Sequence[Sequence[str]] = ()
+
+    def name_of(self, name: str, code: int) -> str:
+        names = self.own[code][self.local.index(name) :]
+        return names[0] if names else super().name_of(name, code)
 
 
-def as_groups(problem: Problem) -> Regrouped | None:
+def as_groups(problem: Problem) -> Problem | None:
     """If each y is a plain vector, the noises join, and only shared parameters have priors."""
     datasets, whole = problem.datasets, problem.parameters
     uses = Counter(name for one in datasets for name in one.layout.names)
@@ -76,7 +80,7 @@ def as_groups(problem: Problem) -> Regrouped | None:
     )
     codes = np.repeat(np.arange(len(own)), [one.observations.size for one in datasets])
     labels = Labels(np.arange(len(own)), codes)
-    grouping = Grouping(labels, model, (), (), (), tuple(slots), {}, starts, limits)
+    grouping = SetGrouping(labels, model, (), (), (), tuple(slots), {}, starts, limits, own=own)
     if not is_given:  # a start that nobody gave must not hide what the search finds
         grouping = replace(grouping, starts=np.nan * starts)
     ours = [
@@ -88,7 +92,7 @@ def as_groups(problem: Problem) -> Regrouped | None:
     layout = Layout(dict.fromkeys(model.names, ()))
     dataset = GroupedDataset(switch, layout, codes.astype(float), y, noise, grouping=grouping)
     parameters = replace(some_of(whole, shared), priors=whole.priors)
-    return Regrouped(assembled((dataset,), parameters, problem.levels), own)
+    return assembled((dataset,), parameters, problem.levels)
 
 
 def _joined(noises: Sequence[Noise], problem: Problem) -> Noise | None:

@@ -1,7 +1,8 @@
 """The groups' own values given the shared parameters: in closed form, and as draws."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import leverages
 from ppe_framework.groups.effects import Modes, inverted, log_determinants, solved, unmixed
-from ppe_framework.groups.marginal import SOLVING_COST, Marginal
-from ppe_framework.groups.terms import Setting
+from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal
+from ppe_framework.groups.terms import GroupTerms, Setting
+from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.posterior.constants import support
 from ppe_framework.problem.grouping import lower_root
 
@@ -36,6 +38,9 @@ class Members:
         draws: `(k, g, q)`, which go with the result's first k samples, if they have been made.
             With k = 0, the closed form was found to hold.
         is_coupled: whether the `roots` are the rows of one L for all the groups, `(g, q, w)`.
+            So they are where the groups were written out.
+        is_faint, is_endless: `(g, q)`, if there are any, the values that are the amplitude of a
+            component that the data don't support, and those that have no variance.
     """
 
     best: Array
@@ -46,6 +51,63 @@ class Members:
     fitted: Array
     draws: Array | None = None
     is_coupled: bool = False
+    is_faint: Array | None = None
+    is_endless: Array | None = None
+
+    @property
+    def are_drawn(self) -> bool:
+        return self.draws is not None and len(self.draws) > 0
+
+    def sources(self, shared: Approximation) -> Array:
+        """The source of error in the `shared` closed form that each group's own data are."""
+        sources = self.levels if len(shared.levels) else np.full(len(self.levels), -1)
+        return sources % len(shared.factors)
+
+    def base(self, shared: Approximation) -> Approximation:
+        """Where one source of error stands for all, a group's values rest mostly on the noise."""
+        if len(shared.levels) or shared.known_dof == self.dof:
+            return shared
+        return replace(shared, known_dof=self.dof, shortfall=None)
+
+    def spliced(
+        self, shared: Approximation, codes: Array, columns: Array, ends: tuple[Array, Array]
+    ) -> Approximation:
+        """The closed form of the values at `codes` and `columns`, and then the shared parameters.
+
+        A group's values are `best` + `slopes` (shared - their best) + `roots` z, where z is
+        standard normal, scales with its source of error, and is the group's own unless
+        `is_coupled`. `ends` are the values' limits and supports, each `(2, n)`.
+        """
+        size, width, sources = len(shared.centre), self.roots.shape[-1], self.sources(shared)
+        turns = np.zeros(len(sources), dtype=int)  # each source has columns for its groups alone
+        for source in () if self.is_coupled else np.unique(sources[codes]):
+            own = np.unique(codes[sources[codes] == source])
+            turns[own] = np.arange(len(own))
+        factors = np.zeros((len(shared.factors), len(codes) + size, width * (turns.max() + 1)))
+        places = width * turns[codes, None] + np.arange(width)
+        rows = np.arange(len(codes))[:, None]
+        factors[sources[codes, None], rows, places] = self.roots[codes, columns]
+        slopes = np.vstack([self.slopes[codes, columns, :size], np.eye(size)])
+        (limits, supports), unlimited = ends, np.full((2, size), [[-np.inf], [np.inf]])
+        return replace(
+            self.base(shared),
+            centre=np.append(self.best[codes, columns], shared.centre),
+            factors=np.concatenate([slopes @ shared.factors, factors], axis=2),
+            stated=None if shared.stated is None else shared.stated @ slopes.T,
+            lower=np.append(limits[0], shared.lower),
+            upper=np.append(limits[1], shared.upper),
+            supports=np.hstack(
+                [supports, unlimited if shared.supports is None else shared.supports]
+            ),
+        )
+
+    def spread(self, shared: Approximation) -> tuple[Array, Array]:
+        """The uncertainty and the degrees of freedom that `spliced` gives each value, `(g, q)`."""
+        slopes = self.slopes[..., : len(shared.centre)].reshape(self.best.size, -1)
+        own = np.zeros((len(shared.factors), *self.best.shape))
+        own[self.sources(shared), np.arange(len(self.best))] = (self.roots**2).sum(axis=-1)
+        std, dof = self.base(shared).propagate(slopes, own.reshape(len(own), -1))
+        return std.reshape(self.best.shape), dof.reshape(self.best.shape)
 
     @classmethod
     def at(cls, anchor: Anchor, values: Array, std: Array) -> "Members":
@@ -71,12 +133,17 @@ class Members:
         ]
         order = [terms.names.index(name) for name in terms.grouping.names]
         roots = np.moveaxis(root[order], -1, 0) * np.where(terms.logged[order], best, 1)[..., None]
-        levels = np.full(terms.count, len(noise.levels) - 1)
-        if len(noise.levels) > 1:
-            levels[terms.sets] = noise.groups
         is_scaled = noise.levels or any(one.exponent for one in noise.parameters)
         dof = max(len(terms.y) - float(leverages(anchor).sum()), 1) if is_scaled else np.inf
-        return cls(best, slopes, roots, levels, dof, anchor.tangent.predicted[0])
+        return cls(best, slopes, roots, own_levels(terms), dof, anchor.tangent.predicted[0])
+
+
+def own_levels(terms: GroupTerms) -> Array:
+    """`Members.levels`."""
+    levels = np.full(terms.count, len(terms.noise.levels) - 1)
+    if len(terms.noise.levels) > 1:
+        levels[terms.sets] = terms.noise.groups
+    return levels
 
 
 def own_values(anchor: Anchor, setting: Setting, effects: Array) -> Array:
@@ -119,17 +186,18 @@ class Conditional:
     def is_gaussian(self) -> bool:
         return bool(self._variances(np.inf).max() < GAUSSIAN)
 
-    def draws(self, samples: Array, members: Members, least: int) -> Array:
+    def draws(self, samples: Array, members: Members, least: int, spared: Any = False) -> Array:
         """`(k, g, q)`, for the first k of `samples`: all if they are affordable, and the `least`.
 
         Where that would be dear, one point serves several, and the slopes make up the difference.
+        The groups that are `spared`, `(g,)`, get draws elsewhere, so no effort is spent on them.
         """
         terms, size = self.terms, len(self.terms.y)
         count = int(min(max(HELD / members.best.size, FEWEST_DRAWS, least), len(samples)))
-        each = int(np.clip(4 + 30 * np.quantile(self._variances(PROPOSAL_DOF), 0.98), 4, 200))
-        points = int(
-            np.clip(WORK / terms.curves.cost / (SOLVING_COST + each), FEWEST_POINTS, np.inf)
-        )
+        variances = np.where(spared, 0, self._variances(PROPOSAL_DOF))
+        each = int(np.clip(4 + 30 * np.quantile(variances, 0.98), 4, 200))
+        cost = terms.curves.cost * (SOLVING_COST + each * (1 + EXPANDING_COST * self._has_jeffreys))
+        points = int(max(WORK / cost, FEWEST_POINTS))
         repeats = -(-count // points)
         each, leading = each + 2 * (repeats - 1), samples[:count:repeats]
         drawn = np.empty((len(leading), repeats, *members.best.shape))
@@ -170,9 +238,7 @@ class Conditional:
         effects = modes.effects[:, None] + np.einsum("ijkg,jnkg->inkg", root, z)
         for some in self.terms.chunks(count, shape[0]):
             logs[some] -= self.anchor.effects.values(setting, effects[:, some])
-        inside = effects.clip(*self.anchor.effects.limits[:, :, None])
-        for i in range(count if self._has_jeffreys else 0):
-            logs[i] += self._log_jeffreys(setting, inside[:, i])
+            logs[some] += self._log_jeffreys(setting, effects[:, some]) if self._has_jeffreys else 0
         logs = np.fmax(logs, -1e300)
         weights = np.exp(logs - logs.max(axis=0))
         return np.where(logs > -1e300, effects, modes.effects[:, None]), weights / weights.sum(
@@ -182,7 +248,11 @@ class Conditional:
     def _log_jeffreys(self, setting: Setting, effects: Array) -> Array:
         """Of the local parameters, given all else."""
         local, terms = slice(self.marginal.integrated, self.terms.own), self.terms
-        tangent = terms.linearise(self.anchor.effects.links(setting, effects), terms.own)
+        size, count, points, groups = effects.shape
+        inside = effects.reshape(size, -1, groups).clip(*self.anchor.effects.limits)
+        setting = setting.take(np.tile(np.arange(points), count))
+        tangent = terms.linearise(self.anchor.effects.links(setting, inside), terms.own)
         rows = terms.rows(tangent, setting)[:, local]
         fixed = np.eye(rows.shape[1])[..., None, None] * self.anchor.effects.fixed[local, None]
-        return log_determinants(terms.products(rows, rows.shape[1]) + fixed) / 2
+        logs = log_determinants(terms.products(rows, rows.shape[1]) + fixed) / 2
+        return logs.reshape(count, points, groups)

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ppe_framework.base.budget import Budget
+from ppe_framework.base.budget import Budget, affordable
 from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.checks import quadrature_check, scatter_check
@@ -15,9 +16,8 @@ from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
 from ppe_framework.groups.marginal import Marginal
 from ppe_framework.groups.maximum import Maximum, first_widths, refined
-from ppe_framework.groups.refusals import NeedsWhole
 from ppe_framework.groups.stand_in import PROBES, stand_in_for
-from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.numerics.newton import Newton
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
 from ppe_framework.posterior.posterior import Posterior
@@ -33,21 +33,33 @@ BEND = 3.0  # standard deviations, past which a skewed frame is straight again
 STEP = 0.01  # for the gradient
 
 
-class GroupLikelihood(Likelihood):
-    """What an estimator may ask about the size and the cost of a problem with groups."""
+class GroupLikelihood:
+    """The size and the cost of a problem whose groups are eliminated, named as `Likelihood` does.
 
-    evaluations, failures, last_failure, cost = 0, 0, "", 1.0
+    It has no residuals in the shared parameters alone. An estimator that works on residuals says
+    so with `needs_residuals`, and gets the groups written out.
+    """
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.parameters, self.budget = problem, problem.parameters, budget
-        (dataset,), self.lowest = problem.datasets, problem.parameters.start
-        self.noises, self.size = [dataset.noise], dataset.observations.size
-        self.has_edges, self.cost = dataset.noise.edges is not None, float(self.size)
+        self.terms = terms = GroupTerms(problem, budget)
+        self.noises, self.size, self.cost = [terms.noise], len(terms.y), float(len(terms.y))
+        self.has_edges, self.has_variance = False, terms.noise.finite_variance
+        self.is_additive, self.lowest = terms.noise.additive, problem.parameters.start
+        self.evaluations, self.failures, self.last_failure = 0, 0, ""
+
+    def affordable(self, least: int, most: int) -> int:
+        return affordable(self.cost, least, most)
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise NeedsWhole("This method needs the residuals in all the parameters at once.")
+        raise NoResiduals(
+            f"With groups, job.likelihood has no {name} unless the estimator's class has "
+            "needs_residuals = True."
+        )
+
+
+class NoResiduals(UnsupportedError, AttributeError):
+    """An estimator did not say what it needs."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Where the groups can't be taken apart, or leave a parameter open, the error that says why."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,37 +9,34 @@ from ppe_framework.base.errors import (
     ConvergenceError,
     IdentifiabilityError,
     InputError,
-    UnsupportedError,
     describe,
     listed,
 )
 from ppe_framework.base.linear_algebra import lengths, stiffened, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
-from ppe_framework.groups.arrow import Arrow, counts, freedom, least_level, own_covariance
+from ppe_framework.groups.arrow import Arrow, counts, freedom, least_level
 from ppe_framework.groups.maximum import Maximum
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.fit import no_freedom
+from ppe_framework.problem.grouping import Grouping
 
-MOST_SHARED, CORNER_PROBES = 200, 5000
-RUN_OFF = 1e4  # a group's uncertainty, over the parameter's usual size and uncertainty
-
-
-class NeedsWhole(UnsupportedError):
-    """The groups can't be eliminated one by one. A few can still be fitted all at once."""
+MOST_SHARED = 200  # parameters of a Hessian by differences, whose cost is their square
+CORNER_PROBES = 5000  # places at which a corner is looked for: fewer could miss it
 
 
-def require_separable(terms: GroupTerms) -> None:
+def obstacle(terms: GroupTerms) -> str:
+    """Why the groups can't be eliminated one by one, or nothing if they can."""
     noise, sets = terms.noise, terms.sets
     if terms.dataset.x_noise:
-        raise NeedsWhole("With x_noise, the groups can't be fitted one by one.")
+        return "With x_noise, the groups can't be fitted one by one."
     if noise.edges is not None or _has_corner(terms):
-        raise NeedsWhole(
+        return (
             "Noise with a corner or a hard edge gives a group's parameters no curvature. For "
             "outliers, use ppe.noise.StudentT()."
         )
     if len(terms.problem.names) > MOST_SHARED and (terms.random or not noise.least_squares):
-        raise InputError(
+        return (
             f"The groups share {len(terms.problem.names)} parameters and noise levels, and the "
             f"limit is {MOST_SHARED}. Let more of them share a level."
         )
@@ -48,15 +46,15 @@ def require_separable(terms: GroupTerms) -> None:
         for inside in (sets >> bit & 1 == 0, sets >> bit & 1 == 1):
             whitened = np.abs(noise.weigh(terms.y, inside * (2 + np.cos(np.arange(len(sets))))))
             if whitened[~inside].max(initial=0) > 1e-10 * whitened.max():
-                raise NeedsWhole(
+                return (
                     "This noise ties the groups together. Put an error that they all share into "
                     "the model, as a parameter with a prior."
                 )
+    return ""
 
 
 def require_determined(anchor: Anchor) -> None:
-    _require_own(anchor)
-    _require_shared(anchor)
+    require_shared(anchor)
     noise = anchor.terms.noise
     if not anchor.terms.random:
         for name, dof, count in zip(noise.levels, freedom(anchor), counts(anchor), strict=True):
@@ -120,29 +118,23 @@ def _has_prior(anchor: Anchor, name: str) -> bool:
     return any(level.prior and level.name == name for level in anchor.terms.problem.levels)
 
 
-def _require_own(anchor: Anchor) -> None:
-    terms, local = anchor.terms, slice(anchor.terms.random, anchor.terms.own)
-    variances = own_covariance(anchor).diagonal().T[local]
-    alone = anchor.eliminated.curvature[:, :, 0].diagonal().T[local]
-    errors = max(1e-6, 30 * terms.curves.errors.max())
-    std, sizes = np.sqrt(variances), np.abs(anchor.found[local, 0])
-    usual = (np.median(std, axis=1) + np.median(sizes, axis=1))[:, None]
-    is_open = ~((variances * alone < errors**-2) & (std <= RUN_OFF * usual) & (alone > 1e-200))
-    if not (is_open := is_open & ~anchor.effects.fixed[local]).any():
-        return
-    grouping, places = terms.grouping, np.argwhere(is_open.T)
+def not_determined(grouping: Grouping, cells: Array, result: Any = None) -> IdentifiabilityError:
+    """`cells`, `(l, g)`, marks the local values."""
+    places = np.argwhere(cells.T)
     names = [grouping.name_of(grouping.local[i], code) for code, i in places]
-    labels = grouping.labels.labels[is_open.any(axis=0)]
+    labels = grouping.labels.labels[cells.any(axis=0)]
     some = listed(dict.fromkeys(grouping.local[i] for _, i in places))
-    raise IdentifiabilityError(
+    return IdentifiabilityError(
         f"The data of group{'s' * (len(labels) > 1)} {listed(map(repr, labels.tolist()), most=8)} "
         f"do not determine {listed(names, most=8)}. Leave those rows out, give {some} a prior, or "
-        "use random= in place of local=, so that the other groups inform it.",
+        "use random= in place of local=, so that the other groups inform it. If a value has run "
+        "off to a huge or tiny one, the method 'auto' gives its limit.",
         names,
+        result,
     )
 
 
-def _require_shared(anchor: Anchor) -> None:
+def require_shared(anchor: Anchor) -> None:
     terms = anchor.terms
     if not len(terms.free):
         return

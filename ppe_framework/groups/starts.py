@@ -1,34 +1,42 @@
-"""A rough fit of all the groups, from which the likelihood itself can be climbed."""
+"""A rough fit of all the groups, from which the likelihood itself can be climbed.
+
+The ordinary search works on a few groups at a time. What it finds is tried on all, in one batch.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ppe_framework.base.batches import chunks, evenly_spaced
-from ppe_framework.base.errors import Error, InputError, describe, listed
+from ppe_framework.base.errors import InputError, describe, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import least_level, settled
-from ppe_framework.groups.effects import Effects
+from ppe_framework.groups.effects import Effects, Modes
 from ppe_framework.groups.terms import Setting
+from ppe_framework.groups.whole import stated_starts
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.noise.covariances import Diagonal
+from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.numerics.impression import Residue
 from ppe_framework.optimise.fit import least_squares_optima
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.problem.grouping import some_of
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.grouping import rough_noise, some_of
 from ppe_framework.problem.levels import Level
 from ppe_framework.problem.order import groups_in_order
 from ppe_framework.problem.start import working_start
 from ppe_framework.problem.statement import assembled
 
-POOLED_VALUES = 2000
-SEARCHED, FIRST_SEARCHED = 24, 3  # groups in a round, and those that must show it to be worthwhile
-SEEDS = 24
+POOLED_VALUES = 2000  # fitted as one curve: more would cost time, and give much the same start
+ROUNDS, SEARCHED = 4, 24  # of mending, and groups in each: more would mend more, at a search each
+PATIENCE = 2  # groups in a row that need no mending, after which the rest are trusted
+SEEDS = 24  # solutions that are tried on every group, each at the cost of a fit
 CLEAR_GAIN = 5.0  # in the log likelihood. Less is no reason to leave where the user started.
-WIDEST_LOGARITHM = 1.0
+WIDEST_LOGARITHM = 1.0  # a first lognormal spread: a wider one lets short groups run off
 
 
 class Starts:
@@ -38,30 +46,25 @@ class Starts:
         self.effects, self.terms, self.solver, self.starts = effects, effects.terms, solver, starts
         self.grouping = self.terms.grouping
         self.parameters = self.grouping.parameters
+        self.searches = starts != 1 and not self.terms.is_linear.all()
 
     def best(self) -> Anchor:
+        """Candidates are tried until one fits well, or leads to the best fit again."""
         best, least = None, np.inf
-        is_plain = self.starts == 1 or self.terms.is_linear.all()
         for points in self._candidates():
             if not np.isfinite((anchor := self.fitted(points)).value).all():
                 continue
-            anchor = anchor if is_plain else self._mended(anchor)
-            if (depth := self._depth(anchor)) < least - CLEAR_GAIN or best is None:
-                best, least = anchor, depth
-            if is_plain or not (self.starts or self._is_poor(best)):
+            anchor = self._mended(anchor) if self.searches else anchor
+            gain = least - self.depth(anchor)
+            if gain > CLEAR_GAIN or best is None:
+                best, least = anchor, self.depth(anchor)
+            if not self.searches:
+                break
+            if not self.starts and (abs(gain) < CLEAR_GAIN or not _is_poor(best)):
                 break
         if best is None:
             raise self.no_density(self.anchored(self.for_all(self.parameters.start)))
         return self._in_order(best)
-
-    def _in_order(self, anchor: Anchor) -> Anchor:
-        """With the model's components in order in every group, unless that fits clearly worse."""
-        points, at = anchor.points, self.parameters.indices(self.grouping.local)
-        if (ordered := groups_in_order(self.terms.dataset, points)) is points:
-            return anchor
-        ordered[:, at] = ordered[:, at].clip(*self.grouping.limits)
-        new = self.fitted(ordered)
-        return new if self._depth(new) < self._depth(anchor) + CLEAR_GAIN else anchor
 
     def fitted(self, points: Array) -> Anchor:
         """From the model's parameters in each group, `(g, p)`."""
@@ -95,10 +98,45 @@ class Starts:
         found[random] /= spreads[:, None, None]
         return Anchor(self.effects, setting._replace(noise=levels * level), found)
 
+    def for_all(self, point: Array) -> Array:
+        return stated_starts(self.terms.dataset, point)
+
+    def depth(self, anchor: Anchor) -> float:
+        """Minus the log likelihood, with random effects integrated out by Laplace's method."""
+        pivots = anchor.eliminated.pivots[: self.terms.random]
+        return float(np.fmin(anchor.value.sum() + np.log(pivots).sum() / 2, np.inf))
+
+    def part(self, anchor: Anchor, codes: Sequence[int]) -> Dataset:
+        """Some groups as one plain data set, with Gaussian noise of the size that it has here."""
+        terms, (dataset, rows) = self.terms, self.terms.dataset.part(codes)
+        rough, scale = rough_noise(terms.noise, terms.y), terms.noise_at(anchor.setting)[1]
+        sigma, mean = np.ravel(rough.sigma * scale)[rows], (rough.mean + 0 * terms.y)[rows]
+        return replace(dataset, noise=GaussianNoise(Diagonal(sigma), mean, ()))
+
+    def tried(self, setting: Setting, starts: Array) -> Iterator[Modes]:
+        """Each group's descent from each of `starts`, `(k, g, p)`, one start at a time."""
+        terms = self.terms
+        shifts = (terms.links(starts) - setting.centres[..., None])[: terms.own]
+        effects = shifts / setting.mixing.diagonal().T[..., None]
+        for some in chunks(len(starts), len(terms.y), 100_000):
+            every = setting.take([0] * len(starts[some]))
+            found = self.effects.solve(every, [effects[:, some]], ROUGH)
+            for i in range(len(found.value)):
+                yield Modes(*(part[..., [i], :] for part in found))
+
+    def no_density(self, anchor: Anchor) -> InputError:
+        lost = np.flatnonzero(~np.isfinite(anchor.value))
+        return InputError(
+            f"The model fails, or gives what the noise can't explain, in group "
+            f"{listed(self.grouping.labels.labels[lost], most=5)} at the start, "
+            f"{describe(self.parameters.names, self.parameters.start, 6)}. Choose a start= or "
+            "bounds= where it can explain the data."
+        )
+
     def _candidates(self) -> Iterator[Array]:
-        """The user's start, the longest group by itself, all as one, and other groups."""
+        """The user's start, the strongest group by itself, all as one, and other groups."""
         terms, start = self.terms, self.parameters.start
-        if is_first := self.parameters.has_start or self.starts == 1 or self.terms.is_linear.all():
+        if is_first := self.parameters.has_start or not self.searches:
             yield self.for_all(start)
         ample = np.flatnonzero(terms.sizes > len(start) + 1)
         ample = ample[np.argsort(-terms.sums(np.abs(terms.y))[ample])]
@@ -108,58 +146,52 @@ class Starts:
         count = np.clip(POOLED_VALUES * terms.count // len(terms.y), 2, terms.count)
         chosen.insert(1, list(evenly_spaced(terms.count, count)))
         for codes in chosen:
-            if (found := self._alone(codes, start, self.parameters.names)) is not None:
+            if (found := self._searched(terms.dataset.part(codes)[0], start)) is not None:
                 yield self.for_all(found)
         if not is_first:
             yield self.for_all(start)
 
-    def for_all(self, point: Array) -> Array:
-        grouping, points = self.grouping, np.tile(point, (self.terms.count, 1))
-        at = self.parameters.indices(grouping.local)
-        own = np.where(np.isnan(grouping.starts), points[:, at], grouping.starts)
-        points[:, at] = own.clip(*grouping.limits)
-        return points
-
-    def _alone(self, codes: Sequence[int], point: Array, free: Sequence[str]) -> Array | None:
-        """The ordinary fit, with its search, of the `free` parameters to these groups as one."""
-        parameters, (dataset, _) = self.parameters, self.terms.dataset.part(codes)
-        rest = {n: v for n, v in zip(parameters.names, point, strict=True) if n not in free}
-        layout = Layout(dataset.layout.shapes, dataset.layout.fixed | rest)
-        at = parameters.indices(layout.names)
-        own = some_of(parameters, layout.names)
-        if rest:  # it is a start that has failed already
+    def _searched(self, dataset: Dataset, point: Array) -> Array | None:
+        """The ordinary fit of a plain data set, with its search, if that has a start."""
+        at, found = self.parameters.indices(dataset.layout.names), point.copy()
+        own = some_of(self.parameters, dataset.layout.names)
+        if len(at) < len(point):  # it is a start that has failed already
             own = replace(own, start=point[at], given=own.given & False, suggested=frozenset())
-        with suppress(Error, ArithmeticError, ValueError):
-            dataset, own = working_start(replace(dataset, layout=layout), own)
-            levels = tuple(map(Level, dataset.noise.levels))
-            objective = Objective(Likelihood(assembled((dataset,), own, levels)), posterior=False)
-            found = point.copy()
-            found[at] = least_squares_optima(objective, self.solver, own.start, None).best.points
-            return found
-        return None
+        try:
+            dataset, own = working_start(dataset, own)
+        except (ArithmeticError, ValueError):  # the model's own, or the refusal of every start
+            return None
+        levels = tuple(map(Level, dataset.noise.levels))
+        objective = Objective(Likelihood(assembled((dataset,), own, levels)), posterior=False)
+        found[at] = least_squares_optima(objective, self.solver, own.start, None).best.points
+        return found
 
     def _mended(self, anchor: Anchor) -> Anchor:
         """Search again in the groups that fit poorly, and try what that finds in the others."""
-        for _ in range(0 if self.terms.is_linear[: self.terms.own].all() else 4):
-            suspects, points = self._suspects(anchor), anchor.points.copy()
-            if not len(suspects):
-                break
-            for some in np.split(suspects[:SEARCHED], [FIRST_SEARCHED]):
-                for code in some:
-                    found = self._alone([code], points[code], self.grouping.names)
-                    points[code] = points[code] if found is None else found
+        terms = self.terms
+        for _ in range(0 if terms.is_linear[: terms.own].all() else ROUNDS):
+            points, idle = anchor.points.copy(), 0
+            for code in _suspects(anchor)[:SEARCHED]:
+                points[code] = self._mended_group(anchor, code)
                 points = self._better(anchor, points)
-                if not (is_new := (points != anchor.points).any(axis=1)).any():
+                idle = 0 if (points[code] != anchor.points[code]).any() else idle + 1
+                if idle == PATIENCE:
                     break
-            if len(suspects) > SEARCHED and is_new.any():
+            if not (is_new := (points != anchor.points).any(axis=1)).any():
+                break
+            if idle < PATIENCE and terms.count > SEARCHED:
                 points = self._seeded(anchor, points, points[is_new])
-            if (
-                not is_new.any()
-                or self._depth(new := self.fitted(points)) > self._depth(anchor) - 1
-            ):
+            if self.depth(new := self.fitted(points)) > self.depth(anchor) - 1:
                 break
             anchor = new
         return anchor
+
+    def _mended_group(self, anchor: Anchor, code: int) -> Array:
+        dataset, point = self.part(anchor, [code]), anchor.points[code]
+        shared = zip(self.parameters.names, point, strict=True)
+        fixed = dataset.layout.fixed | {n: v for n, v in shared if n not in self.grouping.names}
+        found = self._searched(replace(dataset, layout=Layout(dataset.layout.shapes, fixed)), point)
+        return point if found is None else found
 
     def _better(self, anchor: Anchor, points: Array) -> Array:
         """`points`, in the groups where they clearly fit better than the anchor's."""
@@ -171,78 +203,50 @@ class Starts:
 
     def _seeded(self, anchor: Anchor, points: Array, seeds: Array) -> Array:
         """Each group from its own point and from each seed, hardly held to its population."""
-        terms, own = self.terms, self.terms.own
         seeds = np.vstack([seeds, points[evenly_spaced(len(points), SEEDS // 3)]])[:SEEDS]
         starts = np.concatenate([points[None], np.repeat(seeds[:, None], len(points), axis=1)])
-        wide, links = (
-            self.anchored(points).setting._replace(noise=anchor.setting.noise),
-            terms.links(starts),
-        )
-        wide.mixing[: terms.random] *= 10
-        starts = (links - wide.centres[..., None])[:own] / wide.mixing.diagonal().T[..., None]
-        best, least = starts[:, :1].copy(), np.full(terms.count, np.inf)
-        for some in chunks(starts.shape[1], len(terms.y), 100_000):
-            modes = self.effects.solve(
-                wide.take([0] * len(starts[0, some])), [starts[:, some]], 0.01
-            )
-            for effects, value in zip(modes.effects.swapaxes(0, 1), modes.value, strict=True):
-                is_lower = value < least - 0.5
-                best[:, 0, is_lower], least[is_lower] = effects[:, is_lower], value[is_lower]
-        return self._better(anchor, terms.points(self.effects.links(wide, best))[0].copy())
+        wide = self.anchored(points).setting._replace(noise=anchor.setting.noise)
+        wide.mixing[: self.terms.random] *= 10
+        best, *others = self.tried(wide, starts)
+        for other in others:
+            is_lower = other.value < best.value - 0.5
+            best = Modes(*(np.where(is_lower, *pair) for pair in zip(other, best, strict=True)))
+        found = self.terms.points(self.effects.links(wide, best.effects))[0]
+        return self._better(anchor, found.copy())
 
-    def _suspects(self, anchor: Anchor) -> Array:
-        """The groups whose residuals are large or follow a pattern, the worst first."""
-        terms, squares = self.terms, anchor.squares
-        dofs = np.maximum(terms.sizes - terms.own / 2, 1)
-        typical = np.median(squares / dofs) * dofs
-        reach = np.sqrt(2 * np.log(20 * terms.count))
-        is_large = squares > typical * (1 + reach * np.sqrt(2 / 9 / dofs)) ** 3
-        is_patterned = self._neighbours(anchor) > (0.2 + reach / 2 / np.sqrt(dofs)) * squares
-        suspects = np.flatnonzero((is_large | is_patterned) & (squares > 1))
-        return suspects[np.argsort(-(squares / dofs)[suspects])]
-
-    def _neighbours(self, anchor: Anchor) -> Array:
-        """The sum of the products of neighbouring residuals in each group."""
-        terms = self.terms
-        residuals, sets = anchor.residuals[terms.in_order], terms.sets[terms.in_order]
-        products = residuals[1:] * residuals[:-1] * (sets[1:] == sets[:-1])
-        return np.bincount(sets[1:], products, terms.count)
-
-    def _is_poor(self, anchor: Anchor) -> bool:
-        """Whether the fit leaves a strong pattern, or much of how the data vary within groups."""
-        terms, (noise, scale) = self.terms, self.terms.noise_at(anchor.setting)
-        y = noise.observed(terms.y)
-        if not noise.levels and anchor.squares.sum() < len(y) + 2 * np.sqrt(2 * len(y)):
-            return False
-        within = y - (terms.sums(y) / np.maximum(terms.sizes, 1))[terms.sets]
-        signal, left = (
-            ((noise.weigh(y + (y == 0), within) / scale) ** 2).sum(),
-            anchor.squares.sum(),
-        )
-        return bool(left > 0.2 * signal or self._neighbours(anchor).sum() > 0.45 * left)
-
-    def _depth(self, anchor: Anchor) -> float:
-        """About minus the log likelihood."""
-        pivots = anchor.eliminated.pivots[: self.terms.random]
-        return float(np.fmin(anchor.value.sum() + np.log(pivots).sum() / 2, np.inf))
-
-    def no_density(self, anchor: Anchor) -> InputError:
-        lost = np.flatnonzero(~np.isfinite(anchor.value))
-        return InputError(
-            f"The model fails, or gives what the noise can't explain, in group "
-            f"{listed(self.grouping.labels.labels[lost], most=5)} at the start, "
-            f"{describe(self.parameters.names, self.parameters.start, 6)}. Choose a start= or "
-            "bounds= where it can explain the data."
-        )
+    def _in_order(self, anchor: Anchor) -> Anchor:
+        """With the model's components in order in every group, unless that fits clearly worse."""
+        points, at = anchor.points, self.parameters.indices(self.grouping.local)
+        if (ordered := groups_in_order(self.terms.dataset, points)) is points:
+            return anchor
+        ordered[:, at] = ordered[:, at].clip(*self.grouping.limits)
+        new = self.fitted(ordered)
+        return new if self.depth(new) < self.depth(anchor) + CLEAR_GAIN else anchor
 
 
-def retried(anchor: Anchor) -> Anchor:
-    """Each group again from the typical local values, in case it ran off on the way here."""
-    terms, effects, local = anchor.terms, anchor.effects, slice(anchor.terms.random, None)
-    if terms.is_linear[: terms.own][local].all():
-        return anchor
-    start = anchor.found.copy()
-    start[local] = np.median(start[local], axis=2, keepdims=True)
-    other = effects.solve(anchor.setting, [start, anchor.found], ROUGH)
-    is_better = other.value < anchor.value - 10 * ROUGH
-    return Anchor(effects, anchor.setting, np.where(is_better, other.effects, anchor.found))
+def _residue(anchor: Anchor) -> Residue:
+    """Of each group, for the shared test of a poor fit."""
+    terms, (noise, scale) = anchor.terms, anchor.terms.noise_at(anchor.setting)
+    residuals, sets = anchor.residuals[terms.in_order], terms.sets[terms.in_order]
+    products = residuals[1:] * residuals[:-1] * (sets[1:] == sets[:-1])
+    y, sizes = noise.observed(terms.y), np.maximum(terms.sizes, 1)
+    within = noise.weigh(y + (y == 0), y - (terms.sums(y) / sizes)[terms.sets]) / scale
+    neighbours, signal = (
+        np.bincount(sets[1:], products, terms.count),
+        terms.sums(within.ravel() ** 2),
+    )
+    return Residue(anchor.squares, neighbours, signal, sizes, np.full(terms.count, terms.own))
+
+
+def _suspects(anchor: Anchor) -> Array:
+    """Groups that look poorly fitted, the worst first. A pattern must beat chance in them all."""
+    left, terms = _residue(anchor), anchor.terms
+    poor = np.flatnonzero(left.looks_poor(False, np.sqrt(2 * np.log(7 * terms.count))))
+    poor = poor[left.squares[poor] > np.maximum(left.count[poor] - terms.own, 1)]
+    return poor[np.argsort(-((left.squares + left.neighbours) / left.count)[poor])]
+
+
+def _is_poor(anchor: Anchor) -> bool:
+    left = Residue(*(part.sum() for part in _residue(anchor)))
+    is_explained = not anchor.terms.noise.levels and left.squares < left.count
+    return bool(left.looks_poor(is_explained))

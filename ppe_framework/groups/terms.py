@@ -8,6 +8,7 @@ their own axes first, as in `(q, q, k, g)`, so that every loop over them is long
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,10 +17,10 @@ import numpy as np
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
+from ppe_framework.groups.whole import grouped
 from ppe_framework.likelihood.scores import differences, gaussian_scores
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.binding import held
-from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.statement import Problem
 
 HELD_VALUES = 30_000, 400_000
@@ -61,8 +62,7 @@ class GroupTerms:
     """`free` has the place among the links of each centre and shared parameter of the problem."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
-        (dataset,) = problem.datasets
-        assert isinstance(dataset, GroupedDataset)
+        dataset = grouped(problem)
         self.problem, self.dataset, self.budget = problem, dataset, budget
         self.grouping = grouping = dataset.grouping
         self.names = tuple(dict.fromkeys(grouping.random + grouping.local + dataset.layout.names))
@@ -75,14 +75,21 @@ class GroupTerms:
         self.sets = self.curves.sets
         self.sizes = np.bincount(self.sets, minlength=self.count)
         self.in_order = np.argsort(self.sets, kind="stable")
+        self.levels = _level_places(self.noise, self.sets, self.count)
+        self._constants: Array | None = None
         self._is_even = not np.ptp(self.sizes)
         self._is_sorted = bool((np.diff(self.sets) >= 0).all())
 
-    def with_noise(self, noise: Noise, y: Array | None = None) -> "GroupTerms":
+    def with_noise(self, noise: Noise) -> "GroupTerms":
         other = copy(self)
-        other.noise, other.y = noise, self.y if y is None else y
-        for name in ("_constants", "levels"):
-            vars(other).pop(name, None)
+        other.noise, other.levels = noise, _level_places(noise, self.sets, self.count)
+        other._constants = None
+        return other
+
+    def holding(self, held: Array, values: Array) -> "GroupTerms":
+        """With the local values that are `held`, `(l, g)`, fixed at their `values`."""
+        other, limits = copy(self), np.where(held.T, values.T, self.grouping.limits)
+        other.grouping = replace(self.grouping, limits=limits)
         return other
 
     def setting(self, values: Array) -> Setting:
@@ -146,6 +153,9 @@ class GroupTerms:
         noise, scale = self.noise_at(setting)
         if not (noise.least_squares and noise.additive):
             return -self.sums(noise.log_density(predicted, self.y, scale))
+        if self._constants is None:
+            exact = noise.observed(self.y) - noise.mean
+            self._constants = -self.sums(noise.log_terms(exact, self.y))
         squares = np.square(noise.residuals(predicted, self.y))
         if len(noise.levels) > 1:
             return self.sums(squares / (2 * scale**2) + np.log(scale)) + self._constants
@@ -195,16 +205,6 @@ class GroupTerms:
         return chunks(count, each * len(self.y), HELD_VALUES[not is_one_call])
 
     @cached_property
-    def levels(self) -> Array | None:
-        """Where each group's one noise level stands in a setting, or `(1,)` for all, or None."""
-        noise = self.noise
-        if len(noise.levels) < 2:
-            return np.array([-1]) if noise.levels else None
-        levels = np.zeros(self.count, dtype=int)
-        levels[self.sets] = noise.groups
-        return levels - len(noise.levels) if (levels[self.sets] == noise.groups).all() else None
-
-    @cached_property
     def hidden_scales(self) -> list[int]:
         """The places of the noise's scales with the prior 1/x, if each group could be fitted
         exactly. The likelihood then stays up at 0, so a posterior takes a flat prior for them.
@@ -220,7 +220,11 @@ class GroupTerms:
         """Which parameters enter the model linearly, all at once, `(p,)`."""
         return self.curves.linear_parameters(self.grouping.parameters.start)[self.order]
 
-    @cached_property
-    def _constants(self) -> Array:
-        exact = self.noise.observed(self.y) - self.noise.mean
-        return -self.sums(self.noise.log_terms(exact, self.y))
+
+def _level_places(noise: Noise, sets: Array, count: int) -> Array | None:
+    """Where each group's one noise level stands in a setting, or `(1,)` for all, or None."""
+    if len(noise.levels) < 2:
+        return np.array([-1]) if noise.levels else None
+    levels = np.zeros(count, dtype=int)
+    levels[sets] = noise.groups
+    return levels - len(noise.levels) if (levels[sets] == noise.groups).all() else None

@@ -88,6 +88,10 @@ class Newton:
         if not values.min() < value - 0.2 * gain:
             shares = np.append(shares, SHORTER)
             values = np.append(values, self.function(point + SHORTER[:, None] * step))
+        elif gain < 1 and values[0] < value - 1.5 * gain:  # flatter than `widest` lets it seem
+            longer = np.geomspace(1, max(1 / np.abs(step / self.widest).max(), 1), 5)[1:]
+            shares = np.append(shares, longer)
+            values = np.append(values, self.function(point + longer[:, None] * step))
         return point + shares[values.argmin()] * step if values.min() < value else None
 
     def _expand(self, point: Array, spread: Array, is_measured: bool) -> tuple[float, Array, Array]:

@@ -1,7 +1,8 @@
 """The profile likelihood of one parameter, and the interval that it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import brentq
@@ -19,6 +20,12 @@ from ppe_framework.problem.statement import Problem
 
 FAR = 1e8  # standard deviations, beyond which an end is open
 DRAWN_TO = 1.5  # the curve goes on to this multiple of the threshold
+GROWTH, MOST_STRIDES = (
+    1.3,
+    25,
+)  # of a plain walk: faster growth reaches further, with a coarser curve
+
+State = TypeVar("State")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -162,27 +169,48 @@ def _of_moving_level(objective: Objective, optimum: Local, name: str, level: flo
     limits = np.tile([[0], [np.inf]], len(optimum.levels))
     objective = objective.changed(level_limits=limits)
     least = objective.values(optimum.points[None])[0]
-    found = {0.0: (0.0, optimum.points)}
 
-    def excess(log_ratio: float) -> float:
-        limits[:, index] = best * np.exp(log_ratio)
-        start = found[min(found, key=lambda known: abs(known - log_ratio))][1]
+    def held_at(value: float, start: Array) -> tuple[float, Array]:
+        limits[:, index] = value
         there = descend(objective, start[None], tolerance=1e-9)[0][0]
-        found[log_ratio] = 2 * float(there.values - least), there.points
-        return min(found[log_ratio][0], 1e6) - threshold
+        return 2 * float(there.values - least), there.points
+
+    step, ends = 0.2 * best / np.sqrt(likelihood.counts[index]), np.array([0, np.inf])
+    return walked_profile(name, level, threshold, best, step, ends, held_at, optimum.points)
+
+
+def walked_profile(
+    name: str,
+    level: float,
+    threshold: float,
+    best: float,
+    step: float,
+    limits: Array,
+    held_at: Callable[[float, State], tuple[float, State]],
+    top: State,
+) -> Profile:
+    """Walk out from `best` in growing steps, within `limits`, and bisect for each end.
+
+    `held_at` fits the other parameters at a value, from the nearest fit so far, of which the
+    first is `top`. It returns the deviance, and that fit.
+    """
+    found = {best: (0.0, top)}
+
+    def excess(value: float) -> float:
+        found[value] = held_at(value, found[min(found, key=lambda known: abs(known - value))][1])
+        return min(found[value][0], 1e6) - threshold
 
     ends = []
-    for side in (-1, 1):
-        inner, end = 0.0, side * np.inf
-        for outer in (
-            side * 0.2 / np.sqrt(likelihood.counts[index]) * np.cumsum(1.2 ** np.arange(25))
-        ):
-            if (rise := excess(outer)) > 0 and np.isinf(end):
-                end = brentq(excess, inner, outer, xtol=1e-7)
-            if rise > (DRAWN_TO - 1) * threshold:
+    for side, limit in zip((-1, 1), limits, strict=True):
+        inner, end = best, limit
+        for stride in step * GROWTH ** np.arange(MOST_STRIDES):
+            outer = inner + side * min(stride, 0.7 * abs(limit - inner))
+            if (rise := excess(outer)) > 0 and end == limit:
+                end = brentq(excess, inner, outer, xtol=1e-5 * step)
+            if rise > (DRAWN_TO - 1) * threshold or abs(limit - outer) < 1e-3 * step:
                 break
             inner = outer
-        ends.append(float(best * np.exp(end)))
-    logs = sorted(found)
-    deviance = np.array([found[one][0] for one in logs])
-    return Profile(name, level, best, ends[0], ends[1], best * np.exp(logs), deviance, threshold)
+        ends.append(float(end))
+    values = np.array(sorted(found))
+    deviance = np.array([found[value][0] for value in values])
+    return Profile(name, level, float(best), ends[0], ends[1], values, deviance, threshold)

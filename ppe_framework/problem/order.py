@@ -30,6 +30,11 @@ def groups_in_order(dataset: GroupedDataset, points: Array) -> Array:
 
     Components that are ordered group by group leave what they share behind, so their curves change.
     """
+    return _sorted(points, group_pairs(dataset), dataset.grouping.parameters)
+
+
+def group_pairs(dataset: GroupedDataset) -> list[Pair]:
+    """Among the model's parameters. Where a local one sets the order, only local ones move."""
     grouping, pairs = dataset.grouping, []
     local, random = (
         np.isin(grouping.parameters.names, n) for n in (grouping.local, grouping.random)
@@ -38,7 +43,7 @@ def groups_in_order(dataset: GroupedDataset, points: Array) -> Array:
         if (local[earlier] == local[later]).all() and not random[[earlier, later]].any():
             moving = local[earlier] | ~local[earlier[0]]
             pairs.append(Pair(earlier[moving], later[moving]))
-    return _sorted(points, pairs, grouping.parameters)
+    return pairs
 
 
 def _sorted(points: Array, pairs: list[Pair], parameters: Parameters) -> Array:

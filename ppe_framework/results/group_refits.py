@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import chdtri, fdtri
 
 from ppe_framework.base.budget import Budget
@@ -14,7 +13,7 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.marginal import Marginal
-from ppe_framework.groups.maximum import Climb, log_likelihood, refined
+from ppe_framework.groups.maximum import Climb, Maximum, log_likelihood, refined
 from ppe_framework.groups.members import Conditional, Members
 from ppe_framework.groups.posterior import (
     GroupLikelihood,
@@ -22,29 +21,37 @@ from ppe_framework.groups.posterior import (
     improper,
     posterior_marginal,
 )
-from ppe_framework.optimise.profile import DRAWN_TO, Profile
+from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.optimise.profile import Profile, walked_profile
 from ppe_framework.posterior.constants import support
+from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import Record
 from ppe_framework.results.scores import Scores, has_stated_size
 from ppe_framework.results.storage.problems import has_likelihood, has_posterior
 from ppe_framework.sampling.integral import Cloud, Cover, Integral
 
 DIGITS = 0.001  # of a log likelihood
-PROFILE_STEPS = 25
 
 
 @np.errstate(all="ignore")
-def with_draws(result: Record, members: Members, least: int = 0) -> Members:
-    """Where the result is sampled, or `auto` has tested only the shared parameters' closed form."""
+def with_draws(
+    result: Record, members: Members, least: int = 0, spared: Array | None = None
+) -> Members:
+    """Where the result is sampled, or `auto` has tested only the shared parameters' closed form.
+
+    There are none where each group's values are as good as Gaussian, and the closed form stands,
+    unless some groups are `spared`, `(g,)`, to be drawn elsewhere.
+    """
     is_closed = result.approximation is not None
     if members.draws is not None or (is_closed and result.posterior_draws is None):
         return members
     fitter = _fitter(result, members, uses_prior=True)
     anchor, rng = fitter.anchor, np.random.default_rng([result.seed, 3])
     conditional = Conditional(posterior_marginal(Marginal(anchor, fitter.effects.proper)), rng)
-    if is_closed and conditional.is_gaussian:
+    if is_closed and spared is None and conditional.is_gaussian:
         return replace(members, draws=np.empty((0, *members.best.shape)))
-    return replace(members, draws=conditional.draws(result.samples, members, least))
+    draws = conditional.draws(result.samples, members, least, False if spared is None else spared)
+    return replace(members, draws=draws)
 
 
 @np.errstate(all="ignore")
@@ -116,43 +123,33 @@ def profile(result: Record, members: Members, name: str, level: float) -> Profil
     threshold = float(chdtri(1, 1 - level))
     if not fitter.terms.random and np.isfinite(members.dof):  # as the F test has it
         threshold = size * float(np.log1p(fdtri(1, members.dof, level) / members.dof))
-    best, std, highest = (
-        top.values[index],
-        lengths(top.spread)[index],
+    best, std = top.values[index], lengths(top.spread)[index]
+    highest, others = (
         top.marginal.log_density(top.values[None])[0],
+        np.arange(len(top.values)) != index,
     )
-    known = {best: (0.0, top)}
 
-    def excess(value: float) -> float:
-        near = known[min(known, key=lambda at: abs(at - value))][1]
-        values = np.where(np.arange(len(top.values)) == index, value, near.values)
-        climb = Climb(near.marginal.about(values), log_likelihood, np.arange(len(values)) != index)
-        found = climb.run(values)
-        known[value] = 2 * (highest - found.marginal.log_density(found.values[None])[0]), found
-        return min(known[value][0], 1e6) - threshold
+    def held_at(value: float, near: Maximum) -> tuple[float, Maximum]:
+        values = np.where(others, near.values, value)
+        found = Climb(near.marginal.about(values), log_likelihood, others).run(values)
+        return 2 * (highest - found.marginal.log_density(found.values[None])[0]), found
 
-    ends = []
-    for side, limit in zip((-1, 1), top.coordinates.support[:, index], strict=True):
-        inner, end = best, limit
-        for step in 0.6 * std * 1.3 ** np.arange(PROFILE_STEPS):
-            outer = inner + side * min(step, 0.9 * abs(limit - inner))
-            if (rise := excess(outer)) > 0 and end == limit:
-                end = brentq(excess, inner, outer, xtol=1e-4 * std)
-            if rise > (DRAWN_TO - 1) * threshold or abs(limit - outer) < 1e-3 * std:
-                break
-            inner = outer
-        ends.append(float(end))
-    values = np.array(sorted(known))
-    deviance = np.array([known[value][0] for value in values])
-    return Profile(name, level, float(best), ends[0], ends[1], values, deviance, threshold)
+    limits = top.coordinates.support[:, index]
+    return walked_profile(name, level, threshold, best, 0.6 * std, limits, held_at, top)
 
 
-def _fitter(result: Record, members: Members, uses_prior: bool) -> Fitter:
+def stated(result: Record, uses_prior: bool) -> Problem:
+    """The result's problem, unless stand-ins from a file have taken the place of what is needed."""
     problem = result.stated_problem
     if not (has_posterior if uses_prior else has_likelihood)(problem):
         raise UnsupportedError(
             "This needs the model and its noise: ppe.load(path, model=, noise=)."
         )
-    fitter = Fitter(problem, Budget(), uses_prior)
+    return problem
+
+
+def _fitter(result: Record, members: Members, uses_prior: bool) -> Fitter:
+    problem = stated(result, uses_prior)
+    fitter = Fitter(GroupTerms(problem, Budget()), uses_prior)
     fitter.start_at(np.array([result.best[name] for name in result.names]), members.best)
     return fitter

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.types import Array
 from ppe_framework.data.labels import position_of
-from ppe_framework.results.group_views import Views, for_members, own_limits, own_sources
+from ppe_framework.results.group_views import Views, own_limits
 from ppe_framework.results.marginals import TAILS, Closed, Marginals, Tabulated
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets import Sets
@@ -23,21 +24,22 @@ class Groups(Sets):
     @classmethod
     def of(cls, views: Views) -> "Groups":
         members, grouping, found = views.members, views.dataset.grouping, views.result.approximation
+        is_endless = False if members.is_endless is None else members.is_endless
         marginals: Marginals
-        if found is None or (members.draws is not None and len(members.draws)):
+        if found is None or (members.are_drawn):
             draws: Any = members.draws
             summary = np.empty((2 + len(TAILS), *members.best.shape))
             for some in chunks(len(grouping), len(draws) * len(grouping.names), 500_000):
                 own = np.sort(np.moveaxis(draws[:, some], 0, -1))
                 summary[:2, some] = own.mean(axis=-1), own.std(axis=-1, ddof=1)
                 summary[2:, some] = np.quantile(own, TAILS, axis=-1)
+            if members.is_faint is not None:
+                summary[2:] = _reaching_zero(summary[2:], members.is_faint)
             mean, std, marginals = summary[0], summary[1], Tabulated(summary[2:])
+            std = np.where(is_endless, np.inf, std)
         else:
-            slopes = members.slopes[..., : len(found.centre)].reshape(members.best.size, -1)
-            own = np.zeros((len(found.factors), *members.best.shape))
-            own[own_sources(found, members), np.arange(len(grouping))] = (members.roots**2).sum(-1)
-            std, dof = for_members(found, members).propagate(slopes, own.reshape(len(own), -1))
-            mean, std, dof = members.best, *(one.reshape(members.best.shape) for one in (std, dof))
+            mean, (std, dof) = members.best, members.spread(found)
+            std = np.where(is_endless, np.inf, std)
             limits, supports = own_limits(views.dataset)
             marginals = Closed(
                 mean,
@@ -81,3 +83,9 @@ class Groups(Sets):
 
     def __iter__(self) -> Iterator[Result]:
         return map(self.views.of_group, range(len(self)))
+
+
+def _reaching_zero(quantiles: Array, is_faint: Array) -> Array:
+    """The intervals of a faint component's amplitude hold 0, as they do in any result."""
+    side = np.sign(TAILS - 0.5)[:, None, None]
+    return np.where(is_faint & (side * quantiles < 0), 0, quantiles)

@@ -4,7 +4,6 @@ Predictions, derived quantities and plots then need to know nothing of groups.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,17 +14,14 @@ from ppe_framework.base.errors import InputError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.groups.checks import Fitted
-from ppe_framework.groups.forms import square
+from ppe_framework.groups.forms import selected
 from ppe_framework.groups.members import Members
+from ppe_framework.groups.whole import grouped, one_group
 from ppe_framework.noise import Gaussian
-from ppe_framework.noise.binding import renewed
-from ppe_framework.noise.covariances import Diagonal
-from ppe_framework.noise.gaussian import GaussianNoise
-from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.parameters import Parameters
-from ppe_framework.problem.statement import assembled
+from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.record import Record
 from ppe_framework.results.result import Result
 from ppe_framework.results.sources import as_part_of
@@ -50,87 +46,83 @@ class Views:
 
     def of_group(self, code: int) -> Result:
         whole, grouping = self.dataset, self.dataset.grouping
-        part, rows = whole.part([code])
-        noise = renewed(whole.noise, part.observations, rows)
-        if noise is None:  # each value by itself
-            sigma = np.sqrt(
-                whole.noise.variance(whole.observations.values) + 0 * whole.observations.values
-            )
-            levels = whole.noise.levels if len(whole.noise.levels) == 1 else ()
-            noise = GaussianNoise(Diagonal(sigma[rows]), 0 * rows, levels)
-        names = whole.noise_names if noise.parameters else ()
         cells = {name: Cell(code, i) for i, name in enumerate(grouping.names)}
         wanted = [
             *whole.layout.names,
             *self.result.names[self.result.stated_problem.parameters.model_size :],
         ]
-        return self.joined(cells, wanted, replace(part, noise=noise, noise_names=names))
+        return self.joined(cells, wanted, one_group(whole, code)[0])
 
     def of_cells(self, cells: Mapping[str, Cell], vectors: Sequence[str]) -> Result:
         """For `derive`. Each of `vectors` is a local parameter whose elements are the groups'."""
         dataset = for_deriving(self.dataset, vectors)
         return self.joined(cells, [*cells, *self.result.names], dataset)
 
+    def written_out(self, problem: Problem) -> Result:
+        """The result of `problem`, which has a parameter for each local value."""
+        grouping, names = self.dataset.grouping, {*problem.names}
+        cells = {
+            grouping.name_of(name, code): Cell(code, column)
+            for code in range(len(grouping))
+            for column, name in enumerate(grouping.names)
+        }
+        cells = {name: cell for name, cell in cells.items() if name in names}
+        record = self.result.contents(problem=problem, members=None, redraw=None)
+        return Result(**record | self._fields(cells, problem.names))
+
     def joined(self, cells: Mapping[str, Cell], names: Sequence[str], dataset: Dataset) -> Result:
         """With these `names`, of which `cells` are the groups' and the others the result's own."""
+        problem, fields = self.result.stated_problem, self._fields(cells, names)
+        limits = own_limits(self.dataset)[0][:, *np.array([*cells.values()]).T]
+        ends = np.hstack([limits, [problem.parameters.lower, problem.parameters.upper]])
+        at = _places(names, [*cells, *self.result.names])[: len(names) - len(problem.levels)]
+        return view(self.result, dataset, fields.pop("best"), ends[:, at], **fields)
+
+    def _fields(self, cells: Mapping[str, Cell], names: Sequence[str]) -> dict[str, Any]:
+        """Those of a `Record` that depend on its `names`."""
         result, members = self.result, self.members
         codes, columns = np.array([*cells.values()]).T
-        at = [[*cells, *result.names].index(name) for name in names]
+        at = _places(names, [*cells, *result.names])
         best = np.append(members.best[codes, columns], [*result.best.values()])[at]
-        limits, supports = own_limits(self.dataset)
-        limits, changes = limits[:, codes, columns], dict[str, Any](chains=None, sampler_stats={})
-        if members.draws is not None and len(members.draws):
+        fields: dict[str, Any] = {"chains": None, "sampler_stats": {}, "posterior_draws": None}
+        fields |= {"names": tuple(names), "best": dict(zip(names, best.tolist(), strict=True))}
+        if members.draws is not None and members.are_drawn:
             own = members.draws[:, codes, columns]
-            changes |= {"samples": np.hstack([own, result.samples[: len(own)]])[:, at]}
-            changes |= {"approximation": None, "posterior_draws": None}
+            fields["samples"] = np.hstack([own, result.samples[: len(own)]])[:, at]
+            fields |= {"approximation": None, "linear_holds": result.linear_holds and False}
         else:
-            found = _selected(self._extended(codes, columns, limits, supports[:, columns]), at)
+            assert result.approximation is not None
+            limits, supports = own_limits(self.dataset)
+            ends = limits[:, codes, columns], supports[:, columns]
+            found = members.spliced(result.approximation, codes, columns, ends)
+            found = selected(found, at[: len(at) - len(found.levels)])
             draw = partial(found.seeded_sample, seed=result.seed)
-            is_tested = result.posterior_draws is not None
-            changes |= {"samples": partial(draw, len(result.samples)), "approximation": found}
-            changes |= {"posterior_draws": draw(CONFIRMING_DRAWS) if is_tested else None}
-        parameters = result.stated_problem.parameters
-        ends = np.hstack([limits, [parameters.lower, parameters.upper]])
-        ends = ends[:, at[: len(at) - len(result.stated_problem.levels)]]
-        for name in ("no_variance", "heavy_tailed", "faint"):
-            changes[name] = tuple(n for n in getattr(result, name) if n in names and n not in cells)
-        return view(result, dataset, dict(zip(names, best.tolist(), strict=True)), ends, **changes)
-
-    def _extended(
-        self, codes: Array, columns: Array, limits: Array, supports: Array
-    ) -> Approximation:
-        """The result's closed form, with these values first."""
-        found, members = self.result.approximation, self.members
-        assert found is not None
-        size, roots = len(found.centre), members.roots[codes, columns]
-        if not members.is_coupled:
-            roots = roots[:, None] * (codes[:, None] == np.unique(codes))[..., None]
-        roots = roots.reshape(len(codes), -1)
-        own = np.zeros((len(found.factors), len(codes) + size, roots.shape[1]))
-        own[own_sources(found, members)[codes], np.arange(len(codes))] = roots
-        slopes = np.vstack([members.slopes[codes, columns, :size], np.eye(size)])
-        open_ends = np.full((2, size), [[-np.inf], [np.inf]])
-        return replace(
-            for_members(found, members),
-            centre=np.append(members.best[codes, columns], found.centre),
-            factors=np.concatenate([slopes @ found.factors, own], axis=2),
-            stated=None if found.stated is None else found.stated @ slopes.T,
-            lower=np.append(limits[0], found.lower),
-            upper=np.append(limits[1], found.upper),
-            supports=np.hstack([supports, open_ends if found.supports is None else found.supports]),
-        )
+            fields |= {"samples": partial(draw, len(result.samples)), "approximation": found}
+            if result.posterior_draws is not None:
+                fields["posterior_draws"] = draw(CONFIRMING_DRAWS)
+        marks = {"no_variance": None, "heavy_tailed": members.is_endless, "faint": members.is_faint}
+        for field, marked in marks.items():
+            own_names = [n for n, cell in cells.items() if marked is not None and marked[cell]]
+            shared = (n for n in getattr(result, field) if n in names and n not in cells)
+            fields[field] = (*own_names, *shared)
+        return fields
 
 
-def for_members(found: Approximation, members: Members) -> Approximation:
-    """Where one source of error stands for all, a group's values rest mostly on the noise."""
-    if len(found.levels) or found.known_dof == members.dof:
-        return found
-    return replace(found, known_dof=members.dof, shortfall=None)
+def _places(names: Sequence[str], among: Sequence[str]) -> list[int]:
+    """The first place of each."""
+    places = {name: i for i, name in reversed([*enumerate(among)])}
+    return [places[name] for name in names]
 
 
-def own_sources(found: Approximation, members: Members) -> Array:
-    """The source of error that each group's own data are."""
-    return members.levels if len(found.levels) else np.full(len(members.levels), -1)
+def best_points(result: Record, members: Members) -> Array:
+    """The model's parameters in each group, `(g, p)`."""
+    grouping = grouped(result.stated_problem).grouping
+    known = {
+        **grouping.held,
+        **result.best,
+        **dict(zip(grouping.names, members.best.T, strict=True)),
+    }
+    return np.stack(np.broadcast_arrays(*(known[name] for name in grouping.parameters.names)), -1)
 
 
 def own_limits(dataset: GroupedDataset) -> tuple[Array, Array]:
@@ -219,19 +211,12 @@ def _as_one(result: Record, dataset: GroupedDataset, held: Mapping[str, float]) 
             f"{listed(map(repr, grouping.labels.labels[:9].tolist()), most=8)}."
         )
     point = np.array([{**grouping.held, **result.best}[name] for name in layout.names])
-    plain, is_rowwise = dataset.plain, False
-    with suppress(Exception):
-        is_rowwise = np.allclose(plain.predict(point), dataset.predict(point), 1e-6, 0)
-    if not is_rowwise:
-        part, rows = dataset.part([int(grouping.labels.counts.argmax())])
-        noise = renewed(dataset.noise, part.observations, rows)
-        plain = replace(part, noise=noise, noise_names=dataset.noise_names) if noise else part
+    plain = dataset.plain
+    try:
+        curve = plain.predict(point)
+    except Exception:  # the user's model may take only one group's x
+        curve = np.array(np.nan)
+    if not np.allclose(curve, dataset.predict(point), 1e-6, 0):
+        plain = one_group(dataset, int(grouping.labels.counts.argmax()))[0]
     fixed = {name: value for name, value in held.items() if name in layout.names}
     return replace(plain, layout=Layout(layout.shapes, layout.fixed | fixed))
-
-
-def _selected(found: Approximation, at: list[int]) -> Approximation:
-    at = at[: len(at) - len(found.levels)]
-    own = {name: getattr(found, name)[..., at] for name in ("centre", "lower", "upper", "supports")}
-    own["stated"] = None if found.stated is None else found.stated[:, at]
-    return replace(found, factors=np.array([square(one[at]) for one in found.factors]), **own)

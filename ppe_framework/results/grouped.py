@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.errors import ConvergenceError, InputError, UnsupportedError
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.data.labels import position_of
 from ppe_framework.groups.members import Members
+from ppe_framework.groups.whole import as_whole, grouped
 from ppe_framework.noise.binding import groups_of
 from ppe_framework.optimise.profile import Profile
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.results import group_derived, group_refits
 from ppe_framework.results.group_sets import Groups
-from ppe_framework.results.group_views import Views, new_member, typical
+from ppe_framework.results.group_views import Views, best_points, new_member, typical
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
-from ppe_framework.results.scores import Scores
+from ppe_framework.results.scores import Scores, scores
 from ppe_framework.results.storage.models import with_models
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class GroupedResult(Result):
 
     def profile(self, name: str, level: float = 0.95) -> Profile:
         require_level(level)
+        if self._members.is_coupled:
+            return self.written_out().profile(name, level)
         return group_refits.profile(self, self._members, name, level)
 
     def predict(
@@ -120,9 +123,7 @@ class GroupedResult(Result):
 
     def series(self, wanted: Wanted | None) -> Iterator[Series]:
         """What the plots show, group by group."""
-        from ppe_framework.results.group_plots import group_series
-
-        return group_series(self._views, self._codes(vars(self).get("_shown")), wanted)
+        return self._showing(None).series(wanted)
 
     def report(self, path: PathLike, include: Any = None, **options: Any) -> None:
         if isinstance(include, str) or callable(include):
@@ -136,7 +137,7 @@ class GroupedResult(Result):
             "members": self.members and self._views.members,
             "saved_scores": self.saved_scores,
         }
-        with suppress(Exception):  # these are conveniences, and call a model that may no longer run
+        with suppress(UnsupportedError, ConvergenceError):  # a file does without them
             saved["saved_scores"] = self._scores._asdict()
             saved["saved_evidence"] = self.evidence()
         Result.save(replace(self, **saved), path)
@@ -149,11 +150,14 @@ class GroupedResult(Result):
 
         return to_arviz(self, lambda: self._views, bool(log_likelihood), posterior_predictive)
 
+    def written_out(self, uses_prior: bool = False) -> Result:
+        """As an ordinary result, in which each local value is a parameter."""
+        problem = group_refits.stated(self, uses_prior)
+        return self._views.written_out(as_whole(problem, best_points(self, self._members)))
+
     @property
     def _dataset(self) -> GroupedDataset:
-        (dataset,) = self.stated_problem.datasets
-        assert isinstance(dataset, GroupedDataset)
-        return dataset
+        return grouped(self.stated_problem)
 
     @property
     def _members(self) -> Members:
@@ -167,14 +171,16 @@ class GroupedResult(Result):
 
     @cached_property
     def _scores(self) -> Scores:
-        return (
-            Scores(**self.saved_scores)
-            if self.saved_scores
-            else group_refits.scores(self, self._members)
-        )
+        if self.saved_scores:
+            return Scores(**self.saved_scores)
+        if self._members.is_coupled:
+            return scores(self.written_out())
+        return group_refits.scores(self, self._members)
 
     @cached_property
     def _evidence(self) -> Evidence:
+        if self._members.is_coupled:
+            return self.written_out(uses_prior=True).evidence()
         return group_refits.evidence(self, self._members)
 
     def _codes(self, group: Any) -> Sequence[int]:
@@ -186,10 +192,8 @@ class GroupedResult(Result):
             for one in (group if isinstance(group, list | np.ndarray) else [group])
         ]
 
-    def _showing(self, group: Any) -> GroupedResult:
-        other = replace(self)
-        vars(other).update(_views=self._views, _shown=group)
-        return other
+    def _showing(self, group: Any) -> Showing:
+        return Showing(self._views, self._codes(group))
 
     def _chosen(
         self, group: Any, new_group: bool, options: dict[str, Any]
@@ -221,3 +225,16 @@ class GroupedResult(Result):
             n: np.concatenate([getattr(p, n) for p in parts])[back] for n in names
         }
         return replace(parts[0], **joined, origin=None, definition="each group's curve at its x")
+
+
+class Showing(Result):
+    """A result with groups, of which the plots show only those with these `codes`."""
+
+    def __init__(self, views: Views, codes: Sequence[int]) -> None:
+        super().__init__(**views.result.contents())
+        self.views, self.codes = views, codes
+
+    def series(self, wanted: Wanted | None) -> Iterator[Series]:
+        from ppe_framework.results.group_plots import group_series
+
+        return group_series(self.views, self.codes, wanted)

@@ -15,6 +15,12 @@ CURVES = decay(X, np.array([40, 55, 30, 62])[BY], np.array([0.8, 1, 1.3, 0.9])[B
 Y = np.random.default_rng(0).poisson(CURVES)
 
 
+@pytest.fixture(params=["written out", "eliminated"])
+def route(request, monkeypatch):
+    if request.param == "eliminated":
+        monkeypatch.setattr("ppe_framework.estimation.routes.FEW_LOCAL", 0)
+
+
 def both(noise=None, **options):
     start = {"A": [50.0] * 4, "k": [1.0] * 4, "c": 5}
     whole = ppe.Problem(
@@ -35,7 +41,7 @@ def both(noise=None, **options):
         ("quadratic", ppe.noise.Gaussian(3)),
     ],
 )
-def test_closed_forms_are_those_of_the_whole_problem(method, noise):
+def test_closed_forms_are_those_of_the_whole_problem(method, noise, route):
     ours, whole = (ppe.estimate(problem, method) for problem in both(noise))
     tolerance = 1e-3 if method == "linear" else 0.03
     for name in ours.names:
@@ -61,7 +67,7 @@ def test_closed_forms_are_those_of_the_whole_problem(method, noise):
         ("forward", {}),
     ],
 )
-def test_draws_are_those_of_the_whole_problem(method, options):
+def test_draws_are_those_of_the_whole_problem(method, options, route):
     ours, whole = (ppe.estimate(p, method, seed=1) for p in both(ppe.noise.Gaussian(2), **options))
     pairs = [(ours.mean["c"], ours.std["c"], "c")]
     pairs += [(ours.groups.mean[n][2], ours.groups.std[n][2], f"{n}[2]") for n in ("A", "k")]
@@ -79,7 +85,7 @@ def test_a_group_that_leaves_its_parameter_open_is_named():
         assert error.value.parameters == ("k[c]",)
 
 
-def test_one_group_can_fix_the_scale_of_all():
+def test_one_group_can_fix_the_scale_of_all(route):
     model = ppe.formula("s*(A*exp(-k*x) + c)")
     with pytest.raises(ppe.IdentifiabilityError, match="A, c"):
         ppe.estimate(ppe.Problem(model, X, Y, by=LABELS, local=["s"]), "linear")
@@ -90,7 +96,7 @@ def test_one_group_can_fix_the_scale_of_all():
     assert result.dof == 48 - 3 - 3
 
 
-def test_only_the_noise_is_shared():
+def test_only_the_noise_is_shared(route):
     result = ppe.estimate(
         ppe.Problem(decay, X, Y, by=BY, local=list(START)), "imh", draws=800, seed=1
     )
@@ -100,7 +106,7 @@ def test_only_the_noise_is_shared():
     assert result.groups.best["k"] == pytest.approx([one.best["k"] for one in alone], rel=1e-5)
 
 
-def test_each_peak_is_found_wherever_it_is():
+def test_each_peak_is_found_wherever_it_is(route):
     def peak(x, height, centre, width):
         return height * np.exp(-0.5 * ((x - centre) / width) ** 2)
 
@@ -110,7 +116,7 @@ def test_each_peak_is_found_wherever_it_is():
     assert ppe.estimate(problem, "linear").groups.best["centre"] == pytest.approx(centres, abs=0.03)
 
 
-def test_the_model_sees_one_group_at_a_time():
+def test_the_model_sees_one_group_at_a_time(route):
     def from_first(t, A, k, c):
         assert (np.diff(t) > 0).all()
         return decay(np.array([float(time - t[0]) for time in t]), float(A), k, c)
@@ -152,8 +158,7 @@ def test_a_large_joint_problem_is_solved_set_by_set(noise, monkeypatch):
         for i in range(6)
     )
     dense = ppe.estimate(problem, "linear")
-    for limit in ("MANY_SETS", "MANY_PARAMETERS"):
-        monkeypatch.setattr(f"ppe_framework.estimation.jobs.{limit}", 0)
+    monkeypatch.setattr("ppe_framework.estimation.jobs.MANY_SETS", 0)
     sparse = ppe.estimate(problem, "linear")
     assert sparse.best == pytest.approx(dense.best, rel=1e-4)
     assert sparse.cov == pytest.approx(dense.cov, rel=1e-3, abs=1e-9)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Forward:
 
     solver: SolverChoice = "batched"
     starts: int | None = None
+    needs_residuals: ClassVar[bool] = True
 
     def estimate(self, job: Job) -> Result:
         fit = job.fit(self.solver, self.starts)
@@ -46,6 +48,7 @@ class Resampled:
 
     solver: SolverChoice = "batched"
     starts: int | None = None
+    needs_residuals: ClassVar[bool] = True
 
     def estimate(self, job: Job) -> Result:
         likelihood = job.likelihood

@@ -1,0 +1,291 @@
+"""How an estimator gets to a problem with groups. The route is chosen before it runs.
+
+- A few local values are written out, for the general engine.
+- Otherwise the groups are eliminated, once `groups.doubts` has tested what that assumes.
+- A doubt about the shared parameters has them written out after all, if they are not too many.
+- Each group that is in doubt goes to the general engine by itself, given the shared parameters.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppe_framework.base.budget import Exhausted
+from ppe_framework.base.checks import Check
+from ppe_framework.base.errors import (
+    ConvergenceError,
+    IdentifiabilityError,
+    InputError,
+    UnsupportedError,
+    listed,
+)
+from ppe_framework.base.progress import progress
+from ppe_framework.base.types import Array
+from ppe_framework.estimation.findings import OWN_SOLVER, check_starts
+from ppe_framework.estimation.grouped import GroupedJob
+from ppe_framework.estimation.job import Estimator, Job
+from ppe_framework.estimation.request import Request
+from ppe_framework.groups.anchor import Anchor
+from ppe_framework.groups.checks import bias_check
+from ppe_framework.groups.doubts import kept_in_order, open_values, undetermined_values
+from ppe_framework.groups.fitting import Fitter
+from ppe_framework.groups.forms import selected, square
+from ppe_framework.groups.joint import as_groups
+from ppe_framework.groups.members import Members, own_levels
+from ppe_framework.groups.refusals import not_determined, obstacle
+from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.groups.whole import as_whole, given_shared, grouped
+from ppe_framework.problem.grouping import Grouping
+from ppe_framework.problem.order import group_pairs
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.group_refits import with_draws
+from ppe_framework.results.group_views import Views, best_points
+from ppe_framework.results.grouped import GroupedResult
+from ppe_framework.results.record import Record, Redraw
+from ppe_framework.results.result import Result
+from ppe_framework.results.scores import Scores
+
+# Local values. The general engine's cost grows with their cube, and elimination's in proportion.
+FEW_LOCAL = 16  # up to which it is as quick
+DOUBTED_LOCAL = 100  # up to which it takes seconds, even with rivals or open ends
+MOST_LOCAL = 300  # up to which it is better than a refusal
+OF_THE_DATA = ("goodness_of_fit", "residuals")  # checks that are made on all the groups at once
+
+Kind = TypeVar("Kind", bound=Job)
+
+
+def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
+    grouping = grouped(job.problem).grouping
+    reason = _why_written_out(estimator, job)
+    if reason and (grouping.random or grouping.local_count > MOST_LOCAL):
+        raise UnsupportedError(
+            f"{job.method} can treat this problem only with local= for up to {MOST_LOCAL} values, "
+            f"and without random=. {reason}"
+        )
+    if reason or (not grouping.random and 0 < grouping.local_count <= FEW_LOCAL):
+        if not (anchor := _rough_fit(estimator, job)):
+            return _written_out(estimator, job, None, {})
+        is_open = open_values(anchor)
+        # A group that has lost its whole shape has endless modes, which would slow all the others.
+        is_lost = is_open[~anchor.terms.is_linear[: len(is_open)]].sum(axis=0) > 1
+        if reason or is_lost.all() or not is_lost.any():
+            bias = bias_check(anchor, is_open.sum(axis=0) == 0)
+            return _written_out(estimator, job, anchor, bias)
+    fitter = _verified(estimator, job)
+    if _is_better_whole(fitter):
+        bias = bias_check(fitter.anchor, ~fitter.doubts.groups)
+        return _written_out(estimator, job, fitter.anchor, bias)
+    return _one_by_one(estimator, job, estimator.estimate(job), fitter)
+
+
+def estimate_sets(estimator: Estimator, job: Job) -> Result | None:
+    """A joint problem as one with groups, or None, before the estimator has run, if it is better
+    left as it is.
+    """
+    if not (problem := as_groups(job.problem)):
+        return None
+    regrouped = _job_for(GroupedJob, job, problem)
+    if _why_written_out(estimator, regrouped):
+        return None
+    if _is_better_whole(fitter := _verified(estimator, regrouped)):
+        return None
+    result = _one_by_one(estimator, regrouped, _run(estimator, regrouped), fitter)
+    assert result.members is not None
+    views = Views(result, grouped(problem), with_draws(result, result.members, job.draws))
+    sizes = [one.observations.size for one in job.problem.datasets]
+    return replace(views.written_out(job.problem), saved_scores=LateScores(result, sizes))
+
+
+class LateScores(Mapping[str, Any]):
+    """The fields of `Scores`, found when they are first wanted. Data sets have these `sizes`."""
+
+    def __init__(self, result: Result, sizes: list[int]) -> None:
+        self.result, self.sizes = result, sizes
+
+    def __getitem__(self, name: str) -> Any:
+        value = getattr(self.result, name)
+        return np.split(value, np.cumsum(self.sizes)[:-1]) if name == "residuals" else value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Scores._fields)
+
+    def __len__(self) -> int:
+        return len(Scores._fields)
+
+
+def redraw_whole(redraw: Redraw, record: Record, least: int, most: int) -> Array | None:
+    """The `Redraw` of groups that were written out."""
+    try:
+        whole = GroupedResult(**record.contents()).written_out(uses_prior=True)
+    except UnsupportedError:  # a file holds no code
+        return None
+    draws = redraw(whole, least, most)
+    return None if draws is None else draws[:, -len(record.names) :]
+
+
+def _why_written_out(estimator: Estimator, job: GroupedJob) -> str:
+    if getattr(estimator, "needs_residuals", False):
+        return "This method needs the residuals in all the parameters at once."
+    return obstacle(job.likelihood.terms)
+
+
+def _verified(estimator: Estimator, job: GroupedJob) -> Fitter:
+    uses_prior = getattr(estimator, "uses_prior", True)
+    return job.fitter(OWN_SOLVER, job.options.get("starts"), uses_prior)
+
+
+def _is_better_whole(fitter: Fitter) -> bool:
+    is_doubted = not all(check.passed for check in fitter.doubts.checks.values())
+    return is_doubted and fitter.terms.grouping.local_count <= DOUBTED_LOCAL
+
+
+def _rough_fit(estimator: Estimator, job: GroupedJob) -> Anchor | None:
+    """A start in which each group has been searched by itself, and its components are in order.
+
+    Linear local parameters need no search.
+    """
+    terms, uses_prior = job.likelihood.terms, getattr(estimator, "uses_prior", True)
+    check_starts(starts := job.options.get("starts"))
+    if terms.is_linear[: terms.own].all() and not group_pairs(terms.dataset):
+        return None
+    try:
+        return Fitter(terms, uses_prior).search(job.solver(OWN_SOLVER), starts).best()
+    except InputError:  # the model fails at every start that was tried
+        return None
+
+
+def _tamed(anchor: Anchor) -> Array:
+    """The anchor's points, but typical ones in the groups whose values have run off."""
+    is_held = anchor.effects.fixed & ~anchor.terms.dataset.grouping.is_fixed.T
+    is_lost = (undetermined_values(anchor) | is_held).any(axis=0)
+    return np.where(is_lost[:, None], np.median(anchor.points, axis=0), anchor.points)
+
+
+def _job_for(kind: type[Kind], job: Job, problem: Problem) -> Kind:
+    """The same request for another problem."""
+    names = [one.name for one in fields(Request) if one.name not in ("problem", "shared")]
+    return kind(problem, **{name: getattr(job, name) for name in names})
+
+
+def _run(estimator: Estimator, job: Job) -> Result:
+    try:
+        return estimator.estimate(job)
+    except (Exhausted, KeyboardInterrupt) as cause:
+        job.cut_short(cause)
+
+
+def _written_out(
+    estimator: Estimator, job: GroupedJob, anchor: Anchor | None, checks: dict[str, Check]
+) -> Result:
+    problem = as_whole(kept_in_order(anchor), _tamed(anchor)) if anchor else as_whole(job.problem)
+    terms, whole = job.likelihood.terms, _job_for(Job, job, problem)
+    try:
+        result = _run(estimator, whole)
+    except ConvergenceError as error:
+        error.result = error.result and _taken_apart(error.result, terms)
+        raise
+    except IdentifiabilityError as error:
+        error.result = error.result and _taken_apart(error.result, terms)
+        cells = np.isin(_local_names(terms.grouping), error.parameters)
+        if cells.sum() == len(error.parameters) > 0:
+            raise not_determined(terms.grouping, cells.T, error.result) from None
+        raise
+    return _taken_apart(replace(result, checks={**result.checks, **checks}), terms)
+
+
+def _local_names(grouping: Grouping) -> Array:
+    """`(g, l)`."""
+    codes = range(len(grouping))
+    return np.array([[grouping.name_of(name, code) for name in grouping.local] for code in codes])
+
+
+def _taken_apart(result: Result, terms: GroupTerms) -> Result:
+    """The inverse of `Views.written_out`."""
+    problem, grouping, found = terms.problem, terms.grouping, result.approximation
+    first, order = grouping.local_count, [grouping.local.index(name) for name in grouping.names]
+
+    def by_group(values: Array, fixed: Array | float) -> Array:
+        """`(first, ...)` to `(g, q, ...)`."""
+        table = np.zeros((*values.shape[1:], *grouping.is_fixed.shape)) + fixed
+        table[..., ~grouping.is_fixed] = np.moveaxis(values, 0, -1)
+        return np.moveaxis(table[..., order], (-2, -1), (0, 1))
+
+    best = by_group(np.array([*result.best.values()])[:first], grouping.limits[0])
+    slopes, roots = np.zeros((first, len(problem.names))), np.zeros((first, first))
+    record, draws = result.contents(samples=result.samples), np.empty((0, *best.shape))
+    if found:
+        size = len(found.centre) - first
+        root = square(np.roll(found.root, size, axis=0))
+        sizes = np.abs(root[:size]).max(axis=1, keepdims=True, initial=1e-300)
+        slopes[:, :size] = root[size:, :size] @ np.linalg.pinv(root[:size, :size] / sizes) / sizes.T
+        roots, found = root[size:, size:], selected(found, range(first, first + size))
+    else:
+        draws = np.moveaxis(by_group(result.samples.T[:first], grouping.limits[0]), -1, 0)
+    dof = result.dof if problem.levels else found.known_dof if found else np.inf
+    names = _local_names(grouping)[:, order]
+    marks = (np.isin(names, marked) for marked in (result.faint, result.infinite_std))
+    spread = by_group(slopes, 0), by_group(roots, 0)
+    members = Members(best, *spread, own_levels(terms), dof, np.empty(0), draws, True, *marks)
+    for name in ("samples", "chains", "posterior_draws"):
+        record[name] = None if record[name] is None else record[name][..., first:]
+    for name in ("no_variance", "heavy_tailed", "faint"):
+        record[name] = tuple(one for one in record[name] if one in problem.names)
+    record |= {"names": problem.names, "best": {name: result.best[name] for name in problem.names}}
+    record |= {"approximation": found, "problem": problem, "members": members}
+    record["redraw"] = result.redraw and partial(redraw_whole, result.redraw)
+    return GroupedResult(**record)
+
+
+def _one_by_one(estimator: Estimator, job: GroupedJob, result: Result, fitter: Fitter) -> Result:
+    """`result`, with the values and the failed checks of each doubtful group from its own fit."""
+    if not (fitter.doubts.groups.any() and result.members):
+        return result
+    grouping, codes = grouped(job.problem).grouping, np.flatnonzero(fitter.doubts.groups)
+    members, failed = (
+        with_draws(result, result.members, job.draws, fitter.doubts.groups),
+        defaultdict(list),
+    )
+    points, order = _tamed(fitter.anchor), [grouping.local.index(n) for n in grouping.names]
+    problem = kept_in_order(fitter.anchor)
+    shared = ~np.isin(grouping.parameters.names, grouping.local)
+    points[:, shared] = best_points(result, members)[:, shared]
+    best, roots = members.best.copy(), members.roots.copy()
+    is_faint, is_endless = np.zeros((2, *best.shape), dtype=bool)
+    with progress("Fitting the doubtful groups") as report:
+        for done, code in enumerate(codes.tolist()):
+            report(done / len(codes))
+            alone = _job_for(Job, job, given_shared(problem, code, points, result.best))
+            free = np.flatnonzero(~grouping.is_fixed[code, order])
+            names = [grouping.name_of(grouping.names[column], code) for column in free]
+            try:
+                own = estimator.estimate(alone)
+            except (IdentifiabilityError, ConvergenceError, UnsupportedError) as error:
+                is_few = grouping.local_count <= FEW_LOCAL
+                if job.budget.has_ended or (is_few and isinstance(error, IdentifiabilityError)):
+                    raise
+                failed["determined"].append(f"There is no answer for {listed(names)}. {error}")
+                is_endless[code, free] = True
+                if members.draws is not None:
+                    members.draws[:, code, free] = np.nan
+                continue
+            at = [own.names.index(name) for name in names]
+            best[code, free] = [own.best[name] for name in names]
+            is_faint[code, free] = np.isin(names, own.faint)
+            is_endless[code, free] = np.isin(names, own.infinite_std)
+            if members.draws is not None:
+                members.draws[:, code, free] = own.samples[: len(members.draws), at]
+            elif own.approximation:
+                roots[code][np.ix_(free, free)] = square(own.approximation.root[at])
+            for name, check in own.checks.items():
+                if not check.passed and name not in OF_THE_DATA:
+                    failed[name].append(f"Group {grouping.labels.labels[code]}: {check.message}")
+    checks = dict(result.checks)
+    for name, messages in failed.items():
+        before = [checks[name].message] if name in checks and not checks[name].passed else []
+        checks[name] = Check(len(messages), False, listed(before + messages, " ", 5))
+    members = replace(members, best=best, roots=roots, is_faint=is_faint, is_endless=is_endless)
+    return replace(result, members=members, checks=checks)
