@@ -14,7 +14,7 @@ import pluggy
 
 from ppe_framework.base.descriptors import API_VERSION, GROUP, KINDS, Descriptor, Hooks
 from ppe_framework.base.errors import InputError, PluginError, suggestion
-from ppe_framework.base.options import build
+from ppe_framework.base.options import build, option_defaults
 
 # Plugins that live beside the root distribution, so that "not installed" differs from "unknown".
 SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("jax", "lmfit")}
@@ -43,7 +43,7 @@ class Plugin:
             raise PluginError(f"{title} can't be used: {self.fault}")
         try:
             return self.factory or pkgutil.resolve_name(self.target)
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit) as error:  # the plugin's code
             raise PluginError(f"{title} failed to import: {error!r}") from error
 
 
@@ -119,7 +119,7 @@ def _offered_by(entry: EntryPoint) -> list[Plugin]:
             )
             for d in descriptors
         ]
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # the plugin's code
         fault = f"its entry point failed to load: {error!r}. Mend or uninstall it."
         return [Plugin(name=entry.name, kind="unknown", fault=fault, **origin)]
 
@@ -149,6 +149,11 @@ def available(kind: str | None = None) -> list[Plugin]:
     """The installed plugins, or those of one kind. No backend is imported."""
     plugins = [p for p in installed().plugins if kind in (None, p.kind)]
     return sorted(plugins, key=lambda p: (p.kind, p.name))
+
+
+def declared_options(kind: str, name: str) -> dict[str, Any]:
+    """Those that a registered plugin takes, with their defaults."""
+    return option_defaults(installed().find(kind, name).load())
 
 
 def create(kind: str, name: str, /, **options: Any) -> Any:

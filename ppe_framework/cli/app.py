@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli.terminal import complain
+from ppe_framework.cli.outputs import as_command, note
 
 NO_ANSWER, BAD_INPUT = 1, 2
 COMMANDS = {
@@ -51,16 +51,16 @@ def run(app: typer.Typer, arguments: list[str]) -> None:
     path = list(sys.path)  # a study adds the folder of its model
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: complain(str(message), "Warning")
+            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             # Calling the app itself would replace sys.excepthook.
             typer.main.get_command(app)(arguments, prog_name="ppe")
-    except Exception as error:
+    except Exception as error:  # a user sees no traceback, whoever is at fault
         if os.environ.get("PPE_TRACEBACK"):
             raise
-        message = " ".join([str(error), *getattr(error, "__notes__", ())])
+        message = " ".join([as_command(error), *getattr(error, "__notes__", ())])
         if not isinstance(error, ppe.Error | OSError):
             message = f"{type(error).__name__}: {message} (For details, set PPE_TRACEBACK=1.)"
-        complain(message)
+        note(f"Error: {message}")
         is_bad_input = isinstance(error, ppe.InputError | ppe.PluginError | OSError)
         sys.exit(BAD_INPUT if is_bad_input else NO_ANSWER)
     finally:

@@ -5,18 +5,16 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import CheckWarning, InputError
-from ppe_framework.base.options import option_defaults
 from ppe_framework.base.silence import silenced
 from ppe_framework.config.calls import Choice, Column, create_estimator, read_choice
 from ppe_framework.estimation.job import Job
-from ppe_framework.tables import Table
 
 _NAMED = re.compile(
     r"\s*(?P<name>[^=<>!()\s]+(?: [^=<>!()\s]+)*)\s*"
@@ -55,17 +53,13 @@ def limits(text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def table_and_output(texts: list[str] | None) -> tuple[int | None, Path | None]:
     """--table is the number of a table in the data file, or the file to write a table to."""
-    numbers = [int(text) for text in texts or () if re.fullmatch(r"\s*[-+]?[0-9]+\s*", text)]
-    paths = [Path(text) for text in texts or () if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", text)]
+    numbers = [text for text in texts or () if re.fullmatch(r"\s*[-+]?[0-9]+\s*", text)]
+    paths = [Path(text) for text in texts or () if text not in numbers]
     if len(paths) > 1:
         raise InputError("--table writes one file. Give it once.")
-    return numbers[-1] if numbers else None, paths[0] if paths else None
+    return int(numbers[-1]) if numbers else None, paths[0] if paths else None
 
 
 def setting(text: str) -> Any:
@@ -90,28 +84,20 @@ def uncertainty(flag: str, text: str) -> float | Column:
     return value
 
 
-def refuse_if_column(
-    flag: str, text: str | None, table: Table, used: Collection[str | None]
-) -> None:
-    """A whole number could also be the place of a column of numbers that has no other role."""
-    for number, name in enumerate(table.names, start=1):
-        if (text or "").strip() == str(number) and name not in used and table.holds_numbers(name):
-            raise InputError(
-                f"{flag} {text} could be a value or the column {name!r}. Write {number}.0 for the "
-                f"value, or '#{number}' for the column."
-            )
-
-
 def noises(
     noise: str | None, sigma: str | None, x_sigma: str | None
 ) -> tuple[Choice | None, Choice | None]:
     """The noise of y and of x."""
     of_y, of_x = read_choice("noise", noise or "gaussian"), None
     inner = of_y
-    while "noise" in _option_names(inner):  # it is built on another, by default a Gaussian
+    while "noise" in registry.declared_options(
+        "noise", inner.name
+    ):  # it is built on another, by default a Gaussian
         inner = inner.options.setdefault("noise", Choice("gaussian", {}))
     if sigma is not None:
-        if "sigma" in inner.options or "sigma" not in _option_names(inner):
+        if "sigma" in inner.options or "sigma" not in registry.declared_options(
+            "noise", inner.name
+        ):
             raise InputError(f"--noise {noise} sets the uncertainties itself. Leave out --sigma.")
         inner.options["sigma"] = uncertainty("--sigma", sigma)
     if x_sigma is not None:
@@ -120,10 +106,6 @@ def noises(
         options = {"sigma": uncertainty("--x-sigma", x_sigma)}
         of_x = Choice("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
     return of_y if noise or sigma else None, of_x
-
-
-def _option_names(noise: Choice) -> Collection[str]:
-    return option_defaults(registry.installed().find("noise", noise.name).load())
 
 
 def files(texts: list[str]) -> list[str]:
@@ -150,14 +132,16 @@ def method(
     solver = solver or options.pop("solver", None)
     if inner and not solver:
         raise InputError(f"--option solver.{next(iter(inner))} needs --solver, to say whose.")
+    keywords = {}
     if solver:
-        options["solver"] = {"name": solver, **inner} if inner else solver
-        if name == "auto" and not hasattr(registry.estimator(name), "solver"):
-            if not is_many:
-                raise InputError("auto takes no solver. Add --estimator linear, or one that does.")
-            own = Job.solver(options.pop("solver"))
-            return {"method": create_estimator(Choice(name, options)), "solver": own}
-    return {"method": create_estimator(Choice(name, options))}
+        given = {"name": solver, **inner} if inner else solver
+        if "solver" in registry.declared_options("estimator", name):
+            options["solver"] = given
+        elif is_many:
+            keywords["solver"] = Job.solver(given)
+        else:
+            raise InputError(f"{name} takes no solver. Add --estimator linear, or one that does.")
+    return {"method": create_estimator(Choice(name, options)), **keywords}
 
 
 def scale(flag: str, text: str | None) -> str | None:
@@ -166,7 +150,7 @@ def scale(flag: str, text: str | None) -> str | None:
     return text and text.lower()
 
 
-class Wanted(NamedTuple):
+class Derivations(NamedTuple):
     """What to compute from a result: `formulas` with their `units`, and the x of `readings`."""
 
     formulas: dict[str, str]
@@ -189,11 +173,11 @@ class Wanted(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.formulas or self.readings)
 
-    def separately(self) -> list["Wanted"]:
+    def separately(self) -> list["Derivations"]:
         return [
-            Wanted({name: text}, {name: self.units[name]} if name in self.units else {}, {})
+            Derivations({name: text}, {name: self.units[name]} if name in self.units else {}, {})
             for name, text in self.formulas.items()
-        ] + [Wanted({}, {}, {text: y}) for text, y in self.readings.items()]
+        ] + [Derivations({}, {}, {text: y}) for text, y in self.readings.items()]
 
     def of(self, result: Any, groups: Sequence[str] = ()) -> Any:
         """Its `Predictions`. A reading is inverted on the curve of each of the `groups`, if any."""

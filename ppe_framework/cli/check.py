@@ -7,7 +7,7 @@ import typer
 from ppe_framework.base import registry
 from ppe_framework.base.descriptors import KINDS
 from ppe_framework.base.errors import Error, InputError
-from ppe_framework.cli.terminal import say
+from ppe_framework.cli.outputs import say
 from ppe_framework.config.calls import read_choice
 
 

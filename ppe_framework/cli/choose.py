@@ -1,28 +1,25 @@
 """`ppe choose`: which of several models, or noises, the data in a file prefer."""
 
 import re
-import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict
 from typing import Annotated
 
 import ppe_framework as ppe
 from ppe_framework.base.silence import silenced
-from ppe_framework.cli import arguments, outputs
+from ppe_framework.cli import arguments
 from ppe_framework.cli.options import (
     AsJson,
     Data,
     Draws,
     Method,
     Plot,
+    ProblemOptions,
     Seed,
-    Statement,
     Texts,
     flag,
     option,
     stating_a_problem,
 )
-from ppe_framework.cli.terminal import note, remedies_as_options, say, say_json
+from ppe_framework.cli.outputs import Outputs, aside
 from ppe_framework.config.calls import read_model
 from ppe_framework.config.rivals import build_rivals
 
@@ -35,7 +32,7 @@ def choose(
     data: Data,
     model: Annotated[list[str], option("MODEL", 'A rival, as for ppe fit; "NAME: ..." names it.')],
     noise: Annotated[Texts, option("NAME", "A noise model. Repeat it to compare noises.")] = None,
-    statement: Statement,
+    statement: ProblemOptions,
     estimator: Method = "auto",
     draws: Draws = 4000,
     seed: Seed = None,
@@ -44,9 +41,9 @@ def choose(
     plot: Plot = None,
 ) -> None:
     """Fit each model, with each noise, to a data file, and say which the data prefer."""
-    out = statement.output
-    outputs.require_writable({"--table": out, "--plot": plot}, [data])
-    with redirect_stdout(sys.stderr), remedies_as_options():
+    outputs = Outputs(statement.output, plot, as_json)
+    outputs.require_writable([data])
+    with aside():
         method, recipes = arguments.method(estimator), {}
         for name, text in map(_labelled, model):
             for family in noise or [""]:
@@ -60,16 +57,11 @@ def choose(
         statement.require_clear(table, usage)
         with silenced(category=ppe.CheckWarning):  # the table names them
             choice = ppe.choose(problems, **method, draws=draws, seed=seed, loo=loo)
+    members = {name: getattr(choice, name) for name in ("best", "verdict", "criterion")}
     try:
-        outputs.write_table(out, lambda: choice.table.reset_index())
-        outputs.write_plot(plot, choice.plot)
+        outputs.write(choice.table.reset_index, choice.plot)
     finally:
-        if as_json:
-            members = {name: getattr(choice, name) for name in ("best", "verdict", "criterion")}
-            say_json(members | {"table": choice.table.to_dict("index"), "data": asdict(usage)})
-            note(usage)
-        else:
-            say(f"{usage}\n{choice}")
+        outputs.show(usage, [choice], lambda: members | {"table": choice.table.to_dict("index")})
 
 
 def _labelled(text: str) -> tuple[str, str]:

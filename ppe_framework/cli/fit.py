@@ -1,16 +1,13 @@
 """`ppe fit`: from data files and a model to a checked distribution."""
 
-import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import ppe_framework as ppe
-from ppe_framework.cli import arguments, outputs
-from ppe_framework.cli.one_fit import OneFit
+from ppe_framework.cli import arguments
+from ppe_framework.cli.one_fit import fit_one
 from ppe_framework.cli.options import (
     AsJson,
     Count,
@@ -18,22 +15,17 @@ from ppe_framework.cli.options import (
     Draws,
     Method,
     Plot,
+    ProblemOptions,
     Seed,
-    Statement,
     Text,
     Texts,
     flag,
     option,
     stating_a_problem,
 )
-from ppe_framework.cli.terminal import note, remedies_as_options, say, say_json
+from ppe_framework.cli.outputs import Outputs, aside, say
 from ppe_framework.config.calls import read_model
-from ppe_framework.config.selection import Usage
-from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.tables import list_tables
-
-if TYPE_CHECKING:  # one fit should not wait for the code for many, with its process pools
-    from ppe_framework.cli.many_fits import ManyFits
 
 
 @stating_a_problem
@@ -44,7 +36,7 @@ def fit(
     ],
     model: Annotated[str, option("MODEL", 'A formula, "gaussian + polynomial", or an ODE.')],
     noise: Annotated[Text, option("NAME", "A noise model, such as poisson.")] = None,
-    statement: Statement,
+    statement: ProblemOptions,
     estimator: Method = "auto",
     solver: Annotated[Text, option("NAME", "The estimator's least-squares solver.")] = None,
     setting: Annotated[Texts, option("KEY=VALUE", "An option of the method.", "--option")] = None,
@@ -64,86 +56,33 @@ def fit(
     yscale: Annotated[Text, option("linear|log", "The plot's y axis.")] = None,
 ) -> None:
     """Fit a model to a data file, or to each of several, or to each data set in one."""
-    files, out = arguments.files(data), statement.output
-    written = {"--save": save, "--report": report, "--plot": plot, "--table": out}
-    outputs.require_writable(written, files)
-    wanted = arguments.Wanted.read(derive, invert)
+    files = arguments.files(data)
     scales = arguments.scale("--xscale", xscale), arguments.scale("--yscale", yscale)
+    outputs = Outputs(statement.output, plot, as_json, save, report, budget, verbose, *scales)
+    outputs.require_writable(files)
+    wanted = arguments.Derivations.read(derive, invert)
     settings: dict[str, Any] = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
-    # A backend may print, and standard output is for the answer alone.
-    with redirect_stdout(sys.stderr), remedies_as_options():
+    with aside():
         recipe, is_several = statement.recipe(read_model(model), noise), files[1:] or files != data
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
         settings |= arguments.method(estimator, solver, setting, is_many)
-        if is_many:
-            from ppe_framework.cli.many_fits import fit_each
-
-            single = {"--budget": budget, "--report": report}
-            _refuse_for_many(single | {"--xscale": xscale, "--yscale": yscale})
+        for name in ("budget", "report", "xscale", "yscale"):
+            if is_many and getattr(outputs, name):
+                raise ppe.InputError(
+                    f"--{name} is for one fit, and these are many. Fit one file, or tie the data "
+                    "sets together with --local or --random."
+                )
         if is_several:
-            from ppe_framework.cli.many_fits import gather
+            selection = statement.select_all(recipe, files)
+        else:
+            selection = statement.select(recipe, files[0])
+    if not is_many:
+        return fit_one(recipe, selection, settings, wanted, outputs)
+    from ppe_framework.cli.many_fits import fit_each  # one fit need not wait for process pools
 
-            selection = gather(files, recipe, statement)
-        else:
-            selection = recipe.select(table := statement.load(files[0]))
-            statement.require_clear(table, selection.usage)
-        if is_many:
-            fits = fit_each(recipe, selection, wanted, workers, settings)
-        else:
-            problem = recipe.problem(selection)
-            try:
-                found = OneFit(estimate_quietly(problem, **settings), selection.usage)
-            except ppe.Error:
-                note(selection.usage)  # the wrong columns are a likely cause
-                raise
-    if is_many:
-        return _deliver_many(fits, selection.usage, written, as_json)
-    try:
-        if save:
-            found.result.save(save)
-        with remedies_as_options():
-            found.compute(wanted, bool(recipe.local))
-        outputs.write_table(out, found.table)
-        outputs.write_plot(plot, lambda: found.figure(*scales))
-        if report:
-            found.report(report)
-    finally:
-        if as_json:
-            found.show_json(budget=budget)
-        else:
-            found.show(verbose=verbose, budget=budget)
+    fit_each(recipe, selection, settings, wanted, outputs, workers)
 
 
 def tables(data: Data) -> None:
     """List the tables in a data file, with their numbers for ppe fit --table."""
     say("\n".join(f"{n}: {text}" for n, text in list_tables(data).items()) or "There are none.")
-
-
-def _refuse_for_many(given: dict[str, Any]) -> None:
-    for name in (name for name, value in given.items() if value):
-        raise ppe.InputError(
-            f"{name} is for one fit, and these are many. Fit one file, or tie the data sets "
-            "together with --local or --random."
-        )
-
-
-def _deliver_many(
-    many: "ManyFits", usage: Usage, written: dict[str, Path | None], as_json: bool
-) -> None:
-    fits = many.fits
-    try:
-        if save := written["--save"]:
-            fits.save(save)
-        outputs.write_table(written["--table"], lambda: many.table.reset_index())
-        outputs.write_plot(None if many.stop else written["--plot"], fits.plot_fits)
-    finally:
-        if as_json:
-            members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
-            say_json(members | {"sets": many.table.to_dict("index"), "data": asdict(usage)})
-            note(usage)
-        else:
-            say(f"{usage}\n{many}")
-    if many.stop:
-        raise many.stop
-    if not fits.ok.any():
-        raise ppe.Error("No data set has an answer.")

@@ -1,10 +1,8 @@
 """`ppe list`: the installed plugins."""
 
 import inspect
-import sys
 import textwrap
 from collections import Counter
-from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -14,7 +12,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.descriptors import KINDS
 from ppe_framework.base.errors import PluginError
 from ppe_framework.base.options import option_defaults
-from ppe_framework.cli.terminal import say, say_json
+from ppe_framework.cli.outputs import aside, say, say_json
 
 COLUMNS = ("kind", "name", "provider", "version", "state")
 
@@ -24,7 +22,7 @@ def list_plugins(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
     """List the plugins, with their providers, options and state."""
-    with redirect_stdout(sys.stderr):  # a backend may print when it is imported
+    with aside():
         rows = _rows(kind and registry.known_kind(kind.removesuffix("s")))
     if as_json:
         return say_json(rows)

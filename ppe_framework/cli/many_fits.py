@@ -1,70 +1,73 @@
-"""`ppe fit` for several files, or for the data sets of one."""
+"""`ppe fit` for several files, or for the data sets of one, which are fitted separately."""
 
-from collections import Counter
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import ppe_framework as ppe
+from ppe_framework.base.errors import CheckWarning, Error, InputError
 from ppe_framework.base.progress import progress
-from ppe_framework.cli.arguments import Wanted
-from ppe_framework.cli.many_derived import Derived, derive_each
-from ppe_framework.cli.options import Statement
+from ppe_framework.base.silence import silenced
+from ppe_framework.base.types import Array
+from ppe_framework.cli.arguments import Derivations
+from ppe_framework.cli.outputs import Outputs, as_command, aside
 from ppe_framework.config.recipe import Recipe
-from ppe_framework.config.selection import Selection, joined
-from ppe_framework.estimation.executors import process_pool
+from ppe_framework.config.selection import Selection
+from ppe_framework.estimation.executors import process_pool, run_tasks
+from ppe_framework.results.marginals import TAILS, Tabulated
+from ppe_framework.results.prediction import HIGH, LOW, MEAN, STD
+from ppe_framework.results.sets import Sets
 
-
-def gather(files: list[str], recipe: Recipe, statement: Statement) -> Selection:
-    """All the files as one long table. One that can't be read is among its `faults`."""
-    parts, faults = {}, {}
-    with progress(f"Reading {len(files):,} files") as report:
-        for count, file in enumerate(files, start=1):
-            try:
-                part = recipe.select(table := statement.load(file))
-                statement.require_clear(table, part.usage)
-                parts[file] = part
-            except (ppe.InputError, OSError) as error:
-                faults[file] = str(error)
-            report(count / len(files))
-    if not parts:
-        raise ppe.InputError(f"None of the {len(files):,} files can be fitted. {faults[files[0]]}")
-    [(usual, _)] = Counter(map(_reading, parts.values())).most_common(1)
-    for file in [file for file, part in parts.items() if _reading(part) != usual]:
-        faults[file] = f"{file}: it has {_reading(parts.pop(file))}, but most files have {usual}."
-    return joined({file: parts.get(file) or faults[file] for file in files})
-
-
-class ManyFits(NamedTuple):
-    """`derived` holds what `--derive` and `--invert` ask for. `stop` ended the run early."""
-
-    fits: Any
-    derived: Derived | None
-    stop: BaseException | None = None
-
-    @property
-    def table(self) -> pd.DataFrame:
-        table = self.fits.table
-        return table.join(self.derived.table, rsuffix="_derived") if self.derived else table
-
-    def __str__(self) -> str:
-        return "\n\n".join(map(str, filter(None, (self.fits, self.derived))))
+ALIKE = 5  # sets that fail in the same words, with none answered, before the fault is the request's
 
 
 def fit_each(
     recipe: Recipe,
     selection: Selection,
-    wanted: Wanted,
-    workers: int | None,
     settings: dict[str, Any],
-) -> ManyFits:
-    """A set that could not be read is a row with its cause."""
+    wanted: Derivations,
+    outputs: Outputs,
+    workers: int | None,
+) -> None:
+    """A set that could not be read is a row with its cause. A run that stops keeps what it has."""
+    usable = _with_blank_rows(selection)
+    workplace = nullcontext() if workers is None else process_pool(workers)
+    fits = derived = stop = None
+    try:
+        with aside(), usable.blamed(), workplace as pool:
+            fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
+            fits = _with_faults(fits, selection)
+            derived = _derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None
+    except (KeyboardInterrupt, ppe.Error) as error:
+        if isinstance(so_far := getattr(error, "result", None), ppe.Fits):
+            fits = _with_faults(so_far, selection)
+        if fits is None or not fits.ok.any() or isinstance(error, ppe.InputError):
+            raise
+        stop = error
+
+    def table() -> pd.DataFrame:
+        return fits.table.join(derived.table, rsuffix="_derived") if derived else fits.table
+
+    members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
+    try:
+        if outputs.save:
+            fits.save(outputs.save)
+        outputs.write(lambda: table().reset_index(), None if stop else fits.plot_fits)
+    finally:
+        parts = filter(None, (fits, derived))
+        outputs.show(selection.usage, parts, lambda: members | {"sets": table().to_dict("index")})
+    if stop or not fits.ok.any():
+        raise stop or ppe.Error("No data set has an answer.")
+
+
+def _with_blank_rows(selection: Selection) -> Selection:
+    """Each faulty set as one row without a y, so that it has its place in every table and plot."""
     assert selection.labels is not None
     faults = selection.faults
-    # Each stands as one row without a y, so that it has its place in every table, plot and file.
     kept = np.flatnonzero(~pd.Series(selection.labels).isin(faults))
     if not len(kept):
         raise ppe.InputError(f"No data set can be fitted. {next(iter(faults.values()))}")
@@ -75,20 +78,7 @@ def fit_each(
     values = {role: column[rows] for role, column in selection.values.items()}
     for role in selection.outputs:
         values[role][order >= len(kept)] = np.nan
-    usable = replace(selection, values=values, labels=labels, lines=selection.lines[rows])
-    fits, workplace = None, nullcontext() if workers is None else process_pool(workers)
-    try:
-        with usable.blamed(), workplace as pool:
-            fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
-            fits = _with_faults(fits, selection)
-            derived = derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None
-    except (KeyboardInterrupt, ppe.Error) as error:
-        if isinstance(so_far := getattr(error, "result", None), ppe.Fits):
-            fits = _with_faults(so_far, selection)
-        if fits is None or not fits.ok.any() or isinstance(error, ppe.InputError):
-            raise
-        return ManyFits(fits, None, error)
-    return ManyFits(fits, derived)
+    return replace(selection, values=values, labels=labels, lines=selection.lines[rows])
 
 
 def _with_faults(fits: Any, selection: Selection) -> Any:
@@ -101,7 +91,88 @@ def _with_faults(fits: Any, selection: Selection) -> Any:
     return replace(fits, codes=codes, causes=(*fits.causes, *causes), dims=(name,))
 
 
-def _reading(part: Selection) -> str:
-    """What must be the same in every file: the names that are data, and their units."""
-    roles = (*part.inputs, *part.outputs)
-    return ", ".join(f"{role} in {part.units[role] or 'no unit'}" for role in roles)
+class SetValues(NamedTuple):
+    """For one set: by name each value's `numbers`, as a `Prediction` has them, and its unit."""
+
+    numbers: dict[str, Array]
+    units: dict[str, str]
+    errors: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DerivedSets(Sets):
+    """`notes` says for each set why it lacks a value, or why one is in doubt. Only the 95%
+    intervals are known.
+    """
+
+    units: dict[str, str]
+    notes: Array
+
+    @property
+    def table(self) -> pd.DataFrame:
+        own = super().table.drop(columns=[self._unused("ok"), self._unused("status")])
+        return own.assign(**{self._unused("notes"): self.notes})
+
+    def _heading(self, name: str) -> str:
+        return f"{name} ({unit})" if (unit := self.units[name]) else name
+
+    def _remarks(self) -> list[str]:
+        codes, texts = pd.factorize(np.append("", self.notes))
+        return self._tally(codes[1:], tuple(texts), "has a note")
+
+
+def _derive_each(fits: Any, wanted: Derivations, executor: Any) -> DerivedSets:
+    found: dict[int, SetValues] = {}
+    sets, work = np.flatnonzero(fits.ok).tolist(), partial(_derive, fits.members, wanted)
+    with progress(f"Deriving for {len(sets):,} sets") as report:
+        for done in run_tasks(work, fits.members.plan, sets, executor, True):
+            found.update(done)
+            report(len(found) / len(sets))
+            if len(found) - len(done) < min(ALIKE, len(sets)) <= len(found):
+                for error in set.intersection(*(set(one.errors) for one in found.values())):
+                    raise InputError(error)
+    fullest = sorted(found.values(), key=lambda one: -len(one.units))
+    units = {name: unit for one in fullest for name, unit in one.units.items()}
+    if not units:
+        raise InputError(" ".join(fullest[0].errors + fullest[0].notes))
+    numbers = np.full((HIGH + 1, len(fits), len(units)), np.nan)
+    notes = np.full(len(fits), "", object)
+    for index, one in found.items():
+        notes[index] = " ".join(one.errors + one.notes)
+        for column, name in enumerate(units):
+            numbers[:, index, column] = one.numbers.get(name, np.nan)
+    quantiles = np.full((len(TAILS), *numbers.shape[1:]), np.nan)
+    quantiles[np.isclose(TAILS[:, None], [0.025, 0.5, 0.975]).any(axis=1)] = numbers[LOW:]
+    mean, std = (dict(zip(units, numbers[row].T, strict=True)) for row in (MEAN, STD))
+    return DerivedSets(
+        best=mean,
+        mean=mean,
+        std=std,
+        marginals=(Tabulated(quantiles),),
+        labels=fits.labels,
+        dims=fits.dims,
+        units=units,
+        notes=notes,
+    )
+
+
+def _derive(members: Any, wanted: Derivations, _plan: Any, index: int) -> SetValues:
+    """A quantity that fails leaves the others."""
+    found = SetValues({}, {}, [], [])
+    try:
+        result = members.result(index)
+    except Error as error:
+        return found._replace(notes=[as_command(error)])
+    for one in wanted.separately():
+        try:
+            with silenced(category=CheckWarning):
+                [(name, prediction)] = (derived := one.of(result)).items()
+        except Error as error:
+            found.errors.append(as_command(error))
+            continue
+        labels = derived.names if len(derived.names) > 1 else [name]
+        found.numbers.update(zip(labels, prediction.numbers.T, strict=True))
+        found.units.update(dict.fromkeys(labels, prediction.unit))
+        found.notes.extend(derived.notes)
+    return found

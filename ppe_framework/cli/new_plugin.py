@@ -13,7 +13,7 @@ import typer
 from ppe_framework.base import registry
 from ppe_framework.base.descriptors import API_VERSION
 from ppe_framework.base.errors import InputError
-from ppe_framework.cli.terminal import say
+from ppe_framework.cli.outputs import say
 
 LAYOUT = {
     "pyproject.toml": "pyproject",

@@ -1,13 +1,17 @@
-"""What `ppe fit` shows and writes for one problem."""
+"""`ppe fit` for one problem."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from ppe_framework.cli.arguments import Wanted
-from ppe_framework.cli.terminal import complain, note, say, say_json
-from ppe_framework.config.selection import Usage
+from ppe_framework.base.errors import Error
+from ppe_framework.cli.arguments import Derivations
+from ppe_framework.cli.outputs import Outputs, aside, note
+from ppe_framework.config.recipe import Recipe
+from ppe_framework.config.selection import Selection, Usage
+from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.results.result import Result
 from ppe_framework.results.text import rounded
 
@@ -17,94 +21,95 @@ MEMBERS = (
 )
 SUMMARY = ("mean", "median", "std", "low", "high", "unit")
 COLUMNS = {"best": "", "mean": "_mean", "std": "_std", "low": "_low", "high": "_high"}
+BUDGET_FORMATS = {
+    "share": "{:.1%}".format,
+    "contribution": lambda value: rounded(value, value),
+    "dof": "{:.3g}".format,
+}
 
 
-@dataclass
-class OneFit:
-    """`derived` holds what `--derive` and `--invert` ask for, once `compute` has run."""
-
-    result: Result
-    usage: Usage
-    derived: Any = None
-
-    @property
-    def groups(self) -> Any:
-        return getattr(self.result, "groups", None)
-
-    def compute(self, wanted: Wanted, has_local: bool) -> None:
-        """With local parameters there is no typical curve, so each group has its own inverse."""
-        if wanted:
-            self.derived = wanted.of(self.result, list(self.groups.labels) if has_local else ())
-
-    def report(self, path: Any) -> None:
-        self.result.report(path, self.derived, source=str(self.usage))
-
-    def table(self) -> pd.DataFrame:
-        """A row for each quantity, or else for each group, with what they share in every row."""
-        frame = pd.concat([one.to_frame() for one in (self.result, self.derived) if one])
-        if not self.groups:
-            return frame.rename_axis("name").reset_index()
-        table, columns = self.groups.table, {}
-        frame["best"] = frame["best"].fillna(frame["mean"])
-        frame = frame[~frame.index.duplicated()]
-        first, own = f"[{table.index[0]}]", set()
-        for name in (name.removesuffix(first) for name in frame.index if name.endswith(first)):
-            if set(rows := [f"{name}[{label}]" for label in table.index]) <= set(frame.index):
-                columns[name] = frame.loc[rows]
-                own.update(rows)
-        for name in (name for name in frame.index if name not in own):
-            columns[f"{name} (typical)" if name in table else name] = frame.loc[[name] * len(table)]
-        added = {
-            name + suffix: rows[part].to_numpy()
-            for name, rows in columns.items()
-            for part, suffix in COLUMNS.items()
-        }
-        return table.assign(**added).reset_index()
-
-    def figure(self, xscale: str | None, yscale: str | None) -> Any:
-        from ppe_framework.results.figures import new_figure
-
-        above, below = new_figure((6.4, 5.4)).subplots(2, height_ratios=[3, 1])
-        models = (one.model for one in self.result.stated_problem.datasets)
-        has_parts = all(hasattr(model, "components") for model in models)
-        self.result.plot_fit(above, xscale, yscale, has_parts).set_xlabel("")
-        below.set_xlim(above.get_xlim())
-        if legend := self.result.plot_residuals(below, xscale).get_legend():
-            legend.remove()  # the one above serves both
-        return below.figure
-
-    def show(self, *, verbose: bool, budget: bool) -> None:
-        say(f"{self.usage}\n{self.result.explain() if verbose else self.result}")
-        for part in filter(None, (self.groups, self.derived)):
-            say(f"\n{part}")
-        if budget:
-            say(f"\n{_as_text(self._budget())}")
-
-    def show_json(self, *, budget: bool) -> None:
-        result, derived = self.result, self.derived or {}
-        found = {member: getattr(result, member) for member in MEMBERS}
-        found |= {"interval": result.interval(), "data": asdict(self.usage)}
-        found["checks"] = {name: asdict(check) for name, check in result.checks.items()}
-        found["derived"] = {n: {m: getattr(one, m) for m in SUMMARY} for n, one in derived.items()}
-        if self.groups:
-            found["groups"] = self.groups.table.to_dict("index")
-        if budget:
-            found["budget"] = self._budget().to_dict("records")
-        say_json(found)
-        note(self.usage)
-        for check in result.checks.values():
-            if not check.passed:
-                complain(check.message, "Warning")
-
-    def _budget(self) -> pd.DataFrame:
-        own = self.result.stated_problem.parameters
-        return (self.derived or self.result.derive(list(own.names[: own.model_size]))).budget()
+def fit_one(
+    recipe: Recipe, selection: Selection, settings: Any, wanted: Derivations, outputs: Outputs
+) -> None:
+    with aside():
+        problem, usage = recipe.problem(selection), selection.usage
+        try:
+            result = estimate_quietly(problem, **settings)
+        except Error:
+            note(usage)  # the wrong columns are a likely cause
+            raise
+    groups: Any = getattr(result, "groups", None)
+    derived = None
+    try:
+        if outputs.save:
+            result.save(outputs.save)
+        if wanted:  # with local parameters there is no typical curve, so each group has an inverse
+            derived = wanted.of(result, list(groups.labels) if recipe.local else ())
+        outputs.write(lambda: _table(result, groups, derived), lambda: _figure(result, outputs))
+        if outputs.report:
+            result.report(outputs.report, derived, source=str(usage))
+    finally:
+        _show(result, groups, derived, usage, outputs)
 
 
-def _as_text(budget: pd.DataFrame) -> str:
-    formats = {
-        "share": "{:.1%}".format,
-        "contribution": lambda value: rounded(value, value),
-        "dof": "{:.3g}".format,
+def _table(result: Result, groups: Any, derived: Any) -> pd.DataFrame:
+    """A row for each quantity, or else for each group, with what they share in every row."""
+    frame = pd.concat([one.to_frame() for one in (result, derived) if one])
+    if not groups:
+        return frame.rename_axis("name").reset_index()
+    table, columns = groups.table, {}
+    frame["best"] = frame["best"].fillna(frame["mean"])
+    frame = frame[~frame.index.duplicated()]
+    first, own = f"[{table.index[0]}]", set()
+    for name in (name.removesuffix(first) for name in frame.index if name.endswith(first)):
+        if set(rows := [f"{name}[{label}]" for label in table.index]) <= set(frame.index):
+            columns[name] = frame.loc[rows]
+            own.update(rows)
+    for name in (name for name in frame.index if name not in own):
+        columns[f"{name} (typical)" if name in table else name] = frame.loc[[name] * len(table)]
+    added = {
+        name + suffix: rows[part].to_numpy()
+        for name, rows in columns.items()
+        for part, suffix in COLUMNS.items()
     }
-    return str(budget.to_string(index=False, formatters=formats))
+    return table.assign(**added).reset_index()
+
+
+def _figure(result: Result, outputs: Outputs) -> Any:
+    from ppe_framework.results.figures import new_figure
+
+    above, below = new_figure((6.4, 5.4)).subplots(2, height_ratios=[3, 1])
+    models = (one.model for one in result.stated_problem.datasets)
+    has_parts = all(hasattr(model, "components") for model in models)
+    result.plot_fit(above, outputs.xscale, outputs.yscale, has_parts).set_xlabel("")
+    below.set_xlim(above.get_xlim())
+    if legend := result.plot_residuals(below, outputs.xscale).get_legend():
+        legend.remove()  # the one above serves both
+    return below.figure
+
+
+def _show(result: Result, groups: Any, derived: Any, usage: Usage, outputs: Outputs) -> None:
+    def budget() -> pd.DataFrame:
+        own = result.stated_problem.parameters
+        return (derived or result.derive(list(own.names[: own.model_size]))).budget()
+
+    def parts() -> Iterator[object]:  # one by one, so that a budget's failure loses nothing else
+        yield result.explain() if outputs.verbose else result
+        yield from filter(None, (groups, derived))
+        if outputs.budget:
+            yield budget().to_string(index=False, formatters=BUDGET_FORMATS)
+
+    def members() -> dict[str, Any]:
+        found = {member: getattr(result, member) for member in MEMBERS}
+        found["interval"] = result.interval()
+        found["checks"] = {name: asdict(check) for name, check in result.checks.items()}
+        named = (derived or {}).items()
+        found["derived"] = {name: {m: getattr(one, m) for m in SUMMARY} for name, one in named}
+        if groups:
+            found["groups"] = groups.table.to_dict("index")
+        return found | ({"budget": budget().to_dict("records")} if outputs.budget else {})
+
+    outputs.show(usage, parts(), members)
+    for check in result.checks.values():
+        if outputs.as_json and not check.passed:
+            note(f"Warning: {check.message}")

@@ -9,10 +9,12 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from ppe_framework.base.errors import InputError
+from ppe_framework.base.progress import progress
 from ppe_framework.cli import arguments
 from ppe_framework.config.calls import read_distribution
 from ppe_framework.config.recipe import Recipe, populations
-from ppe_framework.config.selection import Usage
+from ppe_framework.config.selection import Selection, Usage, joined
 from ppe_framework.tables import Table, load_table
 
 Text: TypeAlias = str | None
@@ -37,7 +39,7 @@ AsJson: TypeAlias = Annotated[bool, flag("--json", "Print one JSON object.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Statement:
+class ProblemOptions:
     x: Annotated[Text, option("COL", "The column of x, by name or number from 1.", "--x")] = None
     y: Annotated[Texts, option("COL", "The column of y. The default is the second.", "--y")] = None
     sigma: Annotated[Text, option("COL|NUMBER", "Uncertainty of y; else estimated.")] = None
@@ -67,8 +69,33 @@ class Statement:
         return arguments.table_and_output(self.table)[1]
 
     def require_clear(self, table: Table, usage: Usage) -> None:
-        for name, text in (("--sigma", self.sigma), ("--x-sigma", self.x_sigma)):
-            arguments.refuse_if_column(name, text, table, [*usage.columns.values(), table.index])
+        """A whole number could also be the place of a column of numbers that has no other role."""
+        used = {*usage.columns.values(), table.index}
+        for flag, text in (("--sigma", self.sigma), ("--x-sigma", self.x_sigma)):
+            for number, name in enumerate(table.names, start=1):
+                is_named = (text or "").strip() == str(number)
+                if is_named and name not in used and table.holds_numbers(name):
+                    raise InputError(
+                        f"{flag} {text} could be a value or the column {name!r}. Write {number}.0 "
+                        f"for the value, or '#{number}' for the column."
+                    )
+
+    def select(self, recipe: Recipe, file: str) -> Selection:
+        selection = recipe.select(table := self.load(file))
+        self.require_clear(table, selection.usage)
+        return selection
+
+    def select_all(self, recipe: Recipe, files: list[str]) -> Selection:
+        """All the files as one long table. One that can't be read is among its `faults`."""
+        parts: dict[str, Selection | str] = {}
+        with progress(f"Reading {len(files):,} files") as report:
+            for file in files:
+                try:
+                    parts[file] = self.select(recipe, file)
+                except (InputError, OSError) as error:
+                    parts[file] = str(error)
+                report(len(parts) / len(files))
+        return joined(parts)
 
     def load(self, data: str) -> Table:
         keys = ("decimal", "delimiter", "header", "sheet", "totals", "encoding")
@@ -89,7 +116,7 @@ class Statement:
             prior=arguments.by_name("--prior", self.prior, read_distribution),
             default_prior=self.default_prior,
             by=self.by,
-            local=[name for text in self.local or () for name in arguments.names(text)],
+            local=[name.strip() for name in ",".join(self.local or ()).split(",") if name.strip()],
             random=populations(self.random or ()),
             units=arguments.by_name("--unit", self.unit, str),
             drop_missing=self.drop_missing,
@@ -97,14 +124,14 @@ class Statement:
 
 
 def stating_a_problem(command: Callable[..., None]) -> Callable[..., None]:
-    """Put the fields of `Statement` in the place of a command's argument `statement`."""
-    shared = inspect.signature(Statement).parameters
+    """Put the fields of `ProblemOptions` in the place of a command's argument `statement`."""
+    shared = inspect.signature(ProblemOptions).parameters
     own = inspect.signature(command).parameters.values()
     spelt_out = [p for one in own for p in (shared.values() if one.name == "statement" else [one])]
 
     @wraps(command)
     def run(**values: Any) -> None:
-        command(statement=Statement(**{name: values.pop(name) for name in shared}), **values)
+        command(statement=ProblemOptions(**{name: values.pop(name) for name in shared}), **values)
 
     run.__signature__ = inspect.Signature(spelt_out)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in spelt_out}

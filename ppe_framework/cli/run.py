@@ -1,14 +1,13 @@
 """`ppe run`: the studies in a TOML file."""
 
-import sys
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ppe_framework.base.errors import Error, InputError
-from ppe_framework.cli.terminal import note, say
+from ppe_framework.cli.outputs import aside, note, say
 from ppe_framework.estimation.executors import dask_client, process_pool
 from ppe_framework.studies.runner import claim_folder, run_study
 from ppe_framework.studies.study_file import read_study
@@ -27,7 +26,7 @@ def run(
     """Compare estimators or models, or measure coverage. Running a study again resumes it."""
     if workers is not None and scheduler is not None:
         raise InputError("Give --workers or --scheduler, but not both.")
-    with redirect_stdout(sys.stderr), ExitStack() as stack:
+    with aside(), ExitStack() as stack:
         study, executor = read_study(file), None
         if scheduler is not None:
             executor = stack.enter_context(dask_client(scheduler))

@@ -9,7 +9,6 @@ from typing import Any
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.options import option_defaults
 from ppe_framework.config.equations import are_equations, read_equations
 from ppe_framework.config.families import Family
 from ppe_framework.config.priors import family_names, frozen
@@ -49,7 +48,7 @@ def read_choice(kind: str, text: str) -> Choice:
     The option `noise` is another noise's `Choice`, and the `f` of custom noise a `Family`.
     """
     name, arguments, keywords = _split(text)
-    keys = list(option_defaults(registry.installed().find(kind, name).load()))
+    keys = list(registry.declared_options(kind, name))
     if len(arguments) > len(keys) or set(keys[: len(arguments)]) & set(keywords):
         raise InputError(f"{text!r} has too many arguments. Its form is {name}({', '.join(keys)}).")
     options: dict[str, Any] = {}

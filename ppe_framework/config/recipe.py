@@ -55,7 +55,8 @@ class Recipe:
                 if self.ties_sets
                 else "Say which parameters differ between the data sets, with local or random."
             )
-        selection.require_whole()
+        for fault in selection.faults.values():
+            raise InputError(fault)
         tied: dict[str, Any] = {"local": self.local, "random": self.random}
         with selection.blamed():
             return Problem(**self.arguments(selection), **(tied if self.ties_sets else {}))
@@ -105,7 +106,6 @@ class Recipe:
             if not (len(labels) or faults):
                 raise InputError(f"{table.source}, column {by!r}: no row has a label.")
             notes += _alike(labels)
-        captions = {role: table.caption(column) for role, column in (inputs | outputs).items()}
         columns |= options | ({} if by is None else {"by": by})
         lines, used = numbers.lines[kept], inputs | outputs | spread
         dropped = (len(table) - len(lines)) * self.drop_missing
@@ -115,8 +115,7 @@ class Recipe:
             values={role: numbers.values[one][kept] for role, one in used.items()},
             inputs=tuple(inputs),
             outputs=tuple(outputs),
-            titles={role: title for role, (title, _) in captions.items()},
-            units={role: unit for role, (_, unit) in captions.items()},
+            captions={role: table.caption(one) for role, one in (inputs | outputs).items()},
             lines=lines,
             labels=labels,
             faults=faults,
@@ -162,7 +161,7 @@ class Recipe:
         if set(outputs) <= set(states_to_observe(model)):
             model = model.observing(outputs if len(outputs) > 1 else outputs[0])
             keys |= {name: name for name in outputs if len(outputs) > 1}
-        units = {name: selection.units[role] for role, name in keys.items()}
+        units = {name: selection.captions[role][1] for role, name in keys.items()}
         return {
             "model": model,
             "x": x,
@@ -174,7 +173,7 @@ class Recipe:
             "start": self.start,
             "bounds": self.bounds,
             "fixed": self.fixed,
-            "titles": {name: selection.titles[role] for role, name in keys.items()},
+            "titles": {name: selection.captions[role][0] for role, name in keys.items()},
             "units": {name: unit for name, unit in units.items() if unit} | self.units,
         } | ({} if selection.labels is None else {"by": selection.labels})
 

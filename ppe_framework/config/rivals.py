@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Entry, InputError, Message
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection, Usage
 from ppe_framework.data.observations import Observations
@@ -35,11 +35,11 @@ def build_rivals(recipes: Mapping[str, Recipe], table: Table) -> tuple[dict[str,
                 selection = replace(selection, labels=None)
             problems[label] = own.problem(selection)
         except InputError as error:
-            raise InputError(f"{label!r}: {error}") from error
+            raise InputError(Message(f"{label!r}: ", *error.parts)) from error
         usages.append(selection.usage)
         stated -= set(_settings(own))
     for setting, name in sorted(stated):
-        raise InputError(f"{setting} names {name!r}, which is a parameter of no rival.")
+        raise InputError(Message(Entry(setting, name), ", which is a parameter of no rival."))
     return problems, usages[0]
 
 

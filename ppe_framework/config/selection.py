@@ -1,6 +1,6 @@
 """The numbers that are taken from one table or from several, and a record of which they are."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Element, InputError, Message
 from ppe_framework.base.types import Array
 
 
@@ -40,16 +40,16 @@ class Selection:
     values: dict[str, Array]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    titles: dict[str, str]
-    units: dict[str, str]
+    captions: dict[str, tuple[str, str]]  # the title and unit of each input and output
     lines: NDArray[np.int64]  # of each row, in its file
     labels: NDArray[Any] | None = None  # of each row's data set
     faults: dict[str, str] = field(default_factory=dict)  # why a data set can't be fitted
     order: tuple[str, ...] = ()  # of the data sets, those with faults included
 
-    def require_whole(self) -> None:
-        for fault in self.faults.values():
-            raise InputError(fault)
+    @property
+    def reading(self) -> str:
+        """What must be the same in every file: the names that are data, and their units."""
+        return ", ".join(f"{role} in {u or 'no unit'}" for role, (_, u) in self.captions.items())
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -57,20 +57,18 @@ class Selection:
         try:
             yield
         except InputError as error:
-            raise InputError(self._with_line(str(error))) from error
+            raise InputError(Message(*map(self._in_file, error.parts))) from error
 
-    def _with_line(self, message: str) -> str:
-        if match := re.match(r"(\w+)\[(\d+)\] is ([^,]+),", message):
-            role, row, value = match[1], int(match[2]), match[3]
-            for own in (role, f"x_{role}"):
-                if own in self.values and f"{self.values[own][row]:g}" == value:
-                    place = f"{self._place(row)}, column {self.usage.columns[own]!r}"
-                    return f"{place}: {role} is {value},{message[match.end() :]}"
-        return re.sub(r"\by\[(\d+)\]", lambda match: self._place(int(match[1])), message)
-
-    def _place(self, row: int) -> str:
+    def _in_file(self, part: object) -> object:
+        if not (isinstance(part, Element) and part.index and part.index[0] < len(self.lines)):
+            return part
+        role, row = part.argument, part.index[0]
         within = "" if self.labels is None else f" (in {self.labels[row]!r})"
-        return f"{self.usage.source}, line {self.lines[row]}{within}"
+        line = f"{self.usage.source}, line {self.lines[row]}{within}"
+        for own in (role, f"x_{role}"):  # the noises of y and of x have the same arguments
+            if own in self.values and self.values[own][row] == part.value:
+                return f"{line}, column {self.usage.columns[own]!r}: {role}"
+        return line if role == "y" else part
 
 
 def joined(files: Mapping[str, Selection | str]) -> Selection:
@@ -78,17 +76,25 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
 
     Text in place of a selection is why that file can't be read.
     """
-    parts = {file: part for file, part in files.items() if isinstance(part, Selection)}
-    first, labels, faults, order = next(iter(parts.values())), [], {}, []
+    readings = {file: part.reading for file, part in files.items() if isinstance(part, Selection)}
+    if not readings:
+        cause = next(iter(files.values()))
+        raise InputError(f"None of the {len(files):,} files can be fitted. {cause}")
+    [(usual, _)] = Counter(readings.values()).most_common(1)
+    parts, labels, faults, order = [], [], {}, []
     for file, part in files.items():
-        order += [f"{file}: {label}" for label in getattr(part, "order", ())] or [file]
+        if readings.get(file, usual) != usual:
+            part = f"{file}: it has {readings[file]}, but most files have {usual}."
         if isinstance(part, str):
+            order.append(file)
             faults[file] = part
             continue
+        parts.append(part)
         own = np.full(len(part.lines), "", object) if part.labels is None else ": " + part.labels
         labels.append(file + own)
+        order += [f"{file}: {label}" for label in part.order] or [file]
         faults |= {f"{file}: {label}": fault for label, fault in part.faults.items()}
-    uses = [part.usage for part in parts.values()]
+    first, uses = parts[0], [part.usage for part in parts]
     usage = replace(
         first.usage,
         source=f"{len(parts):,} files" if len(parts) > 1 else first.usage.source,
@@ -96,7 +102,7 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
         dropped=sum(one.dropped for one in uses),
         notes=[f"{one.source}: {note}" for one in uses for note in one.notes],
     )
-    values = {key: np.concatenate([p.values[key] for p in parts.values()]) for key in first.values}
-    lines = np.concatenate([part.lines for part in parts.values()])
+    values = {key: np.concatenate([p.values[key] for p in parts]) for key in first.values}
+    lines = np.concatenate([part.lines for part in parts])
     sets: dict[str, Any] = {"labels": np.concatenate(labels), "order": tuple(order)}
     return replace(first, usage=usage, values=values, lines=lines, faults=faults, **sets)

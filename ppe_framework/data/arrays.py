@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Element, InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.quantities import own_unit
 
@@ -60,11 +60,12 @@ def numeric(value: Any, name: str) -> Array:
     return array
 
 
-def require(valid: Array, array: Array, name: str, remedy: str) -> None:
+def require(valid: Array, array: Array, name: str, *remedy: object) -> None:
     """Refuse the first element of `array` that is not `valid`."""
     if not np.all(valid):
         index = np.unravel_index(np.argmin(valid), np.shape(valid))
-        raise InputError(f"{place(name, index)} is {array[index]:g}, but {remedy}")
+        element = Element(name, index, array[index])
+        raise InputError(Message(element, f" is {array[index]:g}, but ", *remedy))
 
 
 def place(name: str, index: tuple[Any, ...]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, unknown_key
 from ppe_framework.data.arrays import place
 
 
@@ -69,10 +69,7 @@ class Layout:
                 for element, index in zip(self.members[key], indices, strict=True):
                     whole[element] = (value, index)
             else:
-                choices = dict.fromkeys([*self.shapes, *self.elements])
-                raise InputError(
-                    f"{what} names {key!r}, which is not a parameter. {suggestion(key, choices)}"
-                )
+                raise unknown_key(what, key, [*self.shapes, *self.elements])
         return whole | single
 
     def shape_of(self, element: str) -> tuple[int, ...]:

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Element, InputError, Remedy
 from ppe_framework.base.types import Array
-from ppe_framework.data.arrays import in_memory, is_ragged, numeric, place, require
+from ppe_framework.data.arrays import in_memory, is_ragged, numeric, require
 from ppe_framework.data.labels import Labels
+
+POISSON = Remedy("ppe.noise.Poisson()", "--noise poisson")
 
 
 class OutputError(InputError):
@@ -114,11 +116,8 @@ class Observations:
         array = numeric(np.hstack(given) if is_ragged(given) else given, name)
         if array.dtype.kind == "c" and not self.is_complex:
             raise InputError(f"{name} is complex, but {self.name} is real.")
-        if (
-            not array.ndim
-            and array.dtype == float
-            and (0 if positive else -np.inf) < array < np.inf
-        ):
+        least = 0 if positive else -np.inf
+        if not array.ndim and array.dtype == float and least < array < np.inf:
             return np.full(self.size, array)
         flat = self.spread(array, name)
         imaginary = np.zeros(self.size, dtype=bool)
@@ -128,9 +127,9 @@ class Observations:
         valid = np.isfinite(flat) & ((flat > 0) | (not positive))
         if not valid.all():
             source = self.spread(np.arange(array.size).reshape(array.shape), name)
-            remedy = "uncertainties must be positive. For counts, use ppe.noise.Poisson()."
+            remedy = "uncertainties must be positive. For counts, use ", POISSON, "."
             good = ~np.isin(np.arange(array.size), source[~valid]).reshape(array.shape)
-            require(good, array, name, remedy if positive else "it must be finite.")
+            require(good, array, name, *(remedy if positive else ["it must be finite."]))
         return flat
 
     def spread(self, array: Array, name: str) -> Array:
@@ -158,9 +157,12 @@ class Observations:
         return (np.repeat(flat, 2) if self.is_complex else flat)[self.kept]
 
     def place(self, index: int) -> str:
+        return str(self.element(index))
+
+    def element(self, index: int, value: float | None = None) -> Element:
         """Where the value `values[index]` stands in y, for a message."""
         position = np.flatnonzero(self.kept)[index] // (2 if self.is_complex else 1)
-        return place(self.name, np.unravel_index(position, self.shape))
+        return Element(self.name, np.unravel_index(position, self.shape), value)
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

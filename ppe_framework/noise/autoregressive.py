@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
@@ -89,11 +89,10 @@ def _series(times: Any, observations: Observations) -> tuple[Array, Array]:
     order = np.lexsort((when, columns))
     lags, is_next = np.diff(when[order], prepend=0), np.diff(columns[order], prepend=-1) == 0
     if len(ties := np.flatnonzero(is_next & (lags == 0))):
-        first, second = (observations.place(order[i]) for i in (ties[0] - 1, ties[0]))
-        raise InputError(
-            f"{first} and {second} have the same time, so AR1 would give them the same error. "
-            "Average them, or give each its own time."
-        )
+        first, second = (observations.element(order[i]) for i in (ties[0] - 1, ties[0]))
+        fault = " have the same time, so AR1 would give them the same error."
+        remedy = " Average them, or give each its own time."
+        raise InputError(Message(first, " and ", second, fault, remedy))
     return order, lags * is_next
 
 

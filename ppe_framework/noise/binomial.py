@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, gammaln, xlog1py, xlogy
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
@@ -99,11 +99,9 @@ class Binomial:
     def bind(self, observations: Observations) -> BinomialNoise:
         trials = observations.per_value(self.trials, "trials")
         if not (valid := (trials >= 1) & (trials == np.round(trials))).all():
-            first = int(np.argmin(valid))
-            raise InputError(
-                f"trials is {trials[first]:g} for {observations.place(first)}, but must be a whole "
-                "number from 1."
-            )
+            first, need = int(np.argmin(valid)), ", but must be a whole number from 1."
+            found = f"trials is {trials[first]:g} for "
+            raise InputError(Message(found, observations.element(first), need))
         require_counts(observations, "binomial", "Multiply a share by its trials.")
         need = "there can be no more successes than trials."
         require_support(observations, observations.values <= trials, need)

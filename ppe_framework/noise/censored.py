@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
@@ -91,8 +91,8 @@ class Censored:
             _mask(getattr(self, side), side, observations) for side in ("below", "above")
         )
         if (both := below & above).any():
-            place = observations.place(int(both.argmax()))
-            raise InputError(f"{place} is in both below and above. Keep it in one of them.")
+            fault = " is in both below and above. Keep it in one of them."
+            raise InputError(Message(observations.element(int(both.argmax())), fault))
         if below.all() or above.all():
             raise InputError("Every value is censored on one side, which leaves nothing to fit.")
         with np.errstate(all="ignore"):

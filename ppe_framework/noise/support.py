@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
@@ -15,10 +15,8 @@ def require_support(observations: Observations, valid: Array, need: str) -> None
     if observations.is_complex:
         raise InputError(f"{observations.name} is complex, but {need}")
     if not valid.all():
-        first = int(np.argmin(valid))
-        raise InputError(
-            f"{observations.place(first)} is {observations.values[first]:g}, but {need}"
-        )
+        value = observations.values[first := int(np.argmin(valid))]
+        raise InputError(Message(observations.element(first, value), f" is {value:g}, but {need}"))
 
 
 def require_counts(observations: Observations, family: str, remedy: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, unknown_key
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame
 from ppe_framework.data.units import unit_of
@@ -62,8 +62,7 @@ class Captions:
             outputs = [(part, name) for name, part in y.items()]
         of_y = tuple(caption(part, title, title, "y") for part, title in outputs)
         for key in titles.keys() - known:
-            choices = suggestion(key, dict.fromkeys(known))
-            raise InputError(f"titles names {key!r}, which is neither x nor y. {choices}")
+            raise unknown_key("titles", key, known, "neither x nor y")
         if is_table and units.keys() & of_x.keys() & {*model.parameters}:
             model = fitted_to(model, x)  # it may yet take that name for the column
         own = {k: v for k, v in units.items() if k in model.parameters or k not in known}
@@ -74,12 +73,9 @@ class Captions:
         unknown = [k for k in self.units if _stem(k) not in response.layout.shapes]
         if unknown := [key for key in unknown if not key.startswith(PREFIX)]:
             derived = derived_by(response.model, response.layout.unpack(start))
-            choices = dict.fromkeys(["x", "y", *self.x, *response.layout.shapes, *derived])
+            choices = ["x", "y", *self.x, *response.layout.shapes, *derived]
             for key in (key for key in unknown if _stem(key) not in derived):
-                raise InputError(
-                    f"units names {key!r}, which is not x, y or a parameter. "
-                    + suggestion(key, choices)
-                )
+                raise unknown_key("units", key, choices, "not x, y or a parameter")
         return self
 
     def implied_by(self, model: Any) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import KNOWN_SIGMA, InputError, Message, unknown_key
 from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.binding import held, scaled
 from ppe_framework.noise.gaussian import Gaussian
@@ -38,7 +38,7 @@ def with_fixed(noise: Noise, fixed: Mapping[str, Any]) -> Noise:
     if not fixed:
         return noise
     if any(key in (LEVEL, *noise.levels) for key in fixed) and noise.levels:
-        raise InputError(f"To fix {LEVEL}, give it to the noise model: ppe.noise.Gaussian(0.1).")
+        raise InputError(Message(f"To fix {LEVEL}, give it to the noise model: ", KNOWN_SIGMA, "."))
     require_known(noise, {"fixed": fixed})
     values = {}
     for one in noise.parameters:
@@ -58,12 +58,10 @@ def names_of(noise: Noise) -> list[str]:
 
 def require_known(noise: Noise, keywords: Mapping[str, Mapping[str, Any]]) -> None:
     names = names_of(noise)
-    choices = dict.fromkeys([*(name.partition("[")[0] for name in names), *names])
+    choices = [*(name.partition("[")[0] for name in names), *names]
     for what, given in keywords.items():
         for key in (key for key in given if key not in choices):
-            raise InputError(
-                f"{what} names {key!r}, which is not a parameter. {suggestion(key, choices)}"
-            )
+            raise unknown_key(what, key, choices)
 
 
 def with_noise_parameters(

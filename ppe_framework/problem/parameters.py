@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, describe, listed
+from ppe_framework.base.errors import InputError, Message, Remedy, describe, listed
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_series, numeric, require
 from ppe_framework.data.layout import Layout
@@ -269,10 +269,8 @@ def bounds_pair(
         for end, open_end in zip(value, UNBOUNDED, strict=True)
     )
     if not low < high:
-        raise InputError(
-            f"{label} are ({low:g}, {high:g}), but low must be below high. "
-            "To hold a parameter, use fixed=."
-        )
+        fault = f"{label} are ({low:g}, {high:g}), but low must be below high. To hold a parameter"
+        raise InputError(Message(fault, ", use ", Remedy("fixed=", "--fix"), "."))
     return low, high
 
 

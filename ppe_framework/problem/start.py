@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import START_OR_BOUNDS, InputError, Message
 from ppe_framework.base.limits import within
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame, parts_of, scratch
@@ -17,8 +17,8 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.guesses import guess, moved
 from ppe_framework.problem.parameters import Parameters
 
-OTHER_GUESSES = 60
-FLATTENINGS = (0, 0.02, 0.2, 0.9)
+OTHER_GUESSES = 60  # tried where the model fails at its start: more are slower to report a fault
+FLATTENINGS = (0, 0.02, 0.2, 0.9)  # a later one is likelier to be allowed, but is a poorer guess
 DATES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -29,7 +29,7 @@ def takes_a_number(model: Model, x: Any, start: Mapping[str, Any]) -> bool:
     try:
         with np.errstate(all="ignore"):
             model.predict(scratch(x), {n: np.float64(np.ravel(v)[0]) for n, v in start.items()})
-    except Exception:  # the call with a vector, which comes next, reports a real fault
+    except Exception:  # the user's model. The call with a vector, which comes next, reports a fault
         return False
     return True
 
@@ -38,9 +38,9 @@ def needs_series(dataset: Dataset, with_series: Any, point: Array) -> bool:
     """Series are slow, so arrays stand in for them unless that shows, as in x.std() or x.dt."""
     try:
         meant = dataset.predict(point, with_series)
-    except Exception:
+    except Exception:  # the user's model, which then takes arrays alone
         return False
-    with suppress(Exception):
+    with suppress(Exception):  # the user's model, which then takes Series alone
         return not np.allclose(meant, dataset.predict(point), 1e-13, 0, equal_nan=True)
     return True
 
@@ -53,7 +53,7 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
         row_by_row = getattr(dataset.model, "row_by_row", None)  # for `if` or `math` on x
         if row_by_row and not isinstance(error, InputError):
             dataset = replace(dataset, model=row_by_row())
-            with suppress(Exception):
+            with suppress(Exception):  # the user's model again, whose first error is reported
                 return dataset, _search(dataset, parameters)
             error.add_note("For a function of one observation, use ppe.pointwise(f).")
         raise
@@ -94,7 +94,7 @@ def _try(dataset: Dataset, parameters: Parameters, point: Array) -> None:
         predicted = dataset.predict(point)
     except InputError:
         raise
-    except Exception as error:
+    except Exception as error:  # the user's model
         error.add_note(f"The model raised this {where}.")
         if isinstance(error, TypeError) and _has_dates(dataset.x):
             error.add_note(
@@ -115,14 +115,12 @@ def _try(dataset: Dataset, parameters: Parameters, point: Array) -> None:
             return
         finite = np.isfinite(predicted)
         first = int(np.argmin(finite) if not finite.all() else np.argmax(~(residuals**2 < 1e290)))
-    value = predicted[first]
-    remedy = "Choose a start= or bounds= where it can explain the data."
+    found = f"The model gives {'NaN' if np.isnan(predicted[first]) else f'{predicted[first]:g}'}"
+    remedy = ["Choose a ", START_OR_BOUNDS, " where it can explain the data."]
     if dataset.call(dataset.layout.unpack(point), dataset.x).dtype.kind == "c":
-        remedy += " A model with complex values needs a complex y."
-    raise InputError(
-        f"The model gives {'NaN' if np.isnan(value) else f'{value:g}'} for "
-        f"{dataset.observations.place(first)} {where}. {remedy}"
-    )
+        remedy.append(" A model with complex values needs a complex y.")
+    element = dataset.observations.element(first)
+    raise InputError(Message(found, " for ", element, f" {where}. ", *remedy))
 
 
 def _has_dates(x: Any) -> bool:

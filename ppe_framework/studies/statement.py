@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import InputError, explain, suggestion
-from ppe_framework.base.options import option_defaults
+from ppe_framework.base.errors import Entry, InputError, explain, suggestion
 from ppe_framework.config.calls import (
     Choice,
     Column,
@@ -106,10 +105,9 @@ def _blaming(root: Node, model: Node) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        # The library names the argument at fault, which is a table of the file.
-        match = re.match(r"(start|bounds|fixed|prior|units) names '(.+?)'", str(error))
-        raise (root[match[1]][match[2]] if match else root).fault(str(error)) from error
-    except Exception as error:
+        named = (root[part.argument][part.key] for part in error.parts if isinstance(part, Entry))
+        raise next(named, root).fault(str(error)) from error
+    except Exception as error:  # the user's model, which a problem tries at its start
         raise model.fault(f"it failed at the start. {explain(error)}") from error
 
 
@@ -136,7 +134,7 @@ def choice(node: Node, omit: str = "") -> Choice:
 def check_options(kind: str, node: Node, chosen: Choice) -> None:
     """Refuse an unknown plugin or option at its own line."""
     with (node["name"] if chosen.options else node).blamed():
-        known = option_defaults(registry.installed().find(kind, chosen.name).load())
+        known = registry.declared_options(kind, chosen.name)
     for key in chosen.options.keys() - known.keys():
         raise node[key].fault(f"{chosen.name} has no such option. {suggestion(key, known)}")
 
@@ -221,7 +219,7 @@ def _from_file(node: Node) -> Any:
     try:
         # Under a name that is no module's, so that its code travels to the workers.
         names = runpy.run_path(str(file), run_name="<study>")
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # the user's file
         raise InputError(f"{file} failed to load. {explain(error)}") from error
     if name not in names:
         functions = [key for key, value in names.items() if callable(value)]

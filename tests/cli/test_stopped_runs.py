@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from ppe_framework import Error, estimate_many, estimator, formula
-from ppe_framework.cli import arguments, many_derived
+from ppe_framework.cli import arguments, many_fits
 from ppe_framework.studies import process_pool
 
 X = np.arange(1.0, 9)
@@ -70,7 +70,7 @@ def test_the_command_writes_the_table_so_far(ppe, monkeypatch, workers, status):
 
 
 def test_ctrl_c_while_deriving_keeps_every_fit(ppe, monkeypatch):
-    monkeypatch.setattr(many_derived, "_derive", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(many_fits, "_derive", lambda *_: signal.raise_signal(signal.SIGINT))
     run, table = fit_a_folder(ppe, "--derive", "2*a")
     assert run.status == 130 and table["a"][:6].tolist() == pytest.approx(SLOPES, rel=1e-4)
 
