@@ -43,6 +43,7 @@ from ppe_framework.sampling.diagnostics import diagnose
 from ppe_framework.sampling.mixture import Mixture, Proposal
 from ppe_framework.sampling.moves import Move, slide
 from ppe_framework.sampling.student import Student
+from ppe_framework.sampling.tangent import TangentPlane
 from ppe_framework.sampling.weights import effective_size, flattened, normalised
 
 __all__ = [
@@ -86,6 +87,7 @@ __all__ = [
     "SolverChoice",
     "StandardForm",
     "Student",
+    "TangentPlane",
     "chunks",
     "diagnose",
     "double_precision",

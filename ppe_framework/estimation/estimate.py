@@ -22,6 +22,7 @@ from ppe_framework.estimation.redraw import redraw
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
+DRAWS = 4000
 MAX_SAMPLE_VALUES = 200_000_000  # draws times parameters: 1.6 GB
 
 
@@ -29,7 +30,7 @@ def estimate(
     problem: Problem,
     method: str | Estimator = "auto",
     *,
-    draws: int = 4000,
+    draws: int | None = None,
     seed: int | None = None,
     max_seconds: float | None = None,
     **options: Any,
@@ -38,7 +39,8 @@ def estimate(
 
     Args:
         method: an estimator's name, or an object from `estimator(name, **options)`.
-        draws: how many rows `Result.samples` has.
+        draws: how many rows `Result.samples` has. By default 4,000, which in a costly run may be
+            worth only 400 independent ones.
         seed: the same seed gives the same result. None draws one, which the result records.
         max_seconds: when to stop with a `ConvergenceError`, which holds what the run had.
         options: the estimator's own.
@@ -58,7 +60,7 @@ def estimate_quietly(
     problem: Problem,
     method: str | Estimator,
     *,
-    draws: int,
+    draws: int | None,
     seed: int | None,
     max_seconds: float | None = None,
     max_sampled: int | None = None,
@@ -67,6 +69,7 @@ def estimate_quietly(
     """`estimate`, for callers that show the checks themselves."""
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a ppe.Problem, and not {type(problem).__name__}.")
+    is_default, draws = draws is None, DRAWS if draws is None else draws
     require_count("draws", draws, most=MAX_SAMPLE_VALUES // len(problem.names))
     seed = secrets.randbelow(2**31) if seed is None else seed
     require_count("seed", seed, least=0)
@@ -79,6 +82,7 @@ def estimate_quietly(
         require_count("max_evaluations", most)
     versions, budget = _versions(name, estimator), Budget(most, max_seconds, max_sampled)
     job = job_for(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
+    job = dataclasses.replace(job, has_default_effort=is_default and most is None)
     size = sum(dataset.observations.size for dataset in problem.datasets)
     try:
         # Points of our own choosing overflow all the time.

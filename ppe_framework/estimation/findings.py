@@ -202,6 +202,8 @@ class Findings(Answers):
             optima.objective,
             replace(self.shared.mode, best=landscape.expansion.reported),
         )
+        if landscape.faint or landscape.expansion.is_anchored:  # then much else fits as well
+            optima = replace(optima, twins=(), equivalents=(), aliases=())
         checks = data_checks(optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
         limits = np.array([(level.lower, level.upper) for level in self.problem.levels])

@@ -9,7 +9,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.errors import ConvergenceError, PluginError
+from ppe_framework.base.effort import evaluations_left
+from ppe_framework.base.errors import ConvergenceError, PluginError, listed
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
@@ -28,7 +29,12 @@ class Job(Findings):
 
     def using(self, method: str, draws: int | None = None) -> Job:
         """A job for another estimator to do, which shares what this one has found and spent."""
-        return replace(self, method=method, draws=draws or self.draws)
+        return replace(
+            self,
+            method=method,
+            draws=draws or self.draws,
+            has_default_effort=self.has_default_effort and not draws,
+        )
 
     def sample(
         self,
@@ -47,9 +53,9 @@ class Job(Findings):
         if self.is_exact(starts):
             return self.closed_form(self.laplace(starts=starts), meaning="inverse")
         posterior = frame(self.posterior(starts))
-        run = Run(posterior, self.draws)
-        budget = max_evaluations or EVALUATIONS_PER_DRAW * max(self.draws, 4000)
-        run.extend(sampler(posterior, self), int(min(budget, posterior.most_sampled)), self.method)
+        run = Run(posterior, self.draws, self.has_default_effort)
+        budget = min(max_evaluations or self.evaluations_left(posterior), posterior.most_sampled)
+        run.extend(sampler(posterior, self), int(budget), self.method)
         self.budget.has_ended |= bool(self.budget.sampled and run.stopped)
         if not run.chains.size:
             raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")
@@ -68,18 +74,24 @@ class Job(Findings):
                 result,
             )
         if run.stopped:
-            causes = [
-                c for name, c in posterior.checks.items() if name in ("component", "open_end")
-            ]
-            faults = " ".join(c.message for c in (*causes, *run.checks.values()) if not c.passed)
-            more = "Raise the budget, or try" if "budget" in run.stopped else "Try"
-            advice = "" if self.method == "smc" else f" {more} the method 'smc'."
             raise ConvergenceError(
-                f"{self.method} did not converge: {run.stopped}. {faults}{advice} The draws so far "
-                "are in this error's result.",
+                f"{self.method} did not converge: {run.stopped}. {_causes(posterior, run)} A "
+                "higher max_evaluations lets it go on. The draws so far are in this error's "
+                "result.",
                 result,
             )
         return self._with_evidence(result, run.evidence)
+
+    def evaluations_left(self, posterior: Posterior | None = None) -> float:
+        """How many a sampler may take."""
+        posterior, likelihood = posterior or self.posterior(), self.likelihood
+        most = min(EVALUATIONS_PER_DRAW * max(self.draws, 4000), posterior.most_sampled)
+        if self.budget.evaluations < np.inf:
+            return min(self.budget.evaluations, posterior.most_sampled)
+        if self.has_default_effort and posterior.objective and likelihood.is_cost_known:
+            spent, each = likelihood.evaluations, posterior.evaluations_each
+            return min(most, evaluations_left(spent, likelihood.cost, each))
+        return most
 
     def from_weighted(
         self,
@@ -127,6 +139,24 @@ class Job(Findings):
         is_heavy = lack_variance(samples[:, : posterior.size])
         heavy = names[is_heavy & np.isinf(parameters.upper - parameters.lower)].tolist()
         return replace(result, heavy_tailed=tuple(heavy), faint=posterior.faint)
+
+
+def _causes(posterior: Posterior, run: Run) -> str:
+    """What fell short, and which parameters the draws show to move together."""
+    known = [check for name, check in posterior.checks.items() if name in ("component", "open_end")]
+    text = " ".join(check.message for check in (*known, *run.checks.values()) if not check.passed)
+    points = thin(run.chains, 2000)[:, : posterior.size]
+    if posterior.size < 2 or len(points) < 10 * posterior.size:
+        return text
+    correlations = np.nan_to_num(np.corrcoef(points.argsort(axis=0).argsort(axis=0).T))
+    sizes, axes = np.linalg.eigh(correlations)
+    names = np.array(posterior.problem.parameters.names)[sizes[-1] * axes[:, -1] ** 2 > 0.5]
+    if len(names) < 2:
+        return text
+    return (
+        f"{text} The data determine {listed(names)} mainly in combination. Tie two of them "
+        "together, fix one, or drop the part of the model that they describe."
+    )
 
 
 @runtime_checkable

@@ -41,6 +41,7 @@ class Request:
     budget: Budget = field(default_factory=Budget)
     redraw: Redraw | None = None
     shared: Shared = field(default_factory=Shared)
+    has_default_effort: bool = False  # neither `draws` nor a budget was given
 
     @property
     def likelihood(self) -> Likelihood:

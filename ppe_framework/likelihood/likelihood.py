@@ -4,7 +4,6 @@ Throughout, k counts points, n the free parameters of the model and then of the 
 estimated noise levels, and m the residuals. Residuals are whitened with every level at 1.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
+from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
@@ -220,12 +220,16 @@ class Likelihood:
         """How many to take of something that costs evaluations: `most` if they are cheap, falling
         to `least` for large data or a model that takes one point at a time.
         """
-        thrift = min(max(math.log(self.cost / 2000, 5), 0), 1)
-        return round(most * (least / most) ** thrift)
+        return affordable(self.cost, least, most)
 
     @property
     def is_batched(self) -> bool:
         return all(part.term.evaluator.batched for part in self.parts)
+
+    @property
+    def is_cost_known(self) -> bool:
+        """A model that is called point by point may take a microsecond or an hour."""
+        return all(part.term.evaluator.stacks for part in self.parts)
 
     @property
     def cost(self) -> float:

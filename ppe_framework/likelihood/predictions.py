@@ -12,14 +12,14 @@ from ppe_framework.numerics.local import Local
 
 
 @dataclass(frozen=True)
-class Predictions:
+class ModelValues:
     """Those of all the data sets of `likelihood`, times `weights`, `(m,)`."""
 
     likelihood: Likelihood
     weights: Array | float = 1.0
 
     @classmethod
-    def in_noise_units(cls, likelihood: Likelihood, levels: Array) -> "Predictions":
+    def in_noise_units(cls, likelihood: Likelihood, levels: Array) -> "ModelValues":
         """Roughly, since correlations are left out and the weights are held."""
         sigmas = [
             np.broadcast_to(p.term.dataset.noise.sigma, p.term.size) for p in likelihood.parts
@@ -52,7 +52,7 @@ class Predictions:
 class Gap:
     """Half the squared distance from the predictions to a `target`, as a surface to descend."""
 
-    predictions: Predictions
+    predictions: ModelValues
     target: Array
     lower: Array
     upper: Array

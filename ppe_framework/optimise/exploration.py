@@ -24,6 +24,7 @@ TOLERANCE = 1e-4  # left to gain: 0.014 standard deviations, which tells optima 
 ITERATIONS = 60  # a start that needs more is in a valley that another start does better in
 RESUMPTIONS = 3
 BETTER = 1e-3  # in the log density: more than two descents to one optimum differ by
+DOWNHILL = np.array([0, 0.013, 0.07, 0.29, 0.61, 1])[:, None]  # uneven, so that no period fits
 MOST_PRECISION = 1e8  # of a fit that is hardly better. Beyond it lie frequencies that fit by chance
 
 
@@ -45,6 +46,10 @@ def explored(optima: Optima, starts: Array, rough: bool = True) -> Optima:
     is_luck = found.values > best.values - NEGLIGIBLE - 2 * len(best.points)
     is_luck &= precision(found) > max(MOST_PRECISION, 3 * float(precision(best)))
     found.values[is_luck | objective.collapsed(found).any(axis=1)] = np.inf
+    returns = int(
+        ((found.values < best.values + 0.5) & (found.values > best.values - BETTER)).sum()
+    )
+    optima = replace(optima, returns=optima.returns + returns)
     for i in np.argsort(found.values)[: np.isfinite(found.values).sum()]:
         least = optima.best.values
         # On exact data the log of the squares is ruled by rounding, and twins differ widely in it.
@@ -90,7 +95,7 @@ def _kept(optima: Optima, new: Local, converged: bool) -> Optima:
     if not (is_better or may_rival(new, best)) or is_scrambled(objective, new):
         return optima
     if not is_better:
-        return _with_rival(optima, new)
+        return optima if _in_one_basin(objective, best, new) else _with_rival(optima, new)
     others = (*optima.others, best) if optima.converged else optima.others
     others = tuple(other for other in others if may_rival(other, new))
     return Optima(optima.projection, new, converged, others=others, finds=optima.finds + 1)
@@ -107,6 +112,20 @@ def _with_twin(optima: Optima, new: Local, converged: bool) -> Optima:
     if optima.is_from_start or roughness(likelihood, new) > roughness(likelihood, best):
         return replace(optima, aliases=(*optima.aliases, new))
     return replace(optima, best=new, converged=converged, twins=(), aliases=(*optima.aliases, best))
+
+
+def _in_one_basin(objective: Objective, best: Local, new: Local) -> bool:
+    """Whether the way from `new` to the best stays below it, if need be after a change of signs
+    that costs nothing. So it is for descents that stall where the model fails, or on a
+    plateau.
+    """
+    ends = np.unique([new.points, objective.clip(np.copysign(new.points, best.points))], axis=0)
+    ways = ends[:, None] + DOWNHILL * (best.points - ends)[:, None]
+    values = objective.values(np.concatenate(ways)).reshape(len(ends), -1)
+    is_same = np.abs(values[:, 0] - new.values) < BETTER
+    if np.isinf(values).any() and Steps(objective, new[None]).gain[0] > 0.01:
+        values[np.isinf(values)] = new.values  # the edge that it stalled at curves across the way
+    return bool((is_same & (values < new.values + BETTER).all(axis=1)).any())
 
 
 def _with_rival(optima: Optima, new: Local) -> Optima:

@@ -34,6 +34,7 @@ class Optima:
         aliases: those that predict the same only at the data's x.
         others: the remaining local optima.
         finds: how often a lower optimum has replaced the best.
+        returns: how many descents have come back to the best, or to one as low, since.
         symmetries: the model's about the best, if they were needed.
     """
 
@@ -45,6 +46,7 @@ class Optima:
     others: tuple[Local, ...] = ()
     equivalents: tuple[Local, ...] = ()
     finds: int = 0
+    returns: int = 0
     symmetries: Symmetries | None = None
     _appraisals: dict[bytes, Appraisal] = field(default_factory=dict, repr=False)
 

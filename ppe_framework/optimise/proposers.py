@@ -9,7 +9,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.likelihood.predictions import Predictions
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.numerics.impression import Impression
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.symmetries import exchanges
@@ -26,6 +26,7 @@ SCREENED = 12  # candidates looked at for each descent
 GENERATIONS = 3  # of candidates bred from the best of those before, in a thorough search
 SWEPT_VALUES = 200_000  # model values that the sweeps may cost, and 150 times that for a poor fit
 MOST_COMBINED = 200  # starts from pairs of rivals
+NOTABLE = 0.1  # a fall in the objective. A smaller one is a step along a plateau, and no find
 FAR_FACTORS = 1e-3, 0.03  # that take one rate past another
 CLOSE = 0.005  # the share of the variance left, below which a start's own optimum is trusted
 
@@ -43,8 +44,9 @@ class Progress(NamedTuple):
     since_rival: int = 0
 
     def after(self, optima: Optima, at_least: Impression) -> "Progress":
-        is_find, rivals = optima.finds > self.optima.finds, tuple(optima.rivals)
-        is_open = is_find or self.impression is Impression.POOR
+        is_find = bool(optima.best.values < self.optima.best.values - NOTABLE)
+        rivals = tuple(optima.rivals)
+        is_open = optima.finds > self.optima.finds or self.impression is Impression.POOR
         return Progress(
             optima,
             max(optima.impression, at_least) if is_open else self.impression,
@@ -111,7 +113,7 @@ def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:
         return np.empty((0, len(point)))
     swaps = images(projection, point)
     if len(swaps := swaps[(swaps * point >= 0).all(axis=1)]):
-        curves = Predictions(likelihood).values(np.vstack([point, swaps]))
+        curves = ModelValues(likelihood).values(np.vstack([point, swaps]))
         swaps = swaps[np.abs(np.corrcoef(curves)[0, 1:]) > 1 - 1e-6]
     starts = [projection.objective.domain.aliases(point), swaps]
     shapes = np.eye(len(point))[~projection.all_linear & ~parameters.of_noise]

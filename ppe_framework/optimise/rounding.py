@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
-from ppe_framework.likelihood.predictions import Predictions
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 
@@ -23,7 +23,7 @@ def is_scrambled(objective: Objective, found: Local) -> bool:
     is_far = _directions(objective, point) != 0
     if not is_far.any():
         return False
-    model = Predictions.in_noise_units(likelihood, found.levels)
+    model = ModelValues.in_noise_units(likelihood, found.levels)
     slopes = model.jacobian(point[None])[0, is_far]
     steps = STEP * np.fmin(1 / lengths(slopes), np.abs(point[is_far]))
     shifts = steps[:, None] * np.eye(len(point))[is_far]

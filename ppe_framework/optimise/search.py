@@ -21,6 +21,9 @@ from ppe_framework.optimise.rounding import is_scrambled
 from ppe_framework.optimise.twins import in_model_order, labelled
 
 MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima or new rivals
+# Descents that find the same optimum again, for each pair of nonlinear parameters, after which a
+# poor fit is put down to the model. With 1, a peak less a dip can pass for two peaks.
+RETURNS = 8
 PATIENCE = 2, 4  # fruitless rounds that a poor fit is worth: of an expensive model, and a cheap one
 
 
@@ -80,7 +83,12 @@ def _is_done(progress: Progress) -> bool:
     patience = optima.objective.likelihood.affordable(*PATIENCE)
     if optima.is_from_start and optima.is_sound:  # most often the model or the noise is at fault
         patience = 1 if optima.appraisal.unexplained < 0.1 else 2
+    elif optima.appraisal.impression is not Impression.POOR and not optima.is_sound:
+        patience = min(patience, 1 if optima.is_from_start else 2)  # the optimum may be singular
     is_unsettled = progress.impression is Impression.POOR and progress.since_find < patience
+    is_unsettled &= (
+        progress.since_find < 2 or optima.returns < RETURNS * (~optima.projection.linear).sum() ** 2
+    )
     is_fruitful = not progress.since_find or progress.since_rival < min(rivals, 2)
     return rivals > 2 * MAX_MODES or not (is_unsettled or is_fruitful)
 

@@ -13,7 +13,7 @@ from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
 from ppe_framework.data.rows import with_columns
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.likelihood.predictions import Predictions
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.symmetries import SAME_PRIOR, Relabelling, Symmetries, SymmetryTest
@@ -70,7 +70,7 @@ def find_symmetries(
     if shapes.any():
         is_thinned = likelihood.subsample and likelihood.subsample.size < likelihood.size
         some = likelihood.subsample if is_thinned else None
-        model = Predictions.in_noise_units(some or likelihood, optimum.levels)
+        model = ModelValues.in_noise_units(some or likelihood, optimum.levels)
         slopes = model.jacobian(point[None])[0]
         test = SymmetryTest(model.values, point, slopes, linear, shapes, limits)
         found = test.symmetries(names)

@@ -11,7 +11,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.likelihood.predictions import Predictions
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.posterior.constants import support
 
 SHAPES = 40, 600  # of an expensive model, and of a cheap one
@@ -25,7 +25,7 @@ def is_idle(likelihood: Likelihood, null: Array, others: Array) -> Array:
     size, width = likelihood.parameters.model_size, len(likelihood.parameters.names)
     points = np.where(np.eye(size + 1, len(null), -1, dtype=bool), np.nan_to_num(others), null)
     points[1:][~np.isfinite(others[:size])] = null
-    centre, *moved = Predictions(likelihood).values(points[:, :width])
+    centre, *moved = ModelValues(likelihood).values(points[:, :width])
     idle = lengths(moved - centre) <= 1e-7 * (lengths(centre) or 1)
     return np.append(idle & np.isfinite(others[:size]), np.zeros(len(null) - size, dtype=bool))
 
@@ -109,7 +109,7 @@ def _way(likelihood: Likelihood, point: Array, absent: Array, j: int, values: Ar
     """The angle through which the component's shape turns as parameter `j` takes `values`."""
     points = np.where(np.arange(len(point)) == j, values[:, None], point)
     rows = np.concatenate(
-        [Predictions(likelihood).jacobian(points[s]) for s in likelihood.batches(len(points))]
+        [ModelValues(likelihood).jacobian(points[s]) for s in likelihood.batches(len(points))]
     )
     return np.append(0, lengths(np.diff(_unit(rows[:, ~absent]), axis=0)).max(axis=1).cumsum())
 

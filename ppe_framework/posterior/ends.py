@@ -9,6 +9,7 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.numerics.descent import pressed
 from ppe_framework.optimise.failures import NEAR, crossings
 from ppe_framework.optimise.objective import Objective
@@ -93,6 +94,11 @@ def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> di
     objective, optimum, places = mode.objective, mode.optimum, []
     parameters = objective.likelihood.parameters
     at_failure = (bounds == mode.working) & (pressure > PRESSED)
+    for side, j in np.argwhere(at_failure):
+        beyond = bounds[side, j] + (2 * side - 1) * 0.01 * optimum.std[j]
+        at_failure[side, j] = _fails(
+            objective, np.where(np.arange(len(mode.point)) == j, beyond, mode.point)[None]
+        )[0]
     for path, side in mode.sides():
         if objective.has_jeffreys[path.index]:  # its density may be high where there is little mass
             fits = path.side(side).nodes.values[-1] < least + 2 * tolerated(objective)
@@ -111,10 +117,10 @@ def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> di
         places.append(f"{parameters.names[j]} {('>=', '<=')[side]} {limit:g} ({remark})")
     # A failure that slants across the parameters, as far out as a bound could press.
     force = pressure.max()
-    may_slant = mode.paths and (objective.likelihood.failures or not objective.has_jeffreys.any())
+    may_slant = mode.paths and objective.likelihood.failures
     if may_slant and len(found := crossings(objective, mode.point, 3.2 * straight_paths(optimum))):
         points = found[:, 0]
-        forces = np.exp(optimum.values - objective.values(points))
+        forces = np.exp(optimum.values - objective.values(points)) * _fails(objective, found[:, 1])
         forces *= np.maximum(1, distance(optimum, points))
         force = max(force, forces.max())
         if forces.max() > PRESSED:
@@ -126,6 +132,11 @@ def bounds_check(mode: Mode, pressure: Array, bounds: Array, least: float) -> di
     )
     check = Check(force, not places, message if places else "The data agree with every bound.")
     return {"bounds": check} if places or np.isfinite(bounds).any() else {}
+
+
+def _fails(objective: Objective, points: Array) -> Array:
+    """Whether the model itself does. A mean count of 0, or a probability of 1, is only a bound."""
+    return ~np.asarray(np.isfinite(ModelValues(objective.likelihood).values(points)).all(axis=1))
 
 
 def _closing(mode: Mode, pressure: Array, bounds: Array, least: float) -> Iterator[tuple[int, int]]:

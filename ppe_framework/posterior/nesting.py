@@ -11,7 +11,7 @@ import numpy as np
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.likelihood.predictions import Predictions
+from ppe_framework.likelihood.predictions import ModelValues
 from ppe_framework.posterior.constants import support
 
 CANDIDATES = 30, 3000  # for an expensive model, and for a cheap one
@@ -50,8 +50,8 @@ def _same_curve(small: Likelihood, values: Array, large: Likelihood, own: Array)
     points = _candidates(
         large, own, free, known, lambda j: [own[j], 0, *spare, 1, -1, 2, FAR * own[j]]
     )
-    target, endless = Predictions(small).values(values[None, :size])[0], np.full(width, np.inf)
-    match = Predictions(large).matched(
+    target, endless = ModelValues(small).values(values[None, :size])[0], np.full(width, np.inf)
+    match = ModelValues(large).matched(
         np.where(linear, 0, points[:, :width]), target, linear, np.array([-endless, endless])
     )
     points[:, :width], limits = match.points, support(large.problem)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.checks import Check
+from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.linear_algebra import covariance_root, lengths, stiffened, upper_root
 from ppe_framework.base.types import Array
@@ -42,6 +43,8 @@ WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on
 BRIEF_VALUES = 20_000_000  # of the model, on a component that the data don't support
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 EXPENSIVE = 8000  # the cost of a Jacobian
+LOCAL_SHARE = 0.7  # of the whole spread; a wider component would only repeat the others
+RIDGE_COST = 1e6  # of a Jacobian at each node of a ridge. More nodes follow a bend more closely
 FEW = 5  # parameters that a sampler can learn with no ridges
 
 
@@ -64,6 +67,7 @@ class Posterior:
 
     Attributes:
         best: the values at the mode.
+        objective: minus the log density with the levels integrated out, if it has residuals.
         limits: `(2, n)`, the bounds, and the cuts that leave out twins and endless tails.
         checks: what was learnt about the posterior before any sampling.
         has_edges: whether the likelihood drops to zero, which rules out gradient methods.
@@ -76,11 +80,14 @@ class Posterior:
             evidence, but for any twins.
     """
 
+    objective: Objective | None = None
+
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
         # Where the model fails near one mode, it may work near another.
         lone = len(landscape.modes) == 1
         self._landscape = landscape
         self._objective = landscape.modes[0].objective if lone else landscape.objective
+        self.objective = self._objective
         self.likelihood = self._objective.likelihood
         self.problem = self.likelihood.problem
         self.size, self.dimension = len(self.problem.parameters.names), len(self.problem.names)
@@ -165,6 +172,30 @@ class Posterior:
         """The same in coordinates that suit a sampler without gradients, if there are better."""
         return self._collapsed or self
 
+    @property
+    def evaluations_each(self) -> int:
+        """About how many evaluations of the model one point takes."""
+        return 1 + self.size * bool(self.jeffreys and not self.jeffreys.stand_in)
+
+    def affordable(self, least: int, most: int) -> int:
+        """As the likelihood's, for points that may each take a Jacobian."""
+        return affordable(self.likelihood.cost * self.evaluations_each / 4, least, most)
+
+    def local_spreads(self, z: Array, spread: Array) -> Array:
+        """For each of `z`, a root of the covariance that Gauss and Newton's curvature gives it,
+        `(k, dimension, dimension)`, but less than `spread` in every direction.
+        """
+        if self.objective is None:
+            return np.tile(LOCAL_SHARE * spread, (len(z), 1, 1))
+        beside = z[:, None] + 1e-5 * np.vstack([0 * z[0], spread.T])
+        values = self.values(beside)
+        slopes, size = (values[:, 1:] - values[:, :1]) / 1e-5, self.size
+        roots = self.objective.local(values[:, 0, :size]).root
+        of_levels = slopes[..., size:] / values[:, :1, size:] * np.sqrt(2 * self.likelihood.counts)
+        rows = np.concatenate([slopes[..., :size] @ roots.swapaxes(1, 2), of_levels], axis=2)
+        axes, sizes, _ = np.linalg.svd(np.nan_to_num(rows, posinf=0, neginf=0).clip(-1e6, 1e6))
+        return spread @ axes * np.minimum(1 / sizes, LOCAL_SHARE)[:, None]
+
     def allowance(self, wanted: int, share: float = 1 / 3) -> int:
         """`wanted` evaluations, or fewer if they would take more than `share` of what is left."""
         budget = self.likelihood.budget
@@ -232,6 +263,7 @@ class Posterior:
     def ridges(self) -> list[Ridge]:
         """Paths along which the mass leaves the Laplace approximation behind, if there are any."""
         wanted = self.likelihood.affordable(24, min(200, max(30, 2000 // self.size)))
+        wanted = min(wanted, max(int(RIDGE_COST / self.likelihood.cost / self.size), 24))
         nodes = self.allowance(wanted, 0.01 / self.size)  # each is a descent, on several ridges
         modes = [] if self.has_edges else self._modes
         return find_ridges(self._objective, modes, self.limits, max(nodes, 1))

@@ -7,11 +7,12 @@ import numpy as np
 
 from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
+from ppe_framework.base.effort import is_costly
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.posterior.posterior import Posterior
-from ppe_framework.sampling.diagnostics import LEAST_ESS, diagnose
+from ppe_framework.sampling.diagnostics import LEAST_ESS, diagnose, required_ess
 
 FEWEST_STEPS = 20
 HELD_VALUES = 50_000_000  # past this, and ten times the draws, the chains are thinned
@@ -46,13 +47,16 @@ class Draws:
 
 
 class Run:
-    """The chains so far, in the user's parameters. `stopped` says why they fall short, if so."""
+    """The chains so far, in the user's parameters. `stopped` says why they fall short, if so.
+
+    One that `is_lenient` settles for the least ESS once more would be costly.
+    """
 
     _values: list[Array]
     _stats: dict[str, list[Array]]
 
-    def __init__(self, posterior: Posterior, draws: int) -> None:
-        self.posterior, self.draws = posterior, draws
+    def __init__(self, posterior: Posterior, draws: int, is_lenient: bool = False) -> None:
+        self.posterior, self.draws, self.is_lenient = posterior, draws, is_lenient
         self.checks: dict[str, Check] = {}
         self.stopped = ""
         self.interrupt: KeyboardInterrupt | None = None
@@ -149,17 +153,22 @@ class Run:
 
     def _meets_rule(self) -> bool:
         diagnostics = diagnose(self.chains)
-        checks = diagnostics.checks(self.posterior.problem.names, self.draws)
+        needed, likelihood = required_ess(self.draws), self.posterior.likelihood
+        more = (self.evaluations - self._began) * max(diagnostics.shortfall(needed) - 1, 0)
+        if self.is_lenient and is_costly(likelihood.evaluations + more, likelihood.cost):
+            needed = LEAST_ESS
+        checks = diagnostics.checks(self.posterior.problem.names, needed)
         self.checks |= checks
-        self._shortfall = diagnostics.shortfall(self.draws)
-        self._due = self._steps * np.clip(1.1 * self._shortfall, 1.2, 3)
+        self._shortfall = diagnostics.shortfall(needed)
+        self._due = self._steps * np.clip(1.1 * self._shortfall, 1.2, 2 if self.is_lenient else 3)
         enough = self._steps * len(self.chains) >= self.draws
         return enough and all(check.passed for check in checks.values())
 
     def _is_hopeless(self, budget: int) -> bool:
         """Patience grows with the budget, so that raising it always buys a longer run."""
         spent = self.evaluations - self._began
-        return spent > max(PATIENCE, budget / 16) and spent * self._shortfall > HOPELESS * budget
+        patience = min(PATIENCE, budget / 3) if self.is_lenient else PATIENCE
+        return spent > max(patience, budget / 16) and spent * self._shortfall > HOPELESS * budget
 
 
 def thin(chains: Array, draws: int) -> Array:

@@ -22,7 +22,8 @@ class Diagnostics:
     ess_bulk: Array
     ess_tail: Array
 
-    def checks(self, names: tuple[str, ...], draws: int) -> dict[str, Check]:
+    def checks(self, names: tuple[str, ...], needed: float) -> dict[str, Check]:
+        """`needed` is the bulk ESS that the rule asks for."""
         worst = int(np.argmax(self.r_hat))
         message = f"The largest R-hat is {self.r_hat[worst]:.3f}, for {names[worst]}"
         value = self.r_hat[worst]
@@ -30,7 +31,7 @@ class Diagnostics:
             "r_hat": Check(value, value <= MAX_R_HAT, f"{message}; the limit is {MAX_R_HAT}.")
         }
         for kind, sizes, least in (
-            ("bulk", self.ess_bulk, required_ess(draws)),
+            ("bulk", self.ess_bulk, needed),
             ("tail", self.ess_tail, LEAST_ESS),
         ):
             worst = int(np.argmin(sizes))
@@ -42,9 +43,9 @@ class Diagnostics:
             )
         return checks
 
-    def shortfall(self, draws: int) -> float:
+    def shortfall(self, needed: float) -> float:
         """About how many times longer the chains must be. At most 1 if they meet the rule."""
-        sizes = max(required_ess(draws) / self.ess_bulk.min(), LEAST_ESS / self.ess_tail.min())
+        sizes = max(needed / self.ess_bulk.min(), LEAST_ESS / self.ess_tail.min())
         return float(max(sizes, (self.r_hat.max() - 1) / (MAX_R_HAT - 1)))
 
 

@@ -12,7 +12,7 @@ from ppe_framework.sampling.moves import AlongRidge, Move
 from ppe_framework.sampling.student import Student
 
 DEFENSIVE_SHARE = 0.04  # kept for wide tails, whatever the fit says
-DIFFUSE_SHARE = 0.5  # the same, where a faint component has more small modes than can be fitted
+DIFFUSE_SHARE = 0.25  # the same, where a faint component has more small modes than can be fitted
 RIDGE_SHARE = 0.2  # kept for the ridges, which reach mass that a pilot run may never see
 MAX_FITTED = 12
 
@@ -72,6 +72,18 @@ class Mixture:
         densities = self.log_density(np.vstack([z, proposed]))
         return Move.checked(z, proposed, densities[: len(z)] - densities[len(z) :])
 
+    def joined(self, components: list[Student], share: float = 0.3) -> "Mixture":
+        """With more fitted `components`, which take `share` of the weight between them."""
+        added = np.full(len(components), share / len(components))
+        weights = np.append((1 - share) * self.weights, added)
+        return Mixture(self.fixed, self.floors, self.fitted + components, weights)
+
+    def beside(self, proposal: Proposal, share: float) -> "Mixture":
+        """With one more fixed component."""
+        floors = np.append(share, (1 - share) * self.floors)
+        weights = np.append(share, (1 - share) * self.weights)
+        return Mixture([proposal, *self.fixed], floors, self.fitted, weights)
+
     def refitted(
         self, z: Array, weights: Array, *, grow: bool = False, memory: float = 1
     ) -> "Mixture":
@@ -83,7 +95,7 @@ class Mixture:
         mixture = self._grown(z, weights) if grow else self
         count = len(self.fixed)
         fixed_terms = _log_densities(self.fixed, z)
-        for _ in range(6 if len(mixture.fitted) > 1 or count > 1 else 2):
+        for _ in range(2 if len(mixture.weights) == 2 else 6 if len(mixture.fitted) < 5 else 3):
             terms = np.vstack([fixed_terms, *(one.log_density(z) for one in mixture.fitted)])
             terms += np.log(mixture.weights)[:, None]
             claims = np.exp(terms - terms.max(axis=0))
@@ -107,8 +119,7 @@ class Mixture:
         for seed in seeds:
             nearest = self.fitted[np.argmin([one.distances(seed[None]) for one in self.fitted])]
             added.append(Student(seed, nearest.spread, 4 + len(seed)))
-        shares = np.concatenate([self.weights, np.full(len(added), 0.1)])
-        return Mixture(self.fixed, self.floors, self.fitted + added, shares / shares.sum())
+        return self.joined(added, len(added) / (10 + len(added))) if added else self
 
 
 def _log_densities(proposals: list[Proposal], z: Array) -> Array:

@@ -149,7 +149,7 @@ def test_a_slow_sampler_is_run_on_until_it_meets_the_rule():
 
 def test_chains_that_disagree_end_in_an_error_that_holds_the_draws():
     with pytest.raises(ppe.ConvergenceError, match="R-hat") as caught:
-        ppe.estimate(cases.exact_line(), Scripted(offset=1), seed=0)
+        ppe.estimate(cases.exact_line(), Scripted(offset=1), seed=0, draws=4000)
     assert caught.value.result.chains.shape == (4, 100_000, 2)
 
 

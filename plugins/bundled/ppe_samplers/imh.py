@@ -19,16 +19,16 @@ from ppe_framework.plugin import (
     Posterior,
     Proposal,
     Result,
-    flattened,
     normalised,
     require_count,
 )
-from ppe_samplers.adaptation import Pilot, Weighted, adapt, first_pilot
+from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, on_tangent_plane
 from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
-STICKY = 60  # a weight this many times the mean holds a chain for about as many steps
-READAPTATIONS = 3
+STICKY = 60  # a weight over the mean. Below it, going on is quicker than adapting again
+READAPTATIONS = 5
+FEWEST_CHAINS = 4  # R-hat asks for 100 effective draws a chain, so a poor proposal gets few
 WEIGHED = 50_000  # proposals, after which the evidence is left as it is
 
 
@@ -59,24 +59,30 @@ class IndependenceSampler:
         )
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
-        rng, count = job.rng, self.chains or int(np.clip(job.draws // 400, 8, 1000))
-        stretch = posterior.likelihood.affordable(min(job.draws, 500), job.draws)
-        steps = max(8, int(np.ceil(min(stretch, STRETCH_VALUES / posterior.dimension) / count)))
-        pilot = first_pilot(posterior, rng)
+        rng, pool, adaptive = job.rng, Pool(posterior), self.proposal == "adaptive"
+        pool.add(first := first_pilot(posterior, rng))
+        tangent = on_tangent_plane(posterior, first, rng) if adaptive else None
+        pilot = tangent or adapt(pool, max(job.draws, 4000), rng)
         for readaptations in range(READAPTATIONS + 1):
-            pilot = adapt(posterior, pilot, max(job.draws, 4000), rng)
-            adaptive = self.proposal == "adaptive"
+            count = FEWEST_CHAINS if tangent or pilot.draws.efficiency < 0.5 else 8
+            count = self.chains or max(count, min(job.draws // 1000, 1000))
+            stretch = posterior.likelihood.affordable(min(job.draws, 500), job.draws)
+            steps = max(8, int(np.ceil(min(stretch, STRETCH_VALUES / posterior.dimension) / count)))
             proposal = pilot.mixture if adaptive else self._closed_form(posterior, job)
             chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
             chains.weighed += [pilot.draws.log_weights] if adaptive else []
             while chains.steps < self.warmup:
                 yield replace(chains.advance(min(steps, self.warmup - chains.steps)), warmup=True)
-            yield replace(chains.advance(steps), restart=True)
-            while not (adaptive and readaptations < READAPTATIONS and chains.are_sticky):
-                yield chains.advance(max(steps // 2, 8))
-            weights = flattened(chains.proposed.log_weights, 10 * posterior.dimension)
-            mixture = pilot.mixture.refitted(chains.proposed.z, weights, grow=True)
-            pilot = Pilot.run(posterior, mixture, rng)
+            stretch_of_draws = replace(chains.advance(steps), restart=True)
+            while not (
+                adaptive and readaptations < READAPTATIONS and chains.are_sticky(readaptations)
+            ):
+                yield stretch_of_draws
+                stretch_of_draws = chains.advance(max(steps // 2, 8))
+            yield replace(stretch_of_draws, warmup=True)
+            pool.add(Pilot(pilot.mixture, chains.proposed))
+            pool.add(Pilot.run(posterior, pool.refitted(True, rng), rng))
+            pilot = adapt(pool, max(job.draws, 4000), rng) if not readaptations else pool.pilots[-1]
 
     def _closed_form(self, posterior: Posterior, job: Job) -> Proposal:
         fit = job.fit(starts=self.starts) if self.proposal == "linear" else job.laplace()
@@ -94,9 +100,10 @@ class Chains:
         self.accepted = self.steps = 0
         self.weighed: list[Array] = []  # log weights, whose mean is the evidence
 
-    @property
-    def are_sticky(self) -> bool:
-        return bool(normalised(self.proposed.log_weights).max() * len(self.proposed.z) > STICKY)
+    def are_sticky(self, readaptations: int) -> bool:
+        """Whether a weight would hold a chain for so long that to begin again is quicker."""
+        drawn = self.steps * len(self.z)
+        return self.proposed.heaviest > max(STICKY * 1.5**readaptations, drawn / 100)
 
     def advance(self, most: int) -> Draws:
         """Take `most` steps, or as many as the budget allows."""
