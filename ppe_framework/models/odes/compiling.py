@@ -54,6 +54,7 @@ class Compiled:
         self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
         jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]
         self.is_smooth = not any(node.inputs & ((2 << count) - 2) for node in jumps)
+        self.is_linear = not self.reads_time and _is_linear(inputs[1 : 1 + count], nodes)
         source, known = _write(inputs, count, nodes, outputs)
         on_floats = {name: ON_FLOATS.get(one, one) for name, one in known.items()}
         on_arrays: dict[str, Any] = {
@@ -86,11 +87,24 @@ class Compiled:
         return on_floats
 
     def _on_all(self, t: Any, states: Array, prepared: list[Any]) -> Array:
-        result = np.empty((*states.shape[:0:-1], self.size)).T
+        result = np.empty((*states.shape[:0:-1], self.size), states.dtype).T
         columns = iter([states[i] for i in range(self._count)] or [None])
         for i, output in enumerate(self._on_arrays(t, columns, prepared)):
             result[i] = output
         return result
+
+
+def _is_linear(states: Sequence[Node], nodes: Sequence[Node]) -> bool:
+    """Whether the `nodes` only add the `states`, and multiply or divide them by constants."""
+    bits = sum(state.inputs for state in states)
+    for node in nodes:
+        function = node.operation.function
+        reads = [bool(getattr(operand, "inputs", 0) & bits) for operand in node.operands]
+        is_sum = function in (np.add, np.subtract, np.negative, np.positive)
+        is_scaling = function is np.multiply or (function is np.divide and reads[0])
+        if any(reads) and not (is_sum or (is_scaling and not all(reads))):
+            return False
+    return True
 
 
 def _write(

@@ -9,8 +9,15 @@ from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
 from ppe_framework.models.response import Response
 
-USUAL, FINE = Accuracy(1e-8, 1e-11, 50), Accuracy(1e-10, 1e-15, 400)
-LADDER = (USUAL, FINE, Accuracy(1e-12, 1e-21, 3000), Accuracy(1e-13, 1e-30, 10_000))
+# Tolerances from the loosest. Each costs about twice as much as the one before it.
+LADDER = (
+    Accuracy(1e-8, 1e-11, 50, allows_exponential=True),
+    Accuracy(1e-10, 1e-15, 400),
+    Accuracy(1e-12, 1e-21, 3000),
+    Accuracy(1e-13, 1e-30, 10_000),
+)
+USUAL, FINE = LADDER[0], LADDER[1]._replace(allows_exponential=True)
+EXPONENTIAL_CALLS = 60  # of the right-hand side, which take as long as a matrix exponential
 NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together
 
 
@@ -43,7 +50,9 @@ class Stacked:
     @property
     def cost(self) -> float:
         work = self.system.rates.work + 10 * self.system.count
-        return self.response.observations.size + (self._calls or 300) * self._experiments * work / 3
+        is_exact = self.system.is_linear and self.accuracy.allows_exponential
+        calls = EXPONENTIAL_CALLS if is_exact else self._calls or 300
+        return self.response.observations.size + calls * self._experiments * work / 3
 
     @property
     def error(self) -> float:
@@ -104,8 +113,9 @@ class Stacked:
         count, members, size = families.shape
         if not (effort or self._calls):
             is_near = count == 1 and inputs is None and np.array_equal(families[0, 0], self._near)
+            by_steps = self.accuracy._replace(allows_exponential=False)
             found = self.solve(
-                families if is_near else self._near[None, None], None, None, Effort()
+                families if is_near else self._near[None, None], None, by_steps, Effort()
             )
             self._calls = max(self.system.calls, 100)
             if is_near:

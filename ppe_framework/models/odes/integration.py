@@ -24,12 +24,14 @@ SLIGHT = 1e-4  # of that size
 
 class Accuracy(NamedTuple):
     """The tolerances: `absolute` is a share of a state's size. Where the equations read the time,
-    the solution takes at least `steps` steps, so as not to miss a broad pulse.
+    the solution takes at least `steps` steps, so as not to miss a broad pulse. Linear equations
+    are solved to rounding instead, if it `allows_exponential`.
     """
 
     relative: float
     absolute: float
     steps: int
+    allows_exponential: bool = False
 
 
 @dataclass
@@ -89,8 +91,6 @@ class Integration:
 
     def advance(self, states: Array, start: float, times: Array, longest: float) -> Array:
         """From `states`, `(k, d)`, at `start` to each of the ordered `times`: `(times, k, d)`."""
-        if not len(times) or times[-1] == start:
-            return np.broadcast_to(states, (len(times), *self._shape))
         span, first_step = abs(times[-1] - start), 0.0
         while True:  # the floor at least doubles, and each attempt counts towards `most`
             try:

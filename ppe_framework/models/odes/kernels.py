@@ -21,14 +21,15 @@ PROBES = 7
 class Kernel(Protocol):
     """`size` outputs of d states and p parameters, for about `work` operations on numbers.
 
-    `is_smooth` says that it has no jumps that depend on the states, and `calls_code` that it runs
-    the user's own function.
+    `is_smooth` says that it has no jumps that depend on the states, `is_linear` that it is A u + b
+    at all times, and `calls_code` that it runs the user's own function.
     """
 
     size: int
     work: int
     reads_time: bool
     is_smooth: bool
+    is_linear: bool
     calls_code: bool
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
@@ -41,7 +42,7 @@ class Kernel(Protocol):
 class Looped:
     """Plain calls, which the others are held to."""
 
-    reads_time, is_smooth, calls_code = True, False, True
+    reads_time, is_smooth, is_linear, calls_code = True, False, False, True
 
     def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
         self.expression, self.layout, self.size, self.work = expression, layout, size, 1000 * size

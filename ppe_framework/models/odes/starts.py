@@ -15,7 +15,7 @@ from ppe_framework.models.odes.evaluator import Stacked
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort
 
-ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20), Effort(800, 800)
+ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20, True), Effort(800, 800)
 LADDER = 10 ** np.arange(-30, 30.1, 0.5)
 STAGES = ((0.35, 24), (0.65, 12), (1.0, 6))  # the share of the times, and how many fits go on
 STEPS, NUDGE, MOST_VALUES = 7, 1e-3, 400

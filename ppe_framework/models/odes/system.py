@@ -16,6 +16,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.crossings import TooMany
 from ppe_framework.models.odes.compiling import FEW
+from ppe_framework.models.odes.exponential import propagate
 from ppe_framework.models.odes.expressions import Expression
 from ppe_framework.models.odes.integration import Accuracy, Integration, Stopped, calls_lsoda
 from ppe_framework.models.odes.kernels import best_kernel, output_at
@@ -25,6 +26,7 @@ from ppe_framework.models.odes.table import Experiments, Schedule, table_of
 MOST_CALLS = 1_000_000  # of the right-hand side, for one solution
 RESTART_CALLS = 40  # about what the solver needs to get going again after a switch
 EQUATIONS = 4000  # in a stack, which then fits the cache
+MOST_LINEAR = 20  # states, beyond which LSODA is quicker than products of dense matrices
 PATH_VALUES = 600_000  # that a stack gives, at all its members' times
 
 
@@ -94,7 +96,7 @@ class System:
         self._is_nested = self.rates.calls_code and calls_lsoda(
             lambda: output_at(equations.rates, layout, t0, u, p)
         )
-        self._usual = p
+        self._usual, self.is_linear = p, self.rates.is_linear and count <= MOST_LINEAR
 
     def flatten(self, values: Mapping[str, Any], count: int, settings: Array) -> Array:
         """`(p, count)`, from arguments, `(*shape, count)` or alike for all, and then `settings`."""
@@ -185,13 +187,24 @@ class System:
             raise Stopped(t0, np.where(is_lost, np.inf, 0))
         low, high = min(grid[0], t0), max(grid[-1], t0)
         edges, longest = self._edges(schedule, low, high, accuracy, most)
-        sizes = self._sizes(first.T, amounts, parameters, high - low)
         most += RESTART_CALLS * len(edges)
-        run = Integration(self.rates.flat(parameters), sizes, accuracy, most, self._is_nested)
+        is_exact = self.is_linear and accuracy.allows_exponential
+        run: Integration | None = None
 
         def advance(states: Array, start: float, times: Array) -> Array:
-            if len(schedule.changes) and len(times):
-                run.rates = self.rates.flat(schedule.at(min(start, times[-1])))
+            nonlocal run
+            if not len(times) or times[-1] == start:
+                return np.broadcast_to(states, (len(times), *states.shape))
+            own = schedule.at(min(start, times[-1])) if len(schedule.changes) else parameters
+            if is_exact:
+                found = propagate(self._coefficients(own), states, times - start)
+                if found is not None:
+                    return found
+            if run is None:
+                sizes = self._sizes(first.T, amounts, parameters, high - low)
+                run = Integration(self.rates.flat(own), sizes, accuracy, most, self._is_nested)
+            elif len(schedule.changes):
+                run.rates = self.rates.flat(own)
             return run.advance(states, start, times, longest)
 
         path, states = np.empty((len(grid), *first.T.shape)), first.T
@@ -208,8 +221,14 @@ class System:
                 states[:, self.equations.dose_states[j]] += amounts[j]
             found = advance(states, edge, np.append(grid[rows].clip(edge), edges[i + 1 : i + 2]))
             path[rows], states = found[: len(grid[rows])], found[-1] if len(found) else states
-        self.calls = run.calls
+        self.calls = run.calls if run else 0
         return path
+
+    def _coefficients(self, parameters: Array) -> Array:
+        """[A | b], `(K, d, d + 1)`, of linear rates. Imaginary states keep the two apart."""
+        units = np.repeat(1j * np.eye(self.count)[..., None], parameters.shape[1], axis=2)
+        rates = self.rates(self.equations.t0, units, parameters).transpose(2, 0, 1)
+        return np.concatenate([rates.imag, rates.real[..., :1]], axis=2)
 
     def _edges(
         self, schedule: Schedule, low: float, high: float, accuracy: Accuracy, most: float

@@ -1,0 +1,64 @@
+"""Solve du/dt = A u + b, with A and b constant, by the matrix exponential of a stack of members.
+
+This is scaling and squaring. With a step h so short that Taylor's series converges quickly, each
+time is t = n h + r. The series gives u(r), and each binary digit j of n then applies exp(2^j h A).
+It needs no eigenvectors, so rates that are equal do no harm.
+"""
+
+import math
+
+import numpy as np
+
+from ppe_framework.base.types import Array
+
+LONGEST = 0.25  # |A| h. A longer step saves squarings, but needs more terms
+ORDERS = np.arange(12)  # of the series, which at that step reaches rounding
+FACTORIALS = np.cumprod(ORDERS.clip(1))
+MOST_SQUARINGS = 40  # beyond which LSODA is as quick
+MOST_WITH_CYCLES = 13  # each doubles the rounding error, which differences then magnify
+
+
+def propagate(system: Array, states: Array, times: Array) -> Array | None:
+    """From `states`, `(k, d)`, to each of `times`, which run away from 0: `(times, k, d)`.
+
+    `system` is [A | b], `(k, d, d + 1)`. It gives None if a member is too stiff, or overflows.
+    """
+    count, size = states.shape
+    reach = float(np.abs(system[..., :-1]).sum(axis=2).max() * abs(times[-1]) / LONGEST)
+    is_acyclic = _is_acyclic(system[..., :-1].any(axis=0))
+    if not reach < 2 ** (MOST_SQUARINGS if is_acyclic else MOST_WITH_CYCLES):
+        return None
+    digits = math.ceil(math.log2(reach + 1))
+    step = times[-1] / (2**digits - 0.5)
+    wholes, rests = np.divmod(times / step, 1)
+    width = size + bool(system[..., -1].any())  # b is the rate from one more state, which stays 1
+    matrix = np.zeros((count, width, width))
+    matrix[:, :size] = step * system[..., :width]
+
+    # The first columns of `path` are exp(2^j h A), and the others are the states at the times.
+    powers = np.empty((len(ORDERS), count, width, width + 1))
+    powers[0] = np.eye(width, width + 1)
+    powers[0, :, :size, -1], powers[0, :, size:, -1] = states, 1
+    for order in ORDERS[1:]:
+        np.matmul(matrix, powers[order - 1], out=powers[order])
+    powers = powers.reshape(len(ORDERS), count * width, width + 1)
+    exponential = ((1 / FACTORIALS) @ powers.reshape(len(ORDERS), -1)).reshape(-1, width + 1)
+    at_rests = powers[..., -1].T @ (rests ** ORDERS[:, None] / FACTORIALS[:, None])
+    path = np.hstack([exponential[:, :-1], at_rests]).reshape(count, width, -1)
+
+    doublings = 2 ** np.arange(digits)[:, None]
+    applies = np.hstack([np.ones((digits, width), bool), wholes.astype(int) & doublings > 0])
+    diagonal = path.reshape(count, -1)[:, :: path.shape[2] + 1]
+    exact = np.exp(2 * doublings[..., None] * matrix.diagonal(axis1=1, axis2=2))
+    for digit in range(digits):
+        np.copyto(path, path[..., :width] @ path, where=applies[digit])
+        if is_acyclic:  # so that no error builds up (Al-Mohy and Higham, 2009)
+            diagonal[:] = exact[digit]
+    found = path[:, :size, width:].transpose(2, 0, 1)
+    return found if math.isfinite(found.sum()) else None
+
+
+def _is_acyclic(links: Array) -> bool:
+    """Whether nothing that leaves a state comes back to it, given which of `(d, d)` are linked."""
+    np.fill_diagonal(links, False)
+    return not np.linalg.matrix_power(links, len(links)).any()
