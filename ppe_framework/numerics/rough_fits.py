@@ -1,0 +1,54 @@
+"""A few Levenberg-Marquardt steps from many starts, to rank them: what every guess needs.
+
+The steps are those of `stepping`. They minimise |r|^2 with the Gauss-Newton curvature J J', plus a
+weak pull towards the present point, and none moves a parameter by over one of its `units`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.quadratics import Quadratic
+from ppe_framework.base.types import Array
+from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
+
+PULL = 1e-3  # of the cost, for a move of one unit. Less lets an idle parameter take a wild step
+HOPE = 30  # steps like the last, in which a fit must catch up. Fewer drop a late winner
+
+
+@np.errstate(all="ignore")
+def rough_fits(
+    linearise: Callable[[Array], tuple[Array, Array]],
+    starts: Array,
+    limits: Array,
+    units: Callable[[Array], Array],
+    tolerance: float,
+    steps: int,
+) -> tuple[Array, Array]:
+    """The points reached from `starts`, `(k, n)`, and their sums of squares, infinite on failure.
+
+    `linearise` gives the residuals, `(k, m)`, and their Jacobian, `(k, n, m)`. `units` gives the
+    change in each parameter that alters the curve markedly, and `limits` is `(2, n)`. A fit ends
+    when under the share `tolerance` of its cost is left to gain, or when it is far behind the best.
+    """
+    least, (count, size) = np.inf, starts.shape
+
+    def step(state: State, goal: Goal, data: Sequence[Array], rules: Rules) -> State:
+        residuals, jacobian = linearise(state.trial.T)
+        costs, reach = np.vecdot(residuals, residuals), units(state.trial.T)
+        pull = np.eye(size) * (PULL * costs[:, None] / reach**2)[:, None]
+        gradient, curvature = np.vecdot(jacobian, residuals[:, None]), jacobian @ jacobian.mT + pull
+        state = advance(state, Quadratic(costs, gradient.T, curvature.T, costs), goal, rules)
+        move = state.trial - state.points
+        move /= np.maximum(np.abs(move / units(state.points.T).T).max(axis=0), 1)
+        return state._replace(trial=state.points + move)
+
+    def is_done(iteration: int, fits: Array, state: State) -> Any:
+        nonlocal least
+        cost, least = state.here.cost, min(least, state.here.cost.min())
+        return ~((state.promise > tolerance * cost) & (cost - HOPE * state.promise < least))
+
+    goal, rules = Goal(*np.zeros((3, count))), Rules(*limits[..., None])
+    end = iterate(step, starts.clip(*limits).T, goal, [], rules, steps + 1, abandon=is_done)
+    return end.points.T, end.here.cost

@@ -1,0 +1,51 @@
+"""The matrix exponential against LSODA and closed forms."""
+
+import numpy as np
+import pytest
+from scipy.integrate import odeint
+
+import ppe_framework as ppe
+from ppe_framework.models.odes import system
+from ppe_framework.models.odes.exponential import propagate
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_systems_match_lsoda(seed):
+    rng = np.random.default_rng(seed)
+    size, sign = rng.integers(1, 6), (1, 1, -1)[seed % 3]
+    matrices = rng.normal(size=(3, size, size + 1))
+    matrices[..., :-1] = np.tril(matrices[..., :-1]) if seed % 2 else matrices[..., :-1]
+    matrices[..., -1] *= seed % 4 < 2
+    states, times = rng.normal(size=(3, size)), sign * np.sort(rng.uniform(0, 4, 7))
+    found = propagate(matrices, states, times)
+    for i, matrix in enumerate(matrices):
+        options = {"args": (matrix,), "rtol": 1e-12, "atol": 1e-14}
+        path = odeint(lambda u, t, m: m @ np.append(u, 1), states[i], [0, *times], **options)
+        np.testing.assert_allclose(found[:, i], path[1:], atol=1e-9 * np.abs(path).max())
+
+
+@pytest.mark.parametrize("fast", [0.3, 50, 1e8])
+def test_a_chain_is_right_to_rounding_with_equal_or_stiff_rates(fast):
+    model = ppe.ode({"A": "-fast*A", "B": "fast*A - k*B"}, [1, 0], observe="B")
+    t = np.geomspace(1e-3, 200, 12)
+    gap = fast - 0.3
+    expected = fast * np.exp(-0.3 * t) * (-np.expm1(-gap * t) / gap if gap else t)
+    np.testing.assert_allclose(model(t, fast=fast, k=0.3), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rate", "is_linear"),
+    [
+        ("k - A/k^2 + exp(k)*(B - A)", True),
+        ("-k*A*B", False),
+        ("k/A", False),
+        ("-k*abs(A)", False),
+        ("-k*A*t", False),
+        ("-k*A*(B > 2)", False),
+    ],
+)
+def test_only_constant_coefficients_take_this_way(rate, is_linear, monkeypatch):
+    runs = []
+    monkeypatch.setattr(system, "propagate", lambda *given: runs.append(1) or propagate(*given))
+    assert np.isfinite(ppe.ode({"A": rate, "B": "A"}, [1, 1])([1, 2], k=0.7)).all()
+    assert bool(runs) == is_linear
