@@ -1,15 +1,23 @@
 """Bates and Watts' (1988, chapter 7) root-mean-square relative curvatures."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.special import chdtri, fdtri
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
+from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
 
 ACCEPTABLE = 0.3  # their guideline for a curvature times the root of F
 AFFORDABLE = 2_000_000  # the cost of the second derivatives, as an `Evaluator` counts it
+CAUSES = {
+    "intrinsic_curvature": "The model's surface is curved",
+    "parameter_effects_curvature": "The model is far from linear in these parameters",
+}
 
 
 def curvature_checks(
@@ -19,45 +27,69 @@ def curvature_checks(
 
     Unless they are `judged`, they pass whatever they are.
     """
-    size = len(found.centre)
-    costly = size * (size + 1) * likelihood.cost > AFFORDABLE or likelihood.size > LARGE
-    if costly or not likelihood.is_additive:
+    size, weights = len(found.centre), likelihood.weights(found.levels)
+    if not (likelihood.is_additive and is_affordable(size, likelihood.cost, likelihood.size)):
         return {}
-    weights = likelihood.weights(found.levels)
-    axes = found.root.T
-    rounding = np.finfo(float).eps * lengths(found.centre / axes.diagonal())
-    step = min(max(3 * float(rounding) ** 0.25, 0.01 if likelihood.is_batched else 0.1), 3)
-    first, second = np.nonzero(np.arange(size)[:, None] <= np.arange(size))
-    mixed = first != second
-    shifts = step * (axes[first] + axes[second] * mixed[:, None])
-    points = found.centre + np.concatenate([0 * shifts[:1], shifts, -shifts])
-    if ((points < found.lower) | (points > found.upper)).any():
-        return {}
-    residuals = likelihood.residuals(points) * weights
-    if not np.isfinite(residuals).all():
-        return {}
-    high, low = (residuals[1:] - residuals[0]).reshape(2, len(shifts), -1)
-    bends = (high + low) / step**2
-    pure = bends[~mixed]
-    bends[mixed] = (bends[mixed] - pure[first[mixed]] - pure[second[mixed]]) / 2
-    slopes = (high - low)[~mixed]
-    tangent = slopes.T @ covariance_root(triangle(slopes))
-    along = bends @ tangent
-    dof = found.dofs.sum()
-    f_value = fdtri(size, dof, 0.95) if dof else chdtri(size, 0.05) / size
+    values = relative_curvatures(
+        lambda points: likelihood.residuals(points) * weights,
+        found.centre,
+        found.root.T,
+        np.array([found.lower, found.upper]),
+        likelihood.is_batched,
+    )
     checks = {}
-    for name, part, cause in (
-        ("intrinsic", bends - along @ tangent.T, "The model's surface is curved"),
-        ("parameter_effects", along, "The model is far from linear in these parameters"),
-    ):
-        squares = np.vecdot(part, part) @ (1.0 + mixed)
-        value = np.sqrt((2 * squares + lengths(~mixed @ part) ** 2) / (size + 2))
-        scaled = value * np.sqrt(f_value)
+    for (name, cause), value in zip(CAUSES.items(), values, strict=True):
+        scaled = value * region_radius(size, found.dofs.sum())
+        words = name.removesuffix("_curvature").replace("_", "-")
         message = (
-            f"Bates and Watts' {name.replace('_', '-')} curvature is {value:.4f}, or {scaled:.4f} "
-            "over the 95% region."
+            f"Bates and Watts' {words} curvature is {value:.4f}, or {scaled:.4f} over the 95% "
+            "region."
         )
         if fails := judged and scaled > ACCEPTABLE:
             message += f" {cause}, so linear intervals may mislead."
-        checks[f"{name}_curvature"] = Check(value, not fails, message)
-    return checks
+        checks[name] = Check(value, not fails, message)
+    return checks if np.isfinite(values).all() else {}
+
+
+def is_affordable(size: int, cost: float, count: int) -> bool:
+    return size * (size + 1) * cost <= AFFORDABLE and count <= LARGE
+
+
+def region_radius(size: int, dof: Any) -> Any:
+    """The root of F at 95%. A `dof` of 0 stands for known noise."""
+    return np.sqrt(np.where(dof, fdtri(size, dof, 0.95), chdtri(size, 0.05) / size))
+
+
+def relative_curvatures(
+    residuals: Callable[[Array], Array], centre: Array, axes: Array, limits: Array, is_smooth: bool
+) -> Array:
+    """The intrinsic and the parameter-effects curvature, `(2, ...)`, at `centre`, `(..., n)`.
+
+    They are the parts of the second differences of the whitened `residuals`, `(..., s, n)` to
+    `(..., s, m)`, across and along the tangent plane. The rows of `axes` are a triangular root of
+    the covariance. A model that `is_smooth` to rounding gets a shorter step. Both are NaN where the
+    stencil would pass the `limits`.
+    """
+    size = centre.shape[-1]
+    rounding = np.finfo(float).eps * lengths(centre / axes.diagonal(axis1=-2, axis2=-1))
+    step = np.clip(3 * rounding**0.25, 0.01 if is_smooth else 0.1, 3)[..., None, None]
+    first, second = np.nonzero(np.arange(size)[:, None] <= np.arange(size))
+    mixed = first != second
+    shifts = (np.eye(size)[first] + np.eye(size)[second] * mixed[:, None]) @ axes * step
+    points = centre[..., None, :] + np.concatenate([0 * shifts[..., :1, :], shifts, -shifts], -2)
+    inside = points.clip(*limits)
+    table = residuals(inside)
+    high, low = np.split(table[..., 1:, :] - table[..., :1, :], 2, axis=-2)
+    bends = (high + low) / step**2
+    pure = bends[..., ~mixed, :]
+    bends[..., mixed, :] -= pure[..., first[mixed], :] + pure[..., second[mixed], :]
+    bends[..., mixed, :] /= 2
+    tangent = np.linalg.qr((high - low)[..., ~mixed, :].mT)[0]
+    along = bends @ tangent
+    squares = [
+        2 * np.vecdot(part, part) @ (1.0 + mixed) + lengths(~mixed @ part) ** 2
+        for part in (bends - along @ tangent.mT, along)
+    ]
+    return np.where(
+        (inside == points).all(axis=(-2, -1)), np.sqrt(squares) / (size + 2) ** 0.5, np.nan
+    )

@@ -174,7 +174,7 @@ def noise_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check
         )
     variances = (np.subtract(*np.split(logs, 2)) ** 2).sum(axis=0) / 2e-3**2
     worst = int(np.nan_to_num(variances).argmax())
-    excess = float(stdtrit(0.5 / variances[worst], 0.975) - stdtrit(found.known_dof, 0.975))
+    excess = float(interval_shortfall(variances[worst], found.known_dof))
     if not excess > TOO_SHORT:
         return {}
     message = (
@@ -183,6 +183,11 @@ def noise_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check
         "method leaves that out, so its intervals are too short. Use the method 'auto'."
     )
     return {"noise": Check(excess, False, message)}
+
+
+def interval_shortfall(variance: Array, dof: Array | float) -> Array:
+    """In u, of a 95% interval on `dof` degrees of freedom, where log u has this `variance`."""
+    return stdtrit(0.5 / variance, 0.975) - stdtrit(dof, 0.975)
 
 
 def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:

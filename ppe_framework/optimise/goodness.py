@@ -1,6 +1,7 @@
 """Whether the model explains the data."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -37,9 +38,7 @@ def goodness_of_fit(
             mean += excess * dof / known.sum()
             variance += spread * dof / known.sum()
     name = max(noise.misfit_name for noise in likelihood.noises)
-    mean, variance = max(mean, 0.1), max(variance, 0.2)  # sure outcomes leave only rounding
-    scale = variance / (2 * mean)
-    tail = chdtrc(mean / scale, chi_squared / scale)
+    tail = chi_squared_tail(chi_squared, mean, variance)
     message = (
         f"{name} is {chi_squared:.4g} on {round(dof, 1):.10g} degrees of freedom (p = {tail:.2g})."
     )
@@ -48,6 +47,13 @@ def goodness_of_fit(
     elif tail > 1 - SIGNIFICANCE:
         message += " The data scatter less than the stated noise."
     return Check(chi_squared, tail >= SIGNIFICANCE, message)
+
+
+def chi_squared_tail(value: Any, mean: Any, variance: Any) -> Any:
+    """Above `value`, of the scaled chi-squared distribution with these moments."""
+    mean = np.maximum(mean, 0.1)  # sure outcomes leave only rounding
+    scale = np.maximum(variance, 0.2) / (2 * mean)
+    return chdtrc(mean / scale, value / scale)
 
 
 class Appraisal:

@@ -23,6 +23,9 @@ from ppe_framework.problem.levels import MOST_COLUMNS
 
 LEAST_DOF = 2.5
 SEED, SEEDS = 20_240_917, 1009
+LARGE_COUNT = (
+    4  # above this variance a deviance residual, far quicker than a tail, is biased by < 0.1
+)
 LOG_ROUNDING = -36.0  # a tail beyond this is lost in 1 - cdf
 NOISE_FREE = 1e-6  # of the curve's range: what single precision or an integrator leaves
 OWN = 0.55  # a series that sets more of a direction than this has it fitted to itself alone
@@ -130,13 +133,25 @@ def normal_scores(part: Part, best: Local) -> Scores | None:
     return Scores(values[0], jacobian / scale, *_curve(part, point, predicted[0]))
 
 
+def are_gaussian(noise: Noise, predicted: Array) -> Array:
+    """For which rows of `predicted` the noise's own residuals will do as normal scores."""
+    if noise.least_squares and noise.discrete:
+        is_large = count_variances(noise, predicted).min(axis=1) > LARGE_COUNT
+        return is_large & is_short(predicted.shape[1], 0)
+    return np.full(len(predicted), noise.least_squares or noise.log_widths(predicted) is not None)
+
+
+def count_variances(noise: Noise, predicted: Array) -> Array:
+    return noise.variance(predicted) / noise.observed(np.ones(predicted.shape[1])) ** 2
+
+
 def quantile_residuals(noise: Noise, predicted: Array, y: Array, scale: Any) -> Array | None:
     """Dunn and Smyth's (1996), `(k, m)`: standard Gaussian if the model and the noise are right.
 
     A count or a censored value gets a random place in its own range, but never an extreme one.
     """
     count = predicted.shape[1]
-    if (noise.least_squares and not noise.discrete) or noise.log_widths(predicted) is not None:
+    if are_gaussian(noise, predicted).all():
         return noise.residuals(predicted, y) / scale
     if not (tails := noise.log_tails(predicted, y, scale)):
         return None

@@ -88,7 +88,7 @@ def test_a_batch_gives_the_numbers_of_single_fits(y, keywords, method, alone):
 @pytest.mark.parametrize(
     ("method", "keywords"),
     [
-        ("ml", {"noise": noise.StudentT()}),
+        ("ml", {"noise": noise.Systematic(gain=0.1)}),
         ("linear", {"noise": noise.AR1()}),
         ("linear", {"noise": noise.Gaussian(groups=X > 2)}),
         ("linear", {"noise": noise.Gaussian(0.2), "x_noise": noise.Gaussian(0.01)}),

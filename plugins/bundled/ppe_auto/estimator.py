@@ -64,7 +64,7 @@ class Auto:
 
     def estimate_batch(self, batch: Batch) -> list[Answer]:
         """The linear answer where it holds, and otherwise the marginal posteriors."""
-        linear, posterior = batch.linear(), batch.posterior()
+        linear, posterior = batch.linear(judged=False), batch.posterior()
         tested = linear[np.isin(linear.sets, posterior.sets)]
         shifts = (posterior.interval(0.95) - tested.interval(0.95)) / tested.std
         holds = (np.abs(shifts) <= BATCH_TOLERANCE).all(axis=(0, 2))

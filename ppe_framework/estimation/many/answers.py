@@ -1,8 +1,9 @@
 """What is found for some of the sets, and where all of that is gathered."""
 
 import math
-import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Answer:
         return np.array([self.marginals.quantile((1 + side * level) / 2) for side in (-1, 1)])
 
     def __getitem__(self, some: Array) -> "Answer":
-        return Answer(*(getattr(self, name)[some] for name in vars(self)))
+        return Answer(*(getattr(self, one.name)[some] for one in fields(self)))
 
     @classmethod
     def of(cls, result: Result, index: int, names: tuple[str, ...]) -> "Answer":
@@ -61,18 +62,22 @@ class Outcome:
     alone: Array = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
+def doubts_of(failed: Mapping[str, Array], count: int) -> Array:
+    """For each of `count` sets, the names of the checks that it `failed`, as one text."""
+    codes = sum((fails << i for i, fails in enumerate(failed.values())), np.zeros(count, dtype=int))
+    texts = np.empty(codes.max(initial=0) + 1, dtype=object)
+    for code in np.flatnonzero(np.bincount(codes)):
+        texts[code] = ", ".join(name for i, name in enumerate(failed) if code >> i & 1)
+    return texts[codes]
+
+
 def cause_of(error: Exception) -> str:
-    """In a few words, which are the same for sets that fail alike."""
+    """Sets that fail alike have the same, unless the error names a value."""
     if isinstance(error, IdentifiabilityError):
         return f"the data do not determine {listed(error.parameters)}"
     if isinstance(error, ConvergenceError):
         return "did not converge"
-    text = (
-        re.split(r"(?<=[^\d\s]\.)\s|(?<=\d\.)\s", str(error))[0]
-        if isinstance(error, Error)
-        else explain(error)
-    )
-    return text.removesuffix(".")[:LONGEST_CAUSE]
+    return shorten(str(error) if isinstance(error, Error) else explain(error), LONGEST_CAUSE)
 
 
 class Ledger:

@@ -16,9 +16,7 @@ from ppe_framework.base.limits import are_inside
 from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.surface import Expansion, Surface
-from ppe_framework.optimise.many.curves import Curves
-from ppe_framework.optimise.many.information import axes_of, to_either_side
-from ppe_framework.problem.parameters import Parameters
+from ppe_framework.optimise.many.information import axes_of, expand_inside
 
 NODES = np.array([-3.3, -2.2, -1.1, 0, 1.1, 2.2, 3.3])  # as quantiles of a Gaussian
 LEAST = np.array([-8, -2.5, -1, 0, -1, -2.5, -8])[:, None]  # log ratios that are trusted
@@ -36,36 +34,28 @@ AT_ONCE = 4000
 class Posteriors(NamedTuple):
     """`mode`, `mean` and `std` are `(k, n)`, with one more for a noise level. `scores`,
     `(tails, k, n)`, are the quantiles less the mean, over the std.
+
+    The data set `fitted` parameters.
     """
 
     mode: Array
     mean: Array
     std: Array
     scores: Array
+    fitted: Array
     is_sound: Array
 
 
-def marginal_posteriors(
-    parameters: Parameters,
-    curves: Curves,
-    sets: Array,
-    points: Array,
-    limits: Array,
-    linear: Array,
-    tails: Array,
-) -> Posteriors:
-    """From the least-squares `points` of these `sets`, `(n, k)`."""
-    size = len(points) + curves.has_level
-    scores = np.zeros((len(tails), len(sets), size), np.float16)  # to 0.001 u
-    moments = np.ones((3, len(sets), size))
-    whole = Posteriors(moments[0], moments[1], moments[2], scores, np.zeros(len(sets), dtype=bool))
-    for some in chunks(len(sets), 1, AT_ONCE):
-        surface = Surface(parameters, curves, sets[some], points[:, some], limits, linear)
-        mode, mean, std, quantiles, is_sound = _marginals(surface, tails)
-        whole.mode[some], whole.mean[some], whole.std[some] = mode.T, mean.T, std.T
+def marginal_posteriors(surface: Surface, tails: Array) -> Posteriors:
+    size, count = len(surface.points) + surface.curves.has_level, len(surface.sets)
+    scores = np.zeros((len(tails), count, size), np.float16)  # to 0.001 u
+    moments, fitted, is_sound = np.ones((3, count, size)), np.ones(count), np.ones(count, bool)
+    for some in chunks(count, 1, AT_ONCE):
+        mode, mean, std, quantiles, fitted[some], is_sound[some] = _marginals(surface[some], tails)
+        moments[:, some] = mode.T, mean.T, std.T
         scores[:, some] = ((quantiles - mean[:, None]) / std[:, None]).transpose(1, 2, 0)
-        whole.is_sound[some] = is_sound & np.isfinite(scores[:, some]).all(axis=(0, 2))
-    return whole
+    is_sound &= np.isfinite(scores).all(axis=(0, 2))
+    return Posteriors(moments[0], moments[1], moments[2], scores, fitted, is_sound)
 
 
 def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
@@ -100,9 +90,11 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
         rows.append(
             (mode[j], mode[j] + shift, spread, place(_student(_inverse(masses, tails), stretches)))
         )
+    fitted = (inverse(centre.curvature)[0] * centre.information).sum(axis=(0, 1))
     if has_level:
-        rows.append(_level(centre, counts, tails))
-    return *map(np.array, zip(*rows, strict=True)), is_sound
+        fitted *= counts / centre.squares
+        rows.append(_level(centre, counts, counts - fitted, tails))
+    return *map(np.array, zip(*rows, strict=True)), fitted, is_sound
 
 
 def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array]:
@@ -114,7 +106,10 @@ def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Arra
 
     def changes(direction: Array) -> tuple[Array, Array]:
         """The gradient's second derivative, and the curvature's first."""
-        high, low = to_either_side(curves, surface.data, mode, STEP * direction, surface.limits)
+        high, low = (
+            expand_inside(curves, surface.data, mode + step * direction, mode, surface.limits)
+            for step in (STEP, -STEP)
+        )
         bend = (high.gradient + low.gradient - 2 * centre.gradient) / STEP**2
         return bend / variances, (high.curvature - low.curvature) / (2 * STEP * variances)
 
@@ -165,10 +160,8 @@ def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Arra
     return densities
 
 
-def _level(centre: Expansion, counts: Array, tails: Array) -> tuple[Array, ...]:
+def _level(centre: Expansion, counts: Array, dofs: Array, tails: Array) -> tuple[Array, ...]:
     """Its square is the squares over chi-squared, but for what a prior on the others changes."""
-    fitted = (inverse(centre.curvature)[0] * centre.information).sum(axis=(0, 1))
-    dofs = counts - fitted * counts / centre.squares
     distinct, kinds = np.unique(np.nan_to_num(dofs).round().clip(FEWEST_DOF), return_inverse=True)
     mean = np.exp(gammaln((distinct - 1) / 2) - gammaln(distinct / 2)) / np.sqrt(2)
     mean, square = mean[kinds], 1 / (distinct[kinds] - 2)

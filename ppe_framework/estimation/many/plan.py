@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base import registry
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import Error, InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
 from ppe_framework.data.pickling import HoldsDistributions
@@ -22,13 +22,17 @@ from ppe_framework.estimation.many.sources import Source
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.domain import Domain
 from ppe_framework.optimise.fit import least_squares_optima
+from ppe_framework.optimise.maximum import Maximum
 from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import Optima
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
 TRIED = 6  # sets, before a fault is taken to be the statement's and not theirs
-PILOTS = 3
+PILOTS = (
+    3  # sets whose own searches give the starts. More cover more kinds of curve, and take longer
+)
 
 
 @dataclass(frozen=True)
@@ -93,12 +97,10 @@ class Plan:
         return natural_values(Likelihood(self.problem), point, rng, periodic=True)
 
     @cached_property
-    def bands(self) -> Array:
-        """The model's limits, `(2, n)`, with each open frequency kept to its band."""
+    def domain(self) -> Domain:
+        """With each open frequency kept to its band."""
         likelihood = Likelihood(self.problem)
-        return (
-            Domain.of(likelihood).banded(likelihood).limits[:, : self.problem.parameters.model_size]
-        )
+        return Domain.of(likelihood).banded(likelihood)
 
     def priors_suffice(self, linear: Array) -> bool:
         """Whether priors say what any signal looks like, so that its absence is an answer."""
@@ -116,26 +118,29 @@ class Plan:
             self.statement.problem(block, index), self.estimator, **self.settings
         )
 
-    def search(self, block: Block, index: int) -> Array | None:
-        """The least-squares optimum of one set, as a single fit finds it."""
-        with suppress(Exception):  # the set's own fit will report it
+    def search(self, block: Block, index: int, is_whole: bool = False) -> Optima | None:
+        """The optima of one set, as a single fit finds them: by least squares, or if it `is_whole`
+        by the likelihood of noise with parameters.
+        """
+        with suppress(Error):  # the set's own fit will report it
             likelihood = Likelihood(self.statement.problem(block, index))
+            solver = Findings.solver(OWN_SOLVER)
+            if is_whole:
+                return Maximum(likelihood).search(solver, None)[0]
             likelihood = likelihood.rough() if likelihood.is_reweighted else likelihood
-            objective, start = Objective(likelihood, posterior=False), likelihood.parameters.start
-            return least_squares_optima(
-                objective, Findings.solver(OWN_SOLVER), start, None
-            ).best.points
+            objective = Objective(likelihood, posterior=False)
+            return least_squares_optima(objective, solver, likelihood.parameters.start, None)
         return None
 
     def seeded(self, sample: Block) -> "Plan":
         """With the start, and unless that is complete, the optima of a few sets before it."""
         parameters = self.problem.parameters
         pilots = () if self.given.all() or self.is_local else range(min(len(sample), PILOTS))
-        found = [point for i in pilots if (point := self.search(sample, i)) is not None]
+        found = [optima.best.points for i in pilots if (optima := self.search(sample, i))]
         return replace(self, seeds=np.array([*found, parameters.start[: parameters.model_size]]))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "compiled"}
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
 
 def typical(statement: Statement, readings: Iterable[Source]) -> tuple[Source, Block, Problem]:

@@ -6,84 +6,84 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.each import Each, mapped, of_set, own_parts, with_own
+from ppe_framework.data.each import Each, mapped, of_set, of_sets, own_parts, with_own
+from ppe_framework.data.rows import columns_of
 from ppe_framework.estimation.many.blocks import Block, as_read_by
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.models.sets import Stack
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.optimise.many.curves import Curves
-from ppe_framework.optimise.many.scatter import refused_sets, scatter_of, suits_batches
-from ppe_framework.problem.noise_parameters import with_fixed_level
+from ppe_framework.optimise.many.densities import Densities, densities_of
+from ppe_framework.optimise.many.scatter import accepted_sets, scatter_of
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.noise_parameters import split, with_fixed_level
 
 
 class Prepared(NamedTuple):
     """The sets of `block`, with their `starts`, `(n, k)`, and the parameters' `limits`, `(2, n)`.
 
-    Unless it `is_answerable`, a fit of them serves only to find those without a signal.
+    `curves` have their own noise if it `is_least_squares`. If not, they have plain Gaussian noise,
+    which serves to find the sets without a signal, and starts for any `densities`.
     """
 
     block: Block
     curves: Curves
     starts: Array
     limits: Array
-    is_answerable: bool
+    is_least_squares: bool
+    densities: Densities | None
 
 
 def prepare(plan: Plan, block: Block) -> Prepared | None:
     """It leaves out the sets that are stated wrongly, each of which will say so itself."""
     dataset, parameters = plan.problem.datasets[0], plan.problem.parameters
-    if (
-        dataset.x_noise
-        or dataset.x_errors
-        or own_parts(block.arguments["fixed"])
-        or plan.is_thorough
-    ):
+    if dataset.x_noise or dataset.x_errors or own_parts(block.arguments["fixed"]):
         return None
     limits = np.array([parameters.lower, parameters.upper])[:, : parameters.model_size]
-    x = as_read_by(dataset, block.arguments["x"])
-    block = replace(block, arguments={**block.arguments, "x": _without_gaps(x, block.masked)})
-    starts = _starts(plan, block)
-    is_valid = (starts.clip(*limits[..., None]) == starts).all(axis=0) & np.isfinite(starts).all(
-        axis=0
+    x = _without_gaps(as_read_by(dataset, block.arguments["x"]), block.masked)
+    block = replace(block, arguments={**block.arguments, "x": x})
+    fixed = dict(block.arguments["fixed"] or {})
+    noise = with_fixed_level(block.arguments["noise"], fixed) or Gaussian()
+    y, masked, starts = np.ma.getdata(block.y), block.masked, _starts(plan, block)
+    if not (is_valid := _are_valid(plan, block, noise, starts, limits)).all():
+        return prepare(plan, block[is_valid]) if is_valid.any() else None
+    is_plain = dataset.noise.least_squares and len(dataset.noise.levels) < 2
+    scatter = scatter_of(noise, y, masked) if is_plain else None
+    stack = Stack(dataset, x, y.shape[1:], len(y), plan.seeds[0], limits)
+    kept = None if masked is None else ~masked.reshape(len(y), -1)
+    kept = kept if kept is None else kept.repeat(stack.size // kept.shape[1], axis=1)
+    rough = scatter or scatter_of(Gaussian(), y, masked)
+    assert rough is not None
+    curves = Curves(stack, rough, kept, _predictors(dataset, stack))
+    densities = None if is_plain else densities_of(curves, noise, split(fixed)[1], block.y)
+    if not (scatter or densities or (stack.graph and y.ndim == 2)):
+        return None
+    limits = plan.domain.limits[:, : len(starts)] if stack.graph and not plan.is_local else limits
+    return Prepared(block, curves, starts, limits, bool(scatter), densities)
+
+
+def _are_valid(plan: Plan, block: Block, noise: Any, starts: Array, limits: Array) -> Array:
+    dataset, x, masked = plan.problem.datasets[0], block.arguments["x"], block.masked
+    is_valid = ((starts.clip(*limits[..., None]) == starts) & np.isfinite(starts)).all(axis=0)
+    for part in (part for part in own_parts(x) if part.dtype.kind == "f"):
+        is_valid &= np.isfinite(part.reshape(len(part), -1).sum(axis=1))
+    counts = block.y[0].size if masked is None else (~masked).reshape(len(block), -1).sum(axis=1)
+    is_valid &= counts * (1 + dataset.observations.is_complex) >= len(plan.problem.names)
+    # Noise that is correlated, or additive and shared, is bound to the first set alone.
+    is_shared = dataset.noise.correlated or (dataset.noise.additive and not own_parts(noise))
+    some = slice(1 if is_shared else None)
+    is_valid &= accepted_sets(
+        of_sets(noise, some), np.ma.getdata(block.y[some]), block[some].masked
     )
-    for part in own_parts(block.arguments["x"]):
-        if part.dtype.kind == "f":
-            is_valid &= np.isfinite(part.reshape(len(part), -1).sum(axis=1))
     if (require := getattr(dataset.model, "require_unambiguous", None)) and own_parts(x):
         for i in np.flatnonzero(is_valid):
             try:
-                require(of_set(block.arguments["x"], i), None)
+                require(of_set(x, i), None)
             except InputError:
                 is_valid[i] = False
-    if not is_valid.all():
-        return prepare(plan, block[is_valid]) if is_valid.any() else None
-    fixed = block.arguments["fixed"]
-    noise = with_fixed_level(block.arguments["noise"], dict(fixed or {})) or Gaussian()
-    y, masked, scatter = np.ma.getdata(block.y), block.masked, None
-    if suits_batches(dataset.noise):
-        try:
-            scatter = scatter_of(noise, y, masked)
-        except (Error, ValueError):
-            rest = np.delete(np.arange(len(block)), refused_sets(noise, y, masked))
-            return prepare(plan, block[rest]) if 0 < len(rest) < len(block) else None
-    is_answerable = bool(scatter) and hasattr(plan.estimator, "estimate_batch")
-    stack = Stack(dataset, block.arguments["x"], y.shape[1:], len(y), plan.seeds[0], limits)
-    if not (is_answerable or (stack.graph and y.ndim == 2)):
-        return None
-    has_level = not scatter or bool(dataset.noise.levels)
-    scatter = scatter or scatter_of(Gaussian(), y, masked)
-    counts = np.full(len(y), stack.size)
-    if masked is not None:
-        counts -= masked.reshape(len(y), -1).sum(axis=1) * (stack.size // masked[0].size)
-    if not (is_valid := counts >= parameters.model_size + has_level).all():
-        return prepare(plan, block[is_valid]) if is_valid.any() else None
-    if not plan.is_local and stack.graph:
-        limits = plan.bands
-    assert scatter is not None
-    curves = Curves(stack, scatter, counts, has_level, _order(stack, y.shape[1]))
-    return Prepared(block, curves, starts, limits, is_answerable)
+    return is_valid
 
 
 def _without_gaps(x: Any, masked: Array | None) -> Any:
@@ -123,18 +123,16 @@ def _starts(plan: Plan, block: Block) -> Array:
     return starts
 
 
-def _order(stack: Stack, rows: int) -> Array | None:
-    """That of the values along a single predictor, and of one output after another."""
-    parts: list[Any] = []
-    mapped(parts.append, with_own(lambda values: values.T, stack.x), frames=True)
-    arrays = [np.asarray(part) for part in parts if np.shape(part)[:1] == (rows,)]
-    width, order = stack.size // rows, None
-    is_single = (
-        len(arrays) == 1 and arrays[0].dtype.kind in "iuf" and arrays[0].ndim == 1 + bool(stack.own)
-    )
-    if is_single and (arrays[0][1:] < arrays[0][:-1]).any():
-        order = np.argsort(arrays[0], axis=0, kind="stable")
-    if width > 1:
-        order = np.arange(rows) if order is None else order
-        order = np.concatenate([order * width + column for column in range(width)])
-    return order
+def _predictors(dataset: Dataset, stack: Stack) -> dict[str, Array]:
+    """Those of a single fit, with an entry for each value: `(m,)`, or `(k, m)` if they differ."""
+    sizes, axis = stack.response.observations.sizes, dataset.row_axis
+
+    def end_to_end(own: Array) -> Array:
+        return np.concatenate(own, axis=axis) if own.ndim > 1 + axis else own[0]
+
+    columns = columns_of(of_set(stack.x, 0), len(sizes), axis)
+    for name, x in columns_of(
+        with_own(end_to_end, stack.x), stack.count * len(sizes), axis
+    ).items():
+        columns[name] = x.reshape(stack.count, len(sizes), *x.shape[1:])
+    return {name: columns[name].repeat(sizes[0], axis=-1) for name in dataset.predictors}

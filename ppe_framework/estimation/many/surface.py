@@ -1,15 +1,18 @@
 """The log posterior of many sets to second order, with their noise levels integrated out."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.quadratics import dot, solve_free, solve_positive, taken
+from ppe_framework.base.quadratics import Quadratic, solve_positive, taken
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.problem.parameters import Parameters
 
-MODE_STEPS = 20
+MODE_STEPS = 20  # more are a sign of a prior at odds with the data, which needs a search
 
 
 class Expansion(NamedTuple):
@@ -28,26 +31,29 @@ class Expansion(NamedTuple):
     pull: Array | None
 
 
+@dataclass
 class Surface:
     """For these `sets` of `curves`, whose least-squares solutions are `points`, `(n, k)`.
 
     `linear` marks the parameters that enter linearly. Those with a prior are held in Jeffreys'.
     """
 
-    def __init__(
-        self,
-        parameters: Parameters,
-        curves: Curves,
-        sets: Array,
-        points: Array,
-        limits: Array,
-        linear: Array,
-    ) -> None:
-        self.curves, self.sets, self.limits, self._points = curves, sets, limits, points
-        self.data, self.counts = curves.of(sets), curves.counts[sets]
+    parameters: Parameters
+    curves: Curves
+    sets: Array
+    points: Array
+    limits: Array
+    linear: Array
+
+    def __post_init__(self) -> None:
+        parameters = self.parameters
+        self.data, self.counts = self.curves.of(self.sets), self.curves.counts[self.sets]
         self._prior = parameters.density() if parameters.priors else None
-        self._informed = np.flatnonzero(parameters.flat & (parameters.default_prior == "jeffreys"))
-        self._held = (linear & ~parameters.flat)[:, None]
+        self._jeffreys = np.flatnonzero(parameters.flat & (parameters.default_prior == "jeffreys"))
+        self._held = (self.linear & ~parameters.flat[: len(self.linear)])[:, None]
+
+    def __getitem__(self, some: slice) -> "Surface":
+        return replace(self, sets=self.sets[some], points=self.points[:, some])
 
     def variances(self, points: Array) -> Array:
         costs = self.curves.expand(points, self.data).cost
@@ -55,22 +61,29 @@ class Surface:
 
     def find_mode(self) -> tuple[Array, Array]:
         """With whether it was reached, inside the limits."""
-        points, gains = self._points, np.zeros(len(self.sets))
-        for _ in range(MODE_STEPS if self._prior else 0):
-            here = self.at(points)
-            step = np.nan_to_num(solve_free(here.curvature, -here.gradient, None)[0])
-            points, gains = (points + step).clip(*self.limits[..., None]), -dot(step, here.gradient)
-            if not (gains > 1e-8).any():
-                break
-        return points, gains < 1e-6
+        count = len(self.sets)
+        if not self._prior:
+            return self.points, np.ones(count, dtype=bool)
+
+        def step(state: State, goal: Goal, data: Sequence[Array], rules: Rules) -> State:
+            here = self.at(state.trial, data[0])
+            there = Quadratic(2 * here.value, here.gradient, here.curvature, 0 * here.value)
+            return advance(state, there, goal, rules)
+
+        goal, rules = (
+            Goal(np.full(count, 1e-7), *np.zeros((2, count))),
+            Rules(*self.limits[..., None]),
+        )
+        end = iterate(step, self.points, goal, [np.arange(count)], rules, MODE_STEPS, 1e-6)
+        return end.ending()[::2]
 
     def at(self, points: Array, some: Array | None = None) -> Expansion:
         """For all of the sets, or `some`."""
         is_all = some is None or len(some) == len(self.sets)
         data, counts, reference = (
-            (self.data, self.counts, self._points)
+            (self.data, self.counts, self.points)
             if is_all
-            else taken([self.data, self.counts, self._points], some)
+            else taken([self.data, self.counts, self.points], some)
         )
         cost, gradient, information, _ = self.curves.expand(points, data)
         weight = counts / cost if self.curves.has_level else 1.0
@@ -81,10 +94,10 @@ class Surface:
             density, slope, root = self._prior.expand(points.T)
             value, gradient, pull = value - density, gradient - slope.T, slope.T
             curvature += np.einsum("kai,kaj->ijk", root, root)
-        if len(self._informed):
+        if len(self._jeffreys):
             own = information
             if self._held.any():
                 own = self.curves.expand(np.where(self._held, reference, points), data).curvature
-            own = own[np.ix_(self._informed, self._informed)]
+            own = own[np.ix_(self._jeffreys, self._jeffreys)]
             log_default = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
         return Expansion(value, gradient, curvature, log_default, cost, information, pull)

@@ -1,6 +1,7 @@
 """Fit a block of sets together, and say which have an answer, which fail, and which are left."""
 
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,23 +21,20 @@ from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT, NO_SIGNAL, screened
 from ppe_framework.numerics.stepping import State, Step
+from ppe_framework.optimise.fit_checks import twin_checks
 from ppe_framework.optimise.goodness import SIGNIFICANCE
 from ppe_framework.optimise.many.background import Background
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Descents, portable_step
-from ppe_framework.optimise.many.search import LEAST_PATIENCE, Help, SetSearch
+from ppe_framework.optimise.many.search import Help, SetSearch
 from ppe_framework.optimise.many.twins import Twins
+from ppe_framework.optimise.optima import Optima
 from ppe_framework.problem.order import in_order
 
 SEARCHES = 3000  # over the number of sets: how many fruitless full searches a block is worth
+LEAST_PATIENCE = 2  # the fewest of those. More find rarer shapes, and each costs a thousand fits
 MOST_INFLATION = 1e10  # of a variance by correlation, beyond which the normal equations are unsafe
 PLATEAU = 1e3  # an uncertainty over the value, where a parameter has ceased to matter
-DOUBTS = ("goodness_of_fit", "residuals", "bounds", "exact_fit", "saturation")
-DOUBT_TEXTS = np.array(
-    [", ".join(name for i, name in enumerate(DOUBTS) if code >> i & 1) for code in range(32)],
-    object,
-)
-MOST_KINDS = 12
 FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
 
 
@@ -49,9 +47,9 @@ def fit_together(plan: Plan, block: Block) -> Outcome:
             own = causes[failed]
             outcome.failed = [(cause, block.sets[failed[own == cause]]) for cause in sorted({*own})]
             block = block[causes == ""]
-        # A model may raise at a point of our choosing. Each set alone shows whose fault that is.
-        with suppress(Exception):
-            if len(block) and (prepared := prepare(plan, block)):
+        # The model may fail at a point of our choosing. Each set alone shows whose fault that is.
+        with suppress(Error):
+            if len(block) and not plan.is_thorough and (prepared := prepare(plan, block)):
                 Together(plan, prepared).enter(outcome)
         done = [one.sets for one in outcome.answers] + [sets for _, sets in outcome.failed]
         outcome.alone = block.sets[~np.isin(block.sets, np.concatenate([block.sets[:0], *done]))]
@@ -84,7 +82,11 @@ class Together:
         self.descents = Descents(
             self.curves, self.limits, self.background.linear, self.background.magnitudes, compiler
         )
-        patience = max(SEARCHES // plan.count, LEAST_PATIENCE) if prepared.is_answerable else 0
+        self.is_answerable = hasattr(plan.estimator, "estimate_batch") and bool(
+            prepared.is_least_squares or prepared.densities
+        )
+        patience = max(SEARCHES // plan.count, LEAST_PATIENCE)
+        patience *= self.is_answerable and prepared.is_least_squares
         help = Help(plan.seeds, lambda: plan.natural, partial(plan.search, self.block), patience)
         self.search = SetSearch(self.background, self.descents, help)
 
@@ -93,70 +95,112 @@ class Together:
         given = np.where(plan.given[:, None], self.prepared.starts, plan.seeds[0][:, None])
         starts = given if plan.given.any() or plan.is_local else None
         found, graph = search.run(starts, plan.is_local), stack.graph
-        has_signal = search.has_signal(search.every) | plan.priors_suffice(self.background.linear)
-        some = np.flatnonzero(found.converged & has_signal)
-        errors = stack.errors
+        # Without an amplitude, or with priors on the shapes, a flat curve says where those lie.
+        may_lack = self.background.has_amplitude and not plan.priors_suffice(self.background.linear)
+        has_signal = search.has_signal(search.every) | (not may_lack)
+        some, errors = np.flatnonzero(found.converged & has_signal), stack.errors
         stack.calibrate(found.points[:, some].T, some)
         if graph and not stack.graph:  # it was wrong at some optimum
             return
         if not graph and (stack.errors != errors).any():
             put(found, some, self.descents.run(found.points[:, some], some))
         is_lost, answers, clipped = ~has_signal, [], some[:0]
-        if self.prepared.is_answerable:
-            is_lost[:], clipped = True, search.ties.clipped
-            if len(some := np.setdiff1d(some, clipped, True)):
-                answers = plan.estimator.estimate_batch(self._batch(some))  # type: ignore[attr-defined]
+        if self.is_answerable:
+            if self.prepared.is_least_squares:
+                is_lost[:], clipped = True, search.ties.clipped
+            if batch := self._batch(np.setdiff1d(some, clipped, True)):
+                answers = plan.estimator.estimate_batch(batch)  # type: ignore[attr-defined]
         is_lost[np.concatenate([clipped, *(answer.sets for answer in answers)])] = False
-        is_lost &= np.isfinite(found.here.cost) & (not plan.priors_suffice(self.background.linear))
+        is_lost &= np.isfinite(found.here.cost) & may_lack
         outcome.failed += [(CLIPPED, sets[clipped]), (NO_SIGNAL, sets[is_lost & search.is_faint])]
         outcome.answers = [replace(answer, sets=sets[answer.sets]) for answer in answers]
 
-    def _batch(self, some: Array) -> Batch:
-        curves, found, verdicts = self.curves, self.search.found, self.search.verdicts
-        linear, size = self.background.linear, len(found.points)
-        twins = Twins(curves.stack, found.points[:, some[found.here.cost[some].argmin()]], linear)
-        points = self._relabelled(twins, taken(found.points, some), some)
-        if len(moved := np.flatnonzero((points != taken(found.points, some)).any(axis=0))):
-            put(found, some[moved], self.descents.run(points[:, moved], some[moved]))
-        own = found if len(some) == len(found.converged) else taken(found, some)
-        variances, pivots = inverse(own.here.curvature)
-        inflation = diagonal(variances) * diagonal(own.here.curvature)
-        is_sound = (pivots > 0) & (
-            inflation < np.minimum(MOST_INFLATION, 1e-3 / curves.stack.errors**2)[:, None]
+    def _batch(self, some: Array) -> Batch | None:
+        """Of those among `some` whose optimum is regular and has no rival."""
+        plan, found, linear = self.plan, self.search.found, self.background.linear
+        (some, inverses, strengths), pilot = self._regular(some), None
+        if len(some) and not (plan.is_local or linear.all()):
+            search = partial(plan.search, self.block, is_whole=bool(self.prepared.densities))
+            is_single, pilot = self.search.unrivalled(some, strengths, search)
+            if not (pilot and self._are_twins_known(pilot, found.points[:, some])):
+                return None
+            some, inverses = taken([some, inverses], np.flatnonzero(is_single))
+        if not len(some):
+            return None
+        twins, points = pilot and Twins(pilot), found.points.T[some]
+        if twins:
+            points = twins.canonical(
+                points, self.prepared.starts.T[some], plan.given, self._guess(some)
+            )
+        points = in_order(plan.problem, points).T
+        if len(moved := some[is_moved := (points != found.points[:, some]).any(axis=0)]):
+            again, costs = self.descents.run(points[:, is_moved], moved), found.here.cost[moved]
+            again.converged[
+                again.here.cost
+                > costs
+                + 0.01 * self.curves.variances(costs, moved, 0)
+                + self.descents.goal.rounding[moved]
+            ] = False
+            put(found, moved, again)
+            some, inverses, _ = self._regular(some)
+        own, parameters = taken(found, some), plan.problem.parameters
+        is_exact = (own.here.cost <= self.descents.goal.rounding[some]) & self.curves.has_level
+        rivalled = np.zeros(len(some), dtype=bool)
+        if twins and parameters.priors and not self.prepared.densities:
+            rivalled = twins.are_rivalled(own.points.T, parameters)
+        checks = twin_checks(pilot) if pilot else {}
+        failed = {name: np.full(len(some), not check.passed) for name, check in checks.items()}
+        failed["saturation"] = (
+            np.isin(some, self.search.ties.capped) & self.prepared.is_least_squares
         )
-        std = np.sqrt(diagonal(variances) * curves.variances(own.here.cost, some, size))
+        shared = plan.problem, self.curves, self.prepared.densities, self.limits, linear
+        return Batch(*shared, some, own, inverses, is_exact, rivalled, failed)
+
+    def _regular(self, some: Array) -> tuple[Array, Array, Array]:
+        """Those whose normal equations are sound, with the inverse of each curvature, and the
+        least square of an amplitude over its uncertainty.
+        """
+        own, linear = taken(self.search.found, some), self.background.linear
+        inverses, pivots = inverse(own.here.curvature)
+        most = np.minimum(MOST_INFLATION, 1e-3 / self.curves.stack.errors**2)[:, None]
+        is_sound = (pivots > 0) & (diagonal(inverses) * diagonal(own.here.curvature) < most)
+        std = np.sqrt(diagonal(inverses) * self.curves.variances(own.here.cost, some, len(linear)))
         sizes = abs(own.points) + abs(self.plan.seeds[0])[:, None]
         is_sound &= (std < PLATEAU * sizes) | (linear[:, None] & np.isfinite(std))
-        parameters, room = self.plan.problem.parameters, np.inf
-        if np.isfinite(self.limits).any():
-            gaps = abs(own.points - self.limits[..., None])
-            room, is_band = gaps.min(axis=0), self.limits != [parameters.lower, parameters.upper]
-            is_sound &= ~((gaps == 0) & is_band[..., None]).any(axis=0)
-        is_exact = (own.here.cost <= self.descents.goal.rounding[some]) & curves.has_level
-        failures = (
-            verdicts.is_too_large(own.here.cost, some, SIGNIFICANCE, size),
-            verdicts.is_patterned(own.here, some, SIGNIFICANCE) & ~is_exact,
-            (room < 2 * std).any(axis=0),
-            is_exact,
-            np.isin(some, self.search.ties.capped),
-        )
-        doubts = DOUBT_TEXTS[sum(failed << i for i, failed in enumerate(failures))]
-        rivalled = twins.are_rivalled(own.points, parameters, self.limits)
-        each: list[Any] = [some, own, variances, doubts, is_exact, rivalled]
-        if not (is_sound := is_sound.all(axis=0) & own.converged).all():
-            each = taken(each, np.flatnonzero(is_sound))
-        return Batch(self.plan.problem, curves, self.limits, linear, *each)
+        is_band = self.limits != self.plan.problem.parameters.bounds[:, : len(linear)]
+        for side, j in np.argwhere(is_band):
+            is_sound[j] &= own.points[j] != self.limits[side, j]
+        amplitudes = linear & ~self.background.combinations.any(axis=1)
+        strengths = ((own.points / std)[amplitudes] ** 2).min(axis=0, initial=np.inf)
+        sound = np.flatnonzero(is_sound.all(axis=0) & own.converged)
+        return some[sound], inverses[..., sound], strengths[sound]
 
-    def _relabelled(self, twins: Twins, points: Array, some: Array) -> Array:
+    def _are_twins_known(self, pilot: Optima, points: Array) -> bool:
+        """Whether the sets with these `points` have no second solutions but the pilot's kind, and
+        no prior weighs those. An alias depends on a set's own frequency.
+        """
+        plan, parameters = self.plan, self.plan.problem.parameters
+        extremes = points.T[np.unique([points.argmin(axis=1), points.argmax(axis=1)])]
+        domain = plan.domain.resized(pilot.objective.likelihood)
+        padded = np.hstack(
+            [extremes, np.tile(pilot.best.points[len(points) :], (len(extremes), 1))]
+        )
+        has_aliases = pilot.aliases or any(len(domain.aliases(point)) for point in padded)
+        is_chosen = plan.given[list(domain.sampling) or slice(None)].all()
+        is_weighed = getattr(plan.estimator, "uses_prior", True) and (
+            parameters.priors or parameters.default_prior != "jeffreys"
+        )
+        if ((has_aliases or pilot.equivalents) and is_weighed) or (has_aliases and not is_chosen):
+            return False
+        return not pilot.equivalents or bool(pilot.symmetries and pilot.symmetries.rough)
+
+    def _guess(self, some: Array) -> Callable[[int], Array] | None:
         plan = self.plan
-        points = twins.plainest(points, taken(self.prepared.starts, some), plan.given, self.limits)
-        if hasattr(plan.problem.datasets[0].model, "guess") and not plan.given.any():
-            # The model's own guess shows which twin it means, for each kind of curve.
-            for sets in twins.kinds(points, self.limits)[:MOST_KINDS]:
-                with suppress(Error):
-                    guess = plan.statement.problem(self.block, some[sets[0]]).parameters.start
-                    points[:, sets] = twins.towards(guess, points[:, sets], self.limits)
-        return in_order(plan.problem, points.T).T
+        if plan.given.any() or not hasattr(plan.problem.datasets[0].model, "guess"):
+            return None
+        return lambda i: plan.statement.problem(self.block, some[i]).parameters.start[
+            : len(plan.given)
+        ]
 
 
 def _compiled(plan: Plan, curves: Curves, plain: Step) -> Any:

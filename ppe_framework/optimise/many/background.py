@@ -1,6 +1,7 @@
 """What is left of a model without its signal, such as the constant under a peak."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Background:
                 steady / (sizes[:, None] + 1e-300)
             )
         is_zero = not (self.combinations.size or self._has_offset)
-        self.is_own = self.has_amplitude and (curves.scatter.is_additive or not is_zero)
+        self.is_own = self.has_amplitude and (curves.noise.additive or not is_zero)
         self.costs, self.magnitudes = np.empty((2, len(curves.counts)))
         for some in chunks(len(self.costs), curves.size, PASS_VALUES):
             data = taken(curves.data, some)
@@ -102,16 +103,15 @@ class Background:
             and (self.combinations.size or self._has_offset)
         ):
             return self._level(data, len(data[3]))
-        if "_shared" not in vars(self):
-            self._shared = self._level(taken(data, slice(1)), 1)
         return self._shared
+
+    @cached_property
+    def _shared(self) -> Level:
+        return self._level(taken(self.curves.data, slice(1)), 1)
 
     def residuals(self, data: Sequence[Any]) -> Array:
         """Whitened and in order along x, `(m, k)`."""
-        residuals, _, _, terms = self._score(data)
-        if terms is not None:  # the roots of deviances are the nearer to Gaussian
-            residuals = np.copysign(np.sqrt(abs(terms)), residuals)
-        return self.curves.in_order(residuals, data)
+        return self.curves.in_order(self._score(data).roots, data)
 
     def _score(self, data: Sequence[Any]) -> Score:
         scatter = self.curves.scatter

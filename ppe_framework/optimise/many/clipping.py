@@ -32,7 +32,7 @@ def ties_in(curves: Curves, points: Array) -> Ties:
     """Given each set's fit, `(n, k)`."""
     top = _ties_at(curves, points, 1)
     # Counts and probabilities have a least value by nature.
-    bottom = _ties_at(curves, points, -1) if curves.scatter.is_additive else top
+    bottom = _ties_at(curves, points, -1) if curves.noise.additive else top
     return Ties(*map(np.union1d, top, bottom))
 
 

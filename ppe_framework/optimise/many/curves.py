@@ -10,7 +10,9 @@ from ppe_framework.base.quadratics import Quadratic, dot, put, taken
 from ppe_framework.base.types import Array
 from ppe_framework.models.set_graph import Linearised
 from ppe_framework.models.sets import Stack
+from ppe_framework.noise.base import Noise
 from ppe_framework.optimise.many.scatter import Scatter
+from ppe_framework.optimise.residual_statistics import along
 
 CACHED_VALUES = 48_000
 SMALLEST_CHUNK = 64  # sets, or the loops over them are too short
@@ -33,27 +35,35 @@ def unpacked(packed: Any, size: int, xp: Any = np) -> Quadratic:
 
 
 class Curves:
-    """A `stack` of the model with its `scatter`. With `has_level`, each set has a noise level.
+    """A `stack` of the model with its `scatter`.
 
-    `order`, `(m,)` or `(m, k)`, sorts the values along x, unless they are in order already.
+    `kept`, `(k, m)`, says which values count, unless all do. Each of `predictors` has an entry for
+    each value, `(m,)` or `(k, m)`.
 
     Attributes:
         counts: how many values each set has.
+        has_level: whether each set has a noise level.
         data: all that differs between the sets. Methods take it for the sets that they work on.
     """
 
     def __init__(
-        self, stack: Stack, scatter: Scatter, counts: Array, has_level: bool, order: Array | None
+        self, stack: Stack, scatter: Scatter, kept: Array | None, predictors: dict[str, Array]
     ) -> None:
-        self.stack, self.scatter, self.counts, self.has_level = stack, scatter, counts, has_level
-        self.size, self._order = stack.size, order
+        self.stack, self.scatter, self.kept, self.predictors = stack, scatter, kept, predictors
+        self.size, self.noise, self.has_level = (
+            stack.size,
+            scatter.noise,
+            bool(scatter.noise.levels),
+        )
+        self.counts = np.full(stack.count, self.size) if kept is None else kept.sum(axis=1)
+        self._order = order = _order(predictors, self.size, stack.response.observations.sizes[0])
         inputs = [
             np.moveaxis(part, 0, -1).astype(float, order=order_for(self.size))
             for part in stack.own
             if stack.graph
         ]
         own_order = [order] if order is not None and order.ndim > 1 else []
-        self.data: list[Any] = [scatter.data, inputs, own_order, np.arange(len(counts))]
+        self.data: list[Any] = [scatter.data, inputs, own_order, np.arange(stack.count)]
         self._is_careful, self._ones = False, np.ones((self.size, 1))
 
     @property
@@ -120,12 +130,46 @@ class Curves:
         factors = [factor * score.factor for factor in model.factors]
         return [*factors, *products(pairs), *products([(ordered[1:], ordered[:-1])])]
 
+    def standardised(
+        self, points: Array, data: Sequence[Any]
+    ) -> tuple[Array, Array, Array, list[Array]]:
+        """The model's values, y, the residuals, and rows that span their Jacobian, all as
+        `(k, m)`."""
+        model, y = self.linearise(points, data), data[0][0]
+        score = self.scatter.score(model.values, data[0])
+        rows = [score.weigh(row if np.ndim(row) == 2 else row * self._ones) for row in model.rows]
+        values, z, *rows = (
+            np.broadcast_to(one, y.shape).T.copy() for one in (model.values, score.roots, *rows)
+        )
+        return values, y.T, z, rows
+
+    def noise_of(self, points: Array, sets: Array, places: Array) -> Noise:
+        """That of the values at `places`, `(c,)` or `(k, c)`, of these `sets`."""
+        if self.noise.additive:
+            return self.noise
+        return self.noise.thinned(along(self.scatter.places.T[sets], places))  # type: ignore
+
     def in_order(self, values: Any, data: Sequence[Any], xp: Any = np) -> Any:
         """`(m, k)`, along x."""
         if data[2]:
             return xp.take_along_axis(values, data[2][0], axis=0)
         return values if self._order is None else values[self._order]
 
+    def evenness(self, sets: Array) -> Array | float:
+        """Simpson's index of the gaps in each set's own x: near 0 if they are in clumps."""
+        shares = [np.diff(np.sort(x[sets])) for x in self.predictors.values() if x.ndim > 1]
+        return np.fmin.reduce([1 - np.vecdot(s, s) / s.sum(axis=1) ** 2 for s in shares] or [1.0])
+
     def variances(self, costs: Array, sets: Any, fitted: int) -> Array:
         """The square of each of these sets' noise levels, given the cost left by a fit."""
         return costs / (self.counts[sets] - fitted) if self.has_level else np.ones(len(costs))
+
+
+def _order(predictors: dict[str, Array], size: int, width: int) -> Array | None:
+    """That of the values along a single predictor, and of one of `width` outputs after another:
+    `(m,)` or `(m, k)`, and None if they are in it already.
+    """
+    x = next(iter(predictors.values())) if len(predictors) == 1 else np.arange(size)
+    if width == 1 and not (x[..., 1:] < x[..., :-1]).any():
+        return None
+    return np.lexsort(np.broadcast_arrays(x, np.arange(size) % width)).T

@@ -7,9 +7,10 @@ import numpy as np
 
 from ppe_framework.base.quadratics import Quadratic, inverse
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.optimise.many.curves import Curves
 
-STEPS = 0.1, 0.01  # standard uncertainties: for derivatives by differences, and for exact ones
+STEPS = 0.1, 0.002  # standard uncertainties: for derivatives by differences, and for exact ones
 
 
 def axes_of(cov: Array) -> Array:
@@ -21,33 +22,35 @@ def axes_of(cov: Array) -> Array:
     return np.array(axes)
 
 
-def to_either_side(
-    curves: Curves, data: Sequence[Any], points: Array, shift: Array, limits: Array
-) -> list[Quadratic]:
-    """Only a model with a graph is called outside its bounds. Any other gives NaN there."""
-    found = []
-    for moved in (points + shift, points - shift):
-        inside = (
-            moved
-            if curves.stack.graph
-            else np.where(np.isfinite(moved), moved, points).clip(*limits[..., None])
-        )
-        found.append(curves.expand(inside, data))
-        found[-1].gradient[:, (inside != moved).any(axis=0)] = np.nan
+def expand_inside(
+    curves: Curves, data: Sequence[Any], moved: Array, points: Array, limits: Array
+) -> Quadratic:
+    """At places `moved` from `points`. Only a model with a graph is called outside its bounds, and
+    any other has no gradient there.
+    """
+    if curves.stack.graph:
+        return curves.expand(moved, data)
+    inside = np.where(np.isfinite(moved), moved, points).clip(*limits[..., None])
+    found = curves.expand(inside, data)
+    found.gradient[:, (inside != moved).any(axis=0)] = np.nan
     return found
 
 
 def observed_covariance(
     curves: Curves, sets: Array, points: Array, cov: Array, limits: Array
 ) -> Array:
-    """The inverse of the Hessian, or NaN, given the `cov` of Gauss and Newton, `(n, n, k)`."""
-    axes, data, bends = axes_of(cov), curves.of(sets), []
+    """The inverse of the Hessian of minus the log likelihood, with any noise level at its best.
+
+    It is NaN unless that is close to `cov`, `(n, n, k)`, as it is where there is no corner.
+    """
+    axes, data = axes_of(cov), curves.of(sets)
+
+    def gradients(stencil: Array) -> Array:
+        found = [expand_inside(curves, data, moved.T, points, limits) for moved in stencil]
+        return np.array([(one.gradient / curves.variances(one.cost, sets, 0)).T for one in found])
+
     step = STEPS[bool(curves.stack.graph)]
-    for axis in axes:
-        sides = to_either_side(curves, data, points, step * axis, limits)
-        high, low = (one.gradient / curves.variances(one.cost, sets, 0) for one in sides)
-        bends.append((axes * (high - low)).sum(axis=1) / (2 * step))
-    hessian = np.array(bends)
-    whitened, pivots = inverse((hessian + hessian.swapaxes(0, 1)) / 2)
-    whitened[..., ~(pivots > 1e-3).all(axis=0)] = np.nan
+    hessians = hessians_from_gradients(gradients, points.T, axes.swapaxes(1, 2), step)
+    whitened, pivots = inverse(hessians.transpose(1, 2, 0))
+    whitened[..., ~((pivots > 0.01) & (pivots < 20)).all(axis=0)] = np.nan
     return np.einsum("aik,ajk->ijk", axes, np.einsum("abk,bjk->ajk", whitened, axes))

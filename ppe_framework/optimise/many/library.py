@@ -1,15 +1,18 @@
 """Starts for many sets: the curve, out of a library of them, that each set is most like."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import dot, solve_free, taken
+from ppe_framework.base.quadratics import dot, put, solve_free, taken
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.many.background import Background
 
-CANDIDATES, MOST_CURVES = 400, 160
+CANDIDATES, MOST_CURVES = 400, 160  # more find narrower features, and take longer to match
+AKIN = 0.7  # the correlation above which two curves would lead to one optimum
 ALIKE = 0.98  # the correlation above which a curve adds nothing to the library
 FEWEST_TRIED, TRIALS = 8, 20_000  # for each set with an x of its own; and in all, if that is more
 
@@ -63,23 +66,30 @@ class Library:
             kept.append(int(is_new.argmax()))
             is_new &= ~close[kept[-1]]
         self.points, self._units = points[usable[kept]].T, units[:, kept].astype(np.float32)
+        self._are_akin = abs(self._units.T @ self._units) > AKIN
         self._lengths, self._coefficients = lengths[usable[kept]], coefficients[:, usable[kept]]
 
-    def match(self, sets: Array) -> Match:
-        size = len(self.points)
-        points, others = np.empty((2, size, len(sets)))
+    def match(self, sets: Array, is_second: bool = False) -> Match:
+        """The best curve for each set, or if it `is_second`, the best that is unlike that."""
+        points, others = np.empty((2, len(self.points), len(sets)))
         found = Match(points, others, np.full(len(sets), np.inf))
         if not self.points.size:
             found.points[:] = found.others[:] = self.background.reference[:, None]
             return found
-        way = self._by_trial if self.curves.stack.own else self._by_products
+
+        def choose(merits: Array) -> Array:
+            best, count = merits.argmax(axis=1), merits.shape[1]
+            if is_second:
+                best = np.where(self._are_akin[best, :count], -np.inf, merits).argmax(axis=1)
+            return best
+
         tried = min(max(TRIALS // max(len(sets), 1), FEWEST_TRIED), self.points.shape[1])
+        way = partial(self._by_trial, tried) if self.curves.stack.own else self._by_products
         for some in chunks(len(sets), self.curves.size + MOST_CURVES, 200_000):
-            for whole, part in zip(found, way(sets[some], tried), strict=True):
-                whole[..., some] = part
+            put(found, some, way(sets[some], choose))
         return found
 
-    def _by_products(self, sets: Array, tried: int) -> Match:
+    def _by_products(self, sets: Array, choose: Callable[[Array], Array]) -> Match:
         """With one x, a matrix product compares every set with every curve."""
         background, data = self.background, taken(self.curves.data, sets)
         y, weigh = self.curves.scatter.plain(data[0])
@@ -90,10 +100,10 @@ class Library:
         if not background.has_amplitude:
             ratios = self._lengths / sizes[:, None]
             shares = ratios * (2 * cosines - ratios)
-            points, share = self.points[:, shares.argmax(axis=1)], shares.max(axis=1)
+            points, share = self.points[:, best := choose(shares)], shares[range(len(sets)), best]
             return Match(points, points, background.costs[sets] * (1 - share))
         is_signed = ((self.limits[0] >= 0) | (self.limits[1] <= 0))[background.linear].all()
-        best = (cosines if is_signed else abs(cosines)).argmax(axis=1)
+        best = choose(cosines if is_signed else abs(cosines))
         cosine = cosines[np.arange(len(sets)), best].astype(float)
         scale, linear = cosine * sizes / self._lengths[best], background.linear[:, None]
         points = self.points[:, best]
@@ -102,7 +112,7 @@ class Library:
         costs = background.costs[sets] * np.maximum(1 - cosine**2, 0)
         return Match(scaled, points * np.where(linear, abs(scale), 1), costs)
 
-    def _by_trial(self, sets: Array, tried: int) -> Match:
+    def _by_trial(self, tried: int, sets: Array, choose: Callable[[Array], Array]) -> Match:
         """Each of the first curves at each set's own x, with its linear parameters solved for."""
         points = np.tile(self.points[:, :tried], len(sets))
         here = self.curves.expand(points, taken(self.curves.data, sets.repeat(tried)))
@@ -111,5 +121,5 @@ class Library:
             solve_free(matrices, -here.gradient, self.background.linear[:, None])[0]
         )
         costs = np.fmin(np.maximum(here.cost + dot(steps, here.gradient), 0), np.inf)
-        best = costs.reshape(-1, tried).argmin(axis=1) + tried * np.arange(len(sets))
+        best = choose(-costs.reshape(-1, tried)) + tried * np.arange(len(sets))
         return Match((points + steps)[:, best], points[:, best], costs[best])

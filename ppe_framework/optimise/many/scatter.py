@@ -5,13 +5,11 @@ take them as arguments, so that any of the sets can be picked out, or handed to 
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ppe_framework.base.batches import order_for
-from ppe_framework.base.errors import Error
 from ppe_framework.base.quadratics import dot
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import Each, mapped, of_set, of_sets, own_parts
@@ -35,17 +33,23 @@ class Score(NamedTuple):
     def cost(self) -> Any:
         return dot(self.residuals, self.residuals) if self.terms is None else self.terms.sum(axis=0)
 
+    @property
+    def roots(self) -> Array:
+        """The signed roots of the terms, which are nearer to Gaussian than the residuals are."""
+        if self.terms is None:
+            return self.residuals
+        return np.copysign(np.sqrt(abs(self.terms)), self.residuals)
+
 
 class Scatter(Protocol):
     """`is_portable` says that `score` runs in any array namespace, and needs only `data` and what
-    is `shared`. With the right model, each value adds at most `mean_cost` to the cost on average.
+    is `shared`.
     """
 
     data: list[Array]
     shared: Any
-    is_additive: bool
+    noise: Noise
     is_portable: bool
-    mean_cost: float
 
     def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score: ...
 
@@ -56,9 +60,10 @@ class Scatter(Protocol):
 class Weighted:
     """Additive and independent. `weights` are a number, `(m, 1)` or `(m, k)`, and 0 for a gap."""
 
-    is_additive, is_portable, mean_cost = True, True, 1.0
+    is_portable = True
 
-    def __init__(self, y: Array, weights: Array) -> None:
+    def __init__(self, y: Array, weights: Array, noise: Noise) -> None:
+        self.noise = noise
         self.shared = weights if weights.shape[1:] in ((), (1,)) else None
         self.data = [y] if self.shared is not None else [y, weights]
 
@@ -77,10 +82,10 @@ class Weighted:
 class Whitened:
     """Additive and correlated, in the same way for all the sets."""
 
-    is_additive, is_portable, mean_cost = True, False, 1.0
+    is_portable, shared = False, None
 
     def __init__(self, y: Array, noise: Noise) -> None:
-        self.data, self.shared = [y], noise
+        self.data, self.noise = [y], noise
 
     def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score:
         return Score(self._weigh(values - data[0]), self._weigh)
@@ -89,7 +94,7 @@ class Whitened:
         return data[0], self._weigh
 
     def _weigh(self, row: Array) -> Array:
-        return self.shared.whiten(row.T).T
+        return self.noise.whiten(row.T).T
 
 
 class Scored:
@@ -98,11 +103,9 @@ class Scored:
     `noise` is bound to the values of all the sets, among which each of y has its `places`.
     """
 
-    is_additive = False
-    mean_cost = 1.17  # the deviance of a count, whose mean is greatest for a mean count near 1
-
     def __init__(self, y: Array, noise: Noise, places: Array, kept: Array | None) -> None:
-        self._noise, self._has_gaps, self.shared = noise, kept is not None, type(noise)
+        self.noise, self._has_gaps, self.shared = noise, kept is not None, type(noise)
+        self.places = places
         self._is_shared = noise.thinned(places[:, :1].T) is noise
         self.is_portable = self._is_shared and hasattr(noise, "scoring")
         self.data = [y] + ([] if kept is None else [kept]) + ([] if self._is_shared else [places])
@@ -126,11 +129,7 @@ class Scored:
         return y, (lambda row: row * data[1]) if self._has_gaps else (lambda row: row)
 
     def _of(self, data: Sequence[Array]) -> Any:
-        return self._noise if self._is_shared else self._noise.thinned(data[-1].T)
-
-
-def suits_batches(noise: Noise) -> bool:
-    return noise.least_squares and len(noise.levels) < 2 and not noise.parameters
+        return self.noise if self._is_shared else self.noise.thinned(data[-1].T)
 
 
 def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
@@ -144,7 +143,7 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
         if not is_independent:
             return Whitened(values, noise)
         weights = noise.whiten(np.ones(first.size))
-        return Weighted(values, weights[0] if np.ptp(weights) == 0 else weights[:, None])
+        return Weighted(values, weights[0] if np.ptp(weights) == 0 else weights[:, None], noise)
     if not is_independent:
         return None
     whole = _observations(y, masked)
@@ -156,7 +155,8 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
             whole.values - noise.mean,
             noise.whiten(np.ones(whole.size)),
         )
-        return Weighted(*map(transposed, parts.reshape(2, len(y), -1)))
+        values, weights = map(transposed, parts.reshape(2, len(y), -1))
+        return Weighted(values, weights, noise)
     if noise.thinned(np.arange(first.size)) is None:
         return None
     if masked is None:
@@ -166,18 +166,23 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
     return Scored(transposed(whole.values[places]), noise, places.T, kept)
 
 
-def refused_sets(model: Any, y: Array, masked: Array | None) -> list[int]:
-    """The sets for which `scatter_of` raises, found by halving."""
-
-    def among(low: int, high: int) -> list[int]:
-        some = slice(low, high)
-        with suppress(Error, ValueError):
-            scatter_of(of_sets(model, some), y[some], None if masked is None else masked[some])
-            return []
-        middle = (low + high) // 2
-        return [low] if middle == low else among(low, middle) + among(middle, high)
-
-    return among(0, len(y))
+def accepted_sets(model: Any, y: Array, masked: Array | None) -> Array:
+    """Which sets are data that the noise `model` can have given, found by halving."""
+    try:
+        bind(
+            _end_to_end(model, y.shape) if len(y) > 1 else of_set(model, 0),
+            _observations(y, masked),
+        )
+        return np.ones(len(y), dtype=bool)
+    except Exception:  # a plugin's noise may need the x, which a batch does not give it
+        if len(y) == 1:
+            return np.zeros(1, dtype=bool)
+    return np.concatenate(
+        [
+            accepted_sets(of_sets(model, half), y[half], None if masked is None else masked[half])
+            for half in (slice(len(y) // 2), slice(len(y) // 2, None))
+        ]
+    )
 
 
 def transposed(y: Array) -> Array:

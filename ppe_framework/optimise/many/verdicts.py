@@ -8,13 +8,15 @@ from scipy.special import chdtri, fdtri, ndtri
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.quadratics import Quadratic, dot, taken
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.impression import Residue
 from ppe_framework.optimise.many.background import Background
 
-FALSE_CLAIMS = 0.03
+FALSE_CLAIMS = 0.03  # of noise taken for a signal, as in a single fit. Fewer lose faint signals
 VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
-TOLERATED_BLANKS = 10
-ALIKE = 10  # in variance
+TOLERATED_BLANKS = 10  # beyond which the test tightens, and loses more faint signals
+ALIKE = 10  # in variance: a set that is so much larger than the blanks is not judged with them
 PLAIN_GAIN = 100  # over the cost left: a signal, where too few values are spare for a test
+MEAN_DEVIANCE = 1.17  # the most that a count adds on average, which it does for a mean near 1
 
 
 class Verdicts:
@@ -63,19 +65,16 @@ class Verdicts:
         is_short = self.curves.has_level & (self.counts <= self.size + 1)
         return np.where(is_short, np.minimum(gain, PLAIN_GAIN), gain)
 
-    def unexplained(self, costs: Array, sets: Array) -> Array:
-        return costs / self.background.costs[sets]
-
-    def is_patterned(self, here: Quadratic, sets: Array, chance: float) -> Array:
-        """Whether neighbouring residuals are more alike than noise is, but for that `chance`."""
-        return here.pattern * np.sqrt(self.counts[sets]) > -ndtri(chance) * here.cost
+    def residue(self, here: Quadratic, sets: Array) -> Residue:
+        signal = self.background.costs[sets]
+        return Residue(here.cost, here.pattern, signal, self.counts[sets], self.size)
 
     def is_too_large(self, costs: Array, sets: Array, chance: float, fitted: int) -> Array:
         """For the stated noise."""
         if self.curves.has_level:
             return np.zeros(len(costs), dtype=bool)
         most = self._by_count(lambda counts: chdtri(np.maximum(counts - fitted, 1), chance))
-        return costs > self.curves.scatter.mean_cost * most[sets]
+        return costs > most[sets] * (MEAN_DEVIANCE if self.curves.noise.discrete else 1)
 
     def are_white(self, sets: Array) -> Array:
         """Whether the background leaves only noise, for any model: no trend, spike or wave."""
@@ -88,7 +87,7 @@ class Verdicts:
             residuals = self.background.residuals(taken(self.curves.data, own))
             total = dot(residuals, residuals)
             here = Quadratic(total, None, None, dot(residuals[1:], residuals[:-1]))
-            stands_out = self.is_patterned(here, own, chance)
+            stands_out = self.residue(here, own).is_patterned(-ndtri(chance))
             stands_out |= self.is_too_large(costs, own, chance, fitted)
             spectrum = np.fft.rfft((residuals / np.sqrt(total)).T.astype(np.float32, order="C"))
             spectrum[:, 0] /= np.sqrt(2)  # a constant has no phase
