@@ -26,6 +26,8 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.models.protocol import Clues, Evaluator, Integrator, Model
 from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
+from ppe_framework.numerics.rough_fits import rough_fits
+from ppe_framework.numerics.surrogate import Monomials
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
@@ -69,6 +71,7 @@ __all__ = [
     "Likelihood",
     "Mixture",
     "Model",
+    "Monomials",
     "Move",
     "NoiseModel",
     "Nuts",
@@ -99,6 +102,7 @@ __all__ = [
     "normalised",
     "progress",
     "require_count",
+    "rough_fits",
     "settle",
     "silenced",
     "slide",

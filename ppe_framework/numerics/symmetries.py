@@ -185,14 +185,14 @@ class SymmetryTest:
         self.probes = point + reach * (linear | shapes) * np.array([shares, shares + 0.5])
         self._steps = np.vstack([0 * point, np.diag(reach)[linear]])
 
-    def symmetries(self, names: Sequence[str]) -> Symmetries:
-        """Among signs, turns, half turns and swaps."""
+    def symmetries(self, names: Sequence[str], angles: Array | bool = True) -> Symmetries:
+        """Among signs, swaps, and turns and half turns of the parameters that may be `angles`."""
         unit, found = np.eye(len(names)), Symmetries((), self.linear, self.limits)
         signs = np.where(self.probes[0] + TURN < self.limits[1], 1, -1)
-        turns = [Relabelling(unit, TURN * row) for row in (signs * unit)[self.shapes]]
+        turns = [Relabelling(unit, TURN * row) for row in (signs * unit)[self.shapes & angles]]
         found = self.extended(found, [*turns, *exchanges(names, self.shapes)])
         halves = []
-        for j in np.flatnonzero(found.periods + self._is_short).tolist():
+        for j in np.flatnonzero(found.periods + (self._is_short & angles)).tolist():
             half = Relabelling(unit, np.copysign(np.pi, self._room[j]) * unit[j])
             flips = [[j], *([i, j] for i in np.flatnonzero(self.shapes).tolist() if i != j)]
             # A frequency changes its sign together with its phase.

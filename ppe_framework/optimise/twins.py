@@ -73,7 +73,8 @@ def find_symmetries(
         model = ModelValues.in_noise_units(some or likelihood, optimum.levels)
         slopes = model.jacobian(point[None])[0]
         test = SymmetryTest(model.values, point, slopes, linear, shapes, limits)
-        found = test.symmetries(names)
+        # A turn on a slow rate is a wild point for an integrator, and a small phase needs no wrap.
+        found = test.symmetries(names, likelihood.is_batched | (np.abs(point) + optimum.std > 1.5))
         nearest = sorted(twins, key=lambda twin: float(distance(optimum, twin.points)))
         for twin in nearest[:MOST_LEARNT]:
             if not _is_image(found, optimum, twin):
