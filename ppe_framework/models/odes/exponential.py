@@ -25,7 +25,7 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
     """
     count, size = states.shape
     reach = float(np.abs(system[..., :-1]).sum(axis=2).max() * abs(times[-1]) / LONGEST)
-    is_acyclic = _is_acyclic(system[..., :-1].any(axis=0))
+    is_acyclic = _is_acyclic(system[..., :-1])
     if not reach < 2 ** (MOST_SQUARINGS if is_acyclic else MOST_WITH_CYCLES):
         return None
     digits = math.ceil(math.log2(reach + 1))
@@ -58,7 +58,7 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
     return found if math.isfinite(found.sum()) else None
 
 
-def _is_acyclic(links: Array) -> bool:
-    """Whether nothing that leaves a state comes back to it, given which of `(d, d)` are linked."""
-    np.fill_diagonal(links, False)
+def _is_acyclic(matrices: Array) -> bool:
+    """Whether nothing that leaves a state comes back to it, in any of `(k, d, d)`."""
+    links = matrices.any(axis=0) & ~np.eye(matrices.shape[1], dtype=bool)
     return not np.linalg.matrix_power(links, len(links)).any()
