@@ -58,7 +58,7 @@ def choose(
     results = {label: one.result for label, one in fits.items()}
 
     def posterior(result: Result) -> Result:
-        problem = result.stated_problem
+        problem = result.problem
         if result.uses_prior or not (has_stated_prior(problem) and has_posterior(problem)):
             return result
         label = next(label for label, one in results.items() if one is result)
@@ -89,7 +89,7 @@ def _fit(label: Any, rival: Problem | Result, **options: Any) -> _Fit:
         return _Fit(estimate_quietly(rival, **options))
     except Error as error:
         if (result := getattr(error, "result", None)) is None:
-            error.args = (f"In the rival {label!r}: {error}",)
+            error.add_note(f"This is in the rival {label!r}.")
             raise
         return _Fit(result, result.chains is not None)
 
@@ -101,7 +101,7 @@ def _require_rivals(rivals: Any) -> None:
         )
     problems = {}
     for label, rival in rivals.items():
-        problem = rival.stated_problem if isinstance(rival, Result) else rival
+        problem = rival.problem if isinstance(rival, Result) else rival
         if not isinstance(problem, Problem):
             raise InputError(f"{label!r} must be a ppe.Problem, and not {type(rival).__name__}.")
         problems[label] = problem

@@ -23,7 +23,7 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
     name, seed = options.pop("estimator", record.method), record.seed
     options.pop("draws", None)
     rng, budget = np.random.default_rng(seed), Budget(options.get("max_evaluations"))
-    job = job_for(record.stated_problem, most, seed, rng, name, record.options, {}, budget)
+    job = job_for(record.problem, most, seed, rng, name, record.options, {}, budget)
     try:
         with np.errstate(all="ignore"):
             estimator = registry.estimator(name, **options)

@@ -33,11 +33,11 @@ def for_counts(results: Mapping[Any, Result]) -> Array:
     one is judged by its probability of the values that round to each count.
     """
     gains = np.zeros(len(results))
-    each_counted = np.array([_counted(one.stated_problem) for one in results.values()])
+    each_counted = np.array([_counted(one.problem) for one in results.values()])
     if (each_counted == (counted := each_counted.any(axis=0))).all():
         return gains
     for i, (label, result) in enumerate(results.items()):
-        datasets, residuals = result.stated_problem.datasets, result.residuals
+        datasets, residuals = result.problem.datasets, result.residuals
         ends = np.cumsum([one.observations.size for one in datasets])
         each = residuals if len(datasets) > 1 else [residuals]
         for dataset, left, rows in zip(datasets, each, np.split(counted, ends[:-1]), strict=True):
@@ -98,7 +98,7 @@ def for_free_values(results: Mapping[Any, Result]) -> Array:
     `FREE_WIDTH`, whose centre and width count as two parameters, and Laplace's method applies.
     """
     costs = np.zeros(len(results))
-    groupings = [one.stated_problem.grouping for one in results.values()]
+    groupings = [one.problem.grouping for one in results.values()]
     if not (random := {name for one in groupings if one for name in one.random}):
         return costs
     for i, result in enumerate(results.values()):
@@ -116,7 +116,7 @@ def _free_values(result: Result, random: set[str]) -> tuple[Array, float]:
     """`(groups, p)`, and half of the log determinant of their covariance. Without `by`, they are
     the elements of any vector that has the name of a `random` parameter.
     """
-    if (grouping := result.stated_problem.grouping) and result.members:
+    if (grouping := result.problem.grouping) and result.members:
         own = [grouping.names.index(name) for name in grouping.local]
         roots = result.members.roots[:, own]
         logs = np.linalg.slogdet(roots @ roots.mT)[1]
@@ -142,7 +142,7 @@ def for_priors(posteriors: Mapping[Any, Result]) -> Array:
     """The likelihood is taken at the posterior's mode. A prior that is narrower than BIC's own is
     integrated over by Laplace's method, in place of BIC's charge for its parameters.
     """
-    gains, problems = np.zeros(len(posteriors)), [r.stated_problem for r in posteriors.values()]
+    gains, problems = np.zeros(len(posteriors)), [r.problem for r in posteriors.values()]
     if any(one.grouping or not has_posterior(one) for one in problems if has_stated_prior(one)):
         if len(set(map(_outline, problems))) > 1:
             raise UnsupportedError(
@@ -167,7 +167,7 @@ def _outline(problem: Problem) -> frozenset[Any]:
 
 def _at_mode(result: Result) -> float:
     """The log likelihood there, with each noise level that has no prior at its own best."""
-    problem = result.stated_problem
+    problem = result.problem
     likelihood, best = Likelihood(problem), np.array([[*result.best.values()]])
     points, levels = np.split(best, [len(problem.parameters.names)], axis=1)
     likeliest = Maximum(likelihood).levels(likelihood.misfit(points))
@@ -176,7 +176,7 @@ def _at_mode(result: Result) -> float:
 
 
 def _narrow_priors_gain(result: Result) -> float:
-    problem, size = result.stated_problem, _size(result)
+    problem, size = result.problem, _size(result)
     best, cov = np.array([*result.best.values()]), result.cov
     gain, narrow = 0.0, list[int]()
     for term in stated_priors(problem):
@@ -195,4 +195,4 @@ def _narrow_priors_gain(result: Result) -> float:
 
 
 def _size(result: Result) -> int:
-    return sum(one.observations.size for one in result.stated_problem.datasets)
+    return sum(one.observations.size for one in result.problem.datasets)

@@ -72,8 +72,8 @@ def groups(
     observed: dict[str, Array] = {}
     replicas: dict[str, Array] = {}
     constant: dict[str, Array] = {}
-    for index, dataset in enumerate(result.problem.datasets if result.problem else ()):
-        suffix = f"_{index}" if len(result.stated_problem.datasets) > 1 else ""
+    for index, dataset in enumerate(result.problem.datasets):
+        suffix = f"_{index}" if len(result.problem.datasets) > 1 else ""
         observed[f"y{suffix}"] = _as_rows(dataset.observations, dataset.observations.values)
         if predictive:
             drawn = _replicas(result, dataset, index).reshape(*draws.shape[:2], -1)
@@ -138,7 +138,7 @@ def posterior_columns(result: Record) -> dict[str, Any]:
     """Each variable's column in `names`, or nested lists of them for a vector that is all free."""
     position = {name: i for i, name in enumerate(result.names)}
     variables: dict[str, Any] = dict(position)
-    for dataset in result.problem.datasets if result.problem else ():
+    for dataset in result.problem.datasets:
         for name, members in dataset.layout.members.items():
             if members and members != [name] and all(member in variables for member in members):
                 columns = [variables.pop(member) for member in members]

@@ -16,7 +16,6 @@ from ppe_framework.results.prediction import FIRST_ORDER, HIGH, LOW, MEAN, STD, 
 from ppe_framework.results.propagation import CHEAP_VALUES, ENOUGH_DRAWS, USUAL_DRAWS, Propagation
 from ppe_framework.results.quantities import READING, Quantity, centre_of
 from ppe_framework.results.readings import Scatter
-from ppe_framework.results.record import Record
 from ppe_framework.results.sources import sources_of
 
 LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
@@ -96,7 +95,7 @@ class Piece:
         result, quantity, size = self.propagation.result, self.quantity, self.table.shape[1]
         centre = centre_of(result)
         slopes = quantity.slopes(centre) if quantity else np.zeros((size, len(centre)))
-        fit = slopes[:, :-1] @ _root(result) if draws is None else np.zeros((size, len(draws)))
+        fit = slopes[:, :-1] @ result.cov_root if draws is None else np.zeros((size, len(draws)))
         if quantity is None:
             return Errors(slopes[:, :-1], fit, (), {})
         extra = quantity.extra
@@ -212,16 +211,6 @@ class Spread:
 def _apart_from(shared: Mapping[str, Array], whole: Array) -> Array:
     alone = np.maximum(whole**2 - sum(error**2 for error in shared.values()), 0)
     return np.copysign(np.sqrt(alone), whole)
-
-
-def _root(result: Record) -> Array:
-    """An F with F F' the covariance of the result's closed form, `(len(names), r)`."""
-    found = result.approximation
-    if found is None:  # only values that are undefined have neither that nor draws
-        return np.zeros((len(result.names), 1))
-    root = np.diag(np.sqrt(np.diag(found.cov)))
-    root[: len(found.centre), : len(found.centre)] = found.root
-    return root
 
 
 def _deviations(values: Array) -> Array:

@@ -14,7 +14,7 @@ from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import Extra, Function, centre_of
@@ -148,7 +148,7 @@ class Calibration:
 
     def _fitted(self, x: Array) -> Array:
         if len(x) > 4 and not self.curve.batched:
-            with unless_the_model_fails():  # one x may be outside the model's domain
+            with unless_user_code_fails():  # one x may be outside the model's domain
                 values = np.ascontiguousarray(self.placed(x)[1]).view(float)
                 return values.reshape(len(x), -1)[:, self.output]
         return self.at(np.tile(self.centre, (len(x), 1)), x)

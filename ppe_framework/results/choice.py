@@ -226,7 +226,7 @@ def _evidences(results: Mapping[Any, Result]) -> tuple[dict[Any, Evidence], list
 
 def _x_noises(result: Result) -> tuple[bytes, ...]:
     """The uncertainties that a term of the log likelihood has no constant for."""
-    datasets = result.stated_problem.datasets
+    datasets = result.problem.datasets
     return tuple(np.append(d.noise.sigma, d.x_noise.sigma).tobytes() for d in datasets if d.x_noise)
 
 

@@ -55,7 +55,7 @@ def rivals_figure(
 
 
 def _series(result: Record, dataset: int | None) -> list[Series]:
-    indices = range(len(result.stated_problem.datasets))
+    indices = range(len(result.problem.datasets))
     if dataset is not None:
         chosen_dataset(result, dataset)
     wanted = indices if dataset is None else [indices[dataset]]

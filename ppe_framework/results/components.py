@@ -1,6 +1,5 @@
 """The curves that add up to a fit: the model's own components, or else the terms of its sum."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ppe_framework.data.arrays import scratch
 from ppe_framework.graph.nodes import Elementwise, Node
 from ppe_framework.graph.program import Program
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.attempts import unless_user_code_fails
 
 SIGNS = {Elementwise(np.add): 1, Elementwise(np.subtract): -1}
 
@@ -21,7 +21,7 @@ def components_of(dataset: Dataset, point: Array) -> dict[str, Array]:
         curves = own(scratch(dataset.x), dataset.layout.unpack(point))
         conform, curves = dataset.observations.conform, curves if len(curves) > 1 else {}
         return {name: conform(dataset.as_data(np.asarray(c), point)) for name, c in curves.items()}
-    with suppress(Exception):  # the model can't be traced
+    with unless_user_code_fails():  # the model can't be traced
         terms, whole = _terms(dataset, point), dataset.predict(point)
         size = np.abs(list(terms.values())).max()
         if len(terms) > 1 and np.allclose(sum(terms.values()), whole, 1e-9, 1e-9 * size):

@@ -19,7 +19,7 @@ MOST_LOCAL = 100
 
 def parameter_count(result: Result) -> int:
     """As the information criteria count them."""
-    grouping = result.stated_problem.grouping
+    grouping = result.problem.grouping
     return len(result.names) + (grouping.local_count if grouping else 0)
 
 
@@ -38,7 +38,7 @@ class Contender:
 
     @classmethod
     def of(cls, label: Any, result: Any) -> "Contender | None":
-        problem, best, population = result.stated_problem, dict(result.best), {}
+        problem, best, population = result.problem, dict(result.best), {}
         if not has_likelihood(problem):
             return None
         if (grouping := problem.grouping) and grouping.local:

@@ -196,7 +196,7 @@ def _linear(result: Record) -> Approximation | None:
     if result.approximation:
         return None if result.no_variance else result.approximation
     problem = result.problem
-    if not (problem and has_likelihood(problem)):
+    if not has_likelihood(problem):
         return None
     start = np.array([result.best[name] for name in problem.parameters.names])
     with suppress(Error), np.errstate(all="ignore"):

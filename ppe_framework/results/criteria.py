@@ -40,7 +40,7 @@ def data_of(problem: Problem) -> Array:
 def aicc(result: Result) -> float:
     """Akaike's criterion, corrected for few data."""
     count = parameter_count(result)
-    spare = len(data_of(result.stated_problem)) - count - 1
+    spare = len(data_of(result.problem)) - count - 1
     return result.aic + 2 * count * (count + 1) / spare if spare > 0 else np.inf
 
 
@@ -50,7 +50,7 @@ def with_common_bounds(posteriors: Mapping[Any, Result]) -> dict[Any, Result]:
     that each has an evidence and the improper priors cancel. Other rivals give nothing.
     """
     results = list(posteriors.values())
-    problems = [one.stated_problem for one in results]
+    problems = [one.problem for one in results]
     if not all(has_stated_prior(p) and has_posterior(p) and not p.grouping for p in problems):
         return {}
     if len({one.names for one in results}) > 1:
@@ -95,7 +95,7 @@ def weighed_by_bic(
     """BIC overlooks that an extra component can choose its shape to fit noise. Where that alone
     would keep a rival in contention, it gets the gain that is as unlikely with only one shape.
     """
-    y = data_of(next(iter(results.values())).stated_problem)
+    y = data_of(next(iter(results.values())).problem)
     # Fits that are exact differ only by rounding, so their parameters alone count.
     exact = -len(y) / 2 * np.log(EXACT**2 * np.mean(y**2) + 1e-300)
     scores = {

@@ -18,7 +18,7 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.rows import columns_of, row_count, with_columns
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import EXTRA, centre_of
 from ppe_framework.results.record import Record
@@ -77,7 +77,7 @@ class Curve:
         if not has_rows or is_data or is_whole or self.is_rowwise(x):
             return dataset
         for model in self._ways():
-            with unless_the_model_fails():  # any failure means only that this is not the way
+            with unless_user_code_fails():  # any failure means only that this is not the way
                 if all(self._leaves_the_fit(model, x, point) for point in self.points[:2]):
                     return replace(dataset, model=model)
         evaluate(self.result, dataset, x, centre_of(self.result))  # its own error says more
@@ -95,7 +95,7 @@ class Curve:
             return True
         new, point = self.columns(x), self.points[0]
         rows = evenly_spaced(self.count, min(self.count, 16))
-        with unless_the_model_fails():  # it takes only certain x
+        with unless_user_code_fails():  # it takes only certain x
             if any(n not in self.data or self.data[n].shape[1:] != new[n].shape[1:] for n in new):
                 return self._is_elementwise(x)
             some, third = {name: self.data[name][rows] for name in new}, [len(rows) // 3]
@@ -209,7 +209,7 @@ class Shifted:
         own = {name: value for name, value in values.items() if name != EXTRA}
         try:
             output = self.model.predict(self.abscissa.as_x(x[0] + values[EXTRA] * x[1]), own)
-        except Exception as error:  # these x are ours, not the user's
+        except Exception as error:  # of the user's model, at x that we chose
             raise ValueError from error
         return output if np.size(output) else np.nan
 

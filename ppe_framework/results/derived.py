@@ -20,6 +20,7 @@ from ppe_framework.models.formulas import Formula
 from ppe_framework.noise import Gaussian
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.budget import Piece, Spread
 from ppe_framework.results.named import Predictions
 from ppe_framework.results.naming import caption_of
@@ -59,11 +60,11 @@ def derive_each(result: Record, named: Any, level: float, units: Any = None) -> 
 
 def derived_by_models(result: Record) -> dict[str, Prediction]:
     """What is shown beside the parameters. It takes no new draws, and leaves out what fails."""
-    datasets = result.problem.datasets if result.problem else ()
+    datasets = result.problem.datasets
     if "warmup" in result.checks or not any(hasattr(one.model, "derived") for one in datasets):
         return {}
     result, found = replace(result, redraw=None), {}
-    with suppress(Exception):  # a result must print, whatever its model does
+    with unless_user_code_fails():  # a result must print, whatever its model does
         for name in (scope := Scope(result)).derived:
             with suppress(Error):
                 found[name] = _derive(result, scope, name, 0.95)
@@ -136,7 +137,7 @@ class Scope:
         self.fixed: dict[str, float] = {}
         self.clashes: set[str] = set()
         derived: dict[str, Key] = {}
-        for dataset in result.problem.datasets if result.problem else ():
+        for dataset in result.problem.datasets:
             self.shapes |= dataset.layout.shapes
             for name, value in dataset.layout.fixed.items():
                 if self.fixed.setdefault(name, value) != value:
@@ -205,7 +206,7 @@ def _derived_keys(result: Record, dataset: Dataset) -> Iterator[tuple[str, Key]]
     for name, function in derived_by(dataset.model, values).items():
         yield name, Key(tuple(layout.shapes), function)
         shape: tuple[int, ...] = ()
-        with suppress(Exception), np.errstate(all="ignore"):  # it is heard if it is asked for
+        with unless_user_code_fails(), np.errstate(all="ignore"):  # it is heard if it is asked for
             shape = np.shape(function(values))
         for at in np.ndindex(shape) if shape else ():
             yield place(name, at), Key(tuple(layout.shapes), partial(_element, function, at))

@@ -39,7 +39,7 @@ def axes_for(ax: Any, inches: Any = (6.4, 4.4)) -> Axes:
     if ax is None:
         ax = new_figure(inches).subplots()
         if isinstance(ax.figure, Picture):
-            vars(ax)["_repr_png_"] = ax.figure._repr_png_
+            ax._repr_png_ = ax.figure._repr_png_  # type: ignore[attr-defined]
     if not isinstance(ax, Axes):
         raise InputError(f"ax must be one Matplotlib Axes, and not {type(ax).__name__}.")
     return ax

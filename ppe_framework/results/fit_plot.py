@@ -51,7 +51,7 @@ def plot_fit(
     components: bool,
     choice: Choice,
 ) -> Axes:
-    is_complex = all(one.observations.is_complex for one in result.stated_problem.datasets)
+    is_complex = all(one.observations.is_complex for one in result.problem.datasets)
     if choice.part is None and is_complex and not (xscale or yscale):
         choice = choice._replace(part="plane")
     xscale, yscale = xscale or _scale_of(ax, "x"), yscale or _scale_of(ax, "y")
@@ -166,7 +166,7 @@ def _chosen(result: Record, choice: Choice, wanted: Wanted) -> list[Series]:
 
 
 def _candidates(result: Record, choice: Choice, wanted: Wanted) -> Iterator[Series]:
-    datasets, output = result.stated_problem.datasets, choice.output
+    datasets, output = result.problem.datasets, choice.output
     if choice.dataset is not None:
         chosen_dataset(result, choice.dataset)
     indices = range(len(datasets))

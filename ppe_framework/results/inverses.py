@@ -7,7 +7,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.calibration import Calibration
 from ppe_framework.results.quantities import Extra, Function
 from ppe_framework.results.roots import crossings, follow
@@ -79,7 +79,7 @@ class Inverse:
         low, high = min(self.span[0], self.x), max(self.span[1], self.x)
         own = self.calibration
         for ends in ((-np.inf, np.inf), (low, np.inf), (low, high)):
-            with unless_the_model_fails():
+            with unless_user_code_fails():
                 inside = np.unique(grid.clip(*ends))
                 return inside, Function(own.result, *own.placed(inside), own.centre)
         return None

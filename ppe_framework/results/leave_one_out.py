@@ -23,7 +23,7 @@ PRODUCTS_PER_VALUE = 10  # of a covariance that is formed for each draw, which c
 
 def log_likelihood(result: Record, most: float, if_cheap: bool = False) -> dict[str, Array]:
     """{"y": `(chain, draw, observation)`}. A joint problem's data sets follow one another."""
-    problem = result.stated_problem
+    problem = result.problem
     draws = result.all_draws
     sizes = [block_sizes(dataset.observations) for dataset in problem.datasets]
     count = sum(map(len, sizes))

@@ -7,10 +7,9 @@ from ppe_framework.problem.grouping import SPREAD
 from ppe_framework.problem.statement import Problem
 
 
-def caption_of(problem: Problem | None, name: str) -> Caption:
+def caption_of(problem: Problem, name: str) -> Caption:
     """That of a parameter, or of what a model derives."""
-    datasets = problem.datasets if problem else ()
-    grouping, centre = problem and problem.grouping, name.removesuffix(SPREAD)
+    datasets, grouping, centre = problem.datasets, problem.grouping, name.removesuffix(SPREAD)
     if grouping and centre != name and centre not in grouping.lognormal:
         return Caption(name, datasets[0].captions.unit(name) or caption_of(problem, centre).unit)
     units = (one.captions.unit(name) or _noise_unit(one, name) for one in datasets)

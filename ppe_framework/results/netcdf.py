@@ -3,8 +3,7 @@
 import io
 import json
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Any
 
 import h5netcdf
@@ -24,6 +23,7 @@ from ppe_framework.results.arviz import (
     posterior_columns,
     safe_names,
 )
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.evidence import evidences_to_save
 from ppe_framework.results.leave_one_out import log_likelihood
 from ppe_framework.results.record import Record
@@ -33,7 +33,9 @@ from ppe_framework.results.storage.problems import problem_record, restore_probl
 from ppe_framework.results.storage.values import Encoder, decode, storable
 
 FORMAT, FORMAT_VERSION = "ppe-framework result", 3
-STORED_LOG_LIKELIHOOD = 4_000_000  # values: 32 MB
+STORED_LOG_LIKELIHOOD = 4_000_000  # values, or 32 MB: more spare the model, but swell the file
+# How HDF5 fails on a damaged file, and how a record does that has lost or changed a part.
+DAMAGE = OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError, OverflowError
 PLAIN_FIELDS = (
     *("names", "best", "posterior_draws", "no_variance", "method", "meaning", "uses_prior"),
     *("seed", "dof", "options", "versions", "evaluations", "linear_holds", "heavy_tailed", "faint"),
@@ -42,32 +44,29 @@ PLAIN_FIELDS = (
 
 def save(result: Record, path: PathLike) -> None:
     pointwise, found = result.saved_pointwise, None
-    with suppress(Exception):  # it is a convenience, and calls a model that may no longer run
+    with unless_user_code_fails():  # it is a convenience, and calls a model that may no longer run
         pointwise = pointwise or log_likelihood(result, STORED_LOG_LIKELIHOOD, if_cheap=True)
-    with suppress(Exception):
+    with unless_user_code_fails():
         found = scores(result)._asdict()
-    encoder = Encoder()
-    record = json.dumps(encoder(_record(result, pointwise) | {"scores": found}), allow_nan=False)
-    own = {name: Variable.of(name, array) for name, array in encoder.arrays.items()}
-    content = io.BytesIO()
-    with h5netcdf.File(content, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, **attributes(result))
-        for name, variables in groups(result, pointwise).items():
-            variables = coordinates(variables) | variables
-            _write(file.create_group(name), variables, attributes(result))
-        _write(file.create_group("ppe"), own, {"record": record})
-    write_atomically(path, content.getbuffer())
+    record = _record(result, pointwise) | {"scores": found}
+    _save(path, record, attributes(result), groups(result, pointwise))
 
 
 def save_sets(stored: Mapping[str, Any], path: PathLike) -> None:
     """From `Fits.stored`."""
-    encoder = Encoder()
-    record = json.dumps(encoder(stored), allow_nan=False)
+    _save(path, stored, {"content": "sets"}, {})
+
+
+def _save(path: PathLike, record: Any, attrs: Mapping[str, str], others: Mapping[str, Any]) -> None:
+    """`record` becomes the group "ppe". The `others` are ArviZ's, which repeat the file's `attrs`."""
+    encoder, content = Encoder(), io.BytesIO()
+    text = json.dumps(encoder(record), allow_nan=False)
     own = {name: Variable.of(name, array) for name, array in encoder.arrays.items()}
-    content = io.BytesIO()
     with h5netcdf.File(content, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, content="sets")
-        _write(file.create_group("ppe"), own, {"record": record})
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, **attrs)
+        for name, variables in others.items():
+            _write(file.create_group(name), coordinates(variables) | variables, attrs)
+        _write(file.create_group("ppe"), own, {"record": text})
     write_atomically(path, content.getbuffer())
 
 
@@ -77,19 +76,16 @@ def read(path: PathLike) -> dict[str, Any]:
         stream = as_path(path).open("rb")
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from error
-    with stream:
-        try:
-            with h5netcdf.File(stream, "r") as file:
-                if not (complaint := _complaint(file.attrs)):
-                    fields = _read(file)
-        except Exception as error:  # HDF5 has many ways to fail on a damaged file
-            raise InputError(
-                f"{path} is cut short or damaged, or is not a saved result ({error}). Copy it "
-                "again from where it was saved."
-            ) from error
-    if complaint:
-        raise InputError(f"{path} {complaint}")
-    return fields
+    try:
+        with stream, h5netcdf.File(stream, "r") as file:
+            if not (complaint := _complaint(file.attrs)):
+                return _read(file)
+    except DAMAGE as error:
+        raise InputError(
+            f"{path} is cut short or damaged, or is not a saved result ({error}). Copy it again "
+            "from where it was saved."
+        ) from error
+    raise InputError(f"{path} {complaint}")
 
 
 def _complaint(attrs: Mapping[str, Any]) -> str:
@@ -107,18 +103,14 @@ def _record(result: Record, pointwise: Mapping[str, Array]) -> dict[str, Any]:
     return {name: getattr(result, name) for name in PLAIN_FIELDS} | {
         "evidences": evidences_to_save(result),
         "checks": {name: vars(check) for name, check in result.checks.items()},
-        "approximation": result.approximation and _approximation_record(result.approximation),
+        "approximation": result.approximation and asdict(result.approximation),
         "samples": None if result.chains is None else result.samples,
         "posterior": posterior_columns(result),
         "sample_stats": safe_names(result.sampler_stats),
         "log_likelihood": list(pointwise),
         "members": result.members and vars(result.members),
-        "problem": result.problem and problem_record(result, result.problem),
+        "problem": problem_record(result),
     }
-
-
-def _approximation_record(approximation: Approximation) -> dict[str, Array]:
-    return {field.name: getattr(approximation, field.name) for field in fields(approximation)}
 
 
 def _write(group: Any, variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> None:
@@ -142,7 +134,7 @@ def _read(file: Any) -> dict[str, Any]:
     record = decode(json.loads(file["ppe"].attrs["record"]), lambda name: read("ppe", name))
     if file.attrs.get("content") == "sets":
         return {"sets": record}
-    if file.attrs["format_version"] == 1 and record["problem"]:
+    if file.attrs["format_version"] == 1:
         record["problem"] = format_1.upgraded(record["problem"])
     sizes = file["posterior"].dimensions
     draws = np.empty((sizes["chain"].size, sizes["draw"].size, len(record["names"])))
@@ -160,5 +152,5 @@ def _read(file: Any) -> dict[str, Any]:
         saved_pointwise={name: read("log_likelihood", name) for name in record["log_likelihood"]},
         approximation=record["approximation"] and Approximation(**record["approximation"]),
         checks={name: Check(**check) for name, check in record["checks"].items()},
-        problem=record["problem"] and restore_problem(record["problem"]),
+        problem=restore_problem(record["problem"]),
     )

@@ -72,7 +72,7 @@ def _panels(result: Record, only: int | None, most: int) -> tuple[list[Panel], s
 
 def _panels_of(result: Record, index: int) -> Iterator[Panel]:
     """Complex data are shown in the plane too, and a model's own components with their sum."""
-    dataset = result.stated_problem.datasets[index]
+    dataset = result.problem.datasets[index]
     every = series_of(result, index, Wanted(components=hasattr(dataset.model, "components")))
     for series in every:
         yield Panel(draw_fit, series)

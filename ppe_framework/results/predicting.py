@@ -30,7 +30,7 @@ PIECE_VALUES = 1_500_000  # values times the fewest draws, or times the paramete
 
 def chosen_dataset(result: Record, index: int | None, model: Any = None) -> tuple[Record, Dataset]:
     """The data set that the user means, and the result with any `model` in its place."""
-    count = len(result.stated_problem.datasets)
+    count = len(result.problem.datasets)
     if index is None and count > 1:
         raise InputError(f"This is a joint fit. Say which data set: dataset=0 to {count - 1}.")
     index = 0 if index is None else index
@@ -38,7 +38,7 @@ def chosen_dataset(result: Record, index: int | None, model: Any = None) -> tupl
         raise InputError(f"dataset is {index!r}, but must be a number from 0 to {count - 1}.")
     if model is not None:
         result = with_models(result, [model if i == index % count else None for i in range(count)])
-    return result, result.stated_problem.datasets[index]
+    return result, result.problem.datasets[index]
 
 
 def predict(

@@ -112,7 +112,7 @@ class Propagation:
 
     def _more(self, least: int, most: int) -> Array | None:
         result, problem = self.result, self.result.problem
-        if not (result.redraw and problem and has_posterior(problem) and is_whole(result.options)):
+        if not (result.redraw and has_posterior(problem) and is_whole(result.options)):
             return None
         if (least, most) not in result.redrawn and MOST_DRAWS * self.tail >= FEWEST_BEYOND:
             result.redrawn[least, most] = result.redraw(result, least, most)

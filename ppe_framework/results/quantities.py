@@ -124,7 +124,6 @@ def centre_of(result: Record) -> Array:
 def limits(result: Record) -> Array:
     """Where a point may lie, `(2, N + 1)`."""
     ends = np.repeat([[-np.inf], [np.inf]], len(result.names) + 1, axis=1)
-    if result.problem:
-        parameters = result.problem.parameters
-        ends[:, : len(parameters.names)] = parameters.lower, parameters.upper
+    parameters = result.problem.parameters
+    ends[:, : len(parameters.names)] = parameters.lower, parameters.upper
     return ends

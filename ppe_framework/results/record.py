@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.evidence import Evidence
+from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.problem.statement import Problem
@@ -27,12 +28,12 @@ class Deferred:
     def __get__(self, record: Any, owner: Any = None) -> Array:
         if record is None:
             raise AttributeError("samples has no default")
-        if callable(vars(record)["samples"]):
-            vars(record)["samples"] = vars(record)["samples"]()
-        return vars(record)["samples"]
+        if callable(record._samples):
+            self.__set__(record, record._samples())
+        return record._samples
 
     def __set__(self, record: Any, value: Array | Callable[[], Array]) -> None:
-        vars(record)["samples"] = value
+        object.__setattr__(record, "_samples", value)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -57,7 +58,7 @@ class Record:
         options: the estimator that was asked for, under "estimator", and its options.
         evaluations: how many points the model was evaluated at.
         linear_holds: from `auto`, whether the linear 95% intervals are right to 0.1 u.
-        problem: what was estimated. In a loaded result, stand-ins replace what was Python code.
+        problem: what was estimated. In a loaded result, placeholders replace what was Python code.
         saved_pointwise, saved_scores: in a loaded result, each observation's log likelihood and
             the fields of `Scores`, if the file held them.
         reported_evidence: the method's own estimate of the evidence, if it has one.
@@ -87,7 +88,7 @@ class Record:
     evaluations: int
     checks: Mapping[str, Check]
     linear_holds: bool | None = None
-    problem: Problem | None = None
+    problem: Problem
     saved_pointwise: Mapping[str, Array] = field(default_factory=dict)
     saved_scores: Mapping[str, Any] | None = None
     reported_evidence: Evidence | None = None
@@ -137,6 +138,16 @@ class Record:
         return corr
 
     @property
+    def cov_root(self) -> Array:
+        """A lower triangular L with L L' the covariance. It keeps digits that `cov` has lost."""
+        if not (found := self.approximation):
+            shifts = self.all_draws - self._moments[0]
+            return upper_root(shifts / np.sqrt(max(len(shifts) - 1, 1))).T
+        root, size = np.diag(np.sqrt(np.diag(found.cov))), len(found.centre)
+        root[:size, :size] = found.root
+        return root
+
+    @property
     def all_draws(self) -> Array:
         """Every draw that the summaries rest on, `(count, len(names))`."""
         return self.samples if self.chains is None else self.chains.reshape(-1, len(self.names))
@@ -162,13 +173,14 @@ class Record:
 
     def contents(self, **changes: Any) -> dict[str, Any]:
         """Its fields, for another kind of record. Deferred samples stay so."""
-        return {one.name: vars(self)[one.name] for one in fields(Record)} | changes
+        held = {one.name: one.name for one in fields(Record)} | {"samples": "_samples"}
+        return {name: getattr(self, attribute) for name, attribute in held.items()} | changes
 
     def probes(self, names: Sequence[str]) -> Array:
         """The best values of `names`, and two draws. The groups' own are those of the first."""
         rows = np.vstack([list(self.best.values()), self.samples[:2]])
         known: dict[str, Any] = dict(zip(self.names, rows.T, strict=True))
-        if self.problem and (grouping := self.problem.grouping):
+        if grouping := self.problem.grouping:
             first = grouping.parameters.start[grouping.parameters.indices(grouping.names)]
             first = self.members.best[0] if self.members else first
             known |= dict(zip(grouping.names, first[:, None] + 0 * rows[:, 0], strict=True))
@@ -176,9 +188,6 @@ class Record:
 
     @property
     def stated_problem(self) -> Problem:
-        """`problem`, for what can't be done without one."""
-        if self.problem is None:
-            raise UnsupportedError("This result was made without its problem, which this needs.")
         return self.problem
 
     @cached_property

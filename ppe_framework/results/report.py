@@ -52,7 +52,7 @@ def as_html(result: Record, derived: Sequence[text.Row]) -> str:
 def write_report(result: Record, path: PathLike, head: Head, include: Any, units: Any) -> None:
     from ppe_framework.results.overview import separate_figures
 
-    problem, included = result.problem, included_quantities(result, include, units)
+    included = included_quantities(result, include, units)
     derived = {k: v for k, v in derived_by_models(result).items() if k not in included}
     rows = [row for name, one in derived.items() for row in one.rows(name)]
     html = render(
@@ -67,8 +67,8 @@ def write_report(result: Record, path: PathLike, head: Head, include: Any, units
         correlations=correlation_table(result.names, result.corr),
         figures=separate_figures(result),
         call=_call(result),
-        settings=_settings(result, problem) if problem else [],
-        datasets=[_data(dataset) for dataset in problem.datasets] if problem else [],
+        settings=_settings(result),
+        datasets=[_data(dataset) for dataset in result.problem.datasets],
         versions=result.versions,
     )
     write_page(path, html)

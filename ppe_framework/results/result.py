@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
-from ppe_framework.base.linear_algebra import upper_root
 from ppe_framework.results.exports import correlated_values, summary_frame
 from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record, require_level
@@ -58,7 +57,7 @@ class Result(Record):
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        size = sum(dataset.observations.size for dataset in self.stated_problem.datasets)
+        size = sum(dataset.observations.size for dataset in self.problem.datasets)
         return len(self.names) * float(np.log(size)) - 2 * self.log_likelihood
 
     @property
@@ -94,13 +93,7 @@ class Result(Record):
                 "interval() or samples, or the method 'linear'."
             )
         # From a factor, since SciPy takes parameters of very different sizes for a singular matrix.
-        if self.approximation:
-            size = len(self.approximation.centre)
-            factor = np.diag(np.sqrt(np.diag(self.cov)))
-            factor[:size, :size] = self.approximation.root
-        else:
-            rows = (self.all_draws - self._moments[0]) / np.sqrt(max(len(self.all_draws) - 1, 1))
-            factor = upper_root(rows).T
+        factor = self.cov_root
         if factor.shape[0] != factor.shape[1] or not np.diag(factor).all():
             return multivariate_normal(self._moments[0], self.cov, allow_singular=True)
         factor = factor * np.sign(np.diag(factor))
@@ -185,7 +178,7 @@ class Result(Record):
         from ppe_framework.optimise.profile import profile
 
         require_level(level)
-        return profile(self.stated_problem, self.best, name, level)
+        return profile(self.problem, self.best, name, level)
 
     def plot(
         self, parameters: Sequence[str] | None = None, *, dataset: int | None = None
@@ -311,7 +304,7 @@ class Result(Record):
 
     @cached_property
     def _derived_rows(self) -> list[Row]:
-        datasets = self.problem.datasets if self.problem else ()
+        datasets = self.problem.datasets
         if not any(hasattr(one.model, "derived") for one in datasets):
             return []  # and spare the import
         from ppe_framework.results.derived import derived_by_models

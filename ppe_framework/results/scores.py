@@ -28,7 +28,7 @@ class Scores(NamedTuple):
 def scores(result: Record) -> Scores:
     if result.saved_scores:
         return Scores(**result.saved_scores)
-    if not has_likelihood(problem := result.stated_problem):
+    if not has_likelihood(problem := result.problem):
         raise UnsupportedError(
             "This needs the model and its noise: ppe.load(path, model=, noise=)."
         )

@@ -11,7 +11,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.x_errors import written_out
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.components import components_of
 from ppe_framework.results.curves import Curve, evaluate
 from ppe_framework.results.figures import grid_for, scale_for
@@ -70,7 +70,7 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
     if by_group := getattr(result, "series", None):
         yield from by_group(wanted)
         return
-    datasets, wanted = result.stated_problem.datasets, wanted or Wanted()
+    datasets, wanted = result.problem.datasets, wanted or Wanted()
     dataset, centre = datasets[index], centre_of(result)
     observations = dataset.observations
     noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
@@ -161,7 +161,7 @@ def _curves(
     if abscissa and wanted.band:
         used = x[~observations.unused]
         grid = grid_for(used, scale_for(used, wanted.xscale), np.clip(4 * len(used), 200, 1500))
-        with unless_the_model_fails():  # the model may work at the data's own x alone
+        with unless_user_code_fails():  # the model may work at the data's own x alone
             dense = abscissa.as_x(grid)
             placed = Curve(result, dataset).at(dense)
             smooth = evaluate(result, placed, dense, centre)

@@ -15,7 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.figures import (
     DATA_COLOUR,
     FIT_COLOUR,
@@ -118,7 +118,7 @@ def _draw_set(axes: Axes, dataset: Dataset, point: Array) -> tuple[Any, Any]:
     if np.isfinite(point).all():
         order = np.argsort(x)
         curve = x[order], observations.padded(dataset.predict(point)).reshape(y.shape)[order]
-        with unless_the_model_fails():  # the model may work at the data's own x alone
+        with unless_user_code_fails():  # the model may work at the data's own x alone
             fine = grid_for(x[np.isfinite(x)], scale, CURVE_POINTS)
             if abscissa and y.size == rows:
                 inputs = abscissa.as_x(np.append(x, fine))

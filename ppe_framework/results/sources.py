@@ -48,9 +48,8 @@ class Sources:
     """
 
     def __init__(self, result: Record) -> None:
-        problem = result.problem
-        datasets = problem.datasets if problem else ()
-        self.sources = list(dict.fromkeys(_scatters(result))) or [Source(SCATTER)]
+        datasets = result.problem.datasets
+        self.sources = list(dict.fromkeys(_scatters(result)))
         self.dofs = {one.scale: float(result.dof) for one in self.sources} | {-1: np.inf}
         whole = _wholes.get(result)
         self._scatters = len(self.sources)
@@ -108,14 +107,14 @@ class Sources:
 
     def _linearise(self, result: Record) -> None:
         """Find each source's F, `(n, r)`, where F F' is its part of V."""
-        likelihood = Likelihood(result.stated_problem)
+        likelihood = Likelihood(result.problem)
         size, count = likelihood.parameters.model_size, len(likelihood.parameters.names)
         point, levels = np.split(_typical(result), [count])
         likelihood.calibrate(point)
         weights = np.broadcast_to(likelihood.weights(levels), likelihood.size)
         rows = likelihood.information(point)[:size] * weights
         owners, shared = np.full(likelihood.size, -1), []
-        for i, part in enumerate(likelihood.parts[: len(result.stated_problem.datasets)]):
+        for i, part in enumerate(likelihood.parts[: len(result.problem.datasets)]):
             own = [self.sources.index(one) for one in _scatters_of(result, i)]
             owners[part.rows] = np.array(own)[part.noise(point).groups] if own[1:] else own[0]
         for i, name, force in pulls(likelihood, point, levels):
@@ -149,13 +148,13 @@ def sources_of(result: Record) -> Sources:
 
 
 def _scatters(result: Record) -> Iterator[Source]:
-    for index in range(len(result.problem.datasets) if result.problem else 0):
+    for index in range(len(result.problem.datasets)):
         yield from _scatters_of(result, index)
 
 
 def _scatters_of(result: Record, index: int) -> list[Source]:
     """One for each of a data set's estimated levels, or else one for the data set."""
-    dataset: Dataset = result.stated_problem.datasets[index]
+    dataset: Dataset = result.problem.datasets[index]
     if not dataset.noise.levels:
         scale = estimated_scale(dataset, result.names)
         return [Source(SCATTER + _of_dataset(result, index), scale)]
@@ -166,18 +165,18 @@ def _scatters_of(result: Record, index: int) -> list[Source]:
 
 
 def _of_dataset(result: Record, index: int) -> str:
-    return f" (data set {index})" * (len(result.stated_problem.datasets) > 1)
+    return f" (data set {index})" * (len(result.problem.datasets) > 1)
 
 
 def beliefs(result: Record) -> Iterator[Belief]:
     """Each error that all x share, each stated prior that counted, and each pair of bounds that
     is narrow enough to be one.
     """
-    for dataset in result.problem.datasets if result.problem else ():
+    for dataset in result.problem.datasets:
         for name, size in dataset.x_errors.items():
             title, column = f"systematic {name.removeprefix('x.')} of x", result.names.index(name)
             yield Belief(title, np.array([column]), np.array([[1 / size.max()]]))
-    if not (result.problem and result.uses_prior):
+    if not result.uses_prior:
         return
     parameters = result.problem.parameters.of_model()
     for term in (term for term in parameters.priors if not term.is_default):

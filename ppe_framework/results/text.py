@@ -57,7 +57,7 @@ def rows(result: Record) -> list[Row]:
 
 def fixed_values(result: Record) -> str:
     """The parameters that were held, as "a = 1, b = 2"."""
-    datasets = result.problem.datasets if result.problem else ()
+    datasets = result.problem.datasets
     held = (
         f"{name} = {value:.10g} {one.captions.unit(name)}".strip()
         for one in datasets

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -28,11 +28,13 @@ class Absent:
     """Stands for a prior or noise that was Python code. It has only `known` attributes."""
 
     def __init__(self, text: str, kind: str, **known: Any) -> None:
-        vars(self).update(known, text=text, kind=kind, source=self)
+        self.text, self.kind, self.source, self._known = text, kind, self, known
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in self._known:
+            return self._known[name]
         raise UnsupportedError(
             f"This needs {self.text}, which is Python code that a saved result does not hold. "
             f"Pass it again: ppe.load(path, {self.kind}=...)."
@@ -100,7 +102,7 @@ def from_plain(value: Any) -> Any:
     if isinstance(value, Mapping) and DISTRIBUTION in value:
         value = restore_distribution(value[DISTRIBUTION]) or Described()
     if isinstance(value, Described):
-        raise LookupError("A part of it is known only as text.")
+        raise UnsupportedError("A part of it is known only as text.")
     if isinstance(value, Mapping) and "groups" in value:  # labels serve as well as text
         return _map(from_plain, {**value, "groups": None}) | {"groups": value["groups"]}
     return _map(from_plain, value)

@@ -1,7 +1,6 @@
 """Noise in a file: its model's name and options, and densities that identify it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise import Noise, Parameter, binding
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.storage.distributions import Absent, from_plain, to_plain
 
 PROBED_VALUES = 200
@@ -46,7 +46,7 @@ def noise_record(
         return noise.record
     record = to_plain(binding.record(noise)) | {"text": noise.describe(), "best": best}
     record |= {"sigma": _shortened(noise.sigma), "mean": _shortened(noise.mean), "probe": None}
-    with suppress(Exception):  # noise that no longer runs must not cost the user a result
+    with unless_user_code_fails():  # noise that no longer runs must not cost the user a result
         record["probe"] = _probe(noise, observations, record).tolist()
     return record
 
@@ -56,7 +56,7 @@ def restore_noise(
 ) -> Noise:
     """From the user's `model`, which must be the right one, or else from the record alone."""
     if model is None:
-        with suppress(Exception):  # its plugin may be gone or changed, or an option was code
+        with unless_user_code_fails():  # its plugin may be gone or changed, or an option was code
             return _verified(from_plain(record), observations, None)
         return AbsentNoise(record, observations.size)
     return _verified(record, observations, model)

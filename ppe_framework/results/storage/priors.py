@@ -1,7 +1,6 @@
 """A prior in a file: its distribution, and densities that identify it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.priors.terms import PriorTerm, ScaleTerm, make_term
 from ppe_framework.problem.levels import Level
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.storage.distributions import (
     Absent,
     distribution_record,
@@ -25,7 +25,7 @@ def prior_record(term: Any) -> Mapping[str, Any]:
     record = {key: getattr(term, key) for key in ("names", "columns", "constants", "is_default")}
     if not term.is_proper:
         return record | {"scale": float(term.centre[0])}
-    with suppress(Exception), np.errstate(all="ignore"):  # it may no longer run
+    with unless_user_code_fails(), np.errstate(all="ignore"):  # it may no longer run
         points = term.sample(PROBES, np.random.default_rng(0))
         record["probe"] = points.tolist(), term.log_density(points).tolist()
     return record | {"distribution": distribution_record(term.source)}
@@ -37,7 +37,7 @@ def restore_prior(record: Mapping[str, Any], source: Any = None) -> Any:
         return ScaleTerm(record["names"][0], record["scale"])
     if source is not None:
         return _verified(record, source)
-    with suppress(Exception):  # it was code, or its plugin is gone or changed
+    with unless_user_code_fails():  # it was code, or its plugin is gone or changed
         return _verified(record, restore_distribution(record["distribution"]))
     known = {"names": record["names"], "is_default": record["is_default"], "is_proper": True}
     return Absent(record["distribution"]["text"], "prior", record=record, **known)

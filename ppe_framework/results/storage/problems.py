@@ -1,4 +1,4 @@
-"""A problem as plain data, and back. What was Python code comes back as a stand-in."""
+"""A problem as plain data, and back. What was Python code comes back as a placeholder."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
@@ -40,7 +40,8 @@ from ppe_framework.results.storage.values import is_whole
 PARAMETER_FIELDS = ("names", "start", "given", "lower", "upper", "bounds", "default_prior")
 
 
-def problem_record(result: Record, problem: Problem) -> dict[str, Any]:
+def problem_record(result: Record) -> dict[str, Any]:
+    problem = result.problem
     return _parameters_record(problem.parameters) | {
         "levels": list(map(level_record, problem.levels)),
         "datasets": [_dataset_record(result, dataset) for dataset in problem.datasets],
@@ -69,7 +70,7 @@ def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observat
 
 def with_noises(result: AnyRecord, noise: Any) -> AnyRecord:
     """`result` with one noise model for all its data sets, or a list with one or None for each."""
-    problem, datasets = result.stated_problem, []
+    problem, datasets = result.problem, []
     for dataset, model in for_each(problem, noise, "noise"):
         if model is not None:
             bound = restore_noise(_noise_record(result, dataset), dataset.observations, model)
@@ -81,7 +82,7 @@ def with_noises(result: AnyRecord, noise: Any) -> AnyRecord:
 
 def with_priors(result: AnyRecord, prior: Any) -> AnyRecord:
     """`result` with `prior`, in any form that `Problem` takes."""
-    problem, prior = result.stated_problem, by_name(prior)
+    problem, prior = result.problem, by_name(prior)
     names = {name: name.partition("[")[0] for name in problem.names}
     known = {*names, *names.values()}
     known |= {name for one in problem.datasets for name in one.layout.elements}

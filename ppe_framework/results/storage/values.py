@@ -27,7 +27,7 @@ class Described(str):
 def described(value: Any) -> Described:
     try:
         return Described(repr(value)[:MAX_TEXT])
-    except Exception:  # a broken __repr__ must not cost the user a result
+    except Exception:  # of the user's __repr__, which must not cost them a result
         return Described(f"<{type(value).__name__}>")
 
 
@@ -194,10 +194,8 @@ def _for_pandas(kind: str, content: Any, index: Any) -> Any:
     if kind == "interval":
         return pd.Interval(*content)
     if kind == "stamp":
-        times = np.array([content[0]])
-        return (_for_pandas("zoned", [times, content[1]], None) if content[1] else pd.Index(times))[
-            0
-        ]
+        times, zone = np.array([content[0]]), content[1]
+        return (_for_pandas("zoned", [times, zone], None) if zone else pd.Index(times))[0]
     if kind == "categories":
         return pd.Categorical.from_codes(*content)
     if kind == "series":
