@@ -13,8 +13,8 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.curves import evaluate
 from ppe_framework.results.leave_one_out import log_likelihood
-from ppe_framework.results.quantities import Function, centre_of
-from ppe_framework.results.readings import Scatter
+from ppe_framework.results.quantities import ModelOutput, centre_of
+from ppe_framework.results.readings import ReadingNoise
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import storable
 
@@ -110,9 +110,9 @@ def _replicas(result: Record, dataset: Dataset, index: int) -> Array:
     """New data at the data's x, taken as exact, for each draw: `(draws, m)`."""
     centre, draws, observations = centre_of(result), result.all_draws, dataset.observations
     output = observations.conform(evaluate(result, dataset, dataset.x, centre))
-    expected = Function(result, dataset, output, centre)(draws)[:, observations.kept]
+    expected = ModelOutput(result, dataset, output, centre)(draws)[:, observations.kept]
     rng = np.random.default_rng([result.seed, index])
-    return Scatter(dataset, result.names).draw(draws, expected, rng)
+    return ReadingNoise(dataset, result.names).draw(draws, expected, rng)
 
 
 def coordinates(variables: Mapping[str, Variable]) -> dict[str, Variable]:

@@ -1,6 +1,7 @@
-"""The covariance of predicted values, and the sources of their variance.
+"""The covariance of predicted values, and the sources of their variance, found when asked for.
 
-Both are found only when they are asked for, from the quantities that the prediction kept.
+The fit gives them the covariance F F', where F is their slopes times a root of the parameters'
+covariance, or else their deviations at the draws. New readings and an uncertain x add to that.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,16 +13,27 @@ from scipy.special import ndtri, stdtridf, stdtrit
 
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
-from ppe_framework.results.prediction import FIRST_ORDER, HIGH, LOW, MEAN, STD, UNDEFINED, Shares
 from ppe_framework.results.propagation import CHEAP_VALUES, ENOUGH_DRAWS, USUAL_DRAWS, Propagation
 from ppe_framework.results.quantities import READING, Quantity, centre_of
-from ppe_framework.results.readings import Scatter
+from ppe_framework.results.readings import ReadingNoise
 from ppe_framework.results.sources import sources_of
+from ppe_framework.results.summaries import FIRST_ORDER, HIGH, LOW, MEAN, STD, UNDEFINED
 
 LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
 
 
-class Own(NamedTuple):
+class Shares(NamedTuple):
+    """Each source's share in each variance and its degrees of freedom, both `(sources, q)`, and
+    the `effective` degrees of freedom of each value.
+    """
+
+    sources: tuple[str, ...]
+    shares: Array
+    dofs: Array
+    effective: Array
+
+
+class OwnError(NamedTuple):
     """A new reading or an uncertain x. Each run of `width` values has one such `error`, `(q,)`.
 
     `scales` says where the estimated noise that it rests on stands in `names`, or is -1.
@@ -44,7 +56,7 @@ class Errors(NamedTuple):
 
     slopes: Array
     fit: Array
-    own: Sequence[Own]
+    own: Sequence[OwnError]
     shared: Mapping[str, Array]
 
 
@@ -58,7 +70,7 @@ class Piece:
     propagation: Propagation
     table: Array
     quantity: Quantity | None = None
-    reading: Scatter | None = None
+    reading: ReadingNoise | None = None
     width: int = 1
 
     @classmethod
@@ -66,7 +78,7 @@ class Piece:
         cls,
         propagation: Propagation,
         quantity: Quantity,
-        reading: Scatter | None = None,
+        reading: ReadingNoise | None = None,
         width: int = 1,
     ) -> Self:
         return cls(propagation, propagation(quantity, reading), quantity, reading, width)
@@ -107,7 +119,9 @@ class Piece:
                 moved = self.propagation.values(quantity, self.propagation.points(quantity, draws))
                 own = np.copysign(np.linalg.norm(_deviations(moved - values), axis=1), own)
         shared = {name: slopes[:, -1] * error for name, error in extra.shared.items()}
-        added = Own(extra.name, _apart_from(shared, own), np.full(size, extra.scale), self.width)
+        added = OwnError(
+            extra.name, _apart_from(shared, own), np.full(size, extra.scale), self.width
+        )
         if not (reading := self.reading):
             return Errors(slopes[:, :-1], fit, [added], shared)
         expected, gain = quantity(centre[None])[0], reading.gain[:, None]
@@ -115,22 +129,22 @@ class Piece:
         if draws is not None and (std := reading.std(draws, values)) is not None:
             own = np.sqrt(np.nanmean(std**2, axis=0)) if reading.is_gaussian else own
         shared = reading.shared_errors(centre[:-1], expected)
-        read = Own(READING, _apart_from(shared, own), reading.scale)
+        read = OwnError(READING, _apart_from(shared, own), reading.scale)
         added = added._replace(error=added.error * reading.gain)
         return Errors(slopes[:, :-1] * gain, fit * gain, [added, read], shared)
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The `Origin` of values that come in `pieces`, all from one result."""
+class Origin:
+    """What a prediction's values were propagated from: `pieces`, which all have one result."""
 
     pieces: Sequence[Piece]
 
-    def joined(self, other: object) -> "Spread | None":
-        if not isinstance(other, Spread):
-            return None
-        mine, theirs = (one.pieces[0].propagation.result for one in (self, other))
-        return Spread([*self.pieces, *other.pieces]) if mine.best is theirs.best else None
+    def joined(self, others: Sequence["Origin | None"]) -> "Origin | None":
+        """That of its values followed by the others', if all come from one result."""
+        pieces = [piece for one in (self, *others) if one for piece in one.pieces]
+        results = {id(piece.propagation.result.best) for piece in pieces}
+        return Origin(pieces) if all(others) and len(results) == 1 else None
 
     @np.errstate(all="ignore")
     def correlation(self) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
-from ppe_framework.data.observations import Observations
 from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.dataset import Dataset
@@ -17,11 +16,11 @@ from ppe_framework.results import readings
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa
-from ppe_framework.results.quantities import Extra, Function, centre_of
+from ppe_framework.results.quantities import Extra, ModelOutput, centre_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.roots import Roots
 from ppe_framework.results.signal import signal_from_noise, signal_from_sigmas
-from ppe_framework.results.sources import beliefs
+from ppe_framework.results.sources import gaussian_priors
 
 
 class Signal(NamedTuple):
@@ -57,7 +56,7 @@ class Calibration:
         placed, values = self.placed(probe)
         single = Shifted.of(placed, abscissa, np.zeros(1), np.ones(1))
         near = np.append(self.centre[:-1], self.known.mean())
-        self.curve = Function(result, single, values[:1], near)
+        self.curve = ModelOutput(result, single, values[:1], near)
         self.roots = Roots(self._fitted, self.known, self.within)
         self._require_no_tolerance(probe)
 
@@ -65,22 +64,18 @@ class Calibration:
         """From readings `y` at `x`."""
         result, abscissa, output, y = self.result, self.abscissa, self.output, np.atleast_1d(y)
         require(np.isfinite(y), y, "y", "readings must be finite.")
-        dataset, new = abscissa.dataset, Observations(y)
-        new.x = abscissa.as_x(np.full(len(y), x))
+        dataset, new = abscissa.dataset, readings.taken_at(abscissa.as_x(np.full(len(y), x)), y)
         if sigma is None:
             remedy = "Give the reading's own standard deviation or noise model, as in sigma=0.1."
-            pattern, places = (
-                readings.data_pattern(result, dataset, group, remedy),
-                [output] * len(y),
-            )
+            pattern = readings.data_pattern(result, dataset, group, remedy)
+            places = [output] * len(y)
         elif isinstance(sigma, NoiseModel):
             pattern = readings.given_pattern(result, dataset, sigma, new, "sigma")
             places = list(range(len(y)))
         else:
             target, extra = signal_from_sigmas(result, y, readings.given_sigma(sigma, new, "sigma"))
-            return Signal(
-                target - np.resize(readings.common_mean(dataset), output + 1)[output], extra
-            )
+            mean = np.resize(readings.common_mean(dataset), output + 1)[output]
+            return Signal(target - mean, extra)
         scatter = pattern.scatter(new, np.array(places))
         target, extra = signal_from_noise(result, y, scatter)
         errors = scatter.shared_errors(centre_of(result)[:-1], np.full(len(y), target))
@@ -88,21 +83,32 @@ class Calibration:
         extra = replace(extra, scale=int(scatter.scale[0]), shared=shared)
 
         def log_widths(x: Array) -> Array:
-            others = Observations(np.ones(len(x)))
-            others.x = abscissa.as_x(x)
+            others = readings.taken_at(abscissa.as_x(x), np.ones(len(x)))
             scatter = pattern.scatter(others, np.full(len(x), places[0]))
             noise, scale = scatter.at(centre_of(result)[:-1])
             expected = np.full((1, len(x)), target)
             return -noise.log_density(expected, (expected + noise.mean) * scatter.gain, scale)[0]
 
-        is_uneven = pattern.rows is None or (
-            sigma is not None and not pattern.dataset.noise.correlated
-        )
-        return Signal(target, extra, log_widths if is_uneven else None)
+        is_given = sigma is not None and not pattern.dataset.noise.correlated
+        return Signal(target, extra, log_widths if is_given or pattern.rows is None else None)
 
     def at(self, points: Array, x: Array) -> Array:
         """The curve for each point at its own x."""
         return self.curve(np.column_stack([points[:, :-1], x]))[:, self.output]
+
+    def slopes(self, x: Array) -> Array:
+        """The fitted curve's, in the parameters and then in x, `(len(x), N + 1)`.
+
+        They are found together, if that gives at both ends what each has by itself.
+        """
+        points, curve = self._fitted_points(x), self.curve
+        if len(x) > 1:
+            ends = [x.argmin(), x.argmax()]
+            alone = [curve.slopes(point)[self.output] for point in points[ends]]
+            together = curve.slopes_at(points)[:, self.output]
+            if np.allclose(together[ends], alone, 1e-6, 0):
+                return together
+        return np.array([curve.slopes(point)[self.output] for point in points])
 
     def placed(self, values: Array) -> tuple[Dataset, Array]:
         """The data set at these x, and the fitted curve there."""
@@ -114,10 +120,10 @@ class Calibration:
         """Refuse a gain or an offset of x that is written into the model and known by its prior
         alone. It would move the unknown's x with the standards', and so drop out of the answer.
         """
-        for belief in beliefs(self.result):
-            column, name = belief.columns[0], self.result.names[belief.columns[0]]
-            left = self.result.std[name] * belief.root[0, 0]  # of the prior's standard deviation
-            if len(belief.columns) > 1 or column not in self.curve.columns or not left > 0.5:
+        for prior in gaussian_priors(self.result):
+            column, name = prior.columns[0], self.result.names[prior.columns[0]]
+            left = self.result.std[name] * prior.root[0, 0]  # of the prior's standard deviation
+            if len(prior.columns) > 1 or column not in self.curve.columns or not left > 0.5:
                 continue
             if (kind := self._action_on_x(column, x)) and self._is_redundant(column):
                 raise InputError(
@@ -140,8 +146,7 @@ class Calibration:
     def _is_redundant(self, column: int) -> bool:
         """Whether the other parameters can make up for a change in this one."""
         x = np.quantile(self.known, np.linspace(0.02, 0.98, 2 * len(self.centre)))
-        points = np.column_stack([np.tile(self.centre[:-1], (len(x), 1)), x])
-        slopes = self.curve.slopes_at(points)[:, self.output, :-1]
+        slopes = self.curve.slopes_at(self._fitted_points(x))[:, self.output, :-1]
         slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0), posinf=0, neginf=0)
         own, others = slopes[:, column], np.delete(slopes, column, axis=1)
         return bool(np.linalg.norm(own - others @ np.linalg.lstsq(others, own)[0]) < 1e-5)
@@ -151,7 +156,10 @@ class Calibration:
             with unless_user_code_fails():  # one x may be outside the model's domain
                 values = np.ascontiguousarray(self.placed(x)[1]).view(float)
                 return values.reshape(len(x), -1)[:, self.output]
-        return self.at(np.tile(self.centre, (len(x), 1)), x)
+        return self.curve(self._fitted_points(x))[:, self.output]
+
+    def _fitted_points(self, x: Array) -> Array:
+        return np.column_stack([np.tile(self.centre[:-1], (len(x), 1)), x])
 
 
 def _range(within: Any) -> Array | None:

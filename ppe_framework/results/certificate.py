@@ -17,8 +17,8 @@ from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.record import Record
 from ppe_framework.results.text import rounded
 
-MOST_VALUES, MOST_BUDGETS = 2000, 100
-MATRIX_SIZE, STRONGEST_PAIRS = 12, 20
+MOST_VALUES, MOST_BUDGETS = 2000, 100  # more make a page that is slow to write and to open
+MATRIX_SIZE, STRONGEST_PAIRS = 12, 20  # a larger matrix is wider than the page, so pairs replace it
 AGREEMENT = 0.03  # of k: how far Student's factor may be from it, beside degrees of freedom
 
 
@@ -36,16 +36,16 @@ class Line(NamedTuple):
     interval: str
 
 
-class Term(NamedTuple):
+class BudgetRow(NamedTuple):
     source: str
     contribution: str
     dof: str
     share: float
 
 
-class Budget(NamedTuple):
+class BudgetTable(NamedTuple):
     line: Line
-    terms: list[Term]
+    terms: list[BudgetRow]
 
 
 class Correlations(NamedTuple):
@@ -73,7 +73,7 @@ def included_quantities(result: Record, include: Any, units: Any) -> Predictions
 def certificate(included: Predictions) -> dict[str, Any]:
     """The content of the page's sections on `included`."""
     lines: list[Line] = []
-    budgets: list[Budget] = []
+    budgets: list[BudgetTable] = []
     notes, correlations = list(included.notes), Correlations([])
     for name, one in included.items():
         try:
@@ -83,10 +83,10 @@ def certificate(included: Predictions) -> dict[str, Any]:
             notes.append(f"{name} has no budget. {error}")
         lines += (own := _lines(name, one, dofs))
         if frame is not None:
-            rows = frame[list(Term._fields)].itertuples(index=False)
+            rows = frame[list(BudgetRow._fields)].itertuples(index=False)
             for line in own[: max(MOST_BUDGETS - len(budgets), 0)]:
                 terms = [_term(*row) for row in islice(rows, len(frame) // len(own))]
-                budgets += [Budget(line, terms)] * math.isfinite(terms[0].share)
+                budgets += [BudgetTable(line, terms)] * math.isfinite(terms[0].share)
     if len(budgets) == MOST_BUDGETS < len(lines):
         notes.append(f"Only the first {MOST_BUDGETS} budgets are shown.")
     if len(lines) > 1:
@@ -132,8 +132,8 @@ def _lines(name: str, one: Prediction, dofs: Array) -> list[Line]:
     return lines
 
 
-def _term(source: str, contribution: float, dof: float, share: float) -> Term:
-    return Term(
+def _term(source: str, contribution: float, dof: float, share: float) -> BudgetRow:
+    return BudgetRow(
         source, rounded(contribution, contribution) if share > 1e-12 else "0", _dof(dof), share
     )
 

@@ -12,10 +12,19 @@ import numpy as np
 
 from ppe_framework.base.errors import ConvergenceError, UnsupportedError, listed
 from ppe_framework.base.evidence import Evidence
-from ppe_framework.results.adjustments import for_counts, for_free_values, for_priors
-from ppe_framework.results.contenders import parameter_count
-from ppe_framework.results.criteria import CLOSE, Weighing, aicc, weighed_by_bic, with_common_bounds
-from ppe_framework.results.nested_tests import NestedTest, nested_tests
+from ppe_framework.results.criteria import (
+    CLOSE,
+    LooScores,
+    Weighing,
+    aicc,
+    for_counts,
+    for_free_values,
+    for_priors,
+    loo_scores,
+    weighed_by_bic,
+    with_common_bounds,
+)
+from ppe_framework.results.nested_tests import NestedTest, nested_tests, parameter_count
 from ppe_framework.results.result import Result
 from ppe_framework.results.text import aligned, printable
 from ppe_framework.sampling.weights import normalised
@@ -30,7 +39,7 @@ FORMATS = {"parameters": "d", "weight": ".3f"}
 COUNTS = "a density is taken over the values that round to each count"
 PRIORS = "stated priors count"
 FREE = "against a population, each group's own value pays for how far the groups differ"
-NOTICEABLE = 0.1  # in the log of the odds
+NOTICEABLE = 0.1  # in the log of the odds: a smaller adjustment is not worth a remark
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +76,6 @@ class Choice:
 
     def with_loo(self) -> Choice:
         """The same with leave-one-out scores in its table."""
-        from ppe_framework.results.loo import LooScores, loo_scores
-
         if np.abs(self._adjusted[COUNTS]).max() > 1:
             raise UnsupportedError("loo=True can't compare a density with these small counts.")
         if len({_x_noises(one) for one in self.results.values()}) > 1:
@@ -89,7 +96,7 @@ class Choice:
     @property
     def is_close(self) -> bool:
         """Whether the data leave the choice open."""
-        return len(self._contenders) > 1
+        return len(self._in_contention) > 1
 
     @property
     def table(self) -> DataFrame:
@@ -109,7 +116,7 @@ class Choice:
         if self.is_close:
             odds = f"{np.exp(log_odds):.1f} to 1"
             text = (
-                f"It is a close call between {_quoted(self._contenders)}: by {basis}, "
+                f"It is a close call between {_quoted(self._in_contention)}: by {basis}, "
                 f"the odds on {best!r} are only {odds}."
             )
         else:
@@ -140,7 +147,7 @@ class Choice:
 
         header, *rows = self.rows()
         content = {"verdict": self.verdict, "remarks": self.remarks(), "best": self._order[0]}
-        return render("choice.html", header=header, rows=rows, **content)
+        return render("table.html", header=header, rows=rows, **content)
 
     @cached_property
     def _weighing(self) -> Weighing:
@@ -158,7 +165,7 @@ class Choice:
         return np.argsort(-self._weighing.scores, kind="stable")
 
     @property
-    def _contenders(self) -> list[Any]:
+    def _in_contention(self) -> list[Any]:
         labels, least = list(self.results), self._weighing.scores.max() - np.log(CLOSE)
         return [labels[i] for i in self._order if self._weighing.scores[i] >= least]
 

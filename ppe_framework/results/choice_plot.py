@@ -8,24 +8,25 @@ import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
 from ppe_framework.results.figures import (
+    COLOURS,
+    FIT_COLOUR,
     OVERVIEW_PANELS,
-    as_label,
+    add_legend,
+    as_entry,
     dots,
     new_figure,
     scale_for,
     set_axis,
 )
 from ppe_framework.results.fit_plot import MOST_ERROR_BARS, RESIDUAL
-from ppe_framework.results.predicting import chosen_dataset
 from ppe_framework.results.record import Record
-from ppe_framework.results.series import Series, Wanted, series_of
+from ppe_framework.results.series import Series, Wanted, dataset_indices, series_of
 
-COLOURS = "#d9541e", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d"
 DATA_COLOUR = "#333333"
 PANEL_INCHES = 6.8, 5.2
 
 
-class _Line(NamedTuple):
+class RivalFit(NamedTuple):
     label: str
     colour: str
     series: Series
@@ -34,7 +35,7 @@ class _Line(NamedTuple):
 def rivals_figure(
     results: Mapping[Any, Record], weights: Mapping[Any, float], dataset: int | None
 ) -> Figure:
-    colours = dict(zip(results, cycle(COLOURS), strict=False))
+    colours = dict(zip(results, cycle((FIT_COLOUR, *COLOURS)), strict=False))
     ranked = sorted(results, key=lambda label: -weights[label])
     every = {label: _series(results[label], dataset) for label in ranked}
     panels = max(every.values(), key=len)
@@ -44,7 +45,7 @@ def rivals_figure(
     places = [figure] if count == 1 else figure.subfigures(down, across, squeeze=False).flat
     for i, place in zip(range(count), places, strict=False):
         rivals = [
-            _Line(f"{as_label(str(k))['label']} (weight {weights[k]:.2f})", colours[k], series)
+            RivalFit(f"{as_entry(k)} (weight {weights[k]:.2f})", colours[k], series)
             for k, own in every.items()
             for series in (own if len(own) == 1 else own[i : i + 1])  # one curve serves all groups
         ]
@@ -55,30 +56,27 @@ def rivals_figure(
 
 
 def _series(result: Record, dataset: int | None) -> list[Series]:
-    indices = range(len(result.problem.datasets))
-    if dataset is not None:
-        chosen_dataset(result, dataset)
-    wanted = indices if dataset is None else [indices[dataset]]
+    wanted = dataset_indices(result, dataset)
     every = (one for i in wanted for one in series_of(result, i, Wanted(band=False)))
     return list(islice(every, OVERVIEW_PANELS + 1))
 
 
-def _draw(figure: FigureBase, first: Series, rivals: list[_Line]) -> None:
+def _draw(figure: FigureBase, first: Series, rivals: list[RivalFit]) -> None:
     """`first` gives the data and the axes."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     marks = dots(len(first.x))
-    handles = top.plot(first.x, first.y, color=DATA_COLOUR, **marks)
+    top.plot(first.x, first.y, color=DATA_COLOUR, label="data", **marks)
     if len(first.x) <= MOST_ERROR_BARS and np.isfinite(first.y_sigma).any():
         top.errorbar(first.x, first.y, first.y_sigma, fmt="none", color=DATA_COLOUR, linewidth=0.6)
-    for (_, colour, series), style in zip(rivals, cycle(("-", "--", "-.", ":")), strict=False):
+    for (label, colour, series), style in zip(rivals, cycle(("-", "--", "-.", ":")), strict=False):
         has_same_rows = np.array_equal(series.y, first.y, equal_nan=True)
         if has_same_rows and not np.array_equal(series.x, first.x, equal_nan=True):
             # It has other predictors, so it has a value only at each observation.
             curve = series.curve[:2, np.argsort(series.curve[0])]
             fitted = np.interp(series.x, *curve) if curve.size else np.nan * first.x
-            handles += top.plot(first.x, fitted, color=colour, marker="x", linestyle="")
+            top.plot(first.x, fitted, "x", color=colour, label=label)
         else:
-            handles += top.plot(*series.curve[:2], color=colour, linestyle=style, linewidth=1.5)
+            top.plot(*series.curve[:2], style, color=colour, label=label, linewidth=1.5)
         if has_same_rows:
             bottom.plot(first.x, series.residuals, color=colour, **marks)
     bottom.axhline(0, color=DATA_COLOUR, linewidth=0.8)
@@ -86,7 +84,4 @@ def _draw(figure: FigureBase, first: Series, rivals: list[_Line]) -> None:
     set_axis(bottom, "x", first.x_label, first.x, scale_for(first.x))
     bottom.set_ylabel(RESIDUAL)
     top.set_title(first.title, fontsize="small", loc="left")
-    place = "best" if len(first.x) < 20_000 else "upper right"
-    labels = ["data", *(one.label for one in rivals)]
-    for text in top.legend(handles, labels, loc=place, fontsize="small").get_texts():
-        text.set(parse_math=False, usetex=False)
+    add_legend(top, len(first.x))

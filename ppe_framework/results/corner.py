@@ -23,7 +23,7 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
 USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15
-SHOWN_DRAWS = 4000
+SHOWN_DRAWS = 4000  # more would blot out the shape
 GAP = 0.08  # between cells, as a share of their side
 MINUS, RAISED = "\N{MINUS SIGN}", str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 DOTS: dict[str, Any] = {"color": DATA_COLOUR, "ms": 2, "mew": 0, "alpha": 0.25, "rasterized": True}

@@ -23,7 +23,7 @@ from ppe_framework.results.inputs import Abscissa
 from ppe_framework.results.quantities import EXTRA, centre_of
 from ppe_framework.results.record import Record
 
-SHIFT = 0.1  # standard uncertainties by which new x may move the fit
+SHIFT = 0.1  # of its uncertainty, by which new x may move the fit: less refuses more models
 Table = dict[str, Array]
 
 
@@ -116,15 +116,15 @@ class Curve:
         cuts = np.s_[..., 1:, 1:], np.s_[..., :-1, :-1]
         return all(_agree(at(cut), whole[cut]) for cut in cuts if whole[cut].size)
 
-    def _ways(self) -> Iterator["Together"]:
-        yield Together(self)
+    def _ways(self) -> Iterator["AmongTheData"]:
+        yield AmongTheData(self)
         for name, column in self.data.items():
             if column.ndim == 1 and column.dtype.kind in "fMm" and column[0] != column[-1]:
                 steps = np.diff(column) / (column[-1] - column[0])
                 if (steps >= 0).all():
-                    yield Together(self, name)
+                    yield AmongTheData(self, name)
 
-    def _leaves_the_fit(self, model: "Together", x: Any, point: Array) -> bool:
+    def _leaves_the_fit(self, model: "AmongTheData", x: Any, point: Array) -> bool:
         new, count = self.columns(x), row_count(x, self.axis) or 0
         at = partial(self._values, replace(self.dataset, model=model), x, point=point)
         # Under the settings that `x` has. A frame has none, but its index may matter.
@@ -155,7 +155,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Together:
+class AmongTheData:
     """A model that is called with new x after the data's, or among them in the order of `key`."""
 
     curve: Curve

@@ -21,15 +21,16 @@ from ppe_framework.noise import Gaussian
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.attempts import unless_user_code_fails
-from ppe_framework.results.budget import Piece, Spread
+from ppe_framework.results.budget import Origin, Piece
 from ppe_framework.results.named import Predictions
 from ppe_framework.results.naming import caption_of
-from ppe_framework.results.prediction import UNDEFINED, Prediction
+from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
-from ppe_framework.results.quantities import Function, centre_of
+from ppe_framework.results.quantities import ModelOutput, centre_of
 from ppe_framework.results.record import Record, require_level
+from ppe_framework.results.summaries import UNDEFINED
 
-MAX_VALUES = 100_000
+MAX_VALUES = 100_000  # which take 800 MB at the fewest draws
 ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 
@@ -51,7 +52,7 @@ def derive_each(result: Record, named: Any, level: float, units: Any = None) -> 
     parts = {}
     for name, g in named.items():
         try:
-            parts[name] = g if isinstance(g, Prediction) else _derive(result, scope, g, level)
+            parts[name] = g if isinstance(g, Prediction) else derive(result, g, level, scope=scope)
         except InputError as error:
             raise InputError(f"Can't derive {name!r}. {error}") from error
         parts[name] = _with_unit(parts[name], units.get(name))
@@ -60,21 +61,14 @@ def derive_each(result: Record, named: Any, level: float, units: Any = None) -> 
 
 def derived_by_models(result: Record) -> dict[str, Prediction]:
     """What is shown beside the parameters. It takes no new draws, and leaves out what fails."""
-    datasets = result.problem.datasets
-    if "warmup" in result.checks or not any(hasattr(one.model, "derived") for one in datasets):
+    if "warmup" in result.checks:
         return {}
     result, found = replace(result, redraw=None), {}
     with unless_user_code_fails():  # a result must print, whatever its model does
         for name in (scope := Scope(result)).derived:
             with suppress(Error):
-                found[name] = _derive(result, scope, name, 0.95)
+                found[name] = derive(result, name, 0.95, scope=scope)
     return found
-
-
-def derive(
-    result: Record, g: Callable[..., Any] | str, level: float, unit: Any = None
-) -> Prediction:
-    return _with_unit(_derive(result, Scope(result), g, level), unit)
 
 
 def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
@@ -83,15 +77,17 @@ def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
     return prediction if unit is None else replace(prediction, unit=unit)
 
 
-def _derive(
-    result: Record, scope: "Scope", g: Callable[..., Any] | str, level: float
+def derive(
+    result: Record, g: Any, level: float, unit: Any = None, scope: "Scope | None" = None
 ) -> Prediction:
+    """For a function or a formula `g`. Several may share one `scope`."""
     require_level(level)
-    centre, unit = centre_of(result), ""
+    scope = scope or Scope(result)
+    centre, own_unit = centre_of(result), ""
     at_centre = dict(zip(result.names, centre, strict=False))
     definition = g if isinstance(g, str) else _source_of(g)
     if isinstance(g, str):
-        unit = caption_of(result.problem, g).unit if g in scope.keys else ""
+        own_unit = caption_of(result.problem, g).unit if g in scope.keys else ""
         g, keys = _from_text(g, scope)
     else:
         keys = _keys(g, scope)
@@ -108,7 +104,7 @@ def _derive(
             f"{output.size:,} of type {output.dtype}."
         )
     with np.errstate(all="ignore"):
-        function = Function(result, dataset, np.atleast_1d(output + 0.0), centre)
+        function = ModelOutput(result, dataset, np.atleast_1d(output + 0.0), centre)
         propagation = Propagation(result, level, function.size, slow=False)
         piece = Piece.of(propagation, function)
     if ((table := piece.table)[UNDEFINED] == 1).all():
@@ -116,7 +112,8 @@ def _derive(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
     notes = propagation.notes(table[UNDEFINED], "g")
-    return Prediction.of(table, output.shape, level, notes, unit, definition, Spread([piece]))
+    found = Prediction.of(table, output.shape, level, notes, own_unit, definition, Origin([piece]))
+    return _with_unit(found, unit)
 
 
 class Key(NamedTuple):
@@ -168,7 +165,7 @@ class Scope:
             raise InputError(f"{key} has different values in the data sets. Leave it out.")
         elements = set(Layout(shapes).elements)
         layout = Layout(shapes, {n: value for n, value in self.fixed.items() if n in elements})
-        model = Derived(g, {key: self.keys[key] for key in keys}, dict.fromkeys(shapes))
+        model = DerivedModel(g, {key: self.keys[key] for key in keys}, dict.fromkeys(shapes))
         nothing = Observations([0])
         dataset = Dataset(model, layout, None, nothing, Gaussian(1).bind(nothing))
         values = layout.unpack(np.array([point[name] for name in layout.names]))
@@ -176,7 +173,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Derived:
+class DerivedModel:
     """`g` with the face of a model, so that it gets the same verified fast paths."""
 
     g: Callable[..., Any]

@@ -1,7 +1,7 @@
-"""A slow quantity at thousands of draws, from its values at a few of them.
+"""A surrogate for an expensive quantity at thousands of draws, from its values at a few of them.
 
-It is interpolated by a polynomial plus cubic radial functions, through more and more of the draws,
-until each value can be told from the others. Half of the first are outlying ones.
+It is a polyharmonic spline: a polynomial plus cubic radial functions. It passes through more and
+more of the draws, until its leave-one-out error is small. Half of the first are outlying ones.
 """
 
 from itertools import combinations_with_replacement
@@ -14,7 +14,8 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 from ppe_framework.results.quantities import Quantity
 
-STAGES, OUTLYING = (48, 72, 96, 150, 400, 1000), 75
+STAGES = 48, 72, 96, 150, 400, 1000  # calls of the model: finer steps spare calls, but refit more
+OUTLYING = 75  # draws chosen to pin the tails, which leave fewer to lend their values
 TOLERANCE = 0.05  # of the spread. Such errors add in quadrature, so they hardly move a summary.
 
 

@@ -27,9 +27,9 @@ def correlated_values(mean: Array, std: Array, corr: Array, names: Iterable[str]
         raise PluginError(
             "to_uncertainties() needs that package. Install it: pip install uncertainties"
         ) from error
-    if endless := [name for name, u in zip(names, std, strict=True) if not np.isfinite(u)]:
+    if lacking := [name for name, u in zip(names, std, strict=True) if not np.isfinite(u)]:
         raise UnsupportedError(
-            f"{listed(endless)}: no variance exists, so there is none to propagate. Use derive(), "
+            f"{listed(lacking)}: no variance exists, so there is none to propagate. Use derive(), "
             "or the method 'linear'."
         )
     return np.array(correlated_values_norm(np.column_stack([mean, std]).tolist(), corr), object)

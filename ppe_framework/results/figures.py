@@ -130,7 +130,7 @@ def space_ticks(axis: Axis, most: int = 8) -> None:
     """Round numbers that don't overprint, however many digits they need. A user's own stay."""
     if axis.isDefault_majloc and axis.isDefault_majfmt:  # type: ignore[attr-defined]
         axis.set_major_locator(Roomy(most))
-        axis.set_major_formatter(Plain(useMathText=True))
+        axis.set_major_formatter(SparingOffset(useMathText=True))
         if axis.get_scale() == "log":
             axis.set_minor_locator(ticker.NullLocator())
 
@@ -165,7 +165,7 @@ class OneTwoFive(ticker.LogLocator):
         super().__init__(subs=(1, 2, 5))
 
 
-class Plain(ticker.ScalarFormatter):
+class SparingOffset(ticker.ScalarFormatter):
     """An offset is easily overlooked, so it is kept for numbers that would be too long without."""
 
     def set_locs(self, locs: Any) -> None:

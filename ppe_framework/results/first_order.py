@@ -1,4 +1,8 @@
-"""The law of propagation of uncertainty, and whether posterior draws bear it out."""
+"""The law of propagation of uncertainty (GUM 5.2), and whether posterior draws bear it out.
+
+With slopes J and the parameters' covariance V, a quantity has the variance J V J'. Its interval is
+Student's t, with Welch and Satterthwaite's degrees of freedom.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,14 +14,14 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.results.quantities import Quantity, centre_of
-from ppe_framework.results.readings import Scatter
+from ppe_framework.results.readings import ReadingNoise
 from ppe_framework.results.record import Record
 
 RARE = 1e-4  # the chance that Monte Carlo error alone takes a quantile past one of its limits
 TOLERANCE = 0.1  # standard uncertainties: what `linear_holds` allows an interval's end
 BEND = 0.15  # the same, plus the Monte Carlo error that going through the draws would bring
-READING_DRAWS = 4000
-USUAL_TAIL = 0.025
+READING_DRAWS = 4000  # for a reading that is not Gaussian: more steady its interval, but take time
+USUAL_TAIL = 0.025  # that of a 95% interval, which a result's own draws are meant for
 
 
 class FirstOrder:
@@ -31,14 +35,14 @@ class FirstOrder:
         self.value = quantity(self.centre[None])[0]
         self.slopes = quantity.slopes(self.centre)
         self._alone = ((self.slopes != 0).sum(axis=1) == 1) & (self.slopes[:, -1] == 0)
-        by_level = self.slopes[:, self.size : -1] ** 2 * np.diag(self.found.cov)[self.size :]
-        self._others = np.vstack([by_level.T, np.zeros(quantity.size)])
+        by_noise_level = self.slopes[:, self.size : -1] ** 2 * np.diag(self.found.cov)[self.size :]
+        self._others = np.vstack([by_noise_level.T, np.zeros(quantity.size)])
         extra = (self.slopes[:, -1] * quantity.extra.std) ** 2
         self._others[self._source(quantity.extra.column)] += extra
         self.std, self.dof = self.found.propagate(self.slopes[:, : self.size], self._others)
 
-    def table(self, reading: Scatter | None, rng: np.random.Generator) -> Array:
-        """With the rows that `prediction` names."""
+    def table(self, reading: ReadingNoise | None, rng: np.random.Generator) -> Array:
+        """With the rows that `summaries` names."""
         tails = np.array([self.tail, 0.5, 1 - self.tail])
         mean, std, dof = self.value, self.std, self.dof
         if reading:
@@ -53,8 +57,8 @@ class FirstOrder:
         elif reading is None:
             self._keep_own_intervals(ends)
         unknown = self.slopes[:, :-1][:, np.isin(self.result.names, self.result.no_variance)]
-        endless = unknown.any(axis=1)
-        std, ends[::2, endless] = np.where(endless, np.inf, std), [[-np.inf], [np.inf]]
+        no_variance = unknown.any(axis=1)
+        std, ends[::2, no_variance] = np.where(no_variance, np.inf, std), [[-np.inf], [np.inf]]
         return np.array([mean, std, *ends, np.ones(len(mean)), ~np.isfinite(mean) | np.isnan(std)])
 
     def is_confirmed(self, points: Array, values: Array, curved: bool) -> Array:
@@ -85,7 +89,7 @@ class FirstOrder:
         # Where the quantity has no value at any draw, the draws have nothing to add.
         return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
 
-    def _drawn(self, reading: Scatter | None, rng: np.random.Generator) -> Array:
+    def _drawn(self, reading: ReadingNoise | None, rng: np.random.Generator) -> Array:
         """Draws of the tangent, or of a reading of it."""
         times = np.clip(max(USUAL_TAIL / self.tail, 10 / len(self.value)), 1, 250)
         draws = self.found.sample(round(READING_DRAWS * times), rng)
@@ -105,7 +109,7 @@ class FirstOrder:
         ends[:, alone] = np.sort(self.value[alone] + self.slopes[alone, columns] * shifts, axis=0)
 
     def _source(self, column: Array | int) -> Array:
-        """The source of error that a level's column is. The last is the one that is known."""
+        """The source of error that a noise level's column is. The last is the one that is known."""
         return np.where(np.asarray(column) < 0, -1, column - self.size)
 
 

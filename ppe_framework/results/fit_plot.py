@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import FigureBase
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.results.figures import (
@@ -24,16 +23,15 @@ from ppe_framework.results.figures import (
     set_axis,
 )
 from ppe_framework.results.inputs import value_captions
-from ppe_framework.results.predicting import chosen_dataset
 from ppe_framework.results.record import Record
-from ppe_framework.results.series import Series, Wanted, in_the_plane, series_of
+from ppe_framework.results.series import Series, Wanted, dataset_indices, in_the_plane, series_of
 
 MOST_ERROR_BARS, MOST_SERIES, MOST_NAMED_COMPONENTS = 300, len(COLOURS), 8
 PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice(2)}
 RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     """Which series to draw, and the name and colour that tell them from others in the axes."""
 
     dataset: int | None = None
@@ -49,46 +47,33 @@ def plot_fit(
     xscale: str | None,
     yscale: str | None,
     components: bool,
-    choice: Choice,
+    selection: Selection,
 ) -> Axes:
     is_complex = all(one.observations.is_complex for one in result.problem.datasets)
-    if choice.part is None and is_complex and not (xscale or yscale):
-        choice = choice._replace(part="plane")
+    if selection.part is None and is_complex and not (xscale or yscale):
+        selection = selection._replace(part="plane")
     xscale, yscale = xscale or _scale_of(ax, "x"), yscale or _scale_of(ax, "y")
-    every = _chosen(result, choice, Wanted(xscale, components=components))
-    is_plane = choice.part == "plane"
+    every = _chosen(result, selection, Wanted(xscale, components=components))
+    is_plane = selection.part == "plane"
     axes = axes_for(ax, (5.6, 5) if is_plane else (6.4, 4.4))
-    draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, choice.colour)
+    draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, selection.colour)
     if is_plane and axes.get_xscale() == axes.get_yscale():
         axes.set_aspect("equal", adjustable="datalim" if ax is None else None)
     return axes
 
 
-def plot_residuals(result: Record, ax: Any, xscale: str | None, choice: Choice) -> Axes:
-    every, axes = _chosen(result, choice, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
-    if choice.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
+def plot_residuals(result: Record, ax: Any, xscale: str | None, selection: Selection) -> Axes:
+    every, axes = _chosen(result, selection, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
+    if selection.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
         raise InputError(
             "Residuals are drawn against x, as part='real', 'imag' or 'both'."
-            if choice.part == "plane"
+            if selection.part == "plane"
             else "The residuals need the model. Pass it again: ppe.load(path, model=f)."
         )
-    draw_residuals(axes, every, xscale or _scale_of(ax, "x"), choice.colour)
+    draw_residuals(axes, every, xscale or _scale_of(ax, "x"), selection.colour)
     if any(one.name for one in every):
         add_legend(axes, sum(len(one.x) for one in every))
     return axes
-
-
-def draw_fit(figure: FigureBase, series: Series) -> None:
-    """The fit above its residuals."""
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    draw_fits(top, every := [replace(series, name="")])
-    draw_residuals(bottom, every)
-    top.set_xlabel("")
-
-
-def draw_plane(figure: FigureBase, series: Series) -> None:
-    draw_fits(axes := figure.subplots(), [replace(series, name="")], "linear")
-    axes.set_aspect("equal", adjustable="datalim")
 
 
 def draw_fits(
@@ -141,49 +126,41 @@ def _draw_curves(axes: Axes, series: Series, colour: Any, is_sole: bool) -> None
     """Among several fits, a legend names only the data, whose colour they have."""
     x, fit, low, high = series.curve
     if len(x):
-        is_long = len(x) > 5000
-        axes.plot(
-            x, fit, color=colour, label="fit" * is_sole, lw=1.4, rasterized=is_long, zorder=2.1
-        )
+        label, is_long = "fit" * is_sole, len(x) > 5000
+        axes.plot(x, fit, color=colour, label=label, lw=1.4, rasterized=is_long, zorder=2.1)
     if np.isfinite(low).any():
         axes.fill_between(x, low, high, color=colour, alpha=0.25, lw=0, label="95% band" * is_sole)
     is_named = is_sole and len(series.components) <= MOST_NAMED_COMPONENTS
     for (name, part), own in zip(series.components.items(), cycle(COLOURS[1:]), strict=False):
-        axes.plot(
-            *part, "--", color=own if is_sole else colour, lw=1, label=as_entry(name) * is_named
-        )
+        label = as_entry(name) * is_named
+        axes.plot(*part, "--", color=own if is_sole else colour, lw=1, label=label)
 
 
-def _chosen(result: Record, choice: Choice, wanted: Wanted) -> list[Series]:
-    every = list(islice(_candidates(result, choice, wanted), MOST_SERIES + 1))
+def _chosen(result: Record, selection: Selection, wanted: Wanted) -> list[Series]:
+    every = list(islice(_candidates(result, selection, wanted), MOST_SERIES + 1))
     if len(every) > MOST_SERIES:
         note = f"the first {MOST_SERIES} series; choose others with dataset= and output="
         every = [replace(series, note=note) for series in every[:-1]]
     if len(every) == 1:
-        return [replace(every[0], name=str(choice.label or ""))]
-    lead = f"{choice.label}, " if choice.label else ""
+        return [replace(every[0], name=str(selection.label or ""))]
+    lead = f"{selection.label}, " if selection.label else ""
     return [replace(series, name=lead + series.name) for series in every]
 
 
-def _candidates(result: Record, choice: Choice, wanted: Wanted) -> Iterator[Series]:
-    datasets, output = result.problem.datasets, choice.output
-    if choice.dataset is not None:
-        chosen_dataset(result, choice.dataset)
-    indices = range(len(datasets))
-    for index in indices if choice.dataset is None else [indices[choice.dataset]]:
-        is_complex, count = (
-            datasets[index].observations.is_complex,
-            len(value_captions(datasets[index])),
-        )
-        if choice.part is not None and not (is_complex and choice.part in PARTS):
+def _candidates(result: Record, selection: Selection, wanted: Wanted) -> Iterator[Series]:
+    output = selection.output
+    for index in dataset_indices(result, selection.dataset):
+        dataset = result.problem.datasets[index]
+        is_complex, count = dataset.observations.is_complex, len(value_captions(dataset))
+        if selection.part is not None and not (is_complex and selection.part in PARTS):
             raise InputError(f"part is for complex data, and is one of {', '.join(PARTS)}.")
         if output is not None and output not in range(count):
             raise InputError(f"output is {output!r}, but must be a number from 0 to {count - 1}.")
         found = series_of(result, index, wanted)
         for i, parts in enumerate(zip(*[found] * (1 + is_complex), strict=True)):
             if output in (None, i):
-                own = parts[PARTS[choice.part or "both"]]
-                yield from [in_the_plane(*own)] if choice.part == "plane" else own
+                own = parts[PARTS[selection.part or "both"]]
+                yield from [in_the_plane(*own)] if selection.part == "plane" else own
 
 
 def _set_x(axes: Axes, every: Sequence[Series], scale: str | None) -> int:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Members(Protocol):
+class SetData(Protocol):
     """The way back to each set's data, by its index in C order."""
 
     def problem(self, index: int) -> Problem: ...
@@ -45,7 +45,7 @@ class Fits(Sets):
     units: Mapping[str, str]
     doubt_codes: Array
     doubt_texts: tuple[str, ...]
-    members: Members | None = field(default=None, metadata={"stored": False})
+    members: SetData | None = field(default=None, metadata={"stored": False})
 
     @property
     def doubts(self) -> Array:
@@ -112,7 +112,7 @@ class Fits(Sets):
         return [count, *super()._remarks(), *doubts]
 
     @property
-    def _members(self) -> Members:
+    def _members(self) -> SetData:
         if self.members is None:
             raise UnsupportedError(
                 "A saved file holds the answers, but not the data. For one set's full result, "

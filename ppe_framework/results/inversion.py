@@ -1,4 +1,7 @@
-"""`invert`: the x that gave a new reading, as in a calibration."""
+"""`invert`: the x that gave a new reading, by classical calibration (inverse regression).
+
+It solves f(x, p) = reading + error, and propagates the parameters p and that error to x.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,19 +17,21 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.conversion import plain_noise
-from ppe_framework.results.budget import Piece, Spread
-from ppe_framework.results.calibration import Calibration
+from ppe_framework.results.budget import Origin, Piece
+from ppe_framework.results.calibration import Calibration, Signal
 from ppe_framework.results.inputs import column_captions
-from ppe_framework.results.inverses import Inverse, Inverses
-from ppe_framework.results.prediction import FIRST_ORDER, HIGH, LOW, UNDEFINED, Prediction
+from ppe_framework.results.inverses import Inverse
+from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
 from ppe_framework.results.readings import given_sigma
 from ppe_framework.results.record import require_level
+from ppe_framework.results.summaries import FIRST_ORDER, HIGH, LOW, UNDEFINED
 
-FEWEST_TOGETHER, DRAWN_TOGETHER, MOST_TOGETHER = 4, 16, 5000  # readings
+FEWEST_TOGETHER = 4  # readings, below which setting up costs more than solving together saves
+DRAWN_TOGETHER, MOST_TOGETHER = 16, 5000  # through draws and to first order: more take more memory
 
 
-class Solved(NamedTuple):
+class Inverted(NamedTuple):
     """A `piece` of the answer, where the fitted curve has each `x`, and any `failure`."""
 
     piece: Piece
@@ -48,7 +53,7 @@ def invert(
             "it has one of those for each x."
         )
     rows = y.reshape(len(y) if each and y.ndim else 1, -1)
-    solver = Solver(calibration, Propagation(calibration.result, level, len(rows)), group)
+    solver = Inverter(calibration, Propagation(calibration.result, level, len(rows)), group)
     solved = list(solver.each(rows, sigma)) if each else [solver.one(y, sigma)]
     table, x = np.hstack([one.piece.table for one in solved]), np.hstack([one.x for one in solved])
     notes = list(solver.propagation.notes(table[UNDEFINED, ~np.isnan(x)], "x"))
@@ -59,42 +64,30 @@ def invert(
         names = [f"y[{index[i] if index else i}]" for i in np.flatnonzero(np.isnan(x))]
         notes.append(f"x is NaN for {listed(names, most=5)}. For {names[0]}: {failure}")
     title, unit = calibration.abscissa.caption
-    read = (
-        f"{len(rows):,} readings"
-        if y.size > 12
-        else f"reading{'s' * (y.size > 1)} {listed(y.flat)}"
-    )
+    quoted = f"reading{'s' * (y.size > 1)} {listed(y.flat[:12])}"
+    read = f"{len(rows):,} readings" if y.size > 12 else quoted
     definition = f"{title} that gave {'each of ' * each}the {read}"
-    spread = Spread([one.piece for one in solved])
+    spread = Origin([one.piece for one in solved])
     others = tuple(notes), unit, definition, spread, index
     return Prediction.of(table, (len(x),) * each, level, *others)
 
 
-class Solver(NamedTuple):
+class Inverter(NamedTuple):
     calibration: Calibration
     propagation: Propagation
     group: Any
 
-    def one(self, y: Array, sigma: Any) -> Solved:
+    def one(self, y: Array, sigma: Any) -> Inverted:
         """For repeated readings at one x."""
         calibration = self.calibration
         signal = calibration.signal(y, sigma, self.group, calibration.roots.middle)
-        inverse = Inverse(calibration, signal.target, signal.extra)
+        x = calibration.roots.only(signal.target)
         if signal.log_widths:  # the noise may follow x, which is known only now
-            signal = calibration.signal(y, sigma, self.group, inverse.x)
-            inverse = Inverse(calibration, signal.target, signal.extra)
-            inverse.widen_with(signal.log_widths)
-        piece = Piece.of(self.propagation, inverse)
-        low, high, undefined = piece.table[[LOW, HIGH, UNDEFINED], 0]
-        if not np.isfinite([low, high]).all():
-            raise InputError(
-                f"The reading {signal.target:g} does not determine x: within its uncertainty, the "
-                f"curve may never reach it. {undefined:.1%} of the draws have no solution, so the "
-                f"interval is [{low:.4g}, {high:.4g}]."
-            )
-        return Solved(piece, np.array([inverse.x]))
+            signal = calibration.signal(y, sigma, self.group, x)
+            x = calibration.roots.only(signal.target)
+        return self._solved(np.array([signal.target]), np.array([x]), signal)
 
-    def each(self, y: Array, sigma: Any) -> Iterator[Solved]:
+    def each(self, y: Array, sigma: Any) -> Iterator[Inverted]:
         """For each row of `y`. One that fixes no x has NaN, and does not stop the others."""
         sigmas = [sigma] * len(y)
         if not (sigma is None or isinstance(sigma, NoiseModel)):
@@ -114,7 +107,7 @@ class Solver(NamedTuple):
                 yield from [solved] if solved else (self._or_nan(y[i], sigmas[i]) for i in rows)
                 report(done / len(y))
 
-    def _together(self, y: Array, sigma: Any) -> Solved | None:
+    def _together(self, y: Array, sigma: Any) -> Inverted | None:
         """Single readings at once, if they have the same Gaussian error and all have an answer."""
         calibration = self.calibration
         if len(y) < FEWEST_TOGETHER:
@@ -124,20 +117,27 @@ class Solver(NamedTuple):
             low, high = (
                 calibration.signal(one, sigma, self.group, calibration.roots.middle) for one in ends
             )
-            extra = low.extra
-            if low.log_widths or not extra.is_normal or extra.std != high.extra.std:
-                return None
-            targets = y + (low.target - y.min())
-            x = calibration.roots.singles(targets)
-            if (
-                np.isfinite(x).all()
-                and (inverses := Inverses(calibration, targets, x, extra)).is_sound
-            ):
-                piece = Piece.of(self.propagation, inverses)
-                return Solved(piece, x) if np.isfinite(piece.table[[LOW, HIGH]]).all() else None
+            if not low.log_widths and low.extra.is_normal and low.extra.std == high.extra.std:
+                targets = y + (low.target - y.min())
+                if np.isfinite(x := calibration.roots.singles(targets)).all():
+                    return self._solved(targets, x, low)
         return None
 
-    def _or_nan(self, y: Array, sigma: Any) -> Solved:
+    def _solved(self, targets: Array, x: Array, signal: Signal) -> Inverted:
+        inverse = Inverse(self.calibration, targets, x, signal.extra)
+        if signal.log_widths:
+            inverse.widen_with(signal.log_widths)
+        piece = Piece.of(self.propagation, inverse)
+        if (is_open := ~np.isfinite(piece.table[[LOW, HIGH]]).all(axis=0)).any():
+            low, high, undefined = piece.table[[LOW, HIGH, UNDEFINED], is_open.argmax()]
+            raise InputError(
+                f"The reading {targets[is_open][0]:g} does not determine x: within its "
+                f"uncertainty, the curve may never reach it. {undefined:.1%} of the draws have no "
+                f"solution, so the interval is [{low:.4g}, {high:.4g}]."
+            )
+        return Inverted(piece, x)
+
+    def _or_nan(self, y: Array, sigma: Any) -> Inverted:
         try:
             if not (kept := ~np.isnan(y)).any():
                 raise InputError("The reading is missing.")
@@ -145,7 +145,7 @@ class Solver(NamedTuple):
         except InputError as error:
             table = np.full((UNDEFINED + 1, 1), np.nan)
             table[FIRST_ORDER:] = [[0], [1]]
-            return Solved(Piece(self.propagation, table), table[0], error.with_traceback(None))
+            return Inverted(Piece(self.propagation, table), table[0], error.with_traceback(None))
 
 
 def _extrapolation(calibration: Calibration, x: Array, each: bool) -> list[str]:

@@ -17,7 +17,7 @@ from ppe_framework.noise.base import Noise
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
-CHUNK_VALUES = 1_000_000
+CHUNK_VALUES = 1_000_000  # at a time: fewer save memory, and take more calls
 PRODUCTS_PER_VALUE = 10  # of a covariance that is formed for each draw, which cost as much as one
 
 

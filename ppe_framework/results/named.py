@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property, reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import Error, suggestion
+from ppe_framework.base.errors import suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.results.exports import correlated_values
-from ppe_framework.results.prediction import (
-    MEAN,
-    MOST_PICKLED,
-    SHOWN,
-    STD,
-    Origin,
-    Prediction,
-    announce,
-    correlation,
-    covariance,
-)
+from ppe_framework.results.prediction import SHOWN, Prediction, announce
+from ppe_framework.results.summaries import STD
 from ppe_framework.results.text import Row, tabulated
 
 if TYPE_CHECKING:
@@ -45,6 +34,12 @@ class Predictions(Mapping[str, Prediction]):
 
     def __init__(self, parts: Mapping[str, Prediction]) -> None:
         self._parts = dict(parts)
+        numbers = np.hstack([np.empty((5, 0)), *(one.numbers for one in parts.values())])
+        mean, std, low, median, high = numbers
+        first, *others = [one.origin for one in parts.values()] or [None]
+        origin = first and first.joined(others)
+        # All the real values in one list, which has their covariance.
+        self._all = Prediction(mean, std, low, median, high, np.nan, None, None, origin=origin)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -56,15 +51,11 @@ class Predictions(Mapping[str, Prediction]):
 
     @property
     def cov(self) -> Array:
-        return covariance(self.corr, self._numbers[STD])
+        return self._all.cov
 
-    @cached_property
+    @property
     def corr(self) -> Array:
-        def joined(first: Origin | None, second: Origin | None) -> Origin | None:
-            return first and first.joined(second)
-
-        origin = reduce(joined, (one.origin for one in self.values()))
-        return correlation(origin, self._numbers[STD])
+        return self._all.corr
 
     def to_frame(self) -> DataFrame:
         """A row for each of `names`."""
@@ -88,7 +79,7 @@ class Predictions(Mapping[str, Prediction]):
 
     def to_uncertainties(self) -> dict[str, Any]:
         """By name, correlated numbers for the `uncertainties` package."""
-        values = correlated_values(self._numbers[MEAN], self._numbers[STD], self.corr, self.names)
+        values = correlated_values(self._all.mean, self._all.std, self.corr, self.names)
         parts = np.split(values, np.cumsum([one.numbers.shape[1] for one in self.values()]))
         return {name: self[name].shaped(part) for name, part in zip(self, parts, strict=False)}
 
@@ -98,10 +89,6 @@ class Predictions(Mapping[str, Prediction]):
     def announced(self) -> Self:
         announce(self.notes)
         return self
-
-    @property
-    def _numbers(self) -> Array:
-        return np.hstack([one.numbers for one in self.values()])
 
     def __getitem__(self, name: str) -> Prediction:
         if name not in self._parts:
@@ -114,13 +101,8 @@ class Predictions(Mapping[str, Prediction]):
     def __len__(self) -> int:
         return len(self._parts)
 
-    def __getstate__(self) -> dict[str, Any]:
-        with suppress(Error):
-            _ = self._numbers.shape[1] <= MOST_PICKLED and self.corr
-        return vars(self)
-
     def __repr__(self) -> str:
         rows = list(islice(self.rows(), max(3 * SHOWN, len(self))))
         level = next(iter(self.values())).level
-        more = [f"and {n:,} more"] if (n := self._numbers.shape[1] - len(rows)) else []
+        more = [f"and {n:,} more"] if (n := len(self._all.mean) - len(rows)) else []
         return "\n".join([*tabulated("quantity", rows, level), *more, *self.notes])

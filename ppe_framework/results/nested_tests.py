@@ -1,4 +1,8 @@
-"""Likelihood-ratio and F tests, for rivals of which one is the other with parameters fixed."""
+"""Likelihood-ratio and F tests, for rivals of which one is the other with parameters fixed.
+
+Twice the gain G in log likelihood is chi-squared in the d parameters added (Wilks). Where both
+estimate one level of Gaussian noise from m values, F = (exp(2 G / m) - 1) s / d, with s to spare.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,14 +13,86 @@ from scipy.special import chdtrc, fdtrc
 
 from ppe_framework.base.errors import listed
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.absent import absent_parameters, chance_of_fit, is_idle
 from ppe_framework.posterior.constants import support
-from ppe_framework.posterior.nesting import ENDLESS, FAR
-from ppe_framework.problem.grouping import SPREAD
-from ppe_framework.results.contenders import Contender
+from ppe_framework.posterior.nesting import ENDLESS, FAR, embedding
+from ppe_framework.problem.grouping import SPREAD, correlation_name, some_of
+from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.result import Result
+from ppe_framework.results.storage.problems import has_likelihood
 
-LEAST_SIMULATED = 0.001
+LEAST_SIMULATED = 0.001  # the smallest p value that the simulation resolves
+MOST_LOCAL = 100  # groups' own values: a test writes them all out, at a cost that grows as a cube
+
+
+def parameter_count(result: Result) -> int:
+    """As the information criteria count them."""
+    grouping = result.problem.grouping
+    return len(result.names) + (grouping.local_count if grouping else 0)
+
+
+@dataclass(frozen=True)
+class CandidateModel:
+    """A rival's best fit as that of a problem without groups, which is what nesting is judged on.
+
+    Each local value is a parameter of `likelihood`, and a population has shrunk to its centre.
+    `population` says, by the name of each spread and correlation, what kind it is.
+    """
+
+    label: Any
+    result: Result
+    likelihood: Likelihood
+    values: Array
+    population: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, label: Any, result: Any) -> "CandidateModel | None":
+        problem, best, population = result.problem, dict(result.best), {}
+        if not has_likelihood(problem):
+            return None
+        if (grouping := problem.grouping) and grouping.local:
+            if grouping.random or grouping.local_count > MOST_LOCAL or not result.members:
+                return None
+            from ppe_framework.groups.whole import as_whole
+
+            for name, own in result.groups.best.items():
+                best |= {grouping.name_of(name, code): value for code, value in enumerate(own)}
+            problem = as_whole(problem, None)
+        elif grouping:
+            codes = grouping.labels.codes.tobytes()
+            population = {
+                name + SPREAD: (codes, name in grouping.lognormal) for name in grouping.random
+            }
+            population |= {correlation_name(*pair): (codes, False) for pair in grouping.pairs}
+            problem = _at_centre(problem, population)
+        values = np.array([best[name] for name in problem.names])
+        return cls(label, result, Likelihood(problem), values, population)
+
+    @property
+    def count(self) -> int:
+        return parameter_count(self.result)
+
+    @property
+    def has_one_noise_level(self) -> bool:
+        """Whether its likelihood depends on one sum of squares alone."""
+        is_plain = self.likelihood.is_least_squares and not self.population
+        return is_plain and self.likelihood.counts.tolist() == [self.likelihood.size]
+
+    def place_in(self, other: "CandidateModel") -> Array | None:
+        """The values at which `other` is this fit, if it is a special case of that."""
+        if self.likelihood.size != other.likelihood.size:  # they differ in the errors that x shares
+            return None
+        held = other.population.keys() - other.result.names
+        if held or not self.population.items() <= other.population.items():
+            return None
+        return embedding(self.likelihood, self.values, other.likelihood, other.values)
+
+
+def _at_centre(problem: Any, population: Mapping[str, Any]) -> Problem:
+    names = [name for name in problem.parameters.names if name not in population]
+    parameters = some_of(problem.parameters, names)
+    return assembled((problem.datasets[0].plain,), parameters, problem.levels)
 
 
 @dataclass(frozen=True)
@@ -57,7 +133,7 @@ class NestedTest:
 
 @np.errstate(all="ignore")
 def nested_tests(results: Mapping[Any, Result]) -> list[NestedTest]:
-    fits = [fit for pair in results.items() if (fit := Contender.of(*pair))]
+    fits = [fit for pair in results.items() if (fit := CandidateModel.of(*pair))]
     fits.sort(key=lambda fit: fit.count)
     tests: list[NestedTest] = []
     within: dict[Any, set[Any]] = {}  # by label, all the rivals that contain it
@@ -73,11 +149,11 @@ def nested_tests(results: Mapping[Any, Result]) -> list[NestedTest]:
     return tests
 
 
-def _test(small: Contender, large: Contender, null: Array) -> NestedTest | None:
+def _test(small: CandidateModel, large: CandidateModel, null: Array) -> NestedTest | None:
     likelihood, names = large.likelihood, np.array(large.likelihood.problem.names)
     gain = 2 * max(large.result.log_likelihood - small.result.log_likelihood, 0)
     dof, spare = large.count - small.count, likelihood.size - large.count + 1
-    is_f = small.has_one_level and large.has_one_level and spare > 0
+    is_f = small.has_one_noise_level and large.has_one_noise_level and spare > 0
 
     def tail(extra: int) -> float:
         if not extra:
@@ -104,7 +180,7 @@ def _test(small: Contender, large: Contender, null: Array) -> NestedTest | None:
     return NestedTest(small.label, large.label, kind, statistic, dof, p_value, *special)
 
 
-def _on_boundary(small: Contender, large: Contender, null: Array) -> Array:
+def _on_boundary(small: CandidateModel, large: CandidateModel, null: Array) -> Array:
     likelihood, limits = large.likelihood, support(large.likelihood.problem)
     found = (null == limits).any(axis=0) | (null == ENDLESS)
     found |= is_idle(likelihood, null, limits[0]) | is_idle(likelihood, null, limits[1])

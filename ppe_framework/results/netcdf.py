@@ -58,7 +58,7 @@ def save_sets(stored: Mapping[str, Any], path: PathLike) -> None:
 
 
 def _save(path: PathLike, record: Any, attrs: Mapping[str, str], others: Mapping[str, Any]) -> None:
-    """`record` becomes the group "ppe". The `others` are ArviZ's, which repeat the file's `attrs`."""
+    """`record` becomes the group "ppe". The `others` are ArviZ's, and repeat the `attrs`."""
     encoder, content = Encoder(), io.BytesIO()
     text = json.dumps(encoder(record), allow_nan=False)
     own = {name: Variable.of(name, array) for name, array in encoder.arrays.items()}

@@ -1,6 +1,7 @@
 """Lay out a result's plots: in one figure for `plot`, and one by one for the report."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,10 +9,9 @@ from matplotlib.figure import Figure, FigureBase
 
 from ppe_framework.results.corner import chosen_columns, corner_inches, draw_corner
 from ppe_framework.results.figures import OVERVIEW_PANELS, Picture, new_figure
-from ppe_framework.results.fit_plot import draw_fit, draw_plane
-from ppe_framework.results.predicting import chosen_dataset
+from ppe_framework.results.fit_plot import draw_fits, draw_residuals
 from ppe_framework.results.record import Record
-from ppe_framework.results.series import Series, Wanted, in_the_plane, series_of
+from ppe_framework.results.series import Series, Wanted, dataset_indices, in_the_plane, series_of
 
 REPORT_PANELS = 24
 PANEL_INCHES = 5.4, 4.6
@@ -24,17 +24,12 @@ class Panel(NamedTuple):
 
 def overview(result: Record, parameters: Sequence[str] | None, dataset: int | None) -> Figure:
     columns = chosen_columns(result, parameters)
-    if dataset is not None:
-        chosen_dataset(result, dataset)
     panels, note = _panels(result, dataset, OVERVIEW_PANELS)
-    across, down = (1 + (len(panels) > 2), 1 + (len(panels) > 1)) if panels else (0, 1)
+    across, down = 1 + (len(panels) > 2), 1 + (len(panels) > 1)
     side = corner_inches(len(columns))
     height = max(side, PANEL_INCHES[1] * (1 if down == 1 else 1.6))
     size = across * PANEL_INCHES[0] + height, height
     figure = new_figure(size)
-    if not panels:
-        draw_corner(figure, result, columns)
-        return figure
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[size[0] - height, height])[0]
     places = left.subfigures(down, across, squeeze=False).flat
     for place, (draw, series) in zip(places, panels, strict=False):
@@ -62,8 +57,7 @@ def separate_figures(result: Record) -> Iterator[tuple[Figure, str]]:
 
 
 def _panels(result: Record, only: int | None, most: int) -> tuple[list[Panel], str]:
-    indices = range(len(result.problem.datasets) if result.problem else 0)
-    wanted = indices if only is None else [indices[only]]
+    wanted = dataset_indices(result, only)
     every = (panel for index in wanted for panel in _panels_of(result, index))
     panels = list(islice(every, most + 1))
     hint = " Choose others with plot(dataset=...)." if len(wanted) > 1 else ""
@@ -75,7 +69,20 @@ def _panels_of(result: Record, index: int) -> Iterator[Panel]:
     dataset = result.problem.datasets[index]
     every = series_of(result, index, Wanted(components=hasattr(dataset.model, "components")))
     for series in every:
-        yield Panel(draw_fit, series)
+        yield Panel(_draw_fit, series)
         if dataset.observations.is_complex:
-            yield Panel(draw_fit, imaginary := next(every))
-            yield Panel(draw_plane, in_the_plane(series, imaginary))
+            yield Panel(_draw_fit, imaginary := next(every))
+            yield Panel(_draw_plane, in_the_plane(series, imaginary))
+
+
+def _draw_fit(figure: FigureBase, series: Series) -> None:
+    """The fit above its residuals."""
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    draw_fits(top, every := [replace(series, name="")])
+    draw_residuals(bottom, every)
+    top.set_xlabel("")
+
+
+def _draw_plane(figure: FigureBase, series: Series) -> None:
+    draw_fits(axes := figure.subplots(), [replace(series, name="")], "linear")
+    axes.set_aspect("equal", adjustable="datalim")

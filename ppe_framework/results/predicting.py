@@ -14,18 +14,19 @@ from ppe_framework.data.rows import row_count, with_columns
 from ppe_framework.problem.conversion import plain_noise, plain_x
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results import readings
-from ppe_framework.results.budget import Piece, Spread
+from ppe_framework.results.budget import Origin, Piece
 from ppe_framework.results.curves import Curve, Shifted, evaluate
 from ppe_framework.results.inputs import Abscissa, like_data
 from ppe_framework.results.naming import unit_of_y
-from ppe_framework.results.prediction import FIRST_ORDER, UNDEFINED, Prediction
+from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
-from ppe_framework.results.quantities import Extra, Function, centre_of
+from ppe_framework.results.quantities import Extra, ModelOutput, centre_of
 from ppe_framework.results.record import Record, require_level
 from ppe_framework.results.storage.models import with_models
 from ppe_framework.results.storage.values import is_whole
+from ppe_framework.results.summaries import FIRST_ORDER, UNDEFINED
 
-PIECE_VALUES = 1_500_000  # values times the fewest draws, or times the parameters
+PIECE_VALUES = 1_500_000  # values times draws, or times parameters: fewer save memory, not time
 
 
 def chosen_dataset(result: Record, index: int | None, model: Any = None) -> tuple[Record, Dataset]:
@@ -63,7 +64,7 @@ def predict(
     output = evaluate(result, placed, x, centre_of(result))
     if at_data:
         output = dataset.observations.conform(output)
-    pattern = _pattern(result, dataset, _blank(output, x), noise, group)
+    pattern = _pattern(result, dataset, readings.taken_at(x, np.ones_like(output)), noise, group)
     is_own = pattern and pattern.rows is None and at_data and group is None
     if pattern and is_own:  # each value keeps its own noise, and a masked one has none
         pattern = replace(pattern, rows=np.maximum(dataset.observations.kept.cumsum() - 1, 0))
@@ -76,7 +77,7 @@ def predict(
     pieces, done = [], 0
     with np.errstate(all="ignore"):
         for piece, part, own_x in _pieces(curve, placed, x, output, PIECE_VALUES // each, x_sigma):
-            function = Function(result, piece, part, centre_of(result), extra)
+            function = ModelOutput(result, piece, part, centre_of(result), extra)
             reading = _reading(pattern, part, own_x, done) if pattern else None
             width = 1 if extra is None else function.size // len(piece.x[0])
             pieces.append(Piece.of(propagation, function, reading, width))
@@ -91,7 +92,7 @@ def predict(
     notes = propagation.notes(undefined, "The model")
     where = (f"{dataset.captions.of_column(k)} = {listed(v, most=6)}" for k, v in _few(curve, x))
     definition = f"{'a new reading' if pattern else 'the curve'} at {'; '.join(where) or 'x'}"
-    return Prediction.of(table, shape, level, notes, unit_of_y(dataset), definition, Spread(pieces))
+    return Prediction.of(table, shape, level, notes, unit_of_y(dataset), definition, Origin(pieces))
 
 
 def _few(curve: Curve, x: Any) -> list[tuple[str, Array]]:
@@ -128,23 +129,18 @@ def _pieces(
         yield Shifted.of(placed, abscissa, values[rows], sigma[rows]), output[rows], x_in(rows)
 
 
-def _blank(output: Array, x: Any) -> Observations:
-    """Stands for readings that are yet to be taken. Every noise takes a 1."""
-    blank = Observations(np.ones_like(output))
-    blank.x = x
-    return blank
-
-
 @np.errstate(all="ignore")
-def _reading(pattern: readings.Pattern, output: Array, x: Any, first: int) -> readings.Scatter:
-    blank = _blank(output, x)
+def _reading(
+    pattern: readings.NoisePattern, output: Array, x: Any, first: int
+) -> readings.ReadingNoise:
+    blank = readings.taken_at(x, np.ones_like(output))
     return pattern.scatter(blank, first + np.arange(blank.size))
 
 
 @np.errstate(all="ignore")
 def _pattern(
     result: Record, dataset: Dataset, new: Observations, noise: Any, group: Any
-) -> readings.Pattern | None:
+) -> readings.NoisePattern | None:
     is_flag = noise is None or isinstance(noise, bool | np.bool_)
     if group is not None and not (is_flag and noise):
         raise InputError("group= chooses the noise of a new reading, so it needs noise=True.")
@@ -152,3 +148,25 @@ def _pattern(
         return readings.given_pattern(result, dataset, noise, new, "noise")
     remedy = "Give the new reading's own standard deviation or noise model, as in noise=0.1."
     return readings.data_pattern(result, dataset, group, remedy) if noise else None
+
+
+def observing(result: Record, dataset: Dataset, observe: Any, noise: Any) -> Dataset:
+    """`dataset`, with a model that gives `observe` in place of what was measured."""
+    if observe is None:
+        return dataset
+    best = dict(zip(result.names, centre_of(result), strict=False))
+    values = dataset.layout.unpack(np.array([best.get(n, np.nan) for n in dataset.layout.names]))
+    if not hasattr(dataset.model, "observing"):
+        dataset.call(values, dataset.x)  # one that a file did not hold says so
+        raise InputError("observe= chooses among the states of a ppe.ode, but this model has none.")
+    if noise is True:
+        raise InputError(
+            "The data's noise is that of what was measured. With observe=, give the new reading's "
+            "own, as in noise=0.1."
+        )
+    model = dataset.model.observing(observe)
+    if unknown := [name for name in model.parameters if name not in values]:
+        raise InputError(f"observe uses {listed(unknown)}, which is no state and no parameter.")
+    dataset = replace(dataset, model=model)
+    blank = np.zeros_like(dataset.call(values, dataset.x))
+    return replace(dataset, observations=Observations(blank))

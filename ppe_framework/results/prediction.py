@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,37 +16,17 @@ from ppe_framework.base.errors import CheckWarning, Error, InputError, Unsupport
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import place
 from ppe_framework.results.exports import correlated_values, summary_frame
+from ppe_framework.results.summaries import FIRST_ORDER, HIGH, LOW, MEAN, MEDIAN, STD, UNDEFINED
 from ppe_framework.results.text import Row, printable, summary_row, tabulated
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SHOWN = 20
-MOST_CORRELATED, MOST_PICKLED = 5000, 200  # values
-# The rows of a table, which has a column for each quantity.
-MEAN, STD, LOW, MEDIAN, HIGH, FIRST_ORDER, UNDEFINED = range(7)
+    from ppe_framework.results.budget import Origin, Shares
 
-
-class Shares(NamedTuple):
-    """Each source's share in each variance and its degrees of freedom, both `(sources, q)`, and
-    the `effective` degrees of freedom of each value.
-    """
-
-    sources: tuple[str, ...]
-    shares: Array
-    dofs: Array
-    effective: Array
-
-
-class Origin(Protocol):
-    """What q real values were propagated from."""
-
-    def correlation(self) -> Array: ...
-
-    def shares(self) -> Shares: ...
-
-    def joined(self, other: object) -> Origin | None:
-        """That of its values followed by the other's, if both come from one result."""
+SHOWN = 20  # values that are printed
+MOST_CORRELATED = 5000  # values, whose covariance takes 200 MB
+MOST_PICKLED = 200  # values: more would keep their covariance too, but make pickling slow
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,12 +73,23 @@ class Prediction:
     @property
     def cov(self) -> Array:
         """The covariance of the values, flattened. A complex one is two: real, then imaginary."""
-        return covariance(self.corr, self.numbers[STD])
+        std = self.numbers[STD]
+        with np.errstate(invalid="ignore"):
+            return self.corr * np.outer(std, std)
 
     @cached_property
     def corr(self) -> Array:
         """Their correlations, which are NaN for a value that has no variance."""
-        return correlation(self.origin, self.numbers[STD])
+        if len(unknown := ~np.isfinite(self.numbers[STD])) > MOST_CORRELATED:
+            raise InputError(
+                f"These are {len(unknown):,} values, and a covariance is limited to "
+                f"{MOST_CORRELATED:,}. Ask for fewer."
+            )
+        corr = self._origin.correlation()
+        corr[unknown], corr[:, unknown] = np.nan, np.nan
+        np.fill_diagonal(corr, 1)
+        corr.flags.writeable = False
+        return corr
 
     @property
     def dof(self) -> Any:
@@ -127,23 +118,20 @@ class Prediction:
         frame = pd.DataFrame({name: column.T.ravel() for name, column in columns.items()})
         frame.insert(0, "source", np.tile(np.array(sources, dtype=object), len(std)))
         if np.ndim(self.mean) or len(std) > 1:
-            frame.insert(
-                0, "quantity", pd.Index(self._index(), tupleize_cols=False).repeat(len(sources))
-            )
+            labels = pd.Index(self._index(), tupleize_cols=False)
+            frame.insert(0, "quantity", labels.repeat(len(sources)))
         return frame
 
     def to_frame(self) -> DataFrame:
         """A row for each value, with `mean`, `median`, `std`, `low`, `high` and any `unit`."""
-        mean, std, low, median, high = self.numbers
-        columns = {"mean": mean, "median": median, "std": std, "low": low, "high": high}
-        return summary_frame("quantity", self._index(), columns, [self.unit] * len(mean))
+        numbers = self.numbers[[MEAN, MEDIAN, STD, LOW, HIGH]]
+        columns = dict(zip(("mean", "median", "std", "low", "high"), numbers, strict=True))
+        return summary_frame("quantity", self._index(), columns, [self.unit] * numbers.shape[1])
 
     def to_uncertainties(self) -> Any:
         """Correlated numbers for the `uncertainties` package. Complex ones gain an axis of 2."""
-        values = correlated_values(
-            self.numbers[MEAN], self.numbers[STD], self.corr, self.labels("value")
-        )
-        return self.shaped(values)
+        mean, std = self.numbers[[MEAN, STD]]
+        return self.shaped(correlated_values(mean, std, self.corr, self.labels("value")))
 
     def shaped(self, values: Array) -> Any:
         """`(q,)` in the shape of `mean`."""
@@ -175,7 +163,16 @@ class Prediction:
 
     @cached_property
     def _shares(self) -> Shares:
-        return _at_hand(self.origin).shares()
+        return self._origin.shares()
+
+    @property
+    def _origin(self) -> Origin:
+        if self.origin is None:
+            raise UnsupportedError(
+                "This needs the one result that all the values came from, which a pickled copy "
+                "lacks. Take cov or budget() before you pickle it."
+            )
+        return self.origin
 
     def _index(self) -> Sequence[Any]:
         is_list = np.ndim(self.mean) < 2 and not np.iscomplexobj(self.mean)
@@ -209,30 +206,3 @@ class Prediction:
 def announce(notes: Sequence[str]) -> None:
     if notes:
         warnings.warn(" ".join(notes), CheckWarning, stacklevel=4)
-
-
-def correlation(origin: Origin | None, std: Array) -> Array:
-    if len(std) > MOST_CORRELATED:
-        raise InputError(
-            f"These are {len(std):,} values, and a covariance is limited to {MOST_CORRELATED:,}. "
-            "Ask for fewer."
-        )
-    corr, unknown = _at_hand(origin).correlation(), ~np.isfinite(std)
-    corr[unknown], corr[:, unknown] = np.nan, np.nan
-    np.fill_diagonal(corr, 1)
-    corr.flags.writeable = False
-    return corr
-
-
-def covariance(corr: Array, std: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return corr * np.outer(std, std)
-
-
-def _at_hand(origin: Origin | None) -> Origin:
-    if origin is None:
-        raise UnsupportedError(
-            "This needs the one result that all the values came from, which a pickled copy lacks. "
-            "Take cov or budget() before you pickle it."
-        )
-    return origin

@@ -29,9 +29,9 @@ def normals(count: int, rng: np.random.Generator) -> Array:
 class Extra:
     """An error about 0, such as a new reading's. `sample` takes `(k, N)` draws to `(k,)`.
 
-    `column` is the estimated level that `std` is in proportion to, or -1. For a budget, `name` says
-    what it is, `scale` is the estimated noise that it rests on, and `shared` holds the parts of it
-    that other readings have too.
+    `column` is the estimated noise level that `std` is in proportion to, or -1. For a budget,
+    `name` says what it is, `scale` is the estimated noise that it rests on, and `shared` holds the
+    parts of it that other readings have too.
     """
 
     std: float = 0.0
@@ -65,7 +65,7 @@ class Quantity(Protocol):
         """`(q, N + 1)`."""
 
 
-class Function:
+class ModelOutput:
     """What a data set's model gives at its x, as an array like `output`."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Function:
         return slopes
 
 
-class Parameters:
+class Identity:
     """The result's own parameters."""
 
     extra, batched = Extra(), True

@@ -22,13 +22,13 @@ from ppe_framework.results.quantities import normals
 from ppe_framework.results.record import Record
 from ppe_framework.results.summaries import hill_power
 
-AMPLE_VALUES, FEWEST_DRAWS = 400_000, 2000  # of a noise that is not Gaussian
-STANDARD_ERRORS = 5
-LARGEST_COUNT = 1e18
+AMPLE_VALUES, FEWEST_DRAWS = 400_000, 2000  # of a noise that is not Gaussian: precision for time
+STANDARD_ERRORS = 5  # for draws to overrule a declared moment: with fewer, chance would
+LARGEST_COUNT = 1e18  # NumPy draws no larger
 
 
 @dataclass(frozen=True)
-class Scatter:
+class ReadingNoise:
     """The noise of a `dataset` of q readings, in the units of y, whose parameters are in `names`.
 
     `points` are `(k, len(names))`, and the model gives `expected` there, `(k, q)`.
@@ -53,7 +53,7 @@ class Scatter:
 
     @cached_property
     def column(self) -> Array:
-        """Where each value's estimated level stands in `names`, or -1."""
+        """Where each value's estimated noise level stands in `names`, or -1."""
         noise = self.dataset.noise
         columns = np.array([*map(self.names.index, noise.levels)] or [-1])
         return columns[noise.groups] if len(columns) > 1 else columns.repeat(len(self._ones))
@@ -148,7 +148,7 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class NoisePattern:
     """The `rows` of a data set's values whose noise new readings take in turn, if any will do.
 
     `complaint` says why there may be no such noise, and how to give another.
@@ -159,13 +159,20 @@ class Pattern:
     rows: Array | None
     complaint: str = ""
 
-    def scatter(self, readings: Observations, places: Array) -> Scatter:
+    def scatter(self, readings: Observations, places: Array) -> ReadingNoise:
         """For `readings`, which stand at these `places` among all the new values."""
         rows = None if self.rows is None else self.rows[places % len(self.rows)]
         if not (noise := renewed(self.dataset.noise, readings, rows)):
             raise InputError(self.complaint)
         dataset = replace(self.dataset, observations=readings, noise=noise, x_noise=None)
-        return Scatter(dataset, self.names)
+        return ReadingNoise(dataset, self.names)
+
+
+def taken_at(x: Any, y: Array) -> Observations:
+    """New readings. Ones, which every noise takes, stand for any that are yet to be taken."""
+    readings = Observations(y)
+    readings.x = x
+    return readings
 
 
 def estimated_scale(dataset: Dataset, names: tuple[str, ...]) -> int:
@@ -174,7 +181,7 @@ def estimated_scale(dataset: Dataset, names: tuple[str, ...]) -> int:
     return next((names.index(name) for one, name in own if one.exponent), -1)
 
 
-def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> Pattern:
+def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> NoisePattern:
     """The noise that the data, or a `group` of them, share. `remedy` says how to give another."""
     if dataset.noise.correlated and dataset.noise.is_independent(dataset.observations.size):
         plain = as_gaussian(dataset.noise, dataset.observations)  # it only whitens in its own way
@@ -188,12 +195,12 @@ def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> P
         complaint = f"Each group has its own noise. Pass group= one of {list(groups)}."
     elif noise.correlated:
         complaint = "The data's noise is correlated or uneven, so a new reading's is unknown."
-    return Pattern(dataset, result.names, rows, f"{complaint} {remedy}")
+    return NoisePattern(dataset, result.names, rows, f"{complaint} {remedy}")
 
 
 def given_pattern(
     result: Record, dataset: Dataset, given: Any, readings: Observations, name: str
-) -> Pattern:
+) -> NoisePattern:
     """From a standard deviation, or a noise model, which may leave its parameters to the fit."""
     if isinstance(given, NoiseModel):
         noise = bind(given, readings, name)
@@ -205,7 +212,7 @@ def given_pattern(
         raise InputError(f"{name} needs {listed(unknown)}, which the fit lacks. Give it a value.")
     complaint = f"{name} ties the readings together. Give each its own standard deviation."
     dataset = replace(dataset, noise=noise, noise_names=own)
-    return Pattern(dataset, result.names, np.arange(readings.size), complaint)
+    return NoisePattern(dataset, result.names, np.arange(readings.size), complaint)
 
 
 def given_sigma(sigma: Any, observations: Observations, name: str) -> Array:

@@ -122,9 +122,9 @@ class Record:
     @property
     def cov(self) -> Array:
         cov = self._moments[1].copy()
-        endless = np.flatnonzero(np.isin(self.names, self.infinite_std))
-        cov[endless], cov[:, endless] = np.nan, np.nan
-        cov[endless, endless] = np.inf
+        no_variance = np.flatnonzero(np.isin(self.names, self.infinite_std))
+        cov[no_variance], cov[:, no_variance] = np.nan, np.nan
+        cov[no_variance, no_variance] = np.inf
         return cov
 
     @property

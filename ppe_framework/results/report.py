@@ -14,7 +14,6 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.noise import Noise
 from ppe_framework.noise.support import span
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.statement import Problem
 from ppe_framework.results import text
 from ppe_framework.results.certificate import certificate, correlation_table, included_quantities
 from ppe_framework.results.derived import derived_by_models
@@ -26,7 +25,7 @@ from ppe_framework.results.storage.distributions import distribution_record
 from ppe_framework.results.storage.models import model_listing
 from ppe_framework.results.storage.values import described
 
-DATA_CELLS = 10_000
+DATA_CELLS = 10_000  # more make a page that is slow to open
 
 
 class Head(NamedTuple):
@@ -92,8 +91,8 @@ def _call(result: Record) -> str:
     return f"ppe.estimate({', '.join(['problem', repr(method), *given])})"
 
 
-def _settings(result: Record, problem: Problem) -> list[tuple[str, str, str, str]]:
-    parameters = problem.parameters
+def _settings(result: Record) -> list[tuple[str, str, str, str]]:
+    problem, parameters = result.problem, result.problem.parameters
     priors: dict[str, str] = {}
     for term in parameters.priors:
         priors |= dict.fromkeys(term.names, distribution_record(term.source)["text"].strip("'"))
@@ -108,12 +107,7 @@ def _settings(result: Record, problem: Problem) -> list[tuple[str, str, str, str
         prior = distribution_record(level.prior.source)["text"] if level.prior else "1/sigma"
         rows.append((level.name, "", _limits(level.lower, level.upper), prior))
     return [
-        (
-            str(caption_of(result.problem, name)),
-            start,
-            bounds,
-            prior if result.uses_prior else "not used",
-        )
+        (str(caption_of(problem, name)), start, bounds, prior if result.uses_prior else "not used")
         for name, start, bounds, prior in rows
     ]
 

@@ -123,18 +123,16 @@ class Result(Record):
             observe: for a `ppe.ode`, other states than those measured, as it takes them.
             model: for a loaded result, the model again.
         """
-        from ppe_framework.results.predicting import chosen_dataset, predict
-        from ppe_framework.results.states import observing
+        from ppe_framework.results.predicting import chosen_dataset, observing, predict
 
         result, chosen = chosen_dataset(self, dataset, model)
-        return predict(
-            result, observing(result, chosen, observe, noise), x, level, noise, group, x_sigma
-        ).announced()
+        chosen = observing(result, chosen, observe, noise)
+        return predict(result, chosen, x, level, noise, group, x_sigma).announced()
 
     def derive(self, g: Any = None, level: float = 0.95, *, units: Any = None) -> Any:
         """A function of the parameters, which takes them by name, or a formula such as "a/b".
 
-        Fixed parameters count, a vector comes whole, and `noise_sigma` is the estimated level.
+        Fixed parameters count, a vector comes whole, and `noise_sigma` is `noise.sigma`.
         A dict of those gives `Predictions` by name, as does no `g` for all that the model derives.
         `units` is text for one quantity, and a dict for several.
         """
@@ -214,10 +212,10 @@ class Result(Record):
                 a scale is given.
             label, color: to tell this fit from others in the same axes.
         """
-        from ppe_framework.results.fit_plot import Choice, plot_fit
+        from ppe_framework.results.fit_plot import Selection, plot_fit
 
-        choice = Choice(dataset, output, part, label, color)
-        return plot_fit(self, ax, xscale, yscale, components, choice)
+        selection = Selection(dataset, output, part, label, color)
+        return plot_fit(self, ax, xscale, yscale, components, selection)
 
     def plot_residuals(
         self,
@@ -231,9 +229,9 @@ class Result(Record):
         color: Any = None,
     ) -> Axes:
         """The residuals in standard deviations, against x. The arguments are as for `plot_fit`."""
-        from ppe_framework.results.fit_plot import Choice, plot_residuals
+        from ppe_framework.results.fit_plot import Selection, plot_residuals
 
-        return plot_residuals(self, ax, xscale, Choice(dataset, output, part, label, color))
+        return plot_residuals(self, ax, xscale, Selection(dataset, output, part, label, color))
 
     def plot_corner(self, ax: Axes | None = None, parameters: Sequence[str] | None = None) -> Axes:
         """The draws of `parameters`, in `ax` or in new axes, which it returns.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, Message, Remedy, listed
 from ppe_framework.base.types import Array
 
-GRID = 400
-FARTHEST = 1e6  # times the data's range
-MOST_STEPS = 80
+GRID = 400  # places at which solutions are counted: more tell closer ones apart, and cost more
+FARTHEST = 1e6  # times the data's range: beyond it, a curve is taken never to reach the reading
+MOST_STEPS = 80  # of a walk: more get nearer to a pole, but prolong those that have no solution
 
 Miss = Callable[[Array, Array], Array]
 """The curve minus the reading, given an x for each of some rows."""
@@ -75,14 +75,16 @@ class Roots:
                 f"runs from {values.min():.6g} to {values.max():.6g}" if len(values) else "is NaN"
             )
             beyond = ", and it does not get there beyond them" if within is None else ""
-            raise InputError(
+            finding = (
                 f"No x gives the reading {target:g}. For x from {low:g} to {high:g} the fitted "
-                f"curve {reach}{beyond}. To look elsewhere, pass within=(low, high)."
+                f"curve {reach}{beyond}."
             )
+            remedy = Remedy(" To look elsewhere, pass within=(low, high).", "")
+            raise InputError(Message(finding, remedy))
         if len(solutions) > 1:
-            listed = ", ".join(f"{x:.6g}" for x in solutions[:6]) + ", ..." * (len(solutions) > 6)
+            some = listed((f"{x:.6g}" for x in solutions), most=6)
             raise InputError(
-                f"Several x give the reading {target:g}: {listed}. Choose with within=(low, high)."
+                f"Several x give the reading {target:g}: {some}. Choose with within=(low, high)."
             )
         return float(solutions[0])
 
@@ -136,7 +138,10 @@ def follow(miss: Miss, count: int, start: Any, slope: Any, reach: float = np.inf
 
 
 def _refine(miss: Miss, rows: Array, one: Array, other: Array, *misses: Array) -> Array:
-    """The zero in each bracket, given the `misses` at its ends, and NaN for a pole or a jump."""
+    """The zero in each bracket by Chandrupatla's method, and NaN for a pole or a jump.
+
+    `misses` are those at its ends.
+    """
     if not len(rows):
         return np.empty(0)
     low, width = np.minimum(one, other), np.abs(other - one)

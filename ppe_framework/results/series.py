@@ -1,6 +1,6 @@
 """What a plot of a fit shows, as numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,13 +16,13 @@ from ppe_framework.results.components import components_of
 from ppe_framework.results.curves import Curve, evaluate
 from ppe_framework.results.figures import grid_for, scale_for
 from ppe_framework.results.inputs import Abscissa, by_observation, column_captions
-from ppe_framework.results.predicting import predict
+from ppe_framework.results.predicting import chosen_dataset, predict
 from ppe_framework.results.quantities import centre_of, limits
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
 from ppe_framework.results.storage.values import is_whole
 
-MOST_BANDED = 20_000
+MOST_BANDED = 20_000  # values at the data's own x: a band for more would hold up the plot
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Wanted(NamedTuple):
     components: bool = False
 
 
-class Curves(NamedTuple):
+class FitAndBand(NamedTuple):
     """The fit and its band at `places`, `(3, places, series)`, and the data set at those x."""
 
     places: Array
@@ -74,7 +74,7 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
     dataset, centre = datasets[index], centre_of(result)
     observations = dataset.observations
     noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
-    fitted = noise.observed(observations.values)  # a stand-in, until the model has given its own
+    fitted = noise.observed(observations.values)  # a placeholder, until the model has given its own
     y = by_observation(observations, fitted)
     abscissa = Abscissa.of(dataset) if len(y) == len(observations.sizes) else None
     x = abscissa.values if abscissa else np.arange(len(y), dtype=float)
@@ -83,7 +83,7 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
         x_sigma = dataset.x_noise.standard_deviation(dataset.inputs.values) * scale
         x_sigma = by_observation(dataset.inputs, x_sigma)[:, 0]
     notes, parts = [], {}
-    curves, residuals = Curves(x[:0], np.empty((3, 0, y.shape[1])), False), np.nan * y
+    curves, residuals = FitAndBand(x[:0], np.empty((3, 0, y.shape[1])), False), np.nan * y
     with np.errstate(all="ignore"):
         if isinstance(dataset.model, AbsentModel) or not is_whole(dataset.x):
             notes.append("no fit shown: load the result with its model")
@@ -121,6 +121,15 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
         )
 
 
+def dataset_indices(result: Record, dataset: int | None) -> Sequence[int]:
+    """That of the data set that the user chose, or else all."""
+    indices = range(len(result.problem.datasets))
+    if dataset is None:
+        return indices
+    chosen_dataset(result, dataset)
+    return [indices[dataset]]
+
+
 def in_the_plane(real: Series, imaginary: Series) -> Series:
     """The imaginary part of complex data against their real part. It has no band."""
     nothing = np.full(real.curve.shape[1], np.nan)
@@ -156,7 +165,7 @@ def _residuals(result: Record, dataset: Dataset) -> tuple[Array, Array]:
 
 def _curves(
     result: Record, dataset: Dataset, abscissa: Abscissa | None, x: Array, wanted: Wanted
-) -> Curves:
+) -> FitAndBand:
     centre, observations = centre_of(result), dataset.observations
     if abscissa and wanted.band:
         used = x[~observations.unused]
@@ -166,15 +175,15 @@ def _curves(
             placed = Curve(result, dataset).at(dense)
             smooth = evaluate(result, placed, dense, centre)
             placed = replace(placed, x=dense, observations=Observations(np.zeros_like(smooth)))
-            return Curves(grid, *_banded(result, placed, _columns(smooth, len(grid))), placed)
+            return FitAndBand(grid, *_banded(result, placed, _columns(smooth, len(grid))), placed)
     fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
     values, is_doubtful, order = np.array([fit, np.nan * fit, np.nan * fit]), False, np.argsort(x)
     if wanted.band and fit.size <= MOST_BANDED:
         values, is_doubtful = _banded(result, dataset, fit)
-    return Curves(x[order], values[:, order], is_doubtful)
+    return FitAndBand(x[order], values[:, order], is_doubtful)
 
 
-def _components(result: Record, dataset: Dataset, x: Array, curves: Curves) -> dict[str, Array]:
+def _components(result: Record, dataset: Dataset, x: Array, curves: FitAndBand) -> dict[str, Array]:
     """For each, a column of x and one for each series. A model of all x at once has the data's."""
     if curves.placed and curves.placed.model is dataset.model:
         dataset, x = curves.placed, curves.places

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,10 @@ def overview(sets: Sets, parameters: Sequence[str] | str | None, units: Any) -> 
     captions = [Caption(name, units.get(name, "")) for name in names]
     if len(sets.shape) == 2:
         figure = new_figure((8.4, 3.1 * len(names)))
-        for row, caption in zip(
-            figure.subplots(len(names), 2, squeeze=False), captions, strict=True
-        ):
-            _draw_map(row[0], sets, sets.best[caption.title], caption)
-            _draw_map(
-                row[1], sets, sets.std[caption.title], caption._replace(title=f"u({caption.title})")
-            )
+        rows = figure.subplots(len(names), 2, squeeze=False)
+        for (left, right), (name, unit) in zip(rows, captions, strict=True):
+            _draw_map(left, sets, sets.best[name], Caption(name, unit))
+            _draw_map(right, sets, sets.std[name], Caption(f"u({name})", unit))
         return figure
     figure, intervals = new_figure((7.5, 1 + 1.7 * len(names))), sets.interval()
     column = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
@@ -87,8 +85,8 @@ def grid(sets: Sets, problem_of: Callable[[int], Problem], chosen: Sequence[int]
                 label(as_entry(caption), fontsize="medium")
         position = ", ".join(map(str, np.unravel_index(index, sets.shape)))
         title = position if sets.labels is None else sets.labels[index]
-        cause = "" if sets.ok.flat[index] else "\n" + as_entry(status[index].partition(":")[0][:32])
-        axes.set_title(as_entry(title) + cause, fontsize="small")
+        cause = [] if sets.ok.flat[index] else [shorten(status[index], 32, placeholder="…")]
+        axes.set_title("\n".join(map(as_entry, [title, *cause])), fontsize="small")
     return figure
 
 

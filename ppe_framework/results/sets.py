@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.errors import UnsupportedError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.results.marginals import KINDS, Marginals
 from ppe_framework.results.record import require_level
-from ppe_framework.results.rounding import printable, rounded
-from ppe_framework.results.text import aligned, summary_row
+from ppe_framework.results.text import aligned, printable, rounded, summary_row
 
 OK = "ok"
 SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
@@ -120,7 +119,7 @@ class Sets:
         from ppe_framework.results.page import render
 
         header, *rows = self._rows() or [[]]
-        return render("sets.html", header=header, rows=rows, remarks=self._remarks())
+        return render("table.html", header=header, rows=rows, remarks=self._remarks())
 
     def _rows(self) -> list[list[str]]:
         """With their heading: one for each of a few sets, and otherwise for each parameter."""
@@ -158,25 +157,18 @@ class Sets:
     def _tally(self, codes: Array, texts: tuple[str, ...], verb: str) -> list[str]:
         """A line for each common one of `texts` but the first, naming its sets if they are few."""
         counts, lines = np.bincount(codes.ravel()), []
-        for code in [c for c in np.argsort(-counts, kind="stable") if c and counts[c]][
-            :SHOWN_CAUSES
-        ]:
-            which = f"{counts[code]:,} set{'s' * int(counts[code] > 1)}"
-            if counts[code] <= NAMED_SETS:
-                places = (
-                    tuple(place) if len(place) > 1 else place[0]
-                    for place in np.argwhere(codes == code).tolist()
-                )
-                which = ", ".join(
-                    map(str, places if self.labels is None else self.labels[codes == code])
-                )
-                which = (
-                    f"{'Sets' if counts[code] > 1 else 'Set'} {which}"
-                    if self.labels is None
-                    else which
-                )
-            lines.append(printable(f"{which} {verb}: {texts[code]}"))
+        common = [code for code in np.argsort(-counts, kind="stable") if code and counts[code]]
+        for code in common[:SHOWN_CAUSES]:
+            lines.append(printable(f"{self._named(codes == code)} {verb}: {texts[code]}"))
         return lines
+
+    def _named(self, some: Array) -> str:
+        if (count := int(some.sum())) > NAMED_SETS:
+            return f"{count:,} sets"
+        if self.labels is not None:
+            return listed(self.labels[some])
+        places = (tuple(at) if len(at) > 1 else at[0] for at in np.argwhere(some).tolist())
+        return f"Set{'s' * (count > 1)} {listed(places)}"
 
     @property
     def _codes(self) -> Array:

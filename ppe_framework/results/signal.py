@@ -9,12 +9,12 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import require
 from ppe_framework.results.quantities import Extra, centre_of, normals
-from ppe_framework.results.readings import Scatter
+from ppe_framework.results.readings import ReadingNoise
 from ppe_framework.results.record import Record
 
-SIMULATED_READINGS = 2_000_000
+SIMULATED_READINGS = 2_000_000  # more refuse true repeats more rarely, but take longer
 STEPS = np.sinh(np.linspace(-12, 12, 1501))  # widths from the middle: fine there, and 80,000 out
-BANDS = 100  # of draws whose noise is so alike that one stands for all
+BANDS = 100  # of draws whose noise is alike, so that one stands for all: precision for time
 
 
 def signal_from_sigmas(result: Record, y: Array, sigmas: Array) -> tuple[float, Extra]:
@@ -24,7 +24,7 @@ def signal_from_sigmas(result: Record, y: Array, sigmas: Array) -> tuple[float, 
     return np.average(y, weights=weights), Extra.normal(sigmas.min() / np.sqrt(weights.sum()))
 
 
-def signal_from_noise(result: Record, y: Array, scatter: Scatter) -> tuple[float, Extra]:
+def signal_from_noise(result: Record, y: Array, scatter: ReadingNoise) -> tuple[float, Extra]:
     """The same, for readings with any noise."""
     noise, centre = scatter.dataset.noise, centre_of(result)[:-1]
     if noise.discrete:
@@ -43,7 +43,7 @@ def signal_from_noise(result: Record, y: Array, scatter: Scatter) -> tuple[float
         _require_repeats(result, y, errors)
         column = scatter.column[0]
         return target, Extra(std(centre), column, lambda at, rng: std(at) * normals(len(at), rng))
-    value = Value(scatter, y, centre)
+    value = ValuePosterior(scatter, y, centre)
     # The readings' mean is the estimate only where least squares weighs y itself.
     if not noise.finite_variance or (noise.least_squares and not noise.discrete):
         target = value.middle
@@ -57,7 +57,7 @@ def signal_from_noise(result: Record, y: Array, scatter: Scatter) -> tuple[float
     )
 
 
-class Value:
+class ValuePosterior:
     """The posterior of the one value that the model has at all the readings `y`.
 
     Its prior is flat in units of the noise's own width, so that noise which multiplies gives exact
@@ -65,7 +65,7 @@ class Value:
     `middle`, `width` and `std` describe it at `centre`.
     """
 
-    def __init__(self, scatter: Scatter, y: Array, centre: Array) -> None:
+    def __init__(self, scatter: ReadingNoise, y: Array, centre: Array) -> None:
         self.scatter, self.y, noise = scatter, y, scatter.dataset.noise
         self.middle = float(np.median(noise.observed(y) - noise.mean))
         std = scatter.std(centre, np.full(len(y), self.middle))

@@ -26,14 +26,14 @@ TELLING = 0.01  # the share of a parameter's precision from which its bounds cou
 Part = TypeVar("Part", bound=Record)
 
 
-class Source(NamedTuple):
+class VarianceSource(NamedTuple):
     """`scale` is where the estimated noise that it rests on stands in `names`, or else -1."""
 
     name: str
     scale: int = -1
 
 
-class Belief(NamedTuple):
+class GaussianPrior(NamedTuple):
     """A prior, whose precision in the parameters at `columns` is `root' root`."""
 
     name: str
@@ -53,16 +53,16 @@ class Sources:
         self.dofs = {one.scale: float(result.dof) for one in self.sources} | {-1: np.inf}
         whole = _wholes.get(result)
         self._scatters = len(self.sources)
-        self._beliefs = list(beliefs(result) if whole is None else _inherited(result, whole))
+        self._priors = list(gaussian_priors(result) if whole is None else _inherited(result, whole))
         self._variances = np.nan_to_num(np.diag(result.cov), posinf=0)
         self._factors: list[Array] = []
         self._owners: list[int] = []  # the scatter that holds each of the sources that follow
         has_shared = any(one.noise.shared_errors(one.observations.values) for one in datasets)
         if whole is not None:
             self._take_out_priors(result)
-        elif has_shared or self._beliefs or len(self.sources) > 1:
+        elif has_shared or self._priors or len(self.sources) > 1:
             self._linearise(result)
-        self.sources += [Source(belief.name) for belief in self._beliefs]
+        self.sources += [VarianceSource(prior.name) for prior in self._priors]
         if found := result.approximation:
             self.dofs |= dict(enumerate(found.dofs.tolist(), start=len(found.centre)))
 
@@ -81,8 +81,8 @@ class Sources:
             rows = {one.scale: row for row, one in enumerate(self.sources[: self._scatters])}
             for column in range(size, len(self._variances)):  # the noise's own parameters
                 parts[rows.get(column, 0)] += slopes[:, column] ** 2 * self._variances[column]
-        if draws is not None and self._beliefs:
-            parts[-len(self._beliefs) :] = [_felt(one, draws, deviations) for one in self._beliefs]
+        if draws is not None and self._priors:
+            parts[-len(self._priors) :] = [_felt(one, draws, deviations) for one in self._priors]
         # What first order misses is mostly the scatter's, if that is large enough to hold it.
         total, scatter = parts.sum(axis=0), parts[: self._scatters].sum(axis=0)
         most, wanted = (
@@ -97,11 +97,11 @@ class Sources:
 
     def _take_out_priors(self, result: Record) -> None:
         """Without the data at hand, the scatter is what the priors leave of V."""
-        if self._beliefs:
+        if self._priors:
             cov, std = np.nan_to_num(result.cov, posinf=0, neginf=0), np.sqrt(self._variances)
             variances, axes = np.linalg.eigh(cov / np.maximum(np.outer(std, std), 1e-300))
             whole = std[:, None] * axes * np.sqrt(variances.clip(0))
-            priors = [cov[:, one.columns] @ one.root.T for one in self._beliefs]
+            priors = [cov[:, one.columns] @ one.root.T for one in self._priors]
             self._factors = [whole, *[0 * whole] * (self._scatters - 1), *priors]
             self._owners = [0] * len(priors)
 
@@ -119,10 +119,10 @@ class Sources:
             owners[part.rows] = np.array(own)[part.noise(point).groups] if own[1:] else own[0]
         for i, name, force in pulls(likelihood, point, levels):
             shared.append(force[None])
-            self.sources.append(Source(f"systematic {name}{_of_dataset(result, i)}"))
+            self.sources.append(VarianceSource(f"systematic {name}{_of_dataset(result, i)}"))
             self._owners.append(self.sources.index(_scatters_of(result, i)[0]))
         data = [triangle(rows[:, owners == i]) for i in range(self._scatters)]
-        priors = [one.root @ np.eye(size)[one.columns] for one in self._beliefs]
+        priors = [one.root @ np.eye(size)[one.columns] for one in self._priors]
         spread = covariance_root(triangle(np.vstack([*data, *priors]).T))
         self._factors = [spread @ (root @ spread).T for root in (*data, *shared, *priors)]
         for i, (source, root) in enumerate(zip(self.sources, data, strict=False)):
@@ -147,19 +147,19 @@ def sources_of(result: Record) -> Sources:
     return _known[result]
 
 
-def _scatters(result: Record) -> Iterator[Source]:
+def _scatters(result: Record) -> Iterator[VarianceSource]:
     for index in range(len(result.problem.datasets)):
         yield from _scatters_of(result, index)
 
 
-def _scatters_of(result: Record, index: int) -> list[Source]:
-    """One for each of a data set's estimated levels, or else one for the data set."""
+def _scatters_of(result: Record, index: int) -> list[VarianceSource]:
+    """One for each of a data set's estimated noise levels, or else one for the data set."""
     dataset: Dataset = result.problem.datasets[index]
     if not dataset.noise.levels:
         scale = estimated_scale(dataset, result.names)
-        return [Source(SCATTER + _of_dataset(result, index), scale)]
+        return [VarianceSource(SCATTER + _of_dataset(result, index), scale)]
     return [
-        Source(SCATTER + f" ({name})" * ("[" in name), result.names.index(name))
+        VarianceSource(SCATTER + f" ({name})" * ("[" in name), result.names.index(name))
         for name in dataset.noise.levels
     ]
 
@@ -168,38 +168,38 @@ def _of_dataset(result: Record, index: int) -> str:
     return f" (data set {index})" * (len(result.problem.datasets) > 1)
 
 
-def beliefs(result: Record) -> Iterator[Belief]:
+def gaussian_priors(result: Record) -> Iterator[GaussianPrior]:
     """Each error that all x share, each stated prior that counted, and each pair of bounds that
     is narrow enough to be one.
     """
     for dataset in result.problem.datasets:
         for name, size in dataset.x_errors.items():
             title, column = f"systematic {name.removeprefix('x.')} of x", result.names.index(name)
-            yield Belief(title, np.array([column]), np.array([[1 / size.max()]]))
+            yield GaussianPrior(title, np.array([column]), np.array([[1 / size.max()]]))
     if not result.uses_prior:
         return
     parameters = result.problem.parameters.of_model()
     for term in (term for term in parameters.priors if not term.is_default):
         columns, root = parameters.indices(term.names), precision_root(term)
         if np.tril(root, -1).any() or np.triu(root, 1).any():
-            yield Belief(f"prior on {', '.join(term.names)}", columns, root)
+            yield GaussianPrior(f"prior on {', '.join(term.names)}", columns, root)
         else:
             for i, name in enumerate(term.names):
-                yield Belief(f"prior on {name}", columns[[i]], root[[i]][:, [i]])
+                yield GaussianPrior(f"prior on {name}", columns[[i]], root[[i]][:, [i]])
     precisions = 12 / np.ptp(parameters.bounds, axis=0) ** 2 * parameters.flat
     is_telling = precisions * np.diag(result.cov)[: len(precisions)] > TELLING
     for i in np.flatnonzero(is_telling & (result.approximation is None)).tolist():
-        yield Belief(
+        yield GaussianPrior(
             f"bounds on {parameters.names[i]}", np.array([i]), precisions[[i], None] ** 0.5
         )
 
 
-def _inherited(part: Record, whole: Record) -> Iterator[Belief]:
+def _inherited(part: Record, whole: Record) -> Iterator[GaussianPrior]:
     """Those on parameters that both have. A group's own value may bear its centre's name."""
-    for belief in beliefs(whole):
-        names = [whole.names[column] for column in belief.columns]
+    for prior in gaussian_priors(whole):
+        names = [whole.names[column] for column in prior.columns]
         if all(part.best.get(name) == whole.best[name] for name in names):
-            yield belief._replace(columns=np.array([part.names.index(name) for name in names]))
+            yield prior._replace(columns=np.array([part.names.index(name) for name in names]))
 
 
 def precision_root(term: PriorTerm) -> Array:
@@ -223,13 +223,13 @@ def _typical(result: Record) -> Array:
     return point
 
 
-def _felt(belief: Belief, draws: Array, deviations: Array) -> Array:
+def _felt(prior: GaussianPrior, draws: Array, deviations: Array) -> Array:
     """The variance that a prior gives each quantity, through its parameters and their squares.
 
     The squares carry what has no slope, such as the cosine of an angle about 0.
     """
-    own = draws[:, belief.columns]
-    shifts = (own - own.mean(axis=0)) @ belief.root.T / np.sqrt(len(own) - 1)
+    own = draws[:, prior.columns]
+    shifts = (own - own.mean(axis=0)) @ prior.root.T / np.sqrt(len(own) - 1)
     left = np.vecdot(shifts.T, shifts.T) + 1e-300  # of the prior's variance, after the data
     squares = shifts**2 - left / len(own)
     squares -= shifts * np.vecdot(shifts.T, squares.T) / left

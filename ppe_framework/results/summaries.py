@@ -3,8 +3,10 @@
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.results.prediction import MEDIAN, STD
 from ppe_framework.results.quantities import Quantity
+
+# The rows of a table, which has a column for each quantity.
+MEAN, STD, LOW, MEDIAN, HIGH, FIRST_ORDER, UNDEFINED = range(7)
 
 
 def summarise(values: Array, tail: float) -> Array:

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from ppe_framework.base import registry
 from ppe_framework.results.naming import caption_of
 from ppe_framework.results.record import Record
-from ppe_framework.results.rounding import printable, rounded
 
 Row: TypeAlias = tuple[str, ...]  # a name, the mean, its uncertainty, the interval, and any unit
 
@@ -17,12 +17,29 @@ MEANINGS = {
     "resampled": "refits of the data with fresh noise taken off",
     "both": "the linear approximation, to both the posterior and the estimate's scatter",
 }
-METHODS = {
-    "linear": "Least squares, with the usual linear uncertainties",
-    "ml": "Maximum likelihood, with uncertainties from its curvature",
-    "quadratic": "The posterior's mode, with uncertainties from its curvature",
-}
 SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
+
+
+def rounded(value: float, uncertainty: float) -> str:
+    """`value` to the place of the second significant digit of `uncertainty`."""
+    if not (math.isfinite(value) and 0 < uncertainty < math.inf):
+        return f"{value:.10g}" if uncertainty == 0 else f"{value:.6g}"
+    place = int(f"{uncertainty:.1e}".partition("e")[2]) - 1
+    value = round(value, -place) + 0.0
+    size = int(f"{max(abs(value), uncertainty):e}".partition("e")[2])
+    if size - place > 15:
+        return f"{value:.15g}"
+    if size >= -4 and place <= 0:
+        return f"{value:.{-place}f}"
+    if 0 <= size < 6:
+        return f"{value:.0f}"
+    digits = max(size - place, 0)
+    return f"{value / 10.0**size:.{digits}f}e{size}"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name can't steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def summary_row(
@@ -95,15 +112,14 @@ def aligned(table: Sequence[Sequence[str]], sides: str = "<") -> list[str]:
 
 def origin(result: Record) -> str:
     """One plain line on how the table was got."""
-    sampled = result.approximation is None
     if result.linear_holds:
         how = "The usual linear uncertainties, which a test against the posterior confirmed"
-    elif sampled and result.meaning == "inverse":
-        how = f"From {len(result.all_draws):,} draws of the posterior by {result.method}"
-    elif result.method in METHODS:
-        how = METHODS[result.method]
+    elif result.meaning != "inverse":
+        how = (result.approximation and _summary_of(result.method)) or title(result)
+    elif result.approximation:
+        how = f"From a closed form for the posterior by {result.method}"
     else:
-        how = title(result)
+        how = f"From {len(result.all_draws):,} draws of the posterior by {result.method}"
     return f"{how} ({subtitle(result)})."
 
 
@@ -133,3 +149,9 @@ def _checks(result: Record, passed: tuple[bool, ...]) -> list[str]:
         if check.passed in passed
     ]
     return [textwrap.fill(text, 100, subsequent_indent=" " * 8) for text in texts]
+
+
+def _summary_of(method: str) -> str:
+    """How a method describes itself, if it is installed here."""
+    summaries = (one.summary for one in registry.available("estimator") if one.name == method)
+    return next(summaries, "").removesuffix(".")

@@ -3,8 +3,8 @@
 from ppe_framework.plugin import Descriptor, hookimpl
 
 OFFERS = {
-    "linear": ("Linear", "N(a, V_a) from the Jacobian at the least-squares solution"),
-    "ml": ("MaximumLikelihood", "The likelihood's maximum, with the observed information"),
+    "linear": ("Linear", "Least squares, with the usual linear uncertainties"),
+    "ml": ("MaximumLikelihood", "Maximum likelihood, with uncertainties from its curvature"),
     "quadratic": ("Quadratic", "The Laplace approximation, from the full Hessian at the mode"),
 }
 

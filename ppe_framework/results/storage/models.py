@@ -19,13 +19,14 @@ from ppe_framework.models.odes.model import ODE
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem, assembled
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.recipes import from_recipe, recipe_of
 from ppe_framework.results.storage.values import described, is_whole
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
-PROBED_VALUES = 1000
+PROBED_VALUES = 1000  # more would tell models apart in more places, and enlarge the file
 TOLERANCE = 1e-3  # of the noise; an integrator gives slightly different values on another machine
 
 
@@ -103,7 +104,7 @@ def for_each(problem: Problem, given: Any, name: str) -> list[tuple[Dataset, Any
 
 def with_models(result: AnyRecord, model: Any) -> AnyRecord:
     """`result` with one model for all its data sets, or a list with a model or None for each."""
-    problem = result.stated_problem
+    problem = result.problem
     datasets = tuple(
         dataset if one is None else _with_model(result, dataset, one)
         for dataset, one in for_each(problem, model, "model")
@@ -148,7 +149,9 @@ def _fingerprint(result: Record, dataset: Dataset) -> AbsentModel:
     rows = evenly_spaced(size, min(size, PROBED_VALUES))
     points, values = [], []
     for point in result.probes(dataset.layout.names):
-        with suppress(Exception):  # a model that no longer runs must not cost the user a result
+        with (
+            unless_user_code_fails()
+        ):  # a model that no longer runs must not cost the user a result
             if np.isfinite(predicted := dataset.predict(point)[rows]).all():
                 points.append(point)
                 values.append(predicted)

@@ -13,7 +13,7 @@ from ppe_framework.noise import Noise, Parameter, binding
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.storage.distributions import Absent, from_plain, to_plain
 
-PROBED_VALUES = 200
+PROBED_VALUES = 200  # more would tell noises apart in more places, and enlarge the file
 
 
 class AbsentNoise(Noise):

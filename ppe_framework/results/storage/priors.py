@@ -15,7 +15,7 @@ from ppe_framework.results.storage.distributions import (
     restore_distribution,
 )
 
-PROBES = 8
+PROBES = 8  # points: more would tell priors apart in more places, and enlarge the file
 NORMALISER_ERROR = 0.2  # a constant that was estimated from draws may differ on another machine
 
 

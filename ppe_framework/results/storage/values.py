@@ -16,8 +16,8 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_frame, is_series
 
-MAX_DEPTH = 50
-MAX_TEXT = 2000
+MAX_DEPTH = 50  # of nested containers, well within Python's limit on recursion
+MAX_TEXT = 2000  # characters that describe an object
 
 
 class Described(str):
