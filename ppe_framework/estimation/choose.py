@@ -30,7 +30,7 @@ def choose(
     rivals: Mapping[Any, Problem | Result],
     method: str | Estimator = "auto",
     *,
-    draws: int = 4000,
+    draws: int | None = None,
     seed: int | None = None,
     loo: bool = False,
     **options: Any,
@@ -48,9 +48,10 @@ def choose(
     _require_rivals(rivals)
     seed = secrets.randbelow(2**31) if seed is None else seed
     require_count("seed", seed, least=0)
-    require_count("draws", draws)
+    if draws is not None:
+        require_count("draws", draws)
     options |= {"method": method, "draws": draws, "seed": seed}
-    brief = None if "max_evaluations" in options else SAMPLED_PER_DRAW * max(draws, 4000)
+    brief = None if "max_evaluations" in options else SAMPLED_PER_DRAW * max(draws or 0, 4000)
     fits = {
         label: _fit(label, rival, max_sampled=brief, **options) for label, rival in rivals.items()
     }
