@@ -11,8 +11,7 @@ from ppe_framework.results.figures import (
     COLOURS,
     FIT_COLOUR,
     OVERVIEW_PANELS,
-    add_legend,
-    as_entry,
+    as_label,
     dots,
     new_figure,
     scale_for,
@@ -45,7 +44,7 @@ def rivals_figure(
     places = [figure] if count == 1 else figure.subfigures(down, across, squeeze=False).flat
     for i, place in zip(range(count), places, strict=False):
         rivals = [
-            RivalFit(f"{as_entry(k)} (weight {weights[k]:.2f})", colours[k], series)
+            RivalFit(f"{as_label(str(k))['label']} (weight {weights[k]:.2f})", colours[k], series)
             for k, own in every.items()
             for series in (own if len(own) == 1 else own[i : i + 1])  # one curve serves all groups
         ]
@@ -65,18 +64,18 @@ def _draw(figure: FigureBase, first: Series, rivals: list[RivalFit]) -> None:
     """`first` gives the data and the axes."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     marks = dots(len(first.x))
-    top.plot(first.x, first.y, color=DATA_COLOUR, label="data", **marks)
+    handles = top.plot(first.x, first.y, color=DATA_COLOUR, **marks)
     if len(first.x) <= MOST_ERROR_BARS and np.isfinite(first.y_sigma).any():
         top.errorbar(first.x, first.y, first.y_sigma, fmt="none", color=DATA_COLOUR, linewidth=0.6)
-    for (label, colour, series), style in zip(rivals, cycle(("-", "--", "-.", ":")), strict=False):
+    for (_, colour, series), style in zip(rivals, cycle(("-", "--", "-.", ":")), strict=False):
         has_same_rows = np.array_equal(series.y, first.y, equal_nan=True)
         if has_same_rows and not np.array_equal(series.x, first.x, equal_nan=True):
             # It has other predictors, so it has a value only at each observation.
             curve = series.curve[:2, np.argsort(series.curve[0])]
             fitted = np.interp(series.x, *curve) if curve.size else np.nan * first.x
-            top.plot(first.x, fitted, "x", color=colour, label=label)
+            handles += top.plot(first.x, fitted, color=colour, marker="x", linestyle="")
         else:
-            top.plot(*series.curve[:2], style, color=colour, label=label, linewidth=1.5)
+            handles += top.plot(*series.curve[:2], color=colour, linestyle=style, linewidth=1.5)
         if has_same_rows:
             bottom.plot(first.x, series.residuals, color=colour, **marks)
     bottom.axhline(0, color=DATA_COLOUR, linewidth=0.8)
@@ -84,4 +83,7 @@ def _draw(figure: FigureBase, first: Series, rivals: list[RivalFit]) -> None:
     set_axis(bottom, "x", first.x_label, first.x, scale_for(first.x))
     bottom.set_ylabel(RESIDUAL)
     top.set_title(first.title, fontsize="small", loc="left")
-    add_legend(top, len(first.x))
+    place = "best" if len(first.x) < 20_000 else "upper right"
+    labels = ["data", *(one.label for one in rivals)]
+    for text in top.legend(handles, labels, loc=place, fontsize="small").get_texts():
+        text.set(parse_math=False, usetex=False)
