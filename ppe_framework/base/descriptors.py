@@ -25,7 +25,8 @@ class Descriptor:
 
     `api` is the API version that it was written for, as a literal. `needs` lists the modules that
     it imports. `target`, a "module:Class", is imported only when it is chosen. One that
-    `gives_way` leaves its bare name to any other plugin that takes it.
+    `gives_way` leaves its bare name to any other plugin that takes it. The core uses the solver of
+    its own distribution that `is_default` where none is named.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Descriptor:
     target: str
     needs: Sequence[str] = ()
     gives_way: bool = False
+    is_default: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.needs, str):  # ("emcee") is an easy slip for ("emcee",)

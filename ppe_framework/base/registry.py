@@ -34,6 +34,7 @@ class Plugin:
     needs: tuple[str, ...] = ()
     fault: str = ""
     gives_way: bool = field(default=False, repr=False)
+    is_default: bool = field(default=False, repr=False)
     factory: Callable[..., Any] | None = field(default=None, repr=False)  # in place of `target`
 
     def load(self) -> Callable[..., Any]:
@@ -115,6 +116,7 @@ def _offered_by(entry: EntryPoint) -> list[Plugin]:
                 needs=tuple(d.needs),
                 fault=_fault(d),
                 gives_way=d.gives_way,
+                is_default=d.is_default and provider == _normalise(GROUP),
                 **origin,
             )
             for d in descriptors
@@ -149,6 +151,11 @@ def available(kind: str | None = None) -> list[Plugin]:
     """The installed plugins, or those of one kind. No backend is imported."""
     plugins = [p for p in installed().plugins if kind in (None, p.kind)]
     return sorted(plugins, key=lambda p: (p.kind, p.name))
+
+
+def default(kind: str) -> Any:
+    """Our own, so that no stranger's plugin of the same name can break every method."""
+    return next(p for p in installed().plugins if p.kind == kind and p.is_default).load()()
 
 
 def declared_options(kind: str, name: str) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class Answers(Request):
         """End a run that Ctrl-C or its budget stopped, with `result` or the best point so far."""
         result = result or getattr(cause, "result", None) or self._so_far()
         if isinstance(cause, KeyboardInterrupt):
-            vars(cause)["result"] = result
+            cause.result = result  # type: ignore[attr-defined]
             raise cause
         raise ConvergenceError(
             f"{self.method} did not finish: {cause}. Raise it, or pass starts=1 to skip the "

@@ -42,16 +42,17 @@ from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.posterior import Posterior
 
-SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver
-"""A solver's name, a mapping with its "name" and options, or the solver itself."""
+SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver | None
+"""A solver's name, a mapping with its "name" and options, the solver itself, or None."""
 
-OWN_SOLVER = "ppe-framework:scipy"  # in full, so that a stranger's "scipy" can't break every method
-POSTERIOR_METHODS = "'auto', 'imh', 'smc' or 'emcee'"
+OWN_SOLVER = None
 
 
 class Findings(Answers):
     @staticmethod
     def solver(choice: SolverChoice) -> Solver:
+        if choice is None:
+            return registry.default("solver")
         if isinstance(choice, Solver):
             return choice
         options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
@@ -61,7 +62,7 @@ class Findings(Answers):
 
     def fit(
         self,
-        solver: SolverChoice = OWN_SOLVER,
+        solver: SolverChoice = None,
         starts: int | None = None,
         start: Array | None = None,
     ) -> Fit:
@@ -77,15 +78,15 @@ class Findings(Answers):
         if not self.likelihood.has_variance:
             raise UnsupportedError(
                 "Least squares needs noise with a finite variance about the model, and no outliers "
-                f"or censored values. Use 'ml', {POSTERIOR_METHODS}."
+                "or censored values. Use 'ml', 'auto' or a sampler."
             )
 
-    def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+    def maximum(self, solver: SolverChoice = None, starts: int | None = None) -> Fit:
         """The likelihood's maximum over all parameters, with the observed information there."""
         check_starts(starts)
         if self.likelihood.has_edges:
             raise UnsupportedError(
-                f"A likelihood with hard edges has no curvature. Use {POSTERIOR_METHODS}."
+                "A likelihood with hard edges has no curvature. Use 'auto' or a sampler."
             )
         require_freedom(self, with_priors=False)
         optima, spread = Maximum(self.likelihood).search(self.solver(solver), starts)
@@ -157,7 +158,7 @@ class Findings(Answers):
         likelihood, fit = fit.frozen or (self.likelihood, fit)
         return {} if fit.exact else curvature_checks(likelihood, fit.approximation, judged)
 
-    def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+    def laplace(self, solver: SolverChoice = None, starts: int | None = None) -> Fit:
         """The posterior's mode, with the inverse of the full Hessian there."""
         optima = self._mode(solver, starts)
         objective = optima.objective
@@ -175,7 +176,7 @@ class Findings(Answers):
         if matrix is None or not np.isfinite(optima.best.values):
             raise UnsupportedError(
                 "The log posterior has no curvature at its mode: it is flat there, or has a corner "
-                f"or an edge. Use {POSTERIOR_METHODS}, or 'linear'."
+                "or an edge. Use 'auto', a sampler, or 'linear'."
             )
         if self.problem.parameters.of_noise.any():
             spread = covariance_root(optima.best.root) @ np.linalg.inv(matrix_root(matrix))
@@ -184,14 +185,14 @@ class Findings(Answers):
 
     def is_exact(self, starts: int | None = None) -> bool:
         """Whether the residuals, and so an estimated noise level, are zero: nothing to sample."""
-        optima = self._mode(OWN_SOLVER, starts)
+        optima = self._mode(None, starts)
         return is_exact(optima.objective, optima.best)
 
     def posterior(self, starts: int | None = None) -> Posterior:
         """The posterior, once it is known to be proper, with twins and endless tails cut off."""
         if self.shared.posterior:
             return self.shared.posterior
-        optima = self._mode(OWN_SOLVER, starts)
+        optima = self._mode(None, starts)
         expansion = ExpansionPoint.of(optima)
         is_settled = optima.converged or expansion.is_anchored
         require_solution(self, Optima.at(expansion.objective, expansion.origin, is_settled))

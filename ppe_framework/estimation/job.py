@@ -10,7 +10,7 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.effort import evaluations_left
-from ppe_framework.base.errors import ConvergenceError, PluginError, listed
+from ppe_framework.base.errors import ConvergenceError, Message, PluginError, Remedy, listed
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
@@ -74,12 +74,10 @@ class Job(Findings):
                 result,
             )
         if run.stopped:
-            raise ConvergenceError(
-                f"{self.method} did not converge: {run.stopped}. {_causes(posterior, run)} A "
-                "higher max_evaluations lets it go on. The draws so far are in this error's "
-                "result.",
-                result,
-            )
+            text = f"{self.method} did not converge: {run.stopped}. {_causes(posterior, run)}"
+            more = " A higher max_evaluations lets it go on."
+            kept = Remedy(" The draws so far are in this error's result.", "")
+            raise ConvergenceError(Message(text, more, kept), result)
         return self._with_evidence(result, run.evidence)
 
     def evaluations_left(self, posterior: Posterior | None = None) -> float:

@@ -18,6 +18,7 @@ from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima
 from ppe_framework.posterior.landscape import LEFT_OUT, Landscape
 
+RUN_OFF = " If a parameter has run off to a huge or tiny value, the method 'auto' gives its limit."
 FEW = 10  # parameters, which are fitted even to too few values, to name the ones at fault
 
 
@@ -28,7 +29,7 @@ def require_freedom(request: Answers, *, with_priors: bool) -> None:
     if len(free) > max(count, FEW):
         raise IdentifiabilityError(
             f"{count} value(s) can't determine {len(free)} parameters: {listed(free)}. Fix "
-            "some, remove some, or give them priors and use the method 'auto'.",
+            "some, remove some, or give them priors and use a method for the posterior.",
             free,
         )
     stated = [term for term in parameters.priors if not term.is_default]
@@ -80,8 +81,8 @@ def require_solution(request: Answers, optima: Optima) -> None:
         raise IdentifiabilityError(
             f"The data do not determine {listed(names)}: near {place}, {change} without "
             "changing the curve, so more data at the same x would not help. Fix a parameter, "
-            "remove one, or give it a prior. If the fit is poor, try a better start. If a "
-            "parameter has run off to a huge or tiny value, the method 'auto' gives its limit."
+            "remove one, or give it a prior. If the fit is poor, try a better start."
+            + RUN_OFF * (not objective.is_posterior)
             + misfit_advice(request.problem),
             names,
             request.best_only(best, names),

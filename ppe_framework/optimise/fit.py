@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import KNOWN_SIGMA, InputError, Message
 from ppe_framework.base.linear_algebra import covariance_root, matrix_root, triangle, undetermined
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
@@ -219,7 +219,10 @@ def approximate(
 
 def no_freedom(name: str, count: int) -> InputError:
     return InputError(
-        f"There are no degrees of freedom left to estimate {name}: the parameters can fit its "
-        f"{count} value(s) exactly. State the noise, as in ppe.noise.Gaussian(0.1), or add data. "
-        f"The posterior methods can also use a proper prior on {name}."
+        Message(
+            f"There are no degrees of freedom left to estimate {name}: the parameters can fit its "
+            f"{count} value(s) exactly. State the noise, as in ",
+            KNOWN_SIGMA,
+            f", or add data. The posterior methods can also use a proper prior on {name}.",
+        )
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.local import Local
@@ -179,11 +180,13 @@ class Walk:
         return targets
 
     def run(self) -> list[ProfilePath]:
-        for _ in range(self.most_steps):
-            walking = np.flatnonzero([end is None for end in self.ends])
-            if not len(walking):
-                break
-            self._step(walking)
+        with progress("Following the parameters outwards") as report:
+            for _ in range(self.most_steps):
+                walking = np.flatnonzero([end is None for end in self.ends])
+                if not len(walking):
+                    break
+                report(1 - len(walking) / len(self.ends))
+                self._step(walking)
         walkers = np.concatenate([entry[0] for entry in self._history])
         nodes = Local.join([entry[1] for entry in self._history])
         density = np.concatenate([entry[2] for entry in self._history])

@@ -56,6 +56,11 @@ class Progress(NamedTuple):
         )
 
 
+def over_decades(lower: Array, upper: Array) -> Array:
+    """Which ranges are searched in logarithms."""
+    return (lower > 0) & (upper > 100 * lower)
+
+
 def usual_count(likelihood: Likelihood) -> int:
     """How many starts a round is worth."""
     count = int(SEARCH_COST / likelihood.cost / len(likelihood.parameters.names))
@@ -196,10 +201,11 @@ def sweeps(progress: Progress, rng: np.random.Generator) -> Array:
     for j in ranged:
         widths = (high[j] - low[j]) * np.linalg.norm(best.root[:, j])
         points = np.tile(best.points, (int(min(most, 30 + widths / 2)) + 3, 1))
-        points[:, j] = np.linspace(low[j], high[j], 2 * len(points) + 1)[1::2]
+        spaced = np.geomspace if over_decades(low[j], high[j]) else np.linspace
+        points[:, j] = spaced(low[j], high[j], 2 * len(points) + 1)[1::2]
         values = np.concatenate([[np.inf], objective.values(points), [np.inf]])
         lowest = (values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:])
-        lowest &= np.abs(points[:, j] - best.points[j]) > points[1, j] - points[0, j]
+        lowest &= np.abs(points[:, j] - best.points[j]) > np.gradient(points[:, j])
         dips.append(points[lowest])
         depths.append(values[1:-1][lowest])
     return np.vstack(dips)[np.argsort(np.concatenate(depths))[:12]]
@@ -255,6 +261,8 @@ def _redrawn(
 
     if np.isfinite([lower, upper]).any() or parameters.priors:
         across = parameters.lower + chance[0] * (parameters.upper - parameters.lower)
+        by_ratios = parameters.lower * (parameters.upper / parameters.lower) ** chance[0]
+        across = np.where(over_decades(parameters.lower, parameters.upper), by_ratios, across)
         for term in parameters.priors:
             across[:, parameters.indices(term.names)] = term.sample(count, rng)
         outside = (fresh < lower) | (fresh > upper)

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import START_OR_BOUNDS, InputError, Message
 from ppe_framework.base.links import linked, unlinked
 from ppe_framework.base.quadratics import blank, dot, solve_free
 from ppe_framework.base.types import Array
@@ -96,10 +96,15 @@ def _no_density(likelihood: Likelihood, point: Array) -> InputError:
     part = next(part for part in likelihood.parts if index < part.rows.stop)
     index -= part.rows.start
     return InputError(
-        f"The model gives {part.term.expected(point[part.columns])[index]:g} for "
-        f"{part.term.dataset.observations.place(index)} near its best fit, where the noise "
-        f"({part.term.noise.describe()}) has no density. Choose a start= or bounds= that avoid "
-        "this, mask that value, or use noise with a floor: ppe.noise.Proportional(floor=None)."
+        Message(
+            f"The model gives {part.term.expected(point[part.columns])[index]:g} for ",
+            part.term.dataset.observations.element(index),
+            f" near its best fit, where the noise ({part.term.noise.describe()}) has no density. "
+            "Choose a ",
+            START_OR_BOUNDS,
+            " that avoid this, mask that value, or use noise with a floor: "
+            "ppe.noise.Proportional(floor=None).",
+        )
     )
 
 

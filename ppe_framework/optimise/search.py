@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppe_framework.base.progress import progress as progress_bar
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
@@ -67,11 +68,13 @@ def _rounds(optima: Optima, at_least: Impression) -> Optima:
             return optima
     optima = explored(optima, guesses(optima))
     progress = Progress(optima, max(optima.impression, at_least))
-    for _ in range(MOST_ROUNDS):
-        optima = explored(optima, np.vstack([propose(progress, rng) for propose in PROPOSERS]))
-        progress = progress.after(optima, at_least)
-        if _is_done(progress):
-            break
+    with progress_bar("Searching for the optimum") as report:
+        for done in range(MOST_ROUNDS):
+            report(done / MOST_ROUNDS)
+            optima = explored(optima, np.vstack([propose(progress, rng) for propose in PROPOSERS]))
+            progress = progress.after(optima, at_least)
+            if _is_done(progress):
+                break
     return optima
 
 

@@ -8,7 +8,7 @@ import time
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -241,7 +241,7 @@ class Posterior:
         return centres[chosen] + shifts
 
     @cached_property
-    def whitening(self) -> Whitening:
+    def whitening(self) -> Any:
         return self._frame[0]
 
     @cached_property
@@ -341,7 +341,7 @@ class Posterior:
             extent = np.where(np.isfinite(extent), extent, modes.points[0])
         frame = Collapse(self._objective, box, modes, self._shares, linear, extent)
         other = copy(self)
-        vars(other).update(whitening=frame, peaks=frame.peaks, ridges=[], _collapsed=None)
+        other.whitening, other.peaks, other.ridges, other._collapsed = frame, frame.peaks, [], None
         return other
 
     def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, unknown_key
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import log_density
@@ -257,9 +257,7 @@ def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> lis
     for key, source in ties.items():
         members = layout.members | {name: [name] for name in (*layout.elements, *of_noise)}
         for name in (name for name in key if name not in members):
-            raise InputError(
-                f"prior names {name!r}, which is not a parameter. {suggestion(name, members)}"
-            )
+            raise unknown_key("prior", name, members)
         elements = [element for name in key for element in members[name]]
         taken_names += elements
         for name in (name for name in elements if taken_names.count(name) > 1):

@@ -3,7 +3,6 @@
 The result's draws show where the mass is. A search adds the modes and twins that they leave out.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -28,6 +27,7 @@ from ppe_framework.posterior.constants import (
     support,
 )
 from ppe_framework.posterior.twin_group import TwinGroup, twin_group
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
 from ppe_framework.sampling.integral import Cloud, Integral
@@ -56,7 +56,7 @@ def evidence(result: Record) -> Evidence:
 def evidences_to_save(result: Record) -> dict[str, list[float]]:
     """A file holds no Python code, so the evidence is worked out now if that is cheap."""
     found = result.saved_evidence or _FOUND.get(result)
-    with suppress(Exception):  # it is a convenience, and calls a model that may no longer run
+    with unless_user_code_fails():  # it is a convenience, and calls a model that may no longer run
         problem = result.stated_problem
         if not found and problem.parameters.priors and Likelihood(problem).affordable(1, 3) > 1:
             found = evidence(result)

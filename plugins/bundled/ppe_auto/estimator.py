@@ -13,8 +13,7 @@ from ppe_framework.plugin import Answer, Array, Batch, Check, Fit, Job, Posterio
 TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the least, and the most
 BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's method
 LEAST_OVERLAP = 0.7
-IMH_EVALUATIONS_PER_DRAW = 100  # if it needs more, smc is the better use of them
-FAINT_PATIENCE = 4  # a faint component's many small modes would slow smc as much
+IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of the rest
 DECIDING_DRAWS = 100_000
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
@@ -76,9 +75,8 @@ class Auto:
         return self._sample(job)
 
     def _sample(self, job: Job) -> Result:
-        patience = FAINT_PATIENCE if job.posterior().faint else 1
         try:
-            return self._imh(job.using("imh"), patience * IMH_EVALUATIONS_PER_DRAW)
+            return self._imh(job.using("imh"), IMH_SHARE * job.evaluations_left())
         except ppe.ConvergenceError:
             if job.budget.has_ended:
                 raise
@@ -89,14 +87,14 @@ class Auto:
 
     def _decide(self, job: Job, fit: Fit) -> Verdict | None:
         try:
-            return compare(self._imh(job.using("imh", DECIDING_DRAWS), 3), fit.approximation)
+            return compare(
+                self._imh(job.using("imh", DECIDING_DRAWS), 3 * DECIDING_DRAWS), fit.approximation
+            )
         except ppe.ConvergenceError:
             return None
 
-    def _imh(self, job: Job, evaluations_per_draw: int) -> Result:
-        budget = evaluations_per_draw * max(job.draws, 4000)
-        if self.max_evaluations is not None:
-            budget = min(budget, self.max_evaluations)
+    def _imh(self, job: Job, evaluations: float) -> Result:
+        budget = max(int(min(evaluations, job.evaluations_left())), 1)
         return ppe.estimator("ppe-framework:imh", max_evaluations=budget).estimate(job)
 
 

@@ -13,5 +13,6 @@ def ppe_plugins() -> list[Descriptor]:
             api=1,
             needs=["scipy"],
             target="ppe_scipy.solver:Scipy",
+            is_default=True,
         )
     ]
