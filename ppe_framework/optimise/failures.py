@@ -39,6 +39,9 @@ def narrowed(objective: Objective, optimum: Local, gain: float) -> Objective | N
         return None  # on a plateau, far-off overflow would pass for a limit
     working = working_limits(objective, optimum, np.arange(len(optimum.points)))
     is_touching = np.abs(working - optimum.points) * lengths(optimum.root, 0) < 1
+    start = likelihood.parameters.start
+    # Where a parameter hardly matters, all of its values lie within the precision of a limit.
+    is_touching &= PRECISION * NEAR * optimum.std < np.where(start, np.abs(start), np.inf)
     working = np.where(is_touching, working, domain.working)
     if np.array_equal(working, domain.working):
         return None

@@ -18,7 +18,7 @@ from ppe_framework.optimise.failures import narrowed
 from ppe_framework.optimise.least_squares import LeastSquares, Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.search import guessed_start, search
+from ppe_framework.optimise.search import search
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -70,14 +70,12 @@ def least_squares_optima(
 def first_solution(
     objective: Objective, solver: Solver, start: Array, starts: int | None
 ) -> Optima:
-    """`solve`, from a better start where one comes cheap, or where the user gave none."""
+    """`solve`, from a better start where one comes cheap, from a subsample."""
     likelihood = objective.likelihood
     if starts != 1:
         objective = objective.within(objective.domain.banded(likelihood))
     start = objective.clip(start)
     if not (subsample := likelihood.subsample):
-        if starts is None and likelihood.is_batched and not likelihood.parameters.has_start:
-            start = guessed_start(objective, start)
         return solve(objective, solver, start)
     near = first_solution(Objective(subsample, posterior=False), solver, start, starts).best
     # A feature that the thinned data miss would be lost, and its parameters let loose.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.likelihood.predictions import ModelValues
@@ -119,7 +120,10 @@ def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:
     swaps = images(projection, point)
     if len(swaps := swaps[(swaps * point >= 0).all(axis=1)]):
         curves = ModelValues(likelihood).values(np.vstack([point, swaps]))
-        swaps = swaps[np.abs(np.corrcoef(curves)[0, 1:]) > 1 - 1e-6]
+        curves -= curves.mean(axis=1, keepdims=True)
+        swaps = swaps[
+            np.abs(curves[1:] @ curves[0]) > (1 - 1e-6) * lengths(curves[1:]) * lengths(curves[0])
+        ]
     starts = [projection.objective.domain.aliases(point), swaps]
     shapes = np.eye(len(point))[~projection.all_linear & ~parameters.of_noise]
     if 3 <= len(shapes) <= 4 and not parameters.has_start:

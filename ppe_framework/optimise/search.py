@@ -9,16 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from ppe_framework.base.progress import progress as progress_bar
-from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.impression import Impression
 from ppe_framework.optimise.exploration import TOLERANCE, explored
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima, distance
-from ppe_framework.optimise.projection import PROJECTED_STEPS, VariableProjection
-from ppe_framework.optimise.proposers import PROPOSERS, Progress, guesses, usual_count, varied
-from ppe_framework.optimise.rounding import is_scrambled
+from ppe_framework.optimise.proposers import PROPOSERS, Progress, guesses, varied
 from ppe_framework.optimise.twins import in_model_order, labelled
 
 MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima or new rivals
@@ -42,20 +39,6 @@ def search(optima: Optima, starts: int | None, at_least: Impression = Impression
         points = np.array([other.points for other in optima.others])
         optima = explored(replace(optima, others=()), points, rough=False)
     return in_model_order(optima if starts == 1 else labelled(optima))
-
-
-def guessed_start(objective: Objective, rough: Array) -> Array:
-    """For a user who gave none. From a wild start a solver would spend its whole budget."""
-    projection, rng = VariableProjection(objective, rough), np.random.default_rng(0)
-    near = projection.approach(rough[None])
-    found, converged = descend(objective, near, tolerance=TOLERANCE, iterations=PROJECTED_STEPS)
-    if not np.isfinite(found.values[0]) or is_scrambled(objective, found[0]):
-        found, converged = descend(objective, rough[None], iterations=0)
-    optima = Optima(projection, found[0], bool(converged[0]))
-    for _ in range(2):
-        if optima.impression is Impression.POOR:
-            optima = explored(optima, varied(optima, usual_count(objective.likelihood), rng, True))
-    return optima.best.points
 
 
 def _rounds(optima: Optima, at_least: Impression) -> Optima:

@@ -27,7 +27,7 @@ from ppe_framework.posterior.constants import (
     support,
 )
 from ppe_framework.posterior.twin_group import TwinGroup, twin_group
-from ppe_framework.results.attempts import unless_user_code_fails
+from ppe_framework.results.attempts import unless_the_model_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
 from ppe_framework.sampling.integral import Cloud, Integral
@@ -56,7 +56,7 @@ def evidence(result: Record) -> Evidence:
 def evidences_to_save(result: Record) -> dict[str, list[float]]:
     """A file holds no Python code, so the evidence is worked out now if that is cheap."""
     found = result.saved_evidence or _FOUND.get(result)
-    with unless_user_code_fails():  # it is a convenience, and calls a model that may no longer run
+    with unless_the_model_fails():  # it is a convenience, and calls a model that may no longer run
         problem = result.stated_problem
         if not found and problem.parameters.priors and Likelihood(problem).affordable(1, 3) > 1:
             found = evidence(result)

@@ -138,13 +138,10 @@ def first_pilot(posterior: Posterior, rng: np.random.Generator) -> Pilot:
 
 def on_tangent_plane(posterior: Posterior, pilot: Pilot, rng: np.random.Generator) -> Pilot | None:
     """Mostly that proposal, if it does far better than the `pilot`'s own."""
-    is_worth_trying = posterior.likelihood.is_batched and posterior.allowance(40_000) == 40_000
-    if not (
-        is_worth_trying
-        and pilot.draws.efficiency < POOR_EFFICIENCY
-        and TangentPlane.suits(posterior)
-    ):
+    if pilot.draws.efficiency > POOR_EFFICIENCY or not TangentPlane.suits(posterior):
         return None
+    if not posterior.likelihood.is_batched or posterior.allowance(40_000) < 40_000:
+        return None  # its Jacobians would cost more than they save
     mixture = pilot.mixture.beside(TangentPlane(posterior), TANGENT_SHARE)
     tried = Pilot.run(posterior, mixture, rng, TANGENT_PILOT)
     return (

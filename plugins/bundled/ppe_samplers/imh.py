@@ -72,14 +72,18 @@ class IndependenceSampler:
             chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
             chains.weighed += [pilot.draws.log_weights] if adaptive else []
             while chains.steps < self.warmup:
-                yield replace(chains.advance(min(steps, self.warmup - chains.steps)), warmup=True)
+                is_first, draws = (
+                    not chains.steps,
+                    chains.advance(min(steps, self.warmup - chains.steps)),
+                )
+                yield replace(draws, warmup=True, restart=is_first)
             stretch_of_draws = replace(chains.advance(steps), restart=True)
             while not (
                 adaptive and readaptations < READAPTATIONS and chains.are_sticky(readaptations)
             ):
                 yield stretch_of_draws
                 stretch_of_draws = chains.advance(max(steps // 2, 8))
-            yield replace(stretch_of_draws, warmup=True)
+            yield replace(stretch_of_draws, warmup=True, restart=True)
             pool.add(Pilot(pilot.mixture, chains.proposed))
             pool.add(Pilot.run(posterior, pool.refitted(True, rng), rng))
             pilot = adapt(pool, max(job.draws, 4000), rng) if not readaptations else pool.pilots[-1]
