@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 from ppe_framework.base import registry
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.silence import silenced
-from ppe_framework.config.calls import Choice, Column, create_estimator, read_choice
+from ppe_framework.config.calls import Column, PluginCall, create_estimator, read_call
 from ppe_framework.estimation.job import Job
 
 _NAMED = re.compile(
@@ -86,14 +86,14 @@ def uncertainty(flag: str, text: str) -> float | Column:
 
 def noises(
     noise: str | None, sigma: str | None, x_sigma: str | None
-) -> tuple[Choice | None, Choice | None]:
+) -> tuple[PluginCall | None, PluginCall | None]:
     """The noise of y and of x."""
-    of_y, of_x = read_choice("noise", noise or "gaussian"), None
+    of_y, of_x = read_call("noise", noise or "gaussian"), None
     inner = of_y
     while "noise" in registry.declared_options(
         "noise", inner.name
     ):  # it is built on another, by default a Gaussian
-        inner = inner.options.setdefault("noise", Choice("gaussian", {}))
+        inner = inner.options.setdefault("noise", PluginCall("gaussian", {}))
     if sigma is not None:
         if "sigma" in inner.options or "sigma" not in registry.declared_options(
             "noise", inner.name
@@ -101,10 +101,10 @@ def noises(
             raise InputError(f"--noise {noise} sets the uncertainties itself. Leave out --sigma.")
         inner.options["sigma"] = uncertainty("--sigma", sigma)
     if x_sigma is not None:
-        if of_y == Choice("gaussian", {}):
+        if of_y == PluginCall("gaussian", {}):
             raise InputError("The scatter can't be split between x and y. Give --sigma too.")
         options = {"sigma": uncertainty("--x-sigma", x_sigma)}
-        of_x = Choice("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
+        of_x = PluginCall("gaussian", options | {"rescale": of_y.options.get("rescale", False)})
     return of_y if noise or sigma else None, of_x
 
 
@@ -141,7 +141,7 @@ def method(
             keywords["solver"] = Job.solver(given)
         else:
             raise InputError(f"{name} takes no solver. Add --estimator linear, or one that does.")
-    return {"method": create_estimator(Choice(name, options)), **keywords}
+    return {"method": create_estimator(PluginCall(name, options)), **keywords}
 
 
 def scale(flag: str, text: str | None) -> str | None:

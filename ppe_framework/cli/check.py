@@ -8,7 +8,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.descriptors import KINDS
 from ppe_framework.base.errors import Error, InputError
 from ppe_framework.cli.outputs import say
-from ppe_framework.config.calls import read_choice
+from ppe_framework.config.calls import read_call
 
 
 def check(
@@ -28,7 +28,7 @@ def check(
     settings = {key: one for key, one in {"draws": draws, "seed": seed}.items() if one is not None}
     if settings and kind != "estimator":
         raise InputError(f"--draws and --seed are for estimators, but {name!r} is a {kind}.")
-    chosen = read_choice(kind, name)
+    chosen = read_call(kind, name)
     plugin = registry.create(kind, chosen.name, **chosen.options)
     done = []
     for outcome in runner.outcomes(kind, plugin, **settings):

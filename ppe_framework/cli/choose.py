@@ -34,7 +34,7 @@ def choose(
     noise: Annotated[Texts, option("NAME", "A noise model. Repeat it to compare noises.")] = None,
     statement: ProblemOptions,
     estimator: Method = "auto",
-    draws: Draws = 4000,
+    draws: Draws = None,
     seed: Seed = None,
     loo: Annotated[bool, flag("--loo", "Add leave-one-out scores, from ArviZ.")] = False,
     as_json: AsJson = False,
@@ -51,12 +51,13 @@ def choose(
                 if (label := ", ".join(map(str, parts))) in recipes:
                     raise ppe.InputError(f"The rival {label!r} is given twice.")
                 recipes[label] = statement.recipe(read_model(text), family)
+        method |= {} if draws is None else {"draws": draws}
         if len(recipes) < 2:
             raise ppe.InputError("Give --model or --noise at least twice, once for each rival.")
         problems, usage = build_rivals(recipes, table := statement.load(data))
         statement.require_clear(table, usage)
         with silenced(category=ppe.CheckWarning):  # the table names them
-            choice = ppe.choose(problems, **method, draws=draws, seed=seed, loo=loo)
+            choice = ppe.choose(problems, **method, seed=seed, loo=loo)
     members = {name: getattr(choice, name) for name in ("best", "verdict", "criterion")}
     try:
         outputs.write(choice.table.reset_index, choice.plot)

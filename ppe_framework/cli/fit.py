@@ -40,7 +40,7 @@ def fit(
     estimator: Method = "auto",
     solver: Annotated[Text, option("NAME", "The estimator's least-squares solver.")] = None,
     setting: Annotated[Texts, option("KEY=VALUE", "An option of the method.", "--option")] = None,
-    draws: Draws = 4000,
+    draws: Draws = None,
     seed: Seed = None,
     max_seconds: Annotated[float | None, option("S", "Give up after this time.")] = None,
     workers: Annotated[Count, option("N", "Fit many data sets in N processes.")] = None,
@@ -61,7 +61,8 @@ def fit(
     outputs = Outputs(statement.output, plot, as_json, save, report, budget, verbose, *scales)
     outputs.require_writable(files)
     wanted = arguments.Derivations.read(derive, invert)
-    settings: dict[str, Any] = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
+    settings: dict[str, Any] = {"seed": seed, "max_seconds": max_seconds}
+    settings |= {} if draws is None else {"draws": draws}
     with aside():
         recipe, is_several = statement.recipe(read_model(model), noise), files[1:] or files != data
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets

@@ -33,7 +33,7 @@ def flag(name: str, help: str) -> Any:
 Data: TypeAlias = Annotated[str, typer.Argument(metavar="DATA", help="A table, or - for input.")]
 Method: TypeAlias = Annotated[str, option("NAME", "The method; see ppe list.")]
 Plot: TypeAlias = Annotated[Path | None, option("FIG.png", "Draw the fit, as PNG, PDF or SVG.")]
-Draws: TypeAlias = Annotated[int, option("N", "How many draws.")]
+Draws: TypeAlias = Annotated[Count, option("N", "How many draws; by default 4,000.")]
 Seed: TypeAlias = Annotated[Count, option("N", "The same seed gives the same result.")]
 AsJson: TypeAlias = Annotated[bool, flag("--json", "Print one JSON object.")]
 

@@ -10,12 +10,11 @@ from typing import Any
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.config.equations import are_equations, read_equations
-from ppe_framework.config.families import Family
-from ppe_framework.config.priors import family_names, frozen
+from ppe_framework.config.priors import NoiseFunction, continuous_families, frozen
 from ppe_framework.estimation.job import Job
 from ppe_framework.models import model_text
 
-MAX_LENGTH = 10_000
+MAX_LENGTH = 10_000  # characters: room for a covariance matrix, but not to stall the parser
 _CALL = re.compile(r"(?:(?:scipy\.)?(?:stats|st)\.)?(?P<name>[\w.:-]+)\s*(?P<rest>\(.*\))?", re.S)
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -28,7 +27,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Choice:
+class PluginCall:
     """A plugin's name and its options."""
 
     name: str
@@ -39,13 +38,13 @@ class Choice:
         """The options that are columns, with those of a noise inside it."""
         inner = self.options.get("noise")
         own = {key: one for key, one in self.options.items() if isinstance(one, Column)}
-        return (inner.columns if isinstance(inner, Choice) else {}) | own
+        return (inner.columns if isinstance(inner, PluginCall) else {}) | own
 
 
-def read_choice(kind: str, text: str) -> Choice:
+def read_call(kind: str, text: str) -> PluginCall:
     """From "name(1, key=2)", where a bare word is a `Column` and a call a distribution.
 
-    The option `noise` is another noise's `Choice`, and the `f` of custom noise a `Family`.
+    The option `noise` is a `PluginCall` too, and the `f` of custom noise a `NoiseFunction`.
     """
     name, arguments, keywords = _split(text)
     keys = list(registry.declared_options(kind, name))
@@ -54,16 +53,18 @@ def read_choice(kind: str, text: str) -> Choice:
     options: dict[str, Any] = {}
     for key, node in (dict(zip(keys, arguments, strict=False)) | keywords).items():
         if kind == key == "noise":
-            options[key] = read_choice(kind, ast.unparse(node).strip("'"))
+            options[key] = read_call(kind, ast.unparse(node).strip("'"))
         else:
-            options[key] = Family(node) if (kind, key) == ("noise", "f") else _plain(node, text)
-    return Choice(name, options)
+            options[key] = (
+                NoiseFunction(node) if (kind, key) == ("noise", "f") else _plain(node, text)
+            )
+    return PluginCall(name, options)
 
 
-def read_family(text: str) -> Family:
+def read_family(text: str) -> NoiseFunction:
     name, arguments, keywords = _split(text)
     pairs = [ast.keyword(*pair) for pair in keywords.items()]
-    return Family(ast.Call(ast.Name(name), arguments, pairs))
+    return NoiseFunction(ast.Call(ast.Name(name), arguments, pairs))
 
 
 def read_distribution(text: str) -> Any:
@@ -74,13 +75,13 @@ def read_distribution(text: str) -> Any:
     if words := [one.name for one in (*arguments, *keywords.values()) if isinstance(one, Column)]:
         raise InputError(f"In {text!r}, {words[0]!r} is not a number.")
     offered = [plugin.name for plugin in registry.available("prior")]
-    if name not in offered and name in family_names():
+    if name not in offered and name in continuous_families():
         return frozen(name, *arguments, **keywords)
     try:
         registry.installed().find("prior", name)
     except InputError as error:
         raise InputError(f"{error} Any continuous scipy.stats distribution will do too.") from None
-    choice = read_choice("prior", text)
+    choice = read_call("prior", text)
     return registry.create("prior", choice.name, **choice.options)
 
 
@@ -116,7 +117,7 @@ class _NeedsTable(Exception):
     pass
 
 
-def create_estimator(chosen: Choice) -> Any:
+def create_estimator(chosen: PluginCall) -> Any:
     """The estimator, with its solver checked now and not in the middle of the work."""
     estimator = registry.estimator(chosen.name, **chosen.options)
     if (solver := chosen.options.get("solver")) is not None:

@@ -24,6 +24,11 @@ def states_to_observe(model: Any) -> tuple[str, ...]:
     return model.states if hasattr(model, "observing") and model.observe is None else ()
 
 
+def experiment_labels(model: Any) -> tuple[str, ...]:
+    """The names of the columns that tell an ODE's experiments apart."""
+    return getattr(model, "experiment", None) or ()
+
+
 @dataclass(frozen=True)
 class Roles:
     """`taken` are the columns of the noise, `options` the model's, and `by` the sets' labels."""
@@ -55,7 +60,8 @@ class Roles:
         others = {*named, *self.taken, *outputs.values(), "y"}
         parameters = model.parameters if hasattr(model, "observing") else ()
         read = {name: name for name in parameters if name in {*self.table.names} - others}
-        passed = [*outputs.values(), *(name for name in read if name.lower() not in TIME_COLUMNS)]
+        read |= {name: self.table.find(name) for name in experiment_labels(model)}
+        passed = [*outputs.values(), *(c for c in read.values() if c.lower() not in TIME_COLUMNS)]
         inputs = {"x": self._predictor(passed)} if x is None else self._by_role("x", x)
         for name in read.keys() & {*inputs, *inputs.values()}:
             raise InputError(
@@ -64,7 +70,7 @@ class Roles:
             )
         if shared := set(inputs.values()) & set(outputs.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both x and y.")
-        rest = replace(self, options=[*self.options, *read])
+        rest = replace(self, options=[*self.options, *read.values()])
         return Assignment(inputs | read, outputs or {"y": rest._response(inputs.values())})
 
     def _of_states(self, states: tuple[str, ...], chosen: dict[str, str]) -> dict[str, str]:

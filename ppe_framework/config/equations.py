@@ -10,7 +10,8 @@ _RATE = re.compile(rf"(?:d ?(?P<a>{_NAME}) ?/ ?dt|(?P<b>{_NAME})['\N{{PRIME}}]) 
 _OTHER_RATE = re.compile(rf"d ?(?P<state>{_NAME}) ?/ ?d ?{_NAME} ?=(?!=).+")
 _VALUE = re.compile(rf"(?P<state>{_NAME}) ?\((?P<time>[^()]*)\) ?(?P<adds>\+?)= ?(?P<text>.+)")
 _OBSERVED = re.compile(r"y ?= ?(?P<text>.+)")
-_TERM = re.compile(rf"(?P<name>(?!y ?=){_NAME}) ?= ?(?P<text>.+)")
+_EXPERIMENT = re.compile(r"experiment ?=(?P<text>.*)")
+_TERM = re.compile(rf"(?P<name>(?!(?:y|experiment) ?=){_NAME}) ?= ?(?P<text>.+)")
 MAX_LENGTH = 100_000  # of a formula, once its terms are written out
 _FORMS = "dA/dt = -k*A for a rate, A(0) = A0 for a start, A(12) += 5 for a dose, and y = A/V"
 
@@ -25,7 +26,7 @@ def read_equations(text: str) -> Any:
 
     rates: dict[str, str] = {}
     initial: dict[str, str] = {}
-    starts, doses, observed = set(), [], []
+    starts, doses, observed, experiment = set(), [], [], None
     for statement in _written_out(_statements(text)):
         if match := _RATE.fullmatch(statement):
             _set_once(rates, match["a"] or match["b"], match["text"], "rate")
@@ -36,6 +37,10 @@ def read_equations(text: str) -> Any:
             starts.update(_times(match))
         elif match := _OBSERVED.fullmatch(statement):
             observed.append(match["text"])
+        elif match := _EXPERIMENT.fullmatch(statement):  # brackets and quotes as in Python will do
+            experiment = [
+                name for one in match["text"].split(",") if (name := one.strip(" []'\"`"))
+            ]
         elif match := _OTHER_RATE.fullmatch(statement):
             raise InputError(f"Write d{match['state']}/dt. The column of x is t in an ODE.")
         else:
@@ -48,7 +53,7 @@ def read_equations(text: str) -> Any:
     if len(starts) > 1:
         raise InputError("The states must all start at one time. For a dose, write A(12) += 5.")
     observe = observed[0] if len(observed) == 1 else observed or None
-    return ode(rates, initial, observe=observe, t0=starts.pop(), doses=doses)
+    return ode(rates, initial, observe=observe, t0=starts.pop(), doses=doses, experiment=experiment)
 
 
 def _statements(text: str) -> list[str]:

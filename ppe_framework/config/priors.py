@@ -1,8 +1,11 @@
-"""The everyday priors, as plugins. Each is scipy.stats' distribution of the same name."""
+"""The distributions of scipy.stats by name: the everyday priors, and the `f` of `Custom` noise."""
 
+import ast
+import inspect
 from typing import Any
 
 from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.models.formulas import Formula
 
 
 def norm(loc: Any = 0, scale: Any = 1) -> Any:
@@ -27,12 +30,7 @@ def loguniform(a: Any, b: Any) -> Any:
 
 def frozen(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Any continuous distribution of scipy.stats, with its parameters."""
-    import scipy.stats
-
-    names = family_names()
-    if name not in names:
-        raise InputError(f"There is no continuous distribution {name!r}. {suggestion(name, names)}")
-    family = getattr(scipy.stats, name)
+    family = continuous_families()[name]
     try:
         distribution = family(*arguments, **keywords)
         distribution.rvs(random_state=0)  # SciPy looks at the parameters only when it must
@@ -44,9 +42,45 @@ def frozen(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     return distribution
 
 
-def family_names() -> list[str]:
+def continuous_families() -> dict[str, Any]:
     import scipy.stats
 
-    members = vars(scipy.stats).items()
-    univariate = [name for name, one in members if isinstance(one, scipy.stats.rv_continuous)]
-    return ["multivariate_normal", "multivariate_t", *univariate]
+    joint = {name: getattr(scipy.stats, name) for name in ("multivariate_normal", "multivariate_t")}
+    return joint | _families(scipy.stats.rv_continuous)
+
+
+def _families(kind: Any) -> dict[str, Any]:
+    import scipy.stats
+
+    return dict(inspect.getmembers(scipy.stats, lambda one: isinstance(one, kind)))
+
+
+class NoiseFunction:
+    """From text such as "laplace(mu, b*mu)": formulas in mu and in its own `parameters`."""
+
+    def __init__(self, call: ast.expr) -> None:
+        import scipy.stats
+
+        self.__name__ = ast.unparse(call)
+        names = _families(scipy.stats.rv_continuous | scipy.stats.rv_discrete)
+        if not isinstance(call, ast.Call):
+            raise InputError(f"{self.__name__!r} must be a distribution, such as laplace(mu, b).")
+        self.name = ast.unparse(call.func).rpartition(".")[2]
+        if self.name not in names:
+            hint = suggestion(self.name, names)
+            raise InputError(f"scipy.stats has no distribution {self.name!r}. {hint}")
+        nodes: dict[Any, ast.expr] = dict(enumerate(call.args))
+        nodes |= {keyword.arg: keyword.value for keyword in call.keywords}
+        plain = {key: Formula(ast.unparse(node), ("mu",)) for key, node in nodes.items()}
+        self.parameters = [name for one in plain.values() for name in one.parameters]
+        self.formulas = {key: one.with_columns(self.parameters) for key, one in plain.items()}
+
+    def __call__(self, mu: Any, **values: Any) -> Any:
+        import scipy.stats
+
+        known = {"mu": mu, **values}
+        found = {
+            key: one.predict(known if one.data else 0, {}) for key, one in self.formulas.items()
+        }
+        arguments = [found.pop(key) for key in list(found) if isinstance(key, int)]
+        return getattr(scipy.stats, self.name)(*arguments, **found)

@@ -9,14 +9,15 @@ import pandas as pd
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
-from ppe_framework.config.calls import Choice, Column, WithColumns
-from ppe_framework.config.columns import Columns, Roles, states_to_observe
-from ppe_framework.config.families import Family
+from ppe_framework.config.calls import Column, PluginCall, WithColumns
+from ppe_framework.config.columns import Columns, Roles, experiment_labels, states_to_observe
+from ppe_framework.config.priors import NoiseFunction
 from ppe_framework.config.selection import Selection, Usage
 from ppe_framework.models.formulas import Formula
 from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Numbers, Table
 from ppe_framework.tables.names import key
+from ppe_framework.tables.table import starts_again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,8 @@ class Recipe:
     model: Any
     x: Columns = None
     y: Columns = None
-    noise: Choice | None = None
-    x_noise: Choice | None = None
+    noise: PluginCall | None = None
+    x_noise: PluginCall | None = None
     start: dict[str, Any] = field(default_factory=dict)
     bounds: dict[str, Any] = field(default_factory=dict)
     fixed: dict[str, Any] = field(default_factory=dict)
@@ -43,10 +44,6 @@ class Recipe:
     def ties_sets(self) -> bool:
         """Whether the data sets make one problem. Otherwise each is fitted by itself."""
         return bool(self.local or self.random)
-
-    def build(self, table: Table) -> tuple[Problem, Usage]:
-        selection = self.select(table)
-        return self.problem(selection), selection.usage
 
     def problem(self, selection: Selection) -> Problem:
         if self.ties_sets == (selection.labels is None):
@@ -77,42 +74,42 @@ class Recipe:
         inputs, outputs = roles.assign(model, self.x, self.y, named)
         if shared := set(outputs.values()) & set(spread.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both y and its noise.")
-        columns = inputs | outputs | spread
+        used = inputs | outputs | spread
+        worded = [role for role in experiment_labels(model) if not table.holds_numbers(used[role])]
+        numeric = [column for role, column in used.items() if role not in worded]
         if self.drop_missing and len(outputs) > 1:
-            numbers = _with_gaps(table, [*(inputs | spread).values()], [*outputs.values()])
+            numbers = _with_gaps(table, numeric, [*outputs.values()])
         else:
-            numbers = table.numbers(columns.values(), self.drop_missing or by is not None)
+            numbers = table.numbers(numeric, self.drop_missing or by is not None)
+        rows = np.searchsorted(table.lines, numbers.lines)
+        values = {role: numbers.values[one] for role, one in used.items() if role not in worded}
+        values |= {role: self._labels(table, used[role])[rows] for role in worded}
+        kept = np.ones(len(rows), dtype=bool)
+        for role in worded:
+            kept &= values[role] != ""
         notes = [f"left out {part}" for part in table.left_out]
         notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
-        if gaps := sum(int(np.isnan(numbers.values[one]).sum()) for one in outputs.values()):
+        if gaps := sum(int(np.isnan(values[role]).sum()) for role in outputs):
             notes.append(f"left out {gaps:,} missing value{'s' * (gaps > 1)} of y")
         labels, faults, order = None, {}, ()
-        kept = np.ones(len(numbers.lines), dtype=bool)
         if by is not None:
-            labels = table.labels(by)
+            labels = self._labels(table, by)
             order = tuple(pd.unique(labels))
-            for line in table.lines[(labels == "") & (not self.drop_missing)][:1]:
-                # A label is often written only in the first row of its set.
-                raise InputError(
-                    f"{table.source}, line {line}, column {by!r}: the label is empty. "
-                    "Give every row its label, or delete the rows that belong to no set."
-                )
             if numbers.dropped and not self.drop_missing:
-                found = table.faults_by_label(columns.values(), labels)
-                remedy = table.remedy(columns.values())
-                faults = {label: f"{fault} {remedy}" for label, fault in found.items()}
-            labels = labels[np.searchsorted(table.lines, numbers.lines)]
-            labels = labels[kept := labels != ""]
+                faults = table.faults_by_label(numeric, labels)
+            kept &= labels[rows] != ""
+            labels = labels[rows][kept]
             if not (len(labels) or faults):
                 raise InputError(f"{table.source}, column {by!r}: no row has a label.")
             notes += _alike(labels)
-        columns |= options | ({} if by is None else {"by": by})
-        lines, used = numbers.lines[kept], inputs | outputs | spread
+        elif len(inputs) == 1 and starts_again(values[next(iter(inputs))], numbers.lines):
+            notes.append("x starts again below a gap, and those scans are fitted as replicates")
+        columns, lines = used | options | ({} if by is None else {"by": by}), numbers.lines[kept]
         dropped = (len(table) - len(lines)) * self.drop_missing
         return Selection(
             model=model,
             usage=Usage(table.source, columns, len(inputs), len(lines), dropped, notes),
-            values={role: numbers.values[one][kept] for role, one in used.items()},
+            values={role: column[kept] for role, column in values.items()},
             inputs=tuple(inputs),
             outputs=tuple(outputs),
             captions={role: table.caption(one) for role, one in (inputs | outputs).items()},
@@ -121,6 +118,16 @@ class Recipe:
             faults=faults,
             order=order,
         )
+
+    def _labels(self, table: Table, column: str) -> Any:
+        """An empty one is refused, since a label is often written only in its set's first row."""
+        labels = table.labels(column)
+        for line in table.lines[(labels == "") & (not self.drop_missing)][:1]:
+            raise InputError(
+                f"{table.source}, line {line}, column {column!r}: the label is empty. "
+                "Give every row its label, or delete the rows that belong to no set."
+            )
+        return labels
 
     def _model(self, table: Table) -> tuple[Any, dict[str, str]]:
         """The model, and the columns that are its options. Any other bare word is text."""
@@ -150,13 +157,13 @@ class Recipe:
         keys = {
             roles[0]: name for name, roles in (("x", inputs), ("y", outputs)) if len(roles) == 1
         }
+        is_named = hasattr(model, "observing") and len(inputs) > 1 and "x" in inputs
         if isinstance(model, Formula):
             model = model.with_columns(inputs)
             # By name, so that plots have it; but errors in x need the plain array, as a noise may.
             is_plain = self.x_noise is not None or _may_read_x(self.noise)
-            if len(inputs) > 1 or (set(inputs) - {"x"} and not is_plain):
-                x, keys = {name: data[name] for name in inputs}, keys | {n: n for n in inputs}
-        elif hasattr(model, "observing") and len(inputs) > 1 and "x" in inputs:
+            is_named = len(inputs) > 1 or bool(set(inputs) - {"x"} and not is_plain)
+        if is_named:
             x, keys = {name: data[name] for name in inputs}, keys | {n: n for n in inputs}
         if set(outputs) <= set(states_to_observe(model)):
             model = model.observing(outputs if len(outputs) > 1 else outputs[0])
@@ -188,8 +195,9 @@ def populations(texts: Iterable[str]) -> dict[Any, str]:
     return found
 
 
-def _with_gaps(table: Table, whole: list[str], outputs: list[str]) -> Numbers:
-    """The rows that have all of `whole` and any of the `outputs`, which are NaN where missing."""
+def _with_gaps(table: Table, columns: list[str], outputs: list[str]) -> Numbers:
+    """The rows that have any of the `outputs`, which are NaN where missing, and all else."""
+    whole = [column for column in columns if column not in outputs]
     parts = [table.numbers([*whole, output], drop_missing=True) for output in outputs]
     lines = np.unique(np.concatenate([part.lines for part in parts]))
     values = {name: np.full(len(lines), np.nan) for name in (*whole, *outputs)}
@@ -214,21 +222,23 @@ def _stack(columns: list[Any]) -> Any:
 
 def _may_read_x(choice: Any) -> bool:
     """Only a third party's noise does."""
-    if not isinstance(choice, Choice):
+    if not isinstance(choice, PluginCall):
         return False
     provider = registry.installed().find("noise", choice.name).provider
     return provider != "ppe-framework" or _may_read_x(choice.options.get("noise"))
 
 
-def _noise(choice: Choice | None, data: dict[str, Any], prefix: str) -> Any:
+def _noise(choice: PluginCall | None, data: dict[str, Any], prefix: str) -> Any:
     if choice is None:
         return None
     options = dict(choice.options)
     for option, value in choice.options.items():
         if isinstance(value, Column):
             options[option] = data[prefix + option]
-        elif isinstance(value, Choice):
+        elif isinstance(value, PluginCall):
             options[option] = _noise(value, data, prefix)
-        elif isinstance(value, Family) and isinstance(start := options.get("start", {}), dict):
+        elif isinstance(value, NoiseFunction) and isinstance(
+            start := options.get("start", {}), dict
+        ):
             options["start"] = dict.fromkeys(value.parameters, 1.0) | start
     return registry.create("noise", choice.name, **options)

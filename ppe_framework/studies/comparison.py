@@ -6,6 +6,7 @@ import importlib
 import itertools
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,12 +20,12 @@ from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
-from ppe_framework.studies import tables
-from ppe_framework.studies.agreement import choose_reference, tabulate
+from ppe_framework.results.text import MEANINGS, summary_row
+from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE, choose_reference, tabulate
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, plugins_behind
 from ppe_framework.studies.fingerprint import fingerprint
-from ppe_framework.studies.report import Findings
+from ppe_framework.studies.report import Section, Study, by_parameter, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +34,7 @@ SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Comparison(Findings):
+class Comparison(Study):
     """What `compare` found.
 
     Attributes:
@@ -53,8 +54,45 @@ class Comparison(Findings):
 
         return plots.overlay(self.results, self.reference, self.level)
 
-    def _blocks(self) -> list[tables.Block]:
-        return tables.of_comparison(self.table, self.results, self.reference, self.level, self.seed)
+    def _sections(self) -> list[Section]:
+        table = self.table[self.table.estimator.isin(self.results)]
+        against = f"Shifts are from the ends of {self.reference}, in its u, with Monte Carlo "
+        against += (
+            f"errors. Within {TOLERANCE} u or {STANDARD_ERRORS} such errors, a method agrees."
+        )
+        meanings = dict.fromkeys(result.meaning for result in self.results.values())
+        header = ("parameter", "estimator", "mean", "u", f"{100 * self.level:g}% interval")
+        notes = [(row.estimator, row.error) for row in self.table.itertuples() if row.error]
+        doubts = [
+            (label, check.message)
+            for label, result in self.results.items()
+            for check in result.checks.values()
+            if not check.passed
+        ]
+        return [
+            Section(
+                f"Comparison with seed {self.seed}. "
+                + (against if self.reference else "There are no shifts, as the reference failed."),
+                (*header, "low shift", "high shift", "verdict"),
+                [_estimate(row) for row in by_parameter(table)],
+            ),
+            Section(
+                "What each method answers, and its cost.",
+                (
+                    "estimator",
+                    "method",
+                    "question",
+                    "prior",
+                    "seconds",
+                    "evaluations",
+                    "least ESS/s",
+                ),
+                [_cost(table[table.estimator == label]) for label in self.results],
+            ),
+            Section("The questions:", (), [(m, MEANINGS[m]) for m in meanings if m in MEANINGS]),
+            Section("Failed checks:", (), doubts),
+            Section("No answer:", (), notes),
+        ]
 
     def _figures(self) -> list[tuple[Any, str]]:
         return [(self.plot(), "Densities and intervals")] if self.results else []
@@ -126,7 +164,7 @@ def _timed(trial: Trial, label: str) -> tuple[Any, float]:
     # Imports would count against whichever method came first in its process.
     needs = [module for plugin in plugins_behind(trial.entrants[label]) for module in plugin.needs]
     for module in (*SLOW_IMPORTS, *needs):
-        with suppress(Exception, SystemExit):  # the run itself will meet it, and report it
+        with suppress(Exception, SystemExit):  # a backend's fault, which its run will report
             importlib.import_module(module)
     began = time.perf_counter()
     outcome = trial.attempt(label, trial.problem)
@@ -135,7 +173,7 @@ def _timed(trial: Trial, label: str) -> tuple[Any, float]:
     return outcome if isinstance(outcome, Result) else portable(outcome), seconds
 
 
-def _holding(outcome: Any, problem: Problem | None) -> Any:
+def _holding(outcome: Any, problem: Any) -> Any:
     """A result, or an error with the result that it carries, tied to `problem`."""
     if isinstance(outcome, Result):
         return replace(outcome, problem=problem)
@@ -148,3 +186,20 @@ def _new_file(folder: Path, number: int, label: str) -> Path:
     words = re.sub(r"[^A-Za-z0-9]+", "-", label)[:60].strip("-")
     files = (folder / f"{n}-{words}.nc" for n in itertools.count(number))
     return next(file for file in files if not file.exists())
+
+
+def _estimate(row: Any) -> Sequence[str]:
+    name, *summary = summary_row(row.parameter, row.mean, row.std, row.low, row.high)
+    compared = row.verdict not in ("", "reference")
+    shifts = ((row.low_shift, row.low_shift_error), (row.high_shift, row.high_shift_error))
+    shown = (f"{shift:+z.2f} +- {error:.2f}" if compared else "" for shift, error in shifts)
+    return name, row.estimator, *summary, *shown, row.verdict
+
+
+def _cost(rows: Any) -> Sequence[str]:
+    row = next(rows.itertuples())
+    return (
+        *(row.estimator, row.method, row.meaning, "used" if row.uses_prior else "left out"),
+        *(f"{row.seconds:.3f}", f"{row.evaluations:,.0f}"),
+        number(rows.ess_per_second.min(), ",.0f"),
+    )

@@ -15,7 +15,7 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
-LEAST_DRAWS = 100
+LEAST_DRAWS = 100  # a rank is taken among 99
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Trial:
             return estimate_quietly(problem, entrant, draws=self.draws, seed=seed)
         except SystemExit as error:
             return PluginError(f"{label} tried to end the program, with {error!r}.")
-        except Exception as error:
+        except Exception as error:  # a plugin's, whose failure is a row of the table
             return error
 
 

@@ -16,8 +16,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.results.result import Result
 from ppe_framework.studies.tally import RANKS, rank_counts
 
-MOST_PANELS = 12
-ACROSS = 3
+MOST_PANELS = 12  # more would be too small to read
+ACROSS = 3  # panels that fit the width of a page
 CHANCE = 0.99  # the probability within a grey band
 GREY = "0.88"
 

@@ -1,18 +1,47 @@
 """Run a study file, and write its folder of results."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from ppe_framework.base.errors import CheckWarning
 from ppe_framework.base.files import as_path, write_atomically
+from ppe_framework.base.silence import silenced
+from ppe_framework.estimation.choose import choose
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.choice import Choice
 from ppe_framework.results.spreadsheets import write_csv
 from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
 from ppe_framework.studies.entrants import LEAST_DRAWS, Trial
 from ppe_framework.studies.fingerprint import digest, fingerprint
-from ppe_framework.studies.report import write_report
-from ppe_framework.studies.rivalry import Rivalry
+from ppe_framework.studies.report import Section, Study, write_report
 from ppe_framework.studies.study_file import RUN, StudyFile
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Rivalry(Study):
+    """A study file's `[choose]`: rival models on its data."""
+
+    choice: Choice
+
+    heading = "Choice of model"
+
+    @classmethod
+    def run(cls, rivals: Mapping[str, Problem], seed: int, **arguments: Any) -> Self:
+        with silenced(category=CheckWarning):  # the remarks name them
+            choice = choose(rivals, seed=seed, **arguments)
+        table, best = choice.table.reset_index(), rivals[choice.best]
+        return cls(table=table, problem=best, level=0.95, seed=seed, choice=choice)
+
+    def _sections(self) -> list[Section]:
+        header, *rows = self.choice.rows()
+        remarks = [("note", remark) for remark in self.choice.remarks()]
+        return [Section(self.choice.verdict, header, rows), Section("Also:", (), remarks)]
+
+    def _figures(self) -> list[tuple[Any, str]]:
+        return [(self.choice.plot(), "The rivals' curves over the data")]
 
 
 def claim_folder(study: StudyFile, out: Path | None) -> tuple[Path, int]:

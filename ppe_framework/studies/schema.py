@@ -9,7 +9,7 @@ from typing import Any
 
 from ppe_framework.base.errors import InputError, suggestion
 
-MAX_BYTES = 10_000_000
+MAX_BYTES = 10_000_000  # a larger file is likelier data, and slow to parse as TOML
 WORDS = {
     str: "text in quotes",
     int: "a whole number",
@@ -27,7 +27,7 @@ class Placed(InputError):
 
 
 @dataclass(frozen=True)
-class Node:
+class TomlValue:
     """A `value` in a file, and the `keys` that lead to it. A missing one has the value None."""
 
     file: Path
@@ -36,7 +36,7 @@ class Node:
     value: Any
 
     @classmethod
-    def read(cls, file: Path) -> "Node":
+    def read(cls, file: Path) -> "TomlValue":
         try:
             if file.stat().st_size > MAX_BYTES:
                 raise InputError(f"{file} is over {MAX_BYTES:,} bytes. Is it a study file?")
@@ -50,13 +50,13 @@ class Node:
             hint = 'Text needs quotes, as does a name like "A.sd", and backslashes single ones.'
             raise InputError(f"{file} is not valid TOML: {error}. {hint}") from error
 
-    def __getitem__(self, key: str | int) -> "Node":
-        return Node(self.file, self.text, (*self.keys, key), _follow(self.value, (key,)))
+    def __getitem__(self, key: str | int) -> "TomlValue":
+        return TomlValue(self.file, self.text, (*self.keys, key), _follow(self.value, (key,)))
 
-    def items(self) -> Iterator[tuple[str, "Node"]]:
+    def items(self) -> Iterator[tuple[str, "TomlValue"]]:
         return ((key, self[key]) for key in self.of(dict) or ())
 
-    def elements(self) -> Iterator["Node"]:
+    def elements(self) -> Iterator["TomlValue"]:
         return (self[index] for index in range(len(self.of(list) or ())))
 
     def of(self, *types: type) -> Any:

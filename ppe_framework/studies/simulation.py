@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,24 +18,23 @@ from ppe_framework.base.types import Array
 from ppe_framework.estimation.executors import run_tasks
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import require_level
-from ppe_framework.studies import tables
+from ppe_framework.results.text import rounded
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter
 from ppe_framework.studies.fingerprint import digest, fingerprint
-from ppe_framework.studies.members import scored_names
-from ppe_framework.studies.report import Findings
-from ppe_framework.studies.tally import score, tally
+from ppe_framework.studies.report import Section, Study, by_parameter, number
+from ppe_framework.studies.tally import score, scored_names, tally
 from ppe_framework.studies.truth import checked_truth, draw_truth, is_drawn_as_fitted
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-MAX_REPEATS = 10_000_000
+MAX_REPEATS = 10_000_000  # their ranks are held in memory
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Coverage(Findings):
+class Coverage(Study):
     """What `coverage` found.
 
     Attributes:
@@ -66,9 +66,33 @@ class Coverage(Findings):
             )
         return plots.ranks(self.ranks, scored_names(self.problem))
 
-    def _blocks(self) -> list[tables.Block]:
-        settings = self.truth, self.repeats, self.level, self.seed
-        return tables.of_coverage(self.table, self.failures, *settings)
+    def _sections(self) -> list[Section]:
+        values = ", ".join(f"{name} = {value:g}" for name, value in (self.truth or {}).items())
+        ranked = "rank_p" in self.table
+        rows = [
+            (
+                *(row.parameter, row.estimator),
+                _percentage(row.coverage, row.coverage_error, self.repeats),
+                _with_error(row.bias, row.bias_error),
+                *(number(row.width, ".3g"), str(row.failed), str(row.flagged)),
+                *([number(row.rank_p, ".2g")] if ranked else []),
+            )
+            for row in by_parameter(self.table)
+        ]
+        caption = (
+            f"Coverage of {100 * self.level:g}% intervals over {self.repeats:,} data sets, "
+            f"simulated with seed {self.seed} at {values or 'draws from the prior'}. A failed "
+            "fit counts as a miss; a flagged one failed a check, and counts as it stands."
+        ) + ranked * " A tiny rank p shows that a method does not give the posterior."
+        header = ("parameter", "estimator", "coverage", "bias", "width", "failed", "flagged")
+        failures = [
+            (label, f"{count:,} times {error}, first: {message}")
+            for label, error, count, message in self.failures.itertuples(index=False)
+        ]
+        return [
+            Section(caption, (*header, *["rank p"] * ranked), rows),
+            Section("Failures:", (), failures),
+        ]
 
     def _figures(self) -> list[tuple[Any, str]]:
         ranks = [(self.plot_ranks(), "Histograms of ranks")] if self.ranks else []
@@ -146,3 +170,14 @@ def _repeat(truth: dict[str, float] | None, level: float, trial: Trial, task: An
         return dict.fromkeys(labels, f"No data: {explain(error)}")
     values = np.array([truth[name] for name in problem.names])
     return {label: score(trial.attempt(label, problem, repeat), values, level) for label in labels}
+
+
+def _percentage(share: float, error: float, repeats: int) -> str:
+    # At 0% and 100% the binomial error is 0, so show the width of Wilson's interval.
+    return f"{100 * share:.1f}% +- {100 * (error or 1 / (repeats + 1)):.1f}"
+
+
+def _with_error(value: float, error: float) -> str:
+    if math.isnan(error):
+        return number(value, ".3g")
+    return f"{rounded(value, error)} +- {rounded(error, error)}"

@@ -12,9 +12,9 @@ from typing import Any
 from ppe_framework.base import registry
 from ppe_framework.base.errors import Entry, InputError, explain, suggestion
 from ppe_framework.config.calls import (
-    Choice,
     Column,
-    read_choice,
+    PluginCall,
+    read_call,
     read_distribution,
     read_family,
     read_model,
@@ -23,7 +23,7 @@ from ppe_framework.config.recipe import Recipe, populations
 from ppe_framework.config.rivals import build_rivals
 from ppe_framework.config.selection import Usage
 from ppe_framework.problem.statement import Problem
-from ppe_framework.studies.schema import Node
+from ppe_framework.studies.schema import TomlValue
 from ppe_framework.tables import Table, load_table
 
 READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
@@ -40,7 +40,7 @@ BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offse
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 
-def read_data(root: Node) -> Table:
+def read_data(root: TomlValue) -> Table:
     data = root["data"].table(DATA | READING, "file")
     for role in ("x", "y"):
         if isinstance(data.get(role), list):
@@ -51,13 +51,13 @@ def read_data(root: Node) -> Table:
         return load_table(root.file.parent / data["file"], **options)
 
 
-def read_problem(root: Node, table: Table) -> tuple[Problem, Usage]:
+def read_problem(root: TomlValue, table: Table) -> tuple[Problem, Usage]:
     recipe = _recipe(root, root)
     with _blaming(root, root["model"]):
-        return recipe.build(table)
+        return recipe.problem(selection := recipe.select(table)), selection.usage
 
 
-def read_rivals(root: Node, table: Table) -> tuple[dict[str, Problem], Usage]:
+def read_rivals(root: TomlValue, table: Table) -> tuple[dict[str, Problem], Usage]:
     """Each is a model's text, or a table with any of the keys that state the problem."""
     listed, recipes = root["choose"]["rivals"], {}
     for label, node in listed.items():
@@ -72,13 +72,13 @@ def read_rivals(root: Node, table: Table) -> tuple[dict[str, Problem], Usage]:
         return build_rivals(recipes, table)
 
 
-def _recipe(root: Node, own: Node, model: Node | None = None) -> Recipe:
+def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> Recipe:
     """From the keys of `own`, and those of `root` where it has none."""
 
-    def node(key: str) -> Node:
+    def node(key: str) -> TomlValue:
         return root[key] if own[key].value is None else own[key]
 
-    def merged(key: str, read: Callable[[Node], Any]) -> Any:
+    def merged(key: str, read: Callable[[TomlValue], Any]) -> Any:
         shared, added = read(root[key]), read(own[key])
         are_tables = isinstance(shared, dict) and isinstance(added, dict)
         return shared | added if are_tables else read(node(key))
@@ -101,7 +101,7 @@ def _recipe(root: Node, own: Node, model: Node | None = None) -> Recipe:
 
 
 @contextmanager
-def _blaming(root: Node, model: Node) -> Iterator[None]:
+def _blaming(root: TomlValue, model: TomlValue) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -111,27 +111,27 @@ def _blaming(root: Node, model: Node) -> Iterator[None]:
         raise model.fault(f"it failed at the start. {explain(error)}") from error
 
 
-def code_file(node: Node) -> Path | None:
+def code_file(node: TomlValue) -> Path | None:
     """The file in "file.py:name", if the value is such text."""
     match = FUNCTION.fullmatch(str(node.value))
     return node.file.parent / match["file"] if match else None
 
 
-def numbers(table: Node) -> dict[str, Any]:
+def numbers(table: TomlValue) -> dict[str, Any]:
     return {name: node.of(float, list) for name, node in _by_parameter(table)}
 
 
-def choice(node: Node, omit: str = "") -> Choice:
+def plugin_call(node: TomlValue, omit: str = "") -> PluginCall:
     """From a plugin's name, or a table of its name and options."""
     if isinstance(node.of(str, dict), str):
-        return Choice(node.value, {})
+        return PluginCall(node.value, {})
     if node["name"].of(str) is None:
         raise node.fault("the key 'name' is missing. For the names, run: ppe list")
     options = {key: value for key, value in node.value.items() if key not in ("name", omit)}
-    return Choice(node["name"].value, options)
+    return PluginCall(node["name"].value, options)
 
 
-def check_options(kind: str, node: Node, chosen: Choice) -> None:
+def check_options(kind: str, node: TomlValue, chosen: PluginCall) -> None:
     """Refuse an unknown plugin or option at its own line."""
     with (node["name"] if chosen.options else node).blamed():
         known = registry.declared_options(kind, chosen.name)
@@ -139,7 +139,7 @@ def check_options(kind: str, node: Node, chosen: Choice) -> None:
         raise node[key].fault(f"{chosen.name} has no such option. {suggestion(key, known)}")
 
 
-def _by_parameter(table: Node) -> Iterator[tuple[str, Node]]:
+def _by_parameter(table: TomlValue) -> Iterator[tuple[str, TomlValue]]:
     for name, node in table.items():
         if isinstance(node.value, dict) and (
             "sd" in node.value or (name == "noise" and "name" not in node.value)
@@ -149,38 +149,38 @@ def _by_parameter(table: Node) -> Iterator[tuple[str, Node]]:
             yield name, node
 
 
-def _limits(node: Node) -> Any:
+def _limits(node: TomlValue) -> Any:
     if len(node.of(list)) != 2:
         raise node.fault("it must be [low, high], with -inf or inf for an open side.")
     return tuple(end.of(float, list) for end in node.elements())
 
 
-def _create(kind: str, node: Node) -> Any:
-    chosen = choice(node)
+def _create(kind: str, node: TomlValue) -> Any:
+    chosen = plugin_call(node)
     check_options(kind, node, chosen)
     return registry.create(kind, chosen.name, **chosen.options)
 
 
-def _priors(node: Node) -> Any:
+def _priors(node: TomlValue) -> Any:
     """One joint distribution as text, or a table of them by parameter."""
     if isinstance(node.value, str):
         return _prior(node)
     return {name: _prior(inner) for name, inner in _by_parameter(node)}
 
 
-def _prior(node: Node) -> Any:
+def _prior(node: TomlValue) -> Any:
     with node.blamed():
         is_text = isinstance(node.of(str, dict), str)
         return read_distribution(node.value) if is_text else _create("prior", node)
 
 
-def _noise(node: Node) -> Choice | None:
+def _noise(node: TomlValue) -> PluginCall | None:
     if node.value is None:
         return None
     with node.blamed():
         if isinstance(node.value, str):
-            return read_choice("noise", node.value)
-        chosen = choice(replace(node, value={"name": "gaussian"} | node.value))
+            return read_call("noise", node.value)
+        chosen = plugin_call(replace(node, value={"name": "gaussian"} | node.value))
         check_options("noise", node, chosen)
     for key, value in chosen.options.items():
         if isinstance(value, dict) and "column" in value:
@@ -197,7 +197,7 @@ def _noise(node: Node) -> Choice | None:
     return chosen
 
 
-def _model(node: Node) -> Any:
+def _model(node: TomlValue) -> Any:
     with node.blamed():
         if isinstance(node.value, dict):
             return _create("model", node)
@@ -208,7 +208,7 @@ def _model(node: Node) -> Any:
         return read_model(node.value)
 
 
-def _from_file(node: Node) -> Any:
+def _from_file(node: TomlValue) -> Any:
     """The function that "file.py:name" stands for, or None for other text."""
     if not (file := code_file(node)):
         return None

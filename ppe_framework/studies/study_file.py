@@ -10,7 +10,7 @@ from typing import Any
 
 from ppe_framework.base.errors import PluginError, suggestion
 from ppe_framework.base.options import require_count
-from ppe_framework.config.calls import Choice, create_estimator
+from ppe_framework.config.calls import PluginCall, create_estimator
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import options_of
 from ppe_framework.problem.statement import Problem
@@ -18,7 +18,7 @@ from ppe_framework.results.record import require_level
 from ppe_framework.studies import statement
 from ppe_framework.studies.comparison import compare
 from ppe_framework.studies.entrants import label_for, require_draws
-from ppe_framework.studies.schema import Node
+from ppe_framework.studies.schema import TomlValue
 from ppe_framework.studies.simulation import MAX_REPEATS, coverage
 from ppe_framework.studies.truth import checked_truth
 
@@ -40,7 +40,7 @@ class StudyFile:
     `problem` is None in a file that only chooses between `rivals`.
     """
 
-    root: Node
+    root: TomlValue
     problem: Problem | None
     usage: Usage
     studies: dict[str, dict[str, Any]]
@@ -78,7 +78,7 @@ class StudyFile:
 
 
 def read_study(file: Path) -> StudyFile:
-    root = Node.read(file)
+    root = TomlValue.read(file)
     names = [name for name in STUDIES if name in root.value]
     names = names or ([] if "choose" in root.value else ["compare"])
     config = root.table(TOP, "data", *["model"] * bool(names))
@@ -89,7 +89,7 @@ def read_study(file: Path) -> StudyFile:
     if "choose" in config:
         method = root["choose"].table(CHOOSE, "rivals").get("method", "auto")
         with root["choose"]["method"].blamed():
-            create_estimator(Choice(method, {}))
+            create_estimator(PluginCall(method, {}))
         rivals, usage = statement.read_rivals(root, table)
     if names:
         problem, usage = statement.read_problem(root, table)
@@ -97,7 +97,7 @@ def read_study(file: Path) -> StudyFile:
     return StudyFile(root, problem, usage, studies, rivals)
 
 
-def _code(root: Node) -> list[Node]:
+def _code(root: TomlValue) -> list[TomlValue]:
     """Each value that is a function in a file."""
     rivals = [node for _, node in root["choose"]["rivals"].items()]
     inner = [one for node in (root, *rivals) for one in (node["model"], node["noise"]["f"])]
@@ -106,7 +106,7 @@ def _code(root: Node) -> list[Node]:
     ]
 
 
-def _arguments(root: Node, name: str, problem: Problem) -> dict[str, Any]:
+def _arguments(root: TomlValue, name: str, problem: Problem) -> dict[str, Any]:
     node, schema = root[name], STUDIES[name]
     arguments = {key: RUN[name].__kwdefaults__.get(key) for key in schema} | node.table(schema)
     with node["draws"].blamed():
@@ -133,13 +133,13 @@ def _arguments(root: Node, name: str, problem: Problem) -> dict[str, Any]:
     return arguments | {"estimators": entrants}
 
 
-def _listed(root: Node, study: str) -> Node:
+def _listed(root: TomlValue, study: str) -> TomlValue:
     own = root[study]["estimators"]
     return root["estimators"] if own.value is None else own
 
 
-def _entrant(node: Node) -> tuple[str, Any]:
-    chosen = statement.choice(node, omit="label")
+def _entrant(node: TomlValue) -> tuple[str, Any]:
+    chosen = statement.plugin_call(node, omit="label")
     label = node["label"].of(str) or label_for(chosen.name, chosen.options)
     try:
         with node.blamed():
@@ -149,8 +149,8 @@ def _entrant(node: Node) -> tuple[str, Any]:
         return label, error
 
 
-def _spelt_out(node: Node, label: str, entrant: Any) -> dict[str, Any]:
-    chosen = statement.choice(node, omit="label")
+def _spelt_out(node: TomlValue, label: str, entrant: Any) -> dict[str, Any]:
+    chosen = statement.plugin_call(node, omit="label")
     plain = {k: v for k, v in options_of(entrant).items() if isinstance(v, str | int | float)}
     return {"name": chosen.name, "label": label} | plain | chosen.options
 

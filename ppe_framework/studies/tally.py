@@ -9,16 +9,23 @@ from scipy.special import chdtrc
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.errors import explain
 from ppe_framework.base.types import Array
+from ppe_framework.problem.grouping import Grouping
+from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
-from ppe_framework.studies.members import score_groups
 
 RANKS = 100  # the truth's rank among 99 draws runs from 0 to 99
 
 
-class Tally(NamedTuple):
+class Performance(NamedTuple):
     columns: dict[str, Any]  # of a table with a row for each parameter
     failures: list[list[Any]]  # each kind of error, with its count and its first message
     ranks: Array  # (answers, parameters)
+
+
+def scored_names(problem: Problem) -> tuple[str, ...]:
+    """The problem's, and then one for all the groups' values of each parameter that they have."""
+    own = problem.grouping.names if problem.grouping else ()
+    return (*problem.names, *(f"{name}[each group]" for name in own))
 
 
 def score(result: Result | Exception, truth: Array, level: float) -> str | list[Any]:
@@ -34,12 +41,25 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
     covered, error = (low <= truth) & (truth <= high), centre - truth
     rows = np.array([covered, error, error**2, high - low, flagged, rank])
     if grouping := result.stated_problem.grouping:
-        own = score_groups(result, grouping, level, RANKS - 1)
+        own = _score_groups(result, grouping, level)
         rows = np.hstack([rows, np.insert(own, 4, flagged[0], axis=0)])
     return rows.tolist()
 
 
-def tally(scores: Iterable[Any], size: int, repeats: int) -> Tally:
+def _score_groups(result: Any, grouping: Grouping, level: float) -> Array:
+    """The rows of a score but for `flagged`, averaged over the groups. A rank is the first's."""
+    groups, truth = result.groups, np.asarray(grouping.truth).T
+    low, high = np.stack([*groups.interval(level).values()], axis=1)
+    error, first = np.array([*groups.mean.values()]) - truth, groups[0]
+    draws = first.samples[evenly_spaced(len(first.samples), RANKS - 1)]
+    rank = (draws[:, [first.names.index(name) for name in groups.names]] < truth[:, 0]).sum(axis=0)
+    rows = np.array([(low <= truth) & (truth <= high), error, error**2, high - low])
+    is_free = np.ones(truth.shape, dtype=bool)
+    is_free[[groups.names.index(name) for name in grouping.local]] = ~grouping.is_fixed.T
+    return np.vstack([rows.mean(axis=2, where=is_free), rank])
+
+
+def tally(scores: Iterable[Any], size: int, repeats: int) -> Performance:
     sums, ranks, answers = np.zeros((5, size)), np.zeros((repeats, size), dtype=np.int16), 0
     failures: dict[str, list[Any]] = {}
     for one in scores:
@@ -65,7 +85,7 @@ def tally(scores: Iterable[Any], size: int, repeats: int) -> Tally:
             "flagged": sums[4].astype(int),
             "rank_p": chdtrc(len(counts) - 1, len(counts) * counts.var(0) / counts.mean(0)),
         }
-    return Tally(columns, list(failures.values()), ranks[:answers])
+    return Performance(columns, list(failures.values()), ranks[:answers])
 
 
 def rank_counts(ranks: Array) -> Array:

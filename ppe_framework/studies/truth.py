@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import InputError, unknown_key
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, place
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.noise.base import LEVEL
-from ppe_framework.priors.terms import JointTerm
+from ppe_framework.priors.terms import is_joint
+from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.statement import Problem
-from ppe_framework.studies.members import draw_local, split_truth
 
 CANDIDATES = (16, 1000, 100_000)  # draws of a prior, until one falls inside the bounds
-PROBES = 16  # draws at which Jeffreys' prior is compared
+LOCAL_CANDIDATES = 50  # the same for each group: more allow tighter bounds, and cost memory
+PROBES = 16  # draws at which Jeffreys' prior is compared: each costs a Jacobian, and few may miss
 FLAT = 0.02  # in the log density; ranks would need tens of thousands of repeats to show it
 
 
@@ -27,7 +28,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
         return None
     if not isinstance(truth, Mapping):
         raise InputError("truth must be a dict from parameters' names to their values.")
-    truth, own = split_truth(problem.grouping, truth) if problem.grouping else (truth, {})
+    truth, own = _split_truth(problem.grouping, truth) if problem.grouping else (truth, {})
     values: dict[str, float] = {}
     for key, value in truth.items():
         array = numeric(value, f"truth[{key!r}]")
@@ -37,8 +38,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
     fixed = {name: value for d in problem.datasets for name, value in d.layout.fixed.items()}
     for name, value in values.items():
         if name not in problem.names and fixed.get(name) != value:
-            hint = suggestion(name, problem.names)
-            raise InputError(f"truth names {name!r}, which is not a free parameter. {hint}")
+            raise unknown_key("truth", name, problem.names, "not a free parameter")
     for name, low, high in zip(problem.names, *_support(problem), strict=True):
         if name not in values:
             raise InputError(f"truth has no value for {name!r}, which the simulation needs.")
@@ -82,7 +82,7 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, Any]:
             draw_inside([i], lambda count, rng, prior=level.prior: prior.sample((count,), rng))
         else:
             point[i] = np.exp(rng.uniform(np.log(level.lower), np.log(level.upper)))
-    own = draw_local(problem.grouping, rng) if problem.grouping else {}
+    own = _draw_local(problem.grouping, rng) if problem.grouping else {}
     return dict(zip(problem.names, point.tolist(), strict=True)) | own
 
 
@@ -121,8 +121,53 @@ def _require_proper(problem: Problem) -> None:
             "each a proper prior or bounds on both sides, or give truth."
         )
     for term in parameters.priors:
-        if isinstance(term, JointTerm) and len(term.names) < len(term.constants):
+        if is_joint(term.source) and len(term.names) < len(term.constants):
             raise InputError(
                 "A joint prior with a fixed parameter can't be drawn from. Give a prior over "
                 f"{', '.join(term.names)} alone, or give truth."
             )
+
+
+def _split_truth(
+    grouping: Grouping, truth: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, float]]:
+    """The shared parameters' entries, and one for each local value.
+
+    A local parameter has one value for all the groups, a sequence, or a mapping from labels.
+    """
+    rest, own, labels = dict(truth), {}, grouping.labels.labels
+    for i, name in enumerate(grouping.local):
+        given = rest.pop(name, np.nan)
+        if isinstance(given, Mapping):
+            given = [given.get(label, given.get(str(label), np.nan)) for label in labels]
+        if (values := numeric(given, f"truth[{name!r}]")).shape not in ((), labels.shape):
+            raise InputError(f"truth[{name!r}] needs one value, or one for each of the groups.")
+        values = grouping.local_values(rest | {name: values}, name)
+        for code, (value, low, high) in enumerate(
+            zip(values, *grouping.limits[..., i], strict=True)
+        ):
+            rest.pop(key := grouping.name_of(name, code), None)
+            if not (low <= value <= high and np.isfinite(value)):
+                raise InputError(f"truth needs a value for {key!r}, within its bounds.")
+            own[key] = float(value)
+    return {k: v for k, v in rest.items() if k not in grouping.held}, own
+
+
+def _draw_local(grouping: Grouping, rng: np.random.Generator) -> dict[str, Array]:
+    """Each group's local values, from their priors."""
+    values: dict[str, Array] = {}
+    for term in grouping.parameters.priors:
+        low, high = grouping.limits[..., [grouping.local.index(name) for name in term.names]]
+        draws = term.sample(LOCAL_CANDIDATES * len(grouping), rng).reshape(
+            LOCAL_CANDIDATES, *low.shape
+        )
+        inside = (((draws >= low) & (draws <= high)) | (low == high)).all(axis=2)
+        if inside.any(axis=0).all():
+            chosen = draws[inside.argmax(axis=0), np.arange(len(grouping))]
+            values |= dict(zip(term.names, chosen.T, strict=True))
+    for name in (name for name in grouping.local if name not in values):
+        raise InputError(
+            f"Without truth, it is drawn from the prior, but {name} can't be: give it a proper "
+            "prior that lies within its bounds, or give truth."
+        )
+    return values

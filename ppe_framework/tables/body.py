@@ -15,15 +15,23 @@ from numpy.typing import NDArray
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.silence import silenced
 from ppe_framework.tables import cells
-from ppe_framework.tables.header import Block
-from ppe_framework.tables.layout import Layout
-from ppe_framework.tables.records import SPACES, Record, Text, filled, padded, split
+from ppe_framework.tables.header import RowBlock
+from ppe_framework.tables.names import SUMMARY, TOTAL
+from ppe_framework.tables.records import (
+    SPACES,
+    FileRecord,
+    Lines,
+    TableLayout,
+    filled,
+    padded,
+    split,
+)
 
 _HUNDREDS = set(map(str, range(100, 1000)))
 
 
 @dataclass(frozen=True)
-class Column:
+class ParsedColumn:
     """Numbers are sought in a column's text only if it is asked for."""
 
     parsed: NDArray[Any]  # (rows,): pandas' numbers, and text where it left that to us
@@ -56,8 +64,8 @@ class Column:
 
 
 def read_body(
-    block: Block, width: int, decimal: str | None
-) -> tuple[list[Column], NDArray[np.int64], list[int]]:
+    block: RowBlock, width: int, decimal: str | None
+) -> tuple[list[ParsedColumn], NDArray[np.int64], list[int]]:
     """The columns, the line of each row, and the lines whose cells don't fit the columns."""
     text, last = block.layout.text.since(block.first.line), block.layout.numeric[-1]
     probe = islice((row for row in text if row.cells), 200)
@@ -89,10 +97,10 @@ def read_body(
         elif not last < filled(found) <= width:
             ragged.append(int(lines[row]))
     groups = ["," in seen or (unproven and bool(_HUNDREDS.intersection(c))) for c in parsed]
-    return list(map(Column, parsed, worded, decimals, groups)), lines, ragged
+    return list(map(ParsedColumn, parsed, worded, decimals, groups)), lines, ragged
 
 
-def _irregular(block: Block) -> tuple[list[Record], int]:
+def _irregular(block: RowBlock) -> tuple[list[FileRecord], int]:
     """The first row and the irregular lines below it, and the line after the last row."""
     text, layout, stop = block.layout.text, block.layout, block.layout.text.stop
     irregular = [row for row in text.irregular if block.first.line < row.line < stop]
@@ -107,7 +115,7 @@ def _irregular(block: Block) -> tuple[list[Record], int]:
     return [block.first, *irregular], stop
 
 
-def _plain(text: Text, irregular: list[Record], stop: int) -> Iterator[bytes]:
+def _plain(text: Lines, irregular: list[FileRecord], stop: int) -> Iterator[bytes]:
     """The rows alone, in pieces, with the irregular ones quoted."""
     for row, end in zip(irregular, [*(row.line for row in irregular[1:]), stop], strict=True):
         quoted = ('"' + cell.replace('"', '""') + '"' for cell in row.cells)
@@ -118,7 +126,7 @@ def _plain(text: Text, irregular: list[Record], stop: int) -> Iterator[bytes]:
             yield piece.replace(b'\t"', b' "') if has_tabs else piece  # pandas skips only spaces
 
 
-def _is_footer(row: Record, layout: Layout) -> bool:
+def _is_footer(row: FileRecord, layout: TableLayout) -> bool:
     found = row.cells
     alone = len(found) != layout.width if layout.delimiter == SPACES else len(found) == 1
     alone = alone or (filled(found) == 1 and " " in found[0])  # a sheet pads its footer
@@ -126,7 +134,9 @@ def _is_footer(row: Record, layout: Layout) -> bool:
     return not found or (alone and is_prose and layout.width > 1 and layout.numeric[0] == 0)
 
 
-def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) -> list[NDArray[Any]]:
+def _parse(
+    rows: Iterator[bytes], text: Lines, mark: str, as_text: list[bool]
+) -> list[NDArray[Any]]:
     pieces = chain([text.delimiter.join(map(str, range(len(as_text)))).encode() + b"\n"], rows)
     is_padded = any(text.data.find(sign, text.starts[text.first]) >= 0 for sign in b" \t")
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
@@ -144,3 +154,41 @@ def _parse(rows: Iterator[bytes], text: Text, mark: str, as_text: list[bool]) ->
             **({} if is_exact else {"float_precision": "round_trip"}),
         )
     return [column.to_numpy(copy=column.dtype == object) for _, column in frame.items()]
+
+
+def rows_of_totals(columns: list[ParsedColumn]) -> list[int]:
+    """Closing rows called Total, Mean and so on, and others that the arithmetic gives away."""
+    end = count = len(columns[0].parsed)
+    numbers = [column.values for column in columns if not column.is_text]
+    labels: Any = next((column.parsed for column in columns if column.parsed.dtype == object), [])
+    is_labelled = any(TOTAL.search(str(label)) for label in {*labels[:500], *labels[-500:]})
+    marked = [r for r in range(count) if TOTAL.search(str(labels[r]))] if is_labelled else []
+    if marked and labels is columns[0].parsed:
+        while end > 1 and SUMMARY.fullmatch(str(labels[end - 1])):
+            end -= 1
+        end = end if marked[-1] >= end and not {*labels[:end]} & {*labels[end:]} else count
+    found, marked = list(range(end, count)), [row for row in marked if row < end]
+    for above, row in zip([-1, *marked], marked, strict=False):
+        whole = [np.delete(np.arange(end), marked)] if row in (marked[0], marked[-1]) else []
+        if any(_sums_up(numbers, row, rows, 0.01, 2) for rows in [slice(above + 1, row), *whole]):
+            found.append(row)
+    unlabelled = (r for r in range(max(end - 3, 0), end) if _sums_up(numbers, r, slice(r), 1e-4, 3))
+    return sorted(found) or list(range(next(unlabelled, end), end))
+
+
+@np.errstate(all="ignore")
+def _sums_up(numbers: list[Any], row: int, rows: Any, slack: float, least: int) -> bool:
+    """Whether `row` has the sums of `least` or more `rows`, or within `slack` their means."""
+    sums, means, varied = [], [], 0
+    for value, others in ((column[row], column[rows]) for column in numbers):
+        if abs(value) > 0 and np.count_nonzero(near := others[-500:]) >= least:
+            total, low, high = others.sum(), np.fmin.reduce(near), np.fmax.reduce(near)
+            if np.isnan(total):
+                total = (others := others[~np.isnan(others)]).sum()
+            # In a series that doubles, each value is nearly the sum of those before.
+            rounding = 1e-9 if abs(total) < 2.1 * max(high, -low) else 0.002
+            sums.append(abs(value / total - 1) <= rounding and value not in others)
+            means.append(np.isclose(value, total / len(others), 1e-12, slack * (high - low)))
+            varied += high > low
+    are_sums = sum(sums) >= max(min(2, len(sums)), len(sums) / 2, 1)
+    return are_sums or (all(means) and varied >= least - 1)

@@ -12,7 +12,7 @@ from ppe_framework.base.files import PathLike, as_path
 from ppe_framework.base.options import require_count
 from ppe_framework.data.units import TableUnits
 from ppe_framework.tables.blocks import find_blocks, main_table, tables_among
-from ppe_framework.tables.header import Block
+from ppe_framework.tables.header import RowBlock
 from ppe_framework.tables.records import SPACES
 from ppe_framework.tables.source import read_pages
 from ppe_framework.tables.table import Table
@@ -96,7 +96,7 @@ def _pages(
     header: int | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> Iterator[tuple[str, list[Block]]]:
+) -> Iterator[tuple[str, list[RowBlock]]]:
     """For each sheet that holds a number, words to place it and its blocks."""
     delimiter = {"tab": "\t", r"\t": "\t", "space": SPACES}.get(delimiter or "", delimiter)
     if decimal not in (None, ".", ","):

@@ -1,9 +1,10 @@
-"""A look at single lines: the few that show a table's shape, and those that are out of the way."""
+"""A look at single lines: the last few, which show a table's layout, and the irregular ones."""
 
 from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -17,7 +18,7 @@ from ppe_framework.tables.cells import PADDING, SHEET_ERROR, is_number
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 MAX_LINE_BYTES = 1_000_000
-_STRETCH = 4096  # lines
+_STRETCH = 4096  # lines searched at once: one odd line slows them all, and few cost more calls
 # It may be a ruled line. A spreadsheet's #DIV/0! or ####, and a unit of %, are cells.
 COMMENT = re.compile(rf"\s*((?!{SHEET_ERROR}|##+[,;\t])#+|%(?![,;\t])|//|```|[-=]{{4}}[-= +]*$)")
 _END_COMMENT = re.compile(r"(?<=\d)\s+#\s.*")
@@ -26,9 +27,10 @@ _REST_OF_CELL = re.compile(rb'(?:[^"]|""){0,10000}+".*')
 _NO_NUMBER = rb'\n(?![\w"]*+%s-?\d|(?:(?![ \t]*[%%/`]).*?[%s\t])??[ "]*+[-+]?[.,]?\d|\Z)'
 _OPEN_QUOTE = rb'\n(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+")'
 _OTHER = bytes(set(range(256)) - set(b'"\n'))  # than quotes and line ends
+_RUN_OF_NUMBERS = re.compile(r"[-+.,\deE]*\d(?:[,;]|[,;]?\s+[-+.,\deE\s]+)")
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     line: int
     stop: int  # the next record's line
     text: str
@@ -40,7 +42,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Text:
+class Lines:
     """The lines of `data` from `first`, counted from 1, up to `stop`."""
 
     data: bytes
@@ -48,9 +50,9 @@ class Text:
     delimiter: str
     first: int
     stop: int
-    irregular: list[Record] = field(default_factory=list)  # of the whole text, once `scanned`
+    irregular: list[FileRecord] = field(default_factory=list)  # of the whole text, once `scanned`
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[FileRecord]:
         """The rows and comments."""
         line = self.first
         while line < self.stop:
@@ -59,33 +61,33 @@ class Text:
                 yield record
             line = record.stop
 
-    def since(self, line: int) -> Text:
+    def since(self, line: int) -> Lines:
         return replace(self, first=line)
 
-    def last_rows(self, count: int) -> list[Record]:
+    def last_rows(self, count: int) -> list[FileRecord]:
         """The last rows that hold a number, unless 500 others follow them."""
         rows = (r for r in map(self.record, range(self.first, self.stop)[::-1]) if r.cells)
         return list(islice((row for row in islice(rows, 500) if row.has_number), count))[::-1]
 
-    def record(self, line: int) -> Record:
+    def record(self, line: int) -> FileRecord:
         start, end = self.starts[line : line + 2].tolist()
         if end - start > MAX_LINE_BYTES:
             raise InputError(f"line {line} is over the limit of {MAX_LINE_BYTES:,} bytes.")
         text = self.data[start:end].decode().rstrip("\r\n")
         if COMMENT.match(text):
-            return Record(line, line + 1, text, [])
+            return FileRecord(line, line + 1, text, [])
         if '"' not in text:
             text = _END_COMMENT.sub("", text) if "#" in text else text
         elif text.count('"') % 2 and (match := _REST_OF_CELL.match(self.data, end)):
             text = _continued(text, match[0].decode().rstrip("\r"), self.delimiter)
         cells = split(text, self.delimiter)
-        return Record(line, line + 1 + text.count("\n"), text, cells if any(cells) else [])
+        return FileRecord(line, line + 1 + text.count("\n"), text, cells if any(cells) else [])
 
-    def scanned(self) -> Text:
+    def scanned(self) -> Lines:
         """With its `irregular` lines: those that have no number, a comment or an open quote."""
         ends = (end for line in range(self.first, self.stop, _STRETCH) for end in self._scan(line))
         lines = np.unique(np.searchsorted(self.starts, list(ends), "right") - 1).tolist()
-        found: list[Record] = []
+        found: list[FileRecord] = []
         for line in lines:
             if (found[-1].stop if found else self.first) <= line < self.stop:
                 found.append(self.record(line))
@@ -140,3 +142,53 @@ def filled(cells: list[str]) -> int:
 
 def padded(cells: list[str], width: int) -> list[str]:
     return (cells + [""] * width)[:width]
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """The delimiter and the columns of numbers, judged from the last rows, far from titles."""
+
+    text: Lines
+    delimiter: str
+    width: int  # of a typical row, without empty cells at its end
+    numeric: tuple[int, ...]  # the columns that mostly hold numbers
+    support: int  # the number of rows that the delimiter splits, and that have a number
+    clean: bool  # no cell looks like several numbers
+
+    def readings(self, cells: list[str]) -> list[str]:
+        return [cells[index] if index < len(cells) else "" for index in self.numeric]
+
+
+def layouts(data: bytes, delimiter: str | None) -> list[TableLayout]:
+    """The plausible layouts, the likeliest first."""
+    codes, step = np.frombuffer(data, np.uint8)[:-1], 1 << 18  # steps that stay in the cache
+    ends = (np.flatnonzero(codes[i : i + step] == 10) + i + 1 for i in range(0, len(codes), step))
+    starts = np.concatenate([[0, 0], *ends, [len(data)]])
+    signs = delimiter or ["\t", *(sign for sign in ";|, " if sign.encode() in data[-100_000:])]
+    texts = [Lines(data, starts, sign, 1, len(starts) - 1) for sign in signs]
+    found = [layout for text in texts if (layout := layout_of(text))]
+    most = max((layout.support for layout in found), default=0)
+    found = [layout for layout in found if layout.support >= most / 2]
+    return sorted(found, key=lambda layout: (not layout.clean, layout.width == 1))
+
+
+def layout_of(text: Lines) -> TableLayout | None:
+    rows = [record.cells for record in text.last_rows(50)]
+    if not rows:
+        return None
+    # In a short file the sample reaches the titles, so later rows count for more.
+    weighted = [(rank**2, cells) for rank, cells in enumerate(rows, start=4)]
+    widths: Counter[int] = Counter()
+    for weight, cells in weighted:
+        widths[filled(cells)] += weight
+    width = max(size for size in widths if widths[size] >= max(widths.values()) / 1.5)
+    numbers: Counter[int] = Counter()
+    for weight, cells in (pair for pair in weighted if filled(pair[1]) == width):
+        numbers.update({index: weight for index, cell in enumerate(cells) if is_number(cell)})
+    runs = sum(weight for weight, cells in weighted if any(map(_RUN_OF_NUMBERS.fullmatch, cells)))
+    most = max(numbers.values())
+    numeric = tuple(sorted(index for index in numbers if numbers[index] > most / 3))
+    support = sum(len(cells) > 1 for cells in rows)
+    return TableLayout(
+        text, text.delimiter, width, numeric, support, clean=runs < widths.total() / 2
+    )

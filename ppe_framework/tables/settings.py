@@ -14,7 +14,7 @@ from ppe_framework.tables.records import COMMENT, SPACES, filled, split
 DOMINANCE = 4  # how many times as long the data are as anything that is passed over
 SHORT_SECTION = 40  # rows of numbers; more may be data that the user should hear of
 SHORT_AND_ALIKE = 9  # the same, where its rows are as wide as the data's
-MARGIN_BYTES = 30_000  # at each end, in which settings are sought
+MARGIN_BYTES = 30_000  # at each end, in which settings are sought: more would slow every file
 _TITLE = re.compile(r"(?:\$\w+:|\[([^\W\d][^\[\]]*)\]|<<.*>>|>>.*<<)[\s,;]*")
 _MAYBE_TITLE = re.compile(rb"(?m)\n([$\[<>].*|#[A-Z_]+\r?$|[A-Za-z][\w ]*: *\r?$)")
 _ROW = re.compile(rb'(?m)^[ \t"]*[-+]?[.,]?\d.*')
@@ -22,6 +22,9 @@ _CELL = re.compile(rb"[^\s,;]+")
 _DATE = re.compile(rb"\d+[-/.]\w+[-/.]\d+|\d+:\d\d")
 _NAMES_AND_ROWS = re.compile(rb"\n[ #]*[A-Za-z][^\n:=,;\t]*[,;\t][^\n:=]*(?:\n *[-+.\d].*){2}")
 _CHANNEL_RANGE = re.compile(rb"(.*\n) *\d+[ \t]+\d+ *\r?(?=(?:\n *\d+ *\r?){3}\n)")
+_BARE_TITLE = re.compile(rb"[A-Za-z][A-Za-z _]*\r?")
+_DATA_TITLE = re.compile(rb"(?i)[a-z _]*(?:data|spectrum) *\r?")
+_COUNT = re.compile(r"[A-Za-z][A-Za-z_ ]*[\s,;]+(\d{1,9})[,;]*")
 _STATEMENT = re.compile(r"[^,;\t]*[^\d,;\t][:=]|(?i:end|eof)$")
 
 
@@ -49,7 +52,9 @@ def without_settings(data: bytes, header: int | None) -> bytes:
     if not header:
         data = _without_short_sections(data)
         head = data[:MARGIN_BYTES].split(b"\n")
-        if (count := _leading(_margin(head))) and _are_few(head, count):
+        margin = _margin(head)
+        count = _leading(margin) or _up_to_row_count(margin, data) or _under_bare_titles(head)
+        if count and _are_few(head, count):
             data = b"\n" * count + data[len(b"\n".join(head[:count])) + 1 :]
     tail = data[-MARGIN_BYTES:].split(b"\n")[::-1]
     if (count := _trailing(_margin(tail))) and _are_few(tail, count):
@@ -134,6 +139,27 @@ def _leading(margin: _Margin) -> int:
     # A row or two such as "blank,0.01" under names are data, to be reported.
     least = 3 if 0 <= names < keyed[0] and len(cells[-1]) != 1 else 2
     return keyed[-1] + 1 if len({cells[i][0] for i in keyed if i > names}) >= least else 0
+
+
+def _up_to_row_count(margin: _Margin, data: bytes) -> int:
+    """How many lines end with one such as NPOINTS 200, if that is the number of rows."""
+    stated = _COUNT.fullmatch(margin.lines[-1]) if margin.lines else None
+    has_names = any(len(row) == margin.width for row in margin.cells[:-1])
+    is_count = stated and not has_names and int(stated[1]) == len(_ROW.findall(data))
+    return len(margin.lines) if is_count else 0
+
+
+def _under_bare_titles(head: list[bytes]) -> int:
+    """How many lines are titles such as LIVE TIME, each with one row, above one such as DATA."""
+    has_values = False
+    for index, line in enumerate(head):
+        if has_values and _DATA_TITLE.fullmatch(line):
+            return index
+        if _ROW.match(line):
+            if not (index and _BARE_TITLE.fullmatch(head[index - 1])):
+                break
+            has_values = True
+    return 0
 
 
 def _trailing(margin: _Margin) -> int:

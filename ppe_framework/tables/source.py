@@ -15,13 +15,39 @@ from charset_normalizer import from_bytes
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.silence import silenced
 from ppe_framework.tables.cells import TWO_WAYS
-from ppe_framework.tables.formats import refuse_binary, refuse_packed
 
 MAX_BYTES = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 100_000_000
 _ENCODINGS = ["cp1252", "latin_1", "utf_16", "utf_32", "utf_8"]
 _STRICT_NAMESPACE = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+HEAD_BYTES = 20_000  # in which a format is sought: a whole file would be slow to search
+# Formats that are not tables of columns, though they may hold rows of numbers.
+_BY_FIRST_BYTES = {
+    b"\x89HDF\r\n": "an HDF5 or NetCDF file",
+    b"CDF\x01": "a NetCDF file",
+    b"CDF\x02": "a NetCDF file",
+    b"\x93NUMPY": "a NumPy array file",
+    b"MATLAB 5.0 MAT": "a MATLAB file",
+    b"MATLAB 7.3 MAT": "a MATLAB file",
+    b"SIMPLE  =  ": "a FITS file",
+    b"PAR1\x15": "a Parquet file",
+    b"\x1f\x8b\x08": "a gzip archive",
+    b"%PDF-": "a PDF document",
+}
+_BY_HEAD = {
+    rb"\A\s*<\?xml": "XML",
+    rb'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:': "JSON",
+    rb"(?m)^#NCOLUMNS *: *(?:[2-9]|1\d)(?s:.*)^#DATATYPE *: *Y": "an EMSA/MAS spectrum in rows",
+    rb"(?m)^BANK +\d+ +\d+ +\d+ +CONS(?!.*FXY)": "a GSAS pattern, with several points on a line",
+    rb"(?m)^\$DATA:\s+\d+ +\d+\s*\n *\d+ +\d+ +\d": "an SPE spectrum in rows",
+    rb"(?m)^RawScan\s+\d+ *, *\d+ *,": "a Philips UDF scan, with several points on a line",
+}
+_JCAMP = re.compile(rb"(?im)^[ \t]*##(?:JCAMP[- _]?DX|XYDATA|XYPOINTS|(?:PEAK|DATA) ?TABLE) *=")
+_JCAMP_FACTORS = re.compile(rb"(?im)^[ \t]*##[XY]?FACTOR *=([^$\n]*)")
+_JCAMP_ROWS = re.compile(rb"(?im)^[ \t]*##(?:XYDATA|XYPOINTS|(?:PEAK|DATA) ?TABLE) *=(.*)([^#]*)")
+_ONE = re.compile(rb"\+?1(?:\.0*)?(?:[eE][-+]?0+)?")
+_NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d+)?"
 
 
 def check_size(count: int, limit: int, what: str) -> None:
@@ -48,13 +74,13 @@ def read_pages(
         raise InputError("this is an .xls or password-protected workbook. Save it as xlsx or CSV.")
     if sheet is not None:
         raise InputError(f"sheet {sheet!r} was asked for, but this is not an xlsx workbook.")
-    refuse_binary(raw)
+    _refuse_binary(raw)
     # ASCII is UTF-8 already, and to copy it twice takes a third as long as to parse it.
     text = raw if raw.isascii() and not encoding else _decoded(raw, encoding)
     text = text.replace(b"\0", b"") if b"\0" in text else text  # padding, or UTF-16 without a mark
     if b"\r" in text and re.search(rb"\r[^\n]", text):  # Windows line ends can stay
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    refuse_packed(text)
+    _refuse_packed(text)
     return iter([(None, text)])
 
 
@@ -115,3 +141,36 @@ def _cell_as_text(value: object, mark: str) -> str:
     if isinstance(value, float):  # it has one reading, and a fourth decimal keeps it so
         return str(value).replace(".", mark) + "0" * bool(TWO_WAYS.fullmatch(str(value)))
     return "" if value is None else " ".join(str(value).split())
+
+
+def _refuse_binary(raw: bytes) -> None:
+    for start, name in _BY_FIRST_BYTES.items():
+        if raw.startswith(start):
+            raise _refusal(name)
+
+
+def _refuse_packed(text: bytes) -> None:
+    head = text[:HEAD_BYTES]
+    for pattern, name in _BY_HEAD.items():
+        if re.search(pattern, head):
+            raise _refusal(name)
+    if _JCAMP.search(head) and not _is_plain_jcamp(text):
+        raise _refusal("JCAMP-DX with packed or scaled values")
+
+
+def _is_plain_jcamp(text: bytes) -> bool:
+    """Whether each line is one point, whose values need no factor."""
+    for form, rows in _JCAMP_ROWS.findall(text):
+        others = 2 if re.search(rb"XY[WM]", form) else 1  # a peak's width or multiplicity
+        point = re.compile(rb"\s*(?:%s(?:[ \t,]+%s){1,%d}[\s;]*)?" % (_NUMBER, _NUMBER, others))
+        if not all(point.fullmatch(row.partition(b"$$")[0]) for row in rows.splitlines()):
+            return False
+    factors = b" ".join(_JCAMP_FACTORS.findall(text)).replace(b",", b" ").split()
+    return all(map(_ONE.fullmatch, factors))
+
+
+def _refusal(name: str) -> InputError:
+    return InputError(
+        f"this is {name}, and not a table of columns. Export it as CSV, or load it with a library "
+        "for that format and pass the arrays to ppe.Problem."
+    )

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.options import require_count
 from ppe_framework.data.units import TableUnits
-from ppe_framework.tables.body import read_body
+from ppe_framework.tables.body import read_body, rows_of_totals
 from ppe_framework.tables.cells import DURATION, PADDING, as_text, is_missing, is_number
-from ppe_framework.tables.header import Block
+from ppe_framework.tables.header import RowBlock
 from ppe_framework.tables.names import distinct, key, names_and_units
 from ppe_framework.tables.records import filled, padded
 from ppe_framework.tables.source import MAX_CELLS, MAX_COLUMNS, check_size
-from ppe_framework.tables.totals import rows_of_totals
 
 _DROP = "Correct it, or leave such rows out (drop_missing=True, --drop-missing)."
 _MISREAD = "Check the choice of columns, and the layout (--header, --delimiter, --decimal)."
@@ -40,7 +39,9 @@ class Table:
     the first column, if it has no name and could be the row labels that pandas and R write.
     """
 
-    def __init__(self, source: str, block: Block, decimal: str | None, totals: int | None) -> None:
+    def __init__(
+        self, source: str, block: RowBlock, decimal: str | None, totals: int | None
+    ) -> None:
         if block.fault:
             raise InputError(block.fault)
         width = max(block.layout.width, filled(block.labels))
@@ -125,7 +126,8 @@ class Table:
         for name, numbers in values.items():
             texts = self._columns[self.names.index(name)].texts
             unread[[r for r in texts if np.isnan(numbers[r]) and _has_digit(texts[r])]] = True
-        if _starts_again(self._columns[0].values):
+        rows = np.flatnonzero(np.isfinite(first := self._columns[0].values))
+        if starts_again(first[rows], rows):
             return "The first column starts again there: put a line of names above each scan."
         is_stretch = b"\1" * (_FEW_IN_A_ROW + 1) in unread.tobytes()
         return _MISREAD if is_stretch or self._are_good(values).mean() < 0.5 else drop
@@ -139,12 +141,13 @@ class Table:
         ]
         return np.array([*texts, ""], object)[codes]
 
-    def faults_by_label(self, names: Iterable[str], labels: NDArray[Any]) -> dict[str, str]:
-        """The first bad cell in these columns, for each label that has one."""
+    def faults_by_label(self, names: list[str], labels: NDArray[Any]) -> dict[str, str]:
+        """The first bad cell in these columns, for each label that has one, and its remedy."""
         values = {name: self._values(self.names.index(name)) for name in names}
         bad = np.flatnonzero(~self._are_good(values))[::-1]
         first = dict(zip(labels[bad], bad.tolist(), strict=True))
-        return {label: self._first_fault(row, values) for label, row in first.items()}
+        remedy = self.remedy(names)
+        return {label: f"{self._first_fault(row, values)} {remedy}" for label, row in first.items()}
 
     def caption(self, name: str) -> tuple[str, str]:
         """A column's title without its unit, and the unit of its numbers."""
@@ -222,10 +225,9 @@ class Table:
         return frame
 
 
-def _starts_again(values: NDArray[np.float64]) -> bool:
-    """Whether they are in order but for where numbers are lacking, as at a scan's heading."""
-    rows = np.flatnonzero(np.isfinite(values))
-    steps, is_across = np.sign(np.diff(values[rows])), np.diff(rows) > 1
+def starts_again(values: NDArray[np.float64], rows: NDArray[Any]) -> bool:
+    """Whether they are in order, but turn back where `rows` skip some, as between scans."""
+    steps, is_across = np.sign(np.diff(values)), np.diff(rows) > 1
     usual = np.unique(steps[~is_across])
     return len(usual) == 1 and bool((steps[is_across] * usual < 0).any())
 

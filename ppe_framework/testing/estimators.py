@@ -21,11 +21,10 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.diagnostics import LEAST_ESS
 from ppe_framework.testing import cases, expect
-from ppe_framework.testing.answers import judge
+from ppe_framework.testing.cases import judge
 from ppe_framework.testing.expect import Checks, ConformanceError
-from ppe_framework.testing.options import check_options
 
-DRAWS = 4000
+DRAWS = 4000  # more make a sharper test, and a slower one
 FEW_DRAWS = 101  # a prime, which no number of chains divides
 RESERVED = ("problem", "method", "draws", "seed", "name")
 WIDE = stats.uniform(-20, 40)  # a proper prior that changes no answer
@@ -40,7 +39,7 @@ def checks(draws: int = DRAWS, seed: int = 1) -> Checks:
         "evidence": partial(evidence, draws, seed),
         "seeding": seeding,
         "undetermined_parameters": undetermined_parameters,
-        "options": partial(check_options, use=_quick_run, reserved=RESERVED),
+        "options": partial(expect.sound_options, use=_quick_run, reserved=RESERVED),
     }
 
 
@@ -119,7 +118,7 @@ def undetermined_parameters(estimator: Estimator) -> str | None:
         return None
     except UnsupportedError as refusal:
         return _honest(refusal, estimator)
-    except Exception as error:
+    except Exception as error:  # the plugin's
         found = f"{type(error).__name__}: {error}"
     else:
         found = "a result"

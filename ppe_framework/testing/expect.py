@@ -1,15 +1,18 @@
-"""How a check fails, and the comparisons that several kinds of plugin share."""
+"""How a check fails, and the checks that several kinds of plugin share."""
 
-from collections.abc import Callable
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.errors import Error
+from ppe_framework.base.errors import Error, InputError, UnsupportedError
+from ppe_framework.base.options import build
 from ppe_framework.base.types import Array
 
 STANDARD_ERRORS = 5  # correct code fails one such comparison in 1.7 million
-MANY = 40_000  # draws from a noise model or a prior
+MANY = 40_000  # draws from a noise model or a prior: more find smaller faults, and take longer
 
 Checks: TypeAlias = dict[str, Callable[[Any], str | None]]
 """By name, functions of a plugin. One that returns text was refused, for that reason."""
@@ -64,3 +67,35 @@ def untouched(label: str, before: Any, after: Any) -> None:
             f"Expected {label} to be left untouched, but there is a change. Likely cause: work "
             "done in place, as by += or np.random.seed. Work on a copy."
         ) from None
+
+
+def sound_options(plugin: Any, use: Callable[[Any], Any], reserved: Sequence[str]) -> None:
+    """`use` puts a plugin to work, since some options are checked only then."""
+    cls = type(plugin)
+    that(
+        dataclasses.is_dataclass(plugin)
+        and cls.__dataclass_params__.frozen
+        and all(field.kw_only for field in dataclasses.fields(plugin)),
+        f"Expected {cls.__name__} to be a frozen keyword-only dataclass.",
+        "it lacks @dataclass(frozen=True, kw_only=True). Its fields are its options.",
+    )
+    fields = [field for field in dataclasses.fields(plugin) if field.init]
+    options = {field.name: getattr(plugin, field.name) for field in fields}
+    for field in fields:
+        that(
+            field.name not in reserved,
+            f"Expected no option called {field.name!r}, which the core takes for itself.",
+            "a backend's own name for an option. Rename it.",
+        )
+        if not re.search(r"\b(int|float)\b", str(field.type)):
+            continue
+        try:  # -1 may mean something, but must not crash
+            use(build(cls.__name__, cls, options | {field.name: -1}))
+        except (InputError, UnsupportedError):
+            continue
+        except Exception as error:  # the plugin's
+            raise ConformanceError(
+                f"Expected InputError for {field.name}=-1, but got {type(error).__name__}: {error} "
+                "Likely cause: the option is unchecked. Check it in __post_init__, as with "
+                "require_count."
+            ) from error

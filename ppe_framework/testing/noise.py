@@ -18,7 +18,7 @@ from ppe_framework.testing import expect, noise_uses
 from ppe_framework.testing.expect import MANY, Checks
 
 COUNTS = (4, 7, 3, 9, 6, 5, 8, 4, 6, 7, 5, 3)  # data that nearly any noise model takes
-MOST_VALUES = 5000
+MOST_VALUES = 5000  # with more, too few data sets fit in memory for a sharp test
 
 
 def checks(y: Any = None, samplers: Iterable[str] | None = None) -> Checks:
@@ -147,9 +147,9 @@ def declarations(noise: Noise, centre: Array) -> None:
 def units(observations: Observations, model: NoiseModel) -> None:
     """Where the residuals do not depend on the units of y, the verdict on a fit may not."""
     noise, y, answers = bind(model, observations), observations.values, []
-    for unit in (
-        (1, 1000, 0.001) if noise.least_squares and not (noise.additive or noise.discrete) else ()
-    ):
+    if noise.additive or noise.discrete or not noise.least_squares:
+        return
+    for unit in (1, 1000, 0.001):
         data = _draw(noise, y, 1, 1)[0]
         if not np.allclose(noise.residuals(unit * y, unit * data), noise.residuals(y, data)):
             return

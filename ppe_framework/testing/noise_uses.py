@@ -23,15 +23,14 @@ from ppe_framework.noise.binding import bind, renewed
 from ppe_framework.noise.parameter import distribution
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
-from ppe_framework.studies.schema import Node
+from ppe_framework.studies.schema import TomlValue
 from ppe_framework.studies.statement import read_data, read_problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
-from ppe_framework.testing.reference import Reference
-from ppe_framework.testing.subject import Subject, uses
+from ppe_framework.testing.subject import Reference, Subject, uses
 
-FEWEST_VALUES, MOST_VALUES = 8, 400
-REPEATS = 20
+FEWEST_VALUES, MOST_VALUES = 8, 400  # fewer don't determine a noise, and more make the fits slow
+REPEATS = 20  # fits that find only gross faults in coverage, in about a second
 SLIP = 0.05  # in a tail's probability of 0.1
 BELIED = "an optional member, such as `variance`, `whiten` or `for_new`, that belies the density."
 
@@ -122,9 +121,7 @@ def other_units(subject: Subject) -> str | None:
     for unit in (1e3, 1e-3):
         problem = _problem(subject.design[0], y, noise.source, unit)
         found = estimate_quietly(problem, "ml", draws=100, seed=1)
-        factors = [
-            (unit, *own) for own in itertools.product((1, unit), repeat=len(first.names) - 1)
-        ]
+        factors = list(itertools.product([unit], *[(1, unit)] * (len(first.names) - 1)))
         reference = Reference(problem, subject.design, found.samples)
         converted = reference.log_likelihood(_best(first) * factors).max()
         _close("the log likelihood", min(found.log_likelihood, converted), converted, 0.02)
@@ -212,7 +209,6 @@ def arviz(subject: Subject) -> str | None:
 
 def study_file(subject: Subject) -> str | None:
     """Its text is also what `ppe fit --noise` takes."""
-
     columns = {"x": subject.design[0], "y": subject.dataset.observations.values}
     try:
         text = _as_text(subject.dataset.noise.source, columns)
@@ -223,7 +219,7 @@ def study_file(subject: Subject) -> str | None:
         np.savetxt(Path(folder) / "data.csv", table, delimiter=",", header=header, comments="")
         lines = f'model = "gain*x"\nnoise = "{text}"\nestimators = ["auto"]\ndata.file = "data.csv"'
         (path := Path(folder) / "study.toml").write_text(lines, encoding="utf-8")
-        problem, _ = read_problem(root := Node.read(path), read_data(root))
+        problem, _ = read_problem(root := TomlValue.read(path), read_data(root))
     points, first = subject.reference.draws, subject.reference
     again = Reference(problem, subject.design, points).log_likelihood(points[:20])
     _close(f"the log likelihood of {text}", again, first.log_likelihood(points[:20]), 1e-6)

@@ -43,7 +43,7 @@ class Report(tuple[Outcome, ...]):
 
 
 @dataclass(frozen=True)
-class Rule:
+class ConformanceCheck:
     """One check. Calling it with a plugin, or a plugin's name, raises if that fails."""
 
     kind: str
@@ -57,7 +57,7 @@ class Rule:
                 refusal = self.function(plugin)
         except ConformanceError:
             raise
-        except Exception as error:
+        except Exception as error:  # the plugin's, or ours on account of what it returned
             last = traceback.extract_tb(error.__traceback__)[-1]
             raise ConformanceError(
                 f"Expected an answer, but got {type(error).__name__}: {error} "
@@ -66,9 +66,12 @@ class Rule:
         return Outcome(self.name, "refused", refusal) if refusal else Outcome(self.name, "passed")
 
 
-def rules_for(kind: str, **settings: Any) -> list[Rule]:
+def rules_for(kind: str, **settings: Any) -> list[ConformanceCheck]:
     kind = registry.known_kind(kind)
-    return [Rule(kind, name, function) for name, function in CHECKS[kind](**settings).items()]
+    return [
+        ConformanceCheck(kind, name, function)
+        for name, function in CHECKS[kind](**settings).items()
+    ]
 
 
 def outcomes(kind: str, plugin: Any, **settings: Any) -> Iterator[Outcome]:

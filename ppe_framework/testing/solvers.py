@@ -13,7 +13,6 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.cases import LINE, SIGMA, Y, least_squares
 from ppe_framework.testing.expect import Checks
-from ppe_framework.testing.options import check_options
 
 CLOSE = 1e-3  # standard uncertainties, which is far below the Monte Carlo error of refits
 COV = np.diag(SIGMA**2)
@@ -26,7 +25,7 @@ def checks() -> Checks:
     functions = (straight_line, nonlinear_model, active_bound, many_data_sets, failing_model)
     return {
         **{function.__name__: function for function in functions},
-        "options": partial(check_options, use=_solve_line, reserved=("name",)),
+        "options": partial(expect.sound_options, use=_solve_line, reserved=("name",)),
     }
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 import ppe_framework as ppe
-from ppe_framework.config.calls import Column, read_choice, read_distribution
+from ppe_framework.config.calls import Column, read_call, read_distribution
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,9 @@ def test_a_prior_by_name():
 
 
 def test_a_noise_model_takes_columns_and_distributions():
-    options = read_choice("noise", "gaussian(err, rescale=true)").options
+    options = read_call("noise", "gaussian(err, rescale=true)").options
     assert options == {"sigma": Column("err"), "rescale": True}
-    assert read_choice("noise", "independent(t(4))").options["dists"].var() == 2
+    assert read_call("noise", "independent(t(4))").options["dists"].var() == 2
 
 
 @given(

@@ -43,6 +43,8 @@ def only_table(path):
         ("TITLE\tsoil\nLIVE\t60\nREAL\t61\n", ""),
         ("Live time:\n600\nData:\n", "ROI:\n100 130\n300 340\n"),
         ("#LIVE\n600\n#DATA\n", "END\n"),
+        ("LIVE TIME\n600\nREAL TIME\n605\nDATA\n", ""),
+        ("Title\nsoil 7\nCalibration\n0.1 1.5\nSpectrum\n", ""),
         ("Live time: 60\n", "Dead time: 1.5\nGain = 2\n"),
     ],
 )
@@ -58,6 +60,9 @@ def test_counts_between_sections_are_the_table(write, head, tail, end):
         ("TITLE\tfilm\nDELTAX\t0.25\nXUNITS\tnm\nFIRSTX\t350\nNPOINTS\t300\nXYDATA\n", ""),
         ("NPOINTS\t300\nYUNITS\tcounts\nXYDATA\n", "\n[Comments]\nSlit\t2\nLamp\tD2\n"),
         ("TITLE\tfilm\nGain\t3\nSlit\t0.5\nScans\t16\n", ""),
+        ("NPOINTS\t300\n", ""),
+        ("Points 300\n", ""),
+        ("LIVE TIME\n600\nREAL TIME\n605\nDATA\n", ""),
         ("Gain\t3\nRange\t350\t425\nSlit\t0.5\nScans\t16\n\n", ""),
         ("Gain\t3\nSlit\t0.5\n", "END\nLamp\t1200\nBath\t21.5\n"),
         ("x\ty\n", "\n#### More\n" + "".join(f"Option{n}\t{n}\n" for n in range(60))),
@@ -69,6 +74,12 @@ def test_counts_between_sections_are_the_table(write, head, tail, end):
 def test_settings_around_two_columns_are_not_rows(write, head, tail, sign):
     found = only_table(write((head + pairs() + tail).replace("\t", sign)))
     assert found.tolist() == np.c_[X, COUNTS].tolist()
+
+
+@pytest.mark.parametrize("text", [f"blank\t299\n{pairs()}", f"COUNTS\n5\nFAIL\n{COLUMN}"])
+def test_a_lone_value_that_may_be_data_is_not_passed_over(write, text):
+    with pytest.raises(InputError, match="line [13]"):
+        read_table(write(text), columns=[1])
 
 
 def test_lines_keep_their_numbers_below_settings(write):
