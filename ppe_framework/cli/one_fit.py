@@ -34,7 +34,7 @@ def fit_one(
     with aside():
         problem, usage = recipe.problem(selection), selection.usage
         try:
-            result = estimate_quietly(problem, **settings)
+            result = estimate_quietly(problem, **{"draws": None} | settings)
         except Error:
             note(usage)  # the wrong columns are a likely cause
             raise

@@ -78,7 +78,7 @@ def test_settings_around_two_columns_are_not_rows(write, head, tail, sign):
 
 @pytest.mark.parametrize("text", [f"blank\t299\n{pairs()}", f"COUNTS\n5\nFAIL\n{COLUMN}"])
 def test_a_lone_value_that_may_be_data_is_not_passed_over(write, text):
-    with pytest.raises(InputError, match="line [13]"):
+    with pytest.raises(InputError, match=r"line [13]"):
         read_table(write(text), columns=[1])
 
 
