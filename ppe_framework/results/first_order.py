@@ -5,7 +5,6 @@ Student's t, with Welch and Satterthwaite's degrees of freedom.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,12 +60,10 @@ class FirstOrder:
         std, ends[::2, no_variance] = np.where(no_variance, np.inf, std), [[-np.inf], [np.inf]]
         return np.array([mean, std, *ends, np.ones(len(mean)), ~np.isfinite(mean) | np.isnan(std)])
 
-    def is_confirmed(self, points: Array, values: Array, curved: bool) -> Array:
+    def is_confirmed(self, points: Array, values: Array) -> Array:
         """Where `values` at posterior `points` agree with this.
 
-        A quantity and its tangent share their Monte Carlo error, so few draws show any bend. But
-        on a curved ridge it is the tangent that is off, while the quantity may match first order.
-        With `curved`, for many draws, such a match within its Monte Carlo error is enough.
+        A quantity and its tangent share their Monte Carlo error, so few draws show any bend.
         """
         actual = np.sort(np.array((values - self.value).T, order="C"), axis=1)
         tangent = np.sort(self.slopes @ (points - self.centre).T, axis=1)
@@ -79,13 +76,11 @@ class FirstOrder:
         bends = [part.mean(axis=1) for part in (gap[:, window], gap[:, ::-1][:, window], gap)]
         bends.append(2 * (actual.std(axis=1) - tangent.std(axis=1)))
         allowed = BEND * (ndtri(seen) / ndtri(tail)) ** 2 * self.std + rounding
-        agree = partial(has_quantiles, count=count, quantiles=self._quantiles, tail=seen)
-        matches = agree(actual, TOLERANCE * self.std + rounding)
-        if count * tail < 10 or tail == USUAL_TAIL:  # `auto` has tested each parameter alone
+        slack = TOLERANCE * self.std + rounding
+        matches = has_quantiles(actual, slack, count, self._quantiles, seen)
+        if count * tail < 10 or tail == USUAL_TAIL:  # the method has tested each parameter alone
             matches |= self._alone
         confirmed = (np.abs(bends) <= allowed).all(axis=0) & matches
-        if curved:
-            confirmed |= ~agree(tangent, rounding) & agree(actual, rounding)
         # Where the quantity has no value at any draw, the draws have nothing to add.
         return np.where(np.isfinite(actual).all(axis=1), confirmed, np.isnan(actual).all(axis=1))
 

@@ -3,8 +3,9 @@
 It solves f(x, p) = reading + error, and propagates the parameters p and that error to x.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +18,22 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.data.units import in_unit
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.problem.conversion import plain_noise
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.budget import Origin, Piece
 from ppe_framework.results.calibration import Calibration, Signal
 from ppe_framework.results.inputs import column_captions
-from ppe_framework.results.inverses import Inverse
 from ppe_framework.results.prediction import Prediction
 from ppe_framework.results.propagation import Propagation
+from ppe_framework.results.quantities import Extra, ModelOutput
 from ppe_framework.results.readings import given_sigma
 from ppe_framework.results.record import require_level
+from ppe_framework.results.roots import crossings, follow
 from ppe_framework.results.summaries import FIRST_ORDER, HIGH, LOW, UNDEFINED
 
 FEWEST_TOGETHER = 4  # readings, below which setting up costs more than solving together saves
 DRAWN_TOGETHER, MOST_TOGETHER = 16, 5000  # through draws and to first order: more take more memory
+# Standard uncertainties from a solution, out to 100. More would interpolate better, and cost more.
+OFFSETS = np.sinh(np.linspace(-5.3, 5.3, 129))
 
 
 class Inverted(NamedTuple):
@@ -157,3 +162,82 @@ def _extrapolation(calibration: Calibration, x: Array, each: bool) -> list[str]:
         "uncertainty takes the model to hold that far."
     )
     return [note] if places else []
+
+
+class Inverse:
+    """The x at which the curve is each of `targets` plus the extra input.
+
+    Each is sought on the branch where the fitted curve has its solution, `x`. Where that branch
+    ends first, it is infinite, in the direction in which it was sought. By the implicit function
+    theorem its slope is -(df/dp)/(df/dx) in a parameter p, and 1/(df/dx) in the extra input.
+    There are several targets only for a curve that takes batches, and errors that are alike.
+    """
+
+    _growth = np.zeros(1), np.zeros(1)  # some x, and the log of the reading's relative width there
+
+    def __init__(self, calibration: Calibration, targets: Array, x: Array, extra: Extra) -> None:
+        self.calibration, self.targets, self.x, self.extra = calibration, targets, x, extra
+        self.batched, self.columns = calibration.curve.batched, calibration.curve.columns
+        self.size, self._rises = len(x), calibration.slopes(x)
+        if not (is_steep := np.isfinite(self._rises).all(axis=1) & (self._rises[:, -1] != 0)).all():
+            raise InputError(
+                f"The curve is flat at x = {x[~is_steep][0]:g}, so the reading can't fix x."
+            )
+        if not calibration.rowwise:
+            calibration.placed(x + self._width * np.array([0, 1e-3]))
+
+    def __call__(self, points: Array) -> Array:
+        solutions = np.full(len(points) * self.size, np.nan)
+        if not self.batched and self._tabulated:  # it takes one point at a time, but many x at once
+            grid, function = self._tabulated
+            curves = function(points).reshape(len(points), len(grid), -1)
+            shifts = points[:, -1:] * self._widths(grid)
+            misses = curves[..., self.calibration.output] - self.targets - shifts
+            solutions = crossings(grid, misses, self.x[0], self._rises[0, -1])
+        unsolved = np.flatnonzero(np.isnan(solutions))
+        rows, columns = np.divmod(unsolved, self.size)
+
+        def miss(x: Array, which: Array) -> Array:
+            own, targets = points[rows[which]], self.targets[columns[which]]
+            return self.calibration.at(own, x) - targets - own[:, -1] * self._widths(x)
+
+        solutions[unsolved] = follow(miss, len(rows), self.x[columns], self._rises[columns, -1])
+        return solutions.reshape(len(points), self.size)
+
+    def slopes(self, point: Array) -> Array:
+        return np.column_stack([-self._rises[:, :-1], np.ones(self.size)]) / self._rises[:, -1:]
+
+    def widen_with(self, log_widths: Callable[[Array], Array]) -> None:
+        """Scale the extra input by the width that the noise has at each x."""
+        grid = self._grid(*self._span)
+        logs = log_widths(np.append(grid, self.x))
+        self._growth = grid, np.nan_to_num(logs[:-1] - logs[-1], posinf=0, neginf=0)
+
+    def _widths(self, x: Array) -> Array:
+        return np.exp(np.interp(x, *self._growth))
+
+    @property
+    def _span(self) -> tuple[float, float]:
+        """The range of the data's x and the solution."""
+        return min(self.calibration.span[0], *self.x), max(self.calibration.span[1], *self.x)
+
+    @cached_property
+    def _width(self) -> float:
+        """Roughly the uncertainty of x."""
+        calibration, rise = self.calibration, self._rises[0]
+        shifts = (calibration.result.samples - calibration.centre[:-1]) @ rise[:-1]
+        width = np.hypot(np.median(np.abs(shifts)) * 1.5, np.nan_to_num(self.extra.std, posinf=0))
+        return width / abs(rise[-1]) or 1e-9 * np.ptp(calibration.span)
+
+    def _grid(self, low: float, high: float) -> Array:
+        return np.unique((self.x + self._width * OFFSETS).clip(low, high))
+
+    @cached_property
+    def _tabulated(self) -> tuple[Array, ModelOutput] | None:
+        """A grid about the solution, as far out as the model takes x, and the curve on it."""
+        own, (low, high) = self.calibration, self._span
+        for ends in ((-np.inf, np.inf), (low, np.inf), (low, high)):
+            with unless_user_code_fails():
+                grid = self._grid(*ends)
+                return grid, ModelOutput(own.result, *own.placed(grid), own.centre)
+        return None

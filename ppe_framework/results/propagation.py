@@ -63,7 +63,7 @@ class Propagation:
         if self.is_high and (cheap := self._more(0, self.ample_draws)) is not None:
             few = cheap
         points, values = self._at(quantity, few, screening=not self.is_high)
-        confirmed = linear.is_confirmed(points, values, curved=False)
+        confirmed = linear.is_confirmed(points, values)
         if confirmed.all():
             return table
         draws: Array | None = few
@@ -71,10 +71,8 @@ class Propagation:
             wanted = max(self.least_draws, USUAL_DRAWS)
             # For a slow model, the closed form's draws are tried before a sampler's.
             draws = self._more(0 if self.slow and not self.is_high else wanted, self.ample_draws)
-            if draws is None and (
-                surrogate := self._surrogate_draws(found, quantity, points, values)
-            ):
-                return np.where(confirmed, table, self._through(quantity, *surrogate, reading))
+            if draws is None and (like := self._imitated(found, quantity, points, values)):
+                return np.where(confirmed, table, self._through(quantity, *like, reading))
             draws = self._more(wanted, self.ample_draws) if draws is None else draws
         self._require(count if draws is None else len(draws))
         if draws is None:
@@ -85,7 +83,7 @@ class Propagation:
         else:
             if draws is not few or len(points) < len(few):
                 points, values = self._at(quantity, draws)
-            confirmed = linear.is_confirmed(points, values, curved=True)
+            confirmed = linear.is_confirmed(points, values)
         return np.where(confirmed, table, self._through(quantity, points, values, reading))
 
     def notes(self, undefined: Array, what: str) -> tuple[str, ...]:
@@ -155,7 +153,7 @@ class Propagation:
         points = self.points(quantity, draws)
         return points, self.values(quantity, points)
 
-    def _surrogate_draws(
+    def _imitated(
         self, found: Approximation, quantity: Quantity, few: Array, values: Array
     ) -> tuple[Array, Array] | None:
         """Points and values from the closed form, if a `few` true draws bear them out."""

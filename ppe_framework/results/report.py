@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -28,27 +28,14 @@ from ppe_framework.results.storage.values import described
 DATA_CELLS = 10_000  # more make a page that is slow to open
 
 
-class Head(NamedTuple):
-    """What stands at the top of the page."""
-
-    title: str
-    source: str
-    details: Mapping[str, Any] | None
-
-    def lines(self) -> list[tuple[str, Any]]:
-        """The details, and today's date unless they give one."""
-        if not isinstance(details := self.details or {}, Mapping):
-            raise InputError('details must be a dict, such as {"Instrument": "No. 1234"}.')
-        is_dated = any(str(key).lower() == "date" for key in details)
-        return [*details.items(), *[("Date", date.today().isoformat())] * (not is_dated)]
-
-
 def as_html(result: Record, derived: Sequence[text.Row]) -> str:
-    table = text.headed("parameter", [*text.rows(result), *derived])
-    return render("summary.html", **_summary(result), table=table, derived=len(derived))
+    return render("summary.html", **_summary(result, derived))
 
 
-def write_report(result: Record, path: PathLike, head: Head, include: Any, units: Any) -> None:
+def write_report(
+    result: Record, path: PathLike, include: Any, units: Any, details: Any, **head: str
+) -> None:
+    """`head` is the page's title and source."""
     from ppe_framework.results.overview import separate_figures
 
     included = included_quantities(result, include, units)
@@ -56,13 +43,10 @@ def write_report(result: Record, path: PathLike, head: Head, include: Any, units
     rows = [row for name, one in derived.items() for row in one.rows(name)]
     html = render(
         "report.html",
-        title=head.title,
-        source=head.source,
-        details=head.lines(),
-        **_summary(result),
+        **head,
+        details=_dated(details or {}),
+        **_summary(result, rows),
         **certificate(included),
-        table=text.headed("parameter", [*text.rows(result), *rows]),
-        derived=len(rows),
         correlations=correlation_table(result.names, result.corr),
         figures=separate_figures(result),
         call=_call(result),
@@ -73,8 +57,18 @@ def write_report(result: Record, path: PathLike, head: Head, include: Any, units
     write_page(path, html)
 
 
-def _summary(result: Record) -> dict[str, Any]:
+def _dated(details: Any) -> list[tuple[str, Any]]:
+    """The details, and today's date unless they give one."""
+    if not isinstance(details, Mapping):
+        raise InputError('details must be a dict, such as {"Instrument": "No. 1234"}.')
+    is_dated = any(str(key).lower() == "date" for key in details)
+    return [*details.items(), *[("Date", date.today().isoformat())] * (not is_dated)]
+
+
+def _summary(result: Record, derived: Sequence[text.Row]) -> dict[str, Any]:
     return {
+        "table": text.headed("parameter", [*text.rows(result), *derived]),
+        "derived": len(derived),
         "origin": text.origin(result),
         "is_sampled": result.approximation is None,
         "heading": text.title(result),

@@ -260,9 +260,9 @@ class Result(Record):
             units: by name, those of what is included.
             details: lines for its head, such as `{"Instrument": ..., "Operator": ...}`.
         """
-        from ppe_framework.results.report import Head, write_report
+        from ppe_framework.results.report import write_report
 
-        write_report(self, path, Head(title, source, details), include, units)
+        write_report(self, path, include, units, details, title=title, source=source)
 
     def to_frame(self, level: float = 0.95) -> DataFrame:
         """A row for each parameter: `best`, `mean`, `median`, `std`, `low`, `high`, any `unit`."""
@@ -302,8 +302,7 @@ class Result(Record):
 
     @cached_property
     def _derived_rows(self) -> list[Row]:
-        datasets = self.problem.datasets
-        if not any(hasattr(one.model, "derived") for one in datasets):
+        if not any(hasattr(one.model, "derived") for one in self.problem.datasets):
             return []  # and spare the import
         from ppe_framework.results.derived import derived_by_models
 

@@ -85,10 +85,8 @@ class Sources:
             parts[-len(self._priors) :] = [_felt(one, draws, deviations) for one in self._priors]
         # What first order misses is mostly the scatter's, if that is large enough to hold it.
         total, scatter = parts.sum(axis=0), parts[: self._scatters].sum(axis=0)
-        most, wanted = (
-            1 + scatter / total,
-            1 + (np.vecdot(deviations, deviations) - total) / scatter,
-        )
+        most = 1 + scatter / total
+        wanted = 1 + (np.vecdot(deviations, deviations) - total) / scatter
         parts[: self._scatters] *= np.nan_to_num(np.clip(wanted, 1 / most, most), nan=1)
         parts = np.nan_to_num(parts)
         parts[parts < 1e-20 * parts.sum(axis=0)] = 0  # rounding

@@ -68,3 +68,16 @@ def test_a_bend_in_autos_linear_answer_needs_no_sampler():
     slopes = np.array([1 / result.mean["A"], -150, 0])
     width = 2 * 1.96 * np.sqrt(slopes @ result.cov @ slopes)
     assert np.log(found.high / found.low) == pytest.approx(width, rel=0.03)
+
+
+def test_a_long_tail_is_not_guessed_from_typical_draws():
+    def saturation(t, V, K):
+        return float(V) * t / (K + t)
+
+    t, x = np.linspace(0.1, 10, 30), np.array([0.2, 3, 20])
+    y = saturation(t, 5, 6) + 0.4 * np.random.default_rng(1).standard_normal(len(t))
+    result = fit(ppe.Problem(saturation, t, y, start=[5, 6]), "imh")
+    V, K, _ = result.all_draws.T
+    low, high = np.quantile(V * x[:, None] / (K + x[:, None]), [0.025, 0.975], axis=1)
+    found = result.predict(x)
+    assert (np.abs([found.low - low, found.high - high]) < 0.02 * (high - low)).all()
