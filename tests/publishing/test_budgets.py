@@ -297,3 +297,11 @@ def test_a_covariance_past_the_limit_is_refused():
     assert len(curve.budget()) == 5001
     with pytest.raises(ppe.InputError, match="limited to 5,000"):
         _ = curve.cov
+
+
+def test_a_stated_offset_keeps_its_size_among_draws_of_an_uncertain_noise():
+    y = 1 + 2 * X[:7] + np.array([0.3, -0.5, 0.1, 0.6, -0.2, -0.7, 0.4])
+    noise = ppe.noise.Systematic(ppe.noise.Gaussian(), offset=0.5)
+    budget = fit(ppe.Problem(line, X[:7], y, noise=noise), "imh").derive("a").budget()
+    offset = budget.set_index("source").contribution["systematic offset"]
+    assert offset == pytest.approx(0.5, rel=0.02)
