@@ -26,6 +26,7 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.models.protocol import Clues, Evaluator, Integrator, Model
 from ppe_framework.models.response import Response, double_precision
 from ppe_framework.noise.base import NoiseModel
+from ppe_framework.numerics.impression import Residue
 from ppe_framework.numerics.rough_fits import rough_fits
 from ppe_framework.numerics.surrogate import Monomials
 from ppe_framework.optimise.approximation import Approximation
@@ -82,6 +83,7 @@ __all__ = [
     "PriorDensity",
     "Program",
     "Proposal",
+    "Residue",
     "Response",
     "Result",
     "Ridge",

@@ -196,12 +196,11 @@ class Findings(Answers):
         expansion = ExpansionPoint.of(optima)
         is_settled = optima.converged or expansion.is_anchored
         require_solution(self, Optima.at(expansion.objective, expansion.origin, is_settled))
-        landscape = Landscape(expansion, searches=starts != 1)
+        landscape = Landscape(expansion)
         require_proper(self, landscape)
-        self.shared.mode = landscape.expansion.optima
         objective, optima = (
             optima.objective,
-            replace(self.shared.mode, best=landscape.expansion.reported),
+            replace(optima, best=landscape.expansion.reported),
         )
         if landscape.faint or landscape.expansion.is_anchored:  # then much else fits as well
             optima = replace(optima, twins=(), equivalents=(), aliases=())

@@ -137,13 +137,8 @@ def _with_rival(optima: Optima, new: Local) -> Optima:
         may_fold = optima.twins or objective.likelihood.parameters.flat[differing].all()
         is_level = abs(new.values - other.values) < 0.1 and may_fold
         if same(new, other) or (is_level and are_twins(objective, new, other)):
-            others[i] = min(other, new, key=lambda one: _remoteness(one.points, optima.best.points))
+            others[i] = min(other, new, key=lambda one: float(distance(optima.best, one.points)))
             break
     else:
         others.append(new)
     return replace(optima, others=tuple(others))
-
-
-def _remoteness(point: Array, origin: Array) -> float:
-    unit = np.where(origin == 0, 1, np.abs(origin))
-    return float((np.log1p(np.abs(point - origin) / unit) + (point * origin < 0)).sum())

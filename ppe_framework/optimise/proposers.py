@@ -24,12 +24,10 @@ from ppe_framework.problem.guesses import guess, moved
 STARTS = 3, 24  # in a round: of an expensive model, and of a cheap one
 SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
 SCREENED = 12  # candidates looked at for each descent
-GENERATIONS = 3  # of candidates bred from the best of those before, in a thorough search
 SWEPT_VALUES = 200_000  # model values that the sweeps may cost, and 150 times that for a poor fit
 MOST_COMBINED = 200  # starts from pairs of rivals
 NOTABLE = 0.1  # a fall in the objective. A smaller one is a step along a plateau, and no find
 FAR_FACTORS = 1e-3, 0.03  # that take one rate past another
-CLOSE = 0.005  # the share of the variance left, below which a start's own optimum is trusted
 
 
 class Progress(NamedTuple):
@@ -90,10 +88,9 @@ def variations(progress: Progress, rng: np.random.Generator) -> Array:
     optima, verdict = progress.optima, progress.impression
     objective, is_poor = optima.objective, verdict is Impression.POOR
     count = usual_count(objective.likelihood)
-    is_trusted = optima.is_from_start and optima.is_sound
     if progress.rivals or (is_poor and progress.since_find):
         count = max(min(2 + is_poor * (1 + progress.since_find), 4) * count, 12)
-    elif verdict is Impression.CLEAR or (is_trusted and optima.appraisal.unexplained < CLOSE):
+    elif verdict is Impression.CLEAR:
         count = max(count // 4, 2)
     is_unguided = verdict is Impression.FAIR and not optima.is_from_start
     points = varied(optima, count, rng, is_poor or is_unguided or bool(progress.rivals))
@@ -160,12 +157,6 @@ def varied(optima: Optima, count: int, rng: np.random.Generator, thorough: bool)
     mirrored = images(projection, best.points)
     mirrored = mirrored if len(mirrored) <= size else rng.permutation(mirrored)[:size]
     pool, values = projection.project(np.vstack([mirrored, fresh]))
-    for _ in range(GENERATIONS if thorough and likelihood.is_batched else 0):
-        bases = pool[np.argsort(values)[: max(count // 2, 3)]]
-        more, their_values = projection.project(
-            _redrawn(projection, bases, best, natural, size, rng)
-        )
-        pool, values = np.vstack([pool, more]), np.append(values, their_values)
     inside = (distance(best, pool) < 3) & (values >= best.values - 1e-3) & optima.converged
     usable = np.flatnonzero(np.isfinite(values) & ~inside)
     if not len(usable):

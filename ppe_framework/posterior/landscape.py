@@ -8,7 +8,6 @@ from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import lengths, stiffened
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
-from ppe_framework.optimise.exploration import explored
 from ppe_framework.optimise.optima import MAX_MODES, RIVAL_MASS, distance, log_mass, on_one_ridge
 from ppe_framework.optimise.profile_paths import IMPROPER
 from ppe_framework.posterior.components import component_checks, faint_components
@@ -34,14 +33,8 @@ class Landscape:
         apart: whether some modes are too well separated for a sampler that moves by small steps.
     """
 
-    def __init__(self, expansion: ExpansionPoint, searches: bool) -> None:
+    def __init__(self, expansion: ExpansionPoint) -> None:
         main = self._settle(expansion)
-        if searches:
-            optima = explored(expansion.optima, _bumps(main))
-            if optima.finds > expansion.optima.finds:
-                main = self._settle(ExpansionPoint.of(optima))
-            else:
-                self.expansion = replace(expansion, optima=optima)
         main = self._on_the_side_of_the_start(main)
         self.objective, self.modes = self.expansion.objective, [main]
         self.humps: list[Mode] = []
@@ -233,13 +226,3 @@ class Landscape:
         nodes, main = self.objective.local(np.array([one.points for one in optima])), optima[0]
         scales = np.abs(nodes.points) + np.abs(main.points) + main.std
         return self.expansion.log_masses(nodes, scales).tolist()
-
-
-def _bumps(mode: Mode) -> Array:
-    """Nodes past which the profile climbs again, so that another optimum may be near."""
-    points = []
-    for path in mode.paths:
-        values = np.concatenate([[np.inf], path.nodes.values, [np.inf]])
-        lowest = (values[1:-1] < values[:-2] - 0.05) & (values[1:-1] < values[2:] - 0.05)
-        points += list(path.nodes.points[lowest & (path.positions != path.origin)])
-    return np.array(points)

@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from ppe_framework.base.linear_algebra import covariance_root, lengths
 from ppe_framework.base.types import Array
-from ppe_framework.numerics.descent import descend
+from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.failures import MARGIN, NEAR, working_limits
 from ppe_framework.optimise.objective import Objective
@@ -219,6 +219,8 @@ def _trim(mode: Mode, path: ProfilePath, side: int) -> None:
         # The prior may vanish on the crest alone, as where an amplitude changes its sign.
         last = positions[density.argmin()] if end is End.ROSE else last
         has_ended &= nodes.values[-1] > mode.optimum.values + RULED_OUT
+        # A path keeps off the bounds, though the mass may go on for decades nearer to one.
+        has_ended &= not np.delete(pressed(mode.objective, nodes[-1]), path.index).any()
         has_ended |= end is End.ROSE or abs(last - path.origin) > 1e3 * path.std
     if has_ended:
         mode.region.limit(path.index, last, path.origin)

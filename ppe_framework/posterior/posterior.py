@@ -35,7 +35,7 @@ from ppe_framework.posterior.whitening import (
     whiten,
 )
 
-KNEES = (0.5, 8.0)  # in standard deviations: nearly the identity, and nearly a logarithm
+KNEE = 0.5  # standard deviations from a near limit, within which the map bends
 REMOTE_KNEE = 0.01
 NO_PRESSURE = 1e-4
 LOGARITHM = 1e6  # a knee, over the distance to its limit
@@ -351,7 +351,7 @@ class Posterior:
         logged = np.isin(np.arange(self.size), main.logarithmic) & allowed & (room > 0)
         logged &= np.isfinite(room)  # another mode may lie across this one's zero
         logged &= ~self.problem.parameters.of_noise | (room > 2 * std)  # its density may reach 0
-        knees = std * np.where(self._is_near, KNEES[0], REMOTE_KNEE)
+        knees = std * np.where(self._is_near, KNEE, REMOTE_KNEE)
         box = SoftBox(self.limits, np.where(logged, LOGARITHM * room, knees))
         margin = np.minimum(np.where(logged, 1e-3 * room, 0.3 * knees), (box.upper - box.lower) / 4)
         free = box.unconstrain(points.clip(box.lower + margin, box.upper - margin))
@@ -392,8 +392,8 @@ class Posterior:
             for allowed in (np.ones(self.size, dtype=bool), self._landscape.expansion.linear):
                 box, modes = self._in_decades(allowed)
                 frames.append((whiten(self._objective, box, modes[0]), modes))
-        for knee in KNEES[: (1 + near.any()) * self.is_regular]:
-            box = SoftBox(self.limits, std * np.where(near, knee, REMOTE_KNEE))
+        if self.is_regular:
+            box = SoftBox(self.limits, std * np.where(near, KNEE, REMOTE_KNEE))
             points = np.array([mode.point for mode in self._modes])
             modes = unconstrained_modes(self._objective, box, points, std)
             frames.append((whiten(self._objective, box, modes[0]), modes))

@@ -284,7 +284,7 @@ def test_least_squares_subtracts_the_mean_of_any_noise():
 
 
 def test_what_has_no_closed_form_is_refused():
-    with pytest.raises(ppe.UnsupportedError, match=r"finite variance.*imh"):
+    with pytest.raises(ppe.UnsupportedError, match=r"finite variance.*auto"):
         ppe.estimate(exact_line(noise=Independent(st.cauchy(0, 1))), "linear")
     with pytest.raises(ppe.UnsupportedError, match="no curvature"):
         ppe.estimate(cases.uniform_noise(), "quadratic")

@@ -14,6 +14,7 @@ TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the le
 BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's method
 LEAST_OVERLAP = 0.7
 IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of the rest
+SMC_SHARE = 0.2  # of a default run's budget, since its small batches take longer a point
 DECIDING_DRAWS = 100_000
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
@@ -80,7 +81,8 @@ class Auto:
         except ppe.ConvergenceError:
             if job.budget.has_ended:
                 raise
-        smc = ppe.estimator("ppe-framework:smc", max_evaluations=self.max_evaluations)
+        budget = job.evaluations_left() * (SMC_SHARE if job.has_default_effort else 1)
+        smc = ppe.estimator("ppe-framework:smc", max_evaluations=max(int(budget), 1))
         message = "The independence sampler did not converge, so smc took over."
         sampled = smc.estimate(job.using("smc"))
         return _annotated(sampled, {"escalation": Check(1, True, message)}, False)
