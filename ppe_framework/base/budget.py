@@ -37,11 +37,3 @@ class Budget:
             self.has_ended, is_late = True, total <= self.evaluations
             limit = f"{self.seconds:g} seconds" if is_late else f"{self.evaluations:,} evaluations"
             raise Exhausted(f"its budget of {limit} ran out")
-
-
-def affordable(cost: float, least: int, most: int) -> int:
-    """How many to take of something whose points have this `cost`, as an `Evaluator` counts it:
-    `most` if they are cheap, falling to `least` for large data or a model without batches.
-    """
-    thrift = min(max(math.log(cost / 2000, 5), 0), 1)
-    return round(most * (least / most) ** thrift)

@@ -1,6 +1,5 @@
 """The services of a `Job` for a problem with groups. To an estimator it is a small problem."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,10 +28,8 @@ from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import AFFORDABLE, curvature_checks
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.fit_checks import exact_fit_check
-from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.results.grouped import GroupedResult
 from ppe_framework.results.result import Result
-from ppe_framework.sampling.chains import Draws
 
 
 @dataclass(frozen=True)
@@ -136,21 +133,14 @@ class GroupedJob(Job):
             )
         return shared.posterior
 
-    def sample(
-        self, sampler: Callable[[Posterior, Job], Iterator[Draws]], **options: Any
-    ) -> Result:
-        result = super().sample(sampler, **options)
-        is_right = result.approximation or self.posterior().confirms(result.samples)
-        return result if is_right else super().sample(sampler, **options)
-
     def closed_form(self, fit: Fit, *, meaning: str, uses_prior: bool = True) -> Result:
         result = super().closed_form(fit, meaning=meaning, uses_prior=uses_prior)
         return GroupedResult(**result.contents(members=getattr(fit, "members", None)))
 
     def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
-        return replace(
-            super()._of_posterior(samples, checks), faint=self.posterior().near_zero(samples)
-        )
+        posterior = self.posterior()
+        result = super()._of_posterior(samples, checks | posterior.surrogate_check(samples))
+        return replace(result, faint=posterior.near_zero(samples))
 
     def _with_evidence(self, result: Result, evidence: Evidence | None) -> Result:
         return (
@@ -203,7 +193,7 @@ class GroupedJob(Job):
     def _at(self, found: Maximum, is_corrected: bool, curved: bool = False) -> Fit:
         form, anchor = forms.of_maximum(require_found(found), is_corrected), found.marginal.anchor
         fit = self._as_group_fit(observed(anchor) if curved else anchor, form)
-        fit.checks.update(checks.quadrature_check(found.error, found.marginal))
+        fit.checks.update(checks.quadrature_check(found.error, found.marginal.exact))
         return fit
 
     def _as_group_fit(

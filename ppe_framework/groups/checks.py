@@ -102,12 +102,12 @@ def bounds_checks(anchor: Anchor, form: Approximation) -> dict[str, Check]:
 
 
 def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:
-    if not len(marginal.rule.nodes):
+    if not marginal.dimension:
         return {}
-    nodes = len(marginal.rule.log_weights)
+    nodes = marginal.node_count
     message = (
-        f"Each group was integrated out with {nodes} node{'s' * (nodes > 1)}. The next rule moves "
-        f"the answer by {error:.2g} standard uncertainties."
+        f"Each group was integrated out with {nodes} node{'s' * (nodes > 1)}. More would move "
+        f"the answer by about {error:.2g} standard uncertainties."
     )
     if error > MOVED:
         message += (

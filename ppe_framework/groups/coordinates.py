@@ -1,5 +1,7 @@
 """Coordinates for the shared parameters in which their likelihood is nearly a Gaussian."""
 
+import math
+
 import numpy as np
 
 from ppe_framework.base.links import link_slope, linked, unlinked
@@ -29,16 +31,16 @@ class Coordinates:
         for i, one in enumerate(terms.dataset.noise.parameters, size):
             self.supports[:, i] = one.low, one.high
         is_free = [name + SPREAD in names for name in grouping.random]
-        self.spreads = np.flatnonzero(
-            [
-                name.removesuffix(SPREAD) in grouping.random and name.endswith(SPREAD)
-                for name in names
-            ]
-        )
+        spreads = [name + SPREAD for name in grouping.random]
+        self.spreads = np.flatnonzero(np.isin(names, spreads))
         self.resolutions = resolutions[is_free]
-        self.correlations = np.flatnonzero(
-            np.isin(names, [correlation_name(*p) for p in grouping.pairs])
-        )
+        at = {name: i for i, name in enumerate(names)}
+        self._pairs = [  # the place of each free correlation, and those of its free spreads
+            (at[correlation_name(*pair)], [at[n + SPREAD] for n in pair if n + SPREAD in at])
+            for pair in grouping.pairs
+            if correlation_name(*pair) in at
+        ]
+        self.correlations = np.array([place for place, _ in self._pairs], dtype=int)
         self.support = support(terms.problem)
         self.limits = self._linked(self.support)
         self.limits[:, self._conditioned()] = [[-1], [1]]
@@ -54,14 +56,10 @@ class Coordinates:
 
     def turns(self, points: Array) -> Array:
         """The signs that make each spread positive, and turn its correlations with it."""
-        signs, at = (
-            np.ones(points.shape),
-            dict(zip(self.names, range(len(self.names)), strict=True)),
-        )
+        signs = np.ones(points.shape)
         signs[..., self.spreads] = np.copysign(1, points[..., self.spreads])
-        for pair in (pair for pair in self.grouping.pairs if correlation_name(*pair) in at):
-            spreads = [at[name + SPREAD] for name in pair if name + SPREAD in at]
-            signs[..., at[correlation_name(*pair)]] = signs[..., spreads].prod(axis=-1)
+        for correlation, spreads in self._pairs:
+            signs[..., correlation] = signs[..., spreads].prod(axis=-1)
         return signs
 
     def points(self, values: Array) -> Array:
@@ -69,6 +67,17 @@ class Coordinates:
         points = self._linked(values)
         self._convert(points, to_partial=True)
         return points
+
+    def features(self, values: Array) -> Array:
+        """What a polynomial of the likelihood is in. As the likelihood, they are even in each
+        spread, and lose a correlation as its spreads fall to 0.
+        """
+        features, ratios = linked(values, self.supports), values[:, self.spreads] / self.resolutions
+        features[:, self.spreads] = np.log1p(ratios**2)
+        shares = dict(zip(self.spreads.tolist(), (ratios / np.hypot(ratios, 1)).T, strict=True))
+        for correlation, spreads in self._pairs:
+            features[:, correlation] *= math.prod(shares[j] for j in spreads)
+        return features
 
     def holds(self, values: Array) -> Array:
         """Whether each of `values`, `(k, d)`, is within the bounds, to rounding."""

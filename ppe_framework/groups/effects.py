@@ -17,7 +17,7 @@ from ppe_framework.numerics.stepping import CONVERGED, Goal, Rules, State, advan
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.problem.grouping import lower_root
 
-ITERATIONS = 60
+ITERATIONS = 60  # of a group's fit: the slowest of a batch sets the cost of all
 RIDGE = 1e-14  # keeps the equations solvable where a group leaves an effect open
 
 
@@ -144,7 +144,13 @@ class Effects:
         tangent = self.terms.linearise(self.links(setting, effects), len(effects))
         return self.of_links(setting, effects, self.terms.expand(tangent, setting))
 
-    def solve(self, setting: Setting, starts: Sequence[Array], tolerance: float) -> Modes:
+    def solve(
+        self,
+        setting: Setting,
+        starts: Sequence[Array],
+        tolerance: float,
+        iterations: int = ITERATIONS,
+    ) -> Modes:
         """Each group goes from the first of `starts` at which it has a density, until less than
         `tolerance` is left to gain.
         """
@@ -175,7 +181,7 @@ class Effects:
         data = [cells, base, *(limits if self.is_bounded else ())]
         rounding = self._rounding(setting).repeat(count)
         goal = Goal(np.full(len(cells), 2 * tolerance), 0 * rounding, rounding)
-        state = iterate(step, current.copy(), goal, data, Rules(), ITERATIONS, damping=1e-13)
+        state = iterate(step, current.copy(), goal, data, Rules(), iterations, damping=1e-13)
         arrived = state.outcome == CONVERGED
         value = base + (state.here.cost - np.where(arrived, state.promise, 0)) / 2
         return Modes(

@@ -21,7 +21,7 @@ from ppe_framework.groups.doubts import (
 )
 from ppe_framework.groups.effects import Effects
 from ppe_framework.groups.marginal import Marginal, log_information
-from ppe_framework.groups.maximum import Climb, Height, Maximum, log_likelihood
+from ppe_framework.groups.maximum import Climb, Density, Height, Maximum, log_likelihood
 from ppe_framework.groups.refusals import (
     not_determined,
     obstacle,
@@ -176,7 +176,7 @@ class Fitter:
 
     def curved(self, mode: Maximum) -> Maximum:
         """A plain problem's mode, with the Hessian in place of Gauss-Newton's curvature."""
-        return self._curved(mode.marginal, self._with_priors, freedom(mode.marginal.anchor))
+        return self._curved(mode.marginal.exact, self._with_priors, freedom(mode.marginal.anchor))
 
     def restricted(self, found: Maximum) -> Maximum:
         """From the likelihood's maximum to that of Patterson and Thompson's restricted one, in
@@ -184,7 +184,7 @@ class Fitter:
         """
         anchor, random = found.marginal.anchor, self.terms.random
 
-        def height(marginal: Marginal, values: Array) -> Array:
+        def height(marginal: Density, values: Array) -> Array:
             pivots, shared = log_information(anchor, self.terms.setting(values), self.effects)
             return marginal.log_density(values) - pivots[random:].sum(axis=0) - shared
 
@@ -252,7 +252,7 @@ class Fitter:
         require_determined(found.marginal.anchor)
         return found
 
-    def _with_priors(self, marginal: Marginal, values: Array) -> Array:
+    def _with_priors(self, marginal: Density, values: Array) -> Array:
         """The proper ones."""
         parameters, density = self.problem.parameters, marginal.log_density(values)
         density += np.log(values[:, self.terms.hidden_scales]).sum(axis=1)  # keeps those off 0
@@ -290,7 +290,7 @@ class Fitter:
         """Its parameters and levels for the anchor's curves, less the freedom that those took."""
         values, terms = self.values_at(anchor), self.terms
 
-        def height(_: Marginal, values: Array) -> Array:
+        def height(_: Density, values: Array) -> Array:
             setting = anchor.setting.take([0] * len(values))._replace(noise=values.T[first:])
             predicted = np.repeat(anchor.tangent.predicted, len(values), axis=0)
             effects, own = self.effects, setting

@@ -1,6 +1,7 @@
 """The likelihood of the shared parameters alone, with each group's own taken out of it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +10,24 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import log_volume
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
-from ppe_framework.groups.anchor import FINE, Anchor
+from ppe_framework.groups.anchor import FINE, ROUGH, Anchor
 from ppe_framework.groups.effects import Effects, Modes, inverted, log_determinants
-from ppe_framework.groups.quadrature import Rule, rule, rung_count
+from ppe_framework.groups.quadrature import (
+    ORDERS,
+    Rule,
+    gauss_hermite,
+    logistic_height,
+    shifted_lattice,
+)
 from ppe_framework.groups.terms import Setting, Tangent
 from ppe_framework.problem.grouping import lower_root
 
 SOLVING_COST, EXPANDING_COST = 25, 6  # in evaluations of the model
+CENTRING_STEPS = 8  # towards a group's best values, for nodes: a slow group would hold up all
+ADAPTING_NODES = 128  # in one dimension. With fewer, a second mode or a long tail could be missed
+ADAPTATIONS, AVERAGED = 5, 32  # its steps, and the tangents in a mean: more gain little
+NOISE = 0.18  # in the log likelihood: a few hundred probes average it to 0.02 standard deviations
+MOST_EFFORT = 700  # evaluations of the model for a point: hundreds of points must take seconds
 
 
 @dataclass(frozen=True)
@@ -39,19 +51,33 @@ class Marginal:
     tolerance: float | None = None
 
     @property
-    def cost(self) -> float:
-        """Of one point, as an `Evaluator` counts it."""
-        each = EXPANDING_COST if self._straight.any() else 1
-        return self.anchor.terms.curves.cost * (SOLVING_COST + each * len(self.rule.log_weights))
+    def effort(self) -> float:
+        """Of one point, in evaluations of the model."""
+        return SOLVING_COST + self.node_count * (EXPANDING_COST if self._straight.any() else 1)
 
     @property
-    def rule(self) -> Rule:
-        return rule(int((~self._straight).sum()), self.rung)
+    def cost(self) -> float:
+        """The same, as an `Evaluator` counts it."""
+        return self.anchor.terms.curves.cost * self.effort
+
+    @property
+    def dimension(self) -> int:
+        """How many effects need nodes."""
+        return int((~self._straight).sum())
+
+    @property
+    def node_count(self) -> int:
+        return int(ORDERS[self.rung] ** self.dimension)
 
     @property
     def finer(self) -> "Marginal | None":
-        is_last = self.rung + 1 == rung_count(len(self.rule.nodes))
+        is_last = self.rung + 1 == len(ORDERS) or not self.dimension
         return None if is_last else replace(self, rung=self.rung + 1)
+
+    @property
+    def exact(self) -> "Marginal":
+        """As a `Surrogate` has one."""
+        return self
 
     @property
     def _straight(self) -> Array:
@@ -70,11 +96,9 @@ class Marginal:
         """Each group's share, `(k, g)`. Without a `reference`, it is normalised."""
         terms = self.anchor.terms
         logs = np.empty((len(values), terms.count))
-        # Nodes make up for a centre that is off, and with many groups every start is close.
-        usual = 1e-3 * min(terms.count / 1000, 1) ** 3
         for some in terms.chunks(len(values)):
             setting = terms.setting(values[some])
-            modes = self.anchor.solve(setting, self.tolerance or (usual if self.rung else FINE))
+            modes = self._modes(setting)
             logs[some] = self._laplace(modes) + self._correction(setting, modes)
             if self.reference and (self.integrated < terms.own or self.informed is not None):
                 logs[some] += self._default_prior(setting, modes, self.reference)
@@ -83,9 +107,24 @@ class Marginal:
     def linearised(self, values: Array) -> Array:
         """`log_density`, were the model its tangent at the anchor, without Jeffreys' prior."""
         terms, logs = self.anchor.terms, np.empty(len(values))
-        for some in chunks(len(values), terms.count * terms.own):
-            logs[some] = self._laplace(self.anchor.predict(terms.setting(values[some]))).sum(axis=1)
+        each = terms.count * terms.own if self.anchor.is_rescalable else len(terms.y)
+        for some in chunks(len(values), each):
+            modes = self.anchor.predict(terms.setting(values[some]), reweigh=True)
+            logs[some] = self._laplace(modes).sum(axis=1)
         return logs
+
+    def _modes(self, setting: Setting) -> Modes:
+        """Nodes make up for a centre that is off, and with many groups every start is close."""
+        terms = self.anchor.terms
+        if not self.rung or self.integrated < terms.own:
+            return self.anchor.solve(setting, self.tolerance or FINE)
+        return self.anchor.solve(setting, 1e-3 * min(terms.count / 1000, 1) ** 3, CENTRING_STEPS)
+
+    def _rule(self, modes: Modes, root: Array) -> Iterator[Rule]:
+        """Some nodes at a time, in the standard deviations that `root` gives about the `modes`."""
+        nodes, log_weights = gauss_hermite(self.dimension, self.rung)
+        for some in self.anchor.terms.chunks(self.node_count, len(modes.value)):
+            yield Rule(nodes[:, some], log_weights[some])
 
     def _laplace(self, modes: Modes) -> Array:
         size = len(modes.effects) if self.reference else self.integrated
@@ -100,25 +139,34 @@ class Marginal:
 
     def _correction(self, setting: Setting, modes: Modes) -> Array | float:
         """The log of the integral over Laplace's value for it."""
-        if not self.rung:
+        if self.node_count == 1:
             return 0.0
-        own, (nodes, log_weights) = slice(self.integrated), self.rule
+        return np.log(sum(weights.sum(axis=0) for _, weights in self._weighed(setting, modes)))
+
+    def _weighed(self, setting: Setting, modes: Modes) -> Iterator[tuple[Array, Array]]:
+        """Effects at some nodes, `(q, n, k, g)`, with their shares of that ratio, `(n, k, g)`."""
+        root, level = self._root(modes), modes.value
         bent, straight = np.flatnonzero(~self._straight), np.flatnonzero(self._straight)
-        root = lower_root(inverted(modes.curvature[own, own])[0][np.ix_(bent, bent)])
-        level, total = modes.value, 0.0
         if len(straight):
             level = level + log_determinants(modes.curvature[np.ix_(straight, straight)]) / 2
-        for some in self.anchor.terms.chunks(len(log_weights), len(level)):
-            effects = np.repeat(modes.effects[:, None], len(log_weights[some]), axis=1)
-            effects[bent] += np.einsum("ijkg,jn->inkg", root, nodes[:, some])
+        for nodes, log_weights in self._rule(modes, root):
+            effects = np.repeat(modes.effects[:, None], nodes.shape[1], axis=1)
+            effects[bent] += _times(root, nodes)
             excess = level - self.anchor.effects.values(setting, effects, straight)
-            total += np.exp(np.fmax(excess + log_weights[some, None, None], -700)).sum(axis=0)
-        return np.log(total)
+            yield effects, np.exp(np.fmax(excess + log_weights, -700).clip(None, 700))
+
+    def _root(self, modes: Modes) -> Array:
+        """Of the covariance of the effects that need nodes, `(s, s, k, g)`."""
+        own, bent = slice(self.integrated), np.flatnonzero(~self._straight)
+        return lower_root(inverted(modes.curvature[own, own])[0][np.ix_(bent, bent)])
 
     def _default_prior(self, setting: Setting, modes: Modes, reference: Setting) -> Array:
         """The shared parameters' own factor is divided among the groups."""
         effects, terms = self.anchor.effects, self.anchor.terms
         tangent = terms.linearise(effects.links(setting, modes.effects))
+        # A group that is only predicted may lie where the model fails.
+        pairs = zip(tangent, self.anchor.tangent, strict=True)
+        tangent = Tangent(*(np.where(np.isfinite(new), new, old) for new, old in pairs))
         found = effects.eliminate(setting.spread_like(reference), modes.effects, tangent)
         logs = np.log(found.pivots[self.integrated :]).sum(axis=0) / 2
         if self.informed is None:
@@ -128,11 +176,130 @@ class Marginal:
         return logs + (shared - setting.centres[logged].sum(axis=0))[:, None] / terms.count
 
 
-class Linearised(Marginal):
-    """Near the anchor it is nearly the same, and it costs far less."""
+@dataclass(frozen=True)
+class Sampled(Marginal):
+    """The same by importance sampling, for groups that no product rule can afford or follow.
 
-    def log_density(self, values: Array) -> Array:
-        return np.fmax(self.linearised(values), -np.inf)
+    Each group has `count` nodes about the values that the anchor predicts for it. In its standard
+    deviations they are moved by `shift`, `(s, 1, g)`, and `stretch`, `(s, s, 1, g)`, to the mean
+    and the covariance that it truly has at the anchor. A quarter as many more are drawn from the
+    population, so that no plateau or second mode is missed. Each point gets new nodes from `rng`.
+    Without that all get the same, and the integral is a smooth function.
+    """
+
+    count: int = 1
+    shift: Array = field(kw_only=True)
+    stretch: Array = field(kw_only=True)
+    rng: np.random.Generator | None = field(kw_only=True)
+
+    @classmethod
+    def of(cls, marginal: Marginal) -> "Sampled":
+        """With as few nodes as leave little noise."""
+        size, terms = marginal.integrated, marginal.anchor.terms
+        own = cls(
+            **{one.name: getattr(marginal, one.name) for one in fields(Marginal)},
+            count=ADAPTING_NODES * 2 ** min(size - 1, 3),
+            shift=np.zeros((size, 1, terms.count)),
+            stretch=np.eye(size)[..., None, None] * np.full(terms.count, 2.0),
+            rng=np.random.default_rng(0),
+        )
+        for _ in range(ADAPTATIONS):
+            own = own._adapted()
+        own = replace(own, count=64)
+        while (
+            own.noise() > NOISE and (more := replace(own, count=2 * own.count)).effort < MOST_EFFORT
+        ):
+            own = more
+        return own
+
+    @property
+    def node_count(self) -> int:
+        return self.count + self.count // 4
+
+    @property
+    def finer(self) -> None:
+        return None
+
+    @property
+    def _straight(self) -> Array:
+        """None is: so many more nodes cost no more than the slopes that it would take."""
+        return np.zeros(self.integrated, dtype=bool)
+
+    def noise(self) -> float:
+        """The standard deviation of the log density at the anchor."""
+        setting = self.anchor.setting.take([0] * 6)
+        logs = self._correction(setting, self._modes(setting))
+        return float(np.sqrt(np.var(logs, axis=0, ddof=1).sum()))
+
+    def _modes(self, setting: Setting) -> Modes:
+        if self.integrated < self.anchor.terms.own:
+            return self.anchor.solve(setting, ROUGH)
+        return self.anchor.predict(setting, reweigh=True)
+
+    def _rule(self, modes: Modes, root: Array) -> Iterator[Rule]:
+        """A mixture of two lattices, weighted by its whole density (Hesterberg, 1995)."""
+        terms, (size, _, points, _) = self.anchor.terms, root.shape
+        parts = [(self.count, self.shift, self.stretch)]
+        if self.integrated == terms.random:
+            wide = _inverse(root)
+            parts.append((self.count // 4, -_times(wide, modes.effects[:size, None])[:, 0], wide))
+        inverses = [_inverse(stretch) for *_, stretch in parts]
+        masses = [
+            part[0] * one.diagonal().prod(-1) for part, one in zip(parts, inverses, strict=True)
+        ]
+        rng = self.rng or np.random.default_rng(0)
+        for count, shift, stretch in parts:
+            shifts = rng.random((size, points if self.rng else 1, terms.count))
+            for some in terms.chunks(count, points):
+                nodes = shifted_lattice(np.arange(count)[some], count, shifts)
+                nodes = shift[:, None] + _times(stretch, nodes)
+                height = sum(
+                    mass * logistic_height(_times(inverse, nodes - centre[:, None]))
+                    for (_, centre, _), inverse, mass in zip(parts, inverses, masses, strict=True)
+                )
+                yield Rule(nodes, -np.log(height))
+
+    def _adapted(self) -> "Sampled":
+        """One step of moment matching, held back by as much as the weights are few.
+
+        The anchor's tangent becomes the model's mean one over each group's values. At a corner, or
+        in a long tail, that follows the shared parameters far better than the one at the mode.
+        """
+        anchor, setting, own = self.anchor, self.anchor.setting, slice(self.integrated)
+        modes = self._modes(setting)
+        some_effects, some_weights = zip(*self._weighed(setting, modes), strict=True)
+        effects, weights = np.concatenate(some_effects, axis=1), np.concatenate(some_weights)
+        weights /= weights.sum(axis=0)
+        mean, doubt = (effects * weights).sum(axis=1), 2 * (weights**2).sum(axis=0)
+        offsets, last = (effects - mean[:, None])[own], _times(self._root(modes), self.stretch)
+        scatter = np.einsum("inkg,jnkg->ijkg", offsets * weights, offsets)
+        scatter += np.fmin(doubt, 1) * np.einsum("ia...,ja...->ij...", last, last)
+        picked = resampled(effects, weights, AVERAGED, np.full(weights.shape[1:], 0.5))
+        new = replace(self, anchor=Anchor(anchor.effects, setting, picked.mean(1), picked[:, :, 0]))
+        inverse = _inverse(new._root(modes := new._modes(setting)))
+        shift = _times(inverse, (mean - modes.effects)[own, None])[:, 0]
+        return replace(new, shift=shift, stretch=_times(inverse, lower_root(scatter)))
+
+
+def resampled(effects: Array, weights: Array, count: int, offsets: Array) -> Array:
+    """`count` of `effects`, `(q, n, k, g)`, by systematic resampling from `offsets` in [0, 1)."""
+    ladder, totals = (np.arange(count)[:, None, None] + offsets) / count, weights.cumsum(axis=0)
+    chosen = np.array([(totals[:-1] < rung).sum(axis=0) for rung in ladder])
+    return np.take_along_axis(effects, chosen[None], axis=1)
+
+
+def _inverse(lower: Array) -> Array:
+    """Of triangles, `(s, s, k, g)`."""
+    inverse = np.zeros(lower.shape)
+    for i, row in enumerate(lower):
+        inverse[i] = -(row[:i, None] * inverse[:i]).sum(axis=0) / row[i]
+        inverse[i, i] = 1 / row[i]
+    return inverse
+
+
+def _times(lower: Array, nodes: Array) -> Array:
+    """Triangles, `(s, s, k, g)`, times `(s, n, k, g)`."""
+    return np.array([sum(row[j] * nodes[j] for j in range(i + 1)) for i, row in enumerate(lower)])
 
 
 def log_information(anchor: Anchor, setting: Setting, effects: Effects) -> tuple[Array, Array]:

@@ -1,8 +1,7 @@
 """The maximum of a function of the shared parameters, and how the quadrature is chosen for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,21 +10,23 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import freedom, resolutions, shared_spread
 from ppe_framework.groups.coordinates import Coordinates
-from ppe_framework.groups.marginal import Linearised, Marginal
+from ppe_framework.groups.marginal import MOST_EFFORT, Marginal, Sampled
+from ppe_framework.groups.surrogate import Surrogate, affordable_probes, probe_count
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.numerics.newton import Fold, Newton
 
 CHEAP = 2e6  # the cost of a whole Hessian, below which nothing is worth saving
-DEAREST = 4e9  # the cost of trying a finer rule
-MANY = 200  # groups, from which the linearised model leads the way
+ALTERNATIONS = 8  # of linearising and climbing: more would only circle about a corner
+REGRESSIONS = 5  # each of which moves the maximum by a few standard deviations at most
 REACH = 1.5  # standard deviations, to where rules are compared
 OPEN = 3.0  # the width of a logarithm that is on its way to an end of its range
 
-Height = Callable[[Marginal, Array], Array]
+Density = Marginal | Surrogate
+Height = Callable[[Density, Array], Array]
 """What is maximised, at `(k, d)` values."""
 
 
-def log_likelihood(marginal: Marginal, values: Array) -> Array:
+def log_likelihood(marginal: Density, values: Array) -> Array:
     return marginal.log_density(values)
 
 
@@ -41,7 +42,7 @@ class Maximum:
         is_traded: the spreads and scales that can change together with the likelihood the same.
     """
 
-    marginal: Marginal
+    marginal: Density
     coordinates: Coordinates
     values: Array
     spread: Array
@@ -52,15 +53,10 @@ class Maximum:
     is_traded: Array | slice = field(default_factory=lambda: slice(0))
 
 
-class Refined(NamedTuple):
-    marginal: Marginal
-    error: float
-
-
 class Climb:
     """Only the parameters that are `movable` move. A spread without a prior may pass through 0."""
 
-    def __init__(self, marginal: Marginal, height: Height, movable: Array | None = None) -> None:
+    def __init__(self, marginal: Density, height: Height, movable: Array | None = None) -> None:
         self.marginal, self.height, anchor = marginal, height, marginal.anchor
         self.terms = terms = anchor.terms
         self.coordinates = coordinates = Coordinates(terms, resolutions(anchor))
@@ -118,31 +114,65 @@ class Climb:
         )
 
     def integrated(self, values: Array, tolerance: float) -> Maximum:
-        """With the coarsest rule that moves it by less than `tolerance` standard deviations."""
-        exact, noise = self.marginal, self.terms.noise
-        is_scaled = noise.least_squares and len(noise.levels) < 2  # as the linearised model is
-        if is_rough := bool(is_scaled and self.terms.count >= MANY and exact.finer):
-            self.marginal = Linearised(
-                **{one.name: getattr(exact, one.name) for one in fields(exact)}
-            )
-        found = self.run(values)
-        self.marginal = replace(exact, anchor=self.marginal.anchor, rung=int(is_rough))
+        """With the coarsest product rule that moves it by less than `tolerance` standard
+        deviations, or else with a surrogate for integrals by random nodes.
+        """
+        if not (exact := self.marginal.exact).dimension:
+            return self.run(values)
+        found = self._alternated(values)
+        exact = replace(exact, anchor=found.marginal.anchor, rung=1)
         for _ in range(3):
-            if not (found.converged or self.marginal.finer):
+            rule, error = refined(exact, self._probes(found), REACH * tolerance)
+            if rule is None:
                 break
-            marginal, error = refined(self.marginal, self._probes(found), REACH * tolerance)
-            before, is_same, self.marginal = (
-                found,
-                marginal.rung == self.marginal.rung and not is_rough,
-                marginal,
-            )
-            found = replace(
-                found if is_same else self.run(found.values, found), error=error / REACH
-            )
-            near, is_rough = max(1, np.sqrt(self.terms.count) / 5) * lengths(before.spread), False
-            if is_same or (np.abs(found.values - before.values) < near).all():
+            self.marginal, before = rule, found
+            found = replace(self.run(found.values, found), error=error / REACH)
+            if not found.converged:
+                found = before
                 break
-        return found
+            if self._distance(found, before) < max(2, np.sqrt(self.terms.count) / 5):
+                return found
+            exact = self.marginal.exact
+        return self._regressed(exact, found)
+
+    def _alternated(self, values: Array) -> Maximum:
+        """Climb the linearised model's likelihood, and linearise again there, in turn (Lindstrom
+        and Bates, 1990). It leads close to the maximum, for far less than that costs.
+        """
+        exact, found = self.marginal.exact, None
+        for _ in range(ALTERNATIONS):
+            self.marginal, before = Surrogate(exact, self.coordinates), found
+            found = self.run(found.values if found else values, found)
+            exact = replace(exact, anchor=found.marginal.anchor)
+            if before and self._distance(found, before) < 0.5:
+                break
+        assert found is not None
+        return replace(found, marginal=exact)
+
+    def _regressed(self, exact: Marginal, found: Maximum) -> Maximum:
+        """Planes take it to the maximum, and a quadratic gives the curvature there."""
+        rng, degree, size = np.random.default_rng(0), 1, len(found.values)
+        for left in reversed(range(REGRESSIONS)):
+            exact, degree = (
+                Sampled.of(replace(exact, anchor=found.marginal.anchor)),
+                degree if left else 2,
+            )
+            count = affordable_probes(exact, size, 0.4) if degree == 2 else probe_count(size, 1)
+            half = rng.standard_normal((count // 2 + 1, size))
+            probes = self._around(found, np.vstack([half, -half]))
+            surrogate = Surrogate(exact, self.coordinates).with_probes(probes, [degree])
+            self.marginal, before = surrogate, found
+            found = self.run(found.values, found)
+            distance = self._distance(found, before)
+            if degree == 2 and distance < np.sqrt(size):
+                break
+            degree = 2 if distance < 1.5 * np.sqrt(size) else 1
+        return replace(found, error=surrogate.error)
+
+    def _distance(self, found: Maximum, other: Maximum) -> float:
+        """Between their values, in standard deviations."""
+        first, second = self.coordinates.points(np.array([found.values, other.values]))
+        return float(lengths(np.linalg.solve(found.widths, first - second)))
 
     def newton(self, function: Callable[[Array], Array], widest: Array) -> Newton:
         """Many groups make the function more nearly quadratic, and its rounding larger."""
@@ -182,30 +212,35 @@ class Climb:
         )
 
     def _probes(self, found: Maximum) -> Array:
-        is_cheap = self.marginal.cost * len(found.values) ** 2 < CHEAP
+        """Where rules are compared: the maximum, and `REACH` from it along each axis."""
+        axes = np.eye(len(found.values))
+        is_cheap = found.marginal.cost * len(axes) ** 2 < CHEAP
+        return self._around(found, REACH * np.vstack([0 * axes[:1], axes, *[-axes] * is_cheap]))
+
+    def _around(self, found: Maximum, steps: Array) -> Array:
+        """The values at `steps`, `(k, d)`, in standard deviations, folded back at their limits."""
         axes = (
-            found.widths.T
-            / np.maximum(np.abs(found.widths.T / self.widest).max(axis=1), 1)[:, None]
+            found.widths.T / np.maximum(np.abs(3 * found.widths.T / self.widest).max(1), 1)[:, None]
         )
-        shifts = REACH * np.vstack([0 * axes[:1], axes, *[-axes] * is_cheap])
-        points = self.coordinates.points(found.values[None]) + shifts
-        return self.coordinates.values(points.clip(*self.fold.limits))[0]
+        points = self.fold.unfolded(self.coordinates.points(found.values[None])) + steps @ axes
+        return self.coordinates.values(self.fold(points))[0]
 
 
-def refined(marginal: Marginal, probes: Array, tolerance: float) -> Refined:
-    """The coarsest rule that differs from the next by much the same at all `probes`.
-
-    With one probe, they must not differ at all.
+def refined(marginal: Marginal, probes: Array, tolerance: float) -> tuple[Marginal | None, float]:
+    """The coarsest rule that differs from the next by much the same at all `probes`, if one is
+    affordable, and by how much that varies. With one probe, they must not differ at all.
     """
-    error = 0.0
-    coarse = marginal.log_density(probes) if marginal.finer else np.empty(0)
-    while (finer := marginal.finer) and finer.cost * len(probes) < DEAREST:
+    coarse, error = None, 0.0
+    while finer := marginal.finer:
+        if marginal.effort > MOST_EFFORT or (marginal.dimension > 3 and marginal.rung):
+            return None, error
+        coarse = marginal.log_density(probes) if coarse is None else coarse
         gaps = (fine := finer.log_density(probes)) - coarse
         error = float(np.nan_to_num(np.abs(gaps - gaps[0] * (len(gaps) > 1)), posinf=0).max())
         if error < tolerance:
             break
         marginal, coarse = finer, fine
-    return Refined(marginal, error)
+    return marginal, error
 
 
 def _traded(widths: Array, coordinates: Coordinates) -> Array:

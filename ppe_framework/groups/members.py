@@ -11,7 +11,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import leverages
 from ppe_framework.groups.effects import Modes, inverted, log_determinants, solved, unmixed
-from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal
+from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal, resampled
 from ppe_framework.groups.terms import GroupTerms, Setting
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.posterior.constants import support
@@ -206,11 +206,7 @@ class Conditional:
             effects, weights = self._weighted(
                 setting, self.anchor.solve(setting, ROUGH), each, PROPOSAL_DOF
             )
-            ladder = (
-                np.arange(repeats)[:, None, None] + self.rng.random(weights.shape[1:])
-            ) / repeats
-            chosen = np.array([(weights.cumsum(axis=0)[:-1] < rung).sum(axis=0) for rung in ladder])
-            picked = np.take_along_axis(effects, chosen[None], axis=1)
+            picked = resampled(effects, weights, repeats, self.rng.random(weights.shape[1:]))
             drawn[some] = own_values(self.anchor, setting, picked).swapaxes(0, 1)
         drawn = drawn.reshape(-1, *members.best.shape)[:count]
         for some in chunks(count, members.best.size, AT_ONCE) if repeats > 1 else ():

@@ -6,17 +6,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ppe_framework.base.budget import Budget, affordable
+from ppe_framework.base.batches import evenly_spaced
+from ppe_framework.base.budget import Budget
 from ppe_framework.base.checks import Check
+from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.checks import quadrature_check, scatter_check
 from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
-from ppe_framework.groups.marginal import Marginal
-from ppe_framework.groups.maximum import Maximum, first_widths, refined
-from ppe_framework.groups.stand_in import PROBES, stand_in_for
+from ppe_framework.groups.marginal import Marginal, Sampled
+from ppe_framework.groups.maximum import Density, Maximum, first_widths, refined
+from ppe_framework.groups.surrogate import CLOSE, Surrogate, affordable_probes, probe_count
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.numerics.newton import Newton
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
@@ -24,10 +26,18 @@ from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.transforms import SoftBox
 from ppe_framework.posterior.whitening import Peak
 from ppe_framework.problem.statement import Problem
+from ppe_framework.sampling.student import Student
 
 REGULAR = 500  # groups, from which a spread's posterior may be as good as Gaussian
-SAMPLING = 1e-6, 1e-3  # what a group may leave to gain: for Laplace's rule, and for any finer
-TOLERANCE = 0.03  # in the log density, between the mode and two standard deviations from it
+SAMPLING = 1e-6  # what a group may leave to gain, which is far more than differences allow
+CHEAP, AFFORDABLE = (
+    8000,
+    5e4,
+)  # costs of a point at which a sampler takes a second, and its tails do
+FAIR = (
+    0.4  # a surrogate's misfit, up to which it moves the ends of intervals by about 0.1 u at most
+)
+WORST = 2.0  # a surrogate's error at one probe, past which it may have a false tail
 WIDE = 25  # parameters, past which a whole Hessian is not worth its cost
 BEND = 3.0  # standard deviations, past which a skewed frame is straight again
 STEP = 0.01  # for the gradient
@@ -45,6 +55,7 @@ class GroupLikelihood:
         self.terms = terms = GroupTerms(problem, budget)
         self.noises, self.size, self.cost = [terms.noise], len(terms.y), float(len(terms.y))
         self.has_edges, self.has_variance = False, terms.noise.finite_variance
+        self.is_batched = self.is_cost_known = all(stack.graph for _, stack in terms.curves.stacks)
         self.is_additive, self.lowest = terms.noise.additive, problem.parameters.start
         self.evaluations, self.failures, self.last_failure = 0, 0, ""
 
@@ -111,7 +122,7 @@ class GroupPosterior(Posterior):
     """A spread without a prior has the density 1/hypot(sd, s), where s is about the uncertainty
     that one group's data leave its value: flat at 0, and 1/sd where the groups are told apart.
 
-    A `stand_in` takes the place of the marginal likelihood, while it is found to be right.
+    `marginal` is the marginal likelihood, or a surrogate where that is right or the only way.
     """
 
     has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], True
@@ -128,24 +139,27 @@ class GroupPosterior(Posterior):
         self.best, self.limits = mode.values, support(self.problem)[:, : self.size]
         self.is_regular = not terms.random or terms.count >= REGULAR
         self.peaks = [Peak(1.0, np.zeros(self.dimension), np.eye(self.dimension))]
-        self.coordinates, self.stand_in = coordinates, None
-        self.marginal = posterior_marginal(mode.marginal)
+        self.coordinates = coordinates
         is_open = np.isinf(coordinates.support[1, coordinates.spreads])
         self._vague = is_open & _are_unstated(self.problem)[coordinates.spreads]
         self._vague &= self.problem.default_prior != "flat"
         self.is_normalised = not improper(self.problem)
         self._constant = -prior_mass(self.problem).log if self.is_normalised else 0.0
+        exact = posterior_marginal(replace(mode.marginal.exact, anchor=anchor))
+        self.marginal: Density = Surrogate(exact, coordinates)
+        if isinstance(mode.marginal, Surrogate):
+            self.marginal = mode.marginal
         self.whitening = self._fitted_frame(mode)
-        axes = 2 * np.eye(self.dimension)
-        probes = self.values(np.vstack([0 * axes[:1], axes, *[-axes] * (terms.count < REGULAR)]))
-        self.marginal, error = refined(self.marginal, probes, TOLERANCE)
-        if self.is_normalised:  # its constant counts too
-            self.marginal = refined(self.marginal, probes[:1], TOLERANCE / 5).marginal
-        self.marginal = replace(self.marginal, tolerance=SAMPLING[self.marginal.rung > 0])
-        self.checks = checks | quadrature_check(error / 2, self.marginal)
+        exact, error = self._integrator(exact)
+        surrogate = self._fitted_surrogate(exact, mode)
+        is_noisy = isinstance(exact, Sampled)
+        if surrogate.misfit > CLOSE:
+            self.marginal = _cheapest_sound(surrogate)
+        if self.marginal is not surrogate:
+            self.whitening = self._fitted_frame(mode)
+        self.checks = checks | quadrature_check(surrogate.error if is_noisy else error, exact)
         self.checks |= scatter_check(terms, mode)
-        self.stand_in = stand_in_for(self.marginal, coordinates, self._probes())
-        likelihood.cost = self.stand_in.cost if self.stand_in else self.marginal.cost
+        likelihood.cost = self.marginal.cost
 
     def log_density_at(self, values: Array) -> Array:
         density = log_prior(self.problem, values) + self._constant
@@ -157,7 +171,7 @@ class GroupPosterior(Posterior):
         if count := int(inside.sum()):
             self.likelihood.budget.allow(self.likelihood.evaluations + count)
             self.likelihood.evaluations += count
-            density[inside] += (self.stand_in or self.marginal.log_density)(values[inside])
+            density[inside] += self.marginal.log_density(values[inside])
         return np.where(inside, np.fmax(density, -np.inf), -np.inf)
 
     def gradient(self, z: Array) -> tuple[Array, Array]:
@@ -175,12 +189,17 @@ class GroupPosterior(Posterior):
         )
         return table[0], slopes * usable[:, None]
 
-    def confirms(self, draws: Array) -> bool:
-        """Whether the stand-in is right at `draws`. If not, it is dropped."""
-        if self.stand_in and not self.stand_in.holds(draws):
-            self.stand_in, self.likelihood.cost = None, self.marginal.cost
-            return False
-        return True
+    def surrogate_check(self, draws: Array) -> dict[str, Check]:
+        """Whether the surrogate is right at some `draws`, and near intervals' ends."""
+        if not isinstance(self.marginal, Surrogate) or not len(draws):
+            return {}
+        ends = np.argsort(draws, axis=0)[[len(draws) // 50, -1 - len(draws) // 50], :8]
+        some = draws[np.append(evenly_spaced(len(draws), 24), ends)]
+        gap = float(np.std(self.marginal.gaps(some)))
+        message = f"The draws come from a surrogate, whose log density is off by {gap:.2g}."
+        if not (passed := gap < 2 * FAIR):
+            message += " The intervals are rough. Make fewer parameters random, or give priors."
+        return {"surrogate": Check(gap, passed, message)}
 
     def near_zero(self, draws: Array) -> tuple[str, ...]:
         """The spreads with the default prior that are as likely to be 0 as to end an interval."""
@@ -196,10 +215,44 @@ class GroupPosterior(Posterior):
     def is_cut_short(self, values: Array) -> bool:
         return False
 
-    def _probes(self) -> Array:
-        z = 1.2 * np.random.default_rng(0).standard_normal((PROBES, self.dimension))
-        values = self.values(z)
-        return values[self.coordinates.holds(values)]
+    def _integrator(self, marginal: Marginal) -> tuple[Marginal, float]:
+        """A rule that is right over the posterior, and how far it may move that."""
+        axes, is_few = 2 * np.eye(self.dimension), marginal.anchor.terms.count < REGULAR
+        probes = self.values(np.vstack([0 * axes[:1], axes, *[-axes] * is_few]))
+        rule, error = (
+            (None, 0.0) if isinstance(marginal, Sampled) else refined(marginal, probes, CLOSE)
+        )
+        if rule and self.is_normalised:  # its constant counts too
+            rule = refined(rule, probes[:1], CLOSE / 5)[0]
+        return replace(rule, tolerance=SAMPLING) if rule else Sampled.of(marginal), error / 2
+
+    def _fitted_surrogate(self, exact: Marginal, mode: Maximum) -> Surrogate:
+        """It becomes the `marginal`. Each batch of probes goes where the fit so far has its mass,
+        and so finds any that the polynomial has made up.
+        """
+        rng, most = np.random.default_rng(0), affordable_probes(exact, self.dimension)
+        new, count = Surrogate(exact, self.coordinates), probe_count(self.dimension, 1)
+        while (
+            len(new.rests) < most
+            and new.misfit >= CLOSE
+            and len(probes := self._spread_out(count, rng))
+        ):
+            before, new = self.marginal, new.with_probes(probes)
+            self.marginal, count = new, min(3 * count, most // 3 + 1, most - len(new.rests) + 8)
+            if np.std(new.log_density(probes[:30]) - before.log_density(probes[:30])) > 1.5:
+                self.whitening = self._fitted_frame(mode)
+        return new
+
+    def _spread_out(self, count: int, rng: np.random.Generator) -> Array:
+        """Values spread a little more widely than the posterior, by importance resampling."""
+        size = self.dimension
+        if self.is_regular:
+            values = self.values(1.2 * rng.standard_normal((count, size)))
+            return values[self.coordinates.holds(values)]
+        proposal = Student(np.zeros(size), 1.2 * np.eye(size), 5)
+        z = proposal.sample(1000 + 6 * count, rng)
+        ranks = 0.8 * self.log_density(z) - proposal.log_density(z) + rng.gumbel(size=len(z))
+        return self.values(z[np.argsort(-ranks)[: min(count, np.isfinite(ranks).sum())]])
 
     def _fitted_frame(self, mode: Maximum) -> Frame:
         coordinates, terms = self.coordinates, mode.marginal.anchor.terms
@@ -237,6 +290,20 @@ class GroupPosterior(Posterior):
         # By Wilson and Hilferty's cube root, in terms of the logarithm's own width.
         skews = (BEND * 2 / 3 * spread.diagonal() * is_level).clip(-0.6, 0.6)
         return Frame(coordinates, box, found.point, spread, leaders, skews)
+
+
+def _cheapest_sound(surrogate: Surrogate) -> Density:
+    """Of a surrogate that is not close, the same for its core alone, and the marginal itself."""
+    exact = surrogate.exact
+    is_noisy = isinstance(exact, Sampled)
+    if isinstance(exact, Sampled):
+        exact = replace(exact, rng=None)
+    if exact.cost > CHEAP and surrogate.polynomial:
+        if surrogate.worst > WORST and exact.cost < AFFORDABLE:
+            surrogate = surrogate.for_core(exact)
+        if surrogate.misfit < FAIR or (is_noisy and exact.cost > AFFORDABLE):
+            return surrogate
+    return exact
 
 
 def posterior_marginal(marginal: Marginal) -> Marginal:

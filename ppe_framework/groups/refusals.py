@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import (
+    KNOWN_SIGMA,
     ConvergenceError,
     IdentifiabilityError,
     InputError,
+    Message,
     describe,
     listed,
 )
@@ -88,8 +90,12 @@ def require_scatter(anchor: Anchor) -> None:
     levels = anchor.setting.noise[len(anchor.terms.noise.parameters) :]
     if len(levels) and levels.min() < 1.01 * least_level(anchor):
         raise InputError(
-            "The groups can be fitted exactly, so the likelihood rises without limit as the noise "
-            "falls to 0. State the noise, as in ppe.noise.Gaussian(0.1)."
+            Message(
+                "The groups can be fitted exactly, so the likelihood rises without limit as the "
+                "noise falls to 0. State the noise, as in ",
+                KNOWN_SIGMA,
+                ".",
+            )
         )
 
 

@@ -20,10 +20,13 @@ from ppe_framework.groups.whole import stated_starts
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
+from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.impression import Residue
 from ppe_framework.optimise.fit import least_squares_optima
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import Optima
+from ppe_framework.optimise.search import search
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import rough_noise, some_of
 from ppe_framework.problem.levels import Level
@@ -35,6 +38,7 @@ POOLED_VALUES = 2000  # fitted as one curve: more would cost time, and give much
 ROUNDS, SEARCHED = 4, 24  # of mending, and groups in each: more would mend more, at a search each
 PATIENCE = 2  # groups in a row that need no mending, after which the rest are trusted
 SEEDS = 24  # solutions that are tried on every group, each at the cost of a fit
+MEMBER_STARTS = 12  # for a member of a population, whose other members are a start too
 CLEAR_GAIN = 5.0  # in the log likelihood. Less is no reason to leave where the user started.
 WIDEST_LOGARITHM = 1.0  # a first lognormal spread: a wider one lets short groups run off
 
@@ -51,7 +55,7 @@ class Starts:
     def best(self) -> Anchor:
         """Candidates are tried until one fits well, or leads to the best fit again."""
         best, least = None, np.inf
-        for points in self._candidates():
+        for tried, points in enumerate(self._candidates()):
             if not np.isfinite((anchor := self.fitted(points)).value).all():
                 continue
             anchor = self._mended(anchor) if self.searches else anchor
@@ -60,7 +64,7 @@ class Starts:
                 best, least = anchor, self.depth(anchor)
             if not self.searches:
                 break
-            if not self.starts and (abs(gain) < CLEAR_GAIN or not _is_poor(best)):
+            if not self.starts and (abs(gain) < CLEAR_GAIN or not _is_poor(best, tried > 0)):
                 break
         if best is None:
             raise self.no_density(self.anchored(self.for_all(self.parameters.start)))
@@ -134,7 +138,9 @@ class Starts:
         )
 
     def _candidates(self) -> Iterator[Array]:
-        """The user's start, the strongest group by itself, all as one, and other groups."""
+        """The user's start, the strongest group, all as one, and other groups. A population's
+        members are alike, so there all as one come first.
+        """
         terms, start = self.terms, self.parameters.start
         if is_first := self.parameters.has_start or not self.searches:
             yield self.for_all(start)
@@ -144,27 +150,22 @@ class Starts:
             [code] for code in ample[evenly_spaced(len(ample), min(len(ample), self.starts or 3))]
         ]
         count = np.clip(POOLED_VALUES * terms.count // len(terms.y), 2, terms.count)
-        chosen.insert(1, list(evenly_spaced(terms.count, count)))
+        chosen.insert(0 if terms.random else 1, list(evenly_spaced(terms.count, count)))
         for codes in chosen:
-            if (found := self._searched(terms.dataset.part(codes)[0], start)) is not None:
+            if (found := self._searched(terms.dataset.part(codes)[0])) is not None:
                 yield self.for_all(found)
         if not is_first:
             yield self.for_all(start)
 
-    def _searched(self, dataset: Dataset, point: Array) -> Array | None:
+    def _searched(self, dataset: Dataset) -> Array | None:
         """The ordinary fit of a plain data set, with its search, if that has a start."""
-        at, found = self.parameters.indices(dataset.layout.names), point.copy()
-        own = some_of(self.parameters, dataset.layout.names)
-        if len(at) < len(point):  # it is a start that has failed already
-            own = replace(own, start=point[at], given=own.given & False, suggested=frozenset())
         try:
-            dataset, own = working_start(dataset, own)
+            dataset, own = working_start(dataset, some_of(self.parameters, self.parameters.names))
         except (ArithmeticError, ValueError):  # the model's own, or the refusal of every start
             return None
         levels = tuple(map(Level, dataset.noise.levels))
         objective = Objective(Likelihood(assembled((dataset,), own, levels)), posterior=False)
-        found[at] = least_squares_optima(objective, self.solver, own.start, None).best.points
-        return found
+        return least_squares_optima(objective, self.solver, own.start, None).best.points
 
     def _mended(self, anchor: Anchor) -> Anchor:
         """Search again in the groups that fit poorly, and try what that finds in the others."""
@@ -190,8 +191,16 @@ class Starts:
         dataset, point = self.part(anchor, [code]), anchor.points[code]
         shared = zip(self.parameters.names, point, strict=True)
         fixed = dataset.layout.fixed | {n: v for n, v in shared if n not in self.grouping.names}
-        found = self._searched(replace(dataset, layout=Layout(dataset.layout.shapes, fixed)), point)
-        return point if found is None else found
+        dataset = replace(dataset, layout=Layout(dataset.layout.shapes, fixed))
+        at, found = self.parameters.indices(dataset.layout.names), point.copy()
+        own = some_of(self.parameters, dataset.layout.names)
+        own = replace(own, start=point[at], given=own.given & False, suggested=frozenset())
+        objective = Objective(Likelihood(assembled((dataset,), own, ())), posterior=False)
+        objective = objective.within(objective.domain.banded(objective.likelihood))
+        near, converged = descend(objective, objective.clip(own.start[None]), iterations=5)
+        optima = Optima.reached(objective, near[0], bool(converged[0]))
+        found[at] = search(optima, MEMBER_STARTS if self.terms.random else None).best.points
+        return found
 
     def _better(self, anchor: Anchor, points: Array) -> Array:
         """`points`, in the groups where they clearly fit better than the anchor's."""
@@ -246,7 +255,8 @@ def _suspects(anchor: Anchor) -> Array:
     return poor[np.argsort(-((left.squares + left.neighbours) / left.count)[poor])]
 
 
-def _is_poor(anchor: Anchor) -> bool:
+def _is_poor(anchor: Anchor, is_tried: bool) -> bool:
+    """Real residuals show a pattern, which counts only until another start `is_tried`."""
     left = Residue(*(part.sum() for part in _residue(anchor)))
     is_explained = not anchor.terms.noise.levels and left.squares < left.count
-    return bool(left.looks_poor(is_explained))
+    return bool(left.is_weak and not is_explained if is_tried else left.looks_poor(is_explained))

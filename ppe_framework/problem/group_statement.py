@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, listed, suggestion
+from ppe_framework.base.errors import InputError, listed, suggestion, unknown_key
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_series, numeric
 from ppe_framework.data.labels import column_of, has_several_columns, labelled
@@ -153,9 +153,7 @@ class GroupStatement:
         prior, start, bounds, _ = (self._population[what] for what in SETTINGS)
         for what, given in self._population.items():
             for key in given.keys() - ranges:
-                raise InputError(
-                    f"{what} names {key!r}, which is not a parameter. {suggestion(key, ranges)}"
-                )
+                raise unknown_key(what, key, ranges)
         for name, (low, high) in ranges.items():
             if not low <= grouping.held.get(name, 0) <= high:
                 raise InputError(f"{name} can be fixed only between {low:g} and {high:g}.")

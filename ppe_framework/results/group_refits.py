@@ -12,7 +12,7 @@ from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.fitting import Fitter
-from ppe_framework.groups.marginal import Marginal
+from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.maximum import Climb, Maximum, log_likelihood, refined
 from ppe_framework.groups.members import Conditional, Members
 from ppe_framework.groups.posterior import (
@@ -21,6 +21,7 @@ from ppe_framework.groups.posterior import (
     improper,
     posterior_marginal,
 )
+from ppe_framework.groups.surrogate import Surrogate
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.profile import Profile, walked_profile
 from ppe_framework.posterior.constants import support
@@ -66,8 +67,13 @@ def scores(result: Record, members: Members) -> Scores:
         values = fitter.values_at(fitter.likeliest)
     elif result.options.get("estimator") != "ml":
         found = fitter.maximum(is_judged=False)
-        marginal, values = found.marginal, found.values
-    highest = refined(marginal, values[None], DIGITS).marginal.log_density(values[None])[0]
+        marginal, values = found.marginal.exact.about(found.values), found.values
+    if not (
+        rule := refined(Marginal(marginal.anchor, marginal.integrated), values[None], DIGITS)[0]
+    ):
+        sampled = Sampled.of(marginal)
+        rule = replace(sampled, count=64 * sampled.count)
+    highest = rule.log_density(values[None])[0]
     chi2 = squares if has_stated_size(dataset) else None
     return Scores(float(highest), chi2, [dataset.observations.unflatten(residuals)])
 
@@ -105,12 +111,9 @@ def evidence(result: Record, members: Members) -> Evidence:
         Whole(posterior), support(problem), pilot, likelihood.affordable(4000, 100_000), rng
     )
     found = integral.run([Cloud(draws, 1.0)], draws if is_sampled else None)
-    if not posterior.stand_in:
+    if not isinstance(posterior.marginal, Surrogate):
         return found
-    some = draws[:200]  # what the stand-in leaves out
-    return found.times(
-        Evidence.of_weights(posterior.marginal.log_density(some) - posterior.stand_in(some))
-    )
+    return found.times(Evidence.of_weights(posterior.marginal.gaps(draws[:200])))
 
 
 @np.errstate(all="ignore")

@@ -192,7 +192,6 @@ def test_an_ode_gives_what_its_solution_does():
 def test_many_groups_take_the_same_maximum_by_a_shorter_way(monkeypatch):
     problem = decays(250, 6, random=["A", "k"])
     quick = ppe.estimate(problem, "ml")
-    monkeypatch.setattr("ppe_framework.groups.maximum.MANY", 1000)
     monkeypatch.setattr("ppe_framework.groups.maximum.CHEAP", np.inf)
     careful = ppe.estimate(problem, "ml")
     for name, std in careful.std.items():
