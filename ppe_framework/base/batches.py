@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 
-LONG_LOOP = 48
+LONG_LOOP = 48  # values; below it, NumPy's cost for each loop outweighs the work in it
 CHUNK_VALUES = 24_000  # a few temporaries of this many float64 fit in a core's cache
 SCRATCH_PIECES, PIECE_BYTES = 80, 120_000  # glibc would map a piece of 128 KiB outside its heap
 LEAST_FOR_SCRATCH = 1000  # values; a smaller fit gains less than the space costs to set up

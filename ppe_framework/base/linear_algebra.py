@@ -14,7 +14,7 @@ from ppe_framework.base.types import Array
 
 SINGULAR = 1e-13  # of a matrix with unit columns
 SQUARABLE = 1e-3  # the reciprocal condition number down to which J J' keeps ten digits
-WORTH_SQUARING = 100_000  # products
+WORTH_SQUARING = 100_000  # products; below it, QR is as quick and keeps all the digits
 
 
 def lengths(array: Array, axis: int = -1) -> Array:

@@ -34,7 +34,7 @@ def build(name: str, target: Callable[..., Any], options: Mapping[str, Any]) -> 
     made = target(**options)
     if dataclasses.is_dataclass(made) and hasattr(made, "__dict__"):
         # A study's label names them, even at their defaults.
-        vars(made)["_given_options"] = tuple(options)
+        object.__setattr__(made, "_given_options", tuple(options))
     return made
 
 

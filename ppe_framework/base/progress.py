@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-PATIENCE = 1.0  # seconds before a bar appears
+PATIENCE = 1.0  # seconds before a bar appears: sooner, it would flicker in every quick fit
 
 _one_bar = threading.Lock()  # the outermost run shows its bar, and those inside it keep quiet
 

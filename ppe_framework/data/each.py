@@ -14,7 +14,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import Columns, is_frame, refilled
 from ppe_framework.data.labels import Labels
 
-MOST_PADDING = 1.4  # the longest set of a bucket, over its shortest
+MOST_PADDING = 1.4  # a bucket's longest set over its shortest: wasted rows against more buckets
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Each:
     values: Any
 
 
-class Frame(Columns):
+class FrameColumns(Columns):
     """The columns of what was a data frame, and is one again for a single set."""
 
 
@@ -33,7 +33,7 @@ def mapped(function: Callable[[Any], Any], tree: Any, frames: bool = False) -> A
     frame is one.
     """
     if frames and is_frame(tree):
-        return Frame({name: function(column) for name, column in tree.items()})
+        return FrameColumns({name: function(column) for name, column in tree.items()})
     if isinstance(tree, Mapping):
         kind = type(tree) if isinstance(tree, Columns) else dict
         return kind({key: mapped(function, part) for key, part in tree.items()})
@@ -76,7 +76,7 @@ def of_sets(tree: Any, sets: Any) -> Any:
 def of_set(tree: Any, index: Any) -> Any:
     """As it would be given for that set alone."""
     one = with_own(lambda values: values[index], tree)
-    if type(one) is Frame:
+    if type(one) is FrameColumns:
         import pandas as pd
 
         return pd.DataFrame(dict(one))

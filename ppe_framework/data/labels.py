@@ -88,9 +88,8 @@ def column_of(x: Any, by: Any) -> Any:
 
 def has_several_columns(by: Any, count: int) -> bool:
     columns = _as_columns(by, count)
-    return (is_frame(columns) and columns.shape[1] > 1) or (
-        type(columns) is list and columns is not by
-    )
+    are_rows = type(columns) is list and columns is not by
+    return are_rows or (is_frame(columns) and columns.shape[1] > 1)
 
 
 def position_of(label: Any, labels: Array, what: str = "group") -> int:

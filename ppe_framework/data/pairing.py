@@ -8,11 +8,11 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed
 
-MOST_COMPARED = 20
+MOST_COMPARED = 20  # arguments, each with all the others: a wider table would take long
 OF_SETS = ("start", "fixed")  # the arguments that have nothing for each observation
 
 
-class Axis(NamedTuple):
+class LabelledAxis(NamedTuple):
     """`labels` is a pandas index, or None. `dimension` is xarray's name for the axis."""
 
     labels: Any
@@ -25,11 +25,8 @@ class Axis(NamedTuple):
     @property
     def is_labelled(self) -> bool:
         """pandas' own count from 0 says nothing."""
-        labels = self.labels
-        return labels is not None and (getattr(labels, "start", 1), getattr(labels, "step", 0)) != (
-            0,
-            1,
-        )
+        course = getattr(self.labels, "start", 1), getattr(self.labels, "step", 0)
+        return self.labels is not None and course != (0, 1)
 
     @property
     def is_a_count(self) -> bool:
@@ -40,7 +37,7 @@ class Axis(NamedTuple):
         """Whether its name is the one that xarray gives by position."""
         return str(self.dimension).startswith("dim_")
 
-    def places_in(self, other: "Axis") -> Any:
+    def places_in(self, other: "LabelledAxis") -> Any:
         """Where each label stands along the `other` axis, or None unless each is there once."""
         if self.labels is None or other.labels is None:
             return None
@@ -51,35 +48,31 @@ class Axis(NamedTuple):
         places = other.labels.get_indexer(self.labels)
         return places if (places >= 0).all() else None
 
-    def is_shuffle_of(self, other: "Axis") -> bool:
+    def is_shuffle_of(self, other: "LabelledAxis") -> bool:
         own, theirs = self.labels, other.labels
         if (
             own is None
             or theirs is None
-            or len(own) != len(theirs)
-            or own.nlevels != theirs.nlevels
+            or (len(own), own.nlevels) != (len(theirs), theirs.nlevels)
         ):
             return False
         return not own.equals(theirs) and own.isin(theirs).all() and theirs.isin(own).all()
 
 
-def axes_of(value: Any) -> list[Axis]:
+def axes_of(value: Any) -> list[LabelledAxis]:
     """Empty for an array that has no labels."""
     if hasattr(value, "iloc") and hasattr(value, "axes"):
-        return [Axis(labels) for labels in value.axes]
+        return [LabelledAxis(labels) for labels in value.axes]
     if hasattr(value, "isel") and hasattr(value, "dtype"):
-        return [Axis(getattr(value, "indexes", {}).get(dim), dim) for dim in value.dims]
+        return [LabelledAxis(getattr(value, "indexes", {}).get(dim), dim) for dim in value.dims]
     return []
 
 
 def as_series(value: Any) -> Any:
     """An xarray with one labelled dimension as a Series, and anything else as it is."""
     axes = axes_of(value)
-    return (
-        value.to_series()
-        if len(axes) == 1 and axes[0].dimension and axes[0].labels is not None
-        else value
-    )
+    has_labels = len(axes) == 1 and axes[0].dimension and axes[0].labels is not None
+    return value.to_series() if has_labels else value
 
 
 def require_one_order(named: Iterable[tuple[str, Any]]) -> None:
@@ -106,22 +99,24 @@ def require_one_order(named: Iterable[tuple[str, Any]]) -> None:
                 )
 
 
-def _are_turned(axes: list[Axis], others: list[Axis]) -> bool:
+def _are_turned(axes: list[LabelledAxis], others: list[LabelledAxis]) -> bool:
     crossed = all(a.places_in(b) is not None for a, b in zip(axes, others[::-1], strict=True))
     return crossed and any(a.places_in(b) is None for a, b in zip(axes, others, strict=True))
 
 
-def paired(part: Any, axes: list[Axis], shape: tuple[int, ...], name: str) -> tuple[Any, list[int]]:
+def paired(
+    part: Any, axes: list[LabelledAxis], shape: tuple[int, ...], name: str
+) -> tuple[Any, list[int]]:
     """`part` in the order of y, which has the `axes` and `shape`, and which of those it runs along.
 
     They come first. The list is empty if neither names nor labels tell.
     """
-    own = axes_of(part)
+    own, is_pandas = axes_of(part), hasattr(part, "iloc")
     found: dict[int, int] = {}
     for i, axis in enumerate(own):
         left = [j for j in range(len(axes)) if j not in found]
         if len(own) < len(axes) and axis.is_anonymous:
-            axis = Axis(axis.labels)
+            axis = LabelledAxis(axis.labels)
         named = [j for j in left if axis.name is not None and axes[j].name == axis.name]
         if not named and axis.dimension and axes[0].dimension:
             continue
@@ -150,16 +145,9 @@ def paired(part: Any, axes: list[Axis], shape: tuple[int, ...], name: str) -> tu
                 f"against {listed(axes[j].labels[:5])}. To pair them by position, use .to_numpy()."
             )
         if places is not None and not axes[j].labels.equals(own[i].labels):
-            part = (
-                part.take(places, axis=i)
-                if hasattr(part, "iloc")
-                else part.isel({own[i].dimension: places})
-            )
-    order = [found[j] for j in sorted(found)] + [
-        i for i in range(len(own)) if i not in found.values()
-    ]
+            part = part.take(places, axis=i) if is_pandas else part.isel({own[i].dimension: places})
+    order = [found[j] for j in sorted(found)]
+    order += [i for i in range(len(own)) if i not in order]
     if order != sorted(order):
-        part = (
-            part.T if hasattr(part, "iloc") else part.transpose(*(own[i].dimension for i in order))
-        )
+        part = part.T if is_pandas else part.transpose(*(own[i].dimension for i in order))
     return part, sorted(found)

@@ -52,7 +52,7 @@ class Unit(ABC):
             return self
         # A parser does arithmetic, and a unit needs none that could take for ever.
         if len(text) < 100 and not ARITHMETIC.search(EXPONENT.sub("", text.replace("**", "^"))):
-            with suppress(Exception):
+            with suppress(Exception):  # each library's parser has many kinds of error
                 return type(self)(self._parse(text.replace("%", "percent")), self.kind)
         return None
 

@@ -56,7 +56,6 @@ def _parts(x: Any, axis: int, name: str) -> dict[str, Any]:
 
 def like(old: Any, values: Array) -> Any:
     if is_series(old) and values.ndim == 1:
-        return type(old)(
-            values, name=old.name, dtype=None if old.dtype.kind in "iuf" else old.dtype
-        )
+        dtype = None if old.dtype.kind in "iuf" else old.dtype
+        return type(old)(values, name=old.name, dtype=dtype)
     return list(values) if isinstance(old, list) else values

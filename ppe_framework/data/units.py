@@ -10,7 +10,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.data.arrays import is_frame, is_series, refilled
 from ppe_framework.data.quantities import Unit, are_in_use, own_unit
 
-PROBED_VALUES = 16
+PROBED_VALUES = 16  # that show a column to be the file's: fewer may agree by chance
 
 
 class TableUnits(list[str | None]):

@@ -68,7 +68,7 @@ def portable(error: Exception) -> Exception:
     """`error`, or a stand-in if it would not survive the trip from a worker."""
     try:
         pickle.loads(dumps(error))
-    except Exception:
+    except Exception:  # a plugin's error may hold anything
         return Error(explain(error))
     return error
 
@@ -163,7 +163,7 @@ def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> 
                 yield running.pop(future), reply
     except Error:
         raise
-    except Exception as error:
+    except Exception as error:  # each executor has its own, and a worker's arrive here too
         raise Error(
             f"The workers could not go on: {explain(error)} Do they have enough memory, and the "
             "same packages? A study with a checkpoint resumes from the finished tasks."
@@ -193,7 +193,7 @@ def _computes_with_jax(problem: Problem) -> bool:
             densities(problem)
             for dataset in problem.datasets:
                 dataset.predict(parameters.start[parameters.indices(dataset.layout.names)])
-    except Exception as error:
+    except Exception as error:  # the user's code. JAX has no class of error for this
         return "host-to-device" in str(error)
     return False
 
@@ -213,7 +213,7 @@ def _parcel(work: Work, cargo: Cargo) -> tuple[dict[str, str], bytes]:
     versions = {p.provider: p.version for p in registry.available() if not p.factory}
     try:
         content = pack((work, cargo, densities(cargo.problem)))
-    except Exception as error:
+    except Exception as error:  # the user's objects, as they are pickled
         raise InputError(
             f"The problem and estimators can't be sent to workers: {error}. Open files, locks and "
             "the like inside the model, or use no executor."

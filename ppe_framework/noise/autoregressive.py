@@ -50,9 +50,8 @@ class AR1Noise(NormalNoise):
         return self.sigma**2
 
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
-        kept = np.broadcast_to(self._correlations() * self.follows, predicted.shape)[
-            ..., self.order
-        ].ravel()
+        kept = np.broadcast_to(self._correlations() * self.follows, predicted.shape)
+        kept = kept[..., self.order].ravel()
         fresh = np.sqrt(1 - kept**2) * rng.standard_normal(len(kept))
         # The recursion, for all series at once, is one bidiagonal system.
         band = np.array([np.ones(len(kept)), -np.roll(kept, -1)])

@@ -32,11 +32,16 @@ def bind(model: Any, observations: Observations, name: str = "noise") -> Noise:
     noise.source = _snapshot(model)
     if noise.levels and noise.groups is None:
         noise.groups = np.zeros(observations.size, dtype=int)
-    return (
-        noise
-        if not noise.levels or _can_integrate(noise, observations)
-        else _scaled(noise, observations)
-    )
+    if not noise.levels or _can_integrate(noise, observations):
+        return noise
+    if not noise.additive:
+        raise PluginError(
+            f"{type(noise).__name__} has levels, but is neither Gaussian nor additive. Declare "
+            "its scale among its parameters."
+        )
+    inner = copy.copy(noise)
+    inner.least_squares = False
+    return Scaled(inner, observations)
 
 
 @np.errstate(all="ignore")
@@ -51,22 +56,9 @@ def _can_integrate(noise: Noise, observations: Observations) -> bool:
     return np.allclose(3 * near, far, 1e-3, 1e-3)
 
 
-def _scaled(noise: Noise, observations: Observations) -> Noise:
-    if not noise.additive:
-        raise PluginError(
-            f"{type(noise).__name__} has levels, but is neither Gaussian nor additive. Declare "
-            "its scale among its parameters."
-        )
-    inner = copy.copy(noise)
-    inner.least_squares = False
-    return scaled(inner, observations)
-
-
 def scaled(noise: Noise, observations: Observations) -> Noise:
     """The same with its levels as ordinary parameters."""
-    other = Scaled(noise, observations)
-    other.source = noise.source
-    return other
+    return Scaled(noise, observations)
 
 
 def held(noise: Noise, values: Mapping[str, float]) -> Noise:
@@ -121,26 +113,21 @@ def alike(noise: Noise, observations: Observations, among: Any = True) -> Array 
     chosen = np.flatnonzero(np.broadcast_to(among, observations.size))
     y = np.full(observations.size, observations.values[chosen[0]])
     predicted = np.full((1, len(y)), np.median(noise.observed(observations.values)) or 0.5)
-    traits = [
-        noise.mean,
-        noise.observed(np.ones(len(y))),
-        0 if noise.groups is None else noise.groups,
-    ]
+    groups = 0 if noise.groups is None else noise.groups
+    traits = [noise.mean, noise.observed(np.ones(len(y))), groups]
     with np.errstate(all="ignore"):
         while isinstance(noise, Scaled):  # neither its limits nor its levels' values matter
             traits += [noise.variance(predicted), 0 if not noise.names else noise.inner.groups]
             noise = noise.inner
         traits.append(noise.sigma if noise.additive else 0)
-        traits.append(
-            noise.variance(predicted) if noise.correlated else noise.log_terms(predicted, y)
-        )
+        own = noise.variance(predicted) if noise.correlated else noise.log_terms(predicted, y)
+        traits.append(own)
     table = np.array([np.broadcast_to(trait, predicted.shape)[0, chosen] for trait in traits])
     places, sizes = np.flatnonzero(observations.kept)[chosen], observations.sizes
     for width in (1, sizes[0]) if np.ptp(sizes) == 0 else (1,):
         found, first = np.unique(places % width, return_index=True)
-        if len(found) == width and np.allclose(
-            table, table[:, first[places % width]], 1e-9, 0, True
-        ):
+        is_full = len(found) == width
+        if is_full and np.allclose(table, table[:, first[places % width]], 1e-9, 0, True):
             return chosen[first]
     return None
 
@@ -185,7 +172,7 @@ def restore(record: Mapping[str, Any], observations: Observations, model: Any = 
     """The noise from its `record`, or from its `model` where that is no registered plugin."""
     noise = bind(model or _restored_model(record), observations)
     if noise.levels and not record["levels"]:  # a joint prior took them in
-        noise = scaled(noise, observations)
+        noise = Scaled(noise, observations)
     free = {one.name for one in noise.parameters}
     noise = held(noise, {k: v for k, v in record["known"].items() if k in free})
     if noise.levels:

@@ -1,7 +1,8 @@
 """Covariance matrices V = L L', each factored once and stored as sparsely as it allows.
 
 `whiten` multiplies by the inverse of L and `colour` by L, along the last axis. Both take JAX
-arrays too. `diagonal` is the diagonal of L, and `variances` that of V.
+arrays too. `diagonal` is the diagonal of L, and `variances` that of V. `scope` says what a
+matrix is over, and `correlated` whether it ties one observation to another.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from ppe_framework.data.arrays import require
 
 
 class Diagonal:
+    scope, correlated = "", False
+
     def __init__(self, sigma: Array) -> None:
         self.diagonal = sigma
         self._weights = 1 / (sigma[0] if (sigma == sigma[0]).all() else sigma)
@@ -33,10 +36,13 @@ class Diagonal:
 
 
 class Dense:
+    scope = "all values"
+
     def __init__(self, matrix: Array, kept: Array, name: str) -> None:
         self.factor = _cholesky(matrix, kept, name)
         self.diagonal = np.diag(self.factor)
         self.variances = np.diag(matrix)[kept]
+        self.correlated = bool(np.tril(self.factor, -1).any())
         self._inverse = dtrtri(self.factor, lower=True)[0]
 
     def whiten(self, values: Any) -> Any:
@@ -48,6 +54,8 @@ class Dense:
 
 class Blocks:
     """Block diagonal. Each row keeps its few entries, beside the columns that they are in."""
+
+    scope, correlated = "each observation", False
 
     def __init__(self, matrices: Sequence[Array], kept: Sequence[Array], name: str) -> None:
         sizes = np.array([mask.sum() for mask in kept])

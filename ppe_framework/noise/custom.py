@@ -43,10 +43,8 @@ class CustomNoise(Noise):
         self.has_variance_formula = _has_variance_formula(first)
         self.parameters = tuple(self._parameter(name, probe) for name in self.current)
         # An end of the support that stays where it is whatever is predicted.
-        ends, others = first.support(), self._about(probe / 2).support()
-        outside = ((y < ends[0]) & (ends[0] == others[0])) | (
-            (y > ends[1]) & (ends[1] == others[1])
-        )
+        (low, high), others = first.support(), self._about(probe / 2).support()
+        outside = ((y < low) & (low == others[0])) | ((y > high) & (high == others[1]))
         need = "the distribution from f has no such value. Mask it, or choose another."
         require_support(observations, ~np.broadcast_to(outside, probe.shape)[0], need)
 
@@ -77,9 +75,8 @@ class CustomNoise(Noise):
 
     def weigh(self, predicted: Any, deviations: Any) -> Any:
         variance = self.variance(predicted)
-        return deviations / np.where(
-            (variance > 0) & (variance < np.inf), variance**0.5, self.sigma
-        )
+        is_usable = (variance > 0) & (variance < np.inf)
+        return deviations / np.where(is_usable, variance**0.5, self.sigma)
 
     def describe(self) -> str:
         return in_words(self, f"from {getattr(self.function, '__name__', 'a function')}")
@@ -93,9 +90,8 @@ class CustomNoise(Noise):
         with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
             is_signed = not np.isnan(self.at({name: -start})._about(probe).support()[0]).any()
         if is_signed or start <= 0:
-            return Parameter(
-                name, start, prior=distribution("cauchy", start, 10 * (abs(start) or 1))
-            )
+            wide = distribution("cauchy", start, 10 * (abs(start) or 1))
+            return Parameter(name, start, prior=wide)
         return Parameter(name, start, low=0, prior=distribution("lognorm", 3, 0, start))
 
 

@@ -28,9 +28,8 @@ class GammaNoise(Noise):
         prior = distribution("lognorm", 6, 0, 100)
         shape = Parameter("shape", 100, low=0, prior=prior, exponent=-0.5)
         self.declare(shape, model.shape, observations)
-        self.sigma = np.sqrt(
-            self.variance(np.hypot(observations.values, np.median(observations.values)))
-        )
+        y = observations.values
+        self.sigma = np.sqrt(self.variance(np.hypot(y, np.median(y))))
 
     def log_terms(self, predicted: Array, y: Array) -> Array:
         shape, ratio = self.current["shape"], y / predicted

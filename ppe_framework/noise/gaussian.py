@@ -1,7 +1,6 @@
 """Gaussian noise: independent, in blocks, or correlated throughout."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ class GaussianNoise(Noise):
         levels: tuple[str, ...] = (),
         groups: Array | None = None,
     ) -> None:
-        self.covariance = covariance
+        self.covariance, self.correlated = covariance, covariance.correlated
         self.sigma = covariance.diagonal
         self.mean = mean if mean.any() else 0.0
         self.levels = levels
@@ -35,12 +34,6 @@ class GaussianNoise(Noise):
 
     def whiten(self, deviations: Any) -> Any:
         return self.covariance.whiten(deviations)
-
-    @cached_property
-    def correlated(self) -> bool:
-        return isinstance(self.covariance, Dense) and bool(
-            np.tril(self.covariance.factor, -1).any()
-        )
 
     def variance(self, predicted: Array) -> Any:
         return self.covariance.variances
@@ -59,8 +52,7 @@ class GaussianNoise(Noise):
 
     def describe(self) -> str:
         sigma, parts = np.sqrt(self.covariance.variances), ["Gaussian"]
-        if not isinstance(self.covariance, Diagonal):
-            scope = "all values" if isinstance(self.covariance, Dense) else "each observation"
+        if scope := self.covariance.scope:
             parts.append(f"with a covariance matrix over {scope}, which Result.save keeps")
         if not (self.levels and (sigma == 1).all()):
             parts.append(f"sigma {span(sigma)}" + " times a factor" * bool(self.levels))
@@ -71,7 +63,7 @@ class GaussianNoise(Noise):
         return self.whiten(predicted - (y - self.mean if np.ndim(self.mean) else y))
 
     def thinned(self, rows: Array) -> "GaussianNoise | None":
-        if not isinstance(self.covariance, Diagonal) or len(self.levels) > 1:
+        if self.covariance.scope or len(self.levels) > 1:
             return None
         mean = np.broadcast_to(self.mean, len(self.sigma))[rows]
         return GaussianNoise(Diagonal(self.sigma[rows]), mean, self.levels)

@@ -77,9 +77,8 @@ class IndependentNoise(Noise):
                 found[..., share.values] = function(part)
                 continue
             # A set of parameters may serve several values, or none if they are masked.
-            full = np.tile(one.median.ravel(), (share.depth, 1)) + np.zeros_like(
-                part[..., :1, None]
-            )
+            medians = np.tile(one.median.ravel(), (share.depth, 1))
+            full = medians + np.zeros_like(part[..., :1, None])
             full[..., share.repeats, share.slots] = part
             whole = function(full.reshape(-1, *one.shape)).reshape(full.shape)
             found[..., share.values] = whole[..., share.repeats, share.slots]

@@ -11,8 +11,8 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.support import require_counts
 
-TINY = 1e-300
-VANISHED = 1e-8
+TINY = 1e-300  # keeps a division finite, and changes no digit
+VANISHED = 1e-8  # a mean count that is taken for 0: solvers would not come closer to a smaller one
 
 
 def half_deviance(mean: Array, y: Array) -> Array:

@@ -20,7 +20,7 @@ class Scaled(Noise):
         self.inner, self.names = inner, [name.removeprefix(PREFIX) for name in inner.levels]
         self.mean, self.additive, self.discrete = inner.mean, inner.additive, inner.discrete
         self.correlated, self.finite_variance = inner.correlated, inner.finite_variance
-        self.mean_range = inner.mean_range
+        self.mean_range, self.source = inner.mean_range, inner.source
         standard = inner.observed(observations.values) / inner.sigma
         own = [scale_parameter(name, standard) for name in self.names]
         self.parameters = (*own, *inner.parameters)

@@ -7,7 +7,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.priors.terms import IndependentTerm, PriorTerm
 
-STEP = 1e-4  # of the prior's width, or of the distance to its edge if that is less
+STEP = 1e-4  # of the prior's width, or less near its edge: rounding against curvature
 
 
 class Spike(NamedTuple):

@@ -12,9 +12,9 @@ from ppe_framework.base.types import Array
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
-DOF = 3
-STANDARD_ERRORS = 4
-ROUNDS, PILOT = 12, 2000
+DOF = 3  # fewer cover heavier tails, and waste more draws on a Gaussian
+STANDARD_ERRORS = 4  # from 0, before a constant is believed: fewer would disturb normalised priors
+ROUNDS, PILOT = 12, 2000  # of adaptation, and draws in each: more reach bounds further in a tail
 
 
 class _Cover(NamedTuple):

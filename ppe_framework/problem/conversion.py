@@ -6,22 +6,22 @@ whose dimensions are right needs no factors.
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError
+from ppe_framework.base.options import given_options
 from ppe_framework.data.arrays import as_table, is_frame
 from ppe_framework.data.quantities import Unit, are_in_use
 from ppe_framework.data.units import has_units, in_unit, unit_of, units_in, without_quantities
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.captions import Captions
 from ppe_framework.problem.parameters import start_by_name
-from ppe_framework.problem.scaling import OUTPUT
-from ppe_framework.problem.trial import scaling_of
-from ppe_framework.problem.unit_system import System
+from ppe_framework.problem.scaling import OUTPUT, scaling_of
+from ppe_framework.problem.unit_system import UnitSystem
 
 # The power of the data's unit that a noise's argument has, unless its `unit_powers` has another.
 POWERS: dict[str, float | None] = {"cov": 2, "covs": 2} | dict.fromkeys(
@@ -89,7 +89,7 @@ def plain_noise(noise: Any, unit: str, name: str, power: float | None = 1) -> An
         if power is None and has_units(noise):
             raise InputError(f"The unit of {name} depends on what is estimated. Give it none.")
         return in_unit(noise, unit, name, power)
-    given = {one.name: getattr(noise, one.name) for one in fields(noise) if one.init}
+    given = given_options(noise)
     plain = {
         key: in_unit(value, unit_of(value), key)
         if key in ("times", "groups")  # they only count the lag, or label the values
@@ -112,12 +112,8 @@ def _shared_unit(captions: Captions) -> str:
 
 def _plain_y(y: Any, captions: Captions) -> Any:
     if is_frame(y) and has_units(y):
-        return type(y)(
-            {
-                key: in_unit(part, captions.of_output(i).unit, f"y[{key!r}]")
-                for i, (key, part) in enumerate(y.items())
-            }
-        )
+        units = {key: captions.of_output(index).unit for index, key in enumerate(y)}
+        return type(y)({key: in_unit(y[key], unit, f"y[{key!r}]") for key, unit in units.items()})
     return in_unit(y, _shared_unit(captions), "y")
 
 
@@ -150,7 +146,7 @@ def _require_plain_distributions(given: Any, name: str) -> None:
 
 def _system(
     model: Any, stated: Stated, x: Any, captions: Captions, named: Mapping[str, str], like: Unit
-) -> System:
+) -> UnitSystem:
     is_table = isinstance(stated.x, Mapping) or is_frame(stated.x)
     parts = {str(key): part for key, part in stated.x.items()} if is_table else {"x": stated.x}
     texts = {key: one.unit for key, one in captions.x.items()} | {OUTPUT: _shared_unit(captions)}
@@ -164,11 +160,11 @@ def _system(
     trial = partial(scaling_of, model, x, [key for key in data if key != OUTPUT], *starts)
     radian = like.read("rad")
     assert radian is not None
-    return System(trial, data, own, [key for key in quantities if key in data], radian)
+    return UnitSystem(trial, data, own, [key for key in quantities if key in data], radian)
 
 
 def _parameters_units(
-    system: System, settings: list[Any], prior: Any, captions: Captions
+    system: UnitSystem, settings: list[Any], prior: Any, captions: Captions
 ) -> dict[str, str]:
     """One for each parameter that has none yet, but has a quantity among its `settings`."""
     values: dict[str, list[Any]] = {}

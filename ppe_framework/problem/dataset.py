@@ -50,9 +50,8 @@ class Dataset(Response):
         """The noise at the problem's `values`, and its `scale`. They are numbers, or `(k, 1)`."""
         own = zip(self.noise.parameters, self.noise_names, strict=True)
         levels = np.hstack([values[name] for name in self.noise.levels] or [1.0])
-        return self.noise.at({one.name: values[name] for one, name in own}), self.noise.scale(
-            levels
-        )
+        noise = self.noise.at({one.name: values[name] for one, name in own})
+        return noise, self.noise.scale(levels)
 
     def at_truth(
         self, truth: Mapping[str, Any], rng: np.random.Generator
@@ -78,9 +77,9 @@ class Dataset(Response):
         # One from each stretch, at an irregular place, so that no period is aliased.
         shifts = np.random.default_rng(0).random(count)
         rows = np.unique(((np.arange(count) + shifts) * (total / count)).astype(int))
-        with suppress(Exception):
+        y = Observations(self.observations.values[rows])
+        with suppress(Exception):  # the user's x, noise and model, which may need all the rows
             x = with_columns(self.x, {k: v[rows] for k, v in self.columns.items()}, self.row_axis)
-            y = Observations(self.observations.values[rows])
             noise = self.noise.thinned(rows) or self._noise_like(y, rows)
             some = replace(self, x=x, observations=y, noise=noise or self.noise)
             if noise and np.allclose(some.predict(point), self.predict(point)[rows], 1e-10, 0):
@@ -104,8 +103,6 @@ class Dataset(Response):
         """Data about `expected`, `(k, d)`: y, and then any x with errors. See `noise_at`."""
         size, (noise, scale) = self.observations.size, self.noise_at(values)
         y = noise.sample(expected[:, :size], scale, rng)
-        return (
-            np.hstack([y, self.x_noise.sample(expected[:, size:], scale, rng)])
-            if self.x_noise
-            else y
-        )
+        if not self.x_noise:
+            return y
+        return np.hstack([y, self.x_noise.sample(expected[:, size:], scale, rng)])

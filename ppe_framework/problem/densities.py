@@ -5,7 +5,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.problem.statement import Problem
 
-PROBES = 8
+PROBES = 8  # more would notice a narrower change, and slow the start of each study
 
 
 def densities(problem: Problem) -> dict[str, Array]:

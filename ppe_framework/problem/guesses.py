@@ -11,7 +11,7 @@ from ppe_framework.models.protocol import Clues
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters, numbers_by_element
 
-PRIOR_DRAWS = 300  # their range is where a prior lets a guess go
+PRIOR_DRAWS = 300  # their range is where a prior lets a guess go: more reach further into its tails
 
 
 def guess(
@@ -53,10 +53,8 @@ def moved(parameters: Parameters, point: Array, values: Mapping[str, float]) -> 
 def _limits(parameters: Parameters, held: Array) -> Array:
     ends = np.array([parameters.lower, parameters.upper])
     for term in parameters.priors:
-        draws, at = (
-            term.sample(PRIOR_DRAWS, np.random.default_rng(0)),
-            parameters.indices(term.names),
-        )
+        at = parameters.indices(term.names)
+        draws = term.sample(PRIOR_DRAWS, np.random.default_rng(0))
         likely = np.clip([draws.min(axis=0), draws.max(axis=0)], *ends[:, at])
         ends[:, at] = np.where(likely[0] < likely[1], likely, ends[:, at])
     return np.where(held, parameters.start, ends)

@@ -16,8 +16,7 @@ from ppe_framework.problem.captions import require_one_unit
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
 from ppe_framework.problem.parameters import Parameters, assemble
-from ppe_framework.problem.scaling import OUTPUT
-from ppe_framework.problem.trial import scaling_of
+from ppe_framework.problem.scaling import OUTPUT, scaling_of
 from ppe_framework.problem.unit_system import POWERS
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])

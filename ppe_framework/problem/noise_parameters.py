@@ -9,9 +9,10 @@ import numpy as np
 
 from ppe_framework.base.errors import KNOWN_SIGMA, InputError, Message, unknown_key
 from ppe_framework.noise.base import LEVEL, Noise
-from ppe_framework.noise.binding import held, scaled
+from ppe_framework.noise.binding import held
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.parameter import PREFIX, Parameter
+from ppe_framework.noise.wrapping import Scaled
 from ppe_framework.priors.terms import IndependentTerm, PriorTerm, ScaleTerm, outlines
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters, assemble, bounds_pair, number
@@ -84,7 +85,7 @@ def with_noise_parameters(
     if tied & set(dataset.noise.levels):
         if dataset.x_noise:
             raise InputError(f"With x_noise, {LEVEL} can't share a prior. Give it its own.")
-        dataset = replace(dataset, noise=scaled(dataset.noise, dataset.observations), unnamed=())
+        dataset = replace(dataset, noise=Scaled(dataset.noise, dataset.observations), unnamed=())
     if not dataset.noise.parameters:
         return dataset, parameters
     own = noise_parameters(dataset.noise.parameters, prior, start, bounds, ties)

@@ -18,7 +18,7 @@ from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.priors.terms import PriorTerm, dimension, is_joint
 
-MAX_PARAMETERS = 2000
+MAX_PARAMETERS = 2000  # a dense covariance costs their cube, and more are likely a slip
 UNBOUNDED = (-np.inf, np.inf)
 ARRAYS = ("start", "given", "lower", "upper", "bounds")
 
@@ -278,3 +278,40 @@ def _opened(end: Any, open_end: float) -> Any:
     if isinstance(end, list | tuple):
         return [_opened(item, open_end) for item in end]
     return open_end if end is None else end
+
+
+def with_plateaus_in(
+    allowed: tuple[float, float], model: Model, layout: Layout, parameters: Parameters
+) -> Parameters:
+    """Bound each parameter by the model's `plateaus`, which are linear in it.
+
+    They are means too, so a noise that limits its mean limits them. Where several add up to one,
+    each is kept to what the bounds of the others leave possible.
+    """
+    plateaus = getattr(model, "plateaus", None)
+    if plateaus is None or np.isinf(allowed).all():
+        return parameters
+    names, steps = parameters.names, np.eye(len(parameters.names))
+    base = np.array(plateaus(layout.unpack(np.ones(len(names)))), float)
+    slopes = np.array([plateaus(layout.unpack(1 + step)) for step in steps], float) - base
+    bounds = parameters.bounds.copy()
+    for row in np.argsort(np.count_nonzero(slopes, axis=0), kind="stable"):
+        slope = slopes[:, row].round(12)
+        for i in (used := np.flatnonzero(slope)):
+            others = used[used != i]
+            least, most = np.sort(bounds[:, others] * slope[others], axis=0).sum(axis=1)
+            room = np.subtract(allowed, [most, least]) - (base[row] - slope.sum())
+            low, high = np.sort(room / slope[i]).round(12) + 0.0
+            bounds[:, i] = max(bounds[0, i], low), min(bounds[1, i], high)
+            if max(low, parameters.lower[i]) >= min(high, parameters.upper[i]):
+                raise InputError(
+                    f"With this noise {names[i]} must lie between {low:g} and {high:g}, which its "
+                    "bounds or prior rule out."
+                )
+    starts = dict(zip(names, parameters.start, strict=True))
+    is_kept = parameters.given & (bounds[0] <= parameters.start) & (parameters.start <= bounds[1])
+    given = {name: starts[name] for name, kept in zip(names, is_kept, strict=True) if kept}
+    limits = dict(zip(names, bounds.T, strict=True))
+    made = assemble(names, given, starts, limits, parameters.priors)
+    unmoved = {name for name, at in zip(names, made.start, strict=True) if at == starts[name]}
+    return replace(made, suggested=parameters.suggested & unmoved)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,8 @@ from ppe_framework.problem.parameters import (
     make_layout,
     make_parameters,
     start_by_name,
+    with_plateaus_in,
 )
-from ppe_framework.problem.plateaus import with_plateaus_in
 from ppe_framework.problem.start import needs_series, takes_a_number, working_start
 from ppe_framework.problem.x_errors import with_shared_errors, with_x_noise
 
@@ -213,7 +213,8 @@ class Problem(HoldsDistributions):
     def _hold(
         self, datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
     ) -> Problem:
-        vars(self).update(datasets=datasets, parameters=parameters, levels=levels)
+        for field, value in zip(fields(self), (datasets, parameters, levels), strict=True):
+            object.__setattr__(self, field.name, value)  # as a frozen dataclass's own __init__ does
         return self
 
     def __repr__(self) -> str:

@@ -13,12 +13,12 @@ from ppe_framework.base.errors import InputError, listed
 from ppe_framework.data.quantities import Unit
 from ppe_framework.problem.scaling import OUTPUT, Scaling
 
-POWERS = (-1, 1, -2, 2, -3, 3, -4, 4, -0.5, 0.5)
+POWERS = (-1, 1, -2, 2, -3, 3, -4, 4, -0.5, 0.5)  # of a unit that are tried; others are refused
 PLAIN = "If the numbers are right for the model as they are, pass them without their unit."
 
 
 @dataclass
-class System:
+class UnitSystem:
     """`data` has the units of x's columns and of `OUTPUT`, and `stated` those that the user gave to
     parameters. Of the data, only the `quantities` are surely meant to be judged by theirs.
     """
@@ -51,9 +51,9 @@ class System:
                 )
         choices = {name: self._agreeing(name, unit) for name, unit in given.items()}
         units = {name: own[0] for name, own in choices.items()}
-        if all(
-            map(self._is_plain, [*self.data.values(), *self.stated.values(), *units.values()])
-        ) and all(unit.dimensions or unit.size == 1 for unit in given.values()):
+        are_plain = all(map(self._is_plain, [*self.data.values(), *self.stated.values()]))
+        has_ratio = any(not unit.dimensions and unit.size != 1 for unit in given.values())
+        if are_plain and all(map(self._is_plain, units.values())) and not has_ratio:
             return units
         if not self.scaling.points:
             self._require_no_doubt(given, choices)
@@ -79,9 +79,8 @@ class System:
         """Settle the parameters one by one, in the first unit that keeps the equation true."""
         settled = {name: one for name, one in known.items() if name not in units}
         if not self.scaling.allows(self._logs(settled)):
-            settled = {
-                n: one for n, one in settled.items() if n in (*self.quantities, *self.stated)
-            }
+            meant = {*self.quantities, *self.stated}
+            settled = {name: one for name, one in settled.items() if name in meant}
             self._require(settled)
         for name in (name for name in units if name in known):
             variants = list(self._variants(units[name], [*known.values(), given[name]]))
@@ -95,23 +94,19 @@ class System:
 
     def _is_plain(self, unit: Unit) -> bool:
         """Whether it needs no look at the model: one system has it, and its zero is a true one."""
-        is_known = math.isclose(unit.size, 1) or self._product(unit, self.steps)
-        return (
-            bool(is_known) and not unit.has_offset and unit.step.is_like(self._coherent(unit.step))
-        )
+        is_known = math.isclose(unit.size, 1) or bool(self._product(unit, self.steps))
+        return is_known and not unit.has_offset and unit.step.is_like(self._coherent(unit.step))
 
     def _in_kelvins(self, units: Mapping[str, Unit]) -> dict[str, Unit]:
         """Temperatures that are compared neither with each other, nor with data or a constant."""
         kelvin = self.radian.read("K")
         shifts = self._shifts(units)
         unknown = [name for name in (*self.scaling.columns, OUTPUT) if name not in self.data]
-        if any(one.has_offset for one in self.data.values()) or not kelvin:
+        has_offset = any(one.has_offset for one in self.data.values())
+        if has_offset or not kelvin or self.scaling.allows_shift(shifts, unknown):
             return {}
-        if self.scaling.allows_shift(shifts, unknown):
-            return {}
-        return dict.fromkeys(
-            shifts, kelvin if kelvin.is_like(own := self._coherent(kelvin)) else own
-        )
+        coherent = self._coherent(kelvin)
+        return dict.fromkeys(shifts, kelvin if kelvin.is_like(coherent) else coherent)
 
     def _shifts(self, units: Mapping[str, Unit]) -> dict[str, float]:
         return {
@@ -145,9 +140,7 @@ class System:
         """Degrees Celsius will do where parameters can make up for the place of their zero."""
         shifts = self._shifts(units)
         free = [*self.scaling.parameters]
-        if shifts.keys() <= {*free}:
-            return
-        if self.scaling.allows_shift(shifts, free):
+        if shifts.keys() <= {*free} or self.scaling.allows_shift(shifts, free):
             return
         for name in (one for one in shifts if not self.scaling.allows_shift({one: 1}, free)):
             raise InputError(
@@ -162,9 +155,8 @@ class System:
             is_foreign = unit.dimensions and not self._product(unit, self.steps)
             if not is_foreign or math.isclose(unit.size, 1):
                 continue
-            if self._has_right_dimensions(data) and not self._has_right_dimensions(
-                data | {name: unit}
-            ):
+            with_it = data | {name: unit}
+            if self._has_right_dimensions(data) and not self._has_right_dimensions(with_it):
                 raise InputError(
                     f"{name} is in {unit}, but the unit that the model takes it in depends on a "
                     f"constant there. State that unit, as in units={{{name!r}: {str(unit)!r}}}."

@@ -14,9 +14,9 @@ import numpy as np
 from ppe_framework import InputError
 from ppe_framework.plugin import Array, Draws, Job, Mixture, Posterior, Result, require_count, slide
 
-STRETCH = 25  # steps
-TRIAL = 10  # steps of one move in warm-up
-LEAST_SHARE = 0.1
+STRETCH = 25  # steps between tests of convergence: their cost against needless steps
+TRIAL = 10  # steps of one move in warm-up: more judge it better, and refit the jumps less often
+LEAST_SHARE = 0.1  # of the steps, for a move that warm-up may have misjudged
 WALKERS = 20, 128
 MEMORY = 100  # a refit counts this many of the walkers' points as one independent draw
 
@@ -60,7 +60,7 @@ class Ensemble:
             yield walkers.advance(STRETCH, list(zip(walkers.moves, walkers.shares, strict=True)))
 
 
-class Batched(emcee.EnsembleSampler):
+class BatchedEnsembleSampler(emcee.EnsembleSampler):
     """emcee's own wrapper unpacks each value, and prints the walkers if anything is raised."""
 
     def __init__(self, posterior: Posterior, count: int, moves: Any) -> None:
@@ -89,7 +89,7 @@ class Walkers:
         """Take `most` steps, or as many as the budget allows."""
         before, count = self.state.coords, len(self.state.coords)
         steps = max(self.posterior.allowance(most * count) // count, 1)
-        sampler = Batched(self.posterior, count, moves)
+        sampler = BatchedEnsembleSampler(self.posterior, count, moves)
         self.state = sampler.run_mcmc(self.state, steps, skip_initial_state_check=True)
         z = sampler.get_chain().swapaxes(0, 1)
         accepted = np.diff(z, axis=1, prepend=before[:, None]).any(axis=2)

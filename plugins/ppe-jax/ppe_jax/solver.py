@@ -13,10 +13,10 @@ from ppe_framework.plugin import Array, LeastSquares, Solutions, double_precisio
 from ppe_jax.elementary import CPU_NAMESPACE, cpu_twin
 
 CHUNK_VALUES = 64_000  # on a CPU, whose cache they fit
-GPU_FACTOR = 64
-STEPS_AT_ONCE = 8
+GPU_FACTOR = 64  # larger chunks fill a GPU, and waste more on a small batch
+STEPS_AT_ONCE = 8  # in one compiled call: its cost against steps of sets that have finished
 STRAGGLERS = 0.2  # the share of a chunk that goes back, to be packed with those of the others
-SINGLE_ITERATIONS = 5000
+SINGLE_ITERATIONS = 5000  # more finish longer valleys, and delay a failure
 # These halve the time that compiling takes, and the loops run no slower.
 CPU_OPTIONS = {
     "xla_cpu_use_fusion_emitters": False,

@@ -11,7 +11,7 @@ from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count
 from ppe_lmfit.scaling import ScaledFit
 
 GLOBAL = ("differential_evolution", "dual_annealing")
-ROUNDS = 8
+ROUNDS = 8  # calls of lmfit, each scaled afresh: more finish harder fits, and delay a failure
 
 
 class Minimizer(lmfit.Minimizer):

@@ -12,7 +12,7 @@ from ppe_framework.plugin import Array, Dataset, Posterior
 from ppe_numpyro.callbacks import Callbacks
 from ppe_numpyro.models import predict, through_graph
 
-STEP = 1e-5  # of a width
+STEP = 1e-5  # of a width: rounding against curvature
 
 
 class Density:
@@ -101,7 +101,7 @@ def _is_traceable(function: Callable[..., Any], *arguments: jax.Array) -> bool:
     """With a gradient too, which JAX lacks for some special functions."""
     try:
         jax.eval_shape(jax.grad(function, range(len(arguments))), *arguments)
-    except Exception:  # any failure means only that this is not the way
+    except Exception:  # the user's model, noise or prior, which need not take JAX's arrays
         return False
     return True
 

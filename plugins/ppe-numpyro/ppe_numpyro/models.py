@@ -18,11 +18,11 @@ def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
         raise NotImplementedError("errors in x need a search at every point.")
     try:
         inputs, output = dataset.trace()
-    except Exception as error:  # jax.numpy refuses the graph's tracers
+    except Exception as error:  # the user's model, which may be written with jax.numpy
         try:
             own = dataset.model.predict(deepcopy(dataset.x), dataset.layout.unpack(point))
             return dataset.flatten(jnp.asarray(own), point)
-        except Exception:
+        except Exception:  # the same model, whose first error says more
             raise error from None
     return _run(inputs, output, list(point))
 

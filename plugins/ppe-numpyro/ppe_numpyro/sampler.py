@@ -15,7 +15,7 @@ from numpyro.infer.util import ParamInfo
 from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior, double_precision
 from ppe_numpyro.target import Target
 
-LONGEST = 4000  # steps in one compiled call
+LONGEST = 4000  # steps in one compiled call, during which Ctrl-C waits; each call has a cost
 STATS = {"lp": float, "energy": float, "acceptance_rate": float, "n_steps": int, "diverging": bool}
 
 

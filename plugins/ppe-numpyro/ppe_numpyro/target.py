@@ -38,7 +38,7 @@ class Target:
             rest = " and ".join(sorted(traced.in_numpy))
             message = "The model was traced to JAX, verified and compiled"
             self.check = Check(1, True, message + f", but NumPy ran {rest}" * bool(rest) + ".")
-        except Exception as error:  # any failure means only that this is not the way
+        except Exception as error:  # the user's model, under JAX. The check gives the reason
             self._fall_back(error)
 
     def confirms(self, z: Array) -> bool:
