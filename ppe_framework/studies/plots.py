@@ -13,6 +13,7 @@ from scipy.stats import binom
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.results.figures import as_entry
 from ppe_framework.results.result import Result
 from ppe_framework.studies.tally import RANKS, rank_counts
 
@@ -46,7 +47,7 @@ def overlay(results: Mapping[str, Result], reference: str | None, level: float) 
             bottom.plot(result.own_interval(level)[name], [i, i], "|-", **style)
             if name not in result.infinite_std:
                 bottom.plot(result.mean[name], i, "o", ms=4, **style)
-        top.set(yticks=[], ylim=(0, None), title=_text(name))
+        top.set(yticks=[], ylim=(0, None), title=as_entry(name))
         bottom.locator_params(axis="x", nbins=5)
         _label_rows(bottom, labels, j % ACROSS == 0)
     return figure
@@ -64,7 +65,7 @@ def coverage(table: pd.DataFrame, repeats: int, level: float) -> Figure:
         for i, row in enumerate(table[table.parameter == name].itertuples()):
             error = 100 * row.coverage_error
             axes.errorbar(100 * row.coverage, i, xerr=error, fmt="o", ms=4, **_style(i))
-        axes.set_title(_text(name))
+        axes.set_title(as_entry(name))
         _label_rows(axes, labels, j % ACROSS == 0)
     return figure
 
@@ -81,8 +82,8 @@ def ranks(by_label: Mapping[str, Array], names: tuple[str, ...]) -> Figure:
             axes.axhspan(*binom.interval(CHANCE, len(some), 1 / len(counts)), color=GREY)
             edges = np.linspace(0, RANKS, len(counts) + 1)
             axes.stairs(counts[:, j], edges, lw=1.5, **_style(i))
-            axes.set(xlim=(0, RANKS), title=_text(shown[j]) if i == 0 else "")
-        grid[i, 0].set_ylabel(_text(label), rotation=0, ha="right", va="center")
+            axes.set(xlim=(0, RANKS), title=as_entry(shown[j]) if i == 0 else "")
+        grid[i, 0].set_ylabel(as_entry(label), rotation=0, ha="right", va="center")
     return figure
 
 
@@ -95,7 +96,7 @@ def _grid(names: tuple[str, ...], height: float, caption: str) -> tuple[Figure, 
 
 
 def _label_rows(axes: Any, labels: list[str], named: bool) -> None:
-    axes.set_yticks(range(len(labels)), [_text(label) * named for label in labels])
+    axes.set_yticks(range(len(labels)), [as_entry(label) * named for label in labels])
     axes.set_ylim(len(labels) - 0.4, -0.6)
 
 
@@ -109,8 +110,3 @@ def _figure(size: tuple[float, float], caption: str, names: tuple[str, ...]) -> 
     omitted = f". The first {MOST_PANELS} of {len(names)} parameters" * (len(names) > MOST_PANELS)
     figure.supxlabel(caption + omitted, fontsize="small")
     return figure
-
-
-def _text(text: str) -> str:
-    """Matplotlib would read what lies between dollar signs as mathematics."""
-    return text.replace("$", r"\$")

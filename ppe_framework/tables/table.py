@@ -227,7 +227,9 @@ class Table:
 
 def starts_again(values: NDArray[np.float64], rows: NDArray[Any]) -> bool:
     """Whether they are in order, but turn back where `rows` skip some, as between scans."""
-    steps, is_across = np.sign(np.diff(values)), np.diff(rows) > 1
+    if not (is_across := np.diff(rows) > 1).any():
+        return False
+    steps = np.sign(np.diff(values))
     usual = np.unique(steps[~is_across])
     return len(usual) == 1 and bool((steps[is_across] * usual < 0).any())
 
