@@ -1,7 +1,8 @@
 """Tables as instruments and spreadsheets write them.
 
-`source` gives a file's text, and `blocks` the tables in it, each with its `layout` and `header`.
-`body` parses the rows of the chosen one, which less its `totals` becomes a `Table`.
+`source` gives a file's text, `settings` empties what stands around the data, and `blocks` finds the
+tables, each with its layout (from `records`) and `header`. `body` parses the rows of the chosen
+one, which less its totals becomes a `Table`.
 """
 
 from ppe_framework.tables.load import list_tables, load_table, read_table

@@ -1,4 +1,7 @@
-"""The rows of a table as columns. pandas parses them all, once irregular lines are made plain."""
+"""The rows of a table as columns, and those that only sum up the others.
+
+pandas parses them all, once irregular lines are made plain.
+"""
 
 import re
 from collections.abc import Iterator

@@ -16,6 +16,7 @@ from ppe_framework.base.errors import InputError, suggestion
 from ppe_framework.base.silence import silenced
 from ppe_framework.tables.cells import TWO_WAYS
 
+# Beyond these, a table is likelier to exhaust memory than to be meant.
 MAX_BYTES = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 100_000_000

@@ -17,7 +17,7 @@ from ppe_framework.plugin import Array, Draws, Job, Mixture, Posterior, Result, 
 STRETCH = 25  # steps between tests of convergence: their cost against needless steps
 TRIAL = 10  # steps of one move in warm-up: more judge it better, and refit the jumps less often
 LEAST_SHARE = 0.1  # of the steps, for a move that warm-up may have misjudged
-WALKERS = 20, 128
+WALKERS = 20, 128  # for an expensive model and for a cheap one: more mix better in each step
 MEMORY = 100  # a refit counts this many of the walkers' points as one independent draw
 
 
