@@ -31,7 +31,7 @@ PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice
 RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
 
-class Selection(NamedTuple):
+class SeriesSelection(NamedTuple):
     """Which series to draw, and the name and colour that tell them from others in the axes."""
 
     dataset: int | None = None
@@ -47,7 +47,7 @@ def plot_fit(
     xscale: str | None,
     yscale: str | None,
     components: bool,
-    selection: Selection,
+    selection: SeriesSelection,
 ) -> Axes:
     is_complex = all(one.observations.is_complex for one in result.problem.datasets)
     if selection.part is None and is_complex and not (xscale or yscale):
@@ -62,7 +62,7 @@ def plot_fit(
     return axes
 
 
-def plot_residuals(result: Record, ax: Any, xscale: str | None, selection: Selection) -> Axes:
+def plot_residuals(result: Record, ax: Any, xscale: str | None, selection: SeriesSelection) -> Axes:
     every, axes = _chosen(result, selection, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
     if selection.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
         raise InputError(
@@ -136,7 +136,7 @@ def _draw_curves(axes: Axes, series: Series, colour: Any, is_sole: bool) -> None
         axes.plot(*part, "--", color=own if is_sole else colour, lw=1, label=label)
 
 
-def _chosen(result: Record, selection: Selection, wanted: Wanted) -> list[Series]:
+def _chosen(result: Record, selection: SeriesSelection, wanted: Wanted) -> list[Series]:
     every = list(islice(_candidates(result, selection, wanted), MOST_SERIES + 1))
     if len(every) > MOST_SERIES:
         note = f"the first {MOST_SERIES} series; choose others with dataset= and output="
@@ -147,7 +147,7 @@ def _chosen(result: Record, selection: Selection, wanted: Wanted) -> list[Series
     return [replace(series, name=lead + series.name) for series in every]
 
 
-def _candidates(result: Record, selection: Selection, wanted: Wanted) -> Iterator[Series]:
+def _candidates(result: Record, selection: SeriesSelection, wanted: Wanted) -> Iterator[Series]:
     output = selection.output
     for index in dataset_indices(result, selection.dataset):
         dataset = result.problem.datasets[index]

@@ -141,7 +141,7 @@ def _read(file: Any) -> dict[str, Any]:
     for name, columns in record["posterior"].items():
         draws[..., np.array(columns)] = read("posterior", name)
     has_chains = record["samples"] is not None
-    return dict(
+    fields = dict(
         **{name: record[name] for name in PLAIN_FIELDS if name in record},
         **{name: Evidence(*pair) for name, pair in record.get("evidences", {}).items()},
         samples=record["samples"] if has_chains else draws[0],
@@ -154,3 +154,5 @@ def _read(file: Any) -> dict[str, Any]:
         checks={name: Check(**check) for name, check in record["checks"].items()},
         problem=restore_problem(record["problem"]),
     )
+    Record(**fields)  # a record that has lost a field fails here, where damage is expected
+    return fields

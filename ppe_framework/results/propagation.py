@@ -71,8 +71,8 @@ class Propagation:
             wanted = max(self.least_draws, USUAL_DRAWS)
             # For a slow model, the closed form's draws are tried before a sampler's.
             draws = self._more(0 if self.slow and not self.is_high else wanted, self.ample_draws)
-            if draws is None and (like := self._imitated(found, quantity, points, values)):
-                return np.where(confirmed, table, self._through(quantity, *like, reading))
+            if draws is None and (surrogate := self._surrogate(found, quantity, points, values)):
+                return np.where(confirmed, table, self._through(quantity, *surrogate, reading))
             draws = self._more(wanted, self.ample_draws) if draws is None else draws
         self._require(count if draws is None else len(draws))
         if draws is None:
@@ -153,7 +153,7 @@ class Propagation:
         points = self.points(quantity, draws)
         return points, self.values(quantity, points)
 
-    def _imitated(
+    def _surrogate(
         self, found: Approximation, quantity: Quantity, few: Array, values: Array
     ) -> tuple[Array, Array] | None:
         """Points and values from the closed form, if a `few` true draws bear them out."""

@@ -212,9 +212,9 @@ class Result(Record):
                 a scale is given.
             label, color: to tell this fit from others in the same axes.
         """
-        from ppe_framework.results.fit_plot import Selection, plot_fit
+        from ppe_framework.results.fit_plot import SeriesSelection, plot_fit
 
-        selection = Selection(dataset, output, part, label, color)
+        selection = SeriesSelection(dataset, output, part, label, color)
         return plot_fit(self, ax, xscale, yscale, components, selection)
 
     def plot_residuals(
@@ -229,9 +229,11 @@ class Result(Record):
         color: Any = None,
     ) -> Axes:
         """The residuals in standard deviations, against x. The arguments are as for `plot_fit`."""
-        from ppe_framework.results.fit_plot import Selection, plot_residuals
+        from ppe_framework.results.fit_plot import SeriesSelection, plot_residuals
 
-        return plot_residuals(self, ax, xscale, Selection(dataset, output, part, label, color))
+        return plot_residuals(
+            self, ax, xscale, SeriesSelection(dataset, output, part, label, color)
+        )
 
     def plot_corner(self, ax: Axes | None = None, parameters: Sequence[str] | None = None) -> Axes:
         """The draws of `parameters`, in `ax` or in new axes, which it returns.

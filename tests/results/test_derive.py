@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", ["linear", "auto", "imh"])
 @pytest.mark.parametrize("kind", ["formula", "vector", "groups", "joint", "partly fixed"])
 def test_a_parameter_is_its_own_interval(kind, method):
-    result = fitted(kind, method)
+    result = replace(fitted(kind, method), redraw=None)  # a heavy tail would get fresh draws
     for name in result.names:
         right = [result.mean[name], result.std[name], *result.interval(0.9)[name]]
         assert four(result.derive(name, 0.9)) == pytest.approx(right, rel=1e-7), name
