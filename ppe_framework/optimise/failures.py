@@ -37,7 +37,9 @@ def narrowed(objective: Objective, optimum: Local, gain: float) -> Objective | N
         return None
     if undetermined(optimum.root, likelihood.derivative_errors).any():
         return None  # on a plateau, far-off overflow would pass for a limit
-    working = working_limits(objective, optimum, np.arange(len(optimum.points)))
+    steps = np.diag(1 / lengths(optimum.root, 0))
+    works = _works(objective, objective.clip(optimum.points + np.vstack([-steps, steps])))
+    working = working_limits(objective, optimum, np.flatnonzero(~works.reshape(2, -1).all(axis=0)))
     is_touching = np.abs(working - optimum.points) * lengths(optimum.root, 0) < 1
     start = likelihood.parameters.start
     # Where a parameter hardly matters, all of its values lie within the precision of a limit.
