@@ -10,7 +10,7 @@ from scipy import stats
 
 import ppe_framework as ppe
 from ppe_framework.data.labels import labelled, position_of
-from ppe_framework.results.marginals import Closed, Tabulated
+from ppe_framework.results.marginals import TAILS, Closed, Tabulated
 from ppe_framework.results.sets import Sets
 from ppe_framework.results.storage.values import Encoder, decode
 
@@ -66,7 +66,7 @@ def sets():
         best=values,
         mean=values,
         std=values,
-        marginals=(closed, Tabulated.of_draws(draws, np.array([2]))),
+        marginals=(closed, Tabulated(np.quantile(draws, TAILS, axis=0), np.array([2]))),
         labels=labelled(["a", "b", "c"]).labels,
         codes=np.array([0, 1, 0]),
         causes=("ok", "blank"),

@@ -4,13 +4,14 @@ import inspect
 import math
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.errors import InputError, PluginError, UnsupportedError, suggestion
+from ppe_framework.base.batches import chunks, scratch_space
+from ppe_framework.base.errors import Error, InputError, PluginError, UnsupportedError, suggestion
 from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
@@ -30,7 +31,7 @@ from ppe_framework.results.fits import Fits
 from ppe_framework.results.naming import caption_of
 from ppe_framework.results.result import Result
 
-BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 30_000, 250
+BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 60_000, 250
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it
 ELSEWHERE = 0.1  # standard uncertainties between two optima
 BETTER = 0.01  # in the log likelihood
@@ -46,7 +47,7 @@ def estimate_many(
     by: Any = None,
     seed: int | None = None,
     executor: Any = None,
-    draws: int = 4000,
+    draws: int | None = None,
     max_seconds: float | None = None,
     **keywords: Any,
 ) -> Fits:
@@ -74,7 +75,7 @@ def estimate_many(
     name, estimator, solver = _method(method, options, stated)
     seed = secrets.randbelow(2**31) if seed is None else seed
     require_count("seed", seed, least=0)
-    require_count("draws", draws)
+    require_count("draws", 1 if draws is None else draws)
     arguments = {"x": x} | {key: keywords.pop(key, None) for key in (*BY_ROW[1:], *BY_SET)}
     y, by = simplified(model, y, by, arguments, keywords)
     statement = Statement(model, keywords)
@@ -97,7 +98,8 @@ def estimate_many(
         )
 
     try:
-        _run(plan, source, executor, ledger)
+        with scratch_space(plan.count):
+            _run(plan, source, executor, ledger)
     except BaseException as error:
         ledger.stop()
         error.result = gathered()  # type: ignore[attr-defined]
@@ -124,8 +126,12 @@ class Members:
         if not (gaps > ELSEWHERE * std + 1e-9 * abs(best)).any():
             return result
         start = dict(zip(names, best, strict=True))
-        other = self.plan.result(replace(block, arguments={**block.arguments, "start": start}), 0)
-        return result if result.log_likelihood > other.log_likelihood + BETTER else other
+        with suppress(Error):  # a start widens a frequency's band, and may bring rivals with it
+            other = self.plan.result(
+                replace(block, arguments={**block.arguments, "start": start}), 0
+            )
+            return result if result.log_likelihood > other.log_likelihood + BETTER else other
+        return result
 
 
 def _run(plan: Plan, source: Source, executor: Any, ledger: Ledger) -> None:

@@ -9,6 +9,7 @@ EMPTY = "no data: every value is NaN or masked"
 NOT_FINITE = "y has NaN or infinite values. Mask them to fit the rest"
 CONSTANT = "blank or saturated: every value is the same"
 CLIPPED = "saturated: values are cut off at a limit. Mask them to fit the rest"
+BLANK = "blank: it only drifts, by under 2% of what other sets vary"
 NO_SIGNAL = "no signal: the model explains no more than it would of noise"
 FEWEST_CONSTANT = 4  # fewer values may be equal by chance
 

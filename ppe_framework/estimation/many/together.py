@@ -19,7 +19,7 @@ from ppe_framework.estimation.many.batch import Batch
 from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.plan import Plan
 from ppe_framework.estimation.many.preparation import Prepared, prepare
-from ppe_framework.estimation.many.screening import CLIPPED, CONSTANT, NO_SIGNAL, screened
+from ppe_framework.estimation.many.screening import BLANK, CLIPPED, CONSTANT, NO_SIGNAL, screened
 from ppe_framework.numerics.stepping import State, Step
 from ppe_framework.optimise.fit_checks import twin_checks
 from ppe_framework.optimise.goodness import SIGNIFICANCE
@@ -32,7 +32,8 @@ from ppe_framework.optimise.optima import Optima
 from ppe_framework.problem.order import in_order
 
 SEARCHES = 3000  # over the number of sets: how many fruitless full searches a block is worth
-LEAST_PATIENCE = 2  # the fewest of those. More find rarer shapes, and each costs a thousand fits
+PATIENCE = 2, 8  # the fewest and most of those. More find rarer shapes, and each costs 1,000 fits
+PLAIN_AMPLITUDE = 5  # standard uncertainties, with which a set that looks blank is answered
 MOST_INFLATION = 1e10  # of a variance by correlation, beyond which the normal equations are unsafe
 PLATEAU = 1e3  # an uncertainty over the value, where a parameter has ceased to matter
 FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
@@ -85,7 +86,7 @@ class Together:
         self.is_answerable = hasattr(plan.estimator, "estimate_batch") and bool(
             prepared.is_least_squares or prepared.densities
         )
-        patience = max(SEARCHES // plan.count, LEAST_PATIENCE)
+        patience = int(np.clip(SEARCHES // plan.count, *PATIENCE))
         patience *= self.is_answerable and prepared.is_least_squares
         help = Help(plan.seeds, lambda: plan.natural, partial(plan.search, self.block), patience)
         self.search = SetSearch(self.background, self.descents, help)
@@ -113,6 +114,7 @@ class Together:
         is_lost[np.concatenate([clipped, *(answer.sets for answer in answers)])] = False
         is_lost &= np.isfinite(found.here.cost) & may_lack
         outcome.failed += [(CLIPPED, sets[clipped]), (NO_SIGNAL, sets[is_lost & search.is_faint])]
+        outcome.failed += [(BLANK, sets[is_lost & search.is_blank & ~search.is_faint])]
         outcome.answers = [replace(answer, sets=sets[answer.sets]) for answer in answers]
 
     def _batch(self, some: Array) -> Batch | None:
@@ -172,6 +174,7 @@ class Together:
             is_sound[j] &= own.points[j] != self.limits[side, j]
         amplitudes = linear & ~self.background.combinations.any(axis=1)
         strengths = ((own.points / std)[amplitudes] ** 2).min(axis=0, initial=np.inf)
+        is_sound &= ~self.search.is_blank[some] | (strengths > PLAIN_AMPLITUDE**2)
         sound = np.flatnonzero(is_sound.all(axis=0) & own.converged)
         return some[sound], inverses[..., sound], strengths[sound]
 

@@ -14,11 +14,12 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.optimise.many.curves import Curves
 
-FEWEST_TIES = 3
+FEWEST_TIES = 3  # two are common in rounded data, and cost a fit little
 SOLID_TIES = 10  # fewer may lie side by side by chance
-PILED = 3  # the ties, over those at the next value
-MANY_TIES, TIED_SHARE = 4, 0.1
-CHANCE = 1e-3  # that rounding would give so many ties
+PILED = 3  # the ties, over those at the next value. Less would take rounding for a limit
+FLANK = 0.2  # of the range: how far above a floor the data must have been, before they meet it
+MANY_TIES, TIED_SHARE = 4, 0.1  # fewer that are capped bias the plateau too little for a doubt
+CHANCE = 1e-3  # that rounding would give so many ties, and so that a sound set is refused
 
 
 class Ties(NamedTuple):
@@ -50,6 +51,12 @@ def _ties_at(curves: Curves, points: Array, side: int) -> Ties:
     ties = tied.sum(axis=0)
     is_piled = (ties >= FEWEST_TIES) & (ties >= PILED * (y == next_value).sum(axis=0))
     is_piled &= top == (side * raw[:, sets]).max(axis=0)  # all of the trials may succeed
+    if side < 0:  # the lag before growth is flat by nature, whatever the model makes of it
+        depths, is_tied = (
+            curves.in_order(one, taken(curves.data, sets)) for one in (top - y, tied)
+        )
+        before = np.nanmax(depths * (is_tied.cumsum(axis=0) == 0), axis=0)
+        is_piled &= before > FLANK * np.nanmax(depths, axis=0)
     sets, y, tied = sets[is_piled], y[:, is_piled], tied[:, is_piled]
     if not len(sets):
         return Ties(sets, sets)
@@ -60,6 +67,8 @@ def _ties_at(curves: Curves, points: Array, side: int) -> Ties:
     densities = np.exp(-0.5 * ((top[is_piled] - values) / misfit) ** 2 - LOG_ROOT_TWO_PI)
     by_chance = unit * (densities * ~np.isnan(y)).sum(axis=0)
     is_limit = (unit < 2) & (pdtrc(ties - 1, by_chance) < CHANCE)
+    # The noise on a plateau may be far below the misfit, and then the next value is close.
+    is_limit &= (ties >= SOLID_TIES) | ((top - next_value)[is_piled] > 2.5 * unit * misfit)
     # A top that is cut off near its foot leaves too little for a step to show it.
     middle = np.where(tied, values, 0).sum(axis=0) / ties
     is_bowed = np.where(tied, values, -np.inf).max(axis=0) > middle + misfit / 2

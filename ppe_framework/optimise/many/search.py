@@ -28,6 +28,7 @@ FAINT = 100  # the gain in chi-squared on the background, below which noise can 
 KNOWN_CURVES = 100  # solutions that the library starts from. More cover more shapes, more slowly
 FAIR_TRIAL, LONG_TRIAL = 2, 15  # steps before a fit is given up: with no signal, and a faint one
 PROMISING = 0.5  # of the gain that a signal needs. Less spends steps on noise; more loses signals
+CROWD = 2000  # sets, of which the weakest is so far out that it alone will do at first
 CLEAN = 2, 5  # full searches in a row that must find no rival: at first, and once one has
 
 
@@ -54,6 +55,7 @@ class SetSearch:
     Attributes:
         is_faint: which sets are not worth a fit of their own: they look like noise, or a search
             has found no signal in them or in those like them.
+        is_blank: which others are not: beside the rest, they only drift a little.
         ties: the sets with many values at their greatest or least.
     """
 
@@ -86,7 +88,8 @@ class SetSearch:
         self.ties = ties_in(self.curves, self.found.points)
         weak = np.flatnonzero(~verdicts.is_ample(self.found.here.cost, every))
         self.is_faint[weak] = verdicts.are_white(weak)
-        sets = np.setdiff1d(sets[~self.is_faint[sets]], self.ties.clipped, True)
+        self.is_blank = verdicts.are_blank()
+        sets = np.setdiff1d(sets[~(self.is_faint | self.is_blank)[sets]], self.ties.clipped, True)
         if self.help.patience:
             self._search(sets := sets[self._is_doubtful(sets, POOR)])
             self.is_faint[sets] = ~self.has_signal(sets)
@@ -114,14 +117,14 @@ class SetSearch:
         strengths = np.fmin(gains, strengths) * self.curves.evenness(sets) ** 2
         order = np.flatnonzero(gains >= min(FAINT, np.quantile(gains, 0.9, method="lower")))
         order, rank, clean, pilot = order[strengths[order].argsort()], 0, 0, None
-        needed = CLEAN[0]
+        needed = 1 if len(sets) > CROWD else CLEAN[0]
         while rank < len(order) and clean < needed:
             index, rank = order[rank], 2 * rank + 1
             optima = search(int(sets[index]))
             rises = [one.values - optima.best.values for one in optima.others] if optima else [0]
             if min(rises, default=np.inf) > gains[index] / 4:
                 clean, pilot = clean + 1, optima
-            elif needed == CLEAN[0]:  # it may be this set's alone
+            elif needed < CLEAN[1]:  # it may be this set's alone
                 is_single[order[:rank]], clean, needed = False, 0, CLEAN[1]
             else:
                 is_single &= strengths >= (strengths[order[rank]] if rank < len(order) else np.inf)

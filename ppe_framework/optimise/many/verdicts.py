@@ -16,6 +16,7 @@ VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so m
 TOLERATED_BLANKS = 10  # beyond which the test tightens, and loses more faint signals
 ALIKE = 10  # in variance: a set that is so much larger than the blanks is not judged with them
 PLAIN_GAIN = 100  # over the cost left: a signal, where too few values are spare for a test
+SLIGHT = 0.02  # of the larger sets' variation. More spares slow fits, and loses weak slow signals
 MEAN_DEVIANCE = 1.17  # the most that a count adds on average, which it does for a mean near 1
 
 
@@ -76,8 +77,25 @@ class Verdicts:
         most = self._by_count(lambda counts: chdtri(np.maximum(counts - fitted, 1), chance))
         return costs > most[sets] * (MEAN_DEVIANCE if self.curves.noise.discrete else 1)
 
-    def are_white(self, sets: Array) -> Array:
-        """Whether the background leaves only noise, for any model: no trend, spike or wave."""
+    def are_blank(self) -> Array:
+        """Which sets are slight beside the others, and show nothing but drift or rounding."""
+        sizes, is_blank = self.background.costs / self.counts, np.zeros(len(self.counts), bool)
+        if (
+            not (self.curves.has_level and self.background.is_own)
+            or sizes.min() > SLIGHT**2 * sizes.max()
+        ):
+            return is_blank
+        sets = np.flatnonzero(sizes < SLIGHT**2 * np.quantile(sizes, 0.9))
+        steps = np.count_nonzero(np.diff(np.sort(self.curves.data[0][0].T[sets])), axis=1)
+        is_blank[sets] = (steps < np.minimum(3, self.counts[sets] / 4)) | self.are_white(
+            sets, drifts=True
+        )
+        return is_blank
+
+    def are_white(self, sets: Array, drifts: bool = False) -> Array:
+        """Whether the background, with a straight line if it `drifts`, leaves only noise, for any
+        model: no trend, spike or wave.
+        """
         chance, fitted = self._least_chance / 4, self.background.size
         spike = self._gain(chance / self._distinct, 1, fitted + 1)
         wave = self._gain(2 * chance / self._distinct, 2, fitted + 2)
@@ -85,6 +103,10 @@ class Verdicts:
         for some in chunks(len(sets), self.curves.size, 100_000):
             own, costs = sets[some], self.background.costs[sets[some]]
             residuals = self.background.residuals(taken(self.curves.data, own))
+            if drifts:
+                line = np.where(residuals == 0, np.nan, np.arange(len(residuals))[:, None])
+                line = np.nan_to_num(line - np.nanmean(line, axis=0))
+                residuals = residuals - line * dot(line, residuals) / dot(line, line)
             total = dot(residuals, residuals)
             here = Quadratic(total, None, None, dot(residuals[1:], residuals[:-1]))
             stands_out = self.residue(here, own).is_patterned(-ndtri(chance))
