@@ -94,9 +94,7 @@ def pattern(residuals: Residuals) -> Evidence:
         roots = np.sqrt(np.diff(starts, append=count))
         z, fitted = (np.add.reduceat(one, starts, axis=-1) / roots for one in (z, fitted))
         rough = _share(residuals, _squares(z), len(starts) - _squares(fitted).sum(axis=-1))
-    basis, cumulative = _polynomials(z.shape[-1], z.dtype)
-    overlap = (fitted.reshape(-1, len(basis)) @ basis).reshape(*fitted.shape[:-1], len(cumulative))
-    used = (1 - np.einsum("...ij,...ij->...j", overlap, overlap)) @ cumulative
+    (basis, cumulative), used = polynomials(z.shape[-1], z.dtype), polynomial_freedom(fitted)
     shares, dof = (z @ basis) ** 2 @ cumulative / _column(residuals.total), _column(residuals.dof)
     # Each k has a smaller part of the test's level than the one before.
     p = 1.3 * (_share_tail(shares, used, dof) * np.maximum(used + 1, 1)).min(axis=-1)
@@ -107,6 +105,13 @@ def pattern(residuals: Residuals) -> Evidence:
         return max(residuals.in_full(max(gains)), rough.gain() if rough else 0)
 
     return Evidence(1.25 * np.minimum(p, 4 * rough.p) if rough else p, gain)
+
+
+def polynomial_freedom(fitted: Array) -> Array:
+    """The degrees of freedom that the fit leaves to the first k polynomials, for each k."""
+    basis, cumulative = polynomials(fitted.shape[-1], fitted.dtype)
+    overlap = (fitted.reshape(-1, len(basis)) @ basis).reshape(*fitted.shape[:-1], len(cumulative))
+    return np.asarray((1 - np.einsum("...ij,...ij->...j", overlap, overlap)) @ cumulative)
 
 
 def lack_of_fit(residuals: Residuals, is_first: Array) -> Evidence:
@@ -127,12 +132,8 @@ def lack_of_fit(residuals: Residuals, is_first: Array) -> Evidence:
 
 def serial_correlation(residuals: Residuals) -> Evidence:
     """Whether neighbours are alike, as in Durbin and Watson's test."""
-    z, fitted = residuals.values, residuals.fitted
-    correlation = np.vecdot(z[..., 1:], z[..., :-1]) / residuals.total
-    shifted = np.zeros_like(fitted)
-    shifted[..., 1:] = fitted[..., :-1]
-    shifted[..., :-1] += fitted[..., 1:]
-    mean, variance = _moments(residuals, shifted / 2, (z.shape[-1] - 1) / 2)
+    correlation = np.vecdot(residuals.values[..., 1:], residuals.values[..., :-1]) / residuals.total
+    mean, variance = neighbour_moments(residuals)
     p = np.where(correlation - mean < SLIGHT_CORRELATION, 1, _tail(correlation, mean, variance))
 
     def gain() -> float:
@@ -141,18 +142,29 @@ def serial_correlation(residuals: Residuals) -> Evidence:
     return Evidence(p, gain, correlation)
 
 
+def neighbour_moments(residuals: Residuals) -> tuple[Any, Any]:
+    shifted = np.zeros_like(fitted := residuals.fitted)
+    shifted[..., 1:] = fitted[..., :-1]
+    shifted[..., :-1] += fitted[..., 1:]
+    return _moments(residuals, shifted / 2, (fitted.shape[-1] - 1) / 2)
+
+
+def spread_moments(residuals: Residuals, places: Array) -> tuple[Any, Any]:
+    return _moments(residuals, residuals.fitted * places[..., None, :], _squares(places))
+
+
 def spread(residuals: Residuals, signal: Array) -> Evidence:
     """Whether the squares follow the rank of the signal. `size` is positive if they grow."""
     residuals, rows = residuals.thinned(RANKED)
     squares = residuals.values**2
-    ranks = _ranks(np.abs(signal[..., rows])).astype(squares.dtype)
-    mean, variance = _moments(residuals, residuals.fitted * ranks[..., None, :], _squares(ranks))
+    places = ranks(np.abs(signal[..., rows]))
+    mean, variance = spread_moments(residuals, places)
     own = _squares(residuals.values)
-    excess = (np.vecdot(squares, ranks) - mean * own) / residuals.total
+    excess = (np.vecdot(squares, places) - mean * own) / residuals.total
     rising = _tail(mean + excess, mean, variance)
 
     def gain() -> float:
-        least = (np.exp(-np.sign(excess) * SLOPES * (ranks - mean)) @ squares).min()
+        least = (np.exp(-np.sign(excess) * SLOPES * (places - mean)) @ squares).min()
         return residuals.in_full(-residuals.dof / 2 * math.log(least / own) - 2)
 
     # Noise that grows is by far the commoner.
@@ -233,27 +245,30 @@ def _squares(values: Array) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _polynomials(count: int, dtype: Any) -> tuple[Array, Array]:
+def polynomials(count: int, dtype: Any) -> tuple[Array, Array]:
     """Orthonormal columns on `count` even steps, and the matrix that sums the first k of them."""
     angles = np.arccos(np.linspace(-1, 1, count))[:, None]
     basis = np.linalg.qr(np.cos(angles * np.arange(min(count, POLYNOMIALS))))[0]
     return basis.astype(dtype), np.tri(basis.shape[1], dtype=dtype).T.copy()
 
 
-def _ranks(values: Array) -> Array:
+def ranks(values: Array) -> Array:
     """From -1 to 1, with equal values at the middle of their ranks."""
     count = values.shape[-1]
     if values.ndim == 1:
         ordered = np.sort(values)
         return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / count - 1
     places = (values.argsort() + count * np.arange(len(values))[:, None]).ravel()
-    ordered, ranks = values.take(places), np.empty(values.size)
-    is_first = np.append(True, ordered[1:] != ordered[:-1])
-    is_first[::count] = True
-    starts = np.flatnonzero(is_first)
-    lengths = np.diff(starts, append=len(places))
-    ranks[places] = np.repeat((2 * (starts % count) + lengths) / count - 1, lengths)
-    return ranks.reshape(values.shape)
+    ordered, found = values.take(places), np.empty(values.shape, np.float32)
+    middles = np.tile((2 * np.arange(count, dtype=np.float32) + 1) / count - 1, len(values))
+    is_tied = ordered[1:] == ordered[:-1]
+    is_tied[count - 1 :: count] = False
+    edges = np.flatnonzero(np.diff(is_tied, prepend=False, append=False))
+    firsts, lengths = edges[::2], edges[1::2] - edges[::2] + 1
+    runs = np.repeat(firsts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+    middles[runs] = np.repeat((middles[firsts] + middles[edges[1::2]]) / 2, lengths)
+    found.ravel()[places] = middles
+    return found
 
 
 def _share(residuals: Residuals, squares: Any, used: Any) -> Evidence:

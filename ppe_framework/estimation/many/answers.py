@@ -54,7 +54,7 @@ class Answer:
 
 
 @dataclass
-class Outcome:
+class BlockResult:
     """The `answers` of some sets, those that `failed` by cause, and those left to do `alone`."""
 
     answers: list[Answer] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Ledger:
         self._single: list[Any] = []
         self.answered = self.done = 0
 
-    def enter(self, outcome: Outcome) -> None:
+    def enter(self, outcome: BlockResult) -> None:
         for cause, sets in (pair for pair in outcome.failed if len(pair[1])):
             self.codes[sets] = self.causes.setdefault(cause, len(self.causes))
             self.done += len(sets)
@@ -113,7 +113,7 @@ class Ledger:
         for marginals in (*self.marginals, *self._single):
             waiting[marginals.rows] = False
         self.moments[..., waiting], self.doubts[waiting] = np.nan, 0
-        self.enter(Outcome(failed=[(UNFINISHED, np.flatnonzero(waiting))]))
+        self.enter(BlockResult(failed=[(UNFINISHED, np.flatnonzero(waiting))]))
 
     def fields(self) -> dict[str, Any]:
         """Those of `Fits`."""

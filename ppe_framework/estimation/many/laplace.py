@@ -13,22 +13,22 @@ from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.limits import are_inside
-from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive
+from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive, taken
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.surface import Expansion, Surface
 from ppe_framework.optimise.many.information import axes_of, expand_inside
 
-NODES = np.array([-3.3, -2.2, -1.1, 0, 1.1, 2.2, 3.3])  # as quantiles of a Gaussian
-LEAST = np.array([-8, -2.5, -1, 0, -1, -2.5, -8])[:, None]  # log ratios that are trusted
-MOST = np.array([2, 1.2, 0.7, 0, 0.7, 1.2, 2])[:, None]
+NODES = np.array([-3.2, -1.6, 0, 1.6, 3.2])  # as quantiles of a Gaussian. Each costs an evaluation
+LEAST = np.array([-7.5, -1.6, 0, -1.6, -7.5])[:, None]  # log ratios that the spline is trusted with
+MOST = np.array([2, 0.9, 0, 0.9, 2])[:, None]
 EDGES = np.linspace(-4.5, 4.5, 37)
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
-MOST_SKEW, MOST_TILT = 0.35, 0.25
-FEWEST_DOF = 3
-STEP = 0.1  # standard uncertainties
-CORRECTIONS = 12
-SETTLED = np.array([0.1, 0.02, 0.02, 0.02, 0.02, 0.02, 0.1])  # what may be left to gain at a node
-AT_ONCE = 4000
+MOST_SKEW, MOST_TILT = 0.35, 0.25  # per u. More answers more sets, with errors of over 0.05 u
+FEWEST_DOF = 3  # with fewer, the posterior has no variance
+STEP = 0.1  # standard uncertainties, of the differences for third derivatives
+CORRECTIONS = 12  # Newton's steps at a node. A set that needs more is far from Gaussian
+SETTLED = np.array([0.1, 0.02, 0.02, 0.02, 0.1])  # what may be left to gain at each node
+AT_ONCE = 4000  # sets: more leave the cache, and fewer add NumPy's overhead
 
 
 class Posteriors(NamedTuple):
@@ -78,7 +78,7 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
         def place(t: Array, j: int = j, skew: Array = skew + 1e-12) -> Array:
             return mode[j] + std[j] * np.expm1(skew * t) / skew
 
-        ratios = _follow(surface, mode, j, place(nodes), is_sound) + reference
+        ratios = _follow(surface, mode, centre, j, place(nodes), is_sound) + reference
         ratios += skew * nodes + tilt * nodes / (1 + nodes**2 / counts * has_level)
         ratios -= ratios[len(NODES) // 2]
         is_sound &= ((ratios >= LEAST) & (ratios <= MOST)).all(axis=0)
@@ -101,8 +101,9 @@ def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Arra
     """For each parameter, `(n, k)`, over one standard uncertainty along its path: the growth of
     its log width, and the slope that Gauss and Newton's curvature leaves out of its log density.
     """
-    curves, variances = surface.curves, surface.variances(mode)
+    curves = surface.curves
     centre, paths = curves.expand(mode, surface.data), cov / np.sqrt(diagonal(cov))[:, None]
+    variances = curves.variances(centre.cost, surface.sets, len(mode))
 
     def changes(direction: Array) -> tuple[Array, Array]:
         """The gradient's second derivative, and the curvature's first."""
@@ -115,18 +116,20 @@ def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Arra
 
     # The gradient of the log determinant of the true curvature, less that of Gauss and Newton's.
     excess, precision = np.zeros(mode.shape), inverse(cov)[0]
-    for axis in axes_of(cov):
-        bend, growth = changes(axis)
+    found = list(map(changes, axes := axes_of(cov)))
+    for axis, (bend, growth) in zip(axes, found, strict=True):
         excess += bend - (growth * cov).sum(axis=(0, 1)) * (precision * axis).sum(axis=1)
     skews, tilts = np.empty((2, *mode.shape))
     for j, path in enumerate(paths):
-        bend, growth = changes(path)
+        bend, growth = changes(path) if j else found[0]
         along = dot((growth * path).sum(axis=1), path)
         skews[j], tilts[j] = -along / 2, (dot(bend - excess, path) - along) / 2
     return skews, tilts
 
 
-def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Array) -> Array:
+def _follow(
+    surface: Surface, mode: Array, centre: Expansion, j: int, places: Array, is_sound: Array
+) -> Array:
     """The log marginal density of the j-th parameter at `places`, `(nodes, k)`, or else NaN."""
     densities, middle = np.full(places.shape, np.nan), len(NODES) // 2
     unit = np.eye(len(mode))[j, :, None]
@@ -138,14 +141,14 @@ def _follow(surface: Surface, mode: Array, j: int, places: Array, is_sound: Arra
         for _ in range(CORRECTIONS):
             if not len(going := going[are_inside(points[:, going], surface.limits)]):
                 break
-            here = surface.at(points[:, going], going)
+            here = taken(centre, going) if node == middle else surface.at(points[:, going], going)
             vectors = np.stack([here.gradient, np.broadcast_to(unit, here.gradient.shape)], axis=1)
             solved, pivots = solve_positive(here.curvature, vectors)
             directions[:, going] = direction = solved[:, 1] / solved[j, 1]
             step = direction * solved[j, 0] - solved[:, 0]
             gain = -dot(step, here.gradient) / 2
             volume = np.log(pivots).sum(axis=0) + np.log(solved[j, 1])
-            density = gain - here.value + here.log_default - volume / 2
+            density = gain - here.value + here.log_jeffreys - volume / 2
             densities[node, going] = np.where(gain < SETTLED[node], density, np.nan)
             points[:, going] += step
             going = going[gain >= SETTLED[node]]
@@ -169,7 +172,7 @@ def _level(centre: Expansion, counts: Array, dofs: Array, tails: Array) -> tuple
     def levels(shares: Array) -> Array:
         return (chdtri(distinct, shares[:, None]) ** -0.5)[:, kinds]
 
-    if centre.pull is None:
+    if not centre.pull.any():
         quantiles = levels(tails)
     else:
         cells, plain = levels(ndtr(MIDDLES)), np.diff(ndtr(EDGES))[:, None]
@@ -200,7 +203,7 @@ def _level_density(centre: Expansion, counts: Array, level: Array) -> Array:
 def _inverse(masses: Array, tails: Array) -> Array:
     """Where the cells' `masses` add up to each of `tails`, on the scale of `EDGES`."""
     scores, targets = ndtri(np.cumsum(masses, axis=0)[:-1]), ndtri(tails)[:, None]
-    after = np.array([(scores < target).sum(axis=0) for target in targets]).clip(1, len(scores) - 1)
+    after = (scores < targets[:, None]).sum(axis=1, dtype=np.int8).clip(1, len(scores) - 1)
     low, high = (np.take_along_axis(scores, at, axis=0) for at in (after - 1, after))
     return EDGES[after] + (targets - low) / (high - low) * np.diff(EDGES)[0]
 

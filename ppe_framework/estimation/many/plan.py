@@ -1,9 +1,10 @@
 """`Plan`: all that the sets share, which is what a worker is sent."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.screening import screened, smoothest
 from ppe_framework.estimation.many.sources import Source
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.response import Response
 from ppe_framework.optimise.domain import Domain
 from ppe_framework.optimise.fit import least_squares_optima
 from ppe_framework.optimise.maximum import Maximum
@@ -33,6 +35,20 @@ TRIED = 6  # sets, before a fault is taken to be the statement's and not theirs
 PILOTS = (
     3  # sets whose own searches give the starts. More cover more kinds of curve, and take longer
 )
+
+
+@contextmanager
+def unless_a_set_fails() -> Iterator[None]:
+    """Pass over a refusal, and whatever the user's model raises: each set's own fit will show whose
+    fault that is. Any other exception is a fault of ours.
+    """
+    try:
+        yield
+    except Exception as error:
+        calls = {frame.f_code for frame, _ in walk_tb(error.__traceback__)}
+        users = {one.__code__ for one in (Response.call, Response.predict, Statement.problem)}
+        if not (isinstance(error, Error) or calls & users):
+            raise
 
 
 @dataclass(frozen=True)
@@ -122,7 +138,7 @@ class Plan:
         """The optima of one set, as a single fit finds them: by least squares, or if it `is_whole`
         by the likelihood of noise with parameters.
         """
-        with suppress(Error):  # the set's own fit will report it
+        with unless_a_set_fails():
             likelihood = Likelihood(self.statement.problem(block, index))
             solver = Findings.solver(OWN_SOLVER)
             if is_whole:

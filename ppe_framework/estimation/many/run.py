@@ -19,7 +19,7 @@ from ppe_framework.estimation.estimate import choose_estimator, options_of
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.findings import OWN_SOLVER, Findings
 from ppe_framework.estimation.job import Estimator
-from ppe_framework.estimation.many.answers import Answer, Ledger, Outcome, cause_of
+from ppe_framework.estimation.many.answers import Answer, BlockResult, Ledger, cause_of
 from ppe_framework.estimation.many.arguments import simplified
 from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block
 from ppe_framework.estimation.many.plan import Plan, Statement, typical
@@ -165,14 +165,14 @@ def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
             yield source.block(sets[some])
 
 
-def _fit_alone(plan: Plan, block: Block) -> tuple[Outcome, Exception | None]:
+def _fit_alone(plan: Plan, block: Block) -> tuple[BlockResult, Exception | None]:
     """With the error, if it may be the method's fault and not the set's."""
     try:
         answer = Answer.of(plan.result(block, 0), block.sets[0], plan.problem.names)
     except Exception as error:
         refusal = portable(error) if isinstance(error, UnsupportedError | PluginError) else None
-        return Outcome(failed=[(cause_of(error), block.sets)]), refusal
-    return Outcome([answer]), None
+        return BlockResult(failed=[(cause_of(error), block.sets)]), refusal
+    return BlockResult([answer]), None
 
 
 def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[str, Estimator, Any]:

@@ -189,7 +189,7 @@ class Stacked:
         return part
 
 
-class Table:
+class LongTable:
     """The rows of a long table, and a label for each."""
 
     def __init__(self, y: Any, by: Any, arguments: Mapping[str, Any], own: set[str]) -> None:
@@ -305,7 +305,7 @@ def _orders(y: Any, x: Any) -> list[Any]:
 def readings(y: Any, by: Any, arguments: Mapping[str, Any]) -> Iterator[Source]:
     """The ways in which the shapes could be meant, the likeliest first."""
     if by is not None:
-        yield from (Table(y, by, arguments, own) for own in ({*BY_SET}, set()))
+        yield from (LongTable(y, by, arguments, own) for own in ({*BY_SET}, set()))
         return
     if len(y.shape) < 2:
         raise InputError(

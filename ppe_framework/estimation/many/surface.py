@@ -16,7 +16,7 @@ MODE_STEPS = 20  # more are a sign of a prior at odds with the data, which needs
 
 
 class Expansion(NamedTuple):
-    """Minus the log density, without the default prior: its `value`, `gradient` and `curvature`.
+    """Minus the log density, without Jeffreys' prior: its `value`, `gradient` and `curvature`.
 
     `squares` and `information` are the cost and the curvature of least squares, and `pull` is the
     gradient of the log of any stated prior.
@@ -25,10 +25,10 @@ class Expansion(NamedTuple):
     value: Array
     gradient: Array
     curvature: Array
-    log_default: Array | float
+    log_jeffreys: Array
     squares: Array
     information: Array
-    pull: Array | None
+    pull: Array
 
 
 @dataclass
@@ -54,10 +54,6 @@ class Surface:
 
     def __getitem__(self, some: slice) -> "Surface":
         return replace(self, sets=self.sets[some], points=self.points[:, some])
-
-    def variances(self, points: Array) -> Array:
-        costs = self.curves.expand(points, self.data).cost
-        return self.curves.variances(costs, self.sets, len(points))
 
     def find_mode(self) -> tuple[Array, Array]:
         """With whether it was reached, inside the limits."""
@@ -88,8 +84,8 @@ class Surface:
         cost, gradient, information, _ = self.curves.expand(points, data)
         weight = counts / cost if self.curves.has_level else 1.0
         value = counts / 2 * np.log(cost) if self.curves.has_level else cost / 2
-        gradient, curvature, log_default = gradient * weight, information * weight, 0.0
-        pull = None
+        gradient, curvature = gradient * weight, information * weight
+        pull, log_jeffreys = np.zeros(gradient.shape), np.zeros(len(cost))
         if self._prior:
             density, slope, root = self._prior.expand(points.T)
             value, gradient, pull = value - density, gradient - slope.T, slope.T
@@ -99,5 +95,5 @@ class Surface:
             if self._held.any():
                 own = self.curves.expand(np.where(self._held, reference, points), data).curvature
             own = own[np.ix_(self._jeffreys, self._jeffreys)]
-            log_default = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
-        return Expansion(value, gradient, curvature, log_default, cost, information, pull)
+            log_jeffreys = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
+        return Expansion(value, gradient, curvature, log_jeffreys, cost, information, pull)

@@ -2,22 +2,20 @@
 
 import pickle
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import Error
 from ppe_framework.base.quadratics import diagonal, inverse, put, taken
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import with_own
-from ppe_framework.estimation.many.answers import Outcome
+from ppe_framework.estimation.many.answers import BlockResult
 from ppe_framework.estimation.many.batch import Batch
 from ppe_framework.estimation.many.blocks import Block
-from ppe_framework.estimation.many.plan import Plan
+from ppe_framework.estimation.many.plan import Plan, unless_a_set_fails
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import BLANK, CLIPPED, CONSTANT, NO_SIGNAL, screened
 from ppe_framework.numerics.stepping import State, Step
@@ -39,17 +37,16 @@ PLATEAU = 1e3  # an uncertainty over the value, where a parameter has ceased to 
 FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
 
 
-def fit_together(plan: Plan, block: Block) -> Outcome:
+def fit_together(plan: Plan, block: Block) -> BlockResult:
     with np.errstate(all="ignore"), silenced():
-        causes, outcome = screened(block), Outcome()
+        causes, outcome = screened(block), BlockResult()
         if len(constant := np.flatnonzero(causes == CONSTANT)):
             causes[constant[_may_be_constant(plan, block, constant)]] = ""
         if len(failed := np.flatnonzero(causes != "")):
             own = causes[failed]
             outcome.failed = [(cause, block.sets[failed[own == cause]]) for cause in sorted({*own})]
             block = block[causes == ""]
-        # The model may fail at a point of our choosing. Each set alone shows whose fault that is.
-        with suppress(Error):
+        with unless_a_set_fails():
             if len(block) and not plan.is_thorough and (prepared := prepare(plan, block)):
                 Together(plan, prepared).enter(outcome)
         done = [one.sets for one in outcome.answers] + [sets for _, sets in outcome.failed]
@@ -67,7 +64,7 @@ def _may_be_constant(plan: Plan, block: Block, sets: Array) -> Array:
     nothing_linear = np.zeros(plan.problem.parameters.model_size, dtype=bool)
     if plan.problem.datasets[0].noise.discrete and plan.priors_suffice(nothing_linear):
         for place, index in enumerate(sets):
-            with suppress(Error):
+            with unless_a_set_fails():
                 dataset = plan.statement.problem(block, index).datasets[0]
                 noise, y = dataset.noise, dataset.observations.values
                 likely[place] = noise.log_terms(noise.observed(y), y).sum() > np.log(SIGNIFICANCE)
@@ -91,7 +88,7 @@ class Together:
         help = Help(plan.seeds, lambda: plan.natural, partial(plan.search, self.block), patience)
         self.search = SetSearch(self.background, self.descents, help)
 
-    def enter(self, outcome: Outcome) -> None:
+    def enter(self, outcome: BlockResult) -> None:
         plan, search, stack, sets = self.plan, self.search, self.curves.stack, self.block.sets
         given = np.where(plan.given[:, None], self.prepared.starts, plan.seeds[0][:, None])
         starts = given if plan.given.any() or plan.is_local else None

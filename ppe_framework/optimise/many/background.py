@@ -16,7 +16,7 @@ from ppe_framework.optimise.many.scatter import Score
 PASS_VALUES = 60_000
 
 
-class Level(NamedTuple):
+class Baseline(NamedTuple):
     """The background is `offset` plus any combination of `basis`. Each broadcasts to `(m, k)`."""
 
     offset: Any
@@ -95,7 +95,7 @@ class Background:
         """How many numbers describe it."""
         return self.combinations.shape[1] if self.is_own else 1
 
-    def level(self, data: Sequence[Any]) -> Level:
+    def level(self, data: Sequence[Any]) -> Baseline:
         """For the sets with these `data`."""
         if (
             self.curves.stack.own
@@ -106,7 +106,7 @@ class Background:
         return self._shared
 
     @cached_property
-    def _shared(self) -> Level:
+    def _shared(self) -> Baseline:
         return self._level(taken(self.curves.data, slice(1)), 1)
 
     def residuals(self, data: Sequence[Any]) -> Array:
@@ -115,13 +115,13 @@ class Background:
 
     def _score(self, data: Sequence[Any]) -> Score:
         scatter = self.curves.scatter
-        level = self.level(data) if self.is_own else Level(0.0, [np.ones((self.curves.size, 1))])
+        level = self.level(data) if self.is_own else Baseline(0.0, [np.ones((self.curves.size, 1))])
         return scatter.score(level.fit(*scatter.plain(data[0]))[1], data[0])
 
-    def _level(self, data: Sequence[Any], count: int) -> Level:
+    def _level(self, data: Sequence[Any], count: int) -> Baseline:
         ones = np.ones((self.curves.size, 1))
         if not self.has_amplitude:
-            return Level(0.0, [ones])
+            return Baseline(0.0, [ones])
         model = self.curves.linearise(np.tile(self.reference[:, None], count), data)
 
         def along(move: Array) -> Any:
@@ -131,4 +131,4 @@ class Background:
             )
 
         offset = model.values - along(self.reference * self.linear) if self._has_offset else 0.0
-        return Level(offset, list(map(along, self.combinations.T)))
+        return Baseline(offset, list(map(along, self.combinations.T)))

@@ -15,12 +15,13 @@ from ppe_framework.optimise import residual_series as series
 from ppe_framework.optimise.goodness import SIGNIFICANCE, chi_squared_tail
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.information import axes_of
+from ppe_framework.optimise.many.sieve import Sieve, suits_sieve
 from ppe_framework.optimise.residual_checks import OVERALL, joint_test
 from ppe_framework.optimise.residual_series import Series
 from ppe_framework.optimise.residual_statistics import along
 
 CHECKED_VALUES = 100_000  # at once: fewer add NumPy's overhead, and more leave the cache
-MEASURED = 120  # sets whose curvatures predict the others'. Fewer would understate the error
+MEASURED = 100  # sets whose geometry stands for the others'. Fewer would understate its range
 
 
 def data_checks(
@@ -29,11 +30,28 @@ def data_checks(
     """Those on the residuals at `points`, `(n, k)`, where the data set `fitted` parameters."""
     failed: dict[str, Array] = defaultdict(lambda: np.zeros(len(sets), dtype=bool))
     for alike in _alike(curves, sets):
+        alike = (
+            alike[_sifted(curves, sets, points)]
+            if len(sets) > 5 * MEASURED and suits_sieve(curves)
+            else alike
+        )
         for some in (alike[part] for part in chunks(len(alike), curves.size, CHECKED_VALUES)):
             used = np.broadcast_to(fitted, len(sets))[some]
             for name, fails in _data_checks(curves, sets[some], points[:, some], used):
                 failed[name][some] = fails
     return dict(failed)
+
+
+def _sifted(curves: Curves, sets: Array, points: Array) -> Array:
+    sample, suspects = evenly_spaced(len(sets), MEASURED), np.empty(len(sets), dtype=bool)
+    values, _, _, rows = curves.standardised(points[:, sample], taken(curves.data, sets[sample]))
+    sieve, data = Sieve(curves, _orthonormal(rows), values), curves.of(sets)
+    for some in curves.chunks(len(sets)):
+        own = taken(data, some)
+        model = curves.values(points[:, some], own)
+        noise = curves.noise_of(points, own[3], np.arange(curves.size))
+        suspects[some] = sieve(model, curves.scatter.score(model, own[0]).roots, noise)
+    return suspects
 
 
 def _alike(curves: Curves, sets: Array) -> list[Array]:
@@ -172,4 +190,4 @@ def _regressed(features: Array, sample: Array, known: Array) -> Array:
     predicted = mean + np.linalg.lstsq(own.T, (known - mean).T, 1e-4)[0].T @ features
     error = abs(predicted[:, sample] - known).max(axis=1)[:, None]
     is_alike = (abs(features) < abs(own).max(axis=1)[:, None] + 1).all(axis=0)
-    return np.where(is_alike & (abs(predicted) > 1.5 * error), predicted, np.nan)
+    return np.where(is_alike & (abs(predicted) > 2 * error), predicted, np.nan)

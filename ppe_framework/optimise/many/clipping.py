@@ -39,8 +39,12 @@ def ties_in(curves: Curves, points: Array) -> Ties:
 
 def _ties_at(curves: Curves, points: Array, side: int) -> Ties:
     raw = curves.data[0][0]
-    ends = raw.max(axis=0) if side > 0 else raw.min(axis=0)
-    repeats = np.add.reduce(raw == ends, axis=0, dtype=np.int32)
+    if raw.flags.c_contiguous:
+        ends = raw.max(axis=0) if side > 0 else raw.min(axis=0)
+        repeats = np.add.reduce(raw == ends, axis=0, dtype=np.uint16)
+    else:  # along a contiguous axis, these are several times as quick
+        ends = raw[(np.argmax if side > 0 else np.argmin)(raw, axis=0), np.arange(raw.shape[1])]
+        repeats = np.bincount(np.flatnonzero((raw == ends).T) // len(raw))
     sets = np.flatnonzero((repeats >= FEWEST_TIES) & (ends != 0))  # a signal may die away to zero
     if not len(sets):
         return Ties(sets, sets)
@@ -67,8 +71,6 @@ def _ties_at(curves: Curves, points: Array, side: int) -> Ties:
     densities = np.exp(-0.5 * ((top[is_piled] - values) / misfit) ** 2 - LOG_ROOT_TWO_PI)
     by_chance = unit * (densities * ~np.isnan(y)).sum(axis=0)
     is_limit = (unit < 2) & (pdtrc(ties - 1, by_chance) < CHANCE)
-    # The noise on a plateau may be far below the misfit, and then the next value is close.
-    is_limit &= (ties >= SOLID_TIES) | ((top - next_value)[is_piled] > 2.5 * unit * misfit)
     # A top that is cut off near its foot leaves too little for a step to show it.
     middle = np.where(tied, values, 0).sum(axis=0) / ties
     is_bowed = np.where(tied, values, -np.inf).max(axis=0) > middle + misfit / 2

@@ -113,6 +113,12 @@ class Curves:
         values, jacobian = self.stack.linearise(points.T, data[3])
         return Linearised(values.T, [1.0] * len(points), list(jacobian.transpose(1, 2, 0)))
 
+    def values(self, points: Array, data: Sequence[Any]) -> Array:
+        if not self.stack.graph:
+            return self.stack.values(points.T, data[3]).T
+        values = self.stack.graph.values([*points, *data[1]])[0]
+        return np.broadcast_to(values, (self.size, points.shape[1]))
+
     def sums(
         self, model: Linearised, data: Sequence[Any], xp: Any = np, products: Products = products
     ) -> list[Any]:
@@ -145,7 +151,7 @@ class Curves:
 
     def noise_of(self, points: Array, sets: Array, places: Array) -> Noise:
         """That of the values at `places`, `(c,)` or `(k, c)`, of these `sets`."""
-        if self.noise.additive:
+        if self.noise.additive or self.scatter.is_portable:
             return self.noise
         return self.noise.thinned(along(self.scatter.places.T[sets], places))  # type: ignore
 
