@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.limits import within
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
@@ -20,10 +20,10 @@ from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.models.parts import Part
 from ppe_framework.models.protocol import Clues
 from ppe_framework.models.response import Response
+from ppe_framework.numerics.rough_fits import rough_fits
 
 MOST_ORDERS = 3
-STEPS = 12
-DAMPINGS = (1e-14, 1e-6, 1e-3, 0.1, 10)
+STEPS, TOLERANCE = 12, 0.01  # of the fit after each guess, which need only clear the way for the next
 
 Assemble = Callable[[Sequence[Any]], Any]  # the whole from its parts' curves, None where absent
 
@@ -115,28 +115,16 @@ class Draft:
         return self._placed(point, part.outer(found))
 
     def _settled(self, point: Array) -> Array:
-        """A few damped Gauss-Newton steps in the parameters of the parts that are present."""
-        cost, weights = self.cost(point), self.clues.weights
-        for _ in range(STEPS):
-            curves = self._curves(point)
-            slopes = self._slopes(point, curves, self.present) * weights
-            sizes = np.where(lengths(slopes) > 0, lengths(slopes), 1)
-            slopes /= sizes[:, None]
-            residuals = (self.clues.y - self.assemble(curves)) * weights
-            normal, pull = slopes @ slopes.T, slopes @ residuals
-            if not np.isfinite(normal + pull).all():
-                break
-            steps = (np.linalg.solve(normal + one * np.eye(len(pull)), pull) for one in DAMPINGS)
-            trials = (self._stepped(point, step / sizes) for step in steps)
-            point = next((trial for trial in trials if self.cost(trial) < cost), point)
-            before, cost = cost, self.cost(point)
-            if not cost < 0.99 * before:
-                break
-        return point
+        """After a rough fit in the parameters of the parts that are present."""
 
-    def _stepped(self, point: Array, step: Array) -> Array:
-        """At most nine tenths of the way to a limit, where the model may have no value."""
-        return point + np.clip(step, *(0.9 * (self.limits - point)))
+        def linearise(points: Array) -> tuple[Array, Array]:
+            curves, weights = self._curves(points[0]), self.clues.weights
+            residuals = (self.assemble(curves) - self.clues.y) * weights
+            return residuals[None], self._slopes(points[0], curves, self.present)[None] * weights
+
+        # A tenth of the way is left to each limit, where the model may have no value.
+        limits = within(point, self.limits, *self.limits)
+        return rough_fits(linearise, point[None], limits, lambda p: 0 * p + np.inf, TOLERANCE, STEPS)[0][0]
 
     def _curves(self, point: Array) -> list[Any]:
         values = self.layout.unpack(point)

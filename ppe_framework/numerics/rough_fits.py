@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic
+from ppe_framework.base.quadratics import Quadratic, identity
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 
@@ -39,7 +39,8 @@ def rough_fits(
         costs, reach = np.vecdot(residuals, residuals), units(state.trial.T)
         pull = np.eye(size) * (PULL * costs[:, None] / reach**2)[:, None]
         gradient, curvature = np.vecdot(jacobian, residuals[:, None]), jacobian @ jacobian.mT + pull
-        state = advance(state, Quadratic(costs, gradient.T, curvature.T, costs), goal, rules)
+        there = Quadratic(costs, gradient.T, curvature.T, costs)
+        state = advance(state, there, goal, rules, solve=_solve_few)
         move = state.trial - state.points
         move /= np.maximum(np.abs(move / units(state.points.T).T).max(axis=0), 1)
         return state._replace(trial=state.points + move)
@@ -52,3 +53,11 @@ def rough_fits(
     goal, rules = Goal(*np.zeros((3, count))), Rules(*limits[..., None])
     end = iterate(step, starts.clip(*limits).T, goal, [], rules, steps + 1, abandon=is_done)
     return end.points.T, end.here.cost
+
+
+def _solve_few(matrices: Array, vectors: Array, free: Array, xp: Any) -> tuple[Array, Array]:
+    """As `solve_free`, by LAPACK, quicker for few systems. The pivots are the diagonal."""
+    diagonal = matrices.diagonal().T
+    free = free & (diagonal > 1e-290)
+    matrices = np.where(free[:, None] & free, matrices, identity(len(free)))
+    return np.linalg.solve(matrices.T, (vectors * free).T[..., None])[..., 0].T, diagonal

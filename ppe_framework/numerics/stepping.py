@@ -9,20 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.quadratics import (
-    Quadratic,
-    blank,
-    diagonal,
-    identity,
-    put,
-    solve_free,
-    taken,
-)
+from ppe_framework.base.quadratics import Quadratic, blank, identity, put, solve_free, taken
 from ppe_framework.base.types import Array
 
-FIRST_DAMPING = 1e-3
-LEAST_DAMPING = 1e-13
-STALLED = 1e8
+FIRST_DAMPING = 1e-3  # more is safer from a poor start, and slower from a good one
+LEAST_DAMPING = 1e-13  # below it, rounding in the normal equations would steer the step
+STALLED = 1e8  # the damping at which a fit has failed. Less gives up in a narrow valley
 WORTH_PACKING = 0.85  # the share of the fits still going, below which the others are dropped
 GOING, CONVERGED, FAILED = 0, 1, 2
 
@@ -72,11 +64,17 @@ Step: TypeAlias = Callable[[State, Goal, Sequence[Any], Rules], State]
 """`advance`, with the surface at the trial points found from each fit's data."""
 
 
-def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = np) -> State:
-    """Take or leave the trial points, where the surface is `there`, and choose the next."""
+def advance(
+    state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = np, solve: Any = solve_free
+) -> State:
+    """Take or leave the trial points, where the surface is `there`, and choose the next.
+
+    With g and C half the gradient and curvature, and D the diagonal of C, a step solves
+    (C + damping D) step = -g. The damping follows the ratio of the fall to what was promised.
+    """
     fall = state.here.cost - there.cost
     slack = goal.absolute + goal.rounding + 2 * xp.sqrt(goal.rounding * abs(there.cost))
-    is_usable = xp.isfinite(there.cost + diagonal(there.curvature, xp).sum(axis=0))
+    is_usable = xp.isfinite(there.cost + there.curvature.trace())
     is_taken = is_usable & (fall > -slack)
     points = xp.where(is_taken, state.trial, state.points)
     here = Quadratic(*(xp.where(is_taken, *pair) for pair in zip(there, state.here, strict=True)))
@@ -89,8 +87,7 @@ def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = 
     damping = xp.where(xp.isinf(state.here.cost), state.damping, damping)
 
     # A parameter that hardly matters yet must not leap by many times its own size.
-    columns = diagonal(here.curvature, xp)
-    scale = columns + 1e-300
+    scale = here.curvature.diagonal().T + 1e-300
     if rules.bending is not None:
         stiff = xp.fmin(xp.fmax(here.cost / points**2, scale), 1e8 * scale)
         scale = xp.where(rules.bending & (points != 0), stiff, scale)
@@ -98,7 +95,7 @@ def advance(state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = 
     if rules.lower is not None:
         free = xp.where(here.gradient > 0, points > rules.lower, points < rules.upper)
     damped = here.curvature + identity(len(points)) * (damping * scale)
-    step, pivots = solve_free(damped, -here.gradient, free, xp)
+    step, pivots = solve(damped, -here.gradient, free, xp)
     promise = (step * (damping * scale * step - here.gradient)).sum(axis=0)
     if rules.reach is not None:
         reach = xp.where(points == 0, xp.inf, rules.reach * abs(points))

@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ppe_framework.numerics.impression import Residue
 from ppe_framework.plugin import Array
-from ppe_models.refinement import Family, Trials, refine, solve
+from ppe_models.refinement import Family, Solved, refine, solve
 from ppe_models.sample import Sample, cleared, orthonormal
 
 TRIED = 3  # candidates that are refined at each stage; of splits and omissions, twice as many
@@ -24,6 +25,13 @@ HOPELESS = 30  # times the best cost so far
 class Searchable(Family, Protocol):
     def candidates(self, sample: Sample, residuals: Array) -> Array:
         """`(k, p)`, forms that may fit the weighted `residuals`."""
+
+
+class Trial(NamedTuple):
+    """The `forms` of n components, `(n, p)`, with the sum of squares that they leave."""
+
+    forms: Array
+    cost: float
 
 
 class Attempt(NamedTuple):
@@ -41,17 +49,17 @@ class Pursuit:
         self.count, self.p = limits.shape[1], len(family.logarithmic)
         self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
         self.fine = 0.03 / len(sample.x)
-        self._nothing = Trials(np.empty((0, self.p)), np.empty(0), np.array(np.inf))
+        self._nothing = Trial(np.empty((0, self.p)), np.inf)
 
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
-        best = self._nothing
+        best, rows = self._nothing, np.empty(0)
         for limits, ridge in self._attempts():
-            found, is_complete = self._pursued(limits, ridge, float(best.costs))
-            best = found if found.costs < best.costs or not len(best.forms) else best
+            found, is_complete = self._pursued(limits, ridge, best.cost)
+            if found.cost < best.cost or not len(rows):
+                best, rows = found, self._rows(found.forms, limits)[np.argsort(found.forms[:, 0])]
             if is_complete:
                 break
-        rows = np.hstack([best.amplitudes, best.forms])[np.argsort(best.forms[:, 0])]
         return rows if (self.limits == self.widest).all() else self._assigned(rows)
 
     def _attempts(self) -> list[Attempt]:
@@ -64,7 +72,7 @@ class Pursuit:
         one, other = (one, other) if np.sum(self.sample.y**3) > 0 else (other, one)
         return [Attempt(one), Attempt(self.widest, THRIFT), Attempt(other), Attempt(self.widest)]
 
-    def _pursued(self, limits: Array, ridge: float, to_beat: float) -> tuple[Trials, bool]:
+    def _pursued(self, limits: Array, ridge: float, to_beat: float) -> tuple[Trial, bool]:
         """The best within `limits`, and whether what it leaves looks like noise."""
         best, size = self._nothing, len(self.sample.x)
         grower = Pursuit(self.family, replace(self.sample, ridge=ridge), self.limits)
@@ -72,30 +80,39 @@ class Pursuit:
             tolerance = self.fine if count == self.count and not ridge else ROUGH
             best = grower._best(grower._grown(best.forms, limits), limits, tolerance)
         best = self._best(best.forms[None], limits, self.fine) if ridge else best
-        if self.count == 1 or best.costs > HOPELESS * to_beat:
+        if self.count == 1 or best.cost > HOPELESS * to_beat:
             return best, False
         for _ in range(self.count):
-            unit = best.costs / size  # of chi-squared
+            unit = best.cost / size  # of chi-squared
             more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
             fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
             trials = self._likeliest(fewer, limits) + self._redivided(best.forms)[: 2 * TRIED]
             found = self._best(np.array(trials), limits, 3 * self.fine)
-            if not found.costs < best.costs - unit / 3:
+            if not found.cost < best.cost - unit / 3:
                 # Noise gives one more component about 2 log m, as it may lie anywhere.
-                is_spare = more.costs > best.costs - (2 * np.log(size) + 10) * unit
-                return best, bool(is_spare) and self._leaves_noise(best)
+                is_spare = more.cost > best.cost - (2 * np.log(size) + 10) * unit
+                return best, bool(is_spare) and self._leaves_noise(best.forms, limits)
             best = found
         return best, False
 
-    def _leaves_noise(self, best: Trials) -> bool:
-        curves = self.sample.prepared(self.family.sketch(self.sample.x, best.forms))
-        left = self.sample.y - np.tensordot(best.amplitudes, curves, 2)
-        is_white = left[1:] @ left[:-1] < best.costs * 3 / np.sqrt(len(left))
-        return bool(is_white and best.amplitudes.all())
+    def _solved(self, forms: Array, limits: Array) -> Solved:
+        curves = self.sample.prepared(self.family.sketch(self.sample.x, forms))
+        ends = np.broadcast_to(limits[..., : -self.p], (2, *curves.shape[:2])).reshape(2, -1)
+        return solve(curves.reshape(1, -1, len(self.sample.x)), self.sample.y, ends)
 
-    def _best(self, forms: Array, limits: Array, tolerance: float) -> Trials:
-        found = refine(self.family, self.sample, forms, limits, tolerance)
-        return Trials(*(one[found.costs.argmin()] for one in found))
+    def _rows(self, forms: Array, limits: Array) -> Array:
+        """`(n, b + p)`: the best amplitudes of the `forms`, and those."""
+        return np.hstack([self._solved(forms, limits).amplitudes.reshape(len(forms), -1), forms])
+
+    def _leaves_noise(self, forms: Array, limits: Array) -> bool:
+        found, y = self._solved(forms, limits), self.sample.y
+        left = found.residuals[0]
+        residue = Residue(left @ left, left[1:] @ left[:-1], y @ y, len(y), forms.size)
+        return bool(found.amplitudes.all() and not residue.is_patterned())
+
+    def _best(self, forms: Array, limits: Array, tolerance: float) -> Trial:
+        forms, costs = refine(self.family, self.sample, forms, limits, tolerance)
+        return Trial(forms[costs.argmin()], float(costs.min()))
 
     def _grown(self, forms: Array, limits: Array) -> Array:
         """`(n, p)` to trials with one more component, `(k, n + 1, p)`."""
@@ -112,7 +129,7 @@ class Pursuit:
         return halves
 
     def _redivided(self, forms: Array) -> list[Array]:
-        """Trials in which two that overlap, such as a narrow peak on a broad one, lie abreast."""
+        """Trial in which two that overlap, such as a narrow peak on a broad one, lie abreast."""
         forms = forms[np.argsort(forms[:, 0])]
         units = self.family.units(self.sample.x, forms)[:, 0]
         apart = np.diff(forms[:, 0]) / (units[1:] + units[:-1])
@@ -124,7 +141,7 @@ class Pursuit:
     def _likeliest(self, trials: list[Array], limits: Array) -> list[Array]:
         if len(trials) <= 2 * TRIED:
             return trials
-        costs = refine(self.family, self.sample, np.array(trials), limits, np.inf).costs
+        costs = refine(self.family, self.sample, np.array(trials), limits, np.inf)[1]
         return [trials[i] for i in np.argsort(costs)[: 2 * TRIED]]
 
     def _additions(self, forms: Array, limits: Array) -> Array:
@@ -155,6 +172,6 @@ class Pursuit:
         for i in places:
             others = self._additions(np.delete(best.forms, i, 0), self.limits[:, i])
             trials = np.where((places == i)[:, None], others[:, None], best.forms)
-            if (found := self._best(trials, self.limits, self.fine)).costs < 0.99 * best.costs:
+            if (found := self._best(trials, self.limits, self.fine)).cost < 0.99 * best.cost:
                 best = found
-        return np.hstack([best.amplitudes, best.forms])
+        return self._rows(best.forms, self.limits)

@@ -64,7 +64,9 @@ class Sample:
 
     def prepared(self, curves: Array) -> Array:
         """`(..., m)` as `y` is: weighted, and clear of what lies `beside`."""
-        return cleared(np.where(np.isfinite(curves), curves * self.weights, 0), self.beside)
+        weighted = curves * self.weights
+        weighted[~np.isfinite(weighted)] = 0
+        return cleared(weighted, self.beside)
 
 
 def orthonormal(rows: Array) -> Array:

@@ -14,6 +14,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.models.odes.evaluator import Stacked
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort
+from ppe_framework.numerics.rough_fits import rough_fits
 
 ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20, True), Effort(800, 800)
 LADDER = 10 ** np.arange(-30, 30.1, 0.5)
@@ -39,8 +40,9 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
     sizes = Sizes(evaluator, heights, limits, elapsed[rows].max() or 1)
     # How much a state changes over the span. Times that crowd at the start hint at much.
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
-    choices = product((1, 0.01), (1, heights.max()), GROWTHS, paces)
-    points = sized = np.unique([sizes.balanced(*choice) for choice in choices], axis=0)
+    given = [sizes.started(*choice) for choice in product((1, 0.01), (1, heights.max()))]
+    choices = product(np.unique(given, axis=0), GROWTHS)
+    points = sized = np.unique(np.vstack([sizes.balanced(*one, paces) for one in choices]), axis=0)
 
     def residuals_at(used: Array, families: Array) -> Array:
         own, places = np.unique(rows[used], return_inverse=True)
@@ -66,24 +68,20 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
 
 
 def _fitted(residuals: Callable[[Array], Array], points: Array, limits: Array) -> Array:
-    """After a few damped Gauss-Newton steps in the logarithms, with the best first."""
-    (count, size), is_free = points.shape, limits[0] < limits[1]
-    nudges = 1 + NUDGE * np.eye(size + 1, size, -1) * is_free
-    found, damping = residuals(points[:, None] * nudges), np.full(count, 0.1)
-    for _ in range(STEPS):
-        slopes = np.nan_to_num((found[:, 1:] - found[:, :1]) / NUDGE).clip(-1e6, 1e6)
-        normal = slopes @ slopes.swapaxes(1, 2)
-        ridge = damping + 1e-9 * normal.trace(axis1=1, axis2=2)
-        steps = np.linalg.solve(
-            normal + ridge[:, None, None] * np.eye(size), slopes @ found[:, 0, :, None]
-        )[..., 0]
-        steps /= np.fmax(np.abs(steps).max(axis=1, keepdims=True) / 2, 1)
-        trials = _inside(points * np.exp(-np.nan_to_num(steps)), limits)
-        tried = residuals(trials[:, None] * nudges)
-        is_better = _squares(tried) < _squares(found)
-        points[is_better], found[is_better] = trials[is_better], tried[is_better]
-        damping *= np.where(is_better, 0.3, 10)
-    return points[np.argsort(_squares(found))]
+    """After a rough fit in the logarithms, with the best first. The parameters keep their signs."""
+    signs, size = np.sign(points[0]), points.shape[1]
+    nudges = 1 + NUDGE * np.eye(size + 1, size, -1) * (limits[0] < limits[1])
+
+    def logs_of(points: Array) -> Array:
+        return np.log(np.maximum(signs * points, 1e-300))
+
+    def linearise(logs: Array) -> tuple[Array, Array]:
+        found = residuals((signs * np.exp(logs))[:, None] * nudges)
+        return found[:, 0], (found[:, 1:] - found[:, :1]) / NUDGE
+
+    ends = np.sort(logs_of(_inside(limits, limits)), axis=0)
+    logs, costs = rough_fits(linearise, logs_of(points), ends, lambda p: 0 * p + 2, 1e-3, STEPS)
+    return _inside(signs * np.exp(logs[np.argsort(costs)]), limits)
 
 
 def _squares(found: Array) -> Array:
@@ -96,13 +94,17 @@ class Sizes:
     def __init__(self, evaluator: Stacked, heights: Array, limits: Array, span: float) -> None:
         self.system, self.layout = evaluator.system, evaluator.response.layout
         self.heights, self.limits, self.span = heights, limits, span
+        self._ends = _inside(limits, limits)
+
+    def started(self, share: float, size: float) -> Array:
+        """The initial states are a `share` of the data, and the other parameters have a `size`."""
+        point = _inside(np.where(self.limits[1] <= 0, -size, size), self.limits)
+        return self._tuned(point, self._given, share * self.heights.max())
 
     def balanced(
-        self, share: float, size: float, grown: Callable[[Array, float], Array], pace: float
-    ) -> Array:
-        """The initial states are a `share` of the data, and other parameters start from `size`."""
-        point = _inside(np.where(self.limits[1] <= 0, -size, size), self.limits)
-        point = self._tuned(point, self._given, share * self.heights.max())
+        self, point: Array, grown: Callable[[Array, float], Array], paces: Array
+    ) -> list[Array]:
+        """The `grown` states give the data's heights, and change by each of `paces` in the span."""
         given = np.abs(self._given(self._parameters(point[None]))[:, 0])
         own, largest = given[: self.system.count], given.max() or self.heights.max()
         states = grown(np.where(own > 0, own, largest), self.heights.max())
@@ -113,7 +115,8 @@ class Sizes:
             return lambda p: kernel(t, states.repeat(p.shape[1], axis=1), p)
 
         point = self._tuned(point, at(self.system.observed), self.heights[:, None])
-        return self._tuned(point, at(self.system.rates), states * pace / self.span)
+        rates = at(self.system.rates)
+        return [self._tuned(point, rates, states * pace / self.span) for pace in paces]
 
     def _given(self, parameters: Array) -> Array:
         return np.vstack(self.system.given(parameters))
@@ -129,8 +132,7 @@ class Sizes:
         pending = np.flatnonzero(self.limits[0] < self.limits[1]).tolist()
         for j in pending * 2:
             points = np.tile(point, (2, len(LADDER), 1))
-            points[..., j] = np.copysign(LADDER, point[j])
-            points = _inside(points, self.limits)
+            points[..., j] = np.copysign(LADDER, point[j]).clip(*self._ends[:, j])
             points[1, :, j] *= 0.99
             low, high = np.split(function(self._parameters(np.concatenate(points))), 2, axis=1)
             is_seen = np.abs(high - low) > 1e-13 * np.abs(low)
