@@ -205,3 +205,7 @@ class Opaque:
     def bind(self, xp: Any, twin: Callable[[Any], Any]) -> Callable[..., Any]:
         function = twin(self.function)
         return lambda *values: self.call(function, *(v[..., 0] for v in values))[..., None]
+
+
+def takes_batches(output: Any) -> bool:
+    return not any(type(node.operation) is Opaque for node in in_order([output]))

@@ -1,4 +1,4 @@
-"""Record what a function does with stand-ins for its arrays, through NumPy's dispatch protocols.
+"""Record what a function does with tracers for its arrays, through NumPy's dispatch protocols.
 
 Whatever can't be recorded raises. Nothing here is trusted: the caller verifies the graph.
 """
@@ -15,7 +15,7 @@ from ppe_framework.graph.functions import COMPOSED, REARRANGING
 from ppe_framework.graph.leftovers import Leftover
 from ppe_framework.graph.nodes import Node, Opaque, Shape, elementwise, gather, places
 
-MOST_OPERATIONS = 5000
+MOST_OPERATIONS = 5000  # more would trace a long loop, which runs no quicker as a graph
 MOST_OBJECTS = 100  # in an array that `np.array` builds from traced values
 OBJECT_OPERATIONS = 500  # after that, since arithmetic on such an array goes element by element
 
@@ -32,6 +32,10 @@ def trace(
     recorder.allowance += len(inputs)
     try:
         return recorder.operand(function(*map(recorder.wrap, inputs)))
+    except Untraceable:
+        raise
+    except Exception as error:  # the user's code may refuse a tracer in any way
+        raise Untraceable(f"{type(error).__name__}: {error}") from error
     finally:
         for array, content in reversed(recorder.spoilt):
             array[...] = content

@@ -1,7 +1,7 @@
 """Evaluate a model at many points in one call, by handing it arrays for its parameters."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Broadcast:
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
         observations, count = self.response.observations, len(points)
-        output = self.response.as_data(self._call(points, inputs), points)
+        output = self.response.as_data(self.call(points, inputs), points)
         output = np.moveaxis(output, self.axis, 0) if self.axis else output
         if output.shape[0] != count:
             raise ValueError("the batch axis has moved")
@@ -38,12 +38,7 @@ class Broadcast:
         # The model may hand back one buffer each time, or its own input.
         return values.copy()
 
-    def along_each_axis(self, points: Array, inputs: Array | None) -> list["Broadcast"]:
-        """This way, for each axis of the output that might run over `points`."""
-        shape = self._call(points, inputs).shape
-        return [replace(self, axis=i) for i, length in enumerate(shape) if length == len(points)]
-
-    def _call(self, points: Array, inputs: Array | None) -> Array:
+    def call(self, points: Array, inputs: Array | None) -> Array:
         layout = self.response.layout
         values = layout.unpack(points.T.reshape(*points.T.shape, *[1] * self.padding))
         if self.for_matmul:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
+from ppe_framework.models.quotients import displaced, quotients
+from ppe_framework.models.verification import tried
 
 EPSILON = np.finfo(float).eps
 COMPLEX_STEP = 1e-20  # of the differencing step
-GOOD_ENOUGH = 1e-7
+GOOD_ENOUGH = 1e-7  # a column's relative error. Less spends more evaluations on choosing a step
 
 
 @dataclass(frozen=True)
@@ -35,52 +38,50 @@ class Derivatives:
         self,
         function: Callable[..., Array],
         whiten: Callable[[Array], Array],
-        lower: Array,
-        upper: Array,
+        limits: Array,
         *,
         allow_complex: bool,
     ) -> None:
-        self.function, self.whiten, self.lower, self.upper = function, whiten, lower, upper
+        self.function, self.whiten, self.limits = function, whiten, limits
         self.allow_complex = allow_complex
         self.by_complex_step = False
-        self.errors = np.zeros(len(lower))
-        self._point, self._steps = np.ones(len(lower)), np.full(len(lower), 1e-5)
-        self._smooth = np.ones(len(lower), dtype=bool)
+        self.errors = np.zeros(len(limits.T))
+        self._point, self._steps = np.ones(len(limits.T)), np.full(len(limits.T), 1e-5)
+        self._smooth = np.ones(len(limits.T), dtype=bool)
         self.is_calibrated, self._jitter = False, 0.0
 
     def __call__(
         self, points: Array, values: Array, rough: bool = False, inputs: Array | None = None
     ) -> Array:
         """`(k, n, m)`, given `values` at `points`. `rough` trades digits for fewer evaluations."""
-        steps = self.steps(points)
+        steps, function = self.steps(points), partial(self.families, inputs=inputs)
         if rough:
             # The search visits sizes far below the calibrated one, where its step is a leap.
             shrunk = (np.abs(self._point) > 1e3 * self._steps) & (points != 0) & self._smooth
             steps = np.where(shrunk, np.minimum(steps, 1e-2 * np.abs(points)), steps)
             steps = np.where(self._smooth, 1e-2 * steps, steps)
             steps = np.maximum(steps, 4 * EPSILON * np.abs(points))
-            moved = self._clip(points + np.where(points + steps > self.upper, -steps, steps))
-            jacobian = self._displaced(points, moved, inputs)
-            jacobian -= values[:, None]
-            jacobian *= 1 / (moved - points)[..., None]
-            return jacobian
+            return quotients(function, points, steps, self.limits, False, values)[1]
         if self.by_complex_step:
-            try:
-                return self._complex_step(points, steps, inputs)
-            except Exception:  # a branch that the calibration never took
-                self.by_complex_step = self.allow_complex = False
-        high, low = self._clip(points + steps), self._clip(points - steps)
-        jacobian = self._displaced(points, high, inputs)
-        jacobian -= self._displaced(points, low, inputs)
-        jacobian *= 1 / (high - low)[..., None]
+            if (jacobian := tried(self._complex_step, points, steps, inputs)) is not None:
+                return jacobian
+            self.by_complex_step = self.allow_complex = False  # a branch that was not calibrated
+        jacobian = quotients(function, points, steps, self.limits, True, values)[1]
         if (lost := np.isnan(jacobian).any(axis=(1, 2)) & ~np.isnan(values).any(axis=1)).any():
             # Next to a place where the model fails, one side has to do.
-            own, sides = None if inputs is None else inputs[lost], []
-            for moved in (high[lost], low[lost]):
-                rise = self._displaced(points[lost], moved, own) - values[lost, None]
-                sides.append(rise / (moved - points[lost])[..., None])
+            function = partial(self.families, inputs=None if inputs is None else inputs[lost])
+            sides = [
+                quotients(function, points[lost], step, self.limits, False, values[lost])[1]
+                for step in (steps[lost], -steps[lost])
+            ]
             jacobian[lost] = np.where(np.isnan(jacobian[lost]), np.fmax(*sides), jacobian[lost])
         return jacobian
+
+    def families(self, points: Array, inputs: Array | None = None) -> Array:
+        """The function from `(k, s, n)` to `(k, s, m)`. A family shares its entry of `inputs`."""
+        count, members, size = points.shape
+        extra = () if inputs is None else (np.repeat(inputs, members, axis=0),)
+        return self.function(points.reshape(-1, size), *extra).reshape(count, members, -1)
 
     def steps(self, points: Array) -> Array:
         """The calibrated steps, grown or shrunk with a parameter that has since moved far."""
@@ -168,7 +169,7 @@ class Derivatives:
         # All at once for small data, and a column at a time for large.
         for group in np.array_split(np.arange(len(steps)), 1 if len(centre) < 1e4 else len(steps)):
             shifts = np.eye(len(point))[columns[group]] * steps[group, None]
-            moved = self._clip(np.concatenate([point + shifts, point - shifts]))
+            moved = np.concatenate([point + shifts, point - shifts]).clip(*self.limits)
             changes = self.whiten(self.function(moved))
             changes -= centre
             lengths = np.abs(moved - point).sum(axis=1)
@@ -196,28 +197,16 @@ class Derivatives:
     def _try_complex_step(self, point: Array, steps: Array) -> Array | None:
         if not self.allow_complex:
             return None
-        try:
-            with silenced("error"):  # a cast to float only warns that it drops the step
-                return self.whiten(self._complex_step(point[None], steps[None], None)[0])
-        except Exception:  # the model is not written for complex numbers
-            self.allow_complex = False
-            return None
+        with silenced("error"):  # a cast to float only warns that it drops the step
+            found = tried(self._complex_step, point[None], steps[None], None)
+        self.allow_complex = found is not None
+        return None if found is None else self.whiten(found[0])
 
     def _complex_step(self, points: Array, steps: Array, inputs: Array | None) -> Array:
+        """f'(p) = Im f(p + ih) / h, which subtracts nothing (Squire and Trapp, 1998)."""
         steps = COMPLEX_STEP * steps
-        values = self._displaced(points.astype(complex), points + 1j * steps, inputs)
+        values = self.families(displaced(points, points + 1j * steps), inputs)
         return np.where(np.isfinite(values.real), values.imag / steps[..., None], np.nan)
-
-    def _displaced(self, points: Array, moved: Array, inputs: Array | None) -> Array:
-        """The function with each parameter in turn at its `moved` value: `(k, n, m)`."""
-        count, size = points.shape
-        grid = np.repeat(points[:, None], size, axis=1)
-        grid.reshape(count, -1)[:, :: size + 1] = moved
-        extra = () if inputs is None else (np.repeat(inputs, size, axis=0),)
-        return self.function(grid.reshape(-1, size), *extra).reshape(count, size, -1)
-
-    def _clip(self, points: Array) -> Array:
-        return np.minimum(np.maximum(points, self.lower), self.upper)
 
 
 def distance(first: Array, second: Array) -> float:

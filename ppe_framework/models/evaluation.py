@@ -1,8 +1,8 @@
 """The best evaluator that can be verified: the model's own, its graph, broadcasting, or a loop."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +10,20 @@ import numpy as np
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import InputError
-from ppe_framework.base.limits import within
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.models.broadcasting import Broadcast, ways
 from ppe_framework.models.derivatives import EPSILON, Derivatives, distance
 from ppe_framework.models.plain import Plain
 from ppe_framework.models.protocol import Integrator
+from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
 from ppe_framework.models.traced import Traced
+from ppe_framework.models.verification import agree, first_verified, probes_near, tried
 
 PLAIN_COST = 10_000  # of a call that takes no batch, which may hide an integrator
-FEWEST_BROADCAST = 4
-TRUSTED_POINTS = 500  # for each that is compared with a plain call
+FEWEST_BROADCAST = 4  # points, below which the plain call that checks a batch outweighs its gain
+TRUSTED_POINTS = 500  # for each that is compared with a plain call: time against a missed branch
 
 
 class VerifiedEvaluator:
@@ -53,7 +54,7 @@ class VerifiedEvaluator:
         self.failures, self.jitter, self.errors = 0, 0.0, np.full(len(near), EPSILON)
         self._inputs, self._whiten, self._limits, self._unchecked = inputs, whiten, limits, 0
         real = not response.observations.is_complex
-        self._numeric = Derivatives(self.values, whiten, *limits, allow_complex=real)
+        self._numeric = Derivatives(self.values, whiten, limits, allow_complex=real)
         self._fast: Any = None
         self._integrator: Integrator | None = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
@@ -72,7 +73,7 @@ class VerifiedEvaluator:
 
     @property
     def batched(self) -> bool:
-        """Whether it may be tried anywhere at little cost. A wild point is dear to integrate."""
+        """Whether it may be tried anywhere at little cost. A wild point is costly to integrate."""
         return self._fast is not None and not self._integrator
 
     @property
@@ -93,24 +94,9 @@ class VerifiedEvaluator:
         if self._integrator:
             self.plain.spend(2 * len(point))
             return self._integrator.linear_parameters(point)
-        linear = np.zeros(len(point), dtype=bool)
         if derivative := getattr(self._fast, "derivative", None):
-            linear[derivative.linear_inputs()] = True
-            return linear
-        steps = within(point, np.where(point == 0, 1, 1.7 * point), *self._limits) - point
-        centre = self.values(point[None])
-        changes = self.values(point + np.diag(steps)) - centre
-        for j in np.flatnonzero(changes.any(axis=1)):
-            linear[j] = True
-            # Near by with the others, and then far off alone, where a corner would show.
-            near = linear * (0.1 + 0.5 * np.cos(np.arange(len(point))) ** 2)
-            far = np.array([[1e9], [-1e9]]) * (np.arange(len(point)) == j)
-            for moved in within(point, point + np.vstack([near, far]) * steps, *self._limits):
-                expected = ((moved - point) / steps)[linear] @ changes[linear]
-                linear[j] = (
-                    linear[j] and distance(self.values(moved[None])[0] - centre[0], expected) < 1e-7
-                )
-        return linear
+            return np.isin(np.arange(len(point)), derivative.linear_inputs())
+        return linear_by_trial(self._numeric.families, point, self._limits, far=True)
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
         if inputs is None and self._inputs is not None:
@@ -190,34 +176,30 @@ class VerifiedEvaluator:
         if self._inputs is not None:
             wobble = np.random.default_rng(0).normal(size=(len(probes), *self._inputs.shape))
             inputs = self._inputs * (1 + 1e-6 * wobble)
-        for candidate, rows in self._candidates(probes, inputs):
-            with suppress(Exception):  # any failure means only that this is not the way
-                some = probes[rows], None if inputs is None else inputs[rows]
-                self.plain.spend(1)
-                values = candidate.values(*_given(*some))
-                if np.isfinite(values).all(axis=1).any() and self._agrees(*some, values):
-                    self._fast = candidate
-                    if getattr(candidate, "derivative", hasattr(candidate, "linearise")):
-                        self._exact = candidate.linearise
-                    return
 
-    def _candidates(self, probes: Array, inputs: Array | None) -> Iterator[tuple[Any, slice]]:
-        """Each with the probes that it must pass. A graph treats all points of a batch alike."""
-        response, is_small = self.response, self.size * FEWEST_BROADCAST <= CHUNK_VALUES
+        def holds(way: Any) -> bool:
+            rows = slice(1, 2) if type(way) is Traced else slice(None)  # a graph treats all alike
+            some = probes[rows], None if inputs is None else inputs[rows]
+            self.plain.spend(1)
+            values = tried(way.values, *_given(*some))
+            is_usable = values is not None and np.isfinite(values).all(axis=1).any()
+            return bool(is_usable) and self._agrees(*some, values)
+
+        self._fast = way = first_verified(self._makers(probes, inputs), holds)
+        if getattr(way, "derivative", hasattr(way, "linearise")):
+            self._exact = self._fast.linearise
+
+    def _makers(self, probes: Array, inputs: Array | None) -> Iterator[Callable[[], Any]]:
+        response = self.response
         if inputs is None and (own := getattr(response.model, "evaluator", None)):
-            yield own(response), slice(None)
-        makers: list[Callable[[], list[Any]]] = [lambda: [Traced(response, inputs is not None)]]
-        makers += [
-            partial(way.along_each_axis, probes, inputs) for way in ways(response) if is_small
-        ]
-        for make in makers:
-            self.plain.spend(2)  # a call that fails is tried again with integers
-            try:
-                made = make()
-            except Exception:
-                continue
-            for one in made:
-                yield one, slice(None) if type(one) is Broadcast else slice(1, 2)
+            yield partial(own, response)
+        self.plain.spend(2)  # a call that fails is tried again with integers
+        yield partial(Traced, response, inputs is not None)
+        for way in ways(response) if self.size * FEWEST_BROADCAST <= CHUNK_VALUES else ():
+            self.plain.spend(2)
+            for axis, length in enumerate(np.shape(tried(way.call, probes, inputs))):
+                if length == len(probes):
+                    yield partial(replace, way, axis=axis)
 
     def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
         if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or self._integrator:
@@ -233,10 +215,9 @@ class VerifiedEvaluator:
             self.plain.spend(len(points))
             if self._integrator:
                 return self._integrator.values(points, inputs)
-            try:
-                return self._fast.values(*_given(points, inputs))
-            except Exception:  # one bad point can fail the call; the loop finds which
-                pass
+            # One bad point can fail the call, and the loop then finds which.
+            if (values := tried(self._fast.values, *_given(points, inputs))) is not None:
+                return values
         return self.plain.values(points, inputs)
 
     def _holds(self, points: Array, inputs: Array | None, values: Array) -> bool:
@@ -247,13 +228,7 @@ class VerifiedEvaluator:
         rows = np.empty(0, dtype=int)
         if due := self._unchecked // TRUSTED_POINTS:
             extremes = np.concatenate([points.real.argmin(axis=0), points.real.argmax(axis=0)])
-            rows, self._unchecked = (
-                extremes.take(
-                    self.evaluations % max(len(extremes), 1) + np.arange(min(due, len(extremes))),
-                    mode="wrap",
-                ),
-                0,
-            )
+            rows, self._unchecked = np.roll(extremes, -self.evaluations)[:due], 0
         if type(self._fast) is Broadcast and len(points) >= FEWEST_BROADCAST:
             # A branch or a reduction over the batch may matter in this one alone.
             rows = np.append(rows, self.evaluations % len(points))
@@ -264,21 +239,18 @@ class VerifiedEvaluator:
         return self._fast is not None
 
     def _agrees(self, points: Array, inputs: Array | None, values: Array) -> bool:
-        """Rows agree if both are unusable, or if they match against the row's largest value."""
+        """Whether plain calls give the `values`. A row that is not finite has failed as a whole."""
         expected = self.plain.values(points, inputs)
         if (values == expected).all():
             return True
-        usable = np.isfinite(expected).all(axis=1)
-        if (usable != np.isfinite(values).all(axis=1)).any():
-            return False
-        gaps = np.abs(values[usable] - expected[usable]).max(axis=1)
-        if (gaps <= 1e-11 * np.abs(expected[usable]).max(axis=1)).all():
+        values, expected = (one + 0 * one.sum(axis=1, keepdims=True) for one in (values, expected))
+        if agree(values, expected):
             return True
         # Where terms cancel, rounding alone can differ by as much as a nudge to the point does.
-        nudges = 1 + 1e-14 * np.cos(np.arange(points.shape[1]))
-        nudged = self.plain.values(points * nudges, inputs)[usable]
-        repeats = np.array_equal(self.plain.values(points, inputs), expected, equal_nan=True)
-        return repeats and bool((gaps <= 10 * np.abs(nudged - expected[usable]).max(axis=1)).all())
+        nudged = self.plain.values(points * (1 + 1e-14 * np.cos(range(points.shape[1]))), inputs)
+        room = 10 * np.abs(nudged - expected).max(axis=1)
+        repeats = not (np.abs(self.plain.values(points, inputs) - expected) > 0).any()
+        return repeats and agree(values, expected, room)
 
     def _counted(self, values: Array) -> Array:
         if values.dtype == float and np.isnan(np.minimum.reduce(values, axis=None, initial=0)):
@@ -317,15 +289,3 @@ class AtInputs(NamedTuple):
 def _given(points: Array, inputs: Array | None) -> tuple[Array, ...]:
     """The arguments of an evaluator. A model's own knows nothing of inputs."""
     return (points,) if inputs is None else (points, inputs)
-
-
-def probes_near(point: Array, lower: Array, upper: Array) -> Array:
-    """Twelve points around `point`, some close and some less so, that differ in every parameter."""
-    shifts = np.where(point == 0, 1, point) * _scatter(len(point))
-    shifts = np.where((point + shifts <= lower) | (point + shifts >= upper), -shifts, shifts)
-    return within(point, point + shifts, lower, upper)
-
-
-@lru_cache(maxsize=32)
-def _scatter(size: int) -> Array:
-    return np.array([[1e-6], [0.05]] * 6) * np.random.default_rng(0).uniform(-1, 1, (12, size))

@@ -6,7 +6,7 @@ import ast
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NoReturn
@@ -85,10 +85,11 @@ def canonical(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def parse(text: str, columns: Collection[str]) -> Syntax:
+def parse(text: str, columns: Collection[str], whole: Mapping[int, int] | None = None) -> Syntax:
+    """`whole` has the start and the end of each stretch of the text that is to be one name."""
     if len(text) > MAX_LENGTH:
         refuse(text, f"it is over {MAX_LENGTH} characters long. Write it as a Python function.")
-    response, variable, tokens = _split_equation(list(_scan(text, columns)))
+    response, variable, tokens = _split_equation(list(_scan(text, columns, whole or {})))
     if not tokens:
         refuse(text, "there is nothing to compute. A formula looks like a*exp(-k*x).")
     _check_tokens(text, tokens)
@@ -110,11 +111,13 @@ def parse(text: str, columns: Collection[str]) -> Syntax:
     return Syntax(tree, dict(zip(words, tokens, strict=True)), response, variable)
 
 
-def _scan(text: str, columns: Collection[str]) -> Iterator[Token]:
+def _scan(text: str, columns: Collection[str], whole: Mapping[int, int]) -> Iterator[Token]:
     position = 0
     while match := _TOKEN.search(text, position):
         kind, word, start = str(match.lastgroup), match[0], match.start()
-        if kind == "name":
+        if start in whole:
+            word = text[start : whole[start]]
+        elif kind == "name":
             after = _TOKEN.match(text, match.end())
             if after and after["raised"] and word + after[0] in columns:
                 word += after[0]

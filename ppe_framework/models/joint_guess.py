@@ -23,7 +23,10 @@ from ppe_framework.models.response import Response
 from ppe_framework.numerics.rough_fits import rough_fits
 
 MOST_ORDERS = 3
-STEPS, TOLERANCE = 12, 0.01  # of the fit after each guess, which need only clear the way for the next
+STEPS, TOLERANCE = (
+    12,
+    0.01,
+)  # of the fit after each guess, which need only clear the way for the next
 
 Assemble = Callable[[Sequence[Any]], Any]  # the whole from its parts' curves, None where absent
 
@@ -124,7 +127,9 @@ class Draft:
 
         # A tenth of the way is left to each limit, where the model may have no value.
         limits = within(point, self.limits, *self.limits)
-        return rough_fits(linearise, point[None], limits, lambda p: 0 * p + np.inf, TOLERANCE, STEPS)[0][0]
+        return rough_fits(
+            linearise, point[None], limits, lambda p: 0 * p + np.inf, TOLERANCE, STEPS
+        )[0][0]
 
     def _curves(self, point: Array) -> list[Any]:
         values = self.layout.unpack(point)

@@ -38,14 +38,7 @@ def read_model(text: str, value: Callable[[ast.expr], Any] = plain_value) -> Any
     calls = [] if len(text) > MAX_LENGTH else list(_calls(text))
     if not calls:
         return Formula(text)
-    # Each call becomes one word of the same length, so that the formulas' parser can read the rest.
-    masked = text
-    for call in calls:
-        masked = masked[: call.start] + "m" * (call.end - call.start) + masked[call.end :]
-    try:
-        syntax = parse(masked, ())
-    except InputError as error:
-        raise InputError(_unmasked(str(error), text, calls)) from None
+    syntax = parse(text, (), {call.start: call.end for call in calls})
     at = {call.start: call for call in calls}
     models = {key: at[one.position] for key, one in syntax.tokens.items() if one.position in at}
     words = {key for key, one in syntax.tokens.items() if one.kind in ("name", "column")}
@@ -87,13 +80,6 @@ def _closed(text: str, opening: int) -> int:
         if not (depth := depth + {"(": 1, ")": -1}.get(match[0], 0)):
             return match.end()
     refuse(text, f"the '(' at character {opening + 1} is never closed.")
-
-
-def _unmasked(message: str, text: str, calls: list[Call]) -> str:
-    for call in sorted(calls, key=lambda call: call.start):
-        word = rf"\bm{{{call.end - call.start}}}\b"
-        message = re.sub(word, text[call.start : call.end].replace("\\", r"\\"), message, count=1)
-    return re.sub(r"\bm{3,}\b", "...", message)
 
 
 def _keys(node: ast.expr) -> list[str]:

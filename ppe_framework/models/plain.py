@@ -11,6 +11,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import scratch
 from ppe_framework.data.observations import OutputError
 from ppe_framework.models.response import Response, double_precision
+from ppe_framework.models.verification import tried
 
 
 class Plain:
@@ -60,7 +61,7 @@ class Plain:
             if isinstance(error, Error) and not isinstance(error, OutputError):
                 raise
             self.failure = f"{type(error).__name__}: {error}"
-        except Exception as error:
+        except Exception as error:  # the user's model, which may raise anything at a wild point
             self._raised += 1
             self.evaluations += isinstance(error, IndexError | TypeError)  # it was tried twice
             is_slip = isinstance(error, NameError | ImportError | MemoryError | Error)
@@ -76,8 +77,4 @@ class Plain:
         if self._raised.bit_count() > 1:  # ever more rarely, so that a slow model loses little
             return False
         self.spend(1)
-        try:
-            self.response.predict(self._home)
-        except Exception:
-            return True
-        return False
+        return tried(self.response.predict, self._home) is None

@@ -97,7 +97,7 @@ class Response:
             except (IndexError, TypeError) as error:
                 try:
                     output = self._run_as(not self._integers[0], values, x)
-                except Exception:
+                except Exception:  # the user's model fails either way, and the first says more
                     raise error from None
                 self._integers[0] = not self._integers[0]
         if output is None:

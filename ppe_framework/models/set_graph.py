@@ -10,7 +10,7 @@ from ppe_framework.base.batches import order_for
 from ppe_framework.data.arrays import scratch
 from ppe_framework.data.each import own_parts, with_own
 from ppe_framework.graph.differentiation import Derivative, split_factor, times
-from ppe_framework.graph.nodes import Opaque, in_order, make_inputs
+from ppe_framework.graph.nodes import make_inputs, takes_batches
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable, trace
 from ppe_framework.models.response import Response
@@ -51,7 +51,7 @@ class SetGraph:
             self.output = trace(predict, self.inputs)
         else:
             self.inputs, self.output = response.trace()
-        if any(type(node.operation) is Opaque for node in in_order([self.output])):
+        if not takes_batches(self.output):
             raise Untraceable("It has a function that takes no batches.")
         self.derivative = Derivative(self.output, size)
         tangents = [self.derivative.tangents.get(i, 0.0) for i in range(size)]

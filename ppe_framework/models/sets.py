@@ -1,7 +1,6 @@
 """A model's values and Jacobian for many data sets at once, each at its own point and x."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -25,9 +24,10 @@ from ppe_framework.data.each import (
 from ppe_framework.data.labels import Labels, labelled
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.derivatives import bears_out, distance
-from ppe_framework.models.evaluation import AtInputs, VerifiedEvaluator, probes_near
+from ppe_framework.models.evaluation import AtInputs, VerifiedEvaluator
 from ppe_framework.models.response import Response
 from ppe_framework.models.set_graph import SetGraph
+from ppe_framework.models.verification import agree, first_verified, probes_near, tried
 
 
 class Stack:
@@ -61,10 +61,9 @@ class Stack:
         if as_inputs := getattr(response.model, "as_inputs", None):
             self._tables = as_inputs(with_own(np.asanyarray, self.x)) if self.own else None
         elif not hasattr(response.model, "evaluator"):
-            # Any failure means only that this is not the way.
-            with suppress(Exception), silenced(), np.errstate(all="ignore"):
-                self.graph = SetGraph(self._response_of(0), self.x)
-            self._verify(probes_near(near, *limits)[:3], evenly_spaced(count, 3))
+            probes = probes_near(near, *limits)[:3], evenly_spaced(count, 3)
+            makers = [partial(SetGraph, self._response_of(0), self.x)]
+            self.graph = first_verified(makers, partial(self._holds, *probes))
 
     @property
     def cost(self) -> float:
@@ -115,24 +114,22 @@ class Stack:
 
     def calibrate(self, points: Array, sets: Array) -> None:
         """Verify the values and derivatives at the extremes of `points`, where a branch shows."""
-        if len(points):
+        if len(points) and self.graph:
             extremes = np.unique([points.argmin(axis=0), points.argmax(axis=0)])
-            self._verify(points[extremes], sets[extremes])
-            if self.graph and not self._has_right_slopes(points[extremes], sets[extremes]):
+            some = points[extremes], sets[extremes]
+            if not (self._holds(*some, self.graph) and self._has_right_slopes(*some)):
                 self.graph = None
         for rows, evaluator in self._shares(sets):
             evaluator.calibrate(points[rows[np.argsort(points[rows, 0])[len(rows) // 2]]])
 
-    def _verify(self, points: Array, sets: Array) -> None:
-        agrees = False
-        with suppress(Exception), silenced(), np.errstate(all="ignore"):
-            if self.graph:
-                found = self.values(points, sets)
-                pairs = zip(points, sets, strict=True)
-                plain = np.array([self._response_of(i).predict(point) for point, i in pairs])
-                sizes = np.nan_to_num(abs(plain), posinf=0).max(axis=1, keepdims=True)
-                agrees = bool(np.isclose(found, plain, 0, 1e-10 * sizes, equal_nan=True).all())
-        self.graph = self.graph if agrees else None
+    @silenced()
+    @np.errstate(all="ignore")
+    def _holds(self, points: Array, sets: Array, graph: SetGraph) -> bool:
+        plain = [tried(self._response_of(i).predict, p) for p, i in zip(points, sets, strict=True)]
+        found = tried(graph.values, self._inputs(points, sets))
+        if found is None or any(one is None for one in plain):
+            return False
+        return agree(np.broadcast_to(found[0], (self.size, len(points))).T, np.array(plain))
 
     @np.errstate(all="ignore")
     def _has_right_slopes(self, points: Array, sets: Array) -> bool:
@@ -264,12 +261,11 @@ def allows_padding(response: Response, labels: Labels, near: Array, limits: Arra
     if getattr(response.model, "is_rowwise", False):
         return True
     rows, found = labels.rows(int(labels.counts.argmax())), []
-    with suppress(Exception), silenced(), np.errstate(all="ignore"):
-        for own in (rows, np.append(rows, [rows[-1]] * 3)):
-            x = by_rows(response.x, len(labels.codes), np.array([own, own[::-1]]))
-            shape = (len(own), *response.observations.shape[1:])
-            if (stack := Stack(response, x, shape, 2, near, limits)).graph is None:
-                return False
+    for own in (rows, np.append(rows, [rows[-1]] * 3)):
+        x = by_rows(response.x, len(labels.codes), np.array([own, own[::-1]]))
+        shape = (len(own), *response.observations.shape[1:])
+        if (stack := Stack(response, x, shape, 2, near, limits)).graph is None:
+            return False
+        with np.errstate(all="ignore"):
             found.append(stack.values(probes_near(near, *limits)[1:2], np.zeros(1, dtype=int))[0])
-        return np.allclose(found[0], found[1][: len(found[0])], 1e-12, 0, equal_nan=True)
-    return False
+    return np.allclose(found[0], found[1][: len(found[0])], 1e-12, 0, equal_nan=True)

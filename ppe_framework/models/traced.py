@@ -8,13 +8,13 @@ import numpy as np
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.types import Array
 from ppe_framework.graph.differentiation import Derivative, times
-from ppe_framework.graph.nodes import Opaque, elementwise, in_order
+from ppe_framework.graph.nodes import elementwise, in_order, takes_batches
 from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.derivatives import bears_out
 from ppe_framework.models.response import Response
 
-USUAL_STEPS = 6  # of a simple formula
+USUAL_STEPS = 6  # of a simple formula, which is the unit of cost
 CHECKED_VALUES = 2000  # at which a derivative is verified, out of many more
 
 
@@ -24,7 +24,7 @@ class Traced:
     def __init__(self, response: Response, with_x: bool) -> None:
         self.size, self.count = response.observations.size, len(response.layout.names)
         self._inputs, self._output = response.trace(with_x)
-        if any(type(node.operation) is Opaque for node in in_order([self._output])):
+        if not takes_batches(self._output):
             raise Untraceable("It has a function that takes no batches.")
         self._values = Program(self._inputs, [self._output])
         self._careful: Program | None = None

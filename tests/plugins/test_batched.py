@@ -1,39 +1,13 @@
-"""The parts of the batched solver, and its fast path against true minima."""
+"""The batched solver's fast path against true minima."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from ppe_batched.monomials import Monomials
-from ppe_batched.quadratics import solve_positive
 from ppe_batched.solver import Batched
 from scipy.optimize import least_squares
 
 import ppe_framework as ppe
 from ppe_framework.plugin import LeastSquares, Likelihood
 from tests.reference import NIST
-
-
-@given(seed=st.integers(0, 2**32), size=st.integers(1, 7))
-def test_cholesky_solves_and_marks_what_it_cannot(seed, size):
-    rng = np.random.default_rng(seed)
-    rows, vectors = rng.normal(size=(5, size, size + 3)), rng.normal(size=(5, size))
-    matrices = rows @ rows.swapaxes(1, 2)
-    expected = np.linalg.solve(matrices, vectors[..., None])[..., 0]
-    matrices[2, -1, -1] = -1
-    with np.errstate(invalid="ignore"):
-        found = solve_positive(matrices.T, vectors.T).T
-    expected[2] = np.nan
-    assert found == pytest.approx(expected, rel=1e-6, nan_ok=True)
-
-
-@given(seed=st.integers(0, 2**32), size=st.integers(1, 4), degree=st.integers(1, 4))
-def test_gradient_of_a_polynomial(seed, size, degree):
-    rng, monomials = np.random.default_rng(seed), Monomials(size, degree)
-    point, coefficients = rng.normal(size=(size, 1)), rng.normal(size=(monomials.count, 1))
-    high, low = (coefficients.T @ monomials(point + s * np.eye(size)) for s in (1e-5, -1e-5))
-    found = monomials.gradient(coefficients, monomials(point))
-    assert pytest.approx((high - low) / 2e-5, abs=1e-5) == found.T
 
 
 def solve_many(model, x, truth, sigma, count):

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_batched.quadratics import Quadratics
 from ppe_batched.surface import approach
 from ppe_framework.plugin import Array, LeastSquares, Solutions, chunks, require_count
 
-STATE_VALUES = 300_000
-QUICK = 30  # iterations
+STATE_VALUES = 300_000  # of the fits that step together: memory against Python's overhead
+QUICK = 30  # steps on the normal equations, before the surer and slower ones take over
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,17 +24,14 @@ class Batched:
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
         count = len(starts)
         found = Solutions(starts.astype(float), np.full(count, np.inf), np.zeros(count, dtype=bool))
-        model, near = Quadratics(task), task.covariance_root is not None
+        near = task.covariance_root is not None
         budget = self.max_iterations or (100 if near else 5000)
         with np.errstate(all="ignore"):
             if near and task.tolerance:
-                approach(model, found)
+                approach(task, found)
                 for sets in _unfinished(found):
-                    _put(
-                        found,
-                        sets,
-                        task.select(sets).refine(found.points[sets], min(QUICK, budget)),
-                    )
+                    reached = task.select(sets).refine(found.points[sets], min(QUICK, budget))
+                    _put(found, sets, reached)
                 for sets in _unfinished(found):  # a bold step may have done harm
                     lower = task.costs(found.points[sets], sets) < task.costs(starts[sets], sets)
                     found.points[sets[~lower]] = starts[sets[~lower]]

@@ -15,11 +15,10 @@ from ppe_framework.plugin import Array
 from ppe_models.refinement import Family, Solved, refine, solve
 from ppe_models.sample import Sample, cleared, orthonormal
 
-TRIED = 3  # candidates that are refined at each stage; of splits and omissions, twice as many
-ALIKE = 0.8  # the correlation above which two candidates are one
-ROUGH = 0.01  # of the cost: what a fit that still lacks components may leave to gain
-THRIFT = 0.01  # a ridge that keeps components from cancelling each other
-HOPELESS = 30  # times the best cost so far
+TRIED = 3  # candidates refined at each stage, and twice as many splits: time against a miss
+ALIKE = 0.8  # the correlation above which two candidates are one. More spends trials on copies
+ROUGH = 0.01  # of the cost, left to gain by a fit that lacks components. Less only takes longer
+THRIFT = 0.01  # a ridge that keeps components from cancelling. More hides those that really do
 
 
 class Searchable(Family, Protocol):
@@ -34,13 +33,6 @@ class Trial(NamedTuple):
     cost: float
 
 
-class Attempt(NamedTuple):
-    """The `limits` of all components, and the `ridge` while they are being added."""
-
-    limits: Array
-    ridge: float = 0.0
-
-
 class Pursuit:
     """`limits`, `(2, n, b + p)`, are those of each component's amplitudes, and then of its form."""
 
@@ -48,41 +40,30 @@ class Pursuit:
         self.family, self.sample, self.limits = family, sample, limits
         self.count, self.p = limits.shape[1], len(family.logarithmic)
         self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
-        self.fine = 0.03 / len(sample.x)
-        self._nothing = Trial(np.empty((0, self.p)), np.inf)
+        self.fine = 0.03 / len(sample.x)  # of the cost, which is 0.03 in chi-squared
 
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
-        best, rows = self._nothing, np.empty(0)
-        for limits, ridge in self._attempts():
-            found, is_complete = self._pursued(limits, ridge, best.cost)
-            if found.cost < best.cost or not len(rows):
-                best, rows = found, self._rows(found.forms, limits)[np.argsort(found.forms[:, 0])]
-            if is_complete:
-                break
+        limits, (low, high) = self.widest.copy(), self.widest[:, 0, 0]
+        # A peak less a narrower one mimics two, so first all take the sign of the data's skew.
+        if is_signed := self.count > 1 and low < 0 < high:
+            limits[int(np.sum(self.sample.y**3) <= 0), 0, 0] = 0
+        best, is_complete = self._pursued(limits, 0)
+        if is_signed and not (is_complete and self._leaves_noise(best.forms, limits)):
+            other = self._pursued(self.widest, THRIFT)[0]
+            best, limits = (other, self.widest) if other.cost < best.cost else (best, limits)
+        rows = self._rows(best.forms, limits)[np.argsort(best.forms[:, 0])]
         return rows if (self.limits == self.widest).all() else self._assigned(rows)
 
-    def _attempts(self) -> list[Attempt]:
-        """A peak less a narrower one mimics two, so free signs come only after restrained ones."""
-        low, high = self.widest[:, 0, 0]
-        if self.count == 1 or not low < 0 < high:
-            return [Attempt(self.widest)]
-        one, other = self.widest.copy(), self.widest.copy()
-        one[0, 0, 0] = other[1, 0, 0] = 0
-        one, other = (one, other) if np.sum(self.sample.y**3) > 0 else (other, one)
-        return [Attempt(one), Attempt(self.widest, THRIFT), Attempt(other), Attempt(self.widest)]
-
-    def _pursued(self, limits: Array, ridge: float, to_beat: float) -> tuple[Trial, bool]:
-        """The best within `limits`, and whether what it leaves looks like noise."""
-        best, size = self._nothing, len(self.sample.x)
+    def _pursued(self, limits: Array, ridge: float) -> tuple[Trial, bool]:
+        """The best within `limits`, and whether one more component would only fit noise."""
+        best, size = Trial(np.empty((0, self.p)), np.inf), len(self.sample.x)
         grower = Pursuit(self.family, replace(self.sample, ridge=ridge), self.limits)
         for count in range(1, self.count + 1):
             tolerance = self.fine if count == self.count and not ridge else ROUGH
             best = grower._best(grower._grown(best.forms, limits), limits, tolerance)
         best = self._best(best.forms[None], limits, self.fine) if ridge else best
-        if self.count == 1 or best.cost > HOPELESS * to_beat:
-            return best, False
-        for _ in range(self.count):
+        for _ in range(self.count if self.count > 1 else 0):
             unit = best.cost / size  # of chi-squared
             more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
             fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
@@ -90,8 +71,7 @@ class Pursuit:
             found = self._best(np.array(trials), limits, 3 * self.fine)
             if not found.cost < best.cost - unit / 3:
                 # Noise gives one more component about 2 log m, as it may lie anywhere.
-                is_spare = more.cost > best.cost - (2 * np.log(size) + 10) * unit
-                return best, bool(is_spare) and self._leaves_noise(best.forms, limits)
+                return best, more.cost > best.cost - (2 * np.log(size) + 10) * unit
             best = found
         return best, False
 

@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ppe_framework.numerics.rough_fits import rough_fits
-from ppe_framework.plugin import Array
+from ppe_framework.plugin import Array, rough_fits
 from ppe_models.sample import Sample
 
 RIDGE, HOLD = 1e-12, 1e12  # on the diagonal of a normal matrix of unit curves, if free or held

@@ -1,11 +1,13 @@
 """Derivatives of a solution from neighbours that share its steps, so that its error cancels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.models.quotients import quotients
 
 RETRIES = 4  # of a step that moves the solution too little or too much
 MOST_GROWTH = 1e5
@@ -54,9 +56,7 @@ class Differences:
     which a longer one was found not to help.
     """
 
-    def __init__(
-        self, solve: Callable[[Array, Array | None], Array], limits: Array, y: Array
-    ) -> None:
+    def __init__(self, solve: Callable[..., Array], limits: Array, y: Array) -> None:
         self.solve, self.limits, self.y, self.rule = solve, limits, y, FORWARD
         self.idle = np.zeros(limits.shape[1], dtype=bool)
         self._least = np.zeros(limits.shape[1])  # steps, as the last lone point needed them
@@ -102,33 +102,6 @@ class Differences:
         jacobian[most < 1e-14 / self.rule.step] = 0  # it is rounding
         return values, jacobian
 
-    @np.errstate(all="ignore")
-    def linear_parameters(self, point: Array) -> Array:
-        """Those that enter linearly, all at once: each alone, and then beside those before it."""
-        steps = np.where(point == 0, 1, 0.2 * np.abs(point))
-        steps = np.diag(np.where(point + steps > self.limits[1], -steps, steps))
-        steps = np.clip(point + steps, *self.limits) - point
-        found = self.solve((point + np.vstack([0 * point, steps / 2, steps]))[None], None)[0]
-        half, whole = np.split(found[1:] - found[0], 2)
-        linear = _is_rounding(whole - 2 * half, whole)
-        for j in np.flatnonzero(linear)[1:]:
-            others = steps[:j][linear[:j]].sum(axis=0)
-            corners = point + np.array([0 * point, others, steps[j], others + steps[j]])
-            twist = np.array([1, -1, -1, 1]) @ self.solve(corners[None], None)[0]
-            linear[j] = _is_rounding(twist, whole[j])
-        return linear
-
     def _take(self, points: Array, steps: Array, inputs: Array | None) -> tuple[Array, Array]:
-        size = points.shape[1]
-        ahead = points + np.where(points + steps > self.limits[1], -steps, steps)
-        sides = np.clip([ahead, 2 * points - ahead][: 1 + self.rule.is_central], *self.limits)
-        is_moved = np.eye(size, dtype=bool)
-        members = [np.where(is_moved, side[:, None], points[:, None]) for side in sides]
-        found = self.solve(np.concatenate([points[:, None], *members], axis=1), inputs)
-        behind, origin = (found[:, -size:], sides[1]) if len(sides) > 1 else (found[:, :1], points)
-        rises = found[:, 1 : size + 1] - behind
-        return found[:, 0].copy(), rises / (sides[0] - origin)[..., None]
-
-
-def _is_rounding(rest: Array, change: Array) -> Array:
-    return np.abs(rest).max(axis=-1) < 1e-7 * np.abs(change).max(axis=-1)
+        solve = partial(self.solve, inputs=inputs)
+        return quotients(solve, points, steps, self.limits, self.rule.is_central)

@@ -7,6 +7,7 @@ from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import ACROSS_JUMPS, CENTRAL, Differences, Tangent
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
+from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
 
 # Tolerances from the loosest. Each costs about twice as much as the one before it.
@@ -75,7 +76,7 @@ class Stacked:
 
     def linear_parameters(self, point: Array) -> Array:
         if self._linear is None:
-            self._linear = self._differences.linear_parameters(point)
+            self._linear = linear_by_trial(self.solve, point, self._differences.limits, far=False)
         return self._linear.copy()
 
     def calibrate(self, point: Array, thorough: bool = False) -> None:
@@ -105,7 +106,7 @@ class Stacked:
     def solve(
         self,
         families: Array,
-        inputs: Array | None,
+        inputs: Array | None = None,
         accuracy: Accuracy | None = None,
         effort: Effort | None = None,
     ) -> Array:

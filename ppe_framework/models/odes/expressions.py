@@ -95,7 +95,8 @@ class Function:
 
         # Parameters and settings are told apart, and passed, as for any other function.
         first = inspect.Parameter("_x_", inspect.Parameter.POSITIONAL_ONLY)
-        vars(collect)["__signature__"] = inspect.Signature([first, *arguments[2 * of_states :]])
+        signature = inspect.Signature([first, *arguments[2 * of_states :]])
+        collect.__signature__ = signature  # type: ignore[attr-defined]
         self._arguments = FunctionModel(collect)
         self.parameters: Mapping[str, Any] = self._arguments.parameters
 

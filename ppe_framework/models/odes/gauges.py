@@ -8,7 +8,7 @@ from scipy import special
 
 from ppe_framework.base.types import Array
 from ppe_framework.graph.crossings import Samples
-from ppe_framework.graph.nodes import Elementwise, Node, Opaque, elementwise, in_order
+from ppe_framework.graph.nodes import Elementwise, Node, elementwise, in_order, takes_batches
 from ppe_framework.graph.program import Program
 
 ZERO = np.zeros(1)
@@ -92,7 +92,7 @@ class Gauges:
         taken = {gauge.node for gauge in switches if gauge.levels is ZERO}
         own: dict[Node, list[Gauge]] = {node: [] for node in nodes if node.inputs & 1}
         for node in own:
-            if (gauge := _landmark_of(node)) and node not in taken and not _is_opaque(node):
+            if (gauge := _landmark_of(node)) and node not in taken and takes_batches(node):
                 own[node].append(gauge)
         for gauge in switches:
             own[gauge.node].append(gauge)
@@ -141,8 +141,4 @@ class Gauges:
         def one_by_one(times: Array, parameters: Array) -> Array:
             return np.hstack([run(times[[i]], parameters[:, [i]]) for i in range(len(times))])
 
-        return one_by_one if _is_opaque(node) else run
-
-
-def _is_opaque(node: Node) -> bool:
-    return any(type(one.operation) is Opaque for one in in_order([node]))
+        return run if takes_batches(node) else one_by_one

@@ -7,6 +7,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -148,13 +149,13 @@ class Integration:
         from scipy.integrate import ODEintWarning, odeint
 
         band = self._shape[1] - 1 if self._shape[0] > 1 else None
-        with silenced(category=ODEintWarning):
-            path, report = odeint(
+        with suppress(ODEintWarning), silenced("error", ODEintWarning):  # it warns of any failure
+            return odeint(
                 rates, y, grid, tcrit=grid[-1:], ml=band, mu=band,
-                rtol=self.accuracy.relative, atol=self._floor, full_output=True,
+                rtol=self.accuracy.relative, atol=self._floor,
                 h0=math.copysign(first_step, grid[-1]), hmax=longest, mxstep=2**30,
             )  # fmt: skip
-        return path if "successful" in report["message"] else None
+        return None
 
     def _bdf(
         self, rates: Callable[..., Any], y: Array, grid: Array, longest: float, first_step: float

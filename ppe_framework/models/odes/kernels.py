@@ -1,21 +1,21 @@
 """Run an expression for a stack of k members: from its graph, by broadcasting, or in a loop."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from ppe_framework.base.errors import Error, InputError
-from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.nodes import gather, make_inputs
 from ppe_framework.graph.tracing import trace
 from ppe_framework.models.odes.compiling import Compiled
 from ppe_framework.models.odes.expressions import Expression
+from ppe_framework.models.verification import agree, first_verified, tried
 
-PROBES = 7
+PROBES = 7  # at least, or as many more as differ from the length of every other axis
 
 
 class Kernel(Protocol):
@@ -85,9 +85,8 @@ class Broadcast(Looped):
         self.work = 10 * size
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
-        with suppress(Exception):  # an `if` on the time, where each member has its own
-            return self.at_once(t, states, parameters)
-        return super().__call__(t, states, parameters)
+        found = tried(self.at_once, t, states, parameters)  # not so for an `if` on their own times
+        return super().__call__(t, states, parameters) if found is None else found
 
     def at_once(self, t: Any, states: Array, parameters: Array) -> Array:
         function = self.expression.bind(self.layout.unpack(parameters))
@@ -102,7 +101,7 @@ class Broadcast(Looped):
         def run(t: float, y: Array) -> Array:
             try:
                 return self._stacked(function(t, y.reshape(count, -1).T.copy()), (count,)).ravel()
-            except Exception:  # a branch that the probes never took
+            except Exception:  # the user's code took a branch that the probes never took
                 return looped(parameters)(t, y)
 
         return run
@@ -136,19 +135,17 @@ def best_kernel(
     states = np.where(u == 0, 0.1 * np.abs(u).max(initial=0) or 1, u)[:, None] * spread[: len(u)]
     parameters = np.where(p == 0, 0.1, p)[:, None] * spread[len(u) :]
     expected = looped(t, states, parameters)
-    room = 1e-10 * np.where(np.isfinite(expected), np.abs(expected), 0).max(axis=1, keepdims=True)
 
-    def agrees(run: Callable[..., Array]) -> bool:
-        gaps = np.abs(run(t, states, parameters) - expected)
-        return bool(((gaps <= room) | ~np.isfinite(expected)).all())
+    def holds(kernel: Any) -> bool:
+        found = tried(getattr(kernel, "at_once", kernel), t, states, parameters)
+        # A plain call that raises loses all its outputs, where arrays lose only some.
+        return found is not None and agree(found + 0 * expected, expected)
 
-    with suppress(Exception), silenced():  # any failure means only that this is not the way
-        if agrees(compiled := _traced(expression, layout, len(u))):
-            return compiled
-    with suppress(Exception), silenced():
-        if agrees((broadcast := Broadcast(expression, layout, size)).at_once):
-            return broadcast
-    return looped
+    makers: list[Callable[[], Kernel]] = [
+        partial(_traced, expression, layout, len(u)),
+        partial(Broadcast, expression, layout, size),
+    ]
+    return first_verified(makers, holds) or looped
 
 
 def on_scalars(expression: Expression, layout: Layout, count: int) -> Callable[..., Any]:

@@ -41,8 +41,8 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
     # How much a state changes over the span. Times that crowd at the start hint at much.
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
     given = [sizes.started(*choice) for choice in product((1, 0.01), (1, heights.max()))]
-    choices = product(np.unique(given, axis=0), GROWTHS)
-    points = sized = np.unique(np.vstack([sizes.balanced(*one, paces) for one in choices]), axis=0)
+    balanced = [sizes.balanced(p, way, paces) for p in np.unique(given, axis=0) for way in GROWTHS]
+    points = sized = np.unique(np.vstack(balanced), axis=0)
 
     def residuals_at(used: Array, families: Array) -> Array:
         own, places = np.unique(rows[used], return_inverse=True)

@@ -16,7 +16,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.crossings import TooMany, resolution
 from ppe_framework.graph.nodes import Node, elementwise, make_inputs
-from ppe_framework.graph.tracing import trace
+from ppe_framework.graph.tracing import Untraceable, trace
 from ppe_framework.graph.watching import Watcher, watchable
 from ppe_framework.models.odes.expressions import Expression, Function
 from ppe_framework.models.odes.gauges import Gauge, Gauges, is_peaked, switch_of, table_gauge
@@ -100,7 +100,7 @@ class Survey:
                 with silenced():
                     trace(function, self._inputs, watcher)
                 has_failed = False
-            except Exception:  # the user's function takes only real numbers, or refuses this path
+            except Untraceable:  # the user's function takes only real numbers, or refuses this path
                 has_failed = not forced
             self._note(watcher)
             if not has_failed:
