@@ -10,8 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ppe_framework.numerics.impression import Residue
-from ppe_framework.plugin import Array
+from ppe_framework.plugin import Array, Residue
 from ppe_models.refinement import Family, Solved, refine, solve
 from ppe_models.sample import Sample, cleared, orthonormal
 

@@ -52,7 +52,9 @@ class Refitter:
         )
         if self.landmarks:
             self._search(task, refits, self.landmarks)
-        self._retry(task, refits)
+        sets = np.flatnonzero(~refits.converged)  # they go on, unless they are on a plateau
+        sets = sets[~self._undetermined(task, refits.points[sets], sets).any(axis=1)]
+        self._restart(task, refits, sets, refits.points[sets], SAME_COST)
         self._follow_plateaus(task, refits)
         for _ in range(ROUNDS if self.symmetries.generators else 0):  # keep to the fit's own twin
             images = self.symmetries.nearest(refits.points, self.centre, self.std)
@@ -89,14 +91,6 @@ class Refitter:
                 break
             starts = landmarks.points[tried[:, -1]]
             refits.moved[sets] |= self._restart(task, refits, sets, starts, -SAME_COST)
-
-    def _retry(self, task: LeastSquares, refits: Refits) -> None:
-        """Go on from where a refit stopped, and failing that from other places on its line."""
-        for share in (1, 0.3, -0.3):
-            sets = np.flatnonzero(~refits.converged)
-            sets = sets[~self._undetermined(task, refits.points[sets], sets).any(axis=1)]
-            starts = self.centre + share * (refits.points[sets] - self.centre)
-            self._restart(task, refits, sets, starts, SAME_COST)
 
     def _follow_plateaus(self, task: LeastSquares, refits: Refits) -> None:
         """Where a parameter has ceased to matter, its minimum is at a bound or at infinity.

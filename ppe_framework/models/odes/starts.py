@@ -16,17 +16,13 @@ from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort
 from ppe_framework.numerics.rough_fits import rough_fits
 
-ROUGH, EFFORT = Accuracy(1e-4, 1e-7, 20, True), Effort(800, 800)
-LADDER = 10 ** np.arange(-30, 30.1, 0.5)
-STAGES = ((0.35, 24), (0.65, 12), (1.0, 6))  # the share of the times, and how many fits go on
-STEPS, NUDGE, MOST_VALUES = 7, 1e-3, 400
-# What the states may come to, from those at the start and the data's height: they stay as they
-# are, or reach the data, or a seed grows to the size of the largest, as in an epidemic.
-GROWTHS: tuple[Callable[[Array, float], Array], ...] = (
-    lambda states, height: states,
-    lambda states, height: np.maximum(states, height) / 2,
-    lambda states, height: np.full_like(states, max(states.max(), height) / 2),
-)
+ROUGH = Accuracy(1e-4, 1e-7, 20, allows_exponential=True)  # enough to rank starts
+EFFORT = Effort(800, 800)  # more calls would let a stiff start compete, and slow all the others
+LADDER = 10 ** np.arange(-30, 30.1, 0.5)  # the sizes that a parameter may have, in any units
+STAGES = ((0.35, 24), (1.0, 6))  # the share of the times, and how many starts are fitted to it
+STEPS = 7  # of each rough fit. More take longer, for what the search does anyway
+NUDGE = 1e-3  # in a logarithm, as the step of a difference. It must show above the solver's error
+MOST_VALUES = 400  # of the data, that the rough fits see
 
 
 @np.errstate(all="ignore")
@@ -40,8 +36,10 @@ def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
     sizes = Sizes(evaluator, heights, limits, elapsed[rows].max() or 1)
     # How much a state changes over the span. Times that crowd at the start hint at much.
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
-    given = [sizes.started(*choice) for choice in product((1, 0.01), (1, heights.max()))]
-    balanced = [sizes.balanced(p, way, paces) for p in np.unique(given, axis=0) for way in GROWTHS]
+    given = np.unique(
+        [sizes.started(*one) for one in product((1, 0.01), (1, heights.max()))], axis=0
+    )
+    balanced = [sizes.balanced(p, grows, paces) for p in given for grows in (False, True)]
     points = sized = np.unique(np.vstack(balanced), axis=0)
 
     def residuals_at(used: Array, families: Array) -> Array:
@@ -101,13 +99,16 @@ class Sizes:
         point = _inside(np.where(self.limits[1] <= 0, -size, size), self.limits)
         return self._tuned(point, self._given, share * self.heights.max())
 
-    def balanced(
-        self, point: Array, grown: Callable[[Array, float], Array], paces: Array
-    ) -> list[Array]:
-        """The `grown` states give the data's heights, and change by each of `paces` in the span."""
+    def balanced(self, point: Array, grows: bool, paces: Array) -> list[Array]:
+        """The states give the data's heights, and change by each of `paces` over the span.
+
+        They keep their first sizes, unless each `grows` to that of the largest, as in an epidemic.
+        """
         given = np.abs(self._given(self._parameters(point[None]))[:, 0])
         own, largest = given[: self.system.count], given.max() or self.heights.max()
-        states = grown(np.where(own > 0, own, largest), self.heights.max())
+        states = np.where(own > 0, own, largest)
+        if grows:
+            states[:] = max(states.max(), self.heights.max()) / 2
         states = (states * (1 - 0.3 * np.cos(np.arange(len(states))) ** 2))[:, None]
         t = self.system.equations.t0 + self.span / 3
 
