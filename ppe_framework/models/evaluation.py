@@ -23,6 +23,7 @@ from ppe_framework.models.verification import agree, first_verified, probes_near
 
 PLAIN_COST = 10_000  # of a call that takes no batch, which may hide an integrator
 FEWEST_BROADCAST = 4  # points, below which the plain call that checks a batch outweighs its gain
+SURE = 1e-4  # the error up to which differences may overrule a graph. At a spike they err more
 TRUSTED_POINTS = 500  # for each that is compared with a plain call: time against a missed branch
 
 
@@ -178,12 +179,14 @@ class VerifiedEvaluator:
             inputs = self._inputs * (1 + 1e-6 * wobble)
 
         def holds(way: Any) -> bool:
-            rows = slice(1, 2) if type(way) is Traced else slice(None)  # a graph treats all alike
-            some = probes[rows], None if inputs is None else inputs[rows]
-            self.plain.spend(1)
-            values = tried(way.values, *_given(*some))
-            is_usable = values is not None and np.isfinite(values).all(axis=1).any()
-            return bool(is_usable) and self._agrees(*some, values)
+            # A graph treats all points alike, so one will do at which the model has a value.
+            for rows in ([1], [0]) if type(way) is Traced else [np.arange(len(probes))]:
+                some = probes[rows], None if inputs is None else inputs[rows]
+                self.plain.spend(1)
+                values = tried(way.values, *_given(*some))
+                if values is not None and np.isfinite(values).all(axis=1).any():
+                    return self._agrees(*some, values)
+            return False
 
         self._fast = way = first_verified(self._makers(probes, inputs), holds)
         if getattr(way, "derivative", hasattr(way, "linearise")):
@@ -265,6 +268,8 @@ class VerifiedEvaluator:
         found = self._whiten(self._numeric(points, values, inputs=inputs)[0])
         # Differences may miss a slope that is too slight to show, and a graph's is then better.
         is_seen = np.isfinite(found).all(axis=1) & (found.any(axis=1) | bool(self._own_jacobian))
+        if self._is_traced and not (self._own_jacobian or self._fast.derivative.jumps):
+            is_seen &= self._numeric.errors < SURE
         gaps = np.array([distance(*pair) for pair in zip(given, found, strict=True)])
         is_wrong = is_seen & ~(gaps <= 1e-4 + 100 * self._numeric.errors)
         return [(self.response.layout.names[j], gaps[j]) for j in np.flatnonzero(is_wrong)]

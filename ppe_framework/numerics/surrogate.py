@@ -65,7 +65,7 @@ class Polynomial:
         self.axes = covariance_root(upper_root(shifts)) * np.sqrt(len(probes))
         self.reach = REACH * np.abs(shifts @ self.axes).max(axis=0)
         self.monomials = Monomials(probes.shape[1], degree)
-        self.coefficients = self.factors = np.zeros(self.monomials.count)
+        self.coefficients = np.zeros(self.monomials.count)
 
     def __call__(self, points: Any) -> Any:
         """`(..., n)` to `(...)`. It takes JAX arrays too."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import ppe_framework as ppe
 from ppe_framework.graph.differentiation import SLOPES
 from ppe_framework.graph.tracing import Untraceable
+from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.models.traced import Traced
 from ppe_framework.noise import Gaussian
 from ppe_framework.plugin import Likelihood
@@ -205,3 +206,13 @@ def test_large_data_are_evaluated_in_blocks():
     a, b, c = POINTS[0]
     np.testing.assert_allclose(values[0], a * np.exp(-b * x) + c)
     np.testing.assert_allclose(jacobian[0], [np.exp(-b * x), -a * x * np.exp(-b * x), 1 + 0 * x])
+
+
+def test_a_graph_is_taken_though_the_model_fails_a_little_way_off():
+    def edge(x, a, b):
+        return a * np.sqrt(1e-6 - (b - 2) ** 2) * x
+
+    x = np.arange(1.0, 9)
+    dataset = ppe.Problem(edge, x, x, start=[1, 2]).datasets[0]
+    limits = np.outer([-np.inf, np.inf], [1, 1])
+    assert VerifiedEvaluator(dataset, np.array([1.0, 2]), limits).batched

@@ -49,3 +49,13 @@ def test_only_constant_coefficients_take_this_way(rate, is_linear, monkeypatch):
     monkeypatch.setattr(system, "propagate", lambda *given: runs.append(1) or propagate(*given))
     assert np.isfinite(ppe.ode({"A": rate, "B": "A"}, [1, 1])([1, 2], k=0.7)).all()
     assert bool(runs) == is_linear
+
+
+def test_a_wild_member_fails_alone_and_only_from_where_it_overflows():
+    rates, times = np.array([0.5, -100, 1e20, 1e200, np.nan]), np.array([1.0, 3, 10])
+    matrices = np.multiply.outer(rates, [[-1, 0, 0], [1, 0, 0]])
+    with np.errstate(all="ignore"):
+        found = propagate(matrices, np.tile([1.0, 0], (5, 1)), times)[..., 1].T
+        expected = -np.expm1(-np.outer(rates, times))
+    expected[1, 2] = expected[3] = np.nan
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

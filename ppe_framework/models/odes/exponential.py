@@ -14,22 +14,26 @@ from ppe_framework.base.types import Array
 LONGEST = 0.25  # |A| h. A longer step saves squarings, but needs more terms
 ORDERS = np.arange(12)  # of the series, which at that step reaches rounding
 FACTORIALS = np.cumprod(ORDERS.clip(1))
-MOST_SQUARINGS = 40  # beyond which LSODA is as quick
+MOST_SQUARINGS = 100  # a member that needs more has no value, since it would slow all the others
 MOST_WITH_CYCLES = 13  # each doubles the rounding error, which differences then magnify
 
 
 def propagate(system: Array, states: Array, times: Array) -> Array | None:
     """From `states`, `(k, d)`, to each of `times`, which run away from 0: `(times, k, d)`.
 
-    `system` is [A | b], `(k, d, d + 1)`. It gives None if a member is too stiff, or overflows.
+    `system` is [A | b], `(k, d, d + 1)`. A member has NaN from where it overflows. Equations
+    with a cycle give None if they are too stiff for this method.
     """
     count, size = states.shape
-    reach = float(np.abs(system[..., :-1]).sum(axis=2).max() * abs(times[-1]) / LONGEST)
-    is_acyclic = _is_acyclic(system[..., :-1])
-    if not reach < 2 ** (MOST_SQUARINGS if is_acyclic else MOST_WITH_CYCLES):
+    reaches = np.abs(system[..., :-1]).sum(axis=2).max(axis=1) * abs(times[-1]) / LONGEST
+    if (is_lost := ~(reaches < 2.0**MOST_SQUARINGS)).any():
+        system, states = np.where(is_lost[:, None, None], 0, system), states.copy()
+        states[is_lost], reaches[is_lost] = np.nan, 0
+    reach, is_acyclic = reaches.max(), _is_acyclic(system[..., :-1])
+    if not is_acyclic and reach >= 2**MOST_WITH_CYCLES:
         return None
     digits = math.ceil(math.log2(reach + 1))
-    step = times[-1] / (2**digits - 0.5)
+    step = times[-1] / 2.0**digits * (1 + 1e-9)  # so that the last n has no further digit
     wholes, rests = np.divmod(times / step, 1)
     width = size + bool(system[..., -1].any())  # b is the rate from one more state, which stays 1
     matrix = np.zeros((count, width, width))
@@ -46,8 +50,8 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
     at_rests = powers[..., -1].T @ (rests ** ORDERS[:, None] / FACTORIALS[:, None])
     path = np.hstack([exponential[:, :-1], at_rests]).reshape(count, width, -1)
 
-    doublings = 2 ** np.arange(digits)[:, None]
-    applies = np.hstack([np.ones((digits, width), bool), wholes.astype(int) & doublings > 0])
+    doublings = 2.0 ** np.arange(digits)[:, None]
+    applies = np.hstack([np.ones((digits, width), bool), wholes // doublings % 2 == 1])
     diagonal = path.reshape(count, -1)[:, :: path.shape[2] + 1]
     exact = np.exp(2 * doublings[..., None] * matrix.diagonal(axis1=1, axis2=2))
     for digit in range(digits):
@@ -55,7 +59,7 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
         if is_acyclic:  # so that no error builds up (Al-Mohy and Higham, 2009)
             diagonal[:] = exact[digit]
     found = path[:, :size, width:].transpose(2, 0, 1)
-    return found if math.isfinite(found.sum()) else None
+    return found if math.isfinite(found.sum()) else np.where(np.isfinite(found), found, np.nan)
 
 
 def _is_acyclic(matrices: Array) -> bool:
