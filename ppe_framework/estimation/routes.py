@@ -277,7 +277,10 @@ def _one_by_one(estimator: Estimator, job: GroupedJob, result: Result, fitter: F
             is_faint[code, free] = np.isin(names, own.faint)
             is_endless[code, free] = np.isin(names, own.infinite_std)
             if members.draws is not None:
-                members.draws[:, code, free] = own.samples[: len(members.draws), at]
+                shared_draws, count = result.samples - [*result.best.values()], len(members.draws)
+                shifts = shared_draws[:count] @ members.slopes[code, free].T
+                drawn = _shifted(own.samples[:count, at], shifts, members.best[code, free])
+                members.draws[:, code, free] = drawn.clip(*grouping.limits[:, code, order][:, free])
             elif own.approximation:
                 roots[code][np.ix_(free, free)] = square(own.approximation.root[at])
             for name, check in own.checks.items():
@@ -289,3 +292,12 @@ def _one_by_one(estimator: Estimator, job: GroupedJob, result: Result, fitter: F
         checks[name] = Check(len(messages), False, listed(before + messages, " ", 5))
     members = replace(members, best=best, roots=roots, is_faint=is_faint, is_endless=is_endless)
     return replace(result, members=members, checks=checks)
+
+
+def _shifted(draws: Array, shifts: Array, best: Array) -> Array:
+    """Draws given the best shared parameters, moved as the others move the `best` values.
+
+    A value that keeps one sign is scaled, so that it still does.
+    """
+    has_sign = (draws * best > 0).all(axis=0)
+    return np.where(has_sign, draws * np.exp((shifts / best).clip(-1, 1)), draws + shifts)

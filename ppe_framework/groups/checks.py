@@ -32,7 +32,9 @@ FLAGGED_BIAS = 0.25  # standard uncertainties: less would cost a 95% interval un
 BIAS_STEP = (
     0.03  # standard deviations: shorter is nearer the derivative, longer is safer from rounding
 )
-MOVED = 0.05  # standard uncertainties, by which a quadrature may move the answer
+MOVED = (
+    0.1  # standard uncertainties by which an integral's error may move the answer, as auto's may
+)
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,7 @@ def _as_ordinary(anchor: Anchor, predicted: Array) -> Likelihood:
     problem, dataset = anchor.terms.problem, anchor.terms.dataset.plain
     curve = np.nan_to_num(dataset.observations.unflatten(predicted))
     dataset = replace(dataset, model=Fitted(curve), layout=Layout({"gain": ()}))
+    dataset = replace(dataset, inputs=None, x_noise=None)  # the curve allows for those
     noise = some_of(problem.parameters, dataset.noise_names)
     parameters = assemble(["gain"], {}, {}, {}, []).followed_by(noise)
     return Likelihood(assembled((dataset,), parameters, problem.levels))

@@ -34,7 +34,7 @@ from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.scores import at
 from ppe_framework.noise.wrapping import Frozen
 from ppe_framework.optimise.least_squares import Solver
-from ppe_framework.problem.grouping import SPREAD, correlation_name, rough_noise
+from ppe_framework.problem.grouping import SPREAD, correlation_name
 
 SHIFT = 0.01  # standard deviations, by which the quadrature may move a maximum
 REWEIGHTINGS = 50
@@ -55,11 +55,10 @@ class Fitter:
 
     def search(self, solver: Solver, starts: int | None) -> Starts:
         """For a rough fit. Noise that is no least squares gets rough weights for it."""
-        terms, noise = self.terms, self.terms.noise
-        if noise.least_squares and not obstacle(terms):
+        terms = self.terms
+        if terms.noise.least_squares and not (terms.dataset.x_noise or obstacle(terms)):
             return Starts(self.effects, solver, starts)
-        rough = terms.with_noise(rough_noise(noise, terms.y, sets=terms.sets))
-        return Starts(Effects(rough, self.effects.uses_prior), solver, starts)
+        return Starts(Effects(terms.rough(), self.effects.uses_prior), solver, starts)
 
     def start(self, solver: Solver, starts: int | None) -> None:
         """Find a rough fit, and the `doubts` about it."""

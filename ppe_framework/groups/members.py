@@ -135,7 +135,8 @@ class Members:
         roots = np.moveaxis(root[order], -1, 0) * np.where(terms.logged[order], best, 1)[..., None]
         is_scaled = noise.levels or any(one.exponent for one in noise.parameters)
         dof = max(len(terms.y) - float(leverages(anchor).sum()), 1) if is_scaled else np.inf
-        return cls(best, slopes, roots, own_levels(terms), dof, anchor.tangent.predicted[0])
+        fitted = terms.plain_curves.values(anchor.points)
+        return cls(best, slopes, roots, own_levels(terms), dof, fitted)
 
 
 def own_levels(terms: GroupTerms) -> Array:

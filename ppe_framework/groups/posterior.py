@@ -143,7 +143,7 @@ class GroupPosterior(Posterior):
         is_open = np.isinf(coordinates.support[1, coordinates.spreads])
         self._vague = is_open & _are_unstated(self.problem)[coordinates.spreads]
         self._vague &= self.problem.default_prior != "flat"
-        self.is_normalised = not improper(self.problem)
+        self.is_normalised = not (improper(self.problem) or terms.dataset.x_noise)
         self._constant = -prior_mass(self.problem).log if self.is_normalised else 0.0
         exact = posterior_marginal(replace(mode.marginal.exact, anchor=anchor))
         self.marginal: Density = Surrogate(exact, coordinates)
@@ -232,15 +232,14 @@ class GroupPosterior(Posterior):
         """
         rng, most = np.random.default_rng(0), affordable_probes(exact, self.dimension)
         new, count = Surrogate(exact, self.coordinates), probe_count(self.dimension, 1)
-        while (
-            len(new.rests) < most
-            and new.misfit >= CLOSE
-            and len(probes := self._spread_out(count, rng))
-        ):
+        while len(probes := self._spread_out(count, rng)):
             before, new = self.marginal, new.with_probes(probes)
-            self.marginal, count = new, min(3 * count, most // 3 + 1, most - len(new.rests) + 8)
-            if np.std(new.log_density(probes[:30]) - before.log_density(probes[:30])) > 1.5:
+            self.marginal, left = new, most - len(new.rests)
+            if has_moved := np.std(new.log_density(probes) - before.log_density(probes)) > 1:
                 self.whitening = self._fitted_frame(mode)
+            if left < -most or (not has_moved and (left <= 0 or new.misfit < CLOSE)):
+                break
+            count = max(min(3 * count, most // 3 + 1, left + 8), 30)
         return new
 
     def _spread_out(self, count: int, rng: np.random.Generator) -> Array:

@@ -30,8 +30,8 @@ CORNER_PROBES = 5000  # places at which a corner is looked for: fewer could miss
 def obstacle(terms: GroupTerms) -> str:
     """Why the groups can't be eliminated one by one, or nothing if they can."""
     noise, sets = terms.noise, terms.sets
-    if terms.dataset.x_noise:
-        return "With x_noise, the groups can't be fitted one by one."
+    if terms.dataset.x_noise and terms.curves is terms.plain_curves:
+        return "A population with x_noise needs one y to a row, and independent errors."
     if noise.edges is not None or _has_corner(terms):
         return (
             "Noise with a corner or a hard edge gives a group's parameters no curvature. For "

@@ -36,6 +36,7 @@ class Surrogate:
         probes, rests: the values, `(k, d)`, at which it is known what linearising leaves out.
         origin: of the polynomial, in the features of the `coordinates`.
         ceiling: the most that it adds, so that it makes little mass where no probe has been.
+            A closer fit is trusted further.
         misfit: the root mean square of its errors at probes that were left out in turn.
         reach: the distance, in the probes' standard deviations, past which it is `exact` itself.
         at: the values that it is `about`.
@@ -81,7 +82,8 @@ class Surrogate:
         for degree in [one for one in degrees if probe_count(size, one) <= len(probes)][-3:]:
             polynomial, misfit = regressed(features - origin, rests, degree)
             if misfit < (WORTHWHILE if degree > 2 else 1.1) * best.misfit:
-                ceiling = rests.max() if degree > 1 else np.inf
+                trust = CLOSE / max(misfit, 1e-9) if degree > 1 else np.inf
+                ceiling = rests.max() + trust * (np.ptp(rests) + 1)
                 best = replace(best, polynomial=polynomial, origin=origin)
                 best = replace(best, ceiling=ceiling, misfit=misfit)
         return best

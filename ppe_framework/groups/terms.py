@@ -17,10 +17,12 @@ import numpy as np
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.types import Array
+from ppe_framework.groups.errors_in_x import AdjustedCurves, are_rows_apart
 from ppe_framework.groups.whole import grouped
 from ppe_framework.likelihood.scores import differences, gaussian_scores
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.binding import held
+from ppe_framework.problem.grouping import rough_noise
 from ppe_framework.problem.statement import Problem
 
 HELD_VALUES = 30_000, 400_000
@@ -71,7 +73,9 @@ class GroupTerms:
         self.free = np.array([self.names.index(n) for n in problem.names if n in self.names], int)
         self.count, self.random, self.own = len(grouping), len(grouping.random), len(grouping.names)
         self.noise, self.y = dataset.noise, dataset.observations.values
-        self.curves = dataset.curves(grouping.parameters.start)
+        self.curves = self.plain_curves = dataset.curves(grouping.parameters.start)
+        if dataset.x_noise and grouping.random and are_rows_apart(dataset):
+            self.curves = AdjustedCurves(dataset, grouping.parameters.start, dataset.limits)
         self.sets = self.curves.sets
         self.sizes = np.bincount(self.sets, minlength=self.count)
         self.in_order = np.argsort(self.sets, kind="stable")
@@ -84,6 +88,13 @@ class GroupTerms:
         other = copy(self)
         other.noise, other.levels = noise, _level_places(noise, self.sets, self.count)
         other._constants = None
+        return other
+
+    def rough(self) -> "GroupTerms":
+        """For a search: with exact x, and with rough Gaussian weights that a level makes up for."""
+        other = self.with_noise(rough_noise(self.noise, self.y, sets=self.sets))
+        other.curves = self.plain_curves
+        other.is_linear = other._linear_parameters()
         return other
 
     def holding(self, held: Array, values: Array) -> "GroupTerms":
@@ -218,6 +229,9 @@ class GroupTerms:
     @cached_property
     def is_linear(self) -> Array:
         """Which parameters enter the model linearly, all at once, `(p,)`."""
+        return self._linear_parameters()
+
+    def _linear_parameters(self) -> Array:
         return self.curves.linear_parameters(self.grouping.parameters.start)[self.order]
 
 

@@ -57,7 +57,10 @@ def given_shared(
             noise.levels, noise.groups = (levels[0].name,), 0 * rows
     if not levels:
         noise = known(noise, part.observations, [*values.values()][problem.parameters.model_size :])
-    part, nothing = replace(part, noise=noise, noise_names=()), some_of(problem.parameters, ())
+    part, nothing = (
+        replace(part, noise=noise, noise_names=(), unnamed=()),
+        some_of(problem.parameters, ()),
+    )
     return written_out(dataset, part, [code], points, nothing, levels)
 
 

@@ -129,13 +129,18 @@ class GroupedDataset(Dataset):
         return Dataset(**_fields(self))
 
     def curves(self, near: Array) -> Ragged:
+        return Ragged(self, self.grouping.labels, near, self.limits)
+
+    @property
+    def limits(self) -> Array:
+        """Of the model's parameters in any group, `(2, p)`."""
         grouping = self.grouping
         limits = np.array([grouping.parameters.lower, grouping.parameters.upper])
         at = grouping.parameters.indices
         limits[:, at(grouping.random)] = [[-np.inf], [np.inf]]  # bounds hold only the centre
         limits[0, at(grouping.lognormal)] = 0
         limits[:, at(grouping.local)] = grouping.limits[0].min(0), grouping.limits[1].max(0)
-        return Ragged(self, grouping.labels, near, limits)
+        return limits
 
     @np.errstate(all="ignore")
     def predict(self, point: Array, x: Any = None) -> Array:

@@ -11,6 +11,7 @@ from ppe_framework.base.errors import InputError, UnsupportedError, listed, sugg
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
+from ppe_framework.groups.errors_in_x import AdjustedCurves
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.maximum import Climb, Maximum, log_likelihood, refined
@@ -60,7 +61,8 @@ def scores(result: Record, members: Members) -> Scores:
     fitter, (dataset,) = _fitter(result, members, uses_prior=False), result.stated_problem.datasets
     anchor, y = fitter.anchor, dataset.observations.values
     residuals = y - members.fitted / dataset.noise.observed(np.ones(len(y)))
-    squares = float((dataset.noise.residuals(members.fitted, y) ** 2).sum())
+    judged = anchor.tangent.predicted[0] if dataset.x_noise else members.fitted
+    squares = float((dataset.noise.residuals(judged, y) ** 2).sum())
     marginal, values = Marginal(anchor, fitter.terms.random), fitter.values
     if fitter.is_plain:
         marginal = Marginal(fitter.likeliest, 0)
@@ -74,6 +76,8 @@ def scores(result: Record, members: Members) -> Scores:
         sampled = Sampled.of(marginal)
         rule = replace(sampled, count=64 * sampled.count)
     highest = rule.log_density(values[None])[0]
+    if isinstance(curves := fitter.terms.curves, AdjustedCurves):
+        highest += curves.log_volume(marginal.anchor.points)
     chi2 = squares if has_stated_size(dataset) else None
     return Scores(float(highest), chi2, [dataset.observations.unflatten(residuals)])
 
@@ -93,6 +97,8 @@ class Whole(NamedTuple):
 @np.errstate(all="ignore")
 def evidence(result: Record, members: Members) -> Evidence:
     problem, rng = result.stated_problem, np.random.default_rng([result.seed, 1])
+    if problem.datasets[0].x_noise:
+        raise UnsupportedError("With x_noise the true x is fitted, so there is no evidence.")
     if has_posterior(problem) and (names := improper(problem)):
         raise UnsupportedError(
             f"The evidence needs proper priors, and there is none for {listed(names)}. Give each "

@@ -11,7 +11,8 @@ from ppe_framework.groups.quadrature import gauss_hermite, logistic_height, shif
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 
-Z = np.linspace(-5, 5, 1001)
+Z = np.linspace(-5, 5, 601)
+LOG_NORMAL = stats.norm.logpdf(Z)[:, None]
 
 
 def lagged():
@@ -52,8 +53,9 @@ def test_the_maximum_and_the_posterior(case):
     text, random, x, y, sigma, curves = case()
 
     def log_likelihood(point):
-        logs = stats.norm(curves(*point)[:, None], sigma).logpdf(y).sum(axis=2)
-        logs = np.nan_to_num(logs, nan=-np.inf) + stats.norm.logpdf(Z)[:, None]
+        squares = ((curves(*point)[:, None] - y) ** 2).sum(axis=2) / sigma**2
+        logs = -(squares + len(x) * np.log(2 * np.pi * sigma**2)) / 2
+        logs = np.nan_to_num(logs, nan=-np.inf) + LOG_NORMAL
         return (logsumexp(logs, axis=0) + np.log(Z[1] - Z[0])).sum()
 
     by, noise = np.arange(y.size) // len(x), ppe.noise.Gaussian(sigma)
@@ -88,6 +90,30 @@ def test_correlated_members_need_no_start():
         assert result.median[name] == pytest.approx(values.mean(), abs=1.5 * result.std[name])
     sampled = np.corrcoef(top.ravel(), middle.ravel())[0, 1]
     assert result.median["corr[a,m]"] == pytest.approx(sampled, abs=0.1)
+
+
+def test_errors_in_x_do_not_flatten_a_populations_lines():
+    """With its x adjusted, a line's residual is (y - a - b x)/hypot(sy, b sx)."""
+    rng, by = np.random.default_rng(0), np.repeat(np.arange(12), 8)
+    true = np.tile(np.linspace(0, 4, 8), 12)
+    x, y = rng.normal(true, 0.4), rng.normal(rng.normal(3, 1, 12)[by] + 2 * true, 0.3)
+    stated = {"noise": ppe.noise.Gaussian(0.3), "x_noise": ppe.noise.Gaussian(0.4)}
+    problem = ppe.Problem(ppe.formula("a + b*x"), x, y, by=by, random=["a"], **stated)
+
+    def depth(point, normalised=False):
+        a, b, spread = point
+        width = np.hypot(0.3, 0.4 * b)
+        each = stats.multivariate_normal(cov=spread**2 + width**2 * np.eye(8))
+        return -each.logpdf((y - a - b * x).reshape(12, 8)).sum() - (not normalised) * 96 * np.log(
+            width
+        )
+
+    top, result = minimize(depth, [3, 2, 1]), ppe.estimate(problem, "ml")
+    assert [*result.best.values()] == pytest.approx(top.x, abs=0.005)
+    assert result.log_likelihood == pytest.approx(-depth(top.x, True), abs=0.02)
+    sampled = ppe.estimate(problem, draws=1000, seed=1)
+    assert sampled.mean["b"] == pytest.approx(top.x[1], abs=0.3 * result.std["b"])
+    assert sampled.groups.std["a"] == pytest.approx(result.groups.std["a"], rel=0.2)
 
 
 @pytest.mark.parametrize("size", [1, 3])
