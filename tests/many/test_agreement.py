@@ -138,6 +138,13 @@ def test_only_the_weak_sets_or_those_with_a_gap_in_x_are_left_to_single_fits(alo
     assert alone == [7, 11]
 
 
+def test_a_start_in_the_wrong_cycle_is_left_wherever_a_single_fit_leaves_it():
+    y = wave(NIGHTS, 1, 1.013, 0.3) + 0.03 * errors(4, 30)
+    fits = ppe.estimate_many(wave, NIGHTS, y, "linear", start=[1, 1.11, 0.2])
+    assert np.median(fits.best["f"]) == pytest.approx(1.013, abs=0.003)
+    assert_agree(fits, range(4))
+
+
 def test_an_alias_inside_the_bounds_is_a_doubt():
     x = np.arange(30.0)
     y = wave(x, 1, np.array([[0.2], [0.45]]), 0.3) + 0.1 * errors(2, 30)

@@ -90,6 +90,8 @@ def test_a_batch_gives_the_numbers_of_single_fits(y, keywords, method, alone):
     [
         ("ml", {"noise": noise.Systematic(gain=0.1)}),
         ("linear", {"noise": noise.AR1()}),
+        ("auto", {"noise": noise.StudentT(0.2)}),
+        ("auto", {"noise": noise.Proportional()}),
         ("linear", {"noise": noise.Gaussian(groups=X > 2)}),
         ("linear", {"noise": noise.Gaussian(0.2), "x_noise": noise.Gaussian(0.01)}),
         ("quadratic", {}),

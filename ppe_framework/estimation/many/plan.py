@@ -90,6 +90,10 @@ class Plan:
         return known[: parameters.model_size]
 
     @property
+    def uses_prior(self) -> bool:
+        return getattr(self.estimator, "uses_prior", True)
+
+    @property
     def is_local(self) -> bool:
         """Whether the search is turned off."""
         return getattr(self.estimator, "starts", None) == 1
@@ -120,9 +124,7 @@ class Plan:
 
     def priors_suffice(self, linear: Array) -> bool:
         """Whether priors say what any signal looks like, so that its absence is an answer."""
-        return not self.problem.parameters.flat[: len(linear)][~linear].any() and getattr(
-            self.estimator, "uses_prior", True
-        )
+        return self.uses_prior and not self.problem.parameters.flat[: len(linear)][~linear].any()
 
     @cached_property
     def compiled(self) -> dict[bytes, Any]:

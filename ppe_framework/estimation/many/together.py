@@ -1,7 +1,6 @@
 """Fit a block of sets together, and say which have an answer, which fail, and which are left."""
 
 import pickle
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from ppe_framework.data.each import with_own
 from ppe_framework.estimation.many.answers import BlockResult
 from ppe_framework.estimation.many.batch import Batch
 from ppe_framework.estimation.many.blocks import Block
+from ppe_framework.estimation.many.maxima import whole_maxima
 from ppe_framework.estimation.many.plan import Plan, unless_a_set_fails
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import BLANK, CLIPPED, CONSTANT, NO_SIGNAL, screened
@@ -116,44 +116,50 @@ class Together:
 
     def _batch(self, some: Array) -> Batch | None:
         """Of those among `some` whose optimum is regular and has no rival."""
-        plan, found, linear = self.plan, self.search.found, self.background.linear
-        (some, inverses, strengths), pilot = self._regular(some), None
+        plan, prepared, linear = self.plan, self.prepared, self.background.linear
+        (some, inverses, strengths), twins, failed = self._regular(some), None, {}
         if len(some) and not (plan.is_local or linear.all()):
-            search = partial(plan.search, self.block, is_whole=bool(self.prepared.densities))
+            search = partial(plan.search, self.block, is_whole=bool(prepared.densities))
             is_single, pilot = self.search.unrivalled(some, strengths, search)
-            if not (pilot and self._are_twins_known(pilot, found.points[:, some])):
-                return None
             some, inverses = taken([some, inverses], np.flatnonzero(is_single))
-        if not len(some):
-            return None
-        twins, points = pilot and Twins(pilot), found.points.T[some]
-        if twins:
-            points = twins.canonical(
-                points, self.prepared.starts.T[some], plan.given, self._guess(some)
-            )
-        points = in_order(plan.problem, points).T
-        if len(moved := some[is_moved := (points != found.points[:, some]).any(axis=0)]):
-            again, costs = self.descents.run(points[:, is_moved], moved), found.here.cost[moved]
-            again.converged[
-                again.here.cost
-                > costs
-                + 0.01 * self.curves.variances(costs, moved, 0)
-                + self.descents.goal.rounding[moved]
-            ] = False
-            put(found, moved, again)
+            if not (pilot and len(some) and self._are_twins_known(pilot, some)):
+                return None
+            twins, failed = Twins(pilot), {k: not v.passed for k, v in twin_checks(pilot).items()}
+        if len(some) and self._relabel(some, twins):
             some, inverses, _ = self._regular(some)
-        own, parameters = taken(found, some), plan.problem.parameters
+        own, whole = taken(self.search.found, some), None
+        flags = {name: np.full(len(some), fails) for name, fails in failed.items()}
+        if prepared.densities:
+            shared = plan.problem, prepared.densities, self.limits
+            whole = partial(whole_maxima, *shared, some, own.points, flags)
+            (some, own, inverses), flags = taken([some, own, inverses], slice(0)), {}
+        flags["saturation"] = np.isin(some, self.search.ties.capped, kind="table")
         is_exact = (own.here.cost <= self.descents.goal.rounding[some]) & self.curves.has_level
         rivalled = np.zeros(len(some), dtype=bool)
-        if twins and parameters.priors and not self.prepared.densities:
-            rivalled = twins.are_rivalled(own.points.T, parameters)
-        checks = twin_checks(pilot) if pilot else {}
-        failed = {name: np.full(len(some), not check.passed) for name, check in checks.items()}
-        failed["saturation"] = (
-            np.isin(some, self.search.ties.capped) & self.prepared.is_least_squares
-        )
-        shared = plan.problem, self.curves, self.prepared.densities, self.limits, linear
-        return Batch(*shared, some, own, inverses, is_exact, rivalled, failed)
+        if twins and len(some) and plan.problem.parameters.priors:
+            rivalled = twins.are_rivalled(own.points.T, plan.problem.parameters)
+        each = some, own, inverses, is_exact, rivalled
+        return Batch(plan.problem, self.curves, self.limits, linear, *each, flags, whole)
+
+    def _relabel(self, some: Array, twins: Twins | None) -> bool:
+        """Take these sets to the twins that are reported. Says whether any has moved."""
+        plan, found = self.plan, self.search.found
+        points = old = taken(found.points, some).T
+
+        def guess(index: int) -> Array:
+            return plan.statement.problem(self.block, some[index]).parameters.start[: old.shape[1]]
+
+        if twins:
+            guesses = hasattr(plan.problem.datasets[0].model, "guess") and not plan.given.any()
+            starts = taken(self.prepared.starts, some).T
+            points = twins.canonical(points, starts, plan.given, guess if guesses else None)
+        points = in_order(plan.problem, points)
+        if not len(moved := some[is_moved := (points.T != old.T).any(axis=0)]):
+            return False
+        new = self.descents.run(points[is_moved].T, moved)
+        is_twin = new.here.cost < found.here.cost[moved] + self.search.margin(new.here.cost, moved)
+        put(found, moved, new._replace(converged=new.converged & is_twin))
+        return True
 
     def _regular(self, some: Array) -> tuple[Array, Array, Array]:
         """Those whose normal equations are sound, with the inverse of each curvature, and the
@@ -175,32 +181,23 @@ class Together:
         sound = np.flatnonzero(is_sound.all(axis=0) & own.converged)
         return some[sound], inverses[..., sound], strengths[sound]
 
-    def _are_twins_known(self, pilot: Optima, points: Array) -> bool:
-        """Whether the sets with these `points` have no second solutions but the pilot's kind, and
-        no prior weighs those. An alias depends on a set's own frequency.
+    def _are_twins_known(self, pilot: Optima, some: Array) -> bool:
+        """Whether these sets have no second solutions but the pilot's kind, and no prior weighs
+        those. Whether there is an alias depends on a set's own frequency.
         """
-        plan, parameters = self.plan, self.plan.problem.parameters
-        extremes = points.T[np.unique([points.argmin(axis=1), points.argmax(axis=1)])]
-        domain = plan.domain.resized(pilot.objective.likelihood)
-        padded = np.hstack(
-            [extremes, np.tile(pilot.best.points[len(points) :], (len(extremes), 1))]
-        )
-        has_aliases = pilot.aliases or any(len(domain.aliases(point)) for point in padded)
-        is_chosen = plan.given[list(domain.sampling) or slice(None)].all()
-        is_weighed = getattr(plan.estimator, "uses_prior", True) and (
+        plan, parameters, domain = self.plan, self.plan.problem.parameters, self.plan.domain
+        has_aliases = bool(pilot.aliases)
+        for j in domain.sampling:
+            for extreme in np.quantile(abs(self.search.found.points[j, some]), [0, 1]):
+                point = np.where(np.arange(len(parameters.start)) == j, extreme, parameters.start)
+                has_aliases |= bool(len(domain.aliases(point)))
+        is_weighed = plan.uses_prior and (
             parameters.priors or parameters.default_prior != "jeffreys"
         )
-        if ((has_aliases or pilot.equivalents) and is_weighed) or (has_aliases and not is_chosen):
+        if has_aliases and (is_weighed or not plan.given[list(domain.sampling) or ...].all()):
             return False
-        return not pilot.equivalents or bool(pilot.symmetries and pilot.symmetries.rough)
-
-    def _guess(self, some: Array) -> Callable[[int], Array] | None:
-        plan = self.plan
-        if plan.given.any() or not hasattr(plan.problem.datasets[0].model, "guess"):
-            return None
-        return lambda i: plan.statement.problem(self.block, some[i]).parameters.start[
-            : len(plan.given)
-        ]
+        is_mapped = pilot.symmetries and pilot.symmetries.rough
+        return bool(not pilot.equivalents or (is_mapped and not is_weighed))
 
 
 def _compiled(plan: Plan, curves: Curves, plain: Step) -> Any:

@@ -141,6 +141,14 @@ def _orthonormal(rows: list[Array]) -> Array:
     return np.stack(basis, axis=1, dtype=np.float32)
 
 
+def near_bounds(points: Array, std: Array, limits: Array, reach: float = 2) -> Array:
+    """Whether a bound is within `reach` standard uncertainties of `points`, `(n, k)`."""
+    near = np.zeros(points.shape[1], dtype=bool)
+    for side, j in np.argwhere(np.isfinite(limits)):
+        near |= abs(points[j] - limits[side, j]) < reach * std[j]
+    return near
+
+
 def curvature_checks(
     curves: Curves, sets: Array, points: Array, cov: Array, levels: Array, limits: Array
 ) -> dict[str, Array]:
@@ -173,7 +181,7 @@ def curvature_checks(
     if len(sets) > MEASURED and (is_known := np.isfinite(known[0])).sum() > MEASURED / 2:
         features = np.log([*std, *(abs(points) + std), levels, curves.counts[sets]])
         excess = _regressed(features, sample[is_known], known[:, is_known])
-        excess[:, (abs(points - limits[..., None]) < 0.3 * std).any(axis=(0, 1))] = np.nan
+        excess[:, near_bounds(points, std, limits, 0.3)] = np.nan
     unsure = np.setdiff1d(np.flatnonzero(np.isnan(excess).any(axis=0)), sample, True)
     excess[:, sample], excess[:, unsure] = known, measured(unsure)
     return dict(zip(curvature.CAUSES, excess > 0, strict=True))

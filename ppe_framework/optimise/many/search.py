@@ -121,6 +121,7 @@ class SetSearch:
         while rank < len(order) and clean < needed:
             index, rank = order[rank], 2 * rank + 1
             optima = search(int(sets[index]))
+            optima = None if self._improves(optima, sets[[index]]) else optima
             rises = [one.values - optima.best.values for one in optima.others] if optima else [0]
             if min(rises, default=np.inf) > gains[index] / 4:
                 clean, pilot = clean + 1, optima
@@ -130,6 +131,10 @@ class SetSearch:
                 is_single &= strengths >= (strengths[order[rank]] if rank < len(order) else np.inf)
                 clean = 0
         return is_single, pilot
+
+    def margin(self, costs: Array, sets: Array) -> Array:
+        """By how much the `costs` of one optimum may differ."""
+        return 1e-3 * self.curves.variances(costs, sets, 0) + self.descents.goal.rounding[sets]
 
     def _gains(self, sets: Array) -> Array:
         costs = self.found.here.cost[sets]
@@ -157,11 +162,7 @@ class SetSearch:
         queue, idle, finds = sets[np.argsort(-left)].tolist()[::-1], 0, 0
         while queue and idle < self.help.patience:
             one = np.array([queue.pop()])
-            optima = self.help.search(int(one[0]))
-            is_better = optima and self._keep(
-                self.descents.run(optima.best.points[:, None], one), one
-            )
-            if not (is_better and self.has_signal(one)[0]):
+            if not (self._improves(self.help.search(int(one[0])), one) and self.has_signal(one)[0]):
                 idle += 1
                 continue
             idle, finds = 0, finds + 1
@@ -171,6 +172,14 @@ class SetSearch:
                 self._keep(self._from(self._library(self._known(rest)).match(rest), rest), rest)
                 poor = set(rest[self._is_doubtful(rest, POOR)].tolist())
                 queue = [index for index in queue if index in poor]
+
+    def _improves(self, optima: Optima | None, one: Array) -> bool:
+        """Whether a full search has a better fit for `one` set, which is then kept."""
+        if optima is None:
+            return False
+        return self._keep(
+            self.descents.run(optima.best.points[: self.verdicts.size, None], one), one
+        )
 
     def _from(self, match: Match, sets: Array) -> Found:
         found = self.descents.run(match.points, sets, self._is_hopeless)
@@ -182,7 +191,7 @@ class SetSearch:
     def _keep(self, new: Found, sets: Array) -> bool:
         """Take the fits that are better, and note the others. Says whether any is."""
         costs, old, had = new.here.cost, self.found.here.cost[sets], self.found.converged[sets]
-        margin = 1e-3 * self.curves.variances(costs, sets, 0) + self.descents.goal.rounding[sets]
+        margin = self.margin(costs, sets)
         is_other = np.where(costs > old, new.converged, had) & (abs(costs - old) > margin)
         others = np.where(is_other, np.maximum(costs, old), np.inf)
         self._runner_up[sets] = np.minimum(self._runner_up[sets], others)
