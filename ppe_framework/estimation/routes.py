@@ -3,14 +3,13 @@
 - A few local values are written out, for the general engine.
 - Otherwise the groups are eliminated, once `groups.doubts` has tested what that assumes.
 - A doubt about the shared parameters has them written out after all, if they are not too many.
-- Each group that is in doubt goes to the general engine by itself, given the shared parameters.
+- Each group that is in doubt goes to the general engine by itself.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,29 +20,26 @@ from ppe_framework.base.errors import (
     IdentifiabilityError,
     InputError,
     UnsupportedError,
-    listed,
 )
-from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
+from ppe_framework.estimation.alone import job_like, one_by_one
 from ppe_framework.estimation.findings import OWN_SOLVER, check_starts
 from ppe_framework.estimation.grouped import GroupedJob
 from ppe_framework.estimation.job import Estimator, Job
-from ppe_framework.estimation.request import Request
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.checks import bias_check
-from ppe_framework.groups.doubts import kept_in_order, open_values, undetermined_values
+from ppe_framework.groups.doubts import kept_in_order, open_values, tamed
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.forms import selected, square
 from ppe_framework.groups.joint import as_groups
 from ppe_framework.groups.members import Members, own_levels
 from ppe_framework.groups.refusals import not_determined, obstacle
 from ppe_framework.groups.terms import GroupTerms
-from ppe_framework.groups.whole import as_whole, given_shared, grouped
+from ppe_framework.groups.whole import as_whole, grouped
 from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.order import group_pairs
-from ppe_framework.problem.statement import Problem
 from ppe_framework.results.group_refits import with_draws
-from ppe_framework.results.group_views import Views, best_points
+from ppe_framework.results.group_views import Views
 from ppe_framework.results.grouped import GroupedResult
 from ppe_framework.results.record import Record, Redraw
 from ppe_framework.results.result import Result
@@ -53,9 +49,6 @@ from ppe_framework.results.scores import Scores
 FEW_LOCAL = 16  # up to which it is as quick
 DOUBTED_LOCAL = 100  # up to which it takes seconds, even with rivals or open ends
 MOST_LOCAL = 300  # up to which it is better than a refusal
-OF_THE_DATA = ("goodness_of_fit", "residuals")  # checks that are made on all the groups at once
-
-Kind = TypeVar("Kind", bound=Job)
 
 
 def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
@@ -79,7 +72,9 @@ def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
     if _is_better_whole(fitter):
         bias = bias_check(fitter.anchor, ~fitter.doubts.groups)
         return _written_out(estimator, job, fitter.anchor, bias)
-    return _one_by_one(estimator, job, estimator.estimate(job), fitter)
+    return one_by_one(
+        estimator, job, estimator.estimate(job), fitter, grouping.local_count <= FEW_LOCAL
+    )
 
 
 def estimate_sets(estimator: Estimator, job: Job) -> Result | None:
@@ -88,12 +83,12 @@ def estimate_sets(estimator: Estimator, job: Job) -> Result | None:
     """
     if not (problem := as_groups(job.problem)):
         return None
-    regrouped = _job_for(GroupedJob, job, problem)
+    regrouped = job_like(GroupedJob, job, problem)
     if _why_written_out(estimator, regrouped):
         return None
     if _is_better_whole(fitter := _verified(estimator, regrouped)):
         return None
-    result = _one_by_one(estimator, regrouped, _run(estimator, regrouped), fitter)
+    result = one_by_one(estimator, regrouped, _run(estimator, regrouped), fitter)
     assert result.members is not None
     views = Views(result, grouped(problem), with_draws(result, result.members, job.draws))
     sizes = [one.observations.size for one in job.problem.datasets]
@@ -158,19 +153,6 @@ def _rough_fit(estimator: Estimator, job: GroupedJob) -> Anchor | None:
         return None
 
 
-def _tamed(anchor: Anchor) -> Array:
-    """The anchor's points, but typical ones in the groups whose values have run off."""
-    is_held = anchor.effects.fixed & ~anchor.terms.dataset.grouping.is_fixed.T
-    is_lost = (undetermined_values(anchor) | is_held).any(axis=0)
-    return np.where(is_lost[:, None], np.median(anchor.points, axis=0), anchor.points)
-
-
-def _job_for(kind: type[Kind], job: Job, problem: Problem) -> Kind:
-    """The same request for another problem."""
-    names = [one.name for one in fields(Request) if one.name not in ("problem", "shared")]
-    return kind(problem, **{name: getattr(job, name) for name in names})
-
-
 def _run(estimator: Estimator, job: Job) -> Result:
     try:
         return estimator.estimate(job)
@@ -181,8 +163,8 @@ def _run(estimator: Estimator, job: Job) -> Result:
 def _written_out(
     estimator: Estimator, job: GroupedJob, anchor: Anchor | None, checks: dict[str, Check]
 ) -> Result:
-    problem = as_whole(kept_in_order(anchor), _tamed(anchor)) if anchor else as_whole(job.problem)
-    terms, whole = job.likelihood.terms, _job_for(Job, job, problem)
+    problem = as_whole(kept_in_order(anchor), tamed(anchor)) if anchor else as_whole(job.problem)
+    terms, whole = job.likelihood.terms, job_like(Job, job, problem)
     try:
         result = _run(estimator, whole)
     except ConvergenceError as error:
@@ -238,66 +220,3 @@ def _taken_apart(result: Result, terms: GroupTerms) -> Result:
     record |= {"approximation": found, "problem": problem, "members": members}
     record["redraw"] = result.redraw and partial(redraw_whole, result.redraw)
     return GroupedResult(**record)
-
-
-def _one_by_one(estimator: Estimator, job: GroupedJob, result: Result, fitter: Fitter) -> Result:
-    """`result`, with the values and the failed checks of each doubtful group from its own fit."""
-    if not (fitter.doubts.groups.any() and result.members):
-        return result
-    grouping, codes = grouped(job.problem).grouping, np.flatnonzero(fitter.doubts.groups)
-    members, failed = (
-        with_draws(result, result.members, job.draws, fitter.doubts.groups),
-        defaultdict(list),
-    )
-    points, order = _tamed(fitter.anchor), [grouping.local.index(n) for n in grouping.names]
-    problem = kept_in_order(fitter.anchor)
-    shared = ~np.isin(grouping.parameters.names, grouping.local)
-    points[:, shared] = best_points(result, members)[:, shared]
-    best, roots = members.best.copy(), members.roots.copy()
-    is_faint, is_endless = np.zeros((2, *best.shape), dtype=bool)
-    with progress("Fitting the doubtful groups") as report:
-        for done, code in enumerate(codes.tolist()):
-            report(done / len(codes))
-            alone = _job_for(Job, job, given_shared(problem, code, points, result.best))
-            free = np.flatnonzero(~grouping.is_fixed[code, order])
-            names = [grouping.name_of(grouping.names[column], code) for column in free]
-            try:
-                own = estimator.estimate(alone)
-            except (IdentifiabilityError, ConvergenceError, UnsupportedError) as error:
-                is_few = grouping.local_count <= FEW_LOCAL
-                if job.budget.has_ended or (is_few and isinstance(error, IdentifiabilityError)):
-                    raise
-                failed["determined"].append(f"There is no answer for {listed(names)}. {error}")
-                is_endless[code, free] = True
-                if members.draws is not None:
-                    members.draws[:, code, free] = np.nan
-                continue
-            at = [own.names.index(name) for name in names]
-            best[code, free] = [own.best[name] for name in names]
-            is_faint[code, free] = np.isin(names, own.faint)
-            is_endless[code, free] = np.isin(names, own.infinite_std)
-            if members.draws is not None:
-                shared_draws, count = result.samples - [*result.best.values()], len(members.draws)
-                shifts = shared_draws[:count] @ members.slopes[code, free].T
-                drawn = _shifted(own.samples[:count, at], shifts, members.best[code, free])
-                members.draws[:, code, free] = drawn.clip(*grouping.limits[:, code, order][:, free])
-            elif own.approximation:
-                roots[code][np.ix_(free, free)] = square(own.approximation.root[at])
-            for name, check in own.checks.items():
-                if not check.passed and name not in OF_THE_DATA:
-                    failed[name].append(f"Group {grouping.labels.labels[code]}: {check.message}")
-    checks = dict(result.checks)
-    for name, messages in failed.items():
-        before = [checks[name].message] if name in checks and not checks[name].passed else []
-        checks[name] = Check(len(messages), False, listed(before + messages, " ", 5))
-    members = replace(members, best=best, roots=roots, is_faint=is_faint, is_endless=is_endless)
-    return replace(result, members=members, checks=checks)
-
-
-def _shifted(draws: Array, shifts: Array, best: Array) -> Array:
-    """Draws given the best shared parameters, moved as the others move the `best` values.
-
-    A value that keeps one sign is scaled, so that it still does.
-    """
-    has_sign = (draws * best > 0).all(axis=0)
-    return np.where(has_sign, draws * np.exp((shifts / best).clip(-1, 1)), draws + shifts)

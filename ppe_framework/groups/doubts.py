@@ -82,11 +82,13 @@ def open_values(anchor: Anchor, far: float = FAR) -> Array:
 
 
 def skewed_groups(anchor: Anchor) -> Array:
-    """Those, `(g,)`, whose intervals end too far out for draws about their best values to reach.
+    """Those, `(g,)`, whose intervals end too far out for draws about their best values to reach,
+    or that press on a bound.
 
     If there are many, none is handed on, since each would cost a whole run.
     """
-    is_skewed = open_values(anchor, SKEWED).any(axis=0)
+    is_pressed = (anchor.found == anchor.effects.limits).any(axis=(0, 2))
+    is_skewed = (open_values(anchor, SKEWED) | is_pressed).any(axis=0)
     return is_skewed & (is_skewed.sum() <= MOST_SKEWED)
 
 
@@ -112,6 +114,13 @@ def open_end_check(anchor: Anchor) -> dict[str, Check]:
         "fit is hardly worse. Don't report that end. Measure over a wider range, or give a prior."
     )
     return {"open_end": Check(len(names), False, message)} if names else {}
+
+
+def tamed(anchor: Anchor) -> Array:
+    """The anchor's points, but typical ones in the groups whose values have run off."""
+    is_held = anchor.effects.fixed & ~anchor.terms.dataset.grouping.is_fixed.T
+    is_lost = (undetermined_values(anchor) | is_held).any(axis=0)
+    return np.where(is_lost[:, None], np.median(anchor.points, axis=0), anchor.points)
 
 
 def kept_in_order(anchor: Anchor) -> Problem:

@@ -22,7 +22,7 @@ from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.noise.wrapping import Scaled
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.grouping import GroupedDataset, some_of
+from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.levels import Level
 from ppe_framework.problem.parameters import Parameters, assemble
 from ppe_framework.problem.statement import Problem, assembled
@@ -42,10 +42,13 @@ def as_whole(problem: Problem, points: Array | None = None) -> Problem:
     return written_out(dataset, dataset.plain, codes, points, problem.parameters, problem.levels)
 
 
-def given_shared(
-    problem: Problem, code: int, points: Array, values: Mapping[str, float]
+def one_alone(
+    problem: Problem, code: int, points: Array, values: Mapping[str, float], shared: Parameters
 ) -> Problem:
-    """One group, with what it shares held at `values`. A noise level of its own stays free."""
+    """One group, with what it shares held at `values`, but for the model's `shared` parameters.
+
+    A noise level of its own stays free.
+    """
     dataset = grouped(problem)
     part, rows = one_group(dataset, code)
     noise, levels = part.noise, tuple[Level, ...]()
@@ -57,11 +60,8 @@ def given_shared(
             noise.levels, noise.groups = (levels[0].name,), 0 * rows
     if not levels:
         noise = known(noise, part.observations, [*values.values()][problem.parameters.model_size :])
-    part, nothing = (
-        replace(part, noise=noise, noise_names=(), unnamed=()),
-        some_of(problem.parameters, ()),
-    )
-    return written_out(dataset, part, [code], points, nothing, levels)
+    part = replace(part, noise=noise, noise_names=(), unnamed=())
+    return written_out(dataset, part, [code], points, shared, levels)
 
 
 def one_group(dataset: GroupedDataset, code: int) -> tuple[Dataset, Array]:

@@ -92,6 +92,20 @@ def test_an_open_end_in_one_group(count):
     assert np.delete(high - low, 2).max() < 0.6
 
 
+def test_a_doubtful_group_allows_for_the_uncertainty_of_what_it_shares(monkeypatch):
+    x, by = np.tile(np.arange(1.0, 9), 4), np.repeat(np.arange(4), 8)
+    y = np.random.default_rng(0).normal(
+        saturating(x, *np.where(by == 2, [[40], [90]], [[10], [1.5]])), 0.1
+    )
+    stated = {"by": by, "local": ["V", "K"], "noise": ppe.noise.Gaussian(0.1)}
+    problem = ppe.Problem(ppe.formula("V*x/(K + x) + c"), x, y, **stated)
+    whole = ppe.estimate(problem, seed=1).groups.interval()["K"][0][2]
+    monkeypatch.setattr("ppe_framework.estimation.routes.FEW_LOCAL", 0)
+    assert ppe.estimate(problem, seed=1).groups.interval()["K"][0][2] == pytest.approx(
+        whole, rel=0.15
+    )
+
+
 @pytest.mark.parametrize("count", [4, 20])
 def test_an_inactive_compound_leaves_the_others_their_answers(count):
     x, by = np.tile(np.geomspace(0.01, 100, 10), count), np.repeat(np.arange(count), 10)
