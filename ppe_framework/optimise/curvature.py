@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri
 
 from ppe_framework.base.checks import Check
-from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.optimise.approximation import Approximation
@@ -37,9 +37,9 @@ def curvature_checks(
         np.array([found.lower, found.upper]),
         likelihood.is_batched,
     )
-    checks = {}
+    checks, radius = {}, region_radius(size, found.dofs.sum())
     for (name, cause), value in zip(CAUSES.items(), values, strict=True):
-        scaled = value * region_radius(size, found.dofs.sum())
+        scaled = value * radius
         words = name.removesuffix("_curvature").replace("_", "-")
         message = (
             f"Bates and Watts' {words} curvature is {value:.4f}, or {scaled:.4f} over the 95% "
@@ -72,19 +72,21 @@ def relative_curvatures(
     """
     size = centre.shape[-1]
     rounding = np.finfo(float).eps * lengths(centre / axes.diagonal(axis1=-2, axis2=-1))
-    step = np.clip(3 * rounding**0.25, 0.01 if is_smooth else 0.1, 3)[..., None, None]
+    step = np.fmin(np.fmax(3 * rounding**0.25, 0.01 if is_smooth else 0.1), 3)[..., None, None]
     first, second = np.nonzero(np.arange(size)[:, None] <= np.arange(size))
     mixed = first != second
-    shifts = (np.eye(size)[first] + np.eye(size)[second] * mixed[:, None]) @ axes * step
+    shifts = (axes[..., first, :] + axes[..., second, :] * mixed[:, None]) * step
     points = centre[..., None, :] + np.concatenate([0 * shifts[..., :1, :], shifts, -shifts], -2)
     inside = points.clip(*limits)
     table = residuals(inside)
-    high, low = np.split(table[..., 1:, :] - table[..., :1, :], 2, axis=-2)
+    table = table[..., 1:, :] - table[..., :1, :]
+    high, low = table[..., : len(first), :], table[..., len(first) :, :]
     bends = (high + low) / step**2
     pure = bends[..., ~mixed, :]
     bends[..., mixed, :] -= pure[..., first[mixed], :] + pure[..., second[mixed], :]
     bends[..., mixed, :] /= 2
-    tangent = np.linalg.qr((high - low)[..., ~mixed, :].mT)[0]
+    slopes = np.where(np.isfinite(high + low), high - low, 0)[..., ~mixed, :]
+    tangent = slopes.mT @ covariance_root(triangle(slopes))
     along = bends @ tangent
     squares = [
         2 * np.vecdot(part, part) @ (1.0 + mixed) + lengths(~mixed @ part) ** 2

@@ -116,7 +116,7 @@ def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
             ordered, x = ordered.reordered(order), along(x[..., rows], order)
         is_first = np.ones(x.shape, dtype=bool)
         is_first[..., 1:] = x[..., 1:] != x[..., :-1]
-        distinct = np.count_nonzero(is_first, axis=-1)
+        distinct = is_first.sum(axis=-1)
         if (varies := distinct > 1).any():
             yield "pattern", Finding(statistics.pattern(ordered), series, axis, varies)
         repeats = varies & (distinct < min(x.shape[-1] - 1, 50_000))
@@ -145,6 +145,8 @@ def _between_runs(residuals: Residuals, is_first: Array, count: int) -> Evidence
 
 def _combined(kind: str, findings: list[Finding]) -> Any:
     """Bonferroni's p-value, and Fisher's too for a fault that many series may share."""
+    if len(findings) == 1 and findings[0].applies is True:
+        return findings[0].evidence.p
     tails = [one.evidence.p**one.applies for one in findings]
     count = sum(1 * one.applies for one in findings)
     least = reduce(np.fmin, tails) * np.maximum(count, 1)

@@ -182,10 +182,10 @@ def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
     squares = z * z / np.maximum(1 - residuals.leverages(), 1e-6) if fitted.size else z * z
     variance = np.minimum(total / dof, 1) if stated else total / dof
     is_far = squares > _column(np.minimum(1.5 * math.log(count), 0.6 * dof) * variance)
-    numbers = np.count_nonzero(is_far, axis=-1)
+    numbers = is_far.sum(axis=-1)
     if not numbers.any():
         return Evidence(), np.empty(0, dtype=int)
-    tested = np.minimum(numbers, np.clip(dof // 5, 1, MOST_OUTLIERS)).astype(int)
+    tested = np.minimum(np.minimum(numbers, MOST_OUTLIERS), np.maximum(dof // 5, 1)).astype(int)
     if z.ndim > 1:
         p, dofs = np.ones(len(z)), np.broadcast_to(dof, len(z))
         for number in np.unique(tested[tested > 0]):
@@ -223,8 +223,11 @@ def _deletions(residuals: Residuals, rows: Array, stated: bool) -> tuple[Array, 
     """
     own, order = along(residuals.fitted, rows), np.arange(rows.shape[-1])
     ridge = 1e-6 + 1000 * float(np.finfo(own.dtype).eps)
-    root = np.linalg.cholesky((1 + ridge) * np.eye(len(order)) - own.mT @ own)
-    falls = np.linalg.solve(root, along(residuals.values, rows)[..., None])[..., 0] ** 2
+    gram, z = (1 + ridge) * np.eye(len(order)) - own.mT @ own, along(residuals.values, rows)
+    if len(order) == 1:
+        falls = z**2 / gram[..., 0]
+    else:
+        falls = np.linalg.solve(np.linalg.cholesky(gram), z[..., None])[..., 0] ** 2
     total, left = _column(residuals.total), _column(residuals.dof) - order - 1
     rest = np.maximum(total - falls.cumsum(axis=-1), 1e-16 * total)
     tails, variances = betainc(left / 2, 0.5, rest / (rest + falls)), rest / left
@@ -237,7 +240,7 @@ def _deletions(residuals: Residuals, rows: Array, stated: bool) -> tuple[Array, 
 
 
 def _column(values: Any) -> Any:
-    return values[:, None] if np.ndim(values) else values
+    return values[:, None] if getattr(values, "ndim", 0) else values
 
 
 def _squares(values: Array) -> Any:

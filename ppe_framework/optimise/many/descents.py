@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import Quadratic, blank, put, taken
+from ppe_framework.base.quadratics import Quadratic, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, Step, advance, iterate
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
@@ -16,7 +15,6 @@ TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which i
 ITERATIONS = 60  # a set that needs more is quicker in a fit of its own
 EXACT = 30 * np.finfo(float).eps  # residuals within this share of the data are zero
 CAUTIOUS_REACH = 0.9  # of a parameter, in one step. More is quicker, but 1 lets a rate change sign
-AT_ONCE = 100_000  # entries of the normal equations: more leave the cache, and fewer add overhead
 
 Compiler: TypeAlias = Callable[[Curves, Step], Step]
 """A solver's `compile`: from the curves and NumPy's step on them, a faster step."""
@@ -75,23 +73,16 @@ class Descents:
             (0 * least, least / curves.counts) if curves.has_level else (least, 0 * least)
         )
         self.goal = Goal(absolute, relative, EXACT**2 * magnitudes + 1e-200)
-        self._at_once = 10**12 if compiler else AT_ONCE
         plain = partial(_plain_step, curves)
         self._step = compiler(curves, plain) if compiler else plain
 
     def run(self, starts: Array, sets: Array, abandon: Abandon | None = None) -> Found:
         """From `starts`, `(n, k)`, for `sets` that are distinct and in order."""
-        found = Found(self.clip(starts).copy(), blank(*starts.shape), np.empty(len(sets), bool))
-        each = [found.points, taken(self.goal, sets), self.curves.of(sets), sets]
-        for some in chunks(len(sets), len(starts) ** 2, self._at_once):
-            put(found, some, self._run(abandon, *taken(each, some)))
-        return found
-
-    def _run(
-        self, abandon: Abandon | None, starts: Array, goal: Goal, data: Any, sets: Array
-    ) -> Found:
         own = abandon and (lambda count, fits, state: abandon(count, sets[fits], state))
-        end = iterate(self._step, starts, goal, data, self.rules, ITERATIONS, abandon=own)
+        goal, data = taken(self.goal, sets), self.curves.of(sets)
+        end = iterate(
+            self._step, self.clip(starts), goal, data, self.rules, ITERATIONS, abandon=own
+        )
         points, cost, converged = end.ending()
         return Found(points, end.here._replace(cost=cost), converged)
 

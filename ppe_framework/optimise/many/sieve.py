@@ -73,7 +73,8 @@ class Sieve:
                 if i
                 else z
             )
-            suspects |= dot(ordered[1:], ordered[:-1]) > correlation
+            if i == 0 or len(curves.predictors) == 1:
+                suspects |= dot(ordered[1:], ordered[:-1]) > correlation
             if i:
                 suspects |= (cumulative.T @ (polynomials.T @ ordered) ** 2 > shares).any(axis=0)
         if self._misfit < 1:
