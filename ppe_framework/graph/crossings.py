@@ -10,7 +10,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 
-FIRST_SAMPLES = 33
+FIRST_SAMPLES = 33  # over the span. More would see a quicker turn of the innermost function
 # From k times and the member of each, the function's e elements: `(e, k)`.
 Function = Callable[[Array, Array], Array]
 

@@ -8,10 +8,10 @@ over a batch of points. Broadcasting and axis numbers then mean what they did fo
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,12 @@ from ppe_framework.base.types import Array
 Shape = tuple[int, ...]
 
 
-class Operation(Hashable, Protocol):
-    def bind(self, xp: Any, twin: Callable[[Any], Any]) -> Callable[..., Any]:
-        """The function on batches, in the namespace `xp`, where `twin` finds NumPy's functions."""
-
-
 class Node:
-    """`operation` of `operands`, or else an input. `inputs` has a bit for each that it rests on."""
+    """`operation` of `operands`, or else an input. `inputs` has a bit for each that it rests on.
+
+    An operation's `bind(xp, twin)` is its function on batches in the array namespace `xp`, where
+    `twin` finds NumPy's functions.
+    """
 
     __slots__ = ("dtype", "inputs", "operands", "operation", "shape")
 

@@ -15,12 +15,12 @@ from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import Gather, MatrixProduct, Node, Opaque
 from ppe_framework.graph.tracing import Recorder, Tracer, Untraceable
 
-MOST_NODES = 20_000
+MOST_NODES = 20_000  # of one run. More would follow a long loop, at a cost to every fit
 # Whether each takes the table before the value to look up.
 LOOKUPS = {np.interp: False, np.digitize: False, np.searchsorted: True}
 # Python's own functions would turn a watched value into a plain number.
 MATH = ("sin", "cos", "tan", "tanh", "cosh", "atan", "exp", "expm1", "sqrt", "pow", "fabs", "fmod")
-STAND_INS = {name: getattr(np, name) for name in MATH} | {
+WATCHED_MATH = {name: getattr(np, name) for name in MATH} | {
     "log": lambda x, base=math.e: np.log(x) / np.log(base)
 }
 
@@ -34,16 +34,18 @@ def watchable(function: Any, depth: int = 3) -> Any:
     if type(function) is not FunctionType or not depth:
         return function
 
-    def stand_in(value: Any) -> Any:
+    def watched(value: Any) -> Any:
         if value is math:
-            return SimpleNamespace(**vars(math) | STAND_INS)
+            return SimpleNamespace(**vars(math) | WATCHED_MATH)
         if callable(value) and getattr(value, "__module__", None) == function.__module__:
             return watchable(value, depth - 1)
-        return next((new for name, new in STAND_INS.items() if value is getattr(math, name)), value)
+        return next(
+            (new for name, new in WATCHED_MATH.items() if value is getattr(math, name)), value
+        )
 
     scope = function.__globals__
-    named = {name: stand_in(scope[name]) for name in function.__code__.co_names if name in scope}
-    cells = tuple(CellType(stand_in(cell.cell_contents)) for cell in function.__closure__ or ())
+    named = {name: watched(scope[name]) for name in function.__code__.co_names if name in scope}
+    cells = tuple(CellType(watched(cell.cell_contents)) for cell in function.__closure__ or ())
     scope = {"float": _Float} | scope | named
     copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__

@@ -16,11 +16,11 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import FunctionModel
 from ppe_framework.models.joint_guess import guess_together
-from ppe_framework.models.parts import Part, claim, named_parts
+from ppe_framework.models.parts import ModelPart, claim, named_parts
 from ppe_framework.models.protocol import Clues, Model
 
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
-MOST_PARTS = 100
+MOST_PARTS = 100  # far more would overflow Python's stack
 
 
 class Combinable:
@@ -98,7 +98,7 @@ class Combination(Combinable):
         return [m for one in sides for m in (one.models if isinstance(one, Combination) else [one])]
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ModelPart]:
         return named_parts(self.models)
 
     @property

@@ -15,14 +15,14 @@ import numpy as np
 from scipy import special
 
 
-class Operation(NamedTuple):
+class FormulaFunction(NamedTuple):
     function: Callable[..., Any]
     arity: int
 
 
-def _indicator(test: Callable[..., Any], arity: int = 2) -> Operation:
+def _indicator(test: Callable[..., Any], arity: int = 2) -> FormulaFunction:
     # Truth is 1.0 or 0.0: NumPy's booleans can't be negated, and True + True is True.
-    return Operation(lambda *arguments: np.where(test(*arguments), 1.0, 0.0), arity)
+    return FormulaFunction(lambda *arguments: np.where(test(*arguments), 1.0, 0.0), arity)
 
 
 _NUMPY_UNARY = (
@@ -40,26 +40,26 @@ _ALIASES = {
     "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
 }  # fmt: skip
 
-FUNCTIONS: dict[str, Operation] = {
-    **{name: Operation(getattr(np, name), 1) for name in _NUMPY_UNARY},
-    **{name: Operation(getattr(np, name), 2) for name in _NUMPY_BINARY},
-    **{name: Operation(getattr(special, name), 1) for name in _SPECIAL_UNARY},
-    **{name: Operation(getattr(special, name), 2) for name in _SPECIAL_BINARY},
-    "voigt_profile": Operation(special.voigt_profile, 3),
-    "where": Operation(lambda test, yes, no: np.where(np.not_equal(test, 0.0), yes, no), 3),
-    "clip": Operation(lambda value, low, high: np.minimum(np.maximum(value, low), high), 3),
+FUNCTIONS: dict[str, FormulaFunction] = {
+    **{name: FormulaFunction(getattr(np, name), 1) for name in _NUMPY_UNARY},
+    **{name: FormulaFunction(getattr(np, name), 2) for name in _NUMPY_BINARY},
+    **{name: FormulaFunction(getattr(special, name), 1) for name in _SPECIAL_UNARY},
+    **{name: FormulaFunction(getattr(special, name), 2) for name in _SPECIAL_BINARY},
+    "voigt_profile": FormulaFunction(special.voigt_profile, 3),
+    "where": FormulaFunction(lambda test, yes, no: np.where(np.not_equal(test, 0.0), yes, no), 3),
+    "clip": FormulaFunction(lambda value, low, high: np.minimum(np.maximum(value, low), high), 3),
 }
 FUNCTIONS |= {alias: FUNCTIONS[name] for alias, name in _ALIASES.items()}
 
-OPERATORS: dict[type[ast.AST], Operation] = {
-    ast.Add: Operation(operator.add, 2),
-    ast.Sub: Operation(operator.sub, 2),
-    ast.Mult: Operation(operator.mul, 2),
-    ast.Div: Operation(np.divide, 2),
+OPERATORS: dict[type[ast.AST], FormulaFunction] = {
+    ast.Add: FormulaFunction(operator.add, 2),
+    ast.Sub: FormulaFunction(operator.sub, 2),
+    ast.Mult: FormulaFunction(operator.mul, 2),
+    ast.Div: FormulaFunction(np.divide, 2),
     ast.Pow: FUNCTIONS["power"],
     ast.Mod: FUNCTIONS["mod"],
-    ast.USub: Operation(operator.neg, 1),
-    ast.UAdd: Operation(lambda value: value, 1),
+    ast.USub: FormulaFunction(operator.neg, 1),
+    ast.UAdd: FormulaFunction(lambda value: value, 1),
     ast.Lt: _indicator(np.less),
     ast.LtE: _indicator(np.less_equal),
     ast.Gt: _indicator(np.greater),
@@ -72,7 +72,7 @@ OPERATORS: dict[type[ast.AST], Operation] = {
 }
 
 
-def comparison_chain(links: list[ast.cmpop]) -> Operation:
+def comparison_chain(links: list[ast.cmpop]) -> FormulaFunction:
     """`a < x <= b`, with each operand evaluated once."""
     tests = [OPERATORS[type(link)].function for link in links]
 
@@ -82,4 +82,4 @@ def comparison_chain(links: list[ast.cmpop]) -> Operation:
             truth = truth * test(operands[place], operands[place + 1])
         return truth
 
-    return Operation(holds, len(tests) + 1)
+    return FormulaFunction(holds, len(tests) + 1)

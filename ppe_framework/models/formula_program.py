@@ -8,10 +8,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from ppe_framework.base.errors import suggestion
-from ppe_framework.models.formula_functions import FUNCTIONS, OPERATORS, Operation, comparison_chain
+from ppe_framework.models.formula_functions import (
+    FUNCTIONS,
+    OPERATORS,
+    FormulaFunction,
+    comparison_chain,
+)
 from ppe_framework.models.formula_syntax import MAX_DEPTH, TOO_DEEP, Token, canonical, parse, refuse
 
-Step = Operation | str | complex  # apply to the top of the stack; push a name's value; push this
+Step = (
+    FormulaFunction | str | complex
+)  # apply to the top of the stack; push a name's value; push this
 
 _MODULES = ("", "np", "numpy", "math", "special", "scipy.special")
 _CONSTANTS = {"pi": math.pi, "π": math.pi} | {
@@ -23,7 +30,7 @@ _CONSTANTS = {"pi": math.pi, "π": math.pi} | {
 _NEVER_PARAMETERS = {"exp", "log", "ln", "log10", "sqrt", "sin", "cos", "tan"}
 
 
-class Program:
+class Postfix:
     """A checked formula in postfix order, with its names in order of first appearance."""
 
     def __init__(self, text: str, columns: tuple[str, ...]) -> None:
@@ -50,7 +57,7 @@ class Program:
     def run(self, values: Mapping[str, Any]) -> Any:
         stack: list[Any] = []
         for step in self.steps:
-            if isinstance(step, Operation):
+            if isinstance(step, FormulaFunction):
                 stack[-step.arity :] = [step.function(*stack[-step.arity :])]
             else:
                 stack.append(values[step] if isinstance(step, str) else step)
@@ -59,12 +66,12 @@ class Program:
     def _flatten(self, tree: ast.expr) -> list[Step]:
         # Not recursive: a long sum is a deep tree.
         steps: list[Step] = []
-        pending: list[tuple[ast.expr | Operation, int]] = [(tree, 0)]
+        pending: list[tuple[ast.expr | FormulaFunction, int]] = [(tree, 0)]
         while pending:
             node, depth = pending.pop()
             if depth > MAX_DEPTH:
                 refuse(self._text, TOO_DEEP)
-            if isinstance(node, Operation):
+            if isinstance(node, FormulaFunction):
                 steps.append(node)
             elif isinstance(node, ast.Name):
                 steps.append(self._leaf(self._tokens[node.id]))
@@ -74,7 +81,7 @@ class Program:
                 pending.extend((operand, depth + 1) for operand in reversed(operands))
         return steps
 
-    def _branch(self, node: ast.expr) -> tuple[Operation, list[ast.expr]]:
+    def _branch(self, node: ast.expr) -> tuple[FormulaFunction, list[ast.expr]]:
         match node:
             case ast.BinOp(ast.Name(key), ast.Pow(), power) if self._is_euler(key, power):
                 self._euler = self._tokens[key]
@@ -103,7 +110,7 @@ class Program:
         leaves = (node for node in ast.walk(power) if isinstance(node, ast.Name))
         return any(self._tokens[leaf.id].kind != "number" for leaf in leaves)
 
-    def _function(self, token: Token, count: int) -> Operation:
+    def _function(self, token: Token, count: int) -> FormulaFunction:
         module, _, name = token.text.rpartition(".")
         if module not in _MODULES or name not in FUNCTIONS:
             reason = (

@@ -14,6 +14,7 @@ from typing import NoReturn
 from ppe_framework.base.errors import InputError
 from ppe_framework.models.formula_functions import FUNCTIONS
 
+# These keep a formula within what Python's own parser can take.
 MAX_LENGTH = 20_000
 MAX_BRACKETS = 50
 MAX_DEPTH = 500

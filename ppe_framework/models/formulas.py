@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import InputError, suggestion
-from ppe_framework.models.formula_program import Program
+from ppe_framework.models.formula_program import Postfix
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Formula:
         return type(self), (self.text, self.columns)
 
     @cached_property
-    def _program(self) -> Program:
-        return Program(self.text, self.columns)
+    def _program(self) -> Postfix:
+        return Postfix(self.text, self.columns)
 
     @property
     def parameters(self) -> Mapping[str, None]:

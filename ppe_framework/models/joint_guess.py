@@ -17,12 +17,12 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.evaluation import VerifiedEvaluator
-from ppe_framework.models.parts import Part
+from ppe_framework.models.parts import ModelPart
 from ppe_framework.models.protocol import Clues
 from ppe_framework.models.response import Response
 from ppe_framework.numerics.rough_fits import rough_fits
 
-MOST_ORDERS = 3
+MOST_ORDERS = 3  # in which the parts guess. Each takes as long again, and one alone often misses
 STEPS, TOLERANCE = (
     12,
     0.01,
@@ -32,7 +32,7 @@ Assemble = Callable[[Sequence[Any]], Any]  # the whole from its parts' curves, N
 
 
 def guess_together(
-    parts: Sequence[Part],
+    parts: Sequence[ModelPart],
     assemble: Assemble,
     rival_scales: Sequence[tuple[list[str], list[str]]],
     clues: Clues,
@@ -70,7 +70,7 @@ def _known_scale(amplitudes: list[str], clues: Clues) -> tuple[str, int, float] 
 class Draft:
     """The whole, of which only the parts that are `present` have values yet."""
 
-    def __init__(self, parts: Sequence[Part], assemble: Assemble, clues: Clues) -> None:
+    def __init__(self, parts: Sequence[ModelPart], assemble: Assemble, clues: Clues) -> None:
         self.parts, self.assemble, self.clues = parts, assemble, clues
         self.layout = Layout({name: ends.shape[1:] for name, ends in clues.limits.items()})
         self.limits = np.hstack([ends.reshape(2, -1) for ends in clues.limits.values()])

@@ -11,7 +11,7 @@ from ppe_framework.models.protocol import Model
 
 
 @dataclass(frozen=True)
-class Part:
+class ModelPart:
     """`model`, some of whose names are `renamed` in the whole."""
 
     model: Model
@@ -56,11 +56,11 @@ class Part:
         return {name or getattr(self.model, "text", repr(self.model)): self.predict(x, values)}
 
 
-def named_parts(models: Sequence[Model]) -> list[Part]:
+def named_parts(models: Sequence[Model]) -> list[ModelPart]:
     """Formulas keep their names, and share them. Any other part gives way to those before it."""
     taken = {name for one in models if isinstance(one, Formula) for name in one.parameters}
     return [
-        Part(model, {} if isinstance(model, Formula) else claim(_every_name(model), taken))
+        ModelPart(model, {} if isinstance(model, Formula) else claim(_every_name(model), taken))
         for model in models
     ]
 

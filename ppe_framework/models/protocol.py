@@ -36,7 +36,7 @@ class Model(Protocol):
     - `integrator(response, near, limits)`: an `Integrator`, where values are approximate.
     - `as_inputs(x)`: x as numbers, `(..., rows, c)`, in which form that takes an x for each point.
       Groups and data sets that differ in x are then evaluated together.
-    - `rough_start(response, y, limits)`: `(n,)`, in place of a dear `guess`; y may have columns.
+    - `rough_start(response, y, limits)`: `(n,)`, in place of a costly `guess`; y may have columns.
     - `observing(observe)`: the model that `predict(observe=...)` runs.
     """
 

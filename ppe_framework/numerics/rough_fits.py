@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, identity
+from ppe_framework.base.quadratics import Quadratic
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 
@@ -32,17 +32,17 @@ def rough_fits(
     change in each parameter that alters the curve markedly, and `limits` is `(2, n)`. A fit ends
     when under the share `tolerance` of its cost is left to gain, or when it is far behind the best.
     """
-    least, (count, size) = np.inf, starts.shape
+    least, unit = np.inf, np.eye(starts.shape[1])
 
     def step(state: State, goal: Goal, data: Sequence[Array], rules: Rules) -> State:
         residuals, jacobian = linearise(state.trial.T)
         costs, reach = np.vecdot(residuals, residuals), units(state.trial.T)
-        pull = np.eye(size) * (PULL * costs[:, None] / reach**2)[:, None]
+        pull = unit * (PULL * costs[:, None] / reach**2)[:, None]
         gradient, curvature = np.vecdot(jacobian, residuals[:, None]), jacobian @ jacobian.mT + pull
         there = Quadratic(costs, gradient.T, curvature.T, costs)
         state = advance(state, there, goal, rules, solve=_solve_few)
         move = state.trial - state.points
-        move /= np.maximum(np.abs(move / units(state.points.T).T).max(axis=0), 1)
+        move /= np.maximum(np.abs(move / reach.T).max(axis=0), 1)
         return state._replace(trial=state.points + move)
 
     def is_done(iteration: int, fits: Array, state: State) -> Any:
@@ -50,7 +50,7 @@ def rough_fits(
         cost, least = state.here.cost, min(least, state.here.cost.min())
         return ~((state.promise > tolerance * cost) & (cost - HOPE * state.promise < least))
 
-    goal, rules = Goal(*np.zeros((3, count))), Rules(*limits[..., None])
+    goal, rules = Goal(*np.zeros((3, len(starts)))), Rules(*limits[..., None])
     end = iterate(step, starts.clip(*limits).T, goal, [], rules, steps + 1, abandon=is_done)
     return end.points.T, end.here.cost
 
@@ -59,5 +59,5 @@ def _solve_few(matrices: Array, vectors: Array, free: Array, xp: Any) -> tuple[A
     """As `solve_free`, by LAPACK, quicker for few systems. The pivots are the diagonal."""
     diagonal = matrices.diagonal().T
     free = free & (diagonal > 1e-290)
-    matrices = np.where(free[:, None] & free, matrices, identity(len(free)))
+    matrices = np.where(free[:, None] & free, matrices, np.eye(len(free))[..., None])
     return np.linalg.solve(matrices.T, (vectors * free).T[..., None])[..., 0].T, diagonal

@@ -8,7 +8,7 @@ from ppe_framework import InputError
 from ppe_framework.plugin import Array
 
 
-class Response(NamedTuple):
+class InstrumentResponse(NamedTuple):
     """An instrument's, as `shares` that add up to 1, at `times` that rise."""
 
     times: Array
@@ -25,7 +25,7 @@ class Response(NamedTuple):
         return cls(times, shares / shares.sum())
 
 
-def integral(response: Response, x: Any, tau: Any) -> Any:
+def integral(response: InstrumentResponse, x: Any, tau: Any) -> Any:
     """The integral of r(s) exp(-(x - s) / tau) up to s = x, where r is straight between its times.
 
     It is exact for any tau. For one of many channels, the channel at x itself has half weight.
@@ -44,7 +44,7 @@ def integral(response: Response, x: Any, tau: Any) -> Any:
     return _taken(sums, last) * np.exp(-since / tau) + _piece(density[last], now, since, tau)
 
 
-def plain_sum(response: Response, x: Any, tau: Any) -> Any:
+def plain_sum(response: InstrumentResponse, x: Any, tau: Any) -> Any:
     """The sum of shares[j] exp(-(x - times[j]) / tau) over times up to x; straight between them."""
     times = response.times
     sums = _decayed_sums(times, response.shares, tau)
@@ -56,7 +56,7 @@ def plain_sum(response: Response, x: Any, tau: Any) -> Any:
     return (x >= times[0]) * between * np.exp(-np.maximum(x - times[-1], 0) / tau)
 
 
-def _sharpened(response: Response) -> Array:
+def _sharpened(response: InstrumentResponse) -> Array:
     """Straight lines widen a smooth response by a variance of gap^2 / 6, which this takes off."""
     shares, gaps = response.shares, np.diff(response.times)
     # What moves to the next channel. None gives up more than it has, so that none turns negative.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppe_framework import InputError
 from ppe_framework.plugin import Array, Clues
-from ppe_models.convolution import Response, integral, plain_sum
+from ppe_models.convolution import InstrumentResponse, integral, plain_sum
 from ppe_models.sample import Sample, predictor
 from ppe_models.shape import Repeated, least_gap, numbers_of, require_finite
 
@@ -133,8 +133,8 @@ class Exponential(Repeated):
         return [convolved(response, x - self.shift if self.shift else x, form[0])]
 
     @cached_property
-    def _response(self) -> Response:
-        return Response.of(self.response, self.times)
+    def _response(self) -> InstrumentResponse:
+        return InstrumentResponse.of(self.response, self.times)
 
     def reach(self, x: Array) -> dict[str, tuple[float, float]]:
         return {"tau": lifetimes(x, self.origin if self.response is None else x[0])}

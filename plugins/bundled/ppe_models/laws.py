@@ -13,13 +13,13 @@ from ppe_framework.plugin import Array, Clues, require_count
 from ppe_models.sample import Sample, predictor
 from ppe_models.shape import Shape, numbers_of, require_finite, require_not_negative
 
-MOST_DEGREE = 20
+MOST_DEGREE = 20  # beyond which the powers of x differ only by rounding
 GAS_CONSTANT = 8.31446261815324  # J/(mol K), exact in the SI
 MOST_EXPONENT = 200  # the square of exp(200) is still a number
 
 
 @dataclass(frozen=True, kw_only=True)
-class Polynomial:
+class PolynomialCurve:
     """c0 + c1 (x - origin) + c2 (x - origin)^2 + ..."""
 
     degree: int = 1
@@ -73,7 +73,7 @@ class Polynomial:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PowerLaw(Shape):
+class PowerCurve(Shape):
     """amplitude x^exponent"""
 
     form: ClassVar[Mapping[str, float]] = {"exponent": 1.5}

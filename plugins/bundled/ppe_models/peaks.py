@@ -15,7 +15,7 @@ from ppe_models.shape import Repeated, columns, least_gap
 
 HALF_WIDTH = float(np.sqrt(2 * np.log(2)))  # of a Gaussian, over its sigma
 ROOT_TWO, ROOT_PI = float(np.sqrt(2)), float(np.sqrt(np.pi))
-PER_SCALE = 2  # peaks, and as many dips, that are tried at each width
+PER_SCALE = 2  # peaks, and as many dips, tried at each width. More find a faint one, and take time
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +69,7 @@ class Peaks(Repeated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gaussian(Peaks):
+class GaussianPeaks(Peaks):
     """area exp(-(x - center)^2 / (2 sigma^2)) / (sigma sqrt(2 pi))"""
 
     form: ClassVar[Mapping[str, float]] = {"center": 0.0, "sigma": 1 / HALF_WIDTH}
@@ -83,7 +83,7 @@ class Gaussian(Peaks):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Lorentzian(Peaks):
+class LorentzianPeaks(Peaks):
     """area gamma / (pi ((x - center)^2 + gamma^2))"""
 
     form: ClassVar[Mapping[str, float]] = {"center": 0.0, "gamma": 1.0}
@@ -97,7 +97,7 @@ class Lorentzian(Peaks):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Voigt(Peaks):
+class VoigtPeaks(Peaks):
     """The convolution of a Gaussian with a Lorentzian."""
 
     form: ClassVar[Mapping[str, float]] = {"center": 0.0, "sigma": 0.55, "gamma": 0.55}

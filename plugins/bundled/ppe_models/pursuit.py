@@ -17,6 +17,7 @@ from ppe_models.sample import Sample, cleared, orthonormal
 TRIED = 3  # candidates refined at each stage, and twice as many splits: time against a miss
 ALIKE = 0.8  # the correlation above which two candidates are one. More spends trials on copies
 ROUGH = 0.01  # of the cost, left to gain by a fit that lacks components. Less only takes longer
+FINE = 0.3  # in chi-squared, left to gain by any other. More could rank two fits wrongly
 THRIFT = 0.01  # a ridge that keeps components from cancelling. More hides those that really do
 
 
@@ -25,7 +26,7 @@ class Searchable(Family, Protocol):
         """`(k, p)`, forms that may fit the weighted `residuals`."""
 
 
-class Trial(NamedTuple):
+class Components(NamedTuple):
     """The `forms` of n components, `(n, p)`, with the sum of squares that they leave."""
 
     forms: Array
@@ -39,7 +40,7 @@ class Pursuit:
         self.family, self.sample, self.limits = family, sample, limits
         self.count, self.p = limits.shape[1], len(family.logarithmic)
         self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
-        self.fine = 0.03 / len(sample.x)  # of the cost, which is 0.03 in chi-squared
+        self.fine = FINE / len(sample.x)
 
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
@@ -54,9 +55,9 @@ class Pursuit:
         rows = self._rows(best.forms, limits)[np.argsort(best.forms[:, 0])]
         return rows if (self.limits == self.widest).all() else self._assigned(rows)
 
-    def _pursued(self, limits: Array, ridge: float) -> tuple[Trial, bool]:
+    def _pursued(self, limits: Array, ridge: float) -> tuple[Components, bool]:
         """The best within `limits`, and whether one more component would only fit noise."""
-        best, size = Trial(np.empty((0, self.p)), np.inf), len(self.sample.x)
+        best, size = Components(np.empty((0, self.p)), np.inf), len(self.sample.x)
         grower = Pursuit(self.family, replace(self.sample, ridge=ridge), self.limits)
         for count in range(1, self.count + 1):
             tolerance = self.fine if count == self.count and not ridge else ROUGH
@@ -64,10 +65,10 @@ class Pursuit:
         best = self._best(best.forms[None], limits, self.fine) if ridge else best
         for _ in range(self.count if self.count > 1 else 0):
             unit = best.cost / size  # of chi-squared
-            more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
+            more = self._best(self._grown(best.forms, limits), limits, self.fine)
             fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
             trials = self._likeliest(fewer, limits) + self._redivided(best.forms)[: 2 * TRIED]
-            found = self._best(np.array(trials), limits, 3 * self.fine)
+            found = self._best(np.array(trials), limits, self.fine)
             if not found.cost < best.cost - unit / 3:
                 # Noise gives one more component about 2 log m, as it may lie anywhere.
                 return best, more.cost > best.cost - (2 * np.log(size) + 10) * unit
@@ -89,9 +90,9 @@ class Pursuit:
         residue = Residue(left @ left, left[1:] @ left[:-1], y @ y, len(y), forms.size)
         return bool(found.amplitudes.all() and not residue.is_patterned())
 
-    def _best(self, forms: Array, limits: Array, tolerance: float) -> Trial:
+    def _best(self, forms: Array, limits: Array, tolerance: float) -> Components:
         forms, costs = refine(self.family, self.sample, forms, limits, tolerance)
-        return Trial(forms[costs.argmin()], float(costs.min()))
+        return Components(forms[costs.argmin()], float(costs.min()))
 
     def _grown(self, forms: Array, limits: Array) -> Array:
         """`(n, p)` to trials with one more component, `(k, n + 1, p)`."""
@@ -108,7 +109,7 @@ class Pursuit:
         return halves
 
     def _redivided(self, forms: Array) -> list[Array]:
-        """Trial in which two that overlap, such as a narrow peak on a broad one, lie abreast."""
+        """Trials in which two that overlap, such as a narrow peak on a broad one, lie abreast."""
         forms = forms[np.argsort(forms[:, 0])]
         units = self.family.units(self.sample.x, forms)[:, 0]
         apart = np.diff(forms[:, 0]) / (units[1:] + units[:-1])

@@ -13,7 +13,7 @@ from ppe_framework.plugin import Array, Clues, require_count
 from ppe_models.pursuit import Pursuit
 from ppe_models.sample import Sample, predictor
 
-MOST_COMPONENTS = 50
+MOST_COMPONENTS = 50  # a guess of more would take minutes
 VALUES_EACH = 30  # that a guess keeps for each component, where there are very many
 
 
@@ -117,7 +117,7 @@ class Repeated(Shape):
         return reduce(add, self.components(x, values).values())
 
     def components(self, x: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-        label, curves = type(self).__name__.lower(), {}
+        label, curves = type(self).__name__.removesuffix("Peaks").lower(), {}
         for i in range(self.count):
             own = {name: one[i] if np.ndim(one) else one for name, one in values.items()}
             curves[f"{label}[{i}]"] = super().predict(x, own)

@@ -12,7 +12,7 @@ from ppe_models.sample import Sample
 from ppe_models.shape import Shape, grid, least_gap, require_not_negative
 
 LOG_OF_NO_DOSE = -1e8  # finite, so that derivatives are, and far enough for any slope
-PLACES = 24
+PLACES = 24  # along x, for a candidate's middle. Fewer could miss a sharp edge
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

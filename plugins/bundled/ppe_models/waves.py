@@ -13,8 +13,8 @@ from ppe_models.shape import Shape, grid, least_gap, require_finite
 
 TURN = 2 * np.pi
 PADDING = 4  # frequencies tried for each cycle over the data
-MOST_CELLS = 2**20
-LINES = 5
+MOST_CELLS = 2**20  # of a periodogram's grid: memory against the highest frequency for uneven x
+LINES = 5  # of a periodogram, that become candidates. Fewer could all be aliases
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

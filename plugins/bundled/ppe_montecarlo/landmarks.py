@@ -17,12 +17,13 @@ from ppe_framework.plugin import Array, Fit, LeastSquares, chunks
 Perturb = Callable[[Array, np.random.Generator], Array]
 """Noise levels, `(k, g)`, to a perturbed data set for each, `(k, d)`."""
 
-SAME_COST = 1e-4
-STRETCH = 2.0  # of the residuals
+SAME_COST = 1e-4  # in chi-squared. Less would take a solver's tolerance for a lower minimum
+STRETCH = 2.0  # of the residuals. More finds shallower rivals, with more idle restarts
 NEIGHBOUR = 0.3  # the squared distance to a tried landmark, over that to the refit
 INFLATION = 2.2  # of the pilot's noise, so that it meets in dozens of sets what one in 10^4 would
-FEWEST_PILOT, PILOT, GROWTH = 16, 48, 6
-PILOT_VALUES = 2_000_000
+FEWEST_PILOT, PILOT = 16, 48  # data sets, for a costly model and a cheap one: time against a miss
+GROWTH = 6  # of the pilot, once it has seen a rival. More gives closer restart points
+PILOT_VALUES = 2_000_000  # of perturbed data held at once
 PILOT_SOLVER = Batched(max_iterations=8)  # a landmark need not be a minimum
 
 

@@ -8,10 +8,10 @@ from ppe_batched.solver import Batched
 from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, Solver, chunks, triangle
 from ppe_montecarlo.landmarks import SAME_COST, Landmarks
 
-TOLERANCE = 1.5e-3  # standard uncertainties
+TOLERANCE = 1.5e-3  # standard uncertainties. Less costs each refit another evaluation
 UNDETERMINED = 30.0  # a parameter's uncertainty on a plateau, over the way that it has come
 FAR = 5.0  # standard uncertainties, beyond which a refit may be on a plateau
-ROUNDS = 8
+ROUNDS = 8  # of restarts. More find the lowest of very many minima, and take longer
 
 
 @dataclass

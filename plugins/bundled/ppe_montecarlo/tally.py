@@ -7,7 +7,7 @@ from ppe_montecarlo.refits import Refits
 
 # This share, all from one tail, moves the end of a Gaussian 95% interval by less than 0.1 u.
 TOLERABLE = 0.005
-NEGLIGIBLE = 0.001
+NEGLIGIBLE = 0.001  # the share lost that passes the check. Less would warn of what moves nothing
 HEAVY = 2.0  # standard deviations over those of a Gaussian with the same 95% interval
 
 

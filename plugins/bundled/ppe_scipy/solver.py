@@ -9,10 +9,10 @@ from scipy.optimize import least_squares, leastsq
 
 from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, silenced, triangle
 
-TOLERANCE = 1e-13
-LARGE = 2000  # residuals
-PATIENCE = 5  # evaluations of a slow model, for each parameter
-LEFT_TO_GAIN = 1e-5  # in chi-squared
+TOLERANCE = 1e-13  # of the cost. More would save steps, and lose digits of an ill-conditioned fit
+LARGE = 2000  # residuals, from which compressing them is quicker than MINPACK's own decomposition
+PATIENCE = 5  # evaluations of a slow model for each parameter, before the core's steps take over
+LEFT_TO_GAIN = 1e-5  # in chi-squared, by a large fit. Less would cost it another Jacobian
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class Scipy:
             if is_bounded and (fit.task.clip(point) != point).any():
                 raise OutOfBounds
             values = fit.residuals(point)
-            if fit.is_at_wall or (fit.task.size > LARGE and fit.finish(point)):
+            if fit.is_at_edge or (fit.task.size > LARGE and fit.finish(point)):
                 raise Finished
             return values
 
@@ -123,7 +123,7 @@ class OneFit:
         self.large = not len(start) < task.size <= LARGE
         self.best, self.cost = start, np.inf
         self._key, self._gain = b"", 0.0
-        self.is_at_wall, self._slopes = False, np.zeros((len(start), 1))
+        self.is_at_edge, self._slopes = False, np.zeros((len(start), 1))
         self._rough = task.size > LARGE or task.allows_rough
         self._linearise(start)
 
@@ -157,7 +157,7 @@ class OneFit:
             if not math.isfinite(cost):  # where the model fails, look far worse than the best
                 # If even a step far inside the noise fails, shorter ones would only crawl.
                 change = (point - self.best) @ self._slopes
-                self.is_at_wall = bool(change @ change < 1e-3 * self.cost / len(values))
+                self.is_at_edge = bool(change @ change < 1e-3 * self.cost / len(values))
                 values, slopes = np.full(len(values), 1e100), np.zeros_like(slopes)
             elif cost < self.cost:
                 self.best, self.cost, self._slopes = point.copy(), cost, slopes

@@ -39,8 +39,8 @@ def run(n0, states, members):
 """
 
 
-class Compiled:
-    """A `Kernel` from the `outputs` of `inputs`: the time, `count` states, and the parameters."""
+class CompiledKernel:
+    """For the `outputs` of `inputs`: the time, `count` states, and the parameters."""
 
     calls_code = False
 

@@ -10,10 +10,10 @@ from ppe_framework.base.types import Array
 from ppe_framework.models.quotients import quotients
 
 RETRIES = 4  # of a step that moves the solution too little or too much
-MOST_GROWTH = 1e5
+MOST_GROWTH = 1e5  # of a step in one retry. More could leap from no effect to a wild point
 
 
-class Rule(NamedTuple):
+class DifferenceRule(NamedTuple):
     """A relative `step`, and about the relative `error` that it leaves in a derivative."""
 
     step: float
@@ -21,11 +21,13 @@ class Rule(NamedTuple):
     error: float
 
 
-FORWARD, CENTRAL = Rule(1e-7, False, 1e-6), Rule(1e-5, True, 1e-8)
-ACROSS_JUMPS = Rule(1e-4, True, 1e-5)  # each neighbour meets a jump with an error of its own
+FORWARD, CENTRAL = DifferenceRule(1e-7, False, 1e-6), DifferenceRule(1e-5, True, 1e-8)
+ACROSS_JUMPS = DifferenceRule(
+    1e-4, True, 1e-5
+)  # each neighbour meets a jump with an error of its own
 
 
-class Tangent(NamedTuple):
+class TangentPlane(NamedTuple):
     """The `values`, `(m,)`, and the `jacobian`, `(n, m)`, at a `point`.
 
     Close by, it is nearer to the truth than two solutions are to each other, and it is smooth.
@@ -49,7 +51,7 @@ class Tangent(NamedTuple):
         return self.values + (points - self.point) @ self.jacobian
 
 
-class Differences:
+class SolutionDifferences:
     """`solve(families, inputs)` takes `(k, s, n)` to `(k, s, m)`, inside `limits`, `(2, n)`.
 
     A step must show against each value and against the data `y`. `idle` marks the parameters for

@@ -4,7 +4,12 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations, OutputError
-from ppe_framework.models.odes.differences import ACROSS_JUMPS, CENTRAL, Differences, Tangent
+from ppe_framework.models.odes.differences import (
+    ACROSS_JUMPS,
+    CENTRAL,
+    SolutionDifferences,
+    TangentPlane,
+)
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort, Equations, System
 from ppe_framework.models.quotients import linear_by_trial
@@ -22,7 +27,7 @@ EXPONENTIAL_CALLS = 60  # of the right-hand side, which take as long as a matrix
 NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together
 
 
-class Stacked:
+class StackedIntegrator:
     """An `Integrator` for points like `near` and inside `limits`.
 
     A point may bring its own x, as an entry of `inputs` that is laid out as `table_of` does.
@@ -37,7 +42,7 @@ class Stacked:
         self._require_shape(response.observations)
         # A prediction has no data, and so no noise to go by.
         self.accuracy = USUAL if response.observations.values.any() else FINE
-        self._differences = Differences(self.solve, limits, response.observations.values)
+        self._differences = SolutionDifferences(self.solve, limits, response.observations.values)
         if not self.system.rates.is_smooth:
             self._differences.rule = ACROSS_JUMPS
         self._experiments = (
@@ -45,7 +50,7 @@ class Stacked:
         )
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
-        self._tangent: Tangent | None = None
+        self._tangent: TangentPlane | None = None
         self._linear: Array | None = None
 
     @property
@@ -71,7 +76,7 @@ class Stacked:
             return tangent.at(points), tangent.jacobian[None].copy()
         values, jacobian = self._differences.linearise(points, inputs)
         if len(points) == 1 and inputs is None:
-            self._tangent = Tangent(points[0].copy(), values[0].copy(), jacobian[0].copy())
+            self._tangent = TangentPlane(points[0].copy(), values[0].copy(), jacobian[0].copy())
         return values, jacobian
 
     def linear_parameters(self, point: Array) -> Array:
@@ -138,7 +143,7 @@ class Stacked:
                 "a row for each time, and a column for each state, unless observe= chooses some."
             )
 
-    def _tangent_at(self, points: Array, inputs: Array | None) -> Tangent | None:
+    def _tangent_at(self, points: Array, inputs: Array | None) -> TangentPlane | None:
         reach = 0.1 * self.accuracy.relative**0.5
         if self._tangent and inputs is None and self._tangent.reaches(points, reach):
             return self._tangent

@@ -8,7 +8,7 @@ from copy import copy
 from typing import Any, Protocol
 
 from ppe_framework.base.errors import InputError
-from ppe_framework.models.formula_program import Program
+from ppe_framework.models.formula_program import Postfix
 from ppe_framework.models.functions import FunctionModel
 
 TIME = ("t", "x")  # in a formula, unless a state has the name
@@ -23,7 +23,7 @@ class Expression(Protocol):
         """The function of `t` and `u`, at the parameters' `values`."""
 
 
-class Text:
+class FormulaExpression:
     """One formula, or a number. `reads` names the states and the time, as far as it uses them."""
 
     def __init__(self, text: Any, states: Sequence[str], what: str) -> None:
@@ -33,7 +33,7 @@ class Text:
             raise InputError(
                 f"{what} is {text!r}, but must be a finite number, a parameter's name or a formula."
             )
-        self._program = Program(text, (*TIME, *states))
+        self._program = Postfix(text, (*TIME, *states))
         if self._program.response:
             raise InputError(f"{what} is {text!r}. Give only what stands right of the '='.")
         self._places = {name: states.index(name) for name in self._program.data if name in states}
@@ -49,7 +49,7 @@ class Text:
         return run
 
 
-class State:
+class StateAt:
     """A state, by its index."""
 
     def __init__(self, index: int) -> None:
@@ -75,7 +75,7 @@ class Several:
         return lambda t, u: [one(t, u) for one in bound]
 
 
-class Function:
+class FunctionExpression:
     """`f(t, u, a, b, ...)`, or with `of_states` false `f(a, b, ...)`."""
 
     def __init__(self, function: Callable[..., Any], what: str, of_states: bool = True) -> None:
@@ -100,7 +100,7 @@ class Function:
         self._arguments = FunctionModel(collect)
         self.parameters: Mapping[str, Any] = self._arguments.parameters
 
-    def running(self, function: Callable[..., Any]) -> "Function":
+    def running(self, function: Callable[..., Any]) -> "FunctionExpression":
         """With another function of the same arguments."""
         other = copy(self)
         other.function = function

@@ -26,7 +26,7 @@ FEW_KNOTS = 100  # of a table, all of which are met. In a longer one, only the s
 class Event(Enum):
     JUMP = auto()
     KINK = auto()
-    LANDMARK = auto()  # the rates are smooth there, but may have a peak
+    PEAK = auto()  # the rates are smooth there, but may have a peak
 
 
 class Gauge(NamedTuple):
@@ -69,12 +69,12 @@ def is_peaked(node: Node) -> bool:
     return function in PEAKED or bool(getattr(divisor, "inputs", 0) & 1)
 
 
-def _landmark_of(node: Node) -> Gauge | None:
+def _peak_of(node: Node) -> Gauge | None:
     function = getattr(node.operation, "function", None)
     if function in (np.sin, np.cos, np.tan):
-        return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, Event.LANDMARK)
+        return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, Event.PEAK)
     is_sum = function in (np.add, np.subtract, np.log)
-    return Gauge(node, ZERO, Event.LANDMARK) if is_sum else None
+    return Gauge(node, ZERO, Event.PEAK) if is_sum else None
 
 
 class Gauges:
@@ -92,7 +92,7 @@ class Gauges:
         taken = {gauge.node for gauge in switches if gauge.levels is ZERO}
         own: dict[Node, list[Gauge]] = {node: [] for node in nodes if node.inputs & 1}
         for node in own:
-            if (gauge := _landmark_of(node)) and node not in taken and takes_batches(node):
+            if (gauge := _peak_of(node)) and node not in taken and takes_batches(node):
                 own[node].append(gauge)
         for gauge in switches:
             own[gauge.node].append(gauge)
@@ -109,7 +109,7 @@ class Gauges:
             def function(times: Array, owners: Array, run: Any = run) -> Array:
                 return run(times, parameters[:, owners])
 
-            found[Event.LANDMARK].append(samples.turns(function))
+            found[Event.PEAK].append(samples.turns(function))
             # A kink that all members share costs the stack just one stop.
             is_shared = gauge.event is Event.KINK and gauge.node.inputs == 1
             event = Event.JUMP if is_shared else gauge.event
@@ -120,7 +120,7 @@ class Gauges:
         order = np.lexsort([times, owners])
         is_pair = (np.diff(times[order]) < 2 * step) & (np.diff(owners[order]) == 0)
         switches += [times[order][:-1][is_pair], times[order][1:][is_pair]]
-        others = found[Event.KINK] + found[Event.LANDMARK]
+        others = found[Event.KINK] + found[Event.PEAK]
         times, owners = map(np.concatenate, zip(*others, strict=True))
         # An odd share of the step, so that it is no multiple of a period.
         around = (times + 0.437 * step * np.array([0, -1, 1, -2, 2])[:, None]).ravel()

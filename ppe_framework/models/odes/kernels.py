@@ -11,14 +11,14 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.nodes import gather, make_inputs
 from ppe_framework.graph.tracing import trace
-from ppe_framework.models.odes.compiling import Compiled
+from ppe_framework.models.odes.compiling import CompiledKernel
 from ppe_framework.models.odes.expressions import Expression
 from ppe_framework.models.verification import agree, first_verified, tried
 
 PROBES = 7  # at least, or as many more as differ from the length of every other axis
 
 
-class Kernel(Protocol):
+class StackKernel(Protocol):
     """`size` outputs of d states and p parameters, for about `work` operations on numbers.
 
     `is_smooth` says that it has no jumps that depend on the states, `is_linear` that it is A u + b
@@ -39,7 +39,7 @@ class Kernel(Protocol):
         """For `(p, k)`, the function that an integrator calls, with one member after another."""
 
 
-class Looped:
+class LoopedKernel:
     """Plain calls, which the others are held to."""
 
     reads_time, is_smooth, is_linear, calls_code = True, False, False, True
@@ -77,7 +77,7 @@ class Looped:
             return np.nan
 
 
-class Broadcast(Looped):
+class BroadcastKernel(LoopedKernel):
     """Arrays over the members in place of numbers, as long as the function takes them."""
 
     def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
@@ -127,9 +127,9 @@ def output_at(expression: Expression, layout: Layout, t: float, u: Array, p: Arr
 
 def best_kernel(
     expression: Expression, layout: Layout, size: int, t: float, u: Array, p: Array
-) -> Kernel:
+) -> StackKernel:
     """The quickest that agrees with plain calls around the states `u` and the parameters `p`."""
-    looped = Looped(expression, layout, size)
+    looped = LoopedKernel(expression, layout, size)
     count = next(k for k in range(PROBES, 2 * PROBES) if k not in (size, len(u), len(p)))
     spread = 1 + 0.3 * np.sin(np.arange(1.0, 1 + (len(u) + len(p)) * count) ** 2).reshape(-1, count)
     states = np.where(u == 0, 0.1 * np.abs(u).max(initial=0) or 1, u)[:, None] * spread[: len(u)]
@@ -141,9 +141,9 @@ def best_kernel(
         # A plain call that raises loses all its outputs, where arrays lose only some.
         return found is not None and agree(found + 0 * expected, expected)
 
-    makers: list[Callable[[], Kernel]] = [
+    makers: list[Callable[[], StackKernel]] = [
         partial(_traced, expression, layout, len(u)),
-        partial(Broadcast, expression, layout, size),
+        partial(BroadcastKernel, expression, layout, size),
     ]
     return first_verified(makers, holds) or looped
 
@@ -163,10 +163,10 @@ def on_scalars(expression: Expression, layout: Layout, count: int) -> Callable[.
     return run
 
 
-def _traced(expression: Expression, layout: Layout, count: int) -> Compiled:
+def _traced(expression: Expression, layout: Layout, count: int) -> CompiledKernel:
     inputs = make_inputs([()] * (1 + count + len(layout.names)))
     output = trace(on_scalars(expression, layout, count), inputs)
-    return Compiled(inputs, count, [gather([output], i) for i in range(output.shape[0])])
+    return CompiledKernel(inputs, count, [gather([output], i) for i in range(output.shape[0])])
 
 
 def _objects(items: Sequence[Any]) -> Array:

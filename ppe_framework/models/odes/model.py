@@ -13,13 +13,13 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.models.odes.evaluator import FINE, Stacked
+from ppe_framework.models.odes.evaluator import FINE, StackedIntegrator
 from ppe_framework.models.odes.expressions import (
     Expression,
-    Function,
+    FormulaExpression,
+    FunctionExpression,
     Several,
-    State,
-    Text,
+    StateAt,
     parameters_of,
 )
 from ppe_framework.models.odes.starts import rough_start
@@ -121,8 +121,8 @@ class ODE:
             series = np.asarray(groups) if is_grouped else np.zeros(len(table))
             require_constant(table, self.columns, series)
 
-    def integrator(self, response: Response, near: Array, limits: Array) -> Stacked:
-        return Stacked(self._equations, response, near, limits)
+    def integrator(self, response: Response, near: Array, limits: Array) -> StackedIntegrator:
+        return StackedIntegrator(self._equations, response, near, limits)
 
     def rough_start(self, response: Response, y: Array, limits: Array) -> Array:
         evaluator = self.integrator(response, np.clip(1.0, *limits), limits)
@@ -156,19 +156,21 @@ class ODE:
 
     def _rates(self) -> Expression:
         if callable(self.rhs):
-            return Function(self.rhs, "rhs")
+            return FunctionExpression(self.rhs, "rhs")
         if not isinstance(self.rhs, Mapping) or not self.rhs:
             raise InputError(
                 f"rhs is {self.rhs!r}, but must be a function rhs(t, u, k1, ...), or a formula for "
                 'each state\'s derivative, as in {"A": "-k*A", "B": "k*A"}.'
             )
         texts = self.rhs.items()
-        return Several([Text(text, self.states, f"The rate of {name}") for name, text in texts])
+        return Several(
+            [FormulaExpression(text, self.states, f"The rate of {name}") for name, text in texts]
+        )
 
     def _initial(self) -> Expression:
         given = self.initial
         if callable(given):
-            return Function(given, "initial", of_states=False)
+            return FunctionExpression(given, "initial", of_states=False)
         if isinstance(given, Mapping):
             for name in given:
                 self._index(name, "initial")
@@ -183,22 +185,22 @@ class ODE:
 
     def _observed(self) -> Expression:
         if self.observe is None:
-            return Function(lambda t, u: u if len(u) > 1 else u[0], "observe")
+            return FunctionExpression(lambda t, u: u if len(u) > 1 else u[0], "observe")
         if callable(self.observe):
-            return Function(self.observe, "observe")
+            return FunctionExpression(self.observe, "observe")
         if isinstance(self.observe, list) and self.observe:
             return Several([self._reading(one) for one in self.observe])
         return self._reading(self.observe)
 
     def _reading(self, given: Any) -> Expression:
-        if isinstance(given, str) and {*(text := Text(given, self.states, "observe")).reads} & {
-            *self.states
-        }:
+        if isinstance(given, str) and {
+            *(text := FormulaExpression(given, self.states, "observe")).reads
+        } & {*self.states}:
             return text
-        return State(self._index(given, "observe"))
+        return StateAt(self._index(given, "observe"))
 
     def _constant(self, given: Any, what: str) -> Expression:
-        text = Text(given, self.states, what)
+        text = FormulaExpression(given, self.states, what)
         if text.reads:
             raise InputError(
                 f"{what} uses {text.reads[0]}, which is a state or the time. Give the parameter "

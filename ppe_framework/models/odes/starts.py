@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.models.odes.evaluator import Stacked
+from ppe_framework.models.odes.evaluator import StackedIntegrator
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import Effort
 from ppe_framework.numerics.rough_fits import rough_fits
@@ -26,7 +26,7 @@ MOST_VALUES = 400  # of the data, that the rough fits see
 
 
 @np.errstate(all="ignore")
-def rough_start(evaluator: Stacked, y: Array, limits: Array) -> Array:
+def rough_start(evaluator: StackedIntegrator, y: Array, limits: Array) -> Array:
     """For the data `y`, `(m,)`, within `limits`, `(2, n)`, which are equal for a known value."""
     count, times = evaluator.system.observed.size, evaluator.table[:, 0]
     rows, columns = np.divmod(np.flatnonzero(evaluator.response.observations.kept), count)
@@ -89,7 +89,9 @@ def _squares(found: Array) -> Array:
 class Sizes:
     """Sizes of the parameters, given the `heights` of the data's columns and their `span`."""
 
-    def __init__(self, evaluator: Stacked, heights: Array, limits: Array, span: float) -> None:
+    def __init__(
+        self, evaluator: StackedIntegrator, heights: Array, limits: Array, span: float
+    ) -> None:
         self.system, self.layout = evaluator.system, evaluator.response.layout
         self.heights, self.limits, self.span = heights, limits, span
         self._ends = _inside(limits, limits)

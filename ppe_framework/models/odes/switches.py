@@ -18,16 +18,16 @@ from ppe_framework.graph.crossings import TooMany, resolution
 from ppe_framework.graph.nodes import Node, elementwise, make_inputs
 from ppe_framework.graph.tracing import Untraceable, trace
 from ppe_framework.graph.watching import Watcher, watchable
-from ppe_framework.models.odes.expressions import Expression, Function
+from ppe_framework.models.odes.expressions import Expression, FunctionExpression
 from ppe_framework.models.odes.gauges import Gauge, Gauges, is_peaked, switch_of, table_gauge
-from ppe_framework.models.odes.kernels import Kernel, on_scalars
+from ppe_framework.models.odes.kernels import StackKernel, on_scalars
 
 MOST_CROSSINGS = 400_000  # of one expression, for a whole stack
 MOST_DETOURS = 64  # runs that take a branch which other states or parameters would
 SCANNED = 8192  # times: more would see briefer pulses, and slow every model with a spline in it
 
 
-class Survey:
+class PathExploration:
     """What runs of `expression` show from `low` to `high`, around the `states` and `parameters`.
 
     Attributes:
@@ -45,7 +45,7 @@ class Survey:
         detours: int = MOST_DETOURS,
     ) -> None:
         self._plain = self._function = on_scalars(expression, layout, len(states))
-        if isinstance(expression, Function):
+        if isinstance(expression, FunctionExpression):
             opened = expression.running(watchable(expression.function))
             self._function = on_scalars(opened, layout, len(states))
         self._point, self._detours = [*states, *parameters], detours
@@ -134,21 +134,23 @@ class Survey:
 class Switches:
     """Those of the `rates`, which run `expression`, for states like `states`."""
 
-    def __init__(self, expression: Expression, layout: Layout, rates: Kernel, states: Array):
+    def __init__(self, expression: Expression, layout: Layout, rates: StackKernel, states: Array):
         self._expression, self._layout, self._rates = expression, layout, rates
         self._states = np.where(states == 0, 0.1 * np.abs(states).max() or 1, states)
-        self._survey: Survey | None = None
+        self._explored: PathExploration | None = None
         self._fixed: tuple[tuple[float, ...], Array] = (), np.empty(0)
         self._safe_step = np.inf
 
     def prepare(self, parameters: Array, low: float, high: float, step: float) -> float:
         """For parameters like these, `(p,)`, over that span. It returns a `step` that is safe."""
-        known = self._survey.span if self._survey else (np.inf, -np.inf)
+        known = self._explored.span if self._explored else (np.inf, -np.inf)
         if low < known[0] or high > known[1]:
             span = min(low, known[0]), max(high, known[1])
-            self._survey = Survey(self._expression, self._layout, self._states, parameters, span)
+            self._explored = PathExploration(
+                self._expression, self._layout, self._states, parameters, span
+            )
             self._fixed = (), np.empty(0)
-            if self._survey.hides_time:
+            if self._explored.hides_time:
                 edges = self.between(parameters[:, None], *span, step, np.inf)
                 self._safe_step = min(self._safe_step, self._scan(parameters, *span, edges))
         return min(step, self._safe_step)
@@ -157,13 +159,15 @@ class Switches:
         self, parameters: Array, low: float, high: float, step: float, most: float
     ) -> Array:
         """The times for any of `(p, k)`. It raises `TooMany` if over `most` move with those."""
-        assert self._survey
-        gauges, settings = self._survey.gauges, (low, high, step, MOST_CROSSINGS)
-        if self._survey.is_local:
+        assert self._explored
+        gauges, settings = self._explored.gauges, (low, high, step, MOST_CROSSINGS)
+        if self._explored.is_local:
             each = []
             for own in np.unique(parameters, axis=1).T:
-                survey = Survey(self._expression, self._layout, self._states, own, (low, high), 0)
-                each.append(survey.gauges.times(own[:, None], *settings))
+                explored = PathExploration(
+                    self._expression, self._layout, self._states, own, (low, high), 0
+                )
+                each.append(explored.gauges.times(own[:, None], *settings))
             found = np.unique(np.concatenate(each))
         elif gauges.used:
             found = np.unique(gauges.times(parameters, *settings))
