@@ -40,10 +40,10 @@ def rough_fits(
         pull = unit * (PULL * costs[:, None] / reach**2)[:, None]
         gradient, curvature = np.vecdot(jacobian, residuals[:, None]), jacobian @ jacobian.mT + pull
         there = Quadratic(costs, gradient.T, curvature.T, costs)
-        state = advance(state, there, goal, rules, solve=_solve_few)
+        state = advance(state, there, None, rules, solve=_solve_few)
         move = state.trial - state.points
-        move /= np.maximum(np.abs(move / reach.T).max(axis=0), 1)
-        return state._replace(trial=state.points + move)
+        share = 1 / np.maximum(np.abs(move / reach.T).max(axis=0), 1)
+        return state._replace(trial=state.points + share * move, promise=share * state.promise)
 
     def is_done(iteration: int, fits: Array, state: State) -> Any:
         nonlocal least

@@ -65,15 +65,23 @@ Step: TypeAlias = Callable[[State, Goal, Sequence[Any], Rules], State]
 
 
 def advance(
-    state: State, there: Quadratic, goal: Goal, rules: Rules, xp: Any = np, solve: Any = solve_free
+    state: State,
+    there: Quadratic,
+    goal: Goal | None,
+    rules: Rules,
+    xp: Any = np,
+    solve: Any = solve_free,
 ) -> State:
     """Take or leave the trial points, where the surface is `there`, and choose the next.
 
     With g and C half the gradient and curvature, and D the diagonal of C, a step solves
     (C + damping D) step = -g. The damping follows the ratio of the fall to what was promised.
+    With no `goal`, it is for the caller to end the fits.
     """
     fall = state.here.cost - there.cost
-    slack = goal.absolute + goal.rounding + 2 * xp.sqrt(goal.rounding * abs(there.cost))
+    slack = 0
+    if goal is not None:
+        slack = goal.absolute + goal.rounding + 2 * xp.sqrt(goal.rounding * abs(there.cost))
     is_usable = xp.isfinite(there.cost + there.curvature.trace())
     is_taken = is_usable & (fall > -slack)
     points = xp.where(is_taken, state.trial, state.points)
@@ -103,6 +111,8 @@ def advance(
     trial = points + step
     if rules.lower is not None:
         trial = xp.clip(trial, rules.lower, rules.upper)
+    if goal is None:
+        return State(points, here, trial, promise, damping, state.outcome)
 
     enough = goal.absolute + goal.relative * here.cost + goal.rounding
     # Large residuals slow the steps down, and many more short ones then add up.

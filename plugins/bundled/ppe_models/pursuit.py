@@ -17,7 +17,7 @@ from ppe_models.sample import Sample, cleared, orthonormal
 TRIED = 3  # candidates refined at each stage, and twice as many splits: time against a miss
 ALIKE = 0.8  # the correlation above which two candidates are one. More spends trials on copies
 ROUGH = 0.01  # of the cost, left to gain by a fit that lacks components. Less only takes longer
-FINE = 0.3  # in chi-squared, left to gain by any other. More could rank two fits wrongly
+FINE = 0.03  # in chi-squared, left to gain by a whole fit. More ranks overlapping peaks wrongly
 THRIFT = 0.01  # a ridge that keeps components from cancelling. More hides those that really do
 
 
@@ -40,7 +40,7 @@ class Pursuit:
         self.family, self.sample, self.limits = family, sample, limits
         self.count, self.p = limits.shape[1], len(family.logarithmic)
         self.widest = np.array([limits[0].min(axis=0), limits[1].max(axis=0)])[:, None]
-        self.fine = FINE / len(sample.x)
+        self.fine = (FINE if self.count > 1 else 10 * FINE) / len(sample.x)
 
     def run(self) -> Array:
         """`(n, b + p)`, in the order of the first parameter of form unless limits differ."""
@@ -65,10 +65,10 @@ class Pursuit:
         best = self._best(best.forms[None], limits, self.fine) if ridge else best
         for _ in range(self.count if self.count > 1 else 0):
             unit = best.cost / size  # of chi-squared
-            more = self._best(self._grown(best.forms, limits), limits, self.fine)
+            more = self._best(self._grown(best.forms, limits), limits, 10 * self.fine)
             fewer = [np.delete(more.forms, i, 0) for i in range(self.count + 1)]
             trials = self._likeliest(fewer, limits) + self._redivided(best.forms)[: 2 * TRIED]
-            found = self._best(np.array(trials), limits, self.fine)
+            found = self._best(np.array(trials), limits, 3 * self.fine)
             if not found.cost < best.cost - unit / 3:
                 # Noise gives one more component about 2 log m, as it may lie anywhere.
                 return best, more.cost > best.cost - (2 * np.log(size) + 10) * unit

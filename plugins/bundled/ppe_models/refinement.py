@@ -46,15 +46,14 @@ def solve(curves: Array, y: Array, limits: Array, ridge: float = 0.0) -> Solved:
     scale = np.where((squares > 1e-280) & (squares < 1e280), squares**-0.5, 0)
     normal = np.where(np.isfinite(normal), normal * scale[:, None] * scale[..., None], 0)
     pull, identity = curves @ y * scale, np.eye(curves.shape[1])
-    held = (limits[0] == limits[1]) | np.zeros(pull.shape, bool)
+    held = limits[:1] == limits[1:]
     amplitudes = np.where(held, limits[0], 0)
     while True:
         inverse = np.linalg.inv(normal + identity * np.where(held, HOLD, RIDGE + ridge)[:, None])
-        pulled = pull + np.where(held & (scale > 0), HOLD * amplitudes / scale, 0)
-        free = (inverse @ pulled[..., None])[..., 0] * scale
-        amplitudes = np.where(held, amplitudes, free.clip(*limits))
-        outside = ~held & ((free < limits[0]) | (free > limits[1]))
-        if not outside.any():
+        pulled = pull + HOLD * held * amplitudes / (scale + (scale == 0))
+        free = np.vecdot(inverse, pulled[:, None]) * scale
+        amplitudes = np.where(held, amplitudes, np.minimum(np.maximum(free, limits[0]), limits[1]))
+        if not (outside := ~held & (np.abs(free - amplitudes) > 0)).any():
             return Solved(amplitudes, y - (amplitudes[:, None] @ curves)[:, 0], inverse, scale)
         held = held | outside
 
@@ -99,9 +98,9 @@ def _projected(family: Family, sample: Sample, forms: Array, limits: Array) -> t
     every = sample.prepared(family.sketch(sample.x, around))  # (k, n, 1 + p, b, m)
     curves = every[:, :, 0].reshape(count, -1, len(sample.x))
     found = solve(curves, sample.y, limits, sample.ridge)
-    sums = np.einsum("knb,knpbm->knpm", found.amplitudes.reshape(count, size, -1), every)
     per_nudge = np.where(family.logarithmic, forms, 1) / nudges
-    slopes = (sums[:, :, :1] - sums[:, :, 1:]) * per_nudge[..., None]
+    weights = found.amplitudes.reshape(count, size, 1, -1) * per_nudge[..., None]
+    slopes = np.einsum("knpb,knpbm->knpm", weights, every[:, :, :1] - every[:, :, 1:])
     slopes = slopes.reshape(count, size * p, -1)
     overlap = slopes @ curves.swapaxes(1, 2) * found.scale[:, None]
     slopes -= (overlap @ found.inverse * found.scale[:, None]) @ curves

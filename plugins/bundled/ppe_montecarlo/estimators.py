@@ -19,8 +19,8 @@ from ppe_framework.plugin import (
     progress,
     settle,
 )
-from ppe_montecarlo.landmarks import Perturb, survey
 from ppe_montecarlo.refits import Refitter
+from ppe_montecarlo.restarts import Perturb, explore_rivals
 from ppe_montecarlo.tally import Tally
 
 BLOCK_VALUES = 2_500_000  # of perturbed data held at once
@@ -89,7 +89,9 @@ def _refit(
     try:
         with progress(f"{job.method} refits") as report:
             if options.starts != 1:
-                refitter.landmarks = survey(refitter.task, own, perturb_under(frozen), pilot_rng)
+                refitter.restarts = explore_rivals(
+                    refitter.task, own, perturb_under(frozen), pilot_rng
+                )
             while tally.missing and not tally.too_many_lost:
                 noise = found.sample_after(len(own.point), min(tally.missing, len(data)), rng)
                 for rows in chunks(len(noise), width, SIMULATED_VALUES):

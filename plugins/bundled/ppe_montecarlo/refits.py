@@ -6,7 +6,7 @@ import numpy as np
 from ppe_batched.solver import Batched
 
 from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, Solver, chunks, triangle
-from ppe_montecarlo.landmarks import SAME_COST, Landmarks
+from ppe_montecarlo.restarts import SAME_COST, RestartPoints
 
 TOLERANCE = 1.5e-3  # standard uncertainties. Less costs each refit another evaluation
 UNDETERMINED = 30.0  # a parameter's uncertainty on a plateau, over the way that it has come
@@ -35,7 +35,7 @@ class Refitter:
         self.solver, self.centre = solver, fit.point
         self.std = np.linalg.norm(found.root, axis=1)
         self.symmetries = fit.symmetries(likelihood)
-        self.landmarks: Landmarks | None = None
+        self.restarts: RestartPoints | None = None
         in_batch = likelihood.affordable(500, 50_000)
         self.at_once = in_batch if isinstance(solver, Batched) else 50
 
@@ -50,8 +50,8 @@ class Refitter:
             np.zeros(len(data), dtype=bool),
             np.zeros(first.points.shape, dtype=bool),
         )
-        if self.landmarks:
-            self._search(task, refits, self.landmarks)
+        if self.restarts:
+            self._search(task, refits, self.restarts)
         sets = np.flatnonzero(~refits.converged)  # they go on, unless they are on a plateau
         sets = sets[~self._undetermined(task, refits.points[sets], sets).any(axis=1)]
         self._restart(task, refits, sets, refits.points[sets], SAME_COST)
@@ -81,15 +81,15 @@ class Refitter:
         refits.converged[at] = new.converged[taken]
         return taken
 
-    def _search(self, task: LeastSquares, refits: Refits, landmarks: Landmarks) -> None:
-        """Restart from each landmark that suggests a lower minimum, the most promising first."""
+    def _search(self, task: LeastSquares, refits: Refits, restarts: RestartPoints) -> None:
+        """Restart from each point that suggests a lower minimum, the most promising first."""
         sets, tried = np.arange(len(refits.costs)), np.empty((len(refits.costs), 0), dtype=int)
         for _ in range(ROUNDS):
-            choice = landmarks.suggest(task, refits.points[sets], sets, tried)
+            choice = restarts.suggest(task, refits.points[sets], sets, tried)
             sets, tried = sets[choice >= 0], np.column_stack([tried, choice])[choice >= 0]
             if not len(sets):
                 break
-            starts = landmarks.points[tried[:, -1]]
+            starts = restarts.points[tried[:, -1]]
             refits.moved[sets] |= self._restart(task, refits, sets, starts, -SAME_COST)
 
     def _follow_plateaus(self, task: LeastSquares, refits: Refits) -> None:

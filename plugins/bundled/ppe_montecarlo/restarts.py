@@ -2,8 +2,8 @@
 
 A refit is the point of the model's surface that is closest to its data. If the surface were flat,
 it would stay the closest however far the data moved along their residuals. So move them out, and
-see whether some other known point, a landmark, has become closer. That takes one matrix product,
-and does not depend on how the model is parameterised.
+see whether some other known point has become closer, and restart there. That takes one matrix
+product, and does not depend on how the model is parameterised.
 """
 
 from collections.abc import Callable
@@ -19,15 +19,15 @@ Perturb = Callable[[Array, np.random.Generator], Array]
 
 SAME_COST = 1e-4  # in chi-squared. Less would take a solver's tolerance for a lower minimum
 STRETCH = 2.0  # of the residuals. More finds shallower rivals, with more idle restarts
-NEIGHBOUR = 0.3  # the squared distance to a tried landmark, over that to the refit
+NEIGHBOUR = 0.3  # the squared distance to a point that was tried, over that to the refit
 INFLATION = 2.2  # of the pilot's noise, so that it meets in dozens of sets what one in 10^4 would
 FEWEST_PILOT, PILOT = 16, 48  # data sets, for a costly model and a cheap one: time against a miss
 GROWTH = 6  # of the pilot, once it has seen a rival. More gives closer restart points
 PILOT_VALUES = 2_000_000  # of perturbed data held at once
-PILOT_SOLVER = Batched(max_iterations=8)  # a landmark need not be a minimum
+PILOT_SOLVER = Batched(max_iterations=8)  # a restart point need not be a minimum
 
 
-class Landmarks:
+class RestartPoints:
     """`points`, `(j, n)`, with their `places`: the residuals of the observed data there."""
 
     def __init__(self, task: LeastSquares, points: Array, centre: Array) -> None:
@@ -46,9 +46,9 @@ class Landmarks:
         return self._gaps(places).argmin(axis=1)
 
     def suggest(self, task: LeastSquares, points: Array, sets: Array, tried: Array) -> Array:
-        """For each of `sets`, solved at `points`, a landmark worth a restart, or -1.
+        """For each of `sets`, solved at `points`, a point worth a restart, or -1.
 
-        Landmarks that lie by one already `tried`, `(k, t)`, are passed over.
+        Those that lie by one already `tried`, `(k, t)`, are passed over.
         """
         choices = np.full(len(sets), -1)
         for rows in chunks(len(sets), task.size, 50_000):
@@ -65,7 +65,7 @@ class Landmarks:
         here, residuals = here[rows], residuals[rows]
         apart = self._gaps(here) + 0.1
         rise = self._gaps(here - residuals) - np.vecdot(residuals, residuals)[:, None] + 0.1
-        # The lowest landmark if any is lower, and else the deepest dent: on a plane this is 1.
+        # The lowest point if any is lower, and else the deepest dent: on a plane this is 1.
         promise = np.where(rise < 0, rise, rise / apart)
         for earlier in tried[rows].T:
             promise[self._gaps(self.places[earlier]) < NEIGHBOUR * apart] = np.inf
@@ -73,26 +73,26 @@ class Landmarks:
         return choices
 
     def _gaps(self, places: Array) -> Array:
-        """The squared distances to the landmarks, `(k, j)`, as one matrix product."""
+        """The squared distances to the `points`, `(k, j)`, as one matrix product."""
         squares = np.vecdot(places, places)
         return np.column_stack([places, squares, np.ones(len(places))]) @ self._extended
 
 
-def survey(
+def explore_rivals(
     task: LeastSquares, fit: Fit, perturb: Perturb, rng: np.random.Generator
-) -> Landmarks | None:
-    """Landmarks from a pilot with inflated noise, or None if it shows no sign of a rival."""
+) -> RestartPoints | None:
+    """Points from a pilot with inflated noise, or None if it shows no sign of a rival."""
     likelihood = task.likelihood
     most = max(4, PILOT_VALUES // len(likelihood.data))
     count = min(most, likelihood.affordable(FEWEST_PILOT, PILOT))
     pilot = _inflated(task, fit, perturb, count, rng)
-    home, away = _explore(pilot, fit, count, rng)
-    landmarks = Landmarks(task, np.vstack([fit.point, fit.rivals, home, away]), fit.point)
-    if (landmarks.suggest(pilot, home, np.arange(count), np.empty((count, 0), int)) < 0).all():
+    home, away = _solutions(pilot, fit, count, rng)
+    restarts = RestartPoints(task, np.vstack([fit.point, fit.rivals, home, away]), fit.point)
+    if (restarts.suggest(pilot, home, np.arange(count), np.empty((count, 0), int)) < 0).all():
         return None
     count = min(most, GROWTH * count)
-    more = _explore(_inflated(task, fit, perturb, count, rng), fit, count, rng)
-    return Landmarks(task, np.vstack([landmarks.points, *more]), fit.point)
+    more = _solutions(_inflated(task, fit, perturb, count, rng), fit, count, rng)
+    return RestartPoints(task, np.vstack([restarts.points, *more]), fit.point)
 
 
 def _inflated(
@@ -107,7 +107,7 @@ def _inflated(
     return replace(task, data=data)
 
 
-def _explore(
+def _solutions(
     pilot: LeastSquares, fit: Fit, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Each set's solution from the optimum, and the other solutions that scattered starts reach."""
@@ -119,7 +119,7 @@ def _explore(
     if not len(other):
         return home, away[other]
     # The same minimum may lie under the optimum's own labels, and then this one is its twin.
-    known = Landmarks(pilot, np.vstack([fit.point, home]), fit.point)
+    known = RestartPoints(pilot, np.vstack([fit.point, home]), fit.point)
     starts = known.points[known.nearest(known.place(away[other]))]
     again = PILOT_SOLVER.solve(pilot.select(other), starts)
     same = np.abs(again.costs - costs[other]) < 0.01
