@@ -50,7 +50,9 @@ def guess_together(
     rest = [i for i in range(len(parts)) if i not in linear]
     turns = range(min(len(rest), MOST_ORDERS) or 1)
     points = [draft.built(linear, rest[turn:] + rest[:turn]) for turn in turns]
-    values = draft.layout.unpack(min(points, key=draft.cost))
+    # Of orders that fit alike the first is taken, so that rounding does not choose the labels.
+    costs = np.array([draft.cost(point) for point in points])
+    values = draft.layout.unpack(points[np.argmax(costs <= costs.min() * (1 + 0.1 / len(clues.y)))])
     for one, other in held:
         if known := _known_scale(one, clues):
             name, index, wanted = known
