@@ -15,6 +15,7 @@ from ppe_framework.likelihood.likelihood import Likelihood
 
 UNEVEN_REACH = 2.0  # cycles in a typical gap. More finds faster signals, and more chance fits
 AROUND_START = 2.0  # the factor by which a band reaches beyond a start that was meant
+WIDE_GAP = 10  # typical gaps, between two runs of x. Scattered x seldom leave a gap so wide
 MOST_PARAMETERS = 100  # beyond which the test for frequencies would cost more than the fit
 
 
@@ -28,12 +29,14 @@ class Domain:
         bands: by name, the limits of each frequency that the user left open.
         sampling: by index, the frequency at which evenly spaced x sample a frequency, in its unit.
             It is negative for a period, and is then minus the period of the sampling.
+        fringes: the same for the rate at which runs of x recur, as nights of observing do.
     """
 
     limits: Array
     working: Array
     bands: Mapping[str, Array] = field(default_factory=dict)
     sampling: Mapping[int, float] = field(default_factory=dict)
+    fringes: Mapping[int, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> "Domain":
@@ -50,7 +53,7 @@ class Domain:
         """With a band for each frequency or period that has neither a bound nor a prior."""
         parameters, limits = likelihood.parameters, self.limits.copy()
         start = np.where(parameters.start == 0, 1e-3, parameters.start)
-        (rises, falls), sampling = _resolved(likelihood, start)
+        (rises, falls), sampling, fringes = _resolved(likelihood, start)
         # A start of 1 that nobody gave says nothing.
         least = np.where(parameters.given | (parameters.start != 1), AROUND_START, 0)
         bands = dict(self.bands)
@@ -65,12 +68,19 @@ class Domain:
                 continue
             if band[0] < band[1] and (band != [lower, upper]).any():
                 limits[:, j] = bands[parameters.names[j]] = band
-        return replace(self, limits=limits, bands=bands, sampling=sampling)
+        return replace(self, limits=limits, bands=bands, sampling=sampling, fringes=fringes)
 
     def aliases(self, point: Array) -> Array:
         """Copies of `point` with a frequency at one of its nearest aliases inside the limits."""
+        return self._beside(point, self.sampling)
+
+    def other_cycles(self, point: Array) -> Array:
+        """The same with a cycle or two more, or fewer, in the gaps between runs of x."""
+        return self._beside(point, self.fringes)
+
+    def _beside(self, point: Array, rates: Mapping[int, float]) -> Array:
         found = [np.empty((0, len(point)))]
-        for j, rate in self.sampling.items():
+        for j, rate in rates.items():
             power = np.sign(rate)
             own, turns = abs(point[j] / rate) ** power, np.arange(-2, 3)
             others = np.unique(np.abs([own + turns, np.round(2 * own) - own + turns]).round(12))
@@ -100,11 +110,23 @@ def highest_frequency(x: Array) -> tuple[float, float]:
     return min(nyquist, float(UNEVEN_REACH / np.median(gaps))), nyquist
 
 
-def _resolved(likelihood: Likelihood, start: Array) -> tuple[Array, dict[int, float]]:
+def _recurrence(x: Array) -> float:
+    """The rate at which runs of x follow each other, or 0 if there is only one run."""
+    x = np.unique(x)
+    starts = np.append(0, 1 + np.flatnonzero(np.diff(x) > WIDE_GAP * np.median(np.diff(x))))
+    centres = np.add.reduceat(x, starts) / np.diff(starts, append=len(x))
+    return float(1 / np.median(np.diff(centres))) if len(centres) > 1 else 0.0
+
+
+def _resolved(
+    likelihood: Likelihood, start: Array
+) -> tuple[Array, dict[int, float], dict[int, float]]:
     """The highest factor on each frequency's `start`, and on each 1 / period, `(2, n)`, with 0 for
-    other parameters; and `Domain.sampling`. Doubling one doubles or halves an angle in the model.
+    other parameters; and a `Domain`'s `sampling` and `fringes`.
+
+    A frequency is known by this: to double it doubles an angle in the model. A period halves one.
     """
-    factors, sampling = np.zeros((2, len(start))), {}
+    factors, sampling, fringes = np.zeros((2, len(start))), {}, {}
     for part in likelihood.parts if len(start) <= MOST_PARAMETERS else ():
         own, count = start[part.columns], len(part.columns)
         for angles in part.term.evaluator.phases(own * (1 + np.eye(count + 1, count, -1))):
@@ -114,5 +136,7 @@ def _resolved(likelihood: Likelihood, start: Array) -> tuple[Array, dict[int, fl
                     highest, nyquist = highest_frequency(angles[:, 0] / (2 * np.pi))
                     if highest > row[j] and nyquist < np.inf:
                         sampling[j] = power * abs(start[j]) * (2 * nyquist) ** power
+                    if highest > row[j] and (rate := _recurrence(angles[:, 0] / (2 * np.pi))):
+                        fringes[j] = power * abs(start[j]) * rate**power
                     row[j] = max(row[j], highest)
-    return factors, sampling
+    return factors, sampling, fringes

@@ -128,6 +128,13 @@ def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:
     return projection.project(np.vstack(starts))[0]
 
 
+def other_cycles(progress: Progress, rng: np.random.Generator) -> Array:
+    """A fit with one cycle too many between two runs of x can look as clear as the right one."""
+    projection, point = progress.optima.projection, progress.optima.best.points
+    starts = projection.objective.domain.other_cycles(point)
+    return projection.project(starts)[0] if len(starts) and not progress.since_find else starts[:0]
+
+
 def prior_spikes(progress: Progress, rng: np.random.Generator) -> Array:
     prior, point = progress.optima.objective.prior, progress.optima.best.points
     return (
@@ -277,6 +284,7 @@ PROPOSERS: tuple[Callable[[Progress, np.random.Generator], Array], ...] = (
     variations,
     sweeps,
     second_solutions,
+    other_cycles,
     prior_spikes,
     combinations,
 )

@@ -136,3 +136,20 @@ def test_the_best_of_an_unseen_factor_is_the_middle_of_its_rectangle(model):
     result = ppe.estimate(problem, seed=1)
     assert result.best["g"] == pytest.approx(1)
     assert all(low < result.best[name] < high for name, (low, high) in result.interval().items())
+
+
+@pytest.mark.parametrize("first", [0, 103])
+@pytest.mark.parametrize(
+    ("formula", "start", "truth"),
+    [("a*sin(2*pi*w*x + p)", 1.11, 1.013), ("a*cos(2*pi*x/w + p) + c", 1 / 1.11, 1 / 1.013)],
+)
+def test_a_start_one_cycle_off_between_two_nights(formula, start, truth, first):
+    x = first + np.append(np.linspace(0, 0.3, 15), np.linspace(10, 10.3, 15))
+    for seed in range(6):
+        y = noisy(np.sin(2 * np.pi * 1.013 * x + 0.3), 0.01, seed)
+        problem = ppe.Problem(ppe.formula(formula), x, y, start={"a": 1, "w": start, "p": 0.2})
+        result = ppe.estimate(problem, "linear")
+        best = ppe.estimate(
+            ppe.Problem(ppe.formula(formula), x, y, start={"w": truth}), "linear", starts=1
+        )
+        assert result.log_likelihood > best.log_likelihood - 1e-3
