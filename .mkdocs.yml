@@ -50,6 +50,7 @@ nav:
       - results.md
       - checks.md
   - Algorithms:
+      - algorithms/numerics.md
       - algorithms/search.md
       - algorithms/posterior.md
       - algorithms/refits.md

@@ -118,7 +118,7 @@ def assert_same(found, expected, local, i, method):
 
 
 @pytest.mark.parametrize("method", ["ml", "auto"])
-@pytest.mark.parametrize("seed", range(0,60,1))
+@pytest.mark.parametrize("seed", range(0, 60, 1))
 def test_sets_that_share_nothing(seed, method):
     case, local = random_case(seed, shares_k=False), ["a", "k"]
     alone = [ppe.estimate(case.problem(y), method, seed=1) for y in case.y]
