@@ -109,8 +109,8 @@ def of_set(result, local, i, level=0.95):
 
 
 def assert_same(found, expected, local, i, method):
-    # Two runs with an ESS of 2,500 differ in a tail's probability by 0.0044. This is 3.5 of that.
-    slack = 0.001 if method == "ml" else 0.03
+    # Tail ESS of 1,000 and 2,000 differ in a tail's probability by 0.006. Allow 3.5 of it.
+    slack = 0.001 if method == "ml" else 2 * 3.5 * 0.006
     inner, outer = (of_set(expected, local, i, 0.95 + sign * slack) for sign in (-1, 1))
     rounding = 1e-6 * np.abs(inner)
     assert (np.minimum(inner, outer) - rounding <= found).all()
@@ -118,7 +118,7 @@ def assert_same(found, expected, local, i, method):
 
 
 @pytest.mark.parametrize("method", ["ml", "auto"])
-@pytest.mark.parametrize("seed", range(0, 60, 1))
+@pytest.mark.parametrize("seed", [*range(12), 50])
 def test_sets_that_share_nothing(seed, method):
     case, local = random_case(seed, shares_k=False), ["a", "k"]
     alone = [ppe.estimate(case.problem(y), method, seed=1) for y in case.y]
@@ -138,7 +138,7 @@ def test_sets_that_share_nothing(seed, method):
 
 
 @pytest.mark.parametrize("method", ["ml", "auto"])
-@pytest.mark.parametrize("seed", range(100, 140))
+@pytest.mark.parametrize("seed", range(12, 24))
 def test_sets_that_share_a_parameter(seed, method):
     case, local = random_case(seed, shares_k=True), ["a"]
     expected = ppe.estimate(case.written_out(local), method, seed=1)

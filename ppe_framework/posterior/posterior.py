@@ -20,6 +20,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.mode import simplex
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.optima import distance
 from ppe_framework.posterior import edges
 from ppe_framework.posterior.collapse import Collapse
 from ppe_framework.posterior.constants import improper_names, likelihood_constant, prior_mass
@@ -347,6 +348,9 @@ class Posterior:
     def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:
         """A box that takes the logarithms that suit `allowed` parameters, and the modes in it."""
         main, points = self._modes[0], np.array([mode.middle for mode in self._modes])
+        # A lesser mode's path may run on through the main one, and have its middle there.
+        for i in 1 + np.flatnonzero(distance(main.optimum, points[1:]) < 3):
+            points[i] = self._modes[i].point
         std, room = main.optimum.std, np.abs(self.limits - points[0]).min(axis=0)
         logged = np.isin(np.arange(self.size), main.logarithmic) & allowed & (room > 0)
         logged &= np.isfinite(room)  # another mode may lie across this one's zero
