@@ -46,7 +46,7 @@ def test_every_way_of_differencing_gives_the_exact_hessian(seed):
 def test_newton_follows_a_curved_valley_and_gives_its_curvature(start):
     found = Newton(rosenbrock, np.ones(2), step=1e-4).minimise(np.array(start), np.eye(2) / 10)
     assert found.converged
-    assert found.point == pytest.approx([1, 1], abs=1e-3)
+    assert optimize.rosen(found.point) < Newton.tolerance
     covariance = np.linalg.inv(optimize.rosen_hess([1.0, 1.0]))
     assert found.spread @ found.spread.T == pytest.approx(covariance, rel=0.02)
 
