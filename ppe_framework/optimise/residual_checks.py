@@ -207,6 +207,8 @@ def _are_counts(series: Series, rival_gain: float) -> bool:
 
 
 def _spread_advice(series: Series, change: str) -> str:
+    if series.has_x_noise:  # which takes only plain Gaussian noise in y
+        return "Give each value its own sigma."
     if series.noise.discrete:
         return "Use ppe.noise.NegativeBinomial() for counts that vary more." * series.has_mean_count
     has_zero = not (series.y.all() and series.signal.all())
@@ -224,7 +226,7 @@ def _spread_advice(series: Series, change: str) -> str:
 
 
 def _outlier_advice(series: Series) -> str:
-    if series.noise.discrete and not series.has_mean_count:
+    if series.has_x_noise or not series.has_mean_count:
         return ""
     remedy = "NegativeBinomial" if series.noise.discrete else "StudentT"
     return (
@@ -234,7 +236,7 @@ def _outlier_advice(series: Series) -> str:
 
 
 def _drift_advice(series: Series, axis: str | None) -> str:
-    if series.noise.correlated or series.noise.discrete:
+    if series.has_x_noise or series.noise.correlated or series.noise.discrete:
         return ""
     gaps = np.diff(np.sort(series.predictors[axis])) if axis else None
     if gaps is not None and not (gaps.all() and np.median(gaps) >= SHORTEST_GAP):

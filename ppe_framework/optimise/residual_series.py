@@ -46,6 +46,7 @@ class Series(NamedTuple):
     noise: Noise
     observations: Observations
     rows: Array | slice
+    has_x_noise: bool = False
 
     @property
     def is_stated(self) -> bool:
@@ -101,7 +102,8 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
             if residuals.dof >= LEAST_DOF and 0 < residuals.total < np.inf:
                 name = ", ".join([f"data set {index}"] * (len(likelihood.parts) > 1) + names)
                 predictors = {axis: x[rows] for axis, x in scores.predictors.items()}
-                yield Series(name, residuals, signal, predictors, level, noise, observations, rows)
+                source = noise, observations, rows, bool(part.term.dataset.x_noise)
+                yield Series(name, residuals, signal, predictors, level, *source)
 
 
 def projected(z: Array, fitted: Array, used: Any, stated: bool) -> Residuals:

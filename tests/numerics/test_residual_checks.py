@@ -225,6 +225,10 @@ def test_advice_that_the_data_would_refuse_is_not_given():
     x, rng = np.linspace(0, 1, 200), np.random.default_rng(1)
     y = (5 * x * rng.normal(1, 0.1, 200)).round(2)
     assert "Proportional(floor=None)" in check_of(ppe.Problem(line, x, y)).message
+    uncertain = ppe.Problem(
+        line, x, y, x_noise=ppe.noise.Gaussian(1e-4), noise=ppe.noise.Gaussian(0.2)
+    )
+    assert check_of(uncertain).message.endswith("Give each value its own sigma.")
     order = rng.permutation(200)
     problem = on_decay(rng, 200, drift(rng, 200, 0.6)[order], x[order])
     assert "sort the rows by x" in check_of(problem).message

@@ -26,7 +26,7 @@ DOUBTFUL, POOR = 2.7, 4.2  # standard errors of misfit, for the library and for 
 CLOSE = 0.005  # a fit that leaves less of the signal has no better rival
 FAINT = 100  # the gain in chi-squared on the background, below which noise can make a rival
 KNOWN_CURVES = 100  # solutions that the library starts from. More cover more shapes, more slowly
-FAIR_TRIAL, LONG_TRIAL = 2, 15  # steps before a fit is given up: with no signal, and a faint one
+FAIR_TRIAL = 2  # steps before a fit with no signal is given up. More make blank sets costly
 PROMISING = 0.5  # of the gain that a signal needs. Less spends steps on noise; more loses signals
 CROWD = 2000  # sets, of which the weakest is so far out that it alone will do at first
 CLEAN = 2, 5  # full searches in a row that must find no rival: at first, and once one has
@@ -145,8 +145,8 @@ class SetSearch:
         if steps < FAIR_TRIAL or self._may_be_flat:
             return np.zeros(len(sets), dtype=bool)
         near, far = (np.maximum(state.here.cost - n * state.promise, 0) for n in (2, 20))
-        is_worthwhile = self.verdicts.has_signal if steps < LONG_TRIAL else self.verdicts.is_ample
-        return ~(self.verdicts.has_signal(near, sets, PROMISING) & is_worthwhile(far, sets))
+        has_signal = self.verdicts.has_signal
+        return ~(has_signal(near, sets, PROMISING) & has_signal(far, sets))
 
     def _is_doubtful(self, sets: Array, errors: float) -> Array:
         verdicts = self.verdicts
@@ -158,6 +158,9 @@ class SetSearch:
 
     def _search(self, sets: Array) -> None:
         """What it finds for one set is tried on the others, ever more rarely."""
+        will_be_alone = ~self.found.converged[sets] & self.has_signal(sets)
+        if will_be_alone.sum() < 10 * self.help.patience:  # so searching them here would not pay
+            sets = sets[~will_be_alone]
         left = self.found.here.cost[sets] / self.background.costs[sets]
         queue, idle, finds = sets[np.argsort(-left)].tolist()[::-1], 0, 0
         while queue and idle < self.help.patience:
