@@ -71,9 +71,7 @@ class GroupedJob(Job):
             return self._least_squares(fitter)
         if fitter.terms.random:
             peak = (
-                self.shared.peak
-                if not (fitter.is_informed or fitter.terms.grouping.local)
-                else None
+                self.shared.peak if not (fitter.has_priors or fitter.terms.grouping.local) else None
             )
             found = fitter.restricted(peak or require_found(fitter.maximum()))
         elif not fitter.terms.noise.least_squares:
@@ -164,7 +162,7 @@ class GroupedJob(Job):
             if reason := obstacle(self.likelihood.terms):
                 raise UnsupportedError(reason)
             fitter, other = Fitter(self.likelihood.terms, uses_prior), fitters.get(True)
-            if other and not other.is_informed:
+            if other and not other.has_priors:
                 fitter = other
             elif peak := self.shared.peak:
                 anchor = peak.marginal.anchor

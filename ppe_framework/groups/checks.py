@@ -27,14 +27,10 @@ from ppe_framework.problem.grouping import lower_root, some_of
 from ppe_framework.problem.parameters import assemble
 from ppe_framework.problem.statement import assembled
 
-SEED = 20_250_101
+SEED = 20_250_101  # of the one draw whose residuals are tested, so that no check needs the run's
 FLAGGED_BIAS = 0.25  # standard uncertainties: less would cost a 95% interval under 1% of coverage
-BIAS_STEP = (
-    0.03  # standard deviations: shorter is nearer the derivative, longer is safer from rounding
-)
-MOVED = (
-    0.1  # standard uncertainties by which an integral's error may move the answer, as auto's may
-)
+BIAS_STEP = 0.03  # standard deviations: shorter is nearer the derivative, but also rounding
+MOVED = 0.1  # standard uncertainties, by which an integral's error may move the answer unremarked
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.problem.grouping import SPREAD, correlation_name
 
 SHIFT = 0.01  # standard deviations, by which the quadrature may move a maximum
-REWEIGHTINGS = 50
+REWEIGHTINGS = 50  # a few are usual, and weights that have not settled by then never will
 
 
 class Fitter:
@@ -48,7 +48,7 @@ class Fitter:
         self.terms = terms
         stated = [t for t in problem.parameters.priors if not t.is_default]
         stated += self.terms.grouping.parameters.priors
-        self.is_informed = uses_prior and bool(stated or any(one.prior for one in problem.levels))
+        self.has_priors = uses_prior and bool(stated or any(one.prior for one in problem.levels))
         self.effects = Effects(self.terms, uses_prior)
         self.doubts = Doubts(np.zeros(terms.count, dtype=bool))
         self.anchor: Anchor
@@ -134,7 +134,7 @@ class Fitter:
         return (
             is_open
             and self.terms.noise.least_squares
-            and not (self.terms.random or self.is_informed)
+            and not (self.terms.random or self.has_priors)
         )
 
     @cached_property

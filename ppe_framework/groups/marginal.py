@@ -39,7 +39,7 @@ class Marginal:
     With a `reference` for the noise and the spreads, those others are integrated out too, under
     Jeffreys' prior given the shared parameters. In Laplace's approximation that leaves the profile
     likelihood, less the freedom that they take. It is exact where they enter linearly.
-    `informed` marks the free links that have Jeffreys' prior. `tolerance` is what a group may
+    `has_jeffreys` marks the free links that have Jeffreys' prior. `tolerance` is what a group may
     leave to gain. By default that is little enough for differences.
     """
 
@@ -47,7 +47,7 @@ class Marginal:
     integrated: int
     rung: int = 0
     reference: Setting | None = None
-    informed: Array | None = None
+    has_jeffreys: Array | None = None
     tolerance: float | None = None
 
     @property
@@ -100,7 +100,7 @@ class Marginal:
             setting = terms.setting(values[some])
             modes = self._modes(setting)
             logs[some] = self._laplace(modes) + self._correction(setting, modes)
-            if self.reference and (self.integrated < terms.own or self.informed is not None):
+            if self.reference and (self.integrated < terms.own or self.has_jeffreys is not None):
                 logs[some] += self._default_prior(setting, modes, self.reference)
         return logs
 
@@ -169,10 +169,10 @@ class Marginal:
         tangent = Tangent(*(np.where(np.isfinite(new), new, old) for new, old in pairs))
         found = effects.eliminate(setting.spread_like(reference), modes.effects, tangent)
         logs = np.log(found.pivots[self.integrated :]).sum(axis=0) / 2
-        if self.informed is None:
+        if self.has_jeffreys is None:
             return logs
-        logged = terms.free[self.informed & terms.logged[terms.free]]
-        shared = log_volume(found.rows[:, self.informed], np.zeros(1))
+        logged = terms.free[self.has_jeffreys & terms.logged[terms.free]]
+        shared = log_volume(found.rows[:, self.has_jeffreys], np.zeros(1))
         return logs + (shared - setting.centres[logged].sum(axis=0))[:, None] / terms.count
 
 

@@ -18,6 +18,7 @@ from ppe_framework.numerics.newton import Fold, Newton
 CHEAP = 2e6  # the cost of a whole Hessian, below which nothing is worth saving
 ALTERNATIONS = 8  # of linearising and climbing: more would only circle about a corner
 REGRESSIONS = 5  # each of which moves the maximum by a few standard deviations at most
+PROBED = 0.7  # standard deviations: wider probes feel the skew, and narrower ones the noise
 REACH = 1.5  # standard deviations, to where rules are compared
 OPEN = 3.0  # the width of a logarithm that is on its way to an end of its range
 
@@ -157,9 +158,9 @@ class Climb:
                 Sampled.of(replace(exact, anchor=found.marginal.anchor)),
                 degree if left else 2,
             )
-            count = affordable_probes(exact, size, 0.4) if degree == 2 else probe_count(size, 1)
+            count = affordable_probes(exact, size, 0.6) if degree == 2 else probe_count(size, 1)
             half = rng.standard_normal((count // 2 + 1, size))
-            probes = self._around(found, np.vstack([half, -half]))
+            probes = self._around(found, PROBED * np.vstack([half, -half]))
             surrogate = Surrogate(exact, self.coordinates).with_probes(probes, [degree])
             self.marginal, before = surrogate, found
             found = self.run(found.values, found)

@@ -13,15 +13,17 @@ from ppe_framework.groups.arrow import leverages
 from ppe_framework.groups.effects import Modes, inverted, log_determinants, solved, unmixed
 from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal, resampled
 from ppe_framework.groups.terms import GroupTerms, Setting
+from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.posterior.constants import support
 from ppe_framework.problem.grouping import lower_root
 
 GAUSSIAN = 0.004  # the variance of the weights, below which a group's values are as good as one
-PROPOSAL_DOF = 8
-TRIED, AT_ONCE = 128, 400_000
+PROPOSAL_DOF = 8  # fewer reach further into a tail, and waste more draws
+TRIED = 128  # draws that measure the weights' variance, to about an eighth
+AT_ONCE = 400_000  # model values in a batch: more take memory, and fewer take calls
 WORK, HELD = 6e7, 8e6  # model values that the draws may cost, and numbers that they may hold
-FEWEST_POINTS, FEWEST_DRAWS = 40, 600
+FEWEST_POINTS, FEWEST_DRAWS = 40, 600  # whatever they cost, for ends that are good to 0.1 u
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,15 +159,16 @@ def own_values(anchor: Anchor, setting: Setting, effects: Array) -> Array:
 def observed(anchor: Anchor) -> Anchor:
     """With the true curvature in place of Gauss-Newton's, in each group where that is positive."""
     terms, size, rough = anchor.terms, anchor.terms.own, anchor.data.curvature
-    steps = np.nan_to_num(1e-3 / np.sqrt(rough.diagonal().T), posinf=0).swapaxes(1, 2)
-    columns = []
-    for j, step in enumerate(steps):
-        links = np.repeat(anchor.links, 2, axis=1)
-        links[j] += step * [[1], [-1]]
-        setting = anchor.setting.take([0, 0])
-        high, low = terms.expand(terms.linearise(links), setting).slope.swapaxes(0, 1)
-        columns.append(np.where(step > 0, (high - low) / (2 * step), 0))
-    curvature = (np.array(columns) + np.swapaxes(columns, 0, 1))[:, :, None] / 2
+
+    def slopes(links: Array) -> Array:
+        """`(k, g, p)`, at `(k, g, p)`."""
+        tangent, setting = terms.linearise(np.moveaxis(links, -1, 0)), anchor.setting
+        return np.moveaxis(terms.expand(tangent, setting.take([0] * len(links))).slope, 0, -1)
+
+    widths = np.nan_to_num(rough.diagonal()[0] ** -0.5, posinf=0)
+    axes = np.eye(len(rough))[:, None] * widths
+    hessians = hessians_from_gradients(slopes, anchor.links[:, 0].T, axes, 1e-3)
+    curvature = np.nan_to_num(hessians / widths[:, None] / widths[..., None]).T[:, :, None]
     other = copy(anchor)
     other.data = anchor.data._replace(curvature=curvature)
     pivots = solved(other.predict(anchor.setting).curvature, np.empty((size, 0, 1, 1)))[1]
@@ -190,7 +193,7 @@ class Conditional:
     def draws(self, samples: Array, members: Members, least: int, spared: Any = False) -> Array:
         """`(k, g, q)`, for the first k of `samples`: all if they are affordable, and the `least`.
 
-        Where that would be dear, one point serves several, and the slopes make up the difference.
+        Where that would be expensive, one point serves several, and the slopes make up the rest.
         The groups that are `spared`, `(g,)`, get draws elsewhere, so no effort is spent on them.
         """
         terms, size = self.terms, len(self.terms.y)

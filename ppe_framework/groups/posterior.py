@@ -30,13 +30,9 @@ from ppe_framework.sampling.student import Student
 
 REGULAR = 500  # groups, from which a spread's posterior may be as good as Gaussian
 SAMPLING = 1e-6  # what a group may leave to gain, which is far more than differences allow
-CHEAP, AFFORDABLE = (
-    8000,
-    5e4,
-)  # costs of a point at which a sampler takes a second, and its tails do
-FAIR = (
-    0.4  # a surrogate's misfit, up to which it moves the ends of intervals by about 0.1 u at most
-)
+CHEAP = 8000  # the cost of a point at which a sampler takes a second, and needs no surrogate
+AFFORDABLE = 5e4  # the same for the tails alone
+FAIR = 0.4  # a surrogate's misfit, up to which it moves the ends of intervals by about 0.1 u
 WORST = 2.0  # a surrogate's error at one probe, past which it may have a false tail
 WIDE = 25  # parameters, past which a whole Hessian is not worth its cost
 BEND = 3.0  # standard deviations, past which a skewed frame is straight again
@@ -300,7 +296,7 @@ def _cheapest_sound(surrogate: Surrogate) -> Density:
     if exact.cost > CHEAP and surrogate.polynomial:
         if surrogate.worst > WORST and exact.cost < AFFORDABLE:
             surrogate = surrogate.for_core(exact)
-        if surrogate.misfit < FAIR or (is_noisy and exact.cost > AFFORDABLE):
+        if surrogate.misfit < FAIR or is_noisy:
             return surrogate
     return exact
 
@@ -311,10 +307,9 @@ def posterior_marginal(marginal: Marginal) -> Marginal:
     if problem.default_prior == "flat":
         rung = marginal.rung * (marginal.integrated == anchor.terms.own)
         return replace(marginal, integrated=anchor.terms.own, rung=rung, reference=anchor.setting)
-    informed: Any = _are_unstated(problem)[: len(anchor.terms.free)]
-    return replace(
-        marginal, reference=anchor.setting, informed=informed if informed.any() else None
-    )
+    unstated = _are_unstated(problem)[: len(anchor.terms.free)]
+    has_jeffreys = unstated if unstated.any() else None
+    return replace(marginal, reference=anchor.setting, has_jeffreys=has_jeffreys)
 
 
 def improper(problem: Problem) -> list[str]:

@@ -25,7 +25,7 @@ from ppe_framework.noise.binding import held
 from ppe_framework.problem.grouping import rough_noise
 from ppe_framework.problem.statement import Problem
 
-HELD_VALUES = 30_000, 400_000
+HELD_VALUES = 30_000, 400_000  # at once: to stay in the cache, or to make a slow call worthwhile
 
 
 class Setting(NamedTuple):

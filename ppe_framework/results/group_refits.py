@@ -67,7 +67,7 @@ def scores(result: Record, members: Members) -> Scores:
     if fitter.is_plain:
         marginal = Marginal(fitter.likeliest, 0)
         values = fitter.values_at(fitter.likeliest)
-    elif result.options.get("estimator") != "ml":
+    elif not _is_at_maximum(result):
         found = fitter.maximum(is_judged=False)
         marginal, values = found.marginal.exact.about(found.values), found.values
     if not (
@@ -80,6 +80,12 @@ def scores(result: Record, members: Members) -> Scores:
         highest += curves.log_volume(marginal.anchor.points)
     chi2 = squares if has_stated_size(dataset) else None
     return Scores(float(highest), chi2, [dataset.observations.unflatten(residuals)])
+
+
+def _is_at_maximum(result: Record) -> bool:
+    """Only at the likelihood's own maximum are the scales left too small, without a prior."""
+    found = result.approximation
+    return not result.uses_prior and found is not None and found.shortfall is not None
 
 
 class Whole(NamedTuple):

@@ -22,11 +22,12 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem, assembled
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.result import Result
 from ppe_framework.results.sources import as_part_of
 
-CONFIRMING_DRAWS = 4000
+CONFIRMING_DRAWS = 4000  # that test a closed form's propagation, as many as a result's own
 
 
 class Cell(NamedTuple):
@@ -211,12 +212,10 @@ def _as_one(result: Record, dataset: GroupedDataset, held: Mapping[str, float]) 
             f"{listed(map(repr, grouping.labels.labels[:9].tolist()), most=8)}."
         )
     point = np.array([{**grouping.held, **result.best}[name] for name in layout.names])
-    plain = dataset.plain
-    try:
-        curve = plain.predict(point)
-    except Exception:  # the user's model may take only one group's x
-        curve = np.array(np.nan)
-    if not np.allclose(curve, dataset.predict(point), 1e-6, 0):
+    plain, is_rowwise = dataset.plain, False
+    with unless_user_code_fails():  # it may take only one group's x
+        is_rowwise = np.allclose(plain.predict(point), dataset.predict(point), 1e-6, 0)
+    if not is_rowwise:
         plain = one_group(dataset, int(grouping.labels.counts.argmax()))[0]
     fixed = {name: value for name, value in held.items() if name in layout.names}
     return replace(plain, layout=Layout(layout.shapes, layout.fixed | fixed))

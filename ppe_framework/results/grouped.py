@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.base.errors import ConvergenceError, InputError, UnsupportedError
+from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.data.labels import position_of
 from ppe_framework.groups.members import Members
@@ -19,6 +18,7 @@ from ppe_framework.noise.binding import groups_of
 from ppe_framework.optimise.profile import Profile
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.results import group_derived, group_refits
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.group_sets import Groups
 from ppe_framework.results.group_views import Views, best_points, new_member, typical
 from ppe_framework.results.prediction import Prediction
@@ -137,7 +137,7 @@ class GroupedResult(Result):
             "members": self.members and self._views.members,
             "saved_scores": self.saved_scores,
         }
-        with suppress(UnsupportedError, ConvergenceError):  # a file does without them
+        with unless_user_code_fails():  # a file does without them
             saved["saved_scores"] = self._scores._asdict()
             saved["saved_evidence"] = self.evidence()
         Result.save(replace(self, **saved), path)
