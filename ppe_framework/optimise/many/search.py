@@ -158,15 +158,12 @@ class SetSearch:
 
     def _search(self, sets: Array) -> None:
         """What it finds for one set is tried on the others, ever more rarely."""
-        will_be_alone = ~self.found.converged[sets] & self.has_signal(sets)
-        if will_be_alone.sum() < 10 * self.help.patience:  # so searching them here would not pay
-            sets = sets[~will_be_alone]
         left = self.found.here.cost[sets] / self.background.costs[sets]
         queue, idle, finds = sets[np.argsort(-left)].tolist()[::-1], 0, 0
         while queue and idle < self.help.patience:
             one = np.array([queue.pop()])
             if not (self._improves(self.help.search(int(one[0])), one) and self.has_signal(one)[0]):
-                idle += 1
+                idle += 1 if self.found.converged[one[0]] else 3  # which takes as long
                 continue
             idle, finds = 0, finds + 1
             self._seeds = np.vstack([self.found.points[:, one].T, self._seeds[:KNOWN_CURVES]])
