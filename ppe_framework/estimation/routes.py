@@ -3,6 +3,7 @@
 - A few local values are written out, for the general engine.
 - Otherwise the groups are eliminated, once `groups.doubts` has tested what that assumes.
 - A doubt about the shared parameters has them written out after all, if they are not too many.
+- For a population's posterior, errors that all the groups share become shared parameters.
 - Each group that is in doubt goes to the general engine by itself.
 """
 
@@ -28,6 +29,7 @@ from ppe_framework.estimation.grouped import GroupedJob
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.checks import bias_check
+from ppe_framework.groups.common import with_common_errors
 from ppe_framework.groups.doubts import kept_in_order, open_values, tamed
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.forms import selected, square
@@ -54,6 +56,11 @@ MOST_LOCAL = 300  # up to which it is better than a refusal
 def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
     grouping = grouped(job.problem).grouping
     reason = _why_written_out(estimator, job)
+    is_sampled = reason and grouping.random and getattr(estimator, "uses_prior", True)
+    if is_sampled and (problem := with_common_errors(job.problem)):
+        wider = job_like(GroupedJob, job, problem)
+        if not _why_written_out(estimator, wider):
+            return _without_common_errors(_run(estimator, wider), job)
     if reason and (grouping.random or grouping.local_count > MOST_LOCAL):
         raise UnsupportedError(
             f"{job.method} can treat this problem only with local= for up to {MOST_LOCAL} values, "
@@ -177,6 +184,21 @@ def _written_out(
             raise not_determined(terms.grouping, cells.T, error.result) from None
         raise
     return _taken_apart(replace(result, checks={**result.checks, **checks}), terms)
+
+
+def _without_common_errors(result: Result, job: Job) -> Result:
+    """As draws of the problem's own names, with which those of the groups' values go."""
+    members = result.members
+    assert members is not None
+    first, names = len(result.names) - len(job.problem.names), job.problem.names
+    result = replace(result, approximation=None, posterior_draws=None, linear_holds=False)
+    members = with_draws(result, members, job.draws)
+    record = result.contents(names=names, problem=job.problem, redraw=None, dof=result.dof + first)
+    record["best"] = {name: result.best[name] for name in names}
+    record["members"] = replace(members, slopes=members.slopes[..., first:])
+    record["samples"] = result.samples[:, first:]
+    record["chains"] = None if result.chains is None else result.chains[..., first:]
+    return GroupedResult(**record)
 
 
 def _local_names(grouping: Grouping) -> Array:

@@ -49,8 +49,8 @@ def obstacle(terms: GroupTerms) -> str:
             whitened = np.abs(noise.weigh(terms.y, inside * (2 + np.cos(np.arange(len(sets))))))
             if whitened[~inside].max(initial=0) > 1e-10 * whitened.max():
                 return (
-                    "This noise ties the groups together. Put an error that they all share into "
-                    "the model, as a parameter with a prior."
+                    "This noise ties the groups together. Use the method 'auto', or put the error "
+                    "that they all share into the model, as a parameter with a prior."
                 )
     return ""
 

@@ -22,6 +22,7 @@ from ppe_framework.groups.posterior import (
     improper,
     posterior_marginal,
 )
+from ppe_framework.groups.refusals import obstacle
 from ppe_framework.groups.surrogate import Surrogate
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.profile import Profile, walked_profile
@@ -165,6 +166,8 @@ def stated(result: Record, uses_prior: bool) -> Problem:
 
 def _fitter(result: Record, members: Members, uses_prior: bool) -> Fitter:
     problem = stated(result, uses_prior)
-    fitter = Fitter(GroupTerms(problem, Budget()), uses_prior)
+    if reason := obstacle(terms := GroupTerms(problem, Budget())):
+        raise UnsupportedError(f"This needs the likelihood of each group by itself. {reason}")
+    fitter = Fitter(terms, uses_prior)
     fitter.start_at(np.array([result.best[name] for name in result.names]), members.best)
     return fitter

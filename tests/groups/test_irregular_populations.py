@@ -116,6 +116,28 @@ def test_errors_in_x_do_not_flatten_a_populations_lines():
     assert sampled.groups.std["a"] == pytest.approx(result.groups.std["a"], rel=0.2)
 
 
+@pytest.mark.parametrize("sigma", [0.2, None])
+def test_a_common_error_widens_the_centre_and_cancels_between_groups(sigma, tmp_path):
+    rng, by = np.random.default_rng(0), np.repeat(np.arange(10), 6)
+    y = rng.normal(rng.normal(20, 0.5, 10)[by], 0.2)
+    own, common = (
+        ppe.estimate(ppe.Problem(ppe.formula("a"), by, y, by=by, random=["a"], noise=noise), seed=1)
+        for noise in (
+            ppe.noise.Gaussian(sigma),
+            ppe.noise.Systematic(ppe.noise.Gaussian(sigma), 0.3, 0.02),
+        )
+    )
+    added = 0.3**2 + (0.02 * y.mean()) ** 2
+    assert common.names == own.names and "a.sd" in str(common)
+    assert common.std["a"] == pytest.approx(np.sqrt(own.std["a"] ** 2 + added), rel=0.07)
+    common.save(tmp_path / "population.nc")
+    common = ppe.load(tmp_path / "population.nc")
+    assert common.groups.std["a"] == pytest.approx(
+        np.sqrt(own.groups.std["a"] ** 2 + added), rel=0.07
+    )
+    assert common.derive("a[1] - a[0]").std == pytest.approx(own.derive("a[1] - a[0]").std, rel=0.1)
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_both_rules_integrate_a_gaussian(size):
     nodes, log_weights = gauss_hermite(size, 2)
