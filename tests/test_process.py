@@ -45,7 +45,7 @@ def state():
 before, changed = state(), set()
 def look():
     changed.update(name for name, value in state().items() if value != before[name])
-import ppe_framework as ppe
+import ppe_framework as ppe, ppe_framework.cli
 x = np.arange(1.0, 13)
 y = 5 * np.exp(-0.3 * x) + np.random.default_rng(0).normal(0, 0.03, 12)
 model, prior = ppe.formula("a*exp(-k*x)"), dict(a=st.Normal(mu=5, sigma=1))
@@ -66,7 +66,7 @@ open("mine.py", "w").write("def line(x, a, b): return a + b * x")
 study = "model = 'mine.py:line'\\nestimators = ['linear']\\ndata.file = 'data.txt'"
 open("study.toml", "w").write(study)
 try:
-    ppe.cli.main(["run", "study.toml"])
+    ppe_framework.cli.main(["run", "study.toml"])
 except SystemExit as stop:
     assert not stop.code
 """

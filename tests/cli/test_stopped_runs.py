@@ -76,14 +76,14 @@ def test_ctrl_c_while_deriving_keeps_every_fit(ppe, monkeypatch):
 
 
 INTERRUPTED_IMPORT = """
-import runpy, signal, sys
+import ppe_command, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 module, sys.argv = sys.argv[1], ["ppe", "fit", "--help"]
 def stop(event, details):
     if event == "import" and details[0] == module:
         signal.raise_signal(signal.SIGINT)
 sys.addaudithook(stop)
-runpy.run_module("ppe_framework", run_name="__main__")
+ppe_command.main()
 """
 
 
