@@ -129,8 +129,19 @@ def ratios():
     yield from summary("3,000 sets, auto", found["auto"])
     if found["jax"]:
         yield from summary("A million sets, linear with jax", found["jax"])
+    for noise in (ppe.noise.StudentT(), ppe.noise.Proportional(), ppe.noise.AR1()):
+        label = f"1,000 sets, ml with {type(noise).__name__}, over single fits"
+        yield label, with_parameters(CASES["decay"], noise)
     for method, cost in worst.items():
         yield f"A set without an answer over a good one, {method}, at worst", cost
+
+
+def with_parameters(case, noise, count=1000):
+    """A single fit's time over a set's, by `ml` under a `noise` that has parameters."""
+    y, keywords = case.data(count)[0], {"start": case.start, "noise": noise}
+    problems = (ppe.Problem(case.model(), case.x, one, **keywords) for one in y[:20])
+    single = seconds(lambda: [ppe.estimate(problem, "ml") for problem in problems]) / 20
+    return single * count / seconds(ppe.estimate_many, case.model(), case.x, y, "ml", **keywords)
 
 
 def with_xarray(case, y):

@@ -26,7 +26,7 @@ MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 MOST_SKEW, MOST_TILT = 0.35, 0.25  # per u. More answers more sets, with errors of over 0.05 u
 FEWEST_DOF = 3  # with fewer, the posterior has no variance
 STEP = 0.1  # standard uncertainties, of the differences for third derivatives
-CORRECTIONS = 12  # Newton's steps at a node. A set that needs more is far from Gaussian
+CORRECTIONS = 30  # Newton's steps at a node. A set that needs more is far from Gaussian
 SETTLED = np.array([0.1, 0.02, 0.02, 0.02, 0.1])  # what may be left to gain at each node
 AT_ONCE = 4000  # sets: more leave the cache, and fewer add NumPy's overhead
 

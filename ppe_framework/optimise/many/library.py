@@ -69,8 +69,8 @@ class Library:
         self._are_akin = abs(self._units.T @ self._units) > AKIN
         self._lengths, self._coefficients = lengths[usable[kept]], coefficients[:, usable[kept]]
 
-    def match(self, sets: Array, is_second: bool = False) -> Match:
-        """The best curve for each set, or if it `is_second`, the best that is unlike that."""
+    def match(self, sets: Array, skipped: int = 0) -> Match:
+        """The best curve for each set, once so many better ones are `skipped` with their like."""
         points, others = np.empty((2, len(self.points), len(sets)))
         found = Match(points, others, np.full(len(sets), np.inf))
         if not self.points.size:
@@ -78,10 +78,10 @@ class Library:
             return found
 
         def choose(merits: Array) -> Array:
-            best, count = merits.argmax(axis=1), merits.shape[1]
-            if is_second:
-                best = np.where(self._are_akin[best, :count], -np.inf, merits).argmax(axis=1)
-            return best
+            for _ in range(skipped):
+                is_akin = self._are_akin[merits.argmax(axis=1), : merits.shape[1]]
+                merits = np.where(is_akin, -np.inf, merits)
+            return merits.argmax(axis=1)
 
         tried = min(max(TRIALS // max(len(sets), 1), FEWEST_TRIED), self.points.shape[1])
         way = partial(self._by_trial, tried) if self.curves.stack.own else self._by_products

@@ -20,11 +20,13 @@ from ppe_framework.optimise.many.clipping import ties_in
 from ppe_framework.optimise.many.descents import Descents, Found
 from ppe_framework.optimise.many.library import Library, Match, variations
 from ppe_framework.optimise.many.verdicts import Verdicts
-from ppe_framework.optimise.optima import RIVAL_MASS, Optima
+from ppe_framework.optimise.optima import Optima
 
 DOUBTFUL, POOR = 2.7, 4.2  # standard errors of misfit, for the library and for a full search
 CLOSE = 0.005  # a fit that leaves less of the signal has no better rival
 FAINT = 100  # the gain in chi-squared on the background, below which noise can make a rival
+RIVAL = 10  # in chi-squared, or about 1% of the mass. More leaves more faint sets to single fits
+RIVAL_STARTS = 3  # for the faintest sets. Each finds more rivals, and costs a descent
 KNOWN_CURVES = 100  # solutions that the library starts from. More cover more shapes, more slowly
 FAIR_TRIAL = 2  # steps before a fit with no signal is given up. More make blank sets costly
 PROMISING = 0.5  # of the gain that a signal needs. Less spends steps on noise; more loses signals
@@ -84,7 +86,10 @@ class SetSearch:
             some = np.flatnonzero(verdicts.has_signal(costs, sets, PROMISING) | self._may_be_flat)
             self._keep(self._from(taken(match, some), sets[some]), sets[some])
             some = sets[self.has_signal(sets)]
-            self._keep(self._from(library.match(some, is_second=True), some), some)
+            for skipped in range(1, RIVAL_STARTS + 1):
+                starts = library.match(some, skipped).points
+                self._keep(self.descents.run(starts, some, self._is_no_rival), some)
+                some = some[self._gains(some) < FAINT / 3]
         self.ties = ties_in(self.curves, self.found.points)
         weak = np.flatnonzero(~verdicts.is_ample(self.found.here.cost, every))
         self.is_faint[weak] = verdicts.are_white(weak)
@@ -113,7 +118,7 @@ class SetSearch:
         """
         gains, costs = self._gains(sets), self.found.here.cost[sets]
         gaps = (self._runner_up[sets] - costs) / self.curves.variances(costs, sets, 0)
-        is_single = gaps > -2 * np.log(RIVAL_MASS)
+        is_single = gaps > RIVAL
         strengths = np.fmin(gains, strengths) * self.curves.evenness(sets) ** 2
         order = np.flatnonzero(gains >= min(FAINT, np.quantile(gains, 0.9, method="lower")))
         order, rank, clean, pilot = order[strengths[order].argsort()], 0, 0, None
@@ -147,6 +152,11 @@ class SetSearch:
         near, far = (np.maximum(state.here.cost - n * state.promise, 0) for n in (2, 20))
         has_signal = self.verdicts.has_signal
         return ~(has_signal(near, sets, PROMISING) & has_signal(far, sets))
+
+    def _is_no_rival(self, steps: int, sets: Array, state: State) -> Array:
+        best = self.found.here.cost[sets]
+        ceiling = best + RIVAL * self.curves.variances(best, sets, 0)
+        return (steps >= FAIR_TRIAL) & (state.here.cost - 20 * state.promise > ceiling)
 
     def _is_doubtful(self, sets: Array, errors: float) -> Array:
         verdicts = self.verdicts
