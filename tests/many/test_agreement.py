@@ -101,6 +101,14 @@ def test_a_large_batch_is_screened_and_gives_the_same_doubts(fault, monkeypatch)
     assert list(screened) == list(ppe.estimate_many(model, x, y, "linear", **keywords).doubts)
 
 
+@pytest.mark.parametrize("sigma", [0, 0.01])
+def test_exact_data_and_a_single_spare_value_have_no_check_on_the_residuals(sigma, alone):
+    y = decay(X[:16:4], np.linspace(5, 9, COUNT)[:, None], 1, 2) + sigma * errors(COUNT, 4)
+    fits = ppe.estimate_many(decay, X[:16:4], y, "ml", **START)
+    assert set(fits.doubts) == {"" if sigma else "exact_fit"}
+    assert not alone
+
+
 def test_auto_has_the_doubts_too(alone):
     y = decay(X, 10, 1, 2) + 0.2 * errors() + 2 * np.eye(COUNT, 30, 3)
     assert set(ppe.estimate_many(decay, X, y, **START).doubts) == {"residuals"}

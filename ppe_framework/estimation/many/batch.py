@@ -57,9 +57,9 @@ class Batch:
         if self.whole_maxima:
             return self.whole_maxima()
         counts, variances = self._counts, self.curves.variances(self.found.here.cost, self.sets, 0)
-        cov = observed_covariance(
-            self.curves, self.sets, self.found.points, self.inverse * variances, self.limits
-        )
+        expected = self.inverse * variances
+        cov = observed_covariance(self.curves, self.sets, self.found.points, expected, self.limits)
+        cov = np.where(self.is_exact, expected, cov)
         shortfall = np.sqrt(counts / (counts - len(cov))) if self.curves.has_level else 1.0
         answer = self._closed(diagonal(cov), np.sqrt(variances), shortfall, {})
         return answer[np.flatnonzero(np.isfinite(answer.std.sum(axis=1)) & self._has_default_level)]

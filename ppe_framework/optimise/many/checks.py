@@ -128,7 +128,10 @@ def _series(curves: Curves, places: Array, basis: Array, parts: list[Array]) -> 
         is_tested = (residuals.dof >= series.LEAST_DOF) & ~series.is_noise_free(y, signal)
         residuals = residuals._replace(total=np.where(is_tested, residuals.total, np.inf))
         predictors = dict(zip(curves.predictors, xs, strict=True))
-        yield Series(str(offset), residuals, signal, predictors, level, noise, observations, rows)
+        if is_tested.any():
+            yield Series(
+                str(offset), residuals, signal, predictors, level, noise, observations, rows
+            )
 
 
 def _orthonormal(rows: list[Array]) -> Array:
