@@ -315,9 +315,13 @@ class Likelihood:
         deviations, jacobians = [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, True):
             noise = part.noise(points)
-            deviations.append(noise.whiten(predicted - noise.observed(y) + noise.mean))
+            deviations.append(_deviations(noise, predicted, y))
             jacobians.append(noise.whiten(jacobian.swapaxes(0, 1)).swapaxes(0, 1))
         return _join(deviations), self._scatter(jacobians)
+
+    def deviations_alone(self, points: Array) -> Array:
+        pairs = self._compare(points, None)
+        return _join([_deviations(part.noise(points), *pair) for part, pair in pairs])
 
     def misfit(self, points: Array, *, squares: bool = False) -> Misfit:
         """`squares` treats all noise as Gaussian."""
@@ -494,6 +498,10 @@ def _rough_widths(part: Part) -> Array:
         padded = np.pad(own, 1, mode="reflect")
         widths[part.along_x] = ((padded[:-2] + padded[2:]) / 2).clip(own / 2, 2 * own)
     return widths
+
+
+def _deviations(noise: Noise, predicted: Array, y: Array) -> Array:
+    return noise.whiten(predicted - noise.observed(y) + noise.mean)
 
 
 def _join(arrays: list[Array]) -> Array:

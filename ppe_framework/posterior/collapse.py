@@ -59,9 +59,26 @@ class Collapse:
         self.reference, self.level_centre = np.log(mode.levels), shift
         self.is_scaled = likelihood.counts.tolist() == [likelihood.size]
         self.follows = self.is_scaled and likelihood.problem.levels[0].is_default
+        self.units = np.diag(np.where(point != self.base, point - self.base, mode.std))[linear]
+        width = len(likelihood.problem.names)
+        self._last = np.full((1, width), np.nan), np.empty((1, width)), np.empty(1)
 
     def constrain(self, z: Array) -> tuple[Array, Array]:
-        """The values, `(k, n + g)`, and the log Jacobian determinant."""
+        """The values, `(k, n + g)`, and the log Jacobian determinant.
+
+        A chain's draws are mostly among the last points proposed, so those are remembered.
+        """
+        known, values, volume = self._last
+        order = known[:, self.free[0]].argsort()
+        at = np.searchsorted(known[order, self.free[0]], z[:, self.free[0]])
+        at = order[at.clip(max=len(order) - 1)]
+        values, volume, is_new = values[at], volume[at], (known[at] != z).any(axis=1)
+        if is_new.any():
+            values[is_new], volume[is_new] = self._constrained(z[is_new])
+            self._last = z.copy(), values.copy(), volume.copy()
+        return values, volume
+
+    def _constrained(self, z: Array) -> tuple[Array, Array]:
         size = len(self.base)
         angles = z[:, self.free] / self.stretch
         free = self.stretch * np.sinh(angles) @ self.spread.T + self.centre
@@ -113,9 +130,19 @@ class Collapse:
         points[:, self.free] = others
         rows = np.empty((len(points), len(self.linear) + 1, self.likelihood.size))
         for some in self.likelihood.batches(len(points)):
-            rows[some, -1], jacobian = self.likelihood.deviations(points[some])
-            rows[some, :-1] = jacobian[:, self.linear]
+            rows[some, -1], rows[some, :-1] = self._linearised(points[some])
         rows *= self.weights
         *steps, (left, _) = gram_schmidt(rows)
         typical = np.log(left / self.likelihood.size) / 2 if self.follows else np.zeros(len(left))
         return points, steps, typical[:, None]
+
+    def _linearised(self, points: Array) -> tuple[Array, Array]:
+        """The deviations, and their slopes in the linear parameters alone."""
+        if self.likelihood.is_batched:
+            deviations, jacobian = self.likelihood.deviations(points)
+            return deviations, jacobian[:, self.linear]
+        # A slow model's Jacobian takes calls for every parameter, but a line needs only two points.
+        stencil = points[:, None] + np.vstack([0 * self.base, self.units])
+        table = self.likelihood.deviations_alone(np.concatenate(stencil))
+        table = table.reshape(*stencil.shape[:2], -1)
+        return table[:, 0], (table[:, 1:] - table[:, :1]) / self.units.sum(axis=1, keepdims=True)
