@@ -26,7 +26,7 @@ from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.prediction import Prediction
+from ppe_framework.results.propagation.prediction import Prediction
 from ppe_framework.results.result import Result
 
 # A fit needs none of these, so each is imported when it is first used.
@@ -35,9 +35,9 @@ _LATE = {
     "estimation.many.run": ("estimate_many",),
     "models.named": ("model",),
     "models.odes.model": ("ode",),
-    "results.choice": ("Choice",),
-    "results.fits": ("Fits",),
-    "results.named": ("Predictions",),
+    "results.choice.choice": ("Choice",),
+    "results.sets.fits": ("Fits",),
+    "results.propagation.predictions": ("Predictions",),
     "studies": ("compare", "coverage"),
     "tables": ("list_tables", "read_table"),
 }
@@ -47,9 +47,9 @@ if TYPE_CHECKING:
     from ppe_framework.estimation.many.run import estimate_many
     from ppe_framework.models.named import model
     from ppe_framework.models.odes.model import ode
-    from ppe_framework.results.choice import Choice
-    from ppe_framework.results.fits import Fits
-    from ppe_framework.results.named import Predictions
+    from ppe_framework.results.choice.choice import Choice
+    from ppe_framework.results.propagation.predictions import Predictions
+    from ppe_framework.results.sets.fits import Fits
     from ppe_framework.studies import compare, coverage
     from ppe_framework.tables import list_tables, read_table
 else:

@@ -18,9 +18,9 @@ from ppe_framework.cli.outputs import Outputs, as_command, aside
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection
 from ppe_framework.estimation.executors import process_pool, run_tasks
-from ppe_framework.results.marginals import TAILS, Tabulated
-from ppe_framework.results.prediction import HIGH, LOW, MEAN, STD
-from ppe_framework.results.sets import Sets
+from ppe_framework.results.propagation.prediction import HIGH, LOW, MEAN, STD
+from ppe_framework.results.sets.marginals import TAILS, Tabulated
+from ppe_framework.results.sets.sets import Sets
 
 ALIKE = 5  # sets that fail in the same words, with none answered, before the fault is the request's
 

@@ -12,8 +12,8 @@ from ppe_framework.cli.outputs import Outputs, aside, note
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection, Usage
 from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.results.display.text import rounded
 from ppe_framework.results.result import Result
-from ppe_framework.results.text import rounded
 
 MEMBERS = (
     *("method", "meaning", "names", "best", "mean", "median", "std", "cov", "corr", "dof"),
@@ -76,10 +76,10 @@ def _table(result: Result, groups: Any, derived: Any) -> pd.DataFrame:
 
 
 def _figure(result: Result, outputs: Outputs) -> Any:
-    from ppe_framework.results.figures import new_figure
+    from ppe_framework.results.plots.figures import new_figure
 
     above, below = new_figure((6.4, 5.4)).subplots(2, height_ratios=[3, 1])
-    models = (one.model for one in result.stated_problem.datasets)
+    models = (one.model for one in result.problem.datasets)
     has_parts = all(hasattr(model, "components") for model in models)
     result.plot_fit(above, outputs.xscale, outputs.yscale, has_parts).set_xlabel("")
     below.set_xlim(above.get_xlim())
@@ -90,7 +90,7 @@ def _figure(result: Result, outputs: Outputs) -> Any:
 
 def _show(result: Result, groups: Any, derived: Any, usage: Usage, outputs: Outputs) -> None:
     def budget() -> pd.DataFrame:
-        own = result.stated_problem.parameters
+        own = result.problem.parameters
         return (derived or result.derive(list(own.names[: own.model_size]))).budget()
 
     def parts() -> Iterator[object]:  # one by one, so that a budget's failure loses nothing else

@@ -22,7 +22,7 @@ import numpy as np
 from ppe_framework.base.errors import Error, InputError, Remedy
 from ppe_framework.base.files import as_path, write_atomically
 from ppe_framework.config.selection import Usage
-from ppe_framework.results.spreadsheets import write_csv
+from ppe_framework.results.display.spreadsheets import write_csv
 
 # Control characters but for the line end, and the marks that reorder text.
 _STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

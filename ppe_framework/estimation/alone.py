@@ -29,7 +29,7 @@ from ppe_framework.priors.terms import make_term
 from ppe_framework.problem.grouping import some_of
 from ppe_framework.problem.parameters import Parameters
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.group_refits import with_draws
+from ppe_framework.results.groups.refits import with_draws
 from ppe_framework.results.result import Result
 
 OF_THE_DATA = ("goodness_of_fit", "residuals")  # checks that are made on all the groups at once

@@ -17,8 +17,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.choice import Choice
-from ppe_framework.results.criteria import data_of, has_stated_prior
+from ppe_framework.results.choice.choice import Choice
+from ppe_framework.results.choice.criteria import data_of, has_stated_prior
 from ppe_framework.results.result import Result
 from ppe_framework.results.storage.problems import has_posterior
 

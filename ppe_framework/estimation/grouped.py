@@ -28,7 +28,7 @@ from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import AFFORDABLE, curvature_checks
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.fit_checks import exact_fit_check
-from ppe_framework.results.grouped import GroupedResult
+from ppe_framework.results.groups.result import GroupedResult
 from ppe_framework.results.result import Result
 
 
@@ -115,7 +115,7 @@ class GroupedJob(Job):
         whole = result.written_out()
         if whole.approximation is None or self.problem.parameters.of_noise.any():
             return {}
-        return curvature_checks(Likelihood(whole.stated_problem), whole.approximation, judged)
+        return curvature_checks(Likelihood(whole.problem), whole.approximation, judged)
 
     def is_exact(self, starts: int | None = None) -> bool:
         fitter = self.fitter(OWN_SOLVER, starts, uses_prior=True)

@@ -16,8 +16,8 @@ from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.findings import Findings
 from ppe_framework.posterior.posterior import Posterior
+from ppe_framework.results.propagation.summaries import lack_variance
 from ppe_framework.results.result import Result
-from ppe_framework.results.summaries import lack_variance
 from ppe_framework.sampling.chains import Draws, Run, thin
 from ppe_framework.sampling.diagnostics import required_ess
 

@@ -42,7 +42,7 @@ def restored(**fields: Any) -> Result:
         return Result(**fields)
     from ppe_framework.estimation.routes import redraw_whole
     from ppe_framework.groups.members import Members
-    from ppe_framework.results.grouped import GroupedResult
+    from ppe_framework.results.groups.result import GroupedResult
 
     fields["members"] = fields["members"] and Members(**fields["members"])
     if fields["members"] and fields["members"].is_coupled:

@@ -45,8 +45,8 @@ def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = N
         noise: likewise the noise model, if it was Python code and no registered plugin.
         prior: likewise any such prior, as `Problem` took it.
     """
-    from ppe_framework.results.fits import Fits
-    from ppe_framework.results.netcdf import read
+    from ppe_framework.results.files.netcdf import read
+    from ppe_framework.results.sets.fits import Fits
     from ppe_framework.results.storage.models import with_models
     from ppe_framework.results.storage.problems import with_noises, with_priors
 

@@ -40,12 +40,12 @@ from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.groups.whole import as_whole, grouped
 from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.order import group_pairs
-from ppe_framework.results.group_refits import with_draws
-from ppe_framework.results.group_views import Views
-from ppe_framework.results.grouped import GroupedResult
+from ppe_framework.results.groups.refits import with_draws
+from ppe_framework.results.groups.result import GroupedResult
+from ppe_framework.results.groups.views import Views
 from ppe_framework.results.record import Record, Redraw
 from ppe_framework.results.result import Result
-from ppe_framework.results.scores import Scores
+from ppe_framework.results.scores import FitScores
 
 # Local values. The general engine's cost grows with their cube, and elimination's in proportion.
 FEW_LOCAL = 16  # up to which it is as quick
@@ -103,7 +103,7 @@ def estimate_sets(estimator: Estimator, job: Job) -> Result | None:
 
 
 class LateScores(Mapping[str, Any]):
-    """The fields of `Scores`, found when they are first wanted. Data sets have these `sizes`."""
+    """The fields of `FitScores`, found when they are first wanted. Data sets have these `sizes`."""
 
     def __init__(self, result: Result, sizes: list[int]) -> None:
         self.result, self.sizes = result, sizes
@@ -113,10 +113,10 @@ class LateScores(Mapping[str, Any]):
         return np.split(value, np.cumsum(self.sizes)[:-1]) if name == "residuals" else value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(Scores._fields)
+        return iter(FitScores._fields)
 
     def __len__(self) -> int:
-        return len(Scores._fields)
+        return len(FitScores._fields)
 
 
 def redraw_whole(redraw: Redraw, record: Record, least: int, most: int) -> Array | None:

@@ -29,6 +29,3 @@ def unless_user_code_fails() -> Iterator[None]:
 def _is_the_users(frame: FrameType) -> bool:
     package = frame.f_globals.get("__name__", "").partition(".")[0]
     return package not in NOT_THE_USERS or frame.f_code is Response.call.__code__
-
-
-unless_the_model_fails = unless_user_code_fails

@@ -27,7 +27,7 @@ from ppe_framework.posterior.constants import (
     support,
 )
 from ppe_framework.posterior.twin_group import TwinGroup, twin_group
-from ppe_framework.results.attempts import unless_the_model_fails
+from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
 from ppe_framework.sampling.integral import Cloud, Integral
@@ -56,8 +56,8 @@ def evidence(result: Record) -> Evidence:
 def evidences_to_save(result: Record) -> dict[str, list[float]]:
     """A file holds no Python code, so the evidence is worked out now if that is cheap."""
     found = result.saved_evidence or _FOUND.get(result)
-    with unless_the_model_fails():  # it is a convenience, and calls a model that may no longer run
-        problem = result.stated_problem
+    with unless_user_code_fails():  # it is a convenience, and calls a model that may no longer run
+        problem = result.problem
         if not found and problem.parameters.priors and Likelihood(problem).affordable(1, 3) > 1:
             found = evidence(result)
     fields = {"saved_evidence": found, "reported_evidence": result.reported_evidence}
@@ -66,7 +66,7 @@ def evidences_to_save(result: Record) -> dict[str, list[float]]:
 
 @np.errstate(all="ignore")
 def _computed(result: Record) -> Evidence:
-    if not has_posterior(result.stated_problem):
+    if not has_posterior(result.problem):
         raise UnsupportedError(
             "The evidence needs the model, its noise and its prior: "
             "ppe.load(path, model=, noise=, prior=)."
@@ -85,7 +85,7 @@ class Mass:
     """Where the posterior of a result's problem lies, whichever method made the result."""
 
     def __init__(self, result: Record) -> None:
-        self.problem, self.rng = result.stated_problem, np.random.default_rng([result.seed, 1])
+        self.problem, self.rng = result.problem, np.random.default_rng([result.seed, 1])
         self.result, self.likelihood = result, Likelihood(self.problem)
         self.size, self.limits = len(self.problem.parameters.names), support(self.problem)
         self.point = np.array([result.best[name] for name in self.problem.parameters.names])

@@ -186,10 +186,6 @@ class Record:
             known |= dict(zip(grouping.names, first[:, None] + 0 * rows[:, 0], strict=True))
         return np.column_stack([known[name] for name in names])
 
-    @property
-    def stated_problem(self) -> Problem:
-        return self.problem
-
     @cached_property
     def is_only_a_point(self) -> bool:
         """Whether the run was cut off before its draws had any spread."""

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
-from ppe_framework.results.exports import correlated_values, summary_frame
-from ppe_framework.results.naming import caption_of
+from ppe_framework.results.display.exports import correlated_values, summary_frame
+from ppe_framework.results.display.naming import caption_of
+from ppe_framework.results.display.text import Row, as_text, in_full
 from ppe_framework.results.record import Record, require_level
-from ppe_framework.results.text import Row, as_text, in_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ppe_framework.base.evidence import Evidence
     from ppe_framework.base.files import PathLike
     from ppe_framework.optimise.profile import Profile
-    from ppe_framework.results.prediction import Prediction
-    from ppe_framework.results.scores import Scores
+    from ppe_framework.results.propagation.prediction import Prediction
+    from ppe_framework.results.scores import FitScores
 
 
 class Result(Record):
@@ -40,7 +40,7 @@ class Result(Record):
         require_level(level)
         if level <= 0.95 or (self.approximation and self.posterior_draws is None):
             return self.own_interval(level)
-        from ppe_framework.results.propagation import intervals
+        from ppe_framework.results.propagation.propagation import intervals
 
         return intervals(self, level)
 
@@ -72,7 +72,7 @@ class Result(Record):
         return each[0] if len(each) == 1 else each
 
     @cached_property
-    def _scores(self) -> Scores:
+    def _scores(self) -> FitScores:
         from ppe_framework.results.scores import scores
 
         return scores(self)
@@ -123,7 +123,7 @@ class Result(Record):
             observe: for a `ppe.ode`, other states than those measured, as it takes them.
             model: for a loaded result, the model again.
         """
-        from ppe_framework.results.predicting import chosen_dataset, observing, predict
+        from ppe_framework.results.propagation.predicting import chosen_dataset, observing, predict
 
         result, chosen = chosen_dataset(self, dataset, model)
         chosen = observing(result, chosen, observe, noise)
@@ -136,7 +136,7 @@ class Result(Record):
         A dict of those gives `Predictions` by name, as does no `g` for all that the model derives.
         `units` is text for one quantity, and a dict for several.
         """
-        from ppe_framework.results.derived import derive, derive_each
+        from ppe_framework.results.propagation.derived import derive, derive_each
 
         is_several = g is None or isinstance(g, Mapping | list | tuple)
         return (derive_each if is_several else derive)(self, g, level, units).announced()
@@ -164,9 +164,9 @@ class Result(Record):
             output: which of an observation's values was read, if it has several.
             dataset, group, model: as for `predict`.
         """
-        from ppe_framework.results.calibration import Calibration
-        from ppe_framework.results.inversion import invert
-        from ppe_framework.results.predicting import chosen_dataset
+        from ppe_framework.results.calibration.calibration import Calibration
+        from ppe_framework.results.calibration.inversion import invert
+        from ppe_framework.results.propagation.predicting import chosen_dataset
 
         calibration = Calibration(*chosen_dataset(self, dataset, model), output, within)
         return invert(calibration, y, sigma, level, group, bool(each)).announced()
@@ -185,7 +185,7 @@ class Result(Record):
 
         If pyplot has been imported, the figure is one of its own, which `pyplot.show()` shows.
         """
-        from ppe_framework.results.overview import overview
+        from ppe_framework.results.plots.overview import overview
 
         return overview(self, parameters, dataset)
 
@@ -212,7 +212,7 @@ class Result(Record):
                 a scale is given.
             label, color: to tell this fit from others in the same axes.
         """
-        from ppe_framework.results.fit_plot import SeriesSelection, plot_fit
+        from ppe_framework.results.plots.fit import SeriesSelection, plot_fit
 
         selection = SeriesSelection(dataset, output, part, label, color)
         return plot_fit(self, ax, xscale, yscale, components, selection)
@@ -229,7 +229,7 @@ class Result(Record):
         color: Any = None,
     ) -> Axes:
         """The residuals in standard deviations, against x. The arguments are as for `plot_fit`."""
-        from ppe_framework.results.fit_plot import SeriesSelection, plot_residuals
+        from ppe_framework.results.plots.fit import SeriesSelection, plot_residuals
 
         return plot_residuals(
             self, ax, xscale, SeriesSelection(dataset, output, part, label, color)
@@ -240,7 +240,7 @@ class Result(Record):
 
         One parameter gives a histogram, two a scatter plot, and more a grid inside the axes.
         """
-        from ppe_framework.results.corner import plot_corner
+        from ppe_framework.results.plots.corner import plot_corner
 
         return plot_corner(self, ax, parameters)
 
@@ -262,7 +262,7 @@ class Result(Record):
             units: by name, those of what is included.
             details: lines for its head, such as `{"Instrument": ..., "Operator": ...}`.
         """
-        from ppe_framework.results.report import write_report
+        from ppe_framework.results.reports.report import write_report
 
         write_report(self, path, include, units, details, title=title, source=source)
 
@@ -282,7 +282,7 @@ class Result(Record):
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file, which `ppe.load` and ArviZ open."""
-        from ppe_framework.results.netcdf import save
+        from ppe_framework.results.files.netcdf import save
 
         save(self, path)
 
@@ -294,7 +294,7 @@ class Result(Record):
         By default it has the pointwise log-likelihood unless that is too large, which it says.
         With `posterior_predictive`, it has a new data set for each draw.
         """
-        from ppe_framework.results.arviz import to_arviz
+        from ppe_framework.results.files.arviz import to_arviz
 
         return to_arviz(self, log_likelihood, posterior_predictive)
 
@@ -306,7 +306,7 @@ class Result(Record):
     def _derived_rows(self) -> list[Row]:
         if not any(hasattr(one.model, "derived") for one in self.problem.datasets):
             return []  # and spare the import
-        from ppe_framework.results.derived import derived_by_models
+        from ppe_framework.results.propagation.derived import derived_by_models
 
         return [row for name, one in derived_by_models(self).items() for row in one.rows(name)]
 
@@ -314,6 +314,6 @@ class Result(Record):
         return as_text(self, self._derived_rows)
 
     def _repr_html_(self) -> str:
-        from ppe_framework.results.report import as_html
+        from ppe_framework.results.reports.report import as_html
 
         return as_html(self, self._derived_rows)

@@ -16,7 +16,7 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
 
-class Scores(NamedTuple):
+class FitScores(NamedTuple):
     """`residuals` has an array for each data set."""
 
     log_likelihood: float
@@ -25,9 +25,9 @@ class Scores(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def scores(result: Record) -> Scores:
+def scores(result: Record) -> FitScores:
     if result.saved_scores:
-        return Scores(**result.saved_scores)
+        return FitScores(**result.saved_scores)
     if not has_likelihood(problem := result.problem):
         raise UnsupportedError(
             "This needs the model and its noise: ppe.load(path, model=, noise=)."
@@ -40,7 +40,7 @@ def scores(result: Record) -> Scores:
     ]
     squares = float((likelihood.residuals(best[None, :size]) ** 2).sum())
     chi2 = squares if all(map(has_stated_size, problem.datasets)) else None
-    return Scores(_highest(likelihood, best[:size], result.uses_prior), chi2, residuals)
+    return FitScores(_highest(likelihood, best[:size], result.uses_prior), chi2, residuals)
 
 
 def _residuals(dataset: Dataset, point: Array) -> Array:

@@ -18,9 +18,9 @@ from ppe_framework.base.progress import progress
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
+from ppe_framework.results.display.text import MEANINGS, summary_row
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
-from ppe_framework.results.text import MEANINGS, summary_row
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE, choose_reference, tabulate
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter, plugins_behind

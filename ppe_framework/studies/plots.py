@@ -13,7 +13,7 @@ from scipy.stats import binom
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
-from ppe_framework.results.figures import as_entry
+from ppe_framework.results.plots.figures import as_entry
 from ppe_framework.results.result import Result
 from ppe_framework.studies.tally import RANKS, rank_counts
 

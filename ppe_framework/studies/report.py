@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ppe_framework.base.files import PathLike
 from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.page import environment, write_page
-from ppe_framework.results.spreadsheets import write_csv
-from ppe_framework.results.text import aligned
+from ppe_framework.results.display.page import environment, write_page
+from ppe_framework.results.display.spreadsheets import write_csv
+from ppe_framework.results.display.text import aligned
 
 if TYPE_CHECKING:
     import pandas as pd

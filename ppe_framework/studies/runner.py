@@ -11,8 +11,8 @@ from ppe_framework.base.files import as_path, write_atomically
 from ppe_framework.base.silence import silenced
 from ppe_framework.estimation.choose import choose
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.choice import Choice
-from ppe_framework.results.spreadsheets import write_csv
+from ppe_framework.results.choice.choice import Choice
+from ppe_framework.results.display.spreadsheets import write_csv
 from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
 from ppe_framework.studies.entrants import LEAST_DRAWS, Trial
 from ppe_framework.studies.fingerprint import digest, fingerprint

@@ -17,8 +17,8 @@ from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.executors import run_tasks
 from ppe_framework.problem.statement import Problem
+from ppe_framework.results.display.text import rounded
 from ppe_framework.results.record import require_level
-from ppe_framework.results.text import rounded
 from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter
 from ppe_framework.studies.fingerprint import digest, fingerprint

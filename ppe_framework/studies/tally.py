@@ -40,7 +40,7 @@ def score(result: Result | Exception, truth: Array, level: float) -> str | list[
     flagged = np.full(len(truth), not all(check.passed for check in result.checks.values()))
     covered, error = (low <= truth) & (truth <= high), centre - truth
     rows = np.array([covered, error, error**2, high - low, flagged, rank])
-    if grouping := result.stated_problem.grouping:
+    if grouping := result.problem.grouping:
         own = _score_groups(result, grouping, level)
         rows = np.hstack([rows, np.insert(own, 4, flagged[0], axis=0)])
     return rows.tolist()

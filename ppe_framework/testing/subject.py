@@ -162,7 +162,7 @@ def saved(subject: Subject) -> None:
         result.save(path := Path(folder) / "result.nc")
         load(path).save(path)  # what it can't restore must outlast this
         loaded = load(path, subject.dataset.model, **subject.again)
-    again = Reference(loaded.stated_problem, subject.design, result.samples)
+    again = Reference(loaded.problem, subject.design, result.samples)
     expect.that(
         np.allclose(again.log_likelihood(points), subject.reference.log_likelihood(points))
         and np.allclose(again.weights, subject.reference.weights, 1e-6, 1e-12),

@@ -10,8 +10,8 @@ from scipy import stats
 
 import ppe_framework as ppe
 from ppe_framework.data.labels import labelled, position_of
-from ppe_framework.results.marginals import TAILS, Closed, Tabulated
-from ppe_framework.results.sets import Sets
+from ppe_framework.results.sets.marginals import TAILS, Closed, Tabulated
+from ppe_framework.results.sets.sets import Sets
 from ppe_framework.results.storage.values import Encoder, decode
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ppe_framework as ppe
-from ppe_framework.results.certificate import certificate
+from ppe_framework.results.reports.certificate import certificate
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 X, Y = np.arange(6.0), np.array([10.1, 10.4, 9.8, 10.3, 9.9, 10.2])

@@ -4,7 +4,7 @@ import scipy.stats as st
 
 import ppe_framework as ppe
 from ppe_framework.noise import CorrelatedGaussian, Gaussian
-from ppe_framework.results import arviz as exporting
+from ppe_framework.results.files import arviz as exporting
 from tests import cases
 from tests.cases import X, line
 from tests.results.kinds import COVARIANCE, KINDS, Y, fit, fitted

@@ -13,9 +13,9 @@ from hypothesis import strategies as some
 
 import ppe_framework as ppe
 from ppe_framework.noise import Gaussian
-from ppe_framework.results.corner import ellipse
-from ppe_framework.results.series import series_of
-from ppe_framework.results.text import rounded
+from ppe_framework.results.display.text import rounded
+from ppe_framework.results.plots.corner import ellipse
+from ppe_framework.results.plots.series import series_of
 from tests import cases
 from tests.cases import X, line
 from tests.results.kinds import KINDS, WOBBLE, Y, fit, fitted

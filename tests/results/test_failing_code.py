@@ -6,7 +6,7 @@ import scipy.stats as st
 
 import ppe_framework as ppe
 from ppe_framework.results.attempts import unless_user_code_fails
-from ppe_framework.results.text import rounded
+from ppe_framework.results.display.text import rounded
 from tests.cases import X, line
 from tests.results.kinds import Y, fit
 

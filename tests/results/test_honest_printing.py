@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ppe_framework as ppe
-from ppe_framework.results.marginals import Closed
-from ppe_framework.results.sets import Sets
+from ppe_framework.results.sets.marginals import Closed
+from ppe_framework.results.sets.sets import Sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 T = np.linspace(0, 5, 30)

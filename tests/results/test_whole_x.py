@@ -7,7 +7,7 @@ from scipy.integrate import cumulative_trapezoid, odeint, solve_ivp
 
 import ppe_framework as ppe
 from ppe_framework.noise import Gaussian
-from ppe_framework.results.series import series_of
+from ppe_framework.results.plots.series import series_of
 from tests.cases import X
 from tests.results.kinds import fit, four
 

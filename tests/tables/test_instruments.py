@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ppe_framework import InputError, list_tables, read_table
-from ppe_framework.results.spreadsheets import write_csv
+from ppe_framework.results.display.spreadsheets import write_csv
 from ppe_framework.tables import load_table
 
 X = 350 + 0.25 * np.arange(300)

@@ -10,9 +10,9 @@ import numpy as np
 
 from ppe_framework.base.errors import ConvergenceError, Error, IdentifiabilityError, explain, listed
 from ppe_framework.base.types import Array
-from ppe_framework.results.marginals import LEVELS, Marginals, Tabulated
 from ppe_framework.results.result import Result
-from ppe_framework.results.sets import OK
+from ppe_framework.results.sets.marginals import LEVELS, Marginals, Tabulated
+from ppe_framework.results.sets.sets import OK
 
 LONGEST_CAUSE = 200
 UNFINISHED = "the run was stopped before this set was fitted"

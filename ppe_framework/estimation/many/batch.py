@@ -17,7 +17,7 @@ from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Found
 from ppe_framework.optimise.many.information import observed_covariance
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.marginals import TAILS, Closed, Tabulated
+from ppe_framework.results.sets.marginals import TAILS, Closed, Tabulated
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from ppe_framework.optimise.fit_checks import TOO_SHORT, interval_shortfall
 from ppe_framework.optimise.many.checks import data_checks, near_bounds
 from ppe_framework.optimise.many.densities import Densities
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.marginals import Closed
+from ppe_framework.results.sets.marginals import Closed
 
 FAR = 3  # standard uncertainties from least squares, beyond which a single fit would search again
 

@@ -27,9 +27,9 @@ from ppe_framework.estimation.many.sources import Source, readings
 from ppe_framework.estimation.many.together import fit_together
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.fits import Fits
-from ppe_framework.results.naming import caption_of
+from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.result import Result
+from ppe_framework.results.sets.fits import Fits
 
 BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 60_000, 250
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it

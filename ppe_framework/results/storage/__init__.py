@@ -1,1 +1,1 @@
-"""Results as NetCDF files. docs/results.md specifies the format."""
+"""A problem as plain data, and back. What was Python code returns as a placeholder."""

@@ -1,0 +1,1 @@
+"""`invert`: the x that gave a new reading."""

@@ -1,0 +1,1 @@
+"""Rival fits of the same data, weighed against each other."""

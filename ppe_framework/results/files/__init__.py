@@ -1,0 +1,1 @@
+"""Results for ArviZ, and as NetCDF files. docs/results.md specifies the format."""

@@ -1,0 +1,94 @@
+"""Lay out a result's plots: in one figure for `plot`, and one by one for the report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from matplotlib.figure import Figure, FigureBase
+
+from ppe_framework.results.plots.corner import chosen_columns, corner_inches, draw_corner
+from ppe_framework.results.plots.figures import OVERVIEW_PANELS, Picture, new_figure
+from ppe_framework.results.plots.fit import draw_fits, draw_residuals
+from ppe_framework.results.plots.series import (
+    FitSeries,
+    Wanted,
+    dataset_indices,
+    in_the_plane,
+    series_of,
+)
+from ppe_framework.results.record import Record
+
+REPORT_PANELS = 24
+PANEL_INCHES = 5.4, 4.6
+
+
+class Panel(NamedTuple):
+    draw: Callable[[FigureBase, FitSeries], None]
+    series: FitSeries
+
+
+def overview(result: Record, parameters: Sequence[str] | None, dataset: int | None) -> Figure:
+    columns = chosen_columns(result, parameters)
+    panels, note = _panels(result, dataset, OVERVIEW_PANELS)
+    across, down = 1 + (len(panels) > 2), 1 + (len(panels) > 1)
+    side = corner_inches(len(columns))
+    height = max(side, PANEL_INCHES[1] * (1 if down == 1 else 1.6))
+    size = across * PANEL_INCHES[0] + height, height
+    figure = new_figure(size)
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[size[0] - height, height])[0]
+    places = left.subfigures(down, across, squeeze=False).flat
+    for place, (draw, series) in zip(places, panels, strict=False):
+        draw(place, series)
+    if note:
+        left.suptitle(note, fontsize="small")
+    draw_corner(right, result, columns)
+    return figure
+
+
+def separate_figures(result: Record) -> Iterator[tuple[Figure, str]]:
+    """Each figure with a description. They leave pyplot alone."""
+    panels, note = _panels(result, None, REPORT_PANELS)
+    for draw, series in panels:
+        figure = Picture(figsize=(7.5, 5), layout="constrained")
+        draw(figure, series)
+        if note and series is panels[-1].series:
+            figure.supxlabel(note, fontsize="small")
+        yield figure, f"{series.y_label} against {series.x_label}, with the fit"
+    columns = chosen_columns(result, None)
+    side = corner_inches(len(columns))
+    figure = Picture(figsize=(side, side), layout="constrained")
+    draw_corner(figure, result, columns)
+    yield figure, "The parameters' distribution, one by one and in pairs"
+
+
+def _panels(result: Record, only: int | None, most: int) -> tuple[list[Panel], str]:
+    wanted = dataset_indices(result, only)
+    every = (panel for index in wanted for panel in _panels_of(result, index))
+    panels = list(islice(every, most + 1))
+    hint = " Choose others with plot(dataset=...)." if len(wanted) > 1 else ""
+    return panels[:most], f"Only the first {most} series are shown.{hint}" * (len(panels) > most)
+
+
+def _panels_of(result: Record, index: int) -> Iterator[Panel]:
+    """Complex data are shown in the plane too, and a model's own components with their sum."""
+    dataset = result.problem.datasets[index]
+    every = series_of(result, index, Wanted(components=hasattr(dataset.model, "components")))
+    for series in every:
+        yield Panel(_draw_fit, series)
+        if dataset.observations.is_complex:
+            yield Panel(_draw_fit, imaginary := next(every))
+            yield Panel(_draw_plane, in_the_plane(series, imaginary))
+
+
+def _draw_fit(figure: FigureBase, series: FitSeries) -> None:
+    """The fit above its residuals."""
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    draw_fits(top, every := [replace(series, name="")])
+    draw_residuals(bottom, every)
+    top.set_xlabel("")
+
+
+def _draw_plane(figure: FigureBase, series: FitSeries) -> None:
+    draw_fits(axes := figure.subplots(), [replace(series, name="")], "linear")
+    axes.set_aspect("equal", adjustable="datalim")

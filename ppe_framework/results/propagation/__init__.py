@@ -1,0 +1,1 @@
+"""`predict` and `derive`, with their budgets. See docs/algorithms/propagation.md."""

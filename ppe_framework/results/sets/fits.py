@@ -1,0 +1,124 @@
+"""`Fits`: what `estimate_many` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.files import PathLike
+from ppe_framework.base.types import Array
+from ppe_framework.data.labels import position_of
+from ppe_framework.problem.captions import Caption
+from ppe_framework.problem.statement import Problem
+from ppe_framework.results.result import Result
+from ppe_framework.results.sets.sets import Sets
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class SetData(Protocol):
+    """The way back to each set's data, by its index in C order."""
+
+    def problem(self, index: int) -> Problem: ...
+
+    def result(self, index: int) -> Result: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fits(Sets):
+    """A separate estimate for each of many data sets.
+
+    Attributes:
+        method, seed, options: what was asked for.
+        units: each parameter's, or "".
+        doubt_codes, doubt_texts: for each set, the place of its `doubts` among those that occur.
+    """
+
+    method: str
+    seed: int
+    options: Mapping[str, Any]
+    units: Mapping[str, str]
+    doubt_codes: Array
+    doubt_texts: tuple[str, ...]
+    members: SetData | None = field(default=None, metadata={"stored": False})
+
+    @property
+    def doubts(self) -> Array:
+        """For each set with an answer, the names of the checks that it failed, or ""."""
+        return np.array(self.doubt_texts, dtype=object)[self.doubt_codes]
+
+    def __getitem__(self, key: Any) -> Result:
+        """One set's full result, from `estimate`: by its position, or by a label such as a word."""
+        return self._members.result(self.index(key))
+
+    def __iter__(self) -> Iterator[Result]:
+        raise TypeError(
+            "Each fits[i] is a whole new fit. Go through fits.table or fits.labels, or through "
+            "range(len(fits)) if you do want them all."
+        )
+
+    def at(self, label: Any) -> Result:
+        """As `fits[i]`, for a label of any kind."""
+        return self[
+            position_of(label, np.arange(len(self)) if self.labels is None else self.labels, "set")
+        ]
+
+    def problem(self, key: Any) -> Problem:
+        """That of one set, to try another method on."""
+        return self._members.problem(self.index(key))
+
+    def index(self, key: Any) -> int:
+        """A set's place in C order."""
+        places = key if isinstance(key, tuple) else (key,)
+        is_position = all(isinstance(place, int | np.integer) for place in places)
+        if self.labels is not None and not (is_position and len(places) == 1):
+            return position_of(key, self.labels, "set")
+        if not is_position or len(places) != len(self.shape):
+            raise IndexError(
+                f"The sets have the shape {self.shape}. Give a whole number for each axis."
+            )
+        inside = [range(size)[place] for place, size in zip(places, self.shape, strict=True)]
+        return int(np.ravel_multi_index(inside, self.shape))
+
+    def plot(self, parameters: Sequence[str] | None = None) -> Figure:
+        """Each parameter over the sets: as maps of it and its uncertainty, if they are an image."""
+        from ppe_framework.results.sets.plots import overview
+
+        return overview(self, parameters, self.units)
+
+    def plot_fits(self, sets: Sequence[Any] | None = None) -> Figure:
+        """A grid with the data and the best curve of some `sets`: by default, up to 24 of them."""
+        from ppe_framework.results.sets.plots import grid
+
+        return grid(self, self._members.problem, None if sets is None else [*map(self.index, sets)])
+
+    def save(self, path: PathLike) -> None:
+        """Write the answers, without the data, to a NetCDF file that `ppe.load` opens."""
+        from ppe_framework.results.files.netcdf import save_sets
+
+        save_sets(self.stored(), path)
+
+    def _heading(self, name: str) -> str:
+        return str(Caption(name, self.units.get(name, "")))
+
+    def _remarks(self) -> list[str]:
+        count = f"{self.ok.sum():,} of {self.ok.size:,} sets have an answer from {self.method!r}."
+        doubts = self._tally(self.doubt_codes, self.doubt_texts, "did not pass a check")
+        return [count, *super()._remarks(), *doubts]
+
+    @property
+    def _members(self) -> SetData:
+        if self.members is None:
+            raise UnsupportedError(
+                "A saved file holds the answers, but not the data. For one set's full result, "
+                "give its data to ppe.Problem and ppe.estimate."
+            )
+        return self.members
+
+    def _columns(self) -> dict[str, Array]:
+        return super()._columns() | {self._unused("doubts"): self.doubts}
