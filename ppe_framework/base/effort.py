@@ -1,7 +1,6 @@
 """The policy for effort. It counts the model's work and never the clock, so a seed fixes a run.
 
-An `Evaluator` states the cost of one point, in units of about 5 nanoseconds, and a Jacobian counts
-as a point for each parameter.
+An `Evaluator` states the cost of one point, in units of about 5 nanoseconds.
 """
 
 import math

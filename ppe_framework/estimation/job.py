@@ -88,7 +88,7 @@ class Job(Findings):
             return min(self.budget.evaluations, posterior.most_sampled)
         if self.has_default_effort and posterior.objective and likelihood.is_cost_known:
             spent, each = likelihood.evaluations, posterior.evaluations_each
-            return min(most, evaluations_left(spent, likelihood.cost, each))
+            return min(most, evaluations_left(spent, posterior.evaluation_cost, each))
         return most
 
     def from_weighted(

@@ -178,6 +178,12 @@ class Posterior:
         """About how many evaluations of the model one point takes."""
         return 1 + self.size * bool(self.jeffreys and not self.jeffreys.stand_in)
 
+    @property
+    def evaluation_cost(self) -> float:
+        """The mean cost of a sampler's evaluations, since a traced Jacobian counts as just one."""
+        is_traced = self.likelihood.is_batched and self.evaluations_each > 1
+        return self.likelihood.cost * (1 + is_traced * self.size / 3)
+
     def affordable(self, least: int, most: int) -> int:
         """As the likelihood's, for points that may each take a Jacobian."""
         return affordable(self.likelihood.cost * self.evaluations_each / 4, least, most)

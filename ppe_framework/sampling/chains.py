@@ -155,7 +155,8 @@ class Run:
         diagnostics = diagnose(self.chains)
         needed, likelihood = required_ess(self.draws), self.posterior.likelihood
         more = (self.evaluations - self._began) * max(diagnostics.shortfall(needed) - 1, 0)
-        if self.is_lenient and is_costly(likelihood.evaluations + more, likelihood.cost):
+        cost = self.posterior.evaluation_cost
+        if self.is_lenient and is_costly(likelihood.evaluations + more, cost):
             needed = LEAST_ESS
         checks = diagnostics.checks(self.posterior.problem.names, needed)
         self.checks |= checks
