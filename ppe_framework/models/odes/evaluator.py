@@ -11,7 +11,7 @@ from ppe_framework.models.odes.differences import (
     TangentPlane,
 )
 from ppe_framework.models.odes.integration import Accuracy
-from ppe_framework.models.odes.system import Effort, Equations, System
+from ppe_framework.models.odes.system import MOST_TIMES, Effort, Equations, System
 from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
 
@@ -57,6 +57,7 @@ class StackedIntegrator:
     def cost(self) -> float:
         work = self.system.rates.work + 10 * self.system.count
         is_exact = self.system.is_linear and self.accuracy.allows_exponential
+        is_exact = is_exact and len(self.table) <= MOST_TIMES
         calls = EXPONENTIAL_CALLS if is_exact else self._calls or 300
         return self.response.observations.size + calls * self._experiments * work / 3
 

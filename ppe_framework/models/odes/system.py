@@ -27,6 +27,7 @@ MOST_CALLS = 1_000_000  # of the right-hand side, for one solution
 RESTART_CALLS = 40  # about what the solver needs to get going again after a switch
 EQUATIONS = 4000  # in a stack, which then fits the cache
 MOST_LINEAR = 20  # states, beyond which LSODA is quicker than products of dense matrices
+MOST_TIMES = 250  # of one stretch, beyond which LSODA's interpolation is quicker too
 PATH_VALUES = 600_000  # that a stack gives, at all its members' times
 
 
@@ -196,7 +197,7 @@ class System:
             if not len(times) or times[-1] == start:
                 return np.broadcast_to(states, (len(times), *states.shape))
             own = schedule.at(min(start, times[-1])) if len(schedule.changes) else parameters
-            if is_exact:
+            if is_exact and len(times) <= MOST_TIMES:
                 found = propagate(self._coefficients(own), states, times - start)
                 if found is not None:
                     return found
