@@ -274,8 +274,8 @@ def test_sets_with_their_own_times_share_one_stack(monkeypatch):
     dataset = ppe.Problem(CHAIN, t, 0 * t + 1, start=TRUTH).datasets[0]
     sets = Ragged(dataset, labelled(labels), points[0], np.outer([-np.inf, np.inf], [1, 1, 1]))
     sets.values(points)
-    runs, propagate = [], system.propagate
-    monkeypatch.setattr(system, "propagate", lambda *given: runs.append(1) or propagate(*given))
+    runs, integration = [], system.Integration
+    monkeypatch.setattr(system, "Integration", lambda *given: runs.append(1) or integration(*given))
     values, jacobian = sets.linearise(points)
     np.testing.assert_allclose(values, bateman(t, *points[labels].T), rtol=1e-7)
     np.testing.assert_allclose(jacobian[2], values / points[labels, 2], rtol=1e-5)

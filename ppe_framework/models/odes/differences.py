@@ -27,7 +27,7 @@ ACROSS_JUMPS = DifferenceRule(
 )  # each neighbour meets a jump with an error of its own
 
 
-class TangentPlane(NamedTuple):
+class LastJacobian(NamedTuple):
     """The `values`, `(m,)`, and the `jacobian`, `(n, m)`, at a `point`.
 
     Close by, it is nearer to the truth than two solutions are to each other, and it is smooth.

@@ -7,8 +7,8 @@ from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import (
     ACROSS_JUMPS,
     CENTRAL,
+    LastJacobian,
     SolutionDifferences,
-    TangentPlane,
 )
 from ppe_framework.models.odes.integration import Accuracy
 from ppe_framework.models.odes.system import MOST_TIMES, Effort, Equations, System
@@ -50,7 +50,7 @@ class StackedIntegrator:
         )
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
-        self._tangent: TangentPlane | None = None
+        self._tangent: LastJacobian | None = None
         self._linear: Array | None = None
 
     @property
@@ -77,7 +77,7 @@ class StackedIntegrator:
             return tangent.at(points), tangent.jacobian[None].copy()
         values, jacobian = self._differences.linearise(points, inputs)
         if len(points) == 1 and inputs is None:
-            self._tangent = TangentPlane(points[0].copy(), values[0].copy(), jacobian[0].copy())
+            self._tangent = LastJacobian(points[0].copy(), values[0].copy(), jacobian[0].copy())
         return values, jacobian
 
     def linear_parameters(self, point: Array) -> Array:
@@ -144,7 +144,7 @@ class StackedIntegrator:
                 "a row for each time, and a column for each state, unless observe= chooses some."
             )
 
-    def _tangent_at(self, points: Array, inputs: Array | None) -> TangentPlane | None:
+    def _tangent_at(self, points: Array, inputs: Array | None) -> LastJacobian | None:
         reach = 0.1 * self.accuracy.relative**0.5
         if self._tangent and inputs is None and self._tangent.reaches(points, reach):
             return self._tangent
