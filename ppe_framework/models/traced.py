@@ -27,7 +27,6 @@ class Traced:
         if not takes_batches(self._output):
             raise Untraceable("It has a function that takes no batches.")
         self._values = Program(self._inputs, [self._output])
-        self._careful: Program | None = None
         self._meets_infinity = False
 
     @cached_property
@@ -68,7 +67,9 @@ class Traced:
             if not rows.any():
                 return values, jacobian
             self._meets_infinity = bool(rows.all())
-        self._careful = self._careful or self._with_slopes(times)
+            some = None if inputs is None else inputs[rows]
+            jacobian[rows] = self._run(self._careful, points[rows], some)[1]
+            return values, jacobian
         return self._run(self._careful, points, inputs)
 
     def has_right_slopes(self, point: Array, inputs: Array | None, limits: Array) -> bool:
@@ -85,6 +86,10 @@ class Traced:
     @cached_property
     def _quick(self) -> Program:
         return self._with_slopes(np.multiply)
+
+    @cached_property
+    def _careful(self) -> Program:
+        return self._with_slopes(times)
 
     def _with_slopes(self, product: Any) -> Program:
         tangents = self.derivative.tangents if self.derivative else {}

@@ -83,6 +83,8 @@ class Posterior:
 
     objective: Objective | None = None
 
+    _last: tuple[Any, Array, Array, Array] | None = None
+
     def __init__(self, landscape: Landscape, levels: Array, checks: dict[str, Check]) -> None:
         # Where the model fails near one mode, it may work near another.
         lone = len(landscape.modes) == 1
@@ -119,9 +121,16 @@ class Posterior:
             self.best[: self.size] = simplex(_Depth(self, levels), best, spread)
         self.is_normalised = self._normalise()
 
+    def constrained(self, z: Array) -> tuple[Array, Array]:
+        """`whitening.constrain(z)`. Each ridge of a mixture asks in turn, so the last is kept."""
+        last = self._last
+        if not (last and last[0] is self.whitening and np.array_equal(last[1], z)):
+            self._last = last = self.whitening, z.copy(), *self.whitening.constrain(z)
+        return last[2], last[3]
+
     def log_density(self, z: Array) -> Array:
         """`(k,)` at whitened points, and -inf where there is no density."""
-        values, log_volume = self.whitening.constrain(z)
+        values, log_volume = self.constrained(z)
         density = self.log_density_at(values) + log_volume
         return np.where(np.isfinite(density), density, -np.inf)
 

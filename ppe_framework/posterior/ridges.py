@@ -144,7 +144,7 @@ def _apply(matrices: Array, which: Array, vectors: Array) -> Array:
     """`matrices[which[i]] @ vectors[i]`, without a copy of a large matrix for every row."""
     if vectors.shape[1] <= 8:
         return np.einsum("jik,jk->ik", matrices.T.take(which, axis=2), vectors.T).T
-    products = np.empty_like(vectors)
-    for index in np.unique(which):
-        products[which == index] = vectors[which == index] @ matrices[index].T
+    products, order = np.empty(vectors.shape), which.argsort()
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(which[order]))) if len(order) else ():
+        products[rows] = vectors[rows] @ matrices[which[rows[0]]].T
     return products

@@ -38,16 +38,16 @@ class AlongRidge:
     """A position from the ridge's marginal density, and heavy-tailed offsets across it."""
 
     def __init__(self, posterior: Posterior, ridge: Ridge) -> None:
-        self.whitening, self.ridge = posterior.whitening, ridge
+        self.posterior, self.ridge = posterior, ridge
         size = posterior.dimension - 1
         self.offsets = Student(np.zeros(size), np.eye(size), 4 + size)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         positions = self.ridge.sample_positions(count, rng)
         offsets = self.offsets.sample(count, rng)
-        return self.whitening.unconstrain(self.ridge.place(positions, offsets))
+        return self.posterior.whitening.unconstrain(self.ridge.place(positions, offsets))
 
     def log_density(self, z: Array) -> Array:
-        values, log_volume = self.whitening.constrain(z)
+        values, log_volume = self.posterior.constrained(z)
         offsets, density = self.ridge.measure(values)
         return density + self.offsets.log_density(offsets) + log_volume
