@@ -26,6 +26,7 @@ from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, o
 from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
+LONGEST_STRETCH = 25_000  # draws. A longer one wastes more when the proposal proves poor
 STICKY = 60  # a weight over the mean. Below it, going on is quicker than adapting again
 READAPTATIONS = 5
 FEWEST_CHAINS = 4  # R-hat asks for 100 effective draws a chain, so a poor proposal gets few
@@ -67,7 +68,8 @@ class IndependenceSampler:
             count = FEWEST_CHAINS if tangent or pilot.draws.efficiency < 0.5 else 8
             count = self.chains or max(count, min(job.draws // 1000, 1000))
             stretch = posterior.likelihood.affordable(min(job.draws, 500), job.draws)
-            steps = max(8, int(np.ceil(min(stretch, STRETCH_VALUES / posterior.dimension) / count)))
+            stretch = min(stretch, LONGEST_STRETCH, STRETCH_VALUES // posterior.dimension)
+            steps = max(8, int(np.ceil(stretch / count)))
             proposal = pilot.mixture if adaptive else self._closed_form(posterior, job)
             chains = Chains(posterior, proposal, _starts(posterior, pilot.draws, count, rng), rng)
             chains.weighed += [pilot.draws.log_weights] if adaptive else []
@@ -78,9 +80,8 @@ class IndependenceSampler:
                 )
                 yield replace(draws, warmup=True, restart=is_first)
             stretch_of_draws = replace(chains.advance(steps), restart=True)
-            while not (
-                adaptive and readaptations < READAPTATIONS and chains.are_sticky(readaptations)
-            ):
+            may_adapt = adaptive and readaptations < READAPTATIONS
+            while not (may_adapt and chains.are_sticky(readaptations, job.draws)):
                 yield stretch_of_draws
                 stretch_of_draws = chains.advance(max(steps // 2, 8))
             yield replace(stretch_of_draws, warmup=True, restart=True)
@@ -104,10 +105,12 @@ class Chains:
         self.accepted = self.steps = 0
         self.weighed: list[Array] = []  # log weights, whose mean is the evidence
 
-    def are_sticky(self, readaptations: int) -> bool:
+    def are_sticky(self, readaptations: int, draws: int) -> bool:
         """Whether a weight would hold a chain for so long that to begin again is quicker."""
-        drawn = self.steps * len(self.z)
-        return self.proposed.heaviest > max(STICKY * 1.5**readaptations, drawn / 100)
+        drawn, efficiency = self.steps * len(self.z), self.proposed.efficiency
+        is_far_off = efficiency < 0.3 and efficiency * drawn < draws / 3
+        limit = max(STICKY * 1.5**readaptations, 0 if is_far_off else drawn / 100)
+        return self.proposed.heaviest > limit
 
     def advance(self, most: int) -> Draws:
         """Take `most` steps, or as many as the budget allows."""
