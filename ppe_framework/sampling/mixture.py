@@ -79,8 +79,8 @@ class Mixture:
         return Mixture(self.fixed, self.floors, self.fitted + components, weights)
 
     def beside(self, proposal: Proposal, share: float) -> "Mixture":
-        """With one more fixed component, which a refit leaves at least half of its `share`."""
-        floors = np.append(share / 2, (1 - share) * self.floors)
+        """With one more fixed component."""
+        floors = np.append(share, (1 - share) * self.floors)
         weights = np.append(share, (1 - share) * self.weights)
         return Mixture([proposal, *self.fixed], floors, self.fitted, weights)
 

@@ -24,7 +24,7 @@ GOOD_EFFICIENCY = 0.75  # above which another pilot would cost more draws than i
 NO_NEED_OF_RIDGES = 0.9
 POOR_EFFICIENCY = 0.35  # below which the tangent plane's several Jacobians a draw may repay
 THIN_TAIL = 3  # the heaviest weight over the mean, less the dimension, that calls for a refit
-TANGENT_SHARE = 0.8  # the rest goes to a mixture, which reaches what lies beyond a fold
+OUT_OF_REACH = 0.002  # of the mass. More would show in the end of an interval, if it were missed
 TANGENT_PILOT = 300  # enough to judge a proposal that needs no fitting
 MOST_ROUNDS = 8
 SEEDS, MOST_COMPONENTS = 6, 32  # in a round, and in all. Each costs every draw about 30 ns
@@ -83,6 +83,10 @@ class Pool:
         self.z = np.empty((0, posterior.dimension))
         self.log_target, self.log_proposed, self.log_last = np.empty((3, 0))
 
+    @property
+    def is_curved(self) -> bool:
+        return self.pilots[0].draws.efficiency < POOR_EFFICIENCY
+
     def add(self, pilot: Pilot) -> None:
         draws = pilot.draws
         rows = np.isfinite(draws.log_weights) & (np.abs(draws.z) < 1e6).all(axis=1)
@@ -136,17 +140,33 @@ def first_pilot(posterior: Posterior, rng: np.random.Generator) -> Pilot:
     return pilot
 
 
-def on_tangent_plane(posterior: Posterior, pilot: Pilot, rng: np.random.Generator) -> Pilot | None:
-    """Mostly that proposal, if it does far better than the `pilot`'s own."""
-    if pilot.draws.efficiency > POOR_EFFICIENCY or not TangentPlane.suits(posterior):
-        return None
-    if not posterior.likelihood.is_batched or posterior.allowance(40_000) < 40_000:
-        return None  # its Jacobians would cost more than they save
-    mixture = pilot.mixture.beside(TangentPlane(posterior), TANGENT_SHARE)
-    tried = Pilot.run(posterior, mixture, rng, TANGENT_PILOT)
+def tuned(pool: Pool, draws: int, rng: np.random.Generator) -> Pilot:
+    """The adapted mixture, with the tangent plane beside it where the posterior is curved.
+
+    The mixture reaches what lies beyond a fold, and the plane the far end of a ridge.
+    """
+    posterior, first = pool.posterior, pool.pilots[0]
+    may_repay = posterior.likelihood.is_batched and posterior.allowance(40_000) == 40_000
+    if not (pool.is_curved and may_repay and TangentPlane.suits(posterior)):
+        return adapt(pool, draws, rng)
+    plane = TangentPlane(posterior)
+    if posterior.affordable(1, 4) < 4 and _reaches(plane, first.draws):  # adapting is expensive
+        tried = Pilot.run(posterior, first.mixture.beside(plane, 0.8), rng, TANGENT_PILOT)
+        if tried.draws.efficiency > max(POOR_EFFICIENCY, 2 * first.draws.efficiency):
+            return tried
+    pilot = adapt(pool, draws, rng)
+    tried = Pilot.run(posterior, pilot.mixture.beside(plane, 0.5), rng, TANGENT_PILOT)
     return (
-        tried if tried.draws.efficiency > max(POOR_EFFICIENCY, 2 * pilot.draws.efficiency) else None
+        tried
+        if tried.draws.efficiency > max(POOR_EFFICIENCY, 0.8 * pilot.draws.efficiency)
+        else pilot
     )
+
+
+def _reaches(plane: TangentPlane, draws: Weighted) -> bool:
+    weights = normalised(draws.log_weights)
+    heaviest = np.argsort(-weights)[:TANGENT_PILOT]
+    return bool(weights[heaviest] @ np.isinf(plane.log_density(draws.z[heaviest])) < OUT_OF_REACH)
 
 
 def adapt(pool: Pool, draws: int, rng: np.random.Generator) -> Pilot:

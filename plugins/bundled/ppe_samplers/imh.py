@@ -22,7 +22,7 @@ from ppe_framework.plugin import (
     normalised,
     require_count,
 )
-from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, on_tangent_plane
+from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, tuned
 from ppe_samplers.closed_form import ClosedForm
 
 STRETCH_VALUES = 2_000_000
@@ -61,11 +61,10 @@ class IndependenceSampler:
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         rng, pool, adaptive = job.rng, Pool(posterior), self.proposal == "adaptive"
-        pool.add(first := first_pilot(posterior, rng))
-        tangent = on_tangent_plane(posterior, first, rng) if adaptive else None
-        pilot = tangent or adapt(pool, max(job.draws, 4000), rng)
+        pool.add(first_pilot(posterior, rng))
+        pilot = (tuned if adaptive else adapt)(pool, max(job.draws, 4000), rng)
         for readaptations in range(READAPTATIONS + 1):
-            count = FEWEST_CHAINS if tangent or pilot.draws.efficiency < 0.5 else 8
+            count = FEWEST_CHAINS if pool.is_curved or pilot.draws.efficiency < 0.5 else 8
             count = self.chains or max(count, min(job.draws // 1000, 1000))
             stretch = posterior.likelihood.affordable(min(job.draws, 500), job.draws)
             stretch = min(stretch, LONGEST_STRETCH, STRETCH_VALUES // posterior.dimension)
