@@ -343,8 +343,8 @@ class Posterior:
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)
         if linear.all() or not linear.any():
             return None
-        # It costs two Jacobians a point, which only an amplitude that ranges widely repays. And it
-        # has no ridges to guide a sampler, so the other parameters must be few.
+        # It costs two Jacobians a point, which only an amplitude that ranges widely repays, and
+        # only where the other parameters are few.
         is_plain = len(self._modes) == 1 and not (follows or self.faint)
         repays = linear[main.logarithmic].any() and (~linear).sum() <= FEW
         if is_plain and likelihood.cost * self.size > EXPENSIVE and not repays:
@@ -357,7 +357,7 @@ class Posterior:
             extent = np.where(np.isfinite(extent), extent, modes.points[0])
         frame = Collapse(self._objective, box, modes, self._shares, linear, extent)
         other = copy(self)
-        other.whitening, other.peaks, other.ridges, other._collapsed = frame, frame.peaks, [], None
+        other.whitening, other.peaks, other._collapsed = frame, frame.peaks, None
         return other
 
     def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:
