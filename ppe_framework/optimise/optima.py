@@ -156,11 +156,15 @@ def on_one_ridge(objective: Objective, origin: Local, point: Array) -> bool:
     likelihood = objective.likelihood
     move = np.where(np.abs(point - origin.points) > 0.1 * origin.std, point - origin.points, 0)
     if move.any():
-        along = likelihood.residuals(origin.points + ON_THE_WAY * move)
-        if (along == along[0]).all():
+        along = (likelihood.residuals(one[None]) for one in origin.points + ON_THE_WAY * move)
+        first = next(along)
+        if all(np.array_equal(first, other) for other in along):
             return True
     size = likelihood.parameters.model_size
-    root = triangle(likelihood.information(origin.points)[:size])
+    if objective.is_plain and len(origin.points) == size:
+        root = origin.root
+    else:
+        root = triangle(likelihood.information(origin.points)[:size])
     loose = undetermined(root, likelihood.derivative_errors[:size])
     differs = np.abs(point - origin.points) > 0.01 * origin.std
     return bool(loose.any() and loose[differs[:size]].all())
