@@ -72,11 +72,6 @@ class Tabulated:
     scale: Array | None = None
 
     @classmethod
-    def of_draws(cls, draws: Array, rows: Array | None = None) -> "Tabulated":
-        """From `(draws, k, n)`."""
-        return cls(np.quantile(draws, TAILS, axis=0), rows)
-
-    @classmethod
     def join(cls, parts: Sequence["Tabulated"]) -> "Tabulated":
         """Each has its own rows."""
         quantiles = [part._in_units(part.quantiles) for part in parts]
