@@ -99,10 +99,10 @@ class Ledger:
         for answer in (answer for answer in outcome.answers if len(answer.sets)):
             sets, marginals = answer.sets, replace(answer.marginals, rows=answer.sets)
             self.moments[..., sets] = answer.best.T, answer.mean.T, answer.std.T
-            for index in np.flatnonzero(answer.doubts != ""):
-                self.doubts[sets[index]] = self.texts.setdefault(
-                    answer.doubts[index], len(self.texts)
-                )
+            some = np.flatnonzero(answer.doubts != "")
+            for text in dict.fromkeys(texts := answer.doubts[some].tolist()):
+                self.texts.setdefault(text, len(self.texts))
+            self.doubts[sets[some]] = [*map(self.texts.get, texts)]
             is_single = len(sets) == 1 and isinstance(marginals, Tabulated)
             (self._single if is_single else self.marginals).append(marginals)
             self.answered, self.done = self.answered + len(sets), self.done + len(sets)

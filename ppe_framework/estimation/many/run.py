@@ -31,7 +31,7 @@ from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets.fits import Fits
 
-BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 1_600_000, 60_000, 250
+BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 3_200_000, 60_000, 250
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it
 ELSEWHERE = 0.1  # standard uncertainties between two optima
 BETTER = 0.01  # in the log likelihood

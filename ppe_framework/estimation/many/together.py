@@ -35,10 +35,12 @@ PLAIN_AMPLITUDE = 5  # standard uncertainties, with which a set that looks blank
 MOST_INFLATION = 1e10  # of a variance by correlation, beyond which the normal equations are unsafe
 PLATEAU = 1e3  # an uncertainty over the value, where a parameter has ceased to matter
 FEWEST_COMPILED = 200  # fewer sets are quicker in NumPy than as a whole chunk
+BUFFERED_VALUES = 512  # NumPy copies a broadcast operand whose rows are shorter, which is slow
 
 
 def fit_together(plan: Plan, block: Block) -> BlockResult:
     with np.errstate(all="ignore"), silenced():
+        np.setbufsize(BUFFERED_VALUES)  # until the end of the errstate, and in this thread alone
         causes, outcome = screened(block), BlockResult()
         if len(constant := np.flatnonzero(causes == CONSTANT)):
             causes[constant[_may_be_constant(plan, block, constant)]] = ""

@@ -85,11 +85,13 @@ class Curves:
         """At `points`, `(n, k)`."""
         size, count = points.shape
         packed = np.empty((size * (size + 5) // 2 + 2, count))
+        # Sets that start together have the same curve and slopes, unless each has its own x.
+        is_common = count and not self.stack.own and (points == points[:, :1]).all()
+        common = self.linearise(points[:, :1], taken(data, slice(1))) if is_common else None
         for some in self.chunks(count):
             own = taken(data, some)
-            for row, values in zip(
-                packed, self.sums(self.linearise(points[:, some], own), own), strict=True
-            ):
+            model = common or self.linearise(points[:, some], own)
+            for row, values in zip(packed, self.sums(model, own), strict=True):
                 row[some] = values
         found = unpacked(packed, size)
         if self.stack.graph and not self._is_careful:

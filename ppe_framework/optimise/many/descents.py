@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, taken
+from ppe_framework.base.batches import chunks
+from ppe_framework.base.quadratics import Quadratic, put, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, Step, advance, iterate
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
@@ -15,6 +16,7 @@ TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which i
 ITERATIONS = 60  # a set that needs more is quicker in a fit of its own
 EXACT = 30 * np.finfo(float).eps  # residuals within this share of the data are zero
 CAUTIOUS_REACH = 0.9  # of a parameter, in one step. More is quicker, but 1 lets a rate change sign
+STEPPED_VALUES = 60_000  # of normal equations: more leave the cache, and fewer add NumPy's overhead
 
 Compiler: TypeAlias = Callable[[Curves, Step], Step]
 """A solver's `compile`: from the curves and NumPy's step on them, a faster step."""
@@ -93,4 +95,9 @@ class Descents:
 def _plain_step(
     curves: Curves, state: State, goal: Goal, data: Sequence[Any], rules: Rules
 ) -> State:
-    return advance(state, curves.expand(state.trial, data), goal, rules)
+    """It overwrites the `state`, a piece at a time, so that no temporary array is large."""
+    size, count = state.trial.shape
+    for some in chunks(count, size * (size + 1), STEPPED_VALUES):
+        own, own_goal, own_data = taken([state, goal, data], some)
+        put(state, some, advance(own, curves.expand(own.trial, own_data), own_goal, rules))
+    return state

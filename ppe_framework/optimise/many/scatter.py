@@ -112,10 +112,11 @@ class Scored:
 
     def score(self, values: Any, data: Sequence[Any], xp: Any = np) -> Score:
         noise, y = self._of(data), data[0]
-        values = xp.broadcast_to(values, y.shape)
-        if self.is_portable:
+        if self.is_portable:  # a curve that the sets share has the same weights for all
+            values = xp.broadcast_to(values, np.broadcast_shapes(np.shape(values), (len(y), 1)))
             terms, residuals, weights = noise.scoring(values, y, xp)
         else:
+            values = xp.broadcast_to(values, y.shape)
             pulls, rows = noise.pull(values.T, y.T, np.ones((y.shape[1], 1, len(y))))
             terms, residuals, weights = noise.residuals(values.T, y.T).T ** 2, pulls.T, rows[:, 0].T
         if self._has_gaps:
