@@ -179,14 +179,30 @@ def curvature_checks(
         dofs = (curves.counts[sets[chosen]] - size) * curves.has_level
         return np.log(found * curvature.region_radius(size, dofs) / curvature.ACCEPTABLE + 1e-3)
 
-    sample = evenly_spaced(len(sets), min(len(sets), MEASURED))
-    known, excess = measured(sample), np.full((2, len(sets)), np.nan)
-    if len(sets) > MEASURED and (is_known := np.isfinite(known[0])).sum() > MEASURED / 2:
-        features = np.log([*std, *(abs(points) + std), levels, curves.counts[sets]])
-        excess = _regressed(features, sample[is_known], known[:, is_known])
-        excess[:, near_bounds(points, std, limits, 0.3)] = np.nan
-    unsure = np.setdiff1d(np.flatnonzero(np.isnan(excess).any(axis=0)), sample, True)
-    excess[:, sample], excess[:, unsure] = known, measured(unsure)
+    def regressed(chosen: Array, features: Array, count: int) -> Array:
+        """Which are still unsure, after `count` of them are measured."""
+        sample = evenly_spaced(len(chosen), count)
+        known, found = measured(chosen[sample]), np.full((2, len(chosen)), np.nan)
+        if (is_known := np.isfinite(known[0])).sum() > count / 2:
+            found = _regressed(features, sample[is_known], known[:, is_known])
+            found[:, is_near[chosen]] = np.nan
+        is_unsure = np.isnan(found).any(axis=0)
+        found[:, sample], is_unsure[sample] = known, False
+        excess[:, chosen] = found
+        return chosen[is_unsure]
+
+    features = np.array([*std, *(abs(points) + std), levels, curves.counts[sets]])
+    np.log(features, out=features)
+    excess, is_near = np.empty((2, len(sets))), near_bounds(points, std, limits, 0.3)
+    unsure, count = np.arange(len(sets)), 3 * len(features) * (len(features) + 1)
+    if len(unsure) > MEASURED:
+        unsure = regressed(unsure, features, MEASURED)
+    if len(unsure) > 3 * count:  # worth a quadratic, with some five sets to each coefficient
+        own = features[:, unsure]
+        own -= own.mean(axis=1)[:, None]
+        own = np.vstack([own, *(row * own[: i + 1] for i, row in enumerate(own))])
+        unsure = regressed(unsure, own, count)
+    excess[:, unsure] = measured(unsure)
     return dict(zip(curvature.CAUSES, excess > 0, strict=True))
 
 
@@ -196,7 +212,8 @@ def _regressed(features: Array, sample: Array, known: Array) -> Array:
     It is NaN where the sign is in doubt, or a set is unlike the sample.
     """
     own = features[:, sample]
-    features = (features - own.mean(axis=1)[:, None]) / (own.std(axis=1)[:, None] + 1e-9)
+    features = features - own.mean(axis=1)[:, None]
+    features /= own.std(axis=1)[:, None] + 1e-9
     mean, own = known.mean(axis=1)[:, None], features[:, sample]
     predicted = mean + np.linalg.lstsq(own.T, (known - mean).T, 1e-4)[0].T @ features
     error = abs(predicted[:, sample] - known).max(axis=1)[:, None]

@@ -14,7 +14,7 @@ from ppe_framework.noise.base import Noise
 from ppe_framework.optimise.many.scatter import Scatter
 from ppe_framework.optimise.residual_statistics import along
 
-CACHED_VALUES = 28_000  # in a chunk: more leave the cache, and fewer add NumPy's overhead
+CACHED_VALUES = 40_000  # in a chunk: more leave the cache, and fewer add NumPy's overhead
 SMALLEST_CHUNK = 64  # sets, or the loops over them are too short
 LARGEST_CHUNK = 400_000  # values, which bounds the memory for a model with no graph
 

@@ -16,7 +16,7 @@ TOLERANCE = 2e-3  # standard uncertainties: the length of the last step, which i
 ITERATIONS = 60  # a set that needs more is quicker in a fit of its own
 EXACT = 30 * np.finfo(float).eps  # residuals within this share of the data are zero
 CAUTIOUS_REACH = 0.9  # of a parameter, in one step. More is quicker, but 1 lets a rate change sign
-STEPPED_VALUES = 60_000  # of normal equations: more leave the cache, and fewer add NumPy's overhead
+STEPPED_VALUES = 120_000  # of normal equations at once: more are paged in anew at every step
 
 Compiler: TypeAlias = Callable[[Curves, Step], Step]
 """A solver's `compile`: from the curves and NumPy's step on them, a faster step."""
