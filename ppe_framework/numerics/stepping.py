@@ -4,11 +4,13 @@
 It squares the condition number, so a fit that it can't finish is one for `descend`.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ppe_framework.base.batches import chunks
 from ppe_framework.base.quadratics import Quadratic, blank, identity, put, solve_free, taken
 from ppe_framework.base.types import Array
 
@@ -16,6 +18,7 @@ FIRST_DAMPING = 1e-3  # more is safer from a poor start, and slower from a good 
 LEAST_DAMPING = 1e-13  # below it, rounding in the normal equations would steer the step
 STALLED = 1e8  # the damping at which a fit has failed. Less gives up in a narrow valley
 WORTH_PACKING = 0.85  # the share of the fits still going, below which the others are dropped
+USUAL_STEPS = 6  # by which most fits have ended
 GOING, CONVERGED, FAILED = 0, 1, 2
 
 
@@ -136,30 +139,41 @@ def iterate(
     iterations: int,
     damping: float = FIRST_DAMPING,
     abandon: Callable[[int, Array, State], Array] | None = None,
+    most: int = sys.maxsize,
 ) -> State:
-    """Fit from `starts`, `(n, k)`. Each of `data` has the fits as its last axis too.
+    """Fit from `starts`, `(n, k)`, at `most` so many at once. Each of `data` has the fits as its
+    last axis too.
 
     `abandon(iteration, fits, state)` marks those that are not worth finishing.
     """
-
-    def first() -> State:
-        dampings, outcomes = np.full(count, damping), np.full(count, GOING)
-        here = blank(size, count)
-        return State(starts.copy(), here, starts.copy(), np.ones(count), dampings, outcomes)
-
     size, count = starts.shape
-    state, final = first(), first()
-    fits, going = np.arange(count), np.ones(count, dtype=bool)
-    for iteration in range(iterations if count else 0):
-        state = step(state, goal, data, rules)
-        ended = (state.outcome != GOING) | (iteration == iterations - 1)
-        if abandon:
-            ended |= abandon(iteration, fits, state)
-        if len(new := np.flatnonzero(ended & going)):
-            put(final, fits[new], taken(state, new))
-            going[new] = False
-            if not len(rest := np.flatnonzero(going)):
-                break
-            if len(rest) < WORTH_PACKING * len(fits):
-                state, goal, data, fits, going = taken([state, goal, data, fits, going], rest)
+    first = blank(size, count), starts.copy(), np.ones(count), np.full(count, damping)
+    final = State(starts.copy(), *first, np.full(count, GOING))
+
+    def follow(chosen: Array | slice, steps: range) -> Array:
+        """Gives the fits that are still going."""
+        state, aim, own, fits = taken([final, goal, data, every], chosen)
+        going = np.ones(len(fits), dtype=bool)
+        for iteration in steps:
+            state = step(state, aim, own, rules)
+            ended = state.outcome != GOING
+            if abandon:
+                ended |= abandon(iteration, fits, state)
+            if len(new := np.flatnonzero((ended | (iteration == steps[-1])) & going)):
+                put(final, fits[new], taken(state, new))
+                going &= ~ended
+                if not len(rest := np.flatnonzero(going)):
+                    break
+                if len(rest) < WORTH_PACKING * len(fits):
+                    state, aim, own, fits, going = taken([state, aim, own, fits, going], rest)
+        return fits[going]
+
+    # The few slow fits of all the pieces are gathered, since a step costs much even for one.
+    every, steps = np.arange(count), range(iterations)
+    early = USUAL_STEPS if count > most else iterations
+    left = [follow(some, steps[:early]) for some in chunks(count, 1, most)]
+    if steps[early:]:
+        slow = np.concatenate(left)
+        for some in chunks(len(slow), 1, most):
+            follow(slow[some], steps[early:])
     return final

@@ -102,7 +102,7 @@ class Ledger:
             some = np.flatnonzero(answer.doubts != "")
             for text in dict.fromkeys(texts := answer.doubts[some].tolist()):
                 self.texts.setdefault(text, len(self.texts))
-            self.doubts[sets[some]] = [*map(self.texts.get, texts)]
+            self.doubts[sets[some]] = [self.texts[text] for text in texts]
             is_single = len(sets) == 1 and isinstance(marginals, Tabulated)
             (self._single if is_single else self.marginals).append(marginals)
             self.answered, self.done = self.answered + len(sets), self.done + len(sets)

@@ -179,12 +179,12 @@ def curvature_checks(
         dofs = (curves.counts[sets[chosen]] - size) * curves.has_level
         return np.log(found * curvature.region_radius(size, dofs) / curvature.ACCEPTABLE + 1e-3)
 
-    def regressed(chosen: Array, features: Array, count: int) -> Array:
+    def regressed(chosen: Array, features: Array, count: int, margin: float) -> Array:
         """Which are still unsure, after `count` of them are measured."""
         sample = evenly_spaced(len(chosen), count)
         known, found = measured(chosen[sample]), np.full((2, len(chosen)), np.nan)
         if (is_known := np.isfinite(known[0])).sum() > count / 2:
-            found = _regressed(features, sample[is_known], known[:, is_known])
+            found = _regressed(features, sample[is_known], known[:, is_known], margin)
             found[:, is_near[chosen]] = np.nan
         is_unsure = np.isnan(found).any(axis=0)
         found[:, sample], is_unsure[sample] = known, False
@@ -196,20 +196,20 @@ def curvature_checks(
     excess, is_near = np.empty((2, len(sets))), near_bounds(points, std, limits, 0.3)
     unsure, count = np.arange(len(sets)), 3 * len(features) * (len(features) + 1)
     if len(unsure) > MEASURED:
-        unsure = regressed(unsure, features, MEASURED)
+        unsure = regressed(unsure, features, MEASURED, margin=2)
     if len(unsure) > 3 * count:  # worth a quadratic, with some five sets to each coefficient
         own = features[:, unsure]
         own -= own.mean(axis=1)[:, None]
         own = np.vstack([own, *(row * own[: i + 1] for i, row in enumerate(own))])
-        unsure = regressed(unsure, own, count)
+        unsure = regressed(unsure, own, count, margin=6)  # it follows its sample more closely
     excess[:, unsure] = measured(unsure)
     return dict(zip(curvature.CAUSES, excess > 0, strict=True))
 
 
-def _regressed(features: Array, sample: Array, known: Array) -> Array:
+def _regressed(features: Array, sample: Array, known: Array, margin: float) -> Array:
     """From the `features`, `(f, k)`, of all the sets, and what is `known` for a `sample`.
 
-    It is NaN where the sign is in doubt, or a set is unlike the sample.
+    It is NaN within `margin` times the largest error of zero, or where a set is unlike the sample.
     """
     own = features[:, sample]
     features = features - own.mean(axis=1)[:, None]
@@ -218,4 +218,4 @@ def _regressed(features: Array, sample: Array, known: Array) -> Array:
     predicted = mean + np.linalg.lstsq(own.T, (known - mean).T, 1e-4)[0].T @ features
     error = abs(predicted[:, sample] - known).max(axis=1)[:, None]
     is_alike = (abs(features) < abs(own).max(axis=1)[:, None] + 1).all(axis=0)
-    return np.where(is_alike & (abs(predicted) > 2 * error), predicted, np.nan)
+    return np.where(is_alike & (abs(predicted) > margin * error), predicted, np.nan)

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import Quadratic, put, taken
+from ppe_framework.base.quadratics import Quadratic, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, Step, advance, iterate
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
@@ -77,14 +76,15 @@ class Descents:
         self.goal = Goal(absolute, relative, EXACT**2 * magnitudes + 1e-200)
         plain = partial(_plain_step, curves)
         self._step = compiler(curves, plain) if compiler else plain
+        size = len(linear)
+        self._most = len(least) if compiler else STEPPED_VALUES // (size * (size + 1)) + 1
 
     def run(self, starts: Array, sets: Array, abandon: Abandon | None = None) -> Found:
         """From `starts`, `(n, k)`, for `sets` that are distinct and in order."""
         own = abandon and (lambda count, fits, state: abandon(count, sets[fits], state))
         goal, data = taken(self.goal, sets), self.curves.of(sets)
-        end = iterate(
-            self._step, self.clip(starts), goal, data, self.rules, ITERATIONS, abandon=own
-        )
+        problem = self._step, self.clip(starts), goal, data, self.rules
+        end = iterate(*problem, ITERATIONS, abandon=own, most=self._most)
         points, cost, converged = end.ending()
         return Found(points, end.here._replace(cost=cost), converged)
 
@@ -95,9 +95,4 @@ class Descents:
 def _plain_step(
     curves: Curves, state: State, goal: Goal, data: Sequence[Any], rules: Rules
 ) -> State:
-    """It overwrites the `state`, a piece at a time, so that no temporary array is large."""
-    size, count = state.trial.shape
-    for some in chunks(count, size * (size + 1), STEPPED_VALUES):
-        own, own_goal, own_data = taken([state, goal, data], some)
-        put(state, some, advance(own, curves.expand(own.trial, own_data), own_goal, rules))
-    return state
+    return advance(state, curves.expand(state.trial, data), goal, rules)
