@@ -15,7 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
 from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.estimation.estimate import estimate_quietly
-from ppe_framework.estimation.findings import OWN_SOLVER, Findings
+from ppe_framework.estimation.findings import Findings
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.screening import screened, smoothest
@@ -142,7 +142,7 @@ class Plan:
         """
         with unless_a_set_fails():
             likelihood = Likelihood(self.statement.problem(block, index))
-            solver = Findings.solver(OWN_SOLVER)
+            solver = Findings.solver(None)
             if is_whole:
                 return Maximum(likelihood).search(solver, None)[0]
             likelihood = likelihood.rough() if likelihood.is_reweighted else likelihood

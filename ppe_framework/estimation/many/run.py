@@ -17,7 +17,7 @@ from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import choose_estimator, options_of
 from ppe_framework.estimation.executors import portable, run_tasks
-from ppe_framework.estimation.findings import OWN_SOLVER, Findings
+from ppe_framework.estimation.findings import Findings
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.many.answers import Answer, BlockResult, Ledger, cause_of
 from ppe_framework.estimation.many.arguments import simplified
@@ -182,6 +182,6 @@ def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[st
         raise InputError(
             f"estimate_many has no keyword {key!r}. {suggestion(key, [*stated[3:], *known])}"
         )
-    solver = OWN_SOLVER if "solver" in known else options.pop("solver", OWN_SOLVER)
+    solver = None if "solver" in known else options.pop("solver", None)
     name, estimator = choose_estimator(method, options)
     return name, estimator, Findings.solver(getattr(estimator, "solver", solver))
