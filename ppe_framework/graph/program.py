@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ppe_framework.graph.faddeeva import wofz
 from ppe_framework.graph.nodes import Elementwise, Node, in_order
+
+FADDEEVA_STEPS = 40  # the plain steps that take as long as that function
 
 
 class Program:
@@ -43,7 +46,7 @@ class Program:
             needed |= spent
         self._steps.reverse()
         nodes = [node for node in self._slots if type(node) is Node]
-        self.work = sum(math.prod(node.shape) for node in nodes)
+        self.work = sum(math.prod(node.shape) * _steps(node) for node in nodes)
         shapes = {node.shape for node in nodes} - {()}
         operations = {type(node.operation) for node in nodes if node.shape}
         self.is_rowwise = operations <= {Elementwise} and [*map(len, shapes)] == [1]
@@ -76,3 +79,7 @@ class Program:
     def _new_slot(self, constant: Any) -> int:
         self._constants.append(constant)
         return len(self._constants) - 1
+
+
+def _steps(node: Node) -> int:
+    return FADDEEVA_STEPS if getattr(node.operation, "function", None) is wofz else 1

@@ -24,6 +24,7 @@ GOOD_EFFICIENCY = 0.75  # above which another pilot would cost more draws than i
 NO_NEED_OF_RIDGES = 0.9
 POOR_EFFICIENCY = 0.35  # below which the tangent plane's several Jacobians a draw may repay
 THIN_TAIL = 3  # the heaviest weight over the mean, less the dimension, that calls for a refit
+FAIR_ON_PLANE = 0.15  # its losses are mostly draws beyond a bound, which make no chain stick
 OUT_OF_REACH = 0.002  # of the mass. More would show in the end of an interval, if it were missed
 TANGENT_PILOT = 300  # enough to judge a proposal that needs no fitting
 MOST_ROUNDS = 8
@@ -152,13 +153,13 @@ def tuned(pool: Pool, draws: int, rng: np.random.Generator) -> Pilot:
     plane = TangentPlane(posterior)
     if posterior.affordable(1, 4) < 4 and _reaches(plane, first.draws):  # adapting is expensive
         tried = Pilot.run(posterior, first.mixture.beside(plane, 0.8), rng, TANGENT_PILOT)
-        if tried.draws.efficiency > max(POOR_EFFICIENCY, 2 * first.draws.efficiency):
+        if tried.draws.efficiency > max(FAIR_ON_PLANE, 1.3 * first.draws.efficiency):
             return tried
     pilot = adapt(pool, draws, rng)
     tried = Pilot.run(posterior, pilot.mixture.beside(plane, 0.5), rng, TANGENT_PILOT)
     return (
         tried
-        if tried.draws.efficiency > max(POOR_EFFICIENCY, 0.8 * pilot.draws.efficiency)
+        if tried.draws.efficiency > max(FAIR_ON_PLANE, 0.8 * pilot.draws.efficiency)
         else pilot
     )
 
