@@ -147,7 +147,7 @@ def _combined(kind: str, findings: list[Finding]) -> Any:
     """Bonferroni's p-value, and Fisher's too for a fault that many series may share."""
     if len(findings) == 1 and findings[0].applies is True:
         return findings[0].evidence.p
-    tails = [one.evidence.p**one.applies for one in findings]
+    tails = [one.evidence.p ** (1 * one.applies) for one in findings]
     count = sum(1 * one.applies for one in findings)
     least = reduce(np.fmin, tails) * np.maximum(count, 1)
     if kind not in ("correlation", "spread") or len({one.series.name for one in findings}) < MANY:
