@@ -45,8 +45,6 @@ from ppe_framework.posterior.posterior import Posterior
 SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver | None
 """A solver's name, a mapping with its "name" and options, the solver itself, or None."""
 
-OWN_SOLVER = None
-
 
 class Findings(Answers):
     @staticmethod

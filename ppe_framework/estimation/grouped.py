@@ -10,7 +10,7 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.findings import OWN_SOLVER, SolverChoice, check_starts
+from ppe_framework.estimation.findings import SolverChoice, check_starts
 from ppe_framework.estimation.job import Job
 from ppe_framework.estimation.request import Shared
 from ppe_framework.groups import checks, forms
@@ -61,7 +61,7 @@ class GroupedJob(Job):
 
     def fit(
         self,
-        solver: SolverChoice = OWN_SOLVER,
+        solver: SolverChoice = None,
         starts: int | None = None,
         start: Array | None = None,
     ) -> Fit:
@@ -82,7 +82,7 @@ class GroupedJob(Job):
             found = fitter.restricted(require_found(fitter.maximum()))
         return self._without_prior(self._at(found, is_corrected=True))
 
-    def maximum(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+    def maximum(self, solver: SolverChoice = None, starts: int | None = None) -> Fit:
         fitter = self.fitter(solver, starts, uses_prior=False)
         if fitter.is_plain and is_exact(fitter.least_squares[0]):
             return self._least_squares(fitter)
@@ -92,7 +92,7 @@ class GroupedJob(Job):
         fit.checks.update(checks.shortfall_check(found.marginal.anchor))
         return self._without_prior(fit)
 
-    def laplace(self, solver: SolverChoice = OWN_SOLVER, starts: int | None = None) -> Fit:
+    def laplace(self, solver: SolverChoice = None, starts: int | None = None) -> Fit:
         fitter = self.fitter(solver, starts, uses_prior=True)
         if self.is_exact(starts):
             return self._least_squares(fitter)
@@ -118,7 +118,7 @@ class GroupedJob(Job):
         return curvature_checks(Likelihood(whole.problem), whole.approximation, judged)
 
     def is_exact(self, starts: int | None = None) -> bool:
-        fitter = self.fitter(OWN_SOLVER, starts, uses_prior=True)
+        fitter = self.fitter(None, starts, uses_prior=True)
         return fitter.is_plain and is_exact(fitter.least_squares[0])
 
     def posterior(self, starts: int | None = None) -> Any:
@@ -175,7 +175,7 @@ class GroupedJob(Job):
 
     def _peak(self, starts: int | None) -> Maximum:
         if not self.shared.peak:
-            fitter = self.fitter(OWN_SOLVER, starts, uses_prior=True)
+            fitter = self.fitter(None, starts, uses_prior=True)
             self.shared.peak = require_found(fitter.mode(), may_be_flat=True)
         return self.shared.peak
 

@@ -24,7 +24,7 @@ from ppe_framework.base.errors import (
 )
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.alone import job_like, one_by_one
-from ppe_framework.estimation.findings import OWN_SOLVER, check_starts
+from ppe_framework.estimation.findings import check_starts
 from ppe_framework.estimation.grouped import GroupedJob
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.groups.anchor import Anchor
@@ -137,7 +137,7 @@ def _why_written_out(estimator: Estimator, job: GroupedJob) -> str:
 
 def _verified(estimator: Estimator, job: GroupedJob) -> Fitter:
     uses_prior = getattr(estimator, "uses_prior", True)
-    return job.fitter(OWN_SOLVER, job.options.get("starts"), uses_prior)
+    return job.fitter(None, job.options.get("starts"), uses_prior)
 
 
 def _is_better_whole(fitter: Fitter) -> bool:
@@ -155,7 +155,7 @@ def _rough_fit(estimator: Estimator, job: GroupedJob) -> Anchor | None:
     if terms.is_linear[: terms.own].all() and not group_pairs(terms.dataset):
         return None
     try:
-        return Fitter(terms, uses_prior).search(job.solver(OWN_SOLVER), starts).best()
+        return Fitter(terms, uses_prior).search(job.solver(None), starts).best()
     except InputError:  # the model fails at every start that was tried
         return None
 

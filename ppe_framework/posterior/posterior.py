@@ -125,7 +125,8 @@ class Posterior:
         """`whitening.constrain(z)`. Each ridge of a mixture asks in turn, so the last is kept."""
         last = self._last
         if not (last and last[0] is self.whitening and np.array_equal(last[1], z)):
-            self._last = last = self.whitening, z.copy(), *self.whitening.constrain(z)
+            values, log_volume = self.whitening.constrain(z)
+            self._last = last = self.whitening, z.copy(), values, log_volume
         return last[2], last[3]
 
     def log_density(self, z: Array) -> Array:
