@@ -126,13 +126,15 @@ class Collapse:
 
     def _given(self, others: Array) -> tuple[Array, list[tuple[Array, Array]], Array]:
         """Points with these values, their least squares, and the log of the level that is left."""
-        points = np.tile(self.base, (len(others), 1))
+        points, count = np.tile(self.base, (len(others), 1)), len(self.linear)
         points[:, self.free] = others
-        rows = np.empty((len(points), len(self.linear) + 1, self.likelihood.size))
+        steps = [(np.empty(len(points)), np.empty((len(points), i))) for i in range(count, -1, -1)]
         for some in self.likelihood.batches(len(points)):
-            rows[some, -1], rows[some, :-1] = self._linearised(points[some])
-        rows *= self.weights
-        *steps, (left, _) = gram_schmidt(rows)
+            deviations, slopes = self._linearised(points[some])
+            rows = np.concatenate([slopes, deviations[:, None]], axis=1) * self.weights
+            for (squares, shares), found in zip(steps, gram_schmidt(rows), strict=True):
+                squares[some], shares[some] = found
+        left = steps.pop()[0]
         typical = np.log(left / self.likelihood.size) / 2 if self.follows else np.zeros(len(left))
         return points, steps, typical[:, None]
 

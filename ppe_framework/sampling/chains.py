@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ppe_framework.base.batches import scratch_space
 from ppe_framework.base.budget import Exhausted
 from ppe_framework.base.checks import Check
 from ppe_framework.base.effort import is_costly
@@ -79,7 +80,7 @@ class Run:
         limits, before, outside = likelihood.budget, likelihood.evaluations, 0
         self.stopped = "the sampler ended"
         try:
-            with progress(f"Sampling with {label}") as report:
+            with scratch_space(self.draws), progress(f"Sampling with {label}") as report:
                 for stretch in stretches:
                     self._append(stretch)
                     self.evidence = stretch.evidence or self.evidence
