@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ TURN = 2 * np.pi
 # Each candidate costs an evaluation for each linear parameter, so fewer are tried in large models.
 MOST_PAIRED = 6  # nonlinear parameters among which two signs change at once, or any two swap
 MOST_IN_RUNS = 12  # nonlinear parameters among which unnumbered components are sought
+FEW_LINEAR = 2  # with more, it pays to screen the candidates first
+NEAR = 0.01  # of the curve, by which a candidate may miss and still be tested exactly
 EXACT = 1e-4  # of the change on the way to an image: above an integrator's error, below a likeness
 ON_THE_WAY = 0.3  # a share of that way which no small number of periods fills
 SAME_PRIOR = 0.01  # in the log density
@@ -203,8 +205,8 @@ class SymmetryTest:
         """With those of the `candidates`, which move only nonlinear parameters, that hold."""
         inside = [one for one in candidates if self._is_inside(one(self.probes)).all()]
         exact, rough = list(known.generators), list(known.rough)
-        for some in chunks(len(inside), self.width * len(self._steps), 400_000):
-            maps = self._completed(inside[some])
+        for some in chunks(len(inside), self.width * 3, 400_000):
+            maps = self._screened(inside[some])
             for one, (at_first, at_second) in zip(maps, self._holds(maps), strict=True):
                 if at_first:
                     keeps_volume = abs(abs(np.linalg.det(one.matrix)) - 1) < 10 * EXACT
@@ -238,6 +240,27 @@ class SymmetryTest:
         inside = (points > self.limits[0]) & (points < self.limits[1])
         return np.asarray((inside | ~self.shapes).all(axis=-1))
 
+    def _screened(self, maps: Sequence[Relabelling]) -> list[Relabelling]:
+        """Those that may hold, completed. One call for each shows if it leaves the curve as it is,
+        or gives one that the linear parameters can't. Only the rest need those solved for.
+        """
+        if self.linear.sum() <= FEW_LINEAR:
+            return self._completed(maps)
+        origin = self.probes[0]
+        table = self.curves(origin + self._steps)
+        changes = self.curves(np.array([one(origin) for one in maps])) - table[0]
+        columns, size = np.nan_to_num(table[1:] - table[0], posinf=0, neginf=0), lengths(table[0])
+        shares = changes @ np.linalg.pinv(columns)
+        is_same = lengths(changes) < 1e-12 * size
+        is_near = ~is_same & (lengths(changes - shares @ columns) < NEAR * size)
+        # A component that has only left the data is matched by an amplitude of 0.
+        amplitudes = (origin + shares @ self._steps[1:])[:, self.linear]
+        is_near &= (np.abs(amplitudes) > EXACT * np.abs(origin[self.linear])).all(axis=1)
+        found, near = list(compress(maps, is_same)), list(compress(maps, is_near))
+        for some in chunks(len(near), self.width * len(self._steps), 400_000):
+            found += self._completed(near[some])
+        return found
+
     def _completed(self, maps: Sequence[Relabelling]) -> list[Relabelling]:
         """Those whose linear parameters can give the first probe's curve again, with that move.
 
@@ -257,7 +280,7 @@ class SymmetryTest:
         solved = wanted @ np.linalg.pinv(columns[1:] / scale.swapaxes(1, 2)) / scale
         misses = lengths((gaps - solved[:, :1] @ columns[1:])[:, 0])
         is_near, completed = (
-            is_finite[1:] & is_finite[0] & (misses < 0.01 * lengths(table[0, 0])),
+            is_finite[1:] & is_finite[0] & (misses < NEAR * lengths(table[0, 0])),
             [],
         )
         for i in np.flatnonzero(is_near).tolist():
