@@ -11,7 +11,7 @@ class Exhausted(BaseException):
 class Budget:
     """At most `evaluations` points, within `seconds` from now. None sets no limit.
 
-    A sampler may take `sampled` points of a cheap model, and fewer of a dear one.
+    A sampler may take `sampled` points of a cheap model, and fewer of an expensive one.
     """
 
     def __init__(

@@ -74,7 +74,7 @@ def as_groups(problem: Problem) -> Problem | None:
         starts[code, : len(at)] = whole.start[at]
         limits[:, code, : len(at)] = whole.lower[at], whole.upper[at]
     first = dict(zip(slots, starts[np.argmax([*map(len, own)])], strict=True))
-    is_given = whole.informed[whole.indices([name for names in own for name in names])].all()
+    is_given = whole.is_meant[whole.indices([name for names in own for name in names])].all()
     model = assemble(slots, first if is_given else {}, first, {}, []).followed_by(
         some_of(whole, shared)
     )

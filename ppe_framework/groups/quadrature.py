@@ -37,7 +37,7 @@ def shifted_lattice(rows: Array, count: int, shifts: Array) -> Array:
     """Some `rows` of `count` quasi-random logistic nodes, `(s, n, k, g)`, for each of `shifts`.
 
     With `shifts`, `(s, k, g)`, that are uniform on [0, 1), each node has that distribution, so a
-    sum over them is unbiased for any integral, with corners or walls too (Cranley and Patterson).
+    sum over them is unbiased for any integral, with corners or limits too (Cranley and Patterson).
     """
     shares = _generators(len(shifts), count)[:, None] * rows % 1
     shares = shares[..., None, None] + shifts[:, None]

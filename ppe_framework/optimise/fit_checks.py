@@ -70,7 +70,7 @@ def twin_checks(optima: Optima) -> dict[str, Check]:
     likelihood, best, checks = optima.objective.likelihood, optima.best, {}
     parameters, models = likelihood.parameters, [one.model for one in likelihood.problem.datasets]
     is_guessed = any(hasattr(model, "guess") or hasattr(model, "rough_start") for model in models)
-    stated = parameters.given if is_guessed else parameters.informed
+    stated = parameters.given if is_guessed else parameters.is_meant
     for name, labels, solutions, opening in (
         ("twins", optima.twins, optima.equivalents, "A twin solution predicts the same"),
         ("aliases", (), optima.aliases, "An alias fits these x as well, but differs between them"),

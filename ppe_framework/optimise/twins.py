@@ -90,7 +90,7 @@ def find_symmetries(
 
 def canonical(symmetries: Symmetries, likelihood: Likelihood, point: Array) -> Array:
     parameters = likelihood.parameters
-    return symmetries.canonical(point[None], parameters.start, parameters.informed)[0]
+    return symmetries.canonical(point[None], parameters.start, parameters.is_meant)[0]
 
 
 def labelled(optima: Optima) -> Optima:
@@ -138,7 +138,7 @@ def _with_second_solutions(optima: Optima, solutions: list[Local]) -> Optima:
         if not any(_is_image(symmetries, known, one) for known in kind):
             kind.append(one)
     points = np.array([one.points for one in alike])
-    oddness = symmetries.oddness(points, parameters.start, parameters.informed).round(4)
+    oddness = symmetries.oddness(points, parameters.start, parameters.is_meant).round(4)
     # Rates in series can trade places. By custom, as in absorption, the first is the quicker.
     first = (
         0
@@ -153,7 +153,7 @@ def _with_second_solutions(optima: Optima, solutions: list[Local]) -> Optima:
 def _is_as_started(optima: Optima) -> bool:
     """Whether the best came from a whole start, and has its signs and its order."""
     parameters, point = optima.objective.likelihood.parameters, optima.best.points
-    if not (optima.is_from_start and parameters.informed.all()):
+    if not (optima.is_from_start and parameters.is_meant.all()):
         return False
     shapes, start = ~optima.projection.linear, parameters.start
     is_ordered = np.array_equal(point[shapes].argsort(), start[shapes].argsort())

@@ -43,13 +43,11 @@ class ExpansionPoint:
     def of(cls, optima: Optima) -> "ExpansionPoint":
         likelihood, best = optima.objective.likelihood, optima.best
         parameters = likelihood.parameters
-        informed = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
-        while informed.any() and not (
-            likelihood.is_additive and optima.projection.all_linear.all()
-        ):
-            stiffness = optima.objective.stiffness * ~informed
-            objective = optima.objective.changed(has_jeffreys=informed, stiffness=stiffness)
-            is_same = not optima.objective.stiffness[informed].any()
+        covered = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
+        while covered.any() and not (likelihood.is_additive and optima.projection.all_linear.all()):
+            stiffness = optima.objective.stiffness * ~covered
+            objective = optima.objective.changed(has_jeffreys=covered, stiffness=stiffness)
+            is_same = not optima.objective.stiffness[covered].any()
             expansion = cls(
                 optima, objective, best if is_same else _at(objective, best.points), best
             )
@@ -64,9 +62,9 @@ class ExpansionPoint:
             smooth = (likelihood.derivative_errors < JUMPY) & (
                 lengths(expansion.origin.root, 0) > 0
             )
-            if smooth[informed].all():
+            if smooth[covered].all():
                 return expansion
-            informed = informed & smooth
+            covered = covered & smooth
         return cls(optima, optima.objective, best, best)
 
     @property

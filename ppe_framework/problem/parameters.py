@@ -62,13 +62,13 @@ class Parameters:
         return np.array([name not in proper for name in self.names], dtype=bool)
 
     @cached_property
-    def informed(self) -> Array:
+    def is_meant(self) -> Array:
         """Which starts say where the user expects the optimum."""
         return self.given | np.array([name in self.suggested for name in self.names], bool)
 
     @cached_property
     def has_start(self) -> bool:
-        return bool(self.given.any() or self.informed[: self.model_size].all())
+        return bool(self.given.any() or self.is_meant[: self.model_size].all())
 
     @cached_property
     def of_noise(self) -> Array:

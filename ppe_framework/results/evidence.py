@@ -34,7 +34,7 @@ from ppe_framework.sampling.integral import Cloud, Integral
 from ppe_framework.sampling.unfolding import Unfolded
 from ppe_framework.sampling.weights import normalised
 
-POINTS = 4000, 80_000  # that the answer may take: of a dear model, and of a cheap one
+POINTS = 4000, 80_000  # that the answer may take: of a costly model, and of a cheap one
 MODES_SHARE = 0.15  # of the first proposal, beside draws of the posterior
 LEAST_MASS = 1e-4
 WORST_ERROR = 0.25  # past this, a few weights carry the sum, and the error itself is unknown

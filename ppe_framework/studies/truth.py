@@ -89,15 +89,15 @@ def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, Any]:
 def is_drawn_as_fitted(problem: Problem) -> bool:
     """Whether the prior of the fits is flat where `draw_truth` draws evenly, as ranks need."""
     parameters = problem.parameters
-    informed = parameters.flat & ~parameters.of_noise
-    if parameters.default_prior == "flat" or not informed.any():
+    covered = parameters.flat & ~parameters.of_noise
+    if parameters.default_prior == "flat" or not covered.any():
         return True
     if problem.grouping:
         return False
     rng = np.random.default_rng(0)
     points = np.array([[*draw_truth(problem, rng).values()] for _ in range(PROBES)])
     with np.errstate(all="ignore"):
-        rows = Likelihood(problem).information(points[:, : len(informed)])[:, informed]
+        rows = Likelihood(problem).information(points[:, : len(covered)])[:, covered]
         log_jeffreys = np.linalg.slogdet(rows @ rows.mT)[1] / 2
         return bool(np.ptp(log_jeffreys) < FLAT)
 

@@ -86,7 +86,7 @@ class Plan:
     def given(self) -> Array:
         """Which of the model's parameters have a start that is meant for every set."""
         parameters, model = self.problem.parameters, self.problem.datasets[0].model
-        known = parameters.given if hasattr(model, "guess") else parameters.informed
+        known = parameters.given if hasattr(model, "guess") else parameters.is_meant
         return known[: parameters.model_size]
 
     @property
