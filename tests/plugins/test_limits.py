@@ -38,7 +38,8 @@ def test_a_wall_acts_as_the_same_bound(limit, batched):
         return decay(t, A, k, c) + 0 * np.sqrt(limit - np.real(k))
 
     start = {"A": 4, "k": 0.3, "c": 1}
-    result = ppe.estimate(ppe.Problem(walled, T, Y, start=start), seed=1)
+    # The variance rests on k's long tail, of which 4,000 draws hold too few to estimate its error.
+    result = ppe.estimate(ppe.Problem(walled, T, Y, start=start), seed=1, draws=16_000)
     bounded = ppe.Problem(decay, T, Y, start=start, bounds={"k": (None, limit)})
     expected = ppe.estimate(bounded, seed=1, draws=100_000)
     assert not result.checks["bounds"].passed
