@@ -124,7 +124,9 @@ def test_sets_that_share_nothing(seed, method):
     alone = [ppe.estimate(case.problem(y), method, seed=1) for y in case.y]
     model = ppe.formula(case.formula)
     fits = ppe.estimate_many(model, X, case.y, method, noise=case.noise, seed=1, **case.stated)
-    together = [ppe.estimate(p(local), method, seed=1) for p in (case.joint, case.written_out)]
+    # In six dimensions, 4,000 draws can leave a tail ESS below what `assert_same` assumes.
+    problems = case.joint(local), case.written_out(local)
+    together = [ppe.estimate(problem, method, seed=1, draws=16_000) for problem in problems]
     doubts = set().union(*map(failed, alone))
     for i, result in enumerate(alone):
         if not fits.status[i].startswith("no signal"):

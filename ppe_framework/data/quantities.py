@@ -43,7 +43,7 @@ class Unit(ABC):
 
     @property
     @abstractmethod
-    def step(self) -> Self:
+    def step(self) -> "Unit":
         """The unit of a difference, as it enters a product."""
 
     def read(self, text: str) -> Self | None:
@@ -56,7 +56,7 @@ class Unit(ABC):
                 return type(self)(self._parse(text.replace("%", "percent")), self.kind)
         return None
 
-    def times(self, other: "Unit", power: float = 1) -> Self:
+    def times(self, other: "Unit", power: float = 1) -> "Unit":
         power = int(power) if float(power).is_integer() else power
         return type(self)(self.own * other.own**power, self.kind)
 
@@ -122,14 +122,14 @@ class PintUnit(Unit):
     def in_si(self, numbers: Array) -> tuple[Array, dict[str, float]]:
         try:
             quantity = self.kind(numbers, self.own).to_base_units()
-        except AttributeError:  # Pint can state a unit such as dB/km, but not convert it
-            size, roots = 1.0, cast(Any, Counter())
-            for name, power in self.kind(1, self.own).unit_items():
-                part = PintUnit(self._parse(name.removeprefix("delta_")), self.kind)
-                size *= part.size**power
-                roots.update(part.step_dimensions(power))
-            return numbers * size, {name: power for name, power in roots.items() if power}
+        except (AttributeError, TypeError):  # Pint can state dB/km, but not convert it
+            return PintStep(self.own, self.kind).in_si(numbers)
         return quantity.magnitude, dict(quantity.unit_items())
+
+    def times(self, other: Unit, power: float = 1) -> Unit:
+        own = super().times(other, power).own
+        is_step = LOGARITHM in self.roots or LOGARITHM in other.roots
+        return (PintStep if is_step else PintUnit)(own, self.kind)
 
     def numbers(self, quantity: Any) -> Any:
         return quantity.magnitude
@@ -138,12 +138,27 @@ class PintUnit(Unit):
         return self.kind(1.0, text).units
 
     @property
-    def step(self) -> Self:
+    def step(self) -> Unit:
         if self.is_logarithmic and math.isclose(self.size, 0.1):
-            return type(self)(self._parse("dB/m") * self._parse("m"), self.kind)
+            return PintStep(self._parse("dB/m") * self._parse("m"), self.kind)
         if not self.has_offset:
             return self
         return type(self)((self.kind(1, self.own) - self.kind(0, self.own)).units, self.kind)
+
+
+class PintStep(PintUnit):
+    """A unit in which a decibel is a difference, which not every version of Pint can say."""
+
+    def in_si(self, numbers: Array) -> tuple[Array, dict[str, float]]:
+        size, roots = 1.0, cast(Any, Counter())
+        for name, power in self.kind(1, self.own).unit_items():
+            part = PintUnit(self._parse(name.removeprefix("delta_")), self.kind)
+            size *= part.size**power
+            roots.update(part.step_dimensions(power))
+        return numbers * size, {name: power for name, power in roots.items() if power}
+
+    def read(self, text: str) -> Any:
+        return self if text == str(self) else PintUnit(self.own, self.kind).read(text)
 
 
 class AstropyUnit(Unit):
