@@ -173,7 +173,7 @@ class Walk:
         )  # fmt: skip
 
     def guess(self, here: Local, indices: Array, targets: Array) -> Array:
-        return _follow(self.objective, here, indices, targets)
+        return predicted(self.objective, here, indices, targets)
 
     def aim(self, w: Array, targets: Array) -> Array:
         """Where the walkers `w` go next, given where their steps would take them."""
@@ -276,7 +276,7 @@ class SignedWalk(Walk):
         if len(some := w[crossing]):
             here = self.here[some]
             # Just past it, since exp(-t/tau) is harmless at 0 itself.
-            past = _follow(self.objective, here, self.indices[some], -1e-6 * positions[crossing])
+            past = predicted(self.objective, here, self.indices[some], -1e-6 * positions[crossing])
             rise = self.objective.values(past) - here.values
             self.blocked[some] = ~(rise < 3)
         return np.where(crossing & self.blocked[w], APPROACH * positions, targets)
@@ -292,7 +292,8 @@ class SignedWalk(Walk):
             self.ends[walker] = End.ZERO
 
 
-def _follow(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
+def predicted(objective: Objective, here: Local, indices: Array, targets: Array) -> Array:
+    """The best guess of each path, from `here` to where its parameter is at `targets`."""
     guesses = _guesses(objective, here, indices, targets)
     values = objective.values(np.concatenate(guesses)).reshape(len(indices), -1)
     return guesses[np.arange(len(indices)), values.argmin(axis=1)]

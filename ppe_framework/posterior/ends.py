@@ -10,12 +10,12 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.predictions import ModelValues
-from ppe_framework.numerics.descent import pressed
+from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.optimise.failures import NEAR, crossings
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import distance
 from ppe_framework.optimise.profile import critical_deviance
-from ppe_framework.optimise.profile_paths import End, ProfilePath, subdivide
+from ppe_framework.optimise.profile_paths import End, ProfilePath, predicted, subdivide
 from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.probes import straight_paths
 
@@ -54,14 +54,17 @@ def open_ends(mode: Mode, least: float) -> list[OpenEnd]:
 
 def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, Check]:
     names, findings = np.array(mode.objective.likelihood.parameters.names), {}
-    for path, side in ends:
+    ceiling = least + tolerated(mode.objective)
+    walls = {(path.index, side): _wall(mode.objective, path, side, ceiling) for path, side in ends}
+    for path, side in [one for one in ends if np.isnan(walls[one.path.index, one.side])] or ends:
         name, last = names[path.index], path.side(side).nodes[-1]
         carried = np.abs(last.points) > 10 * np.abs(mode.point) + 10 * mode.optimum.std
         carried[path.index] = False
         along = f", with {listed(names[carried].tolist())} growing without limit" * int(
             carried.any()
         )
-        limit = _profile_limit(mode.objective, path, 1 - side, least + tolerated(mode.objective))
+        limit = _profile_limit(mode.objective, path, 1 - side, ceiling)
+        limit = walls.get((path.index, 1 - side), limit)
         any_value = "nearer to 0" if path.ends[side] is End.ZERO else ("smaller", "larger")[side]
         findings[name] = (
             f"The data give {name} only {('an upper', 'a lower')[side]} limit, {name} "
@@ -74,6 +77,24 @@ def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, 
         "don't report it. Measure over a wider or finer range of x, or give a prior."
     )
     return {"open_end": Check(len(ends), False, message)} if ends else {}
+
+
+def _wall(objective: Objective, path: ProfilePath, side: int, ceiling: float) -> float:
+    """Where a level path ends only because another parameter runs off, and otherwise NaN.
+
+    So it is with the place of a step that gets ever steeper as it nears the data.
+    """
+    positions, _, nodes = path.side(side)
+    if path.ends[side] is not End.FELL:
+        return np.nan
+    last, indices = positions[-1], np.array([path.index])
+    beyond = 2 * last - path.origin
+    start = predicted(
+        objective, nodes[-1:], indices, np.array([beyond if beyond * last > 0 else last / 2])
+    )
+    held = np.eye(start.shape[1], dtype=bool)[indices]
+    there = descend(objective, start, held=held, tolerance=0.01, iterations=40)[0]
+    return float(last) if ceiling + FLATTER < there.values[0] < np.inf else np.nan
 
 
 def _profile_limit(objective: Objective, path: ProfilePath, side: int, ceiling: float) -> float:
