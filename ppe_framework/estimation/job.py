@@ -18,7 +18,7 @@ from ppe_framework.estimation.findings import Findings
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.results.propagation.summaries import lack_variance
 from ppe_framework.results.result import Result
-from ppe_framework.sampling.chains import Draws, Run, thin
+from ppe_framework.sampling.chains import Draws, Run, thin, verified
 from ppe_framework.sampling.diagnostics import required_ess
 
 EVALUATIONS_PER_DRAW = 2000  # the default budget
@@ -55,7 +55,7 @@ class Job(Findings):
         posterior = frame(self.posterior(starts))
         run = Run(posterior, self.draws, self.has_default_effort)
         budget = min(max_evaluations or self.evaluations_left(posterior), posterior.most_sampled)
-        run.extend(sampler(posterior, self), int(budget), self.method)
+        run.extend(verified(lambda: sampler(posterior, self), posterior), int(budget), self.method)
         self.budget.has_ended |= bool(self.budget.sampled and run.stopped)
         if not run.chains.size:
             raise ConvergenceError(f"{self.method} gave no draws: {run.stopped}.")

@@ -1,4 +1,4 @@
-"""NumPy's functions in JAX, for the plugins that compile a graph. The core itself needs no JAX."""
+"""NumPy's functions in JAX, to compile a graph. JAX is imported only when a plugin asks."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -14,7 +14,7 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.effort import affordable
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.linear_algebra import covariance_root, lengths, stiffened, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
@@ -79,9 +79,11 @@ class Posterior:
         ties_noise: whether a prior is joint over the model's parameters and the noise's.
         is_normalised: whether the priors are proper, so that its density integrates to the
             evidence, but for any twins.
+        in_jax: what `compiled` gave, if a sampler has asked for it.
     """
 
     objective: Objective | None = None
+    in_jax: Any = None
 
     _last: tuple[Any, Array, Array, Array] | None = None
 
@@ -178,6 +180,27 @@ class Posterior:
         if self.jeffreys:
             density[rows] += self.jeffreys.log_density(points[rows])
         return np.where(inside, density, -np.inf)
+
+    def compiled(self, xp: Any) -> Any:
+        """`log_density` in the namespace `xp`, for z of `(dimension,)` or `(k, dimension)`.
+
+        For `jax.numpy` it is traced and verified, or else calls NumPy, and JAX can differentiate
+        it either way. `Job.sample` verifies it again at the draws.
+        """
+        if xp is np:
+            return lambda z: self.log_density(np.atleast_2d(z)).reshape(np.shape(z)[:-1])
+        if getattr(xp, "__name__", "") != "jax.numpy":
+            raise UnsupportedError(
+                f"A posterior is compiled for numpy or jax.numpy, and not for {xp!r}. "
+                "Call posterior.gradient, which takes NumPy arrays."
+            )
+        self.in_jax = self.in_jax or self._compile()
+        return self.in_jax
+
+    def _compile(self) -> Any:
+        from ppe_framework.posterior.compiled import Compiled
+
+        return Compiled(self)
 
     def collapsed(self) -> "Posterior":
         """The same in coordinates that suit a sampler without gradients, if there are better."""
@@ -359,6 +382,7 @@ class Posterior:
         frame = Collapse(self._objective, box, modes, self._shares, linear, extent)
         other = copy(self)
         other.whitening, other.peaks, other._collapsed = frame, frame.peaks, None
+        other.in_jax = None
         return other
 
     def _in_decades(self, allowed: Array) -> tuple[SoftBox, Local]:

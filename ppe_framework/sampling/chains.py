@@ -1,7 +1,7 @@
 """Run any sampler on until its chains meet the rule, or its budget ends."""
 
-from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -171,6 +171,30 @@ class Run:
         spent = self.evaluations - self._began
         patience = min(PATIENCE, budget / 3) if self.is_lenient else PATIENCE
         return spent > max(patience, budget / 16) and spent * self._shortfall > HOPELESS * budget
+
+
+def verified(sampler: Callable[[], Iterator[Draws]], posterior: Posterior) -> Iterator[Draws]:
+    """The stretches of `sampler`. If it has compiled the density, and that proves wrong at its
+    draws, it begins again, and the density then calls NumPy.
+    """
+    for stretch in sampler():
+        if compiled := posterior.in_jax:
+            with compiled.running():
+                is_right = stretch.warmup or compiled.confirms(np.concatenate(stretch.z))
+            if not is_right:
+                yield from _afresh(verified(sampler, posterior))
+                return
+            uncounted = stretch.evaluations if compiled.check.value else 0
+            checks = {**stretch.checks, "compiled": compiled.check}
+            stretch = replace(stretch, checks=checks, evaluations=uncounted)
+        yield stretch
+
+
+def _afresh(stretches: Iterator[Draws]) -> Iterator[Draws]:
+    is_first = True
+    for stretch in stretches:
+        yield replace(stretch, restart=stretch.restart or (is_first and not stretch.warmup))
+        is_first &= stretch.warmup
 
 
 def thin(chains: Array, draws: int) -> Array:

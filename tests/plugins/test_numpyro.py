@@ -8,14 +8,13 @@ import pandas as pd
 import pytest
 import scipy.special
 import scipy.stats as st
-from ppe_numpyro.models import through_graph
-from ppe_numpyro.target import Target
 
 import ppe_framework as ppe
 from ppe_framework.data.densities import log_density
 from ppe_framework.estimation.job import Job
+from ppe_framework.models.response import double_precision
 from ppe_framework.noise import CorrelatedGaussian, Custom, Gaussian, Independent, Poisson
-from ppe_framework.plugin import double_precision
+from ppe_framework.posterior.jax_density import through_graph
 from tests import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
@@ -105,13 +104,11 @@ def test_the_route_taken_gives_the_posterior(name):
     job = Job((COMPILED | IN_PART | BY_CALLBACK)[name](), 1, 1, rng, "numpyro", {}, {})
     with np.errstate(all="ignore"), double_precision():
         posterior = job.posterior(starts=1)
-        target = Target(posterior, rng)
+        target = posterior.compiled(jnp)
         assert target.check.value == (name not in BY_CALLBACK), target.check.message
-        assert target.callbacks.used == (name not in COMPILED)
+        assert target.calls_numpy == (name not in COMPILED)
         z = posterior.initial_points(3, rng)
-        function = jax.jit(target.log_density)
-        found = np.diff([function(point) for point in z])
-        assert found == pytest.approx(np.diff(posterior.log_density(z)), abs=1e-8)
+        assert np.array(jax.jit(target)(z)) == pytest.approx(posterior.log_density(z), abs=1e-8)
 
 
 @pytest.mark.parametrize("name", FAMILIES.split())

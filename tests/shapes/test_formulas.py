@@ -97,8 +97,9 @@ def test_the_graph_has_exact_slopes_and_finds_the_amplitudes(name):
 
 @pytest.mark.parametrize("name", ["voigt", "exponential", "dose_response", "step"])
 def test_jax_runs_the_graph(name):
-    jax, in_jax = pytest.importorskip("jax"), pytest.importorskip("ppe_numpyro.models")
-    from ppe_framework.plugin import double_precision
+    jax = pytest.importorskip("jax")
+    from ppe_framework.models.response import double_precision
+    from ppe_framework.posterior import jax_density as in_jax
 
     problem, _ = stated(name)
     (dataset,), point = problem.datasets, problem.parameters.start

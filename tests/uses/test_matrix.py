@@ -6,11 +6,10 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats as st
-from ppe_numpyro.target import Target
 
 import ppe_framework as ppe
 from ppe_framework.estimation.job import Job
-from ppe_framework.plugin import double_precision
+from ppe_framework.models.response import double_precision
 from ppe_framework.testing import check_noise, check_prior, parametrize_with_checks
 from ppe_framework.testing.runner import rules_for
 from tests.results.kinds import fit
@@ -47,9 +46,9 @@ def route(problem):
     rng = np.random.default_rng(1)
     with np.errstate(all="ignore"), double_precision():
         posterior = Job(problem, 1, 1, rng, "numpyro", {}, {}).posterior(starts=1)
-        target, z = Target(posterior, rng), posterior.initial_points(3, rng)
+        target, z = posterior.compiled(jax.numpy), posterior.initial_points(3, rng)
         assert target.check.value == 1, target.check.message
-        found = np.diff(jax.device_get(target.evaluate(z)[0]))
+        found = np.diff(jax.device_get(target.gradient(z)[0]))
         assert found == pytest.approx(np.diff(posterior.log_density(z)), abs=1e-7)
     return target.check.message.partition("NumPy ran ")[2]
 

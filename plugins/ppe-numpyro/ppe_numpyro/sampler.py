@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,8 +11,7 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
-from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior, double_precision
-from ppe_numpyro.target import Target
+from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
 
 LONGEST = 4000  # steps in one compiled call, during which Ctrl-C waits; each call has a cost
 STATS = {"lp": float, "energy": float, "acceptance_rate": float, "n_steps": int, "diverging": bool}
@@ -31,41 +29,32 @@ class NumPyroKernel:
     chains = 4
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
-        self.rng = rng
+        self.rng, size = rng, posterior.likelihood.size
         with _our_settings():
-            self.target = Target(posterior, rng)
-        self._prepare()
-
-    def _prepare(self) -> None:
-        self._chain = jax.jit(partial(self._steps))  # a new function, so that none is recalled
-        likelihood = self.target.posterior.likelihood
-        if self.target.callbacks.used:
+            self.density = posterior.compiled(jnp)
+        self._chain = jax.jit(self._steps)
+        if self.density.calls_numpy:
             self.stretch, self.surplus = 300, 1
         else:  # beside the compilation, draws are nearly free
-            self.stretch = max(100_000_000 // (likelihood.size + 500), 1000)
-            self.surplus = 4 if likelihood.size < 5000 else 1
+            self.stretch = max(100_000_000 // (size + 500), 1000)
+            self.surplus = 4 if size < 5000 else 1
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
         seeds = self.rng.integers(2**32, size=(len(z), 2), dtype=np.uint32)
         tuning = steps, np.float64(step_size), variances
-        with _our_settings(), self.target.callbacks.watched():
-            starts = zip(z, *self.target.evaluate(z), seeds, strict=True)
+        with _our_settings(), self.density.running():
+            starts = zip(z, *self.density.gradient(z), seeds, strict=True)
             table = np.array([np.asarray(self._chain(start, tuning))[:steps] for start in starts])
-            confirmed = self.target.confirms(np.concatenate(table[..., len(STATS) :]))
-        if not confirmed:
-            self._prepare()
-            return replace(self.advance(z, min(steps, 20), step_size, variances), restart=True)
         stats: dict[str, Array] = {
             name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())
         }
-        uncounted = int(stats["n_steps"].sum()) if self.target.check.value else 0
-        return Draws(table[..., len(STATS) :], stats, {"compiled": self.target.check}, uncounted)
+        return Draws(table[..., len(STATS) :], stats, evaluations=int(stats["n_steps"].sum()))
 
     def _steps(self, origin: tuple[Any, ...], tuning: tuple[Any, ...]) -> jax.Array:
         """One chain: a row of `STATS` and the point for each step, padded to a fixed length."""
         (z, density, gradient, seed), (steps, step_size, variances) = origin, tuning
-        start, step = hmc(lambda z: -self.target.log_density(z), algo="NUTS")
+        start, step = hmc(lambda z: -self.density(z), algo="NUTS")
         state = start(
             ParamInfo(z, -density, -gradient),
             num_warmup=0,
@@ -90,7 +79,6 @@ class NumPyroKernel:
 def _our_settings() -> Iterator[None]:
     """Those that bear on the draws, for this thread and this block alone."""
     with (
-        double_precision(),
         jax.threefry_partitionable(True),
         jax.numpy_rank_promotion("allow"),
         jax.debug_nans(False),

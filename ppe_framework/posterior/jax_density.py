@@ -1,6 +1,7 @@
 """The log posterior in JAX, factor by factor. One that can't be traced is called in NumPy."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -8,18 +9,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppe_framework.plugin import Array, Dataset, Posterior
-from ppe_numpyro.callbacks import Callbacks
-from ppe_numpyro.models import predict, through_graph
+from ppe_framework.base.types import Array
+from ppe_framework.graph.jax_callbacks import Callbacks
+from ppe_framework.graph.jax_twins import jax_twin
+from ppe_framework.graph.nodes import make_inputs
+from ppe_framework.graph.program import Program
+from ppe_framework.graph.tracing import trace
+from ppe_framework.problem.dataset import Dataset
 
 STEP = 1e-5  # of a width: rounding against curvature
+MOST_OPERATIONS = 600  # a longer Python loop, unrolled, takes longer to compile than it saves
 
 
 class Density:
     """A function of one whitened point. `in_numpy` names the factors that were not traced."""
 
-    def __init__(self, posterior: Posterior, callbacks: Callbacks) -> None:
-        self.posterior, self.callbacks, self.problem = posterior, callbacks, posterior.problem
+    def __init__(self, posterior: Any) -> None:
+        self.posterior, self.callbacks, self.problem = posterior, Callbacks(), posterior.problem
         self.in_numpy: set[str] = set()
         if self.problem.grouping:
             raise NotImplementedError("the groups are integrated out there.")
@@ -95,6 +101,33 @@ class Density:
 
         held = jnp.where(jeffreys.held, jeffreys.reference, point)
         return jeffreys.of_rows(jnp.hstack([rows(dataset) for dataset in self.problem.datasets]))
+
+
+def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
+    """As `dataset.predict`: by the model's graph, or directly if it is written with jax.numpy."""
+    if dataset.x_noise or dataset.x_errors:
+        raise NotImplementedError("errors in x need a search at every point.")
+    try:
+        inputs, output = dataset.trace()
+    except Exception as error:  # the user's model, which may be written with jax.numpy
+        try:
+            own = dataset.model.predict(deepcopy(dataset.x), dataset.layout.unpack(point))
+            return dataset.flatten(jnp.asarray(own), point)
+        except Exception:  # the same model, whose first error says more
+            raise error from None
+    return run_graph(inputs, output, list(point))
+
+
+def through_graph(function: Callable[..., Any], *arguments: jax.Array) -> jax.Array:
+    inputs = make_inputs([argument.shape for argument in arguments])
+    return run_graph(inputs, trace(function, inputs), arguments)
+
+
+def run_graph(inputs: Any, output: Any, arguments: Any) -> jax.Array:
+    program = Program(inputs, [output], jnp, jax_twin)
+    if len(program) > MOST_OPERATIONS:
+        raise NotImplementedError(f"it has over {MOST_OPERATIONS} operations.")
+    return jnp.atleast_1d(program([argument[..., None] for argument in arguments])[0])[..., 0]
 
 
 def _is_traceable(function: Callable[..., Any], *arguments: jax.Array) -> bool:

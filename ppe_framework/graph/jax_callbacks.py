@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppe_framework.plugin import Array
+from ppe_framework.base.types import Array
 
 
 class Callbacks:
@@ -37,7 +37,8 @@ class Callbacks:
 
         def with_gradient(x: jax.Array) -> tuple[jax.Array, jax.Array]:
             shape = jax.ShapeDtypeStruct((len(x) + 1, 2), jnp.uint32)
-            bits = jax.pure_callback(on_host, shape, jax.lax.bitcast_convert_type(x, jnp.uint32))
+            bits = jax.lax.bitcast_convert_type(x, jnp.uint32)
+            bits = jax.pure_callback(on_host, shape, bits, vmap_method="sequential")
             answer = jax.lax.bitcast_convert_type(bits, jnp.float64)
             return answer[0], answer[1:]
 
