@@ -5,6 +5,7 @@ import numbers
 import platform
 import secrets
 import warnings
+from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import distributions, version
 from typing import Any
@@ -15,7 +16,9 @@ from ppe_framework.base import registry
 from ppe_framework.base.batches import scratch_space
 from ppe_framework.base.budget import Budget, Exhausted
 from ppe_framework.base.errors import CheckWarning, InputError
+from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import require_count
+from ppe_framework.base.progress import progress
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.jobs import job_for, run
 from ppe_framework.estimation.redraw import redraw
@@ -33,6 +36,8 @@ def estimate(
     draws: int | None = None,
     seed: int | None = None,
     max_seconds: float | None = None,
+    executor: Any = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> Result:
     """A distribution over the parameters of `problem`.
@@ -43,11 +48,15 @@ def estimate(
             worth only 400 independent ones.
         seed: the same seed gives the same result. None draws one, which the result records.
         max_seconds: when to stop with a `ConvergenceError`, which holds what the run had.
+        executor: a `concurrent.futures` executor or a Dask client, to call a model that takes one
+            point at a time. The numbers are the same.
+        checkpoint: a folder that keeps each such call, so that the same run resumes.
         options: the estimator's own.
 
     Warns:
         CheckWarning: once, if any check failed.
     """
+    options |= {"executor": executor, "checkpoint": checkpoint}
     result = estimate_quietly(
         problem, method, draws=draws, seed=seed, max_seconds=max_seconds, **options
     )
@@ -64,6 +73,8 @@ def estimate_quietly(
     seed: int | None,
     max_seconds: float | None = None,
     max_sampled: int | None = None,
+    executor: Any = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> Result:
     """`estimate`, for callers that show the checks themselves."""
@@ -71,25 +82,32 @@ def estimate_quietly(
         raise InputError(f"problem must be a ppe.Problem, and not {type(problem).__name__}.")
     is_default, draws = draws is None, DRAWS if draws is None else draws
     require_count("draws", draws, most=MAX_SAMPLE_VALUES // len(problem.names))
-    seed = secrets.randbelow(2**31) if seed is None else seed
-    require_count("seed", seed, least=0)
+    require_count("seed", 0 if seed is None else seed, least=0)
     name, estimator = choose_estimator(method, options)
     recorded = {"estimator": name, "draws": int(draws), **options_of(estimator)}
-    rng = np.random.default_rng(seed)
     if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and max_seconds > 0):
         raise InputError(f"max_seconds is {max_seconds!r}, but must be a positive number.")
     if (most := recorded.get("max_evaluations")) is not None:
         require_count("max_evaluations", most)
-    versions, budget = _versions(name, estimator), Budget(most, max_seconds, max_sampled)
-    job = job_for(problem, int(draws), int(seed), rng, name, recorded, versions, budget, redraw)
-    job = dataclasses.replace(job, has_default_effort=is_default and most is None)
     size = sum(dataset.observations.size for dataset in problem.datasets)
-    try:
-        # Points of our own choosing overflow all the time.
-        with np.errstate(all="ignore"), scratch_space(size):
-            return run(estimator, job)
-    except (Exhausted, KeyboardInterrupt) as cause:
-        job.cut_short(cause)
+    with ExitStack() as stack:
+        caller = None
+        if executor is not None or checkpoint is not None:
+            from ppe_framework.estimation.calls import calling  # most fits need neither's imports
+
+            caller, seed = stack.enter_context(calling(problem, executor, checkpoint, seed))
+        seed = secrets.randbelow(2**31) if seed is None else int(seed)
+        rng, budget = np.random.default_rng(seed), Budget(most, max_seconds, max_sampled, caller)
+        versions = _versions(name, estimator)
+        job = job_for(problem, int(draws), seed, rng, name, recorded, versions, budget, redraw)
+        job = dataclasses.replace(job, has_default_effort=is_default and most is None)
+        stack.enter_context(progress("Fitting", has_phases=True))
+        try:
+            # Points of our own choosing overflow all the time.
+            with np.errstate(all="ignore"), scratch_space(size):
+                return run(estimator, job)
+        except (Exhausted, KeyboardInterrupt) as cause:
+            job.cut_short(cause)
 
 
 def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[str, Estimator]:

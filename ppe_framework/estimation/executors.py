@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, Protocol
@@ -57,11 +57,35 @@ def run_tasks(
     """Lists of `(task, work(cargo, task))`, as they finish. Few are under way at a time."""
     size, waiting = 1, iter(tasks)
     batches = iter(lambda: list(islice(waiting, size)), [])
-    here = ((some, _run_batch(work, cargo, some)) for some in batches)
-    replies = here if executor is None else _gather(executor, work, cargo, batches)
-    for some, (done, seconds) in replies:
+    for some, (done, seconds) in dispatcher(work, cargo, executor)(batches):
         size = max(1, min(int(BATCH_SECONDS * len(done) / seconds), 4 * size)) if batched else 1
         yield list(zip(some, done, strict=True))
+
+
+def dispatcher(work: Work, cargo: Cargo, executor: Any) -> Callable[[Iterator[Any]], Iterator[Any]]:
+    """From batches of tasks to each with its results and seconds. The cargo is packed once."""
+    if executor is None:
+        return lambda batches: ((some, _run_batch(work, cargo, some)) for some in batches)
+    _refuse_fork(pool := pool_of(executor), cargo)
+    shared = isinstance(pool, futures.ThreadPoolExecutor)
+    call = (_run_batch, work, cargo) if shared else (_run_parcel, _parcel(work, cargo))
+    return partial(_gather, executor, call)
+
+
+def pool_of(executor: Any) -> Any:
+    pool = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+    if not callable(getattr(pool, "submit", None)):
+        raise InputError(
+            f"executor is {executor!r}, but must be a concurrent.futures executor or a Dask client."
+        )
+    return pool
+
+
+def revived(broken: Any) -> futures.Executor:
+    """A process pool like one that has lost a worker, and so takes no more tasks."""
+    return futures.ProcessPoolExecutor(
+        broken._max_workers, broken._mp_context, broken._initializer, broken._initargs
+    )
 
 
 def portable(error: Exception) -> Exception:
@@ -135,16 +159,9 @@ def _follow(lifeline: Any) -> None:
     threading.Thread(target=leave, daemon=True).start()
 
 
-def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> Iterator[Any]:
-    is_dask = hasattr(executor, "get_executor")
-    pool = executor.get_executor(pure=False) if is_dask else executor
-    if not callable(getattr(pool, "submit", None)):
-        raise InputError(
-            f"executor is {executor!r}, but must be a concurrent.futures executor or a Dask client."
-        )
-    _refuse_fork(pool, cargo)
-    shared = isinstance(pool, futures.ThreadPoolExecutor)
-    call = (_run_batch, work, cargo) if shared else (_run_parcel, _parcel(work, cargo))
+def _gather(executor: Any, call: tuple[Any, ...], batches: Iterator[Any]) -> Iterator[Any]:
+    pool = pool_of(executor)
+    is_dask, shared = pool is not executor, call[0] is _run_batch
     fixed = getattr(pool, "_max_workers", 64)
     running: dict[futures.Future[Any], list[Any]] = {}
     try:
@@ -166,7 +183,7 @@ def _gather(executor: Any, work: Work, cargo: Cargo, batches: Iterator[Any]) -> 
     except Exception as error:  # each executor has its own, and a worker's arrive here too
         raise Error(
             f"The workers could not go on: {explain(error)} Do they have enough memory, and the "
-            "same packages? A study with a checkpoint resumes from the finished tasks."
+            "same packages? A run with a checkpoint resumes from the finished tasks."
         ) from error
     finally:
         for future in running:

@@ -24,6 +24,7 @@ from ppe_framework.models.verification import agree, first_verified, probes_near
 PLAIN_COST = 10_000  # of a call that takes no batch, which may hide an integrator
 FEWEST_BROADCAST = 4  # points, below which the plain call that checks a batch outweighs its gain
 SURE = 1e-4  # the error up to which differences may overrule a graph. At a spike they err more
+REPEATS = 2  # calls that test whether a loop repeats itself: at the start, and at an optimum
 TRUSTED_POINTS = 500  # for each that is compared with a plain call: time against a missed branch
 
 
@@ -59,7 +60,7 @@ class VerifiedEvaluator:
         self._fast: Any = None
         self._integrator: Integrator | None = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
-        self._calibrated = near
+        self._calibrated, self._repeats = near, 0
         self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None
         with silenced(), np.errstate(all="ignore"):
             if integrator := getattr(response.model, "integrator", None):
@@ -104,7 +105,7 @@ class VerifiedEvaluator:
             inputs = np.broadcast_to(self._inputs, (len(points), *self._inputs.shape))
         values = self._in_chunks(points, inputs)
         if not self._holds(points, inputs, values):
-            values = self.plain.values(points, inputs)
+            values = self.plain.remembered(points, inputs)
         return self._counted(values)
 
     def linearise(
@@ -135,7 +136,8 @@ class VerifiedEvaluator:
         values = self._in_chunks(points, inputs)
         if self._fast and not self._agrees(points, inputs, values):
             self._fast = self._exact = None
-        if not self._is_traced:
+        if not self._is_traced and (self._fast or self.jitter or self._repeats < REPEATS):
+            self._repeats += 1
             again = self.plain.values(points, inputs) - values
             self.jitter = float(np.nan_to_num(np.linalg.norm(self._whiten(again))))
         is_ours = self._is_traced and not self._own_jacobian
@@ -205,7 +207,7 @@ class VerifiedEvaluator:
                     yield partial(replace, way, axis=axis)
 
     def _in_chunks(self, points: Array, inputs: Array | None) -> Array:
-        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or self._integrator:
+        if len(points) * self.size <= CHUNK_VALUES or len(points) == 1 or not self.batched:
             return self._chunk(points, inputs)
         values = np.empty((len(points), self.size), dtype=points.dtype)
         for rows in chunks(len(points), self.size):
@@ -221,7 +223,7 @@ class VerifiedEvaluator:
             # One bad point can fail the call, and the loop then finds which.
             if (values := tried(self._fast.values, *_given(points, inputs))) is not None:
                 return values
-        return self.plain.values(points, inputs)
+        return (self.plain.values if self._fast else self.plain.remembered)(points, inputs)
 
     def _holds(self, points: Array, inputs: Array | None, values: Array) -> bool:
         """Compare some of the batch with plain calls: its extremes, where a branch would show."""

@@ -1,17 +1,60 @@
 """Call a model for one point at a time: the truth that every fast path is held to."""
 
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.budget import Budget
 from ppe_framework.base.errors import Error, InputError, describe
+from ppe_framework.base.progress import count_call
+from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import scratch
 from ppe_framework.data.observations import OutputError
 from ppe_framework.models.response import Response, double_precision
 from ppe_framework.models.verification import tried
+
+REMEMBERED_POINTS, REMEMBERED_VALUES = 50_000, 20_000_000  # beyond either, the oldest go
+
+Call = tuple[Array, Array | None]
+"""A point, and its own x if it has one."""
+
+
+class Failure(NamedTuple):
+    """What a model raised, as `text`, in how many `calls`.
+
+    Its `kind` is "usual" at a wild point, "unusual" if the model may be broken, or "fatal".
+    """
+
+    text: str
+    kind: str
+    calls: int
+    error: Exception | None = None
+
+
+def attempt(response: Response, call: Call) -> Array | Failure:
+    is_complex = call[0].dtype.kind == "c"
+    try:
+        # A cast to float only warns that it drops a complex step.
+        with silenced("error") if is_complex else nullcontext():
+            return np.array(response.predict(*call))  # a model may reuse its buffer
+    except Exception as error:  # the user's model, which may raise anything at a wild point
+        is_ours = isinstance(error, Error) and not isinstance(error, OutputError)
+        if isinstance(error, ArithmeticError | ValueError) and not is_ours:
+            kind = "usual"
+        else:
+            is_slip = isinstance(error, NameError | ImportError | MemoryError | Error)
+            kind = "fatal" if is_slip or is_complex else "unusual"
+        calls = 1 + isinstance(error, IndexError | TypeError)  # it was tried with integers too
+        return Failure(f"{type(error).__name__}: {error}", kind, calls, error)
+
+
+def key_of(call: Call) -> bytes:
+    point, x = call
+    return point.tobytes() if x is None else point.tobytes() + x.tobytes()
 
 
 class Plain:
@@ -24,15 +67,42 @@ class Plain:
         self.response, self.budget = response, budget
         self.failure, self.evaluations = "", 0
         self._home, self._raised = home, 0
+        self._known: OrderedDict[bytes, Array | float] = OrderedDict()
 
     def spend(self, count: int) -> None:
         self.budget.allow(self.evaluations + count)
         self.evaluations += count
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
+        """From fresh calls in this process, as a test of the model needs them."""
         values = np.empty((len(points), self.response.observations.size), dtype=points.dtype)
-        for i, point in enumerate(points):
-            values[i] = self._one(point, None if inputs is None else inputs[i])
+        for i, call in enumerate(_calls(points, inputs)):
+            self.spend(1)
+            values[i] = self._judged(attempt(self.response, call), call[0])
+        return values
+
+    def remembered(self, points: Array, inputs: Array | None = None) -> Array:
+        """As `values`, but no point is evaluated twice, and the budget's `caller` may do the work.
+
+        That takes the response and a list of calls, and yields each one's `attempt` in order.
+        """
+        calls, known = _calls(points, inputs), self._known
+        keys, size = [key_of(call) for call in calls], self.response.observations.size
+        new = {key: call for key, call in zip(keys, calls, strict=True) if key not in known}
+        allowed = [*new.values()][: int(min(len(new), self.budget.evaluations - self.evaluations))]
+        if self.budget.caller and allowed:
+            outcomes = self.budget.caller(self.response, allowed)
+        else:
+            outcomes = (attempt(self.response, call) for call in allowed)
+        for key, call in new.items():
+            self.spend(1)
+            known[key] = self._judged(next(outcomes), call[0])
+            count_call()
+        values = np.empty((len(points), size), dtype=points.dtype)
+        for i, key in enumerate(keys):
+            values[i] = known[key]
+        while len(known) > min(REMEMBERED_POINTS, REMEMBERED_VALUES / size):
+            known.popitem(last=False)
         return values
 
     def jacobian(self, function: Callable[..., Any], points: Array) -> Array:
@@ -53,24 +123,17 @@ class Plain:
             jacobian[i] = response.observations.flatten(columns, (len(free),))
         return jacobian
 
-    def _one(self, point: Array, x: Array | None) -> Array | float:
-        self.spend(1)
-        try:
-            return self.response.predict(point, x)
-        except (ArithmeticError, ValueError) as error:
-            if isinstance(error, Error) and not isinstance(error, OutputError):
-                raise
-            self.failure = f"{type(error).__name__}: {error}"
-        except Exception as error:  # the user's model, which may raise anything at a wild point
-            self._raised += 1
-            self.evaluations += isinstance(error, IndexError | TypeError)  # it was tried twice
-            is_slip = isinstance(error, NameError | ImportError | MemoryError | Error)
-            if is_slip or point.dtype.kind == "c" or self._is_broken():
-                error.add_note(
-                    f"The model raised this at {describe(self.response.layout.names, point)}."
-                )
-                raise
-            self.failure = f"{type(error).__name__}: {error}"
+    def _judged(self, outcome: Array | Failure, point: Array) -> Array | float:
+        if not isinstance(outcome, Failure):
+            return outcome
+        self.evaluations += outcome.calls - 1
+        self._raised += outcome.kind == "unusual"
+        if outcome.kind == "fatal" or (outcome.kind == "unusual" and self._is_broken()):
+            error, place = outcome.error, describe(self.response.layout.names, point)
+            error = error or RuntimeError(outcome.text)
+            error.add_note(f"The model raised this at {place}.")
+            raise error
+        self.failure = outcome.text
         return np.nan
 
     def _is_broken(self) -> bool:
@@ -78,3 +141,7 @@ class Plain:
             return False
         self.spend(1)
         return tried(self.response.predict, self._home) is None
+
+
+def _calls(points: Array, inputs: Array | None) -> list[Call]:
+    return [(point, None if inputs is None else inputs[i]) for i, point in enumerate(points)]

@@ -9,7 +9,7 @@ import pytest
 import scipy.stats as st
 
 import ppe_framework as ppe
-from ppe_framework.studies.checkpoint import open_checkpoint
+from ppe_framework.estimation.checkpoint import open_checkpoint
 from tests import cases
 
 TRUTH = {"a": 1, "b": 2}
