@@ -16,6 +16,7 @@ from ppe_framework.results.display.exports import correlated_values, summary_fra
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.display.text import Row, as_text, in_full
 from ppe_framework.results.record import Record, require_level
+from ppe_framework.results.sides import on_side, two_sided_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,17 +33,20 @@ if TYPE_CHECKING:
 class Result(Record):
     """A distribution over the parameters, with how it was made and checked, and what follows."""
 
-    def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+    def interval(self, level: float = 0.95, side: str = "both") -> dict[str, tuple[float, float]]:
         """Each parameter's interval of probability `level`, with equal tails.
 
-        Above 0.95 it gets more draws if the result has too few in the tails.
+        With `side="upper"` it is `(-inf, limit)`, and with "lower" `(limit, inf)`. The result gets
+        more draws if it has too few beyond an end.
         """
-        require_level(level)
-        if level <= 0.95 or (self.approximation and self.posterior_draws is None):
-            return self.own_interval(level)
-        from ppe_framework.results.propagation.propagation import intervals
+        both = two_sided_level(level, side)
+        if both <= 0.95 or (self.approximation and self.posterior_draws is None):
+            found = self.own_interval(both)
+        else:
+            from ppe_framework.results.propagation.propagation import intervals
 
-        return intervals(self, level)
+            found = intervals(self, both)
+        return {name: on_side(ends, level, side) for name, ends in found.items()}
 
     @property
     def log_likelihood(self) -> float:
@@ -105,6 +109,7 @@ class Result(Record):
         level: float = 0.95,
         noise: Any = False,
         *,
+        side: str = "both",
         dataset: int | None = None,
         group: Any = None,
         x_sigma: Any = None,
@@ -117,6 +122,7 @@ class Result(Record):
             x: as the model takes it, or one observation's. The default is the data's own.
             noise: True for a new reading with the noise that the data share, or its own sigma
                 or noise model.
+            side: "upper" or "lower" for a one-sided limit, as in `interval`.
             dataset: which data set of a joint problem, counted from 0.
             group: the new reading's noise group.
             x_sigma: the standard uncertainty of a single predictor x.
@@ -127,9 +133,12 @@ class Result(Record):
 
         result, chosen = chosen_dataset(self, dataset, model)
         chosen = observing(result, chosen, observe, noise)
-        return predict(result, chosen, x, level, noise, group, x_sigma).announced()
+        found = predict(result, chosen, x, two_sided_level(level, side), noise, group, x_sigma)
+        return found.at_level(level, side).announced()
 
-    def derive(self, g: Any = None, level: float = 0.95, *, units: Any = None) -> Any:
+    def derive(
+        self, g: Any = None, level: float = 0.95, *, side: str = "both", units: Any = None
+    ) -> Any:
         """A function of the parameters, which takes them by name, or a formula such as "a/b".
 
         Fixed parameters count, a vector comes whole, and `noise_sigma` is `noise.sigma`.
@@ -139,7 +148,7 @@ class Result(Record):
         from ppe_framework.results.propagation.derived import derive, derive_each
 
         is_several = g is None or isinstance(g, Mapping | list | tuple)
-        return (derive_each if is_several else derive)(self, g, level, units).announced()
+        return (derive_each if is_several else derive)(self, g, level, units, side).announced()
 
     def invert(
         self,
@@ -147,6 +156,7 @@ class Result(Record):
         sigma: Any = None,
         level: float = 0.95,
         *,
+        side: str = "both",
         each: bool = False,
         within: tuple[float, float] | None = None,
         dataset: int | None = None,
@@ -162,14 +172,15 @@ class Result(Record):
             each: find an x for each reading, or for each row of repeats, and NaN where none is.
             within: where to look for x. The default is among the data, and then around them.
             output: which of an observation's values was read, if it has several.
-            dataset, group, model: as for `predict`.
+            side, dataset, group, model: as for `predict`.
         """
         from ppe_framework.results.calibration.calibration import Calibration
         from ppe_framework.results.calibration.inversion import invert
         from ppe_framework.results.propagation.predicting import chosen_dataset
 
         calibration = Calibration(*chosen_dataset(self, dataset, model), output, within)
-        return invert(calibration, y, sigma, level, group, bool(each)).announced()
+        found = invert(calibration, y, sigma, two_sided_level(level, side), group, bool(each))
+        return found.at_level(level, side).announced()
 
     def profile(self, name: str, level: float = 0.95) -> Profile:
         """The profile likelihood of a parameter, with `low` and `high`, infinite where open."""
@@ -266,11 +277,11 @@ class Result(Record):
 
         write_report(self, path, include, units, details, title=title, source=source)
 
-    def to_frame(self, level: float = 0.95) -> DataFrame:
+    def to_frame(self, level: float = 0.95, side: str = "both") -> DataFrame:
         """A row for each parameter: `best`, `mean`, `median`, `std`, `low`, `high`, any `unit`."""
         members = {name: getattr(self, name) for name in ("best", "mean", "median", "std")}
         columns = {name: list(values.values()) for name, values in members.items()}
-        columns["low"], columns["high"] = np.transpose(list(self.interval(level).values()))
+        columns["low"], columns["high"] = np.transpose(list(self.interval(level, side).values()))
         units = [caption_of(self.problem, name).unit for name in self.names]
         return summary_frame("parameter", self.names, columns, units)
 

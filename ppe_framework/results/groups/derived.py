@@ -26,7 +26,7 @@ def derive(
     views: Callable[[], Views],
     g: Any,
     level: float,
-    units: Any,
+    options: Mapping[str, Any],
 ) -> Any:
     """`views` is called only if a group's values are wanted, since they may have to be drawn."""
     wanted = References(result, dataset)
@@ -47,7 +47,7 @@ def derive(
         if wanted.cells
         else shared_view(result, for_deriving(dataset))
     )
-    found = view.derive(own, level, units=units)
+    found = view.derive(own, level, **options)
     if isinstance(given, Mapping):
         return Predictions({n: _as_typed(found[n], given[n], result, dataset) for n in found})
     return _as_typed(found, given, result, dataset)

@@ -90,16 +90,16 @@ class GroupedResult(Result):
         g: Any = None,
         level: float = 0.95,
         *,
-        units: Any = None,
         group: Any = None,
         new_group: bool = False,
+        **options: Any,
     ) -> Any:
         """In a formula, "A[b]" is the value of A in the group b. A local A is a vector of all the
         groups' values, and a random one is its centre, unless `group` or `new_group` is given.
         """
         if group is not None or new_group:
-            return self._chosen(group, new_group, {})[0].derive(g, level, units=units)
-        return group_derived.derive(self, self._dataset, lambda: self._views, g, level, units)
+            return self._chosen(group, new_group, {})[0].derive(g, level, **options)
+        return group_derived.derive(self, self._dataset, lambda: self._views, g, level, options)
 
     def plot(
         self, parameters: Sequence[str] | None = None, *, group: Any = None, dataset: Any = None

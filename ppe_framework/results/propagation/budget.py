@@ -152,6 +152,16 @@ class Origin:
         return Origin(pieces) if all(others) and len(results) == 1 else None
 
     @np.errstate(all="ignore")
+    def table(self, level: float) -> Array:
+        """That of all the values, propagated again for intervals of another probability."""
+        tables = []
+        for piece in self.pieces:
+            first = piece.propagation
+            again = Propagation(first.result, level, first.total, first.slow)
+            tables.append(again(piece.quantity, piece.reading) if piece.quantity else piece.table)
+        return np.hstack(tables)
+
+    @np.errstate(all="ignore")
     def correlation(self) -> Array:
         draws = self._draws()
         errors = [piece.errors(draws) for piece in self.pieces]

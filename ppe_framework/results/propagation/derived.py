@@ -28,13 +28,16 @@ from ppe_framework.results.propagation.predictions import Predictions
 from ppe_framework.results.propagation.propagation import Propagation
 from ppe_framework.results.propagation.quantities import ModelOutput, centre_of
 from ppe_framework.results.propagation.summaries import UNDEFINED
-from ppe_framework.results.record import Record, require_level
+from ppe_framework.results.record import Record
+from ppe_framework.results.sides import two_sided_level
 
 MAX_VALUES = 100_000  # which take 800 MB at the fewest draws
 ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 
-def derive_each(result: Record, named: Any, level: float, units: Any = None) -> Predictions:
+def derive_each(
+    result: Record, named: Any, level: float, units: Any = None, side: str = "both"
+) -> Predictions:
     """Each of a mapping from names, or of a list of formulas, or else all that the models derive.
 
     A `Prediction` among them stands as it is.
@@ -52,10 +55,10 @@ def derive_each(result: Record, named: Any, level: float, units: Any = None) -> 
     parts = {}
     for name, g in named.items():
         try:
-            parts[name] = g if isinstance(g, Prediction) else derive(result, g, level, scope=scope)
+            found = g if isinstance(g, Prediction) else derive(result, g, level, None, side, scope)
         except InputError as error:
             raise InputError(f"Can't derive {name!r}. {error}") from error
-        parts[name] = _with_unit(parts[name], units.get(name))
+        parts[name] = _with_unit(found, units.get(name))
     return Predictions(parts)
 
 
@@ -78,10 +81,15 @@ def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
 
 
 def derive(
-    result: Record, g: Any, level: float, unit: Any = None, scope: "Scope | None" = None
+    result: Record,
+    g: Any,
+    level: float,
+    unit: Any = None,
+    side: str = "both",
+    scope: "Scope | None" = None,
 ) -> Prediction:
     """For a function or a formula `g`. Several may share one `scope`."""
-    require_level(level)
+    both = two_sided_level(level, side)
     scope = scope or Scope(result)
     centre, own_unit = centre_of(result), ""
     at_centre = dict(zip(result.names, centre, strict=False))
@@ -105,15 +113,15 @@ def derive(
         )
     with np.errstate(all="ignore"):
         function = ModelOutput(result, dataset, np.atleast_1d(output + 0.0), centre)
-        propagation = Propagation(result, level, function.size, slow=False)
+        propagation = Propagation(result, both, function.size, slow=False)
         piece = Piece.of(propagation, function)
     if ((table := piece.table)[UNDEFINED] == 1).all():
         raise InputError(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
     notes = propagation.notes(table[UNDEFINED], "g")
-    found = Prediction.of(table, output.shape, level, notes, own_unit, definition, Origin([piece]))
-    return _with_unit(found, unit)
+    found = Prediction.of(table, output.shape, both, notes, own_unit, definition, Origin([piece]))
+    return _with_unit(found.at_level(level, side), unit)
 
 
 class Key(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +26,7 @@ from ppe_framework.results.propagation.summaries import (
     STD,
     UNDEFINED,
 )
+from ppe_framework.results.sides import on_side, two_sided_level
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,7 +40,7 @@ MOST_PICKLED = 200  # values: more would keep their covariance too, but make pic
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Prediction:
-    """The expectation, standard uncertainty and equal-tailed interval of one or more quantities.
+    """The expectation, standard uncertainty and interval of one or more quantities.
 
     Each is a number or an array. For a complex quantity they are complex: the real parts describe
     its real part, and the imaginary parts its imaginary part. Where no variance exists, `std` is
@@ -52,6 +53,7 @@ class Prediction:
         unit: that of all the values, or "".
         definition: what was asked for, in words or as a formula.
         index: for a list of real values, the label of each, if they have any.
+        side: "both" if the interval has equal tails, or "upper" or "lower" for a one-sided limit.
     """
 
     mean: Any
@@ -67,6 +69,7 @@ class Prediction:
     definition: str = ""
     origin: Origin | None = None
     index: tuple[Any, ...] = ()
+    side: str = "both"
 
     @classmethod
     def of(cls, table: Array, shape: tuple[int, ...], level: float, *others: Any) -> Self:
@@ -77,6 +80,24 @@ class Prediction:
         fields = [*numbers, parts[FIRST_ORDER].all(axis=-1), parts[UNDEFINED].max(axis=-1)]
         mean, std, low, median, high, *flags = (f if shape else f.item() for f in fields)
         return cls(mean, std, low, median, high, level, flags[0], flags[1], *others)
+
+    def interval(self, level: float = 0.95, side: str = "both") -> tuple[Any, Any]:
+        """`(low, high)` for any probability, or with `side` "upper" or "lower" a limit."""
+        other = self.at_level(level, side)
+        return other.low, other.high
+
+    def at_level(self, level: float, side: str = "both") -> Self:
+        """A copy whose `low` and `high` are that `interval`."""
+        both = two_sided_level(level, side)
+        if (level, side) == (self.level, self.side):
+            return self
+        table = self.numbers
+        if (both, "both") != (self.level, self.side):
+            table = np.where(np.isnan(table[MEAN]), np.nan, self._origin.table(both))
+        ends = np.array(on_side(table[[LOW, HIGH]], level, side))
+        ends = ends.view(np.result_type(self.mean)).reshape(2, *np.shape(self.mean))
+        low, high = ends if np.ndim(self.mean) else ends.tolist()
+        return replace(self, low=low, high=high, level=level, side=side)
 
     @property
     def cov(self) -> Array:
@@ -177,8 +198,8 @@ class Prediction:
     def _origin(self) -> Origin:
         if self.origin is None:
             raise UnsupportedError(
-                "This needs the one result that all the values came from, which a pickled copy "
-                "lacks. Take cov or budget() before you pickle it."
+                "This needs the one result that all the values came from. A pickled copy lacks it, "
+                "so ask before you pickle. With groups, predict for one group= at a time."
             )
         return self.origin
 

@@ -57,6 +57,10 @@ class Predictions(Mapping[str, Prediction]):
     def corr(self) -> Array:
         return self._all.corr
 
+    def interval(self, level: float = 0.95, side: str = "both") -> dict[str, tuple[Any, Any]]:
+        """Each quantity's `interval`, by name."""
+        return {name: one.interval(level, side) for name, one in self.items()}
+
     def to_frame(self) -> DataFrame:
         """A row for each of `names`."""
         import pandas as pd

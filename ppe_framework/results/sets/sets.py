@@ -9,8 +9,8 @@ import numpy as np
 from ppe_framework.base.errors import UnsupportedError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.results.display.text import aligned, printable, rounded, summary_row
-from ppe_framework.results.record import require_level
 from ppe_framework.results.sets.marginals import KINDS, Marginals
+from ppe_framework.results.sides import on_side, two_sided_level
 
 OK = "ok"
 SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
@@ -59,11 +59,11 @@ class Sets:
         """For each set "ok", or in a few words why it has no answer."""
         return np.array(self.causes, dtype=object)[self._codes]
 
-    def interval(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
-        """By name, the low and the high ends of each set's interval of probability `level`."""
-        require_level(level)
-        low, high = self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
-        return {name: (low[name], high[name]) for name in self.names}
+    def interval(self, level: float = 0.95, side: str = "both") -> dict[str, tuple[Array, Array]]:
+        """By name, the low and the high ends of each set's interval, as in `Result.interval`."""
+        both = two_sided_level(level, side)
+        low, high = self._quantile((1 - both) / 2), self._quantile((1 + both) / 2)
+        return {name: on_side((low[name], high[name]), level, side) for name in self.names}
 
     @property
     def median(self) -> dict[str, Array]:
