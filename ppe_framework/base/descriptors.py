@@ -7,7 +7,8 @@ import pluggy
 
 API_VERSION = 1
 GROUP = "ppe_framework"
-# Each kind of plugin, with the method that tells it from the others.
+# Each kind of plugin, with the method that tells it from the others. Each has a template,
+# cli/templates/KIND.txt, and a module of the kit, testing/KIND.py, with `checks()`.
 KINDS = {
     "estimator": "estimate",
     "solver": "solve",

@@ -164,7 +164,7 @@ def declared_options(kind: str, name: str) -> dict[str, Any]:
 
 
 def create(kind: str, name: str, /, **options: Any) -> Any:
-    """Build a registered estimator, solver, noise model, prior or model by name."""
+    """Build a registered plugin of any kind by name."""
     return build(name, installed().find(kind, name).load(), options)
 
 
@@ -178,7 +178,7 @@ def register(name: str, factory: Any = None, /, *, kind: str = "estimator") -> A
 
     Args:
         factory: the class, or a function that builds the plugin from its options.
-        kind: "estimator", "solver", "noise", "prior" or "model".
+        kind: the kind of plugin, such as "solver" or "noise".
     """
     if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name)):
         raise InputError(

@@ -11,7 +11,7 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.least_squares import Solver
-from ppe_framework.testing.estimators import DRAWS
+from ppe_framework.testing.estimator import DRAWS
 from ppe_framework.testing.expect import ConformanceError
 from ppe_framework.testing.runner import Outcome, Report, rules_for, run_rules
 

@@ -4,22 +4,14 @@ import textwrap
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
-from ppe_framework.testing import estimators, models, noise, priors, solvers
-from ppe_framework.testing.expect import Checks, ConformanceError
-
-CHECKS: dict[str, Callable[..., Checks]] = {
-    "estimator": estimators.checks,
-    "solver": solvers.checks,
-    "noise": noise.checks,
-    "prior": priors.checks,
-    "model": models.checks,
-}
+from ppe_framework.testing.expect import ConformanceError
 
 
 @dataclass(frozen=True)
@@ -68,10 +60,8 @@ class ConformanceCheck:
 
 def rules_for(kind: str, **settings: Any) -> list[ConformanceCheck]:
     kind = registry.known_kind(kind)
-    return [
-        ConformanceCheck(kind, name, function)
-        for name, function in CHECKS[kind](**settings).items()
-    ]
+    checks = import_module(f"{__package__}.{kind}").checks(**settings)
+    return [ConformanceCheck(kind, name, function) for name, function in checks.items()]
 
 
 def outcomes(kind: str, plugin: Any, **settings: Any) -> Iterator[Outcome]:

@@ -10,7 +10,7 @@ from scipy import stats
 
 import ppe_framework as ppe
 from ppe_framework import noise
-from ppe_framework.testing import ConformanceError, estimators
+from ppe_framework.testing import ConformanceError, estimator
 from tests.choose import integrals
 from tests.choose.integrals import LINE, N2, NormalGamma, X, Y
 
@@ -147,7 +147,7 @@ def test_a_plugin_hands_in_its_evidence():
 
 
 def test_the_kit_checks_it():
-    check = estimators.checks()["evidence"]
+    check = estimator.checks()["evidence"]
     assert check(Weighing()) is None
     with pytest.raises(ConformanceError, match="Expected the log evidence"):
         check(Weighing(slip=0.1))

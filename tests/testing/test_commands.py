@@ -70,7 +70,7 @@ def test_new_plugin_names_each_part(run, tmp_path, name):
     folder = tmp_path / "ppe-slice-sampler"
     project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
     assert project["entry-points"] == {"ppe_framework": {"slice-sampler": "ppe_slice_sampler"}}
-    assert "class Sampler" in (folder / "ppe_slice_sampler" / "estimator.py").read_text()
+    assert "class MyEstimator" in (folder / "ppe_slice_sampler" / "estimator.py").read_text()
 
 
 @pytest.mark.parametrize(
