@@ -16,6 +16,7 @@ from ppe_framework.base.errors import (
     UnsupportedError,
 )
 from ppe_framework.base.registry import available, create, estimator, register
+from ppe_framework.estimation import preview as _preview
 from ppe_framework.estimation.estimate import estimate
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.redraw import load
@@ -28,6 +29,8 @@ from ppe_framework.priors.terms import Prior
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.propagation.prediction import Prediction
 from ppe_framework.results.result import Result
+
+Problem.preview = _preview
 
 # A fit needs none of these, so each is imported when it is first used.
 _LATE = {

@@ -25,6 +25,7 @@ class Observations:
         shape: the shape of y; for vectors of differing lengths, their total length.
         sizes: how many values each observation has, masked ones included.
         kept: which of all the values count.
+        omitted: the masked values, for plots, or None if there are none.
         x: the problem's x, with its masked rows, for a noise that depends on it.
         by: the rows' groups, if the problem has any.
     """
@@ -32,7 +33,9 @@ class Observations:
     x: Any = None
     by: Labels | None = None
 
-    def __init__(self, y: Any, name: str = "y", unused: Array | None = None) -> None:
+    def __init__(
+        self, y: Any, name: str = "y", unused: Array | None = None, where: Any = None
+    ) -> None:
         self.name = name
         lengths = None
         if is_ragged(y):
@@ -43,6 +46,9 @@ class Observations:
         masked = np.zeros(array.shape, dtype=bool) | np.ma.getmask(y)
         if unused is not None and unused.shape == array.shape[:1]:
             masked[unused] = True
+        if where is not None:
+            chosen = row_mask(where, array.shape if lengths is None else lengths.shape)
+            masked |= ~(chosen if lengths is None else chosen.repeat(lengths))
         if masked.all():
             raise InputError(f"{name} has no values to fit.")
         remedy = "data must be finite. To leave such points out, use np.ma.masked_invalid(y)."
@@ -58,6 +64,18 @@ class Observations:
         self.complete = bool(self.kept.all())
         self.values = self.flatten(array)
         self.values.flags.writeable = False
+        self.omitted = None if self.complete else _omitted(y, array, masked)
+
+    @property
+    def whole(self) -> Any:
+        """y as a problem takes it, with its mask."""
+        if self.complete and self.shape == self.values.shape and self._lengths is None:
+            return self.values
+        y = self.unflatten(self.values)
+        if self.omitted is not None:
+            y = np.ma.array(y, mask=np.isnan(y), copy=True)
+            y.data[y.mask] = self.omitted
+        return y if self._lengths is None else np.split(y, np.cumsum(self._lengths)[:-1])
 
     @property
     def size(self) -> int:
@@ -163,6 +181,28 @@ class Observations:
         """Where the value `values[index]` stands in y, for a message."""
         position = np.flatnonzero(self.kept)[index] // (2 if self.is_complex else 1)
         return Element(self.name, np.unravel_index(position, self.shape), value)
+
+
+def row_mask(where: Any, shape: tuple[int, ...]) -> Array:
+    """`where`, with an entry for each row or each value, so that it broadcasts to `shape`."""
+    chosen = np.asarray(np.ma.filled(in_memory(where), False))
+    if chosen.dtype != bool:
+        raise InputError(
+            f"where must be true or false for each row, as x > 2 is, not {where!r:.40}."
+        )
+    if chosen.shape not in (shape[:1], shape):
+        raise InputError(
+            f"where has shape {chosen.shape}, but y has shape {shape}. Give an entry for each row."
+        )
+    return chosen.reshape(chosen.shape + (1,) * (len(shape) - chosen.ndim))
+
+
+def _omitted(y: Any, array: Array, masked: Array) -> Array:
+    """What lies under the mask, but for the filler that files put in the place of a gap."""
+    if not np.ma.isMaskedArray(y):
+        return array[masked]
+    hidden = np.atleast_1d(y.data)[masked].astype(array.dtype)
+    return np.where(np.isfinite(hidden) & (hidden != y.fill_value), hidden, np.nan)
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -53,13 +53,18 @@ class Dataset(Response):
         noise = self.noise.at({one.name: values[name] for one, name in own})
         return noise, self.noise.scale(levels)
 
+    def points(self, values: Mapping[str, Any]) -> Array:
+        """What `predict` takes, from the problem's `values`."""
+        return np.array([float(values[name]) for name in self.layout.names])
+
     def at_truth(
         self, truth: Mapping[str, Any], rng: np.random.Generator
     ) -> "tuple[Dataset, Array]":
         """The data set that a simulation starts from, and what the model predicts for it."""
-        point = np.array([float(truth[name]) for name in self.layout.names])
         errors = {name: rng.normal(0, size.max()) for name, size in self.x_errors.items()}
-        return self, self.predict(point, self.true_x(self.x, errors) if errors else None)
+        return self, self.predict(
+            self.points(truth), self.true_x(self.x, errors) if errors else None
+        )
 
     def with_exact_x(self) -> "Dataset":
         """Without the errors in x, for which an estimated level then makes up."""

@@ -152,6 +152,17 @@ class GroupedDataset(Dataset):
         curves.calibrate(points)
         return curves.values(points)
 
+    def points(self, values: Mapping[str, Any]) -> Array:
+        """`(g, n)`. Random parameters are at their centre, and what `values` lacks at its start."""
+        grouping, parameters = self.grouping, self.grouping.parameters
+        known = {**dict(zip(parameters.names, parameters.start, strict=True)), **grouping.held}
+        points = np.tile(super().points({**known, **values}), (len(grouping), 1))
+        for name, starts in zip(grouping.local, grouping.starts.T, strict=True):
+            own, at = grouping.local_values(values, name), parameters.names.index(name)
+            own = np.where(np.isnan(own), starts, own)
+            points[:, at] = np.where(np.isnan(own), points[:, at], own)
+        return points
+
     def at_truth(self, truth: Mapping[str, Any], rng: np.random.Generator) -> tuple[Dataset, Array]:
         grouping = self.grouping
         numbers = {name: value for name, value in truth.items() if not np.ndim(value)}

@@ -4,22 +4,25 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError
+from ppe_framework.base.errors import InputError, listed, unknown_key
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.captions import require_one_unit
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import Level, can_be_fitted_exactly, renamed
+from ppe_framework.problem.noise_parameters import names_of
 from ppe_framework.problem.parameters import Parameters, assemble
 from ppe_framework.problem.scaling import OUTPUT, scaling_of
 from ppe_framework.problem.unit_system import POWERS
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
+BY_NAME = ("start", "bounds", "fixed", "prior")
 
 
 def separate_noise(
@@ -145,13 +148,43 @@ def share_levels(
     return tuple(joined), tuple(shared.values())
 
 
+def divided(
+    keywords: Mapping[str, Any], parts: Sequence[Sequence[Dataset]], joined: Sequence[Dataset]
+) -> list[dict[str, Any]]:
+    """Each part's share of the `keywords` for a joint problem, by the names that the part uses."""
+    own_names, rest = [], iter(joined)
+    for datasets in parts:
+        own: dict[str, str] = {}
+        for one, there in zip(datasets, islice(rest, len(datasets)), strict=True):
+            own |= {name: name for name in (*one.layout.shapes, *one.layout.elements)}
+            own |= {name: name for name in (*one.layout.names, *one.layout.fixed)}
+            own |= {n.partition("[")[0]: n.partition("[")[0] for n in names_of(one.noise)}
+            own |= zip(there.noise_names, one.noise_names, strict=True)
+            own |= zip(there.noise.levels, one.noise.levels, strict=False)
+        own_names.append(own)
+    shares = [dict(keywords) for _ in parts]
+    known = [name for own in own_names for name in own]
+    for what, given in keywords.items():
+        if what in BY_NAME and isinstance(given, Mapping):
+            for key in given.keys() - known:
+                raise unknown_key(what, key, known)
+            for share, own in zip(shares, own_names, strict=True):
+                share[what] = {own[key]: value for key, value in given.items() if key in own}
+        elif what != "default_prior" and not (what in BY_NAME and given is None):
+            raise InputError(
+                f"A joint problem can replace default_prior, and {listed(BY_NAME)} as dicts. "
+                f"Replace {what} in one of its parts, and join them again."
+            )
+    return shares
+
+
 def _merged(name: str, first: Level, second: Level) -> Level:
     if first.prior and second.prior:
         mine, theirs = (one.quantile(PROBABILITIES) for one in (first.prior, second.prior))
         if not np.array_equal(mine, theirs):
             raise InputError(_two_priors(name))
     lower, upper = max(first.lower, second.lower), min(first.upper, second.upper)
-    return Level(name, first.prior or second.prior, lower, upper)
+    return Level(name, first.prior or second.prior, lower, upper, first.start or second.start)
 
 
 def _same(first: PriorTerm, second: PriorTerm) -> bool:

@@ -12,7 +12,7 @@ from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import LEVEL
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.parameters import bounds_pair
+from ppe_framework.problem.parameters import bounds_pair, number
 
 MOST_COLUMNS = 8  # more are an image or a spectrum, and not different kinds of reading
 
@@ -25,6 +25,7 @@ class Level:
     prior: Univariate | None = None
     lower: float = 0.0
     upper: float = np.inf
+    start: float | None = None  # the user's. A fit needs none
 
     @property
     def is_default(self) -> bool:
@@ -52,7 +53,9 @@ class Level:
         return centre, np.nan_to_num((high - low) / (2 * step))
 
 
-def make_level(name: str, prior: Mapping[str, Any], bounds: Mapping[str, Any]) -> Level:
+def make_level(
+    name: str, prior: Mapping[str, Any], bounds: Mapping[str, Any], start: Mapping[str, Any]
+) -> Level:
     source = prior.get(name, prior.get(LEVEL))
     low, high = bounds_pair(bounds.get(name, bounds.get(LEVEL, (None, None))), (), (), name)
     distribution = None if source is None else Univariate(source, f"prior[{name!r}]")
@@ -60,7 +63,9 @@ def make_level(name: str, prior: Mapping[str, Any], bounds: Mapping[str, Any]) -
         low, high = max(low, float(distribution.low)), min(high, float(distribution.high))
     if high <= max(low, 0):
         raise InputError(f"The prior and bounds of {name} leave it no positive value.")
-    return Level(name, distribution, max(low, 0.0), high)
+    if (given := start.get(name, start.get(LEVEL))) is not None:
+        given = number(given, f"start of {name}")
+    return Level(name, distribution, max(low, 0.0), high, given)
 
 
 def column_labels(y: Any, observations: Observations) -> Array | None:

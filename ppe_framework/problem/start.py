@@ -1,7 +1,7 @@
 """Try the model at its start. A failure at the user's start is theirs; at our guess, ours."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from ppe_framework.data.arrays import is_frame, parts_of, scratch
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.guesses import guess, moved
+from ppe_framework.problem.levels import Level
 from ppe_framework.problem.parameters import Parameters
 
 OTHER_GUESSES = 60  # tried where the model fails at its start: more are slower to report a fault
@@ -57,6 +58,24 @@ def working_start(dataset: Dataset, parameters: Parameters) -> tuple[Dataset, Pa
                 return dataset, _search(dataset, parameters)
             error.add_note("For a function of one observation, use ppe.pointwise(f).")
         raise
+
+
+@np.errstate(all="ignore")
+def level_starts(
+    datasets: Sequence[Dataset], levels: Sequence[Level], start: Mapping[str, float]
+) -> dict[str, float]:
+    """The user's start for each noise level, or else the size of its residuals at `start`."""
+    residuals: dict[str, list[float]] = {level.name: [] for level in levels}
+    for dataset in (one for one in datasets if one.noise.levels):
+        noise = dataset.noise_at({**start, **dict.fromkeys(residuals, 1.0)})[0]
+        own = noise.residuals(dataset.predict(dataset.points(start)), dataset.observations.values)
+        for i, name in enumerate(noise.levels):
+            residuals[name] += own[noise.groups == i].tolist()
+    sizes = {name: np.sqrt(np.mean(np.square(own))) or 1 for name, own in residuals.items()}
+    return {
+        one.name: one.start or float(np.clip(sizes[one.name], one.lower, one.upper))
+        for one in levels
+    }
 
 
 def _guessed(dataset: Dataset, parameters: Parameters) -> Parameters | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, listed
+from ppe_framework.base.errors import InputError, UnsupportedError, listed
 from ppe_framework.data.arrays import as_table, is_series, own_inputs, parts_of
 from ppe_framework.data.each import leaves
 from ppe_framework.data.observations import Observations
@@ -23,6 +23,7 @@ from ppe_framework.noise.binding import bind
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.priors.terms import outlines, prior_terms
 from ppe_framework.problem import joint
+from ppe_framework.problem.arguments import Arguments
 from ppe_framework.problem.conversion import Stated, in_plain_numbers
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.group_statement import GroupStatement
@@ -49,8 +50,11 @@ from ppe_framework.problem.parameters import (
     start_by_name,
     with_plateaus_in,
 )
-from ppe_framework.problem.start import needs_series, takes_a_number, working_start
+from ppe_framework.problem.start import level_starts, needs_series, takes_a_number, working_start
 from ppe_framework.problem.x_errors import with_shared_errors, with_x_noise
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -68,6 +72,7 @@ class Problem(HoldsDistributions):
         start: `{name: value}` or a sequence. An array makes a vector parameter.
         bounds: `{name: (low, high)}`, with None for an open side.
         fixed: `{name: value}`.
+        where: true for each row that is fitted, as in `x > 2`. The others are masked.
         x_noise: a Gaussian noise model for x.
         jacobian: the derivatives of a function `model`, from the same arguments: `(m, n)`.
         by: a label for each row, or the name of a column of x that has them.
@@ -80,6 +85,8 @@ class Problem(HoldsDistributions):
     datasets: tuple[Dataset, ...]
     parameters: Parameters
     levels: tuple[Level, ...]
+    arguments: Arguments | None
+    preview: ClassVar[Any]  # `estimation.preview`, which the package puts here
 
     def __init__(
         self,
@@ -93,6 +100,7 @@ class Problem(HoldsDistributions):
         start: Any = None,
         bounds: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        where: Any = None,
         x_noise: NoiseModel | str | None = None,
         jacobian: Callable[..., Any] | None = None,
         by: Any = None,
@@ -101,6 +109,7 @@ class Problem(HoldsDistributions):
         units: Mapping[str, Any] | None = None,
         titles: Mapping[str, str] | None = None,
     ) -> None:
+        stated = {key: value for key, value in locals().items() if key != "self"}
         x = as_table(x)
         model, given = _as_model(model, x, jacobian)
         (given, y, noise, x_noise, start, bounds, fixed), captions = in_plain_numbers(
@@ -112,8 +121,8 @@ class Problem(HoldsDistributions):
         )
         noise = with_fixed_level(noise, of_fixed)
         of_noises = [("the noise", part) for part in leaves((noise, x_noise))]
-        require_one_order([("y", y), ("by", by), *of_noises, *parts_of(x)])
-        observations = Observations(y)
+        require_one_order([("y", y), ("by", by), ("where", where), *of_noises, *parts_of(x)])
+        observations = Observations(y, where=where)
         groups = None
         if any(one is not None for one in (by, local, random)):
             groups = GroupStatement(model, x, observations, by, local, random)
@@ -155,8 +164,10 @@ class Problem(HoldsDistributions):
         )
         if groups:
             dataset, parameters = groups.shared(dataset, parameters)
-        levels = tuple(make_level(name, of_prior, of_bounds) for name in dataset.noise.levels)
-        self._hold((dataset,), replace(parameters, default_prior=default_prior), levels)
+        levels = tuple(make_level(n, of_prior, of_bounds, of_start) for n in dataset.noise.levels)
+        copies = {"x": x} | ({"y": observations.whole} if observations.complete else {})
+        arguments = Arguments.of(Problem, stated, copies)
+        self._hold((dataset,), replace(parameters, default_prior=default_prior), levels, arguments)
 
     @classmethod
     def joint(cls, problems: Iterable[Problem]) -> Problem:
@@ -176,7 +187,7 @@ class Problem(HoldsDistributions):
         parameters = joint.share_parameters(stated, datasets)
         own = [{one.name: one for one in part.levels} for part in parts for _ in part.datasets]
         datasets, levels = joint.share_levels(datasets, own, parameters)
-        return assembled(datasets, parameters, levels)
+        return assembled(datasets, parameters, levels, Arguments(cls.joint, {"problems": parts}))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -191,6 +202,49 @@ class Problem(HoldsDistributions):
     @property
     def default_prior(self) -> str:
         return self.parameters.default_prior
+
+    @property
+    def start(self) -> dict[str, float]:
+        """Where a fit begins, for each of `names`: the starts that were given, and the guesses."""
+        start = dict(zip(self.parameters.names, self.parameters.start.tolist(), strict=True))
+        return start | level_starts(self.datasets, self.levels, start)
+
+    def replace(self, **keywords: Any) -> Problem:
+        """A copy in which each of `keywords` takes the place of that argument.
+
+        A joint problem hands each entry of a setting, such as `start`, to the parts that have it.
+        """
+        if self.arguments is None:
+            raise UnsupportedError(
+                "This problem comes from a file, which does not hold the arguments that stated it. "
+                "State it again with ppe.Problem."
+            )
+        if (parts := self.arguments.given.get("problems")) and "problems" not in keywords:
+            shares = joint.divided(keywords, [part.datasets for part in parts], self.datasets)
+            keywords = {"problems": [p.replace(**s) for p, s in zip(parts, shares, strict=True)]}
+        return self.arguments.changed(keywords).problem()
+
+    def log_likelihood(self, values: Mapping[str, Any]) -> float:
+        """The normalised log density of the data, with each of `names` at its entry in `values`.
+
+        Priors and bounds play no part. It is -inf where the model or the noise has no value.
+        """
+        return self.preview.log_likelihood(self, values)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        *,
+        dataset: int | None = None,
+        output: int | None = None,
+        part: str | None = None,
+    ) -> Axes:
+        """The data and the curve at `start`. The arguments are as for `Result.plot_fit`."""
+        return self.preview.plot(
+            self, ax, xscale, yscale, dataset=dataset, output=output, part=part
+        )
 
     def simulate(self, truth: Mapping[str, Any], rng: np.random.Generator) -> Problem:
         """The same problem with new data, drawn with each of `names` at its value in `truth`.
@@ -208,12 +262,28 @@ class Problem(HoldsDistributions):
                 inputs = dataset.inputs.with_values(x)
                 dataset = replace(dataset, inputs=inputs, x=inputs.unflatten(x))
             datasets.append(dataset)
-        return assembled(tuple(datasets), self.parameters, self.levels)
+        arguments = self._arguments_for(iter(datasets))
+        return assembled(tuple(datasets), self.parameters, self.levels, arguments)
 
-    def _hold(
-        self, datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
-    ) -> Problem:
-        for field, value in zip(fields(self), (datasets, parameters, levels), strict=True):
+    def _arguments_for(self, simulated: Iterator[Dataset]) -> Arguments | None:
+        """Its arguments, with the data of the `simulated` data sets."""
+        given = self.arguments.given if self.arguments else {}
+        if self.arguments and "problems" in given:
+            parts = [
+                assembled(
+                    part.datasets, part.parameters, part.levels, part._arguments_for(simulated)
+                )
+                for part in given["problems"]
+            ]
+            return self.arguments.changed({"problems": parts})
+        dataset = next(simulated)
+        if not (self.arguments and "y" in given):
+            return None
+        data = {"y": dataset.observations.whole} | ({"x": dataset.x} if dataset.inputs else {})
+        return self.arguments.changed(data)
+
+    def _hold(self, *parts: Any) -> Problem:
+        for field, value in zip(fields(self), parts, strict=True):
             object.__setattr__(self, field.name, value)  # as a frozen dataclass's own __init__ does
         return self
 
@@ -224,10 +294,13 @@ class Problem(HoldsDistributions):
 
 
 def assembled(
-    datasets: tuple[Dataset, ...], parameters: Parameters, levels: tuple[Level, ...]
+    datasets: tuple[Dataset, ...],
+    parameters: Parameters,
+    levels: tuple[Level, ...],
+    arguments: Arguments | None = None,
 ) -> Problem:
     """A problem from parts that were checked when it was first stated."""
-    return Problem.__new__(Problem)._hold(datasets, parameters, levels)
+    return Problem.__new__(Problem)._hold(datasets, parameters, levels, arguments)
 
 
 def _as_model(model: Any, x: Any, jacobian: Any) -> tuple[Model, Any]:

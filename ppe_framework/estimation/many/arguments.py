@@ -34,13 +34,14 @@ def simplified(
         )
     _keep_captions(model, arguments["x"], y, keywords)
     given = {**arguments, "y": y, "bounds": keywords.get("bounds") or {}}
+    del given["where"]
     if has_units(leaves(given)):
         settings = (keywords.get(key) for key in ("prior", "units", "titles"))
         plain, captions = in_plain_numbers(_as_model(model, given), Stated(**given), *settings)
         units = {key: one.unit for key, one in captions.x.items()}
         units |= {**captions.units, "y": captions.of_output().unit}
         keywords |= {"bounds": plain.bounds, "units": units}
-        arguments |= {key: getattr(plain, key) for key in arguments}
+        arguments |= {key: getattr(plain, key) for key in arguments if key in given}
         y = plain.y
     return _as_arrays(y, by, arguments)
 
@@ -94,7 +95,8 @@ def _as_arrays(y: Any, by: Any, arguments: dict[str, Any]) -> tuple[Any, Any]:
         lengths = [np.size(one) for one in y]
         if not (isinstance(x := arguments["x"], list | tuple) and [*map(np.size, x)] == lengths):
             raise InputError("The sets in y differ in length, so x must be a list of as many.")
-        arguments["x"] = np.concatenate(x)
+        arguments["x"], where = np.concatenate(x), arguments["where"]
+        arguments["where"] = np.concatenate(where) if is_ragged(where) else where
         return np.ma.concatenate([*map(in_memory, y)]), np.repeat(np.arange(len(y)), lengths)
     if isinstance(y, list | tuple):
         require_one_order((f"y[{i}]", one) for i, one in enumerate(y))

@@ -8,9 +8,10 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import Each, of_set, of_sets, with_own
+from ppe_framework.data.observations import row_mask
 from ppe_framework.models.response import Response
 
-BY_ROW = ("x", "noise", "x_noise")  # the arguments that may have an entry for each observation
+BY_ROW = ("x", "noise", "x_noise", "where")  # those that may have an entry for each observation
 BY_SET = ("start", "fixed")
 
 
@@ -31,6 +32,17 @@ class Block:
     y: Array
     arguments: Mapping[str, Any]
     lengths: Array | None = None
+
+    @classmethod
+    def of(
+        cls, sets: Array, y: Array, arguments: Mapping[str, Any], lengths: Any = None
+    ) -> "Block":
+        """With the argument `where` as a mask on y."""
+        if (where := (rest := dict(arguments)).pop("where")) is not None:
+            each = where.values if type(where) is Each else [where]
+            chosen = np.array([row_mask(one, y.shape[1:]) for one in each])
+            y = np.ma.array(y, mask=np.ma.getmaskarray(y) | ~chosen)
+        return cls(sets, y, rest, lengths)
 
     def __len__(self) -> int:
         return len(self.sets)

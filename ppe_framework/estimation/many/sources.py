@@ -122,7 +122,7 @@ class Stacked:
         }
 
     def block(self, sets: Array) -> Block:
-        return Block(sets, self.y[sets], of_sets(self.arguments, sets))
+        return Block.of(sets, self.y[sets], of_sets(self.arguments, sets))
 
     def allows_padding(self, problem: Problem) -> bool:
         return False
@@ -225,10 +225,10 @@ class LongTable:
         }
         y = self.y[bucket.rows]
         if not np.ptp(bucket.lengths):
-            return Block(sets, y, arguments)
+            return Block.of(sets, y, arguments)
         y = np.ma.array(y)
         y[~bucket.is_real] = np.ma.masked
-        return Block(sets, y, arguments, bucket.lengths)
+        return Block.of(sets, y, arguments, bucket.lengths)
 
     def allows_padding(self, problem: Problem) -> bool:
         dataset, parameters = problem.datasets[0], problem.parameters.of_model()

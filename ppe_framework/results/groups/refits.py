@@ -71,16 +71,22 @@ def scores(result: Record, members: Members) -> FitScores:
     elif not _is_at_maximum(result):
         found = fitter.maximum(is_judged=False)
         marginal, values = found.marginal.exact.about(found.values), found.values
+    chi2 = squares if has_stated_size(dataset) else None
+    highest = accurate_log_likelihood(marginal, values)
+    return FitScores(highest, chi2, [dataset.observations.unflatten(residuals)])
+
+
+def accurate_log_likelihood(marginal: Marginal, values: Array) -> float:
+    """Normalised, at the `values` where `marginal` is anchored."""
     if not (
         rule := refined(Marginal(marginal.anchor, marginal.integrated), values[None], DIGITS)[0]
     ):
         sampled = Sampled.of(marginal)
         rule = replace(sampled, count=64 * sampled.count)
-    highest = rule.log_density(values[None])[0]
-    if isinstance(curves := fitter.terms.curves, AdjustedCurves):
-        highest += curves.log_volume(marginal.anchor.points)
-    chi2 = squares if has_stated_size(dataset) else None
-    return FitScores(float(highest), chi2, [dataset.observations.unflatten(residuals)])
+    total = rule.log_density(values[None])[0]
+    if isinstance(curves := marginal.anchor.terms.curves, AdjustedCurves):
+        total += curves.log_volume(marginal.anchor.points)
+    return float(total)
 
 
 def _is_at_maximum(result: Record) -> bool:

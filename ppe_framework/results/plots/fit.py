@@ -59,7 +59,7 @@ def plot_fit(
     if selection.part is None and is_complex and not (xscale or yscale):
         selection = selection._replace(part="plane")
     xscale, yscale = xscale or _scale_of(ax, "x"), yscale or _scale_of(ax, "y")
-    every = _chosen(result, selection, Wanted(xscale, components=components))
+    every = chosen_series(result, selection, Wanted(xscale, components=components))
     is_plane = selection.part == "plane"
     axes = axes_for(ax, (5.6, 5) if is_plane else (6.4, 4.4))
     draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, selection.colour)
@@ -69,7 +69,7 @@ def plot_fit(
 
 
 def plot_residuals(result: Record, ax: Any, xscale: str | None, selection: SeriesSelection) -> Axes:
-    every, axes = _chosen(result, selection, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
+    every, axes = chosen_series(result, selection, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
     if selection.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
         raise InputError(
             "Residuals are drawn against x, as part='real', 'imag' or 'both'."
@@ -88,6 +88,7 @@ def draw_fits(
     xscale: str | None = None,
     yscale: str | None = None,
     colour: Any = None,
+    curve_name: str = "fit",
 ) -> None:
     count = sum(len(series.x) for series in every)
     style = dots(count)
@@ -97,7 +98,11 @@ def draw_fits(
         if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
             errors = series.y_sigma, series.x_sigma
             axes.errorbar(series.x, series.y, *errors, fmt="none", color=of_data, linewidth=0.8)
-        _draw_curves(axes, series, of_fit, is_sole=len(data_in(axes)) == 1 and not series.name)
+        is_sole = len(data_in(axes)) == 1 and not series.name
+        if series.omitted is not None and np.isfinite(series.omitted).any():
+            label = "not fitted" * is_sole
+            axes.plot(series.x, series.omitted, color="0.7", label=label, zorder=1.9, **style)
+        _draw_curves(axes, series, of_fit, is_sole, curve_name)
     y = np.concatenate([series.y for series in every])
     label = ", ".join(dict.fromkeys(series.y_label for series in every))
     if len({series.y_label for series in every}) > 1:
@@ -128,11 +133,11 @@ def draw_residuals(
     axes.yaxis.set_label_text(**as_label(RESIDUAL))
 
 
-def _draw_curves(axes: Axes, series: FitSeries, colour: Any, is_sole: bool) -> None:
+def _draw_curves(axes: Axes, series: FitSeries, colour: Any, is_sole: bool, name: str) -> None:
     """Among several fits, a legend names only the data, whose colour they have."""
     x, fit, low, high = series.curve
     if len(x):
-        label, is_long = "fit" * is_sole, len(x) > 5000
+        label, is_long = name * is_sole, len(x) > 5000
         axes.plot(x, fit, color=colour, label=label, lw=1.4, rasterized=is_long, zorder=2.1)
     if np.isfinite(low).any():
         axes.fill_between(x, low, high, color=colour, alpha=0.25, lw=0, label="95% band" * is_sole)
@@ -142,7 +147,7 @@ def _draw_curves(axes: Axes, series: FitSeries, colour: Any, is_sole: bool) -> N
         axes.plot(*part, "--", color=own if is_sole else colour, lw=1, label=label)
 
 
-def _chosen(result: Record, selection: SeriesSelection, wanted: Wanted) -> list[FitSeries]:
+def chosen_series(result: Record, selection: SeriesSelection, wanted: Wanted) -> list[FitSeries]:
     every = list(islice(_candidates(result, selection, wanted), MOST_SERIES + 1))
     if len(every) > MOST_SERIES:
         note = f"the first {MOST_SERIES} series; choose others with dataset= and output="

@@ -47,14 +47,19 @@ class FitSeries:
     whole: str = ""
     note: str = ""
     components: Mapping[str, Array] = field(default_factory=dict)
+    omitted: Array | None = None  # y where it is masked, and else NaN
 
 
 class Wanted(NamedTuple):
-    """The scale of x, if it is set, and whether to find the band and the components."""
+    """The scale of x, if it is set, and whether to find the band and the components.
+
+    A curve with a band is drawn between the data too, and one without only if it is `smooth`.
+    """
 
     xscale: str | None = None
     band: bool = True
     components: bool = False
+    smooth: bool = False
 
 
 class FitAndBand(NamedTuple):
@@ -97,6 +102,10 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
         std = noise.standard_deviation(fitted)
     sigma = by_observation(observations, np.nan if std is None else std * scale)
     sigma[np.isinf(sigma)] = np.nan
+    omitted = np.full(len(observations.kept), np.nan)
+    # Counts of successes are drawn as shares, which the masked ones have no trials for.
+    if observations.omitted is not None and np.all(noise.observed(np.ones(observations.size)) == 1):
+        omitted[~observations.kept] = observations.omitted.view(float)
     of_dataset, captions = [f"data set {index}"] * (len(datasets) > 1), column_captions(dataset)
     for i, caption in enumerate(captions):
         curve = np.vstack([curves.places, curves.values[..., i]])
@@ -118,6 +127,7 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
             whole=str(dataset.captions.of_output(i // (1 + observations.is_complex))),
             note=", ".join(notes),
             components={key: table[:, [0, i + 1]].T for key, table in parts.items()},
+            omitted=omitted.reshape(y.shape)[:, i],
         )
 
 
@@ -137,6 +147,7 @@ def in_the_plane(real: FitSeries, imaginary: FitSeries) -> FitSeries:
         imaginary,
         x_label=real.y_label,
         x=real.y,
+        omitted=None,
         x_sigma=real.y_sigma,
         curve=np.array([real.curve[1], imaginary.curve[1], nothing, nothing]),
         name=real.name.removesuffix(", real part"),
@@ -167,7 +178,7 @@ def _curves(
     result: Record, dataset: Dataset, abscissa: Abscissa | None, x: Array, wanted: Wanted
 ) -> FitAndBand:
     centre, observations = centre_of(result), dataset.observations
-    if abscissa and wanted.band:
+    if abscissa and (wanted.band or wanted.smooth):
         used = x[~observations.unused]
         grid = grid_for(used, scale_for(used, wanted.xscale), np.clip(4 * len(used), 200, 1500))
         with unless_user_code_fails():  # the model may work at the data's own x alone
@@ -175,11 +186,11 @@ def _curves(
             placed = Curve(result, dataset).at(dense)
             smooth = evaluate(result, placed, dense, centre)
             placed = replace(placed, x=dense, observations=Observations(np.zeros_like(smooth)))
-            return FitAndBand(grid, *_banded(result, placed, _columns(smooth, len(grid))), placed)
+            banded = _banded(result, placed, _columns(smooth, len(grid)), wanted.band)
+            return FitAndBand(grid, *banded, placed)
     fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
-    values, is_doubtful, order = np.array([fit, np.nan * fit, np.nan * fit]), False, np.argsort(x)
-    if wanted.band and fit.size <= MOST_BANDED:
-        values, is_doubtful = _banded(result, dataset, fit)
+    values, is_doubtful = _banded(result, dataset, fit, wanted.band and fit.size <= MOST_BANDED)
+    order = np.argsort(x)
     return FitAndBand(x[order], values[:, order], is_doubtful)
 
 
@@ -191,7 +202,9 @@ def _components(result: Record, dataset: Dataset, x: Array, curves: FitAndBand) 
     return {k: np.column_stack([x, _columns(v, len(x))])[np.argsort(x)] for k, v in found.items()}
 
 
-def _banded(result: Record, dataset: Dataset, fit: Array) -> tuple[Array, bool]:
+def _banded(result: Record, dataset: Dataset, fit: Array, is_wanted: bool) -> tuple[Array, bool]:
+    if not is_wanted:
+        return np.array([fit, np.nan * fit, np.nan * fit]), False
     band = predict(result, dataset, None)
     edges = [_columns(edge, len(fit)) for edge in (band.low, band.high)]
     return np.array([fit, *edges]), bool(band.notes)

@@ -62,6 +62,7 @@ def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observat
     if record["lengths"] is not None:
         y = np.split(y, np.cumsum(record["lengths"])[:-1])
     observations = Observations(y)
+    observations.omitted = record.get("omitted", observations.omitted)
     if grouping := record.get("grouping"):
         observations.by = Labels(**grouping["labels"])
     observations.x = x = own_inputs(record["x"], observations.unused, series=True)
@@ -133,6 +134,7 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
         "fixed": dataset.layout.fixed,
         "x": dataset.x,
         "y": observations.unflatten(observations.values),
+        "omitted": observations.omitted,
         "lengths": observations.sizes // (1 + observations.is_complex) if ragged else None,
         "noise": _noise_record(result, dataset),
         "x_noise": noise_record(x_noise, inputs, {}) if x_noise and inputs else None,
