@@ -137,18 +137,30 @@ class Result(Record):
         return found.at_level(level, side).announced()
 
     def derive(
-        self, g: Any = None, level: float = 0.95, *, side: str = "both", units: Any = None
+        self,
+        g: Any = None,
+        level: float = 0.95,
+        *,
+        inputs: Any = None,
+        side: str = "both",
+        units: Any = None,
     ) -> Any:
         """A function of the parameters, which takes them by name, or a formula such as "a/b".
 
         Fixed parameters count, a vector comes whole, and `noise_sigma` is `noise.sigma`.
         A dict of those gives `Predictions` by name, as does no `g` for all that the model derives.
-        `units` is text for one quantity, and a dict for several.
+
+        Args:
+            inputs: by name, further quantities that `g` may use: numbers, SciPy distributions, and
+                predictions of this or another result, which keep their correlations.
+            side: "upper" or "lower" for a one-sided limit, as in `interval`.
+            units: text for one quantity, and a dict for several.
         """
         from ppe_framework.results.propagation.derived import derive, derive_each
 
         is_several = g is None or isinstance(g, Mapping | list | tuple)
-        return (derive_each if is_several else derive)(self, g, level, units, side).announced()
+        found = (derive_each if is_several else derive)(self, g, level, units, side, inputs)
+        return found.announced()
 
     def invert(
         self,

@@ -4,7 +4,7 @@ The fit gives them the covariance F F', where F is their slopes times a root of 
 covariance, or else their deviations at the draws. New readings and an uncertain x add to that.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ from scipy.special import ndtri, stdtridf, stdtrit
 
 from ppe_framework.base.batches import evenly_spaced
 from ppe_framework.base.types import Array
+from ppe_framework.results.propagation.components import Component, FitComponent, JointDraws, key_of
 from ppe_framework.results.propagation.propagation import (
     CHEAP_VALUES,
     ENOUGH_DRAWS,
@@ -23,6 +24,7 @@ from ppe_framework.results.propagation.quantities import READING, Quantity, cent
 from ppe_framework.results.propagation.readings import ReadingNoise
 from ppe_framework.results.propagation.sources import sources_of
 from ppe_framework.results.propagation.summaries import FIRST_ORDER, HIGH, LOW, MEAN, STD, UNDEFINED
+from ppe_framework.results.record import Record
 
 LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
 
@@ -107,6 +109,16 @@ class Piece:
         dofs[wide] = stdtridf(chance, factor[wide])
         return np.where(self.is_drawn, np.inf, dofs)
 
+    def sample(self, draws: Array, rng: np.random.Generator | None) -> Array:
+        """The values at `draws` of the parameters. Without `rng`, readings and x are exact."""
+        if not (quantity := self.quantity):
+            return np.full((len(draws), self.table.shape[1]), np.nan)
+        extra = quantity.extra.sample(draws, rng) if rng else np.zeros(len(draws))
+        values = self.propagation.values(quantity, np.column_stack([draws, extra]))
+        if not self.reading:
+            return values
+        return self.reading.sample(draws, values, rng) if rng else values * self.reading.gain
+
     def errors(self, draws: Array | None) -> Errors:
         """At `draws`, or without them to first order."""
         result, quantity, size = self.propagation.result, self.quantity, self.table.shape[1]
@@ -119,10 +131,10 @@ class Piece:
         own = slopes[:, -1] * extra.std
         if draws is not None:
             values = self.propagation.values(quantity, np.pad(draws, [(0, 0), (0, 1)]))
-            fit = _deviations(values)
+            fit = deviations(values)
             if extra.std:
                 moved = self.propagation.values(quantity, self.propagation.points(quantity, draws))
-                own = np.copysign(np.linalg.norm(_deviations(moved - values), axis=1), own)
+                own = np.copysign(np.linalg.norm(deviations(moved - values), axis=1), own)
         shared = {name: slopes[:, -1] * error for name, error in extra.shared.items()}
         added = OwnError(
             extra.name, _apart_from(shared, own), np.full(size, extra.scale), self.width
@@ -145,11 +157,53 @@ class Origin:
 
     pieces: Sequence[Piece]
 
-    def joined(self, others: Sequence["Origin | None"]) -> "Origin | None":
-        """That of its values followed by the others', if all come from one result."""
-        pieces = [piece for one in (self, *others) if one for piece in one.pieces]
-        results = {id(piece.propagation.result.best) for piece in pieces}
-        return Origin(pieces) if all(others) and len(results) == 1 else None
+    @property
+    def result(self) -> Record:
+        return self.pieces[0].propagation.result
+
+    @property
+    def size(self) -> int:
+        return sum(piece.table.shape[1] for piece in self.pieces)
+
+    @property
+    def is_drawn(self) -> bool:
+        return any(piece.is_drawn.any() for piece in self.pieces)
+
+    @np.errstate(all="ignore")
+    def components(self) -> dict[Hashable, Component]:
+        """The error of the fit, and those of new readings and of x."""
+        draws, result = self._draws(), self.result
+        errors = [piece.errors(draws) for piece in self.pieces]
+        slopes = np.nan_to_num(np.vstack([one.slopes for one in errors]), posinf=0, neginf=0)
+        found: dict[Hashable, Component] = {key_of(result): FitComponent("", slopes, result)}
+        for piece, one, rows in zip(self.pieces, errors, self._rows(), strict=True):
+            for own in (own for own in one.own if own.error.any()):
+                runs = np.arange(len(own.error)) // own.width
+                loadings = np.zeros((self.size, runs[-1] + 1))
+                loadings[rows] = own.error[:, None] * (runs[:, None] == np.unique(runs))
+                found[id(piece), own.name] = Component(own.name, loadings, result, own.scales.max())
+            for name, error in one.shared.items():
+                blank = Component(f"{READING}'s {name}", np.zeros((self.size, 1)), result)
+                found.setdefault((piece.propagation, name), blank).loadings[rows, 0] = error
+        return found
+
+    def sample(self, draws: JointDraws) -> Array:
+        """The values at each of the joint `draws`, `(count, q)`."""
+        return draws.once(id(self), lambda: self._sample(draws))
+
+    @np.errstate(all="ignore")
+    def _sample(self, draws: JointDraws) -> Array:
+        at = draws.parameters(self.result)
+        values = np.hstack([piece.sample(at, draws.rng) for piece in self.pieces])
+        own = {k: one for k, one in self.components().items() if k != key_of(self.result)}
+        if self.size == 1 or not own:
+            return values
+        # A piece draws one error for all its values. Reordering gives them their true correlation
+        # and keeps each one's distribution (Iman and Conover, 1982).
+        exact = np.hstack([piece.sample(at, None) for piece in self.pieces])
+        scores = sum(draws.normals(k, c.shifts.shape[1]) @ c.shifts.T for k, c in own.items())
+        ranks = np.argsort(np.argsort(scores, axis=0), axis=0)
+        return exact + np.take_along_axis(np.sort(values - exact, axis=0), ranks, axis=0)
 
     @np.errstate(all="ignore")
     def table(self, level: float) -> Array:
@@ -175,16 +229,11 @@ class Origin:
                 shared.setdefault((piece.propagation, name), np.zeros(len(cov)))[rows] = error
         for error in shared.values():
             cov += np.outer(error, error)
-        std = np.sqrt(np.diag(cov))
-        std[std == 0] = 1
-        cov /= np.outer(std, std)
-        np.fill_diagonal(cov, 1)
-        return cov.clip(-1, 1, out=cov)
+        return as_correlation(cov)
 
     @np.errstate(all="ignore")
     def shares(self) -> Shares:
-        sources, draws = sources_of(self.pieces[0].propagation.result), self._draws()
-        size = sum(piece.table.shape[1] for piece in self.pieces)
+        sources, draws, size = sources_of(self.result), self._draws(), self.size
         variances = {one.name: np.zeros(size) for one in sources.sources}
         scales = {one.name: np.full(size, one.scale) for one in sources.sources}
         for piece, rows in zip(self.pieces, self._rows(), strict=True):
@@ -206,7 +255,7 @@ class Origin:
         # Sources that rest on one estimate of the noise are one term of Welch and Satterthwaite's.
         dofs, inverse = np.full(table.shape, np.inf), np.zeros(size)
         for scale in np.unique(rests_on[rests_on >= 0]).tolist():
-            dof = sources.dofs.get(scale, self.pieces[0].propagation.result.dof)
+            dof = sources.dofs.get(scale, self.result.dof)
             dofs[rests_on == scale] = dof
             inverse += (shares * (rests_on == scale)).sum(axis=0) ** 2 / dof
         effective = np.hstack(
@@ -229,12 +278,21 @@ class Origin:
         used = [piece.propagation.draws for piece in self.pieces if piece.is_drawn.any()]
         if not used:
             return None
-        draws, size = max(used, key=len), sum(piece.table.shape[1] for piece in self.pieces)
+        draws = max(used, key=len)
         is_quick = all(piece.quantity.batched for piece in self.pieces if piece.quantity)
-        count = max(CHEAP_VALUES // size, ENOUGH_DRAWS)
+        count = max(CHEAP_VALUES // self.size, ENOUGH_DRAWS)
         return draws[
             evenly_spaced(len(draws), min(len(draws), count, count if is_quick else USUAL_DRAWS))
         ]
+
+
+def as_correlation(cov: Array) -> Array:
+    """In place. A value that is exact is correlated with no other."""
+    std = np.sqrt(np.diag(cov))
+    std[std == 0] = 1
+    cov /= np.outer(std, std)
+    np.fill_diagonal(cov, 1)
+    return cov.clip(-1, 1, out=cov)
 
 
 def _apart_from(shared: Mapping[str, Array], whole: Array) -> Array:
@@ -242,7 +300,7 @@ def _apart_from(shared: Mapping[str, Array], whole: Array) -> Array:
     return np.copysign(np.sqrt(alone), whole)
 
 
-def _deviations(values: Array) -> Array:
+def deviations(values: Array) -> Array:
     """`(k, q)` to `(q, k)`, whose squares sum to the variances. What is not finite is left out."""
     shifts = np.ma.masked_invalid(values.T)
     shifts = shifts - shifts.mean(axis=1, keepdims=True)

@@ -23,10 +23,11 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.propagation.budget import Origin, Piece
+from ppe_framework.results.propagation.measurement import Measurement, read_inputs, with_inputs
 from ppe_framework.results.propagation.prediction import Prediction
 from ppe_framework.results.propagation.predictions import Predictions
 from ppe_framework.results.propagation.propagation import Propagation
-from ppe_framework.results.propagation.quantities import ModelOutput, centre_of
+from ppe_framework.results.propagation.quantities import ModelOutput
 from ppe_framework.results.propagation.summaries import UNDEFINED
 from ppe_framework.results.record import Record
 from ppe_framework.results.sides import two_sided_level
@@ -36,13 +37,18 @@ ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 
 def derive_each(
-    result: Record, named: Any, level: float, units: Any = None, side: str = "both"
+    result: Record,
+    named: Any,
+    level: float,
+    units: Any = None,
+    side: str = "both",
+    inputs: Any = None,
 ) -> Predictions:
     """Each of a mapping from names, or of a list of formulas, or else all that the models derive.
 
     A `Prediction` among them stands as it is.
     """
-    scope, units = Scope(result), {} if units is None else units
+    scope, units = Scope(result, inputs), {} if units is None else units
     named = scope.derived if named is None else named
     if not isinstance(named, Mapping):
         if not all(isinstance(text, str) for text in named):
@@ -55,7 +61,7 @@ def derive_each(
     parts = {}
     for name, g in named.items():
         try:
-            found = g if isinstance(g, Prediction) else derive(result, g, level, None, side, scope)
+            found = g if isinstance(g, Prediction) else _derive(scope, g, level, side)
         except InputError as error:
             raise InputError(f"Can't derive {name!r}. {error}") from error
         parts[name] = _with_unit(found, units.get(name))
@@ -70,7 +76,7 @@ def derived_by_models(result: Record) -> dict[str, Prediction]:
     with unless_user_code_fails():  # a result must print, whatever its model does
         for name in (scope := Scope(result)).derived:
             with suppress(Error):
-                found[name] = derive(result, name, 0.95, scope=scope)
+                found[name] = _derive(scope, name, 0.95)
     return found
 
 
@@ -81,18 +87,16 @@ def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
 
 
 def derive(
-    result: Record,
-    g: Any,
-    level: float,
-    unit: Any = None,
-    side: str = "both",
-    scope: "Scope | None" = None,
+    result: Record, g: Any, level: float, unit: Any = None, side: str = "both", inputs: Any = None
 ) -> Prediction:
-    """For a function or a formula `g`. Several may share one `scope`."""
-    both = two_sided_level(level, side)
-    scope = scope or Scope(result)
-    centre, own_unit = centre_of(result), ""
-    at_centre = dict(zip(result.names, centre, strict=False))
+    """For a function or a formula `g`."""
+    return _with_unit(_derive(Scope(result, inputs), g, level, side), unit)
+
+
+def _derive(scope: "Scope", g: Any, level: float, side: str = "both") -> Prediction:
+    both, result, own_unit = two_sided_level(level, side), scope.result, ""
+    extended, centre = with_inputs(result, scope.inputs)
+    at_centre = dict(zip(extended.names, centre, strict=False))
     definition = g if isinstance(g, str) else _source_of(g)
     if isinstance(g, str):
         own_unit = caption_of(result.problem, g).unit if g in scope.keys else ""
@@ -112,16 +116,24 @@ def derive(
             f"{output.size:,} of type {output.dtype}."
         )
     with np.errstate(all="ignore"):
-        function = ModelOutput(result, dataset, np.atleast_1d(output + 0.0), centre)
+        used = {name: one for name, one in scope.inputs.items() if name in dataset.layout.shapes}
+        extended, centre = with_inputs(result, used)
+        function = ModelOutput(extended, dataset, np.atleast_1d(output + 0.0), centre)
         propagation = Propagation(result, both, function.size, slow=False)
-        piece = Piece.of(propagation, function)
-    if ((table := piece.table)[UNDEFINED] == 1).all():
+        origin: Origin | Measurement
+        if used:
+            origin = Measurement(result, used, function)
+            table = origin.first_table(both)
+        else:
+            origin = Origin([Piece.of(propagation, function)])
+            table = origin.pieces[0].table
+    if (table[UNDEFINED] == 1).all():
         raise InputError(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
-    notes = propagation.notes(table[UNDEFINED], "g")
-    found = Prediction.of(table, output.shape, both, notes, own_unit, definition, Origin([piece]))
-    return _with_unit(found.at_level(level, side), unit)
+    notes = sum((one.notes for one in used.values()), propagation.notes(table[UNDEFINED], "g"))
+    found = Prediction.of(table, output.shape, both, notes, own_unit, definition, origin)
+    return found.at_level(level, side)
 
 
 class Key(NamedTuple):
@@ -132,12 +144,13 @@ class Key(NamedTuple):
 
 
 class Scope:
-    """The `keys`: parameters, their elements, the noise's own, and what the models derive.
+    """The `keys`: parameters, their elements, the noise's own, what the models derive, and inputs.
 
     `derived` lists the last, without the elements of their vectors.
     """
 
-    def __init__(self, result: Record) -> None:
+    def __init__(self, result: Record, inputs: Any = None) -> None:
+        self.result, self.inputs = result, {} if inputs is None else read_inputs(inputs)
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.fixed: dict[str, float] = {}
         self.clashes: set[str] = set()
@@ -154,6 +167,10 @@ class Scope:
             name for name in derived if name.partition("[")[0] not in derived.keys() - {name}
         ]
         self.arguments = list(self.shapes) or list(result.names)
+        for name in self.inputs.keys() & {*self.shapes, *result.names, *derived}:
+            raise InputError(f"The input {name} has the name of a parameter. Give it another.")
+        self.arguments += self.inputs
+        self.shapes |= {name: np.shape(one.mean) for name, one in self.inputs.items()}
         layout = Layout(self.shapes)
         self.shapes |= {name: () for name in result.names if name not in layout.elements}
         self.keys = derived | {name: Key((name,), itemgetter(name)) for name in self.shapes}

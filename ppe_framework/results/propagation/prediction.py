@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ppe_framework.results.propagation.budget import Origin, Shares
+    from ppe_framework.results.propagation.measurement import Measurement
 
 SHOWN = 20  # values that are printed
 MOST_CORRELATED = 5000  # values, whose covariance takes 200 MB
@@ -67,7 +68,7 @@ class Prediction:
     notes: tuple[str, ...] = ()
     unit: str = ""
     definition: str = ""
-    origin: Origin | None = None
+    origin: Origin | Measurement | None = None
     index: tuple[Any, ...] = ()
     side: str = "both"
 
@@ -93,7 +94,7 @@ class Prediction:
             return self
         table = self.numbers
         if (both, "both") != (self.level, self.side):
-            table = np.where(np.isnan(table[MEAN]), np.nan, self._origin.table(both))
+            table = np.where(np.isnan(table[MEAN]), np.nan, self.known_origin.table(both))
         ends = np.array(on_side(table[[LOW, HIGH]], level, side))
         ends = ends.view(np.result_type(self.mean)).reshape(2, *np.shape(self.mean))
         low, high = ends if np.ndim(self.mean) else ends.tolist()
@@ -114,7 +115,7 @@ class Prediction:
                 f"These are {len(unknown):,} values, and a covariance is limited to "
                 f"{MOST_CORRELATED:,}. Ask for fewer."
             )
-        corr = self._origin.correlation()
+        corr = self.known_origin.correlation()
         corr[unknown], corr[:, unknown] = np.nan, np.nan
         np.fill_diagonal(corr, 1)
         corr.flags.writeable = False
@@ -192,10 +193,10 @@ class Prediction:
 
     @cached_property
     def _shares(self) -> Shares:
-        return self._origin.shares()
+        return self.known_origin.shares()
 
     @property
-    def _origin(self) -> Origin:
+    def known_origin(self) -> Origin | Measurement:
         if self.origin is None:
             raise UnsupportedError(
                 "This needs the one result that all the values came from. A pickled copy lacks it, "

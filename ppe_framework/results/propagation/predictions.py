@@ -12,6 +12,7 @@ from ppe_framework.base.errors import suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.results.display.exports import correlated_values
 from ppe_framework.results.display.text import Row, tabulated
+from ppe_framework.results.propagation.measurement import joined
 from ppe_framework.results.propagation.prediction import SHOWN, Prediction, announce
 from ppe_framework.results.propagation.summaries import STD
 
@@ -36,8 +37,7 @@ class Predictions(Mapping[str, Prediction]):
         self._parts = dict(parts)
         numbers = np.hstack([np.empty((5, 0)), *(one.numbers for one in parts.values())])
         mean, std, low, median, high = numbers
-        first, *others = [one.origin for one in parts.values()] or [None]
-        origin = first and first.joined(others)
+        origin = joined([one.origin for one in parts.values()])
         # All the real values in one list, which has their covariance.
         self._all = Prediction(mean, std, low, median, high, np.nan, None, None, origin=origin)
 

@@ -87,7 +87,7 @@ class Propagation:
             if draws is None and (surrogate := self._surrogate(found, quantity, points, values)):
                 return np.where(confirmed, table, self._through(quantity, *surrogate, reading))
             draws = self._more(wanted, self.ample_draws) if draws is None else draws
-        self._require(count if draws is None else len(draws))
+        self.require(count if draws is None else len(draws))
         if draws is None:
             self._doubt = (
                 f"The answer rests on only {len(np.unique(points[:, 0]))} distinct draws. Estimate "
@@ -124,6 +124,16 @@ class Propagation:
 
         return emulate(quantity, points, exact_if_rough=self.is_high)
 
+    def plenty(self, count: int) -> Array:
+        """The posterior's draws if they are at hand or cheap, else `count` of the closed form."""
+        found, few = self.result.approximation, self.result.posterior_draws
+        if found is None:
+            return self._sampled()
+        if few is not None and effective_count(few) >= self.least_draws:
+            return few
+        more = None if few is None else self._more(0, self.ample_draws)
+        return found.sample(count, self._rng(2)) if more is None else more
+
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.result.seed, stream + 1])
 
@@ -142,10 +152,10 @@ class Propagation:
             least = self.least_draws if count * self.tail < FEWEST_BEYOND else 0
             if (more := self._more(least, self.ample_draws)) is not None:
                 return more
-        self._require(count)
+        self.require(count)
         return self.result.all_draws
 
-    def _require(self, count: float) -> None:
+    def require(self, count: float) -> None:
         if self.is_high and count * self.tail < FEWEST_BEYOND:
             raise UnsupportedError(
                 f"The level {self.level} needs {ENOUGH_BEYOND / self.tail:,.0f} draws. This result "
@@ -172,7 +182,7 @@ class Propagation:
         self, found: Approximation, quantity: Quantity, few: Array, values: Array
     ) -> tuple[Array, Array] | None:
         """Points and values from the closed form, if a `few` true draws bear them out."""
-        self._require(self.ample_draws)
+        self.require(self.ample_draws)
         points, many = self._at(quantity, found.sample(4 * self.ample_draws, self._rng(2)))
         ordered, count = np.sort(values.T, axis=1), effective_count(few)
         agree = has_quantiles(

@@ -139,6 +139,10 @@ def as_part_of(whole: Record, part: Part) -> Part:
     return part
 
 
+def whole_of(part: Record) -> Record:
+    return _wholes.get(part, part)
+
+
 def sources_of(result: Record) -> Sources:
     if result not in _known:
         _known[result] = Sources(result)
