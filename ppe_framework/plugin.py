@@ -33,6 +33,7 @@ from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.least_squares import LeastSquares, Solutions, Solver
 from ppe_framework.optimise.reweighting import settle
+from ppe_framework.optimise.search import SearchTask
 from ppe_framework.optimise.standard import StandardForm
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.ridges import Ridge
@@ -87,6 +88,7 @@ __all__ = [
     "Response",
     "Result",
     "Ridge",
+    "SearchTask",
     "Solutions",
     "Solver",
     "SolverChoice",

@@ -12,6 +12,7 @@ GROUP = "ppe_framework"
 KINDS = {
     "estimator": "estimate",
     "solver": "solve",
+    "search": "search",
     "noise": "bind",
     "prior": "log_density",
     "model": "predict",

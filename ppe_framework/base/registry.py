@@ -1,10 +1,12 @@
 """Find plugins by their entry points, and load one by name. A broken one harms only itself."""
 
+import copy
+import dataclasses
 import importlib.util
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -18,6 +20,7 @@ from ppe_framework.base.options import build, option_defaults
 
 # Plugins that live beside the root distribution, so that "not installed" differs from "unknown".
 SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("jax", "lmfit")}
+BACKENDS = ("solver", "search")  # options of every estimator, which the core itself honours
 LOCAL = "local"  # the provider of all that `register` adds
 
 
@@ -160,12 +163,56 @@ def default(kind: str) -> Any:
 
 def declared_options(kind: str, name: str) -> dict[str, Any]:
     """Those that a registered plugin takes, with their defaults."""
-    return option_defaults(installed().find(kind, name).load())
+    common = dict.fromkeys(BACKENDS if kind == "estimator" else ())
+    return (own := option_defaults(installed().find(kind, name).load())) | common | own
 
 
 def create(kind: str, name: str, /, **options: Any) -> Any:
     """Build a registered plugin of any kind by name."""
-    return build(name, installed().find(kind, name).load(), options)
+    target = installed().find(kind, name).load()
+    if kind != "estimator" or not (given := {k: options[k] for k in BACKENDS if k in options}):
+        return build(name, target, options)
+    declared = option_defaults(target)
+    own = {key: value for key, value in options.items() if key in declared or key not in given}
+    if "search" in declared:  # then the word has the estimator's own meaning
+        given.pop("search", None)
+    return with_backends(build(name, target, own), given)
+
+
+def with_backends(estimator: Any, given: Mapping[str, Any]) -> Any:
+    """A copy that holds the choices of a solver and a search, which are checked now."""
+    given = {kind: one for kind, one in given.items() if chosen(kind, one) is not None}
+    object.__setattr__(other := copy.copy(estimator), "_backends", backends_of(estimator) | given)
+    return other
+
+
+def backends_of(estimator: Any) -> dict[str, Any]:
+    """The choices that the user made. An estimator may also have a field for its solver."""
+    solver = getattr(estimator, "solver", None)
+    is_own = callable(solver) or solver in (None, getattr(type(estimator), "solver", None))
+    return ({} if is_own else {"solver": solver}) | getattr(estimator, "_backends", {})
+
+
+def chosen(kind: str, choice: Any) -> Any:
+    """The plugin for a name, a mapping with "name" and options, or the plugin itself."""
+    if choice is None or (hasattr(choice, KINDS[kind]) and not isinstance(choice, type)):
+        return choice
+    options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
+    if not isinstance(options.get("name"), str):
+        raise InputError(f"{kind} is {choice!r}, but must be a {kind} or its name.")
+    return create(kind, options.pop("name"), **options)
+
+
+def options_of(plugin: Any) -> dict[str, Any]:
+    """A plugin's options as plain data. One that is itself a plugin gets its name and options."""
+    fields = dataclasses.fields(plugin) if dataclasses.is_dataclass(plugin) else ()
+    values = {one.name: getattr(plugin, one.name) for one in fields} | backends_of(plugin)
+    return {
+        key: {"name": name_of(value), **options_of(value)}
+        if dataclasses.is_dataclass(value) or (key in BACKENDS and hasattr(value, KINDS[key]))
+        else value
+        for key, value in values.items()
+    }
 
 
 def estimator(name: str, /, **options: Any) -> Any:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 from ppe_framework.base import registry
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.silence import silenced
-from ppe_framework.config.calls import Column, PluginCall, create_estimator, read_call
-from ppe_framework.estimation.job import Job
+from ppe_framework.config.calls import Column, PluginCall, read_call
 
 _NAMED = re.compile(
     r"\s*(?P<name>[^=<>!()\s]+(?: [^=<>!()\s]+)*)\s*"
@@ -121,27 +120,19 @@ def files(texts: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def method(
-    name: str, solver: str | None = None, texts: list[str] | None = None, is_many: bool = False
-) -> dict[str, Any]:
-    """The keywords that name it. Batches have a solver even if their estimator takes none."""
+def method(name: str, texts: list[str] | None = None, **backends: str | None) -> dict[str, Any]:
+    """The keywords that name it, with any `solver` and `search`."""
     if "(" in name:
         raise InputError("--estimator takes a name. Give its options as --option KEY=VALUE.")
     options = by_name("--option", texts, setting)
-    inner = {key[7:]: options.pop(key) for key in list(options) if key.startswith("solver.")}
-    solver = solver or options.pop("solver", None)
-    if inner and not solver:
-        raise InputError(f"--option solver.{next(iter(inner))} needs --solver, to say whose.")
-    keywords = {}
-    if solver:
-        given = {"name": solver, **inner} if inner else solver
-        if "solver" in registry.declared_options("estimator", name):
-            options["solver"] = given
-        elif is_many:
-            keywords["solver"] = Job.solver(given)
-        else:
-            raise InputError(f"{name} takes no solver. Add --estimator linear, or one that does.")
-    return {"method": create_estimator(PluginCall(name, options)), **keywords}
+    for kind in registry.BACKENDS:
+        keys = [key for key in options if key.startswith(f"{kind}.")]
+        inner = {key.partition(".")[2]: options.pop(key) for key in keys}
+        if given := backends.get(kind) or options.get(kind):
+            options[kind] = {"name": given, **inner} if inner else given
+        elif inner:
+            raise InputError(f"--option {keys[0]} needs --{kind}, to say whose.")
+    return {"method": registry.estimator(name, **options)}
 
 
 def scale(flag: str, text: str | None) -> str | None:

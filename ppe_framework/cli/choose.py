@@ -14,6 +14,7 @@ from ppe_framework.cli.options import (
     Plot,
     ProblemOptions,
     Seed,
+    Text,
     Texts,
     flag,
     option,
@@ -34,6 +35,8 @@ def choose(
     noise: Annotated[Texts, option("NAME", "A noise model. Repeat it to compare noises.")] = None,
     statement: ProblemOptions,
     estimator: Method = "auto",
+    solver: Annotated[Text, option("NAME", "The least-squares solver.")] = None,
+    search: Annotated[Text, option("NAME", "The search for the best optimum.")] = None,
     draws: Draws = None,
     seed: Seed = None,
     loo: Annotated[bool, flag("--loo", "Add leave-one-out scores, from ArviZ.")] = False,
@@ -44,7 +47,7 @@ def choose(
     outputs = Outputs(statement.output, plot, as_json)
     outputs.require_writable([data])
     with aside():
-        method, recipes = arguments.method(estimator), {}
+        method, recipes = arguments.method(estimator, solver=solver, search=search), {}
         for name, text in map(_labelled, model):
             for family in noise or [""]:
                 parts = [name] * (len(model) > 1) + [family] * (len(noise or ()) > 1)

@@ -38,7 +38,8 @@ def fit(
     noise: Annotated[Text, option("NAME", "A noise model, such as poisson.")] = None,
     statement: ProblemOptions,
     estimator: Method = "auto",
-    solver: Annotated[Text, option("NAME", "The estimator's least-squares solver.")] = None,
+    solver: Annotated[Text, option("NAME", "The least-squares solver.")] = None,
+    search: Annotated[Text, option("NAME", "The search for the best optimum.")] = None,
     setting: Annotated[Texts, option("KEY=VALUE", "An option of the method.", "--option")] = None,
     draws: Draws = None,
     seed: Seed = None,
@@ -66,7 +67,7 @@ def fit(
     with aside():
         recipe, is_several = statement.recipe(read_model(model), noise), files[1:] or files != data
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
-        settings |= arguments.method(estimator, solver, setting, is_many)
+        settings |= arguments.method(estimator, setting, solver=solver, search=search)
         for name in ("budget", "report", "xscale", "yscale"):
             if is_many and getattr(outputs, name):
                 raise ppe.InputError(

@@ -1,4 +1,4 @@
-"""The core's own noise models, priors and models, offered by name like anyone's."""
+"""The core's own noise models, priors, models and search, offered by name like anyone's."""
 
 from ppe_framework.base.descriptors import Descriptor, hookimpl
 
@@ -24,6 +24,7 @@ OFFERS = (
     ("prior", "lognorm", "config.priors:lognorm", "Log-normal: median scale, log's deviation s"),
     ("prior", "uniform", "config.priors:uniform", "Uniform from loc to loc + scale"),
     ("prior", "loguniform", "config.priors:loguniform", "Uniform in the logarithm, from a to b"),
+    ("search", "multistart", "optimise.search:Multistart", "Descents from many likely starts"),
     ("model", "formula", "models.formulas:formula", "A model written as text"),
 )
 

@@ -11,7 +11,6 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError
 from ppe_framework.config.equations import are_equations, read_equations
 from ppe_framework.config.priors import NoiseFunction, continuous_families, frozen
-from ppe_framework.estimation.job import Job
 from ppe_framework.models import model_text
 
 MAX_LENGTH = 10_000  # characters: room for a covariance matrix, but not to stall the parser
@@ -118,11 +117,7 @@ class _NeedsTable(Exception):
 
 
 def create_estimator(chosen: PluginCall) -> Any:
-    """The estimator, with its solver checked now and not in the middle of the work."""
-    estimator = registry.estimator(chosen.name, **chosen.options)
-    if (solver := chosen.options.get("solver")) is not None:
-        Job.solver(solver)
-    return estimator
+    return registry.estimator(chosen.name, **chosen.options)
 
 
 def _split(text: str) -> tuple[str, list[ast.expr], dict[str, ast.expr]]:

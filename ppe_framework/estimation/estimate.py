@@ -1,11 +1,12 @@
 """The front door: `estimate`."""
 
-import dataclasses
 import numbers
 import platform
 import secrets
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distributions, version
 from typing import Any
@@ -19,9 +20,11 @@ from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
-from ppe_framework.estimation.job import Estimator
+from ppe_framework.base.registry import options_of
+from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.jobs import job_for, run
 from ppe_framework.estimation.redraw import redraw
+from ppe_framework.optimise.backends import OWN_STEPS, Backends
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
@@ -51,7 +54,8 @@ def estimate(
         executor: a `concurrent.futures` executor or a Dask client, to call a model that takes one
             point at a time. The numbers are the same.
         checkpoint: a folder that keeps each such call, so that the same run resumes.
-        options: the estimator's own.
+        options: the estimator's own; and for any, `solver=` and `search=`, each a plugin, its name,
+            or a dict with `name` and its options.
 
     Warns:
         CheckWarning: once, if any check failed.
@@ -84,6 +88,7 @@ def estimate_quietly(
     require_count("draws", draws, most=MAX_SAMPLE_VALUES // len(problem.names))
     require_count("seed", 0 if seed is None else seed, least=0)
     name, estimator = choose_estimator(method, options)
+    backends = Backends.of(estimator)
     recorded = {"estimator": name, "draws": int(draws), **options_of(estimator)}
     if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and max_seconds > 0):
         raise InputError(f"max_seconds is {max_seconds!r}, but must be a positive number.")
@@ -98,16 +103,30 @@ def estimate_quietly(
             caller, seed = stack.enter_context(calling(problem, executor, checkpoint, seed))
         seed = secrets.randbelow(2**31) if seed is None else int(seed)
         rng, budget = np.random.default_rng(seed), Budget(most, max_seconds, max_sampled, caller)
-        versions = _versions(name, estimator)
+        versions = _versions(name)
         job = job_for(problem, int(draws), seed, rng, name, recorded, versions, budget, redraw)
-        job = dataclasses.replace(job, has_default_effort=is_default and most is None)
+        job = replace(job, has_default_effort=is_default and most is None, backends=backends)
         stack.enter_context(progress("Fitting", has_phases=True))
         try:
             # Points of our own choosing overflow all the time.
             with np.errstate(all="ignore"), scratch_space(size):
-                return run(estimator, job)
+                return _with_what_ran(run(estimator, job), job)
         except (Exhausted, KeyboardInterrupt) as cause:
             job.cut_short(cause)
+
+
+def _with_what_ran(result: Result, job: Job) -> Result:
+    backends, given = job.backends, job.options
+    backends.require_used(job.method)
+    if not isinstance(result, Result):  # the kit says what is wrong with that
+        return result
+    options = dict(result.options)
+    for kind, one in ({"solver": OWN_STEPS} | backends.usage.ran).items():
+        name = one if isinstance(one, str) else given.get(kind) or registry.name_of(one)
+        options[kind] = name
+    versions = _versions(options["solver"], options.get("search")) | dict(result.versions)
+    checks = {**result.checks, **backends.checks()}
+    return type(result)(**result.contents(options=options, versions=versions, checks=checks))
 
 
 def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[str, Estimator]:
@@ -123,24 +142,12 @@ def choose_estimator(method: str | Estimator, options: dict[str, Any]) -> tuple[
     return registry.name_of(method), method
 
 
-def options_of(plugin: Any) -> dict[str, Any]:
-    """A plugin's options as plain data. One that is itself a plugin gets its name and options."""
-    fields = dataclasses.fields(plugin) if dataclasses.is_dataclass(plugin) else ()
-    values = {field.name: getattr(plugin, field.name) for field in fields}
-    return {
-        key: {"name": registry.name_of(value), **options_of(value)}
-        if dataclasses.is_dataclass(value)
-        else value
-        for key, value in values.items()
-    }
-
-
-def _versions(name: str, estimator: Estimator) -> dict[str, str]:
-    solver = options_of(estimator).get("solver")
-    used = {name, solver.get("name") if isinstance(solver, dict) else solver}
+def _versions(*used: Any) -> dict[str, str]:
+    """Of the core, and of the plugins with these names, or these mappings with a name."""
+    names = {one.get("name") if isinstance(one, Mapping) else one for one in used}
     versions = {"python": platform.python_version()} | core_versions()
     for plugin in registry.installed().plugins:
-        if plugin.name in used and not plugin.fault:
+        if plugin.name in names and not plugin.fault:
             versions |= {plugin.provider: plugin.version} | _module_versions(plugin.needs)
     return versions
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.checks import Check
-from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import covariance_root, matrix_root
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
@@ -23,6 +23,7 @@ from ppe_framework.estimation.refusals import (
 )
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.curvature import curvature_checks
 from ppe_framework.optimise.fit import Fit, approximate, is_exact, least_squares_optima
 from ppe_framework.optimise.fit_checks import (
@@ -47,16 +48,9 @@ SolverChoice: TypeAlias = str | Mapping[str, Any] | Solver | None
 
 
 class Findings(Answers):
-    @staticmethod
-    def solver(choice: SolverChoice) -> Solver:
-        if choice is None:
-            return registry.default("solver")
-        if isinstance(choice, Solver):
-            return choice
-        options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
-        if not isinstance(options.get("name"), str):
-            raise InputError(f"solver is {choice!r}, but must be a solver or its name.")
-        return registry.create("solver", options.pop("name"), **options)
+    def solver(self, choice: SolverChoice = None) -> Backends:
+        """The user's, or else `choice`, or else the default."""
+        return replace(self.backends, preferred=registry.chosen("solver", choice))
 
     def fit(
         self,

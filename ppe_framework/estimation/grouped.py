@@ -170,6 +170,7 @@ class GroupedJob(Job):
             else:
                 fitter.start(chosen, starts)
                 self.shared.doubts = fitter.doubts
+                chosen.usage.ran.pop("solver", None)  # it only gave the core's own steps a start
             fitters[uses_prior] = fitter
         return fitters[uses_prior]
 

@@ -13,8 +13,11 @@ from ppe_framework.base.effort import evaluations_left
 from ppe_framework.base.errors import ConvergenceError, Message, PluginError, Remedy, listed
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.options import require_count
+from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.findings import Findings
+from ppe_framework.optimise.fit import Fit
+from ppe_framework.optimise.reweighting import settle
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.results.propagation.summaries import lack_variance
 from ppe_framework.results.result import Result
@@ -26,6 +29,15 @@ EVALUATIONS_PER_DRAW = 2000  # the default budget
 
 class Job(Findings):
     """A request with the services that fulfil it. Each raises where it has no sound answer."""
+
+    progress = staticmethod(progress)
+
+    def settle(self, fit: Fit, points: Array, data: Array) -> tuple[Array, Array]:
+        """Reweight each refit, `(k, n)`, to its row of `data` until its weights are its own.
+
+        Returns the points, and which of them arrived.
+        """
+        return settle(self.likelihood, fit.approximation.mean, points, data)
 
     def using(self, method: str, draws: int | None = None) -> Job:
         """A job for another estimator to do, which shares what this one has found and spent."""

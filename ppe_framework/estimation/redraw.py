@@ -1,5 +1,6 @@
 """More draws for a result that has too few, whether it is fresh or loaded."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.jobs import job_for, restored
 from ppe_framework.estimation.ordering import ordered
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.results.record import Record
 
 
@@ -22,11 +24,14 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
     options = dict(record.options)
     name, seed = options.pop("estimator", record.method), record.seed
     options.pop("draws", None)
+    if "solver" not in record.checks or not _is_installed("solver", options.get("solver")):
+        options.pop("solver", None)  # the user gave none, or an object that is gone
     rng, budget = np.random.default_rng(seed), Budget(options.get("max_evaluations"))
     job = job_for(record.problem, most, seed, rng, name, record.options, {}, budget)
     try:
         with np.errstate(all="ignore"):
             estimator = registry.estimator(name, **options)
+            job = replace(job, backends=Backends.of(estimator))
             run = getattr(estimator, "more_draws", estimator.estimate)
             count = job.likelihood.affordable(max(least, 1), most)
             # With no least number, draws are wanted only if they come cheap.
@@ -34,6 +39,11 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
             return ordered(run(job.using(name, count))).samples if is_wanted else None
     except (Error, Exhausted):
         return None
+
+
+def _is_installed(kind: str, choice: Any) -> bool:
+    name = choice["name"] if isinstance(choice, dict) else str(choice).rpartition(":")[2]
+    return any(plugin.name == name for plugin in registry.available(kind))
 
 
 def load(path: PathLike, model: Any = None, *, noise: Any = None, prior: Any = None) -> Any:

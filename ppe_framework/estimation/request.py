@@ -8,6 +8,7 @@ import numpy as np
 
 from ppe_framework.base.budget import Budget
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.problem.statement import Problem
@@ -42,6 +43,7 @@ class Request:
     redraw: Redraw | None = None
     shared: Shared = field(default_factory=Shared)
     has_default_effort: bool = False  # neither `draws` nor a budget was given
+    backends: Backends = field(default_factory=Backends)
 
     @property
     def likelihood(self) -> Likelihood:

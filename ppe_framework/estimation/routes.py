@@ -79,9 +79,8 @@ def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
     if _is_better_whole(fitter):
         bias = bias_check(fitter.anchor, ~fitter.doubts.groups)
         return _written_out(estimator, job, fitter.anchor, bias)
-    return one_by_one(
-        estimator, job, estimator.estimate(job), fitter, grouping.local_count <= FEW_LOCAL
-    )
+    result = estimator.estimate(job)
+    return one_by_one(estimator, job, result, fitter, grouping.local_count <= FEW_LOCAL)
 
 
 def estimate_sets(estimator: Estimator, job: Job) -> Result | None:
@@ -132,6 +131,8 @@ def redraw_whole(redraw: Redraw, record: Record, least: int, most: int) -> Array
 def _why_written_out(estimator: Estimator, job: GroupedJob) -> str:
     if getattr(estimator, "needs_residuals", False):
         return "This method needs the residuals in all the parameters at once."
+    if job.backends.solver:
+        return "A solver needs the residuals in all the parameters at once. Leave out solver=."
     return obstacle(job.likelihood.terms)
 
 
@@ -155,7 +156,7 @@ def _rough_fit(estimator: Estimator, job: GroupedJob) -> Anchor | None:
     if terms.is_linear[: terms.own].all() and not group_pairs(terms.dataset):
         return None
     try:
-        return Fitter(terms, uses_prior).search(job.solver(None), starts).best()
+        return Fitter(terms, uses_prior).search(job.backends, starts).best()
     except InputError:  # the model fails at every start that was tried
         return None
 

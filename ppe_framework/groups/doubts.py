@@ -214,7 +214,7 @@ class Rivals:
         dataset = grouped(kept_in_order(self.anchor))
         problem = written_out(dataset, part, codes, self.anchor.points, free, ())
         objective = Objective(Likelihood(problem), posterior=False)
-        optima = least_squares_optima(objective, search.solver, problem.parameters.start, None)
+        optima = least_squares_optima(objective, search.backends, problem.parameters.start, None)
         self.doubts.checks |= twin_checks(optima)
         ranked = [optima.best, *sorted(optima.others, key=lambda one: float(one.values))]
         return np.array([one.points for one in ranked[:TRIED]])

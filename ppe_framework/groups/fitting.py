@@ -33,7 +33,7 @@ from ppe_framework.groups.starts import Starts
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.likelihood.scores import at
 from ppe_framework.noise.wrapping import Frozen
-from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.problem.grouping import SPREAD, correlation_name
 
 SHIFT = 0.01  # standard deviations, by which the quadrature may move a maximum
@@ -53,16 +53,16 @@ class Fitter:
         self.doubts = Doubts(np.zeros(terms.count, dtype=bool))
         self.anchor: Anchor
 
-    def search(self, solver: Solver, starts: int | None) -> Starts:
+    def search(self, backends: Backends, starts: int | None) -> Starts:
         """For a rough fit. Noise that is no least squares gets rough weights for it."""
         terms = self.terms
         if terms.noise.least_squares and not (terms.dataset.x_noise or obstacle(terms)):
-            return Starts(self.effects, solver, starts)
-        return Starts(Effects(terms.rough(), self.effects.uses_prior), solver, starts)
+            return Starts(self.effects, backends, starts)
+        return Starts(Effects(terms.rough(), self.effects.uses_prior), backends, starts)
 
-    def start(self, solver: Solver, starts: int | None) -> None:
+    def start(self, backends: Backends, starts: int | None) -> None:
         """Find a rough fit, and the `doubts` about it."""
-        search = self.search(solver, starts)
+        search = self.search(backends, starts)
         rivals = Rivals(search, search.best())
         self.anchor, self.doubts = rivals.anchor, rivals.doubts
         if search.effects is not self.effects:

@@ -22,11 +22,10 @@ from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.impression import Residue
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.fit import least_squares_optima
-from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.search import search
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import rough_noise, some_of
 from ppe_framework.problem.levels import Level
@@ -46,8 +45,9 @@ WIDEST_LOGARITHM = 1.0  # a first lognormal spread: a wider one lets short group
 class Starts:
     """The noise of `effects` has no parameters but levels. `starts` is as for any fit."""
 
-    def __init__(self, effects: Effects, solver: Solver, starts: int | None) -> None:
-        self.effects, self.terms, self.solver, self.starts = effects, effects.terms, solver, starts
+    def __init__(self, effects: Effects, backends: Backends, starts: int | None) -> None:
+        self.effects, self.terms = effects, effects.terms
+        self.backends, self.starts = backends, starts
         self.grouping = self.terms.grouping
         self.parameters = self.grouping.parameters
         self.searches = starts != 1 and not self.terms.is_linear.all()
@@ -142,7 +142,9 @@ class Starts:
         members are alike, so there all as one come first.
         """
         terms, start = self.terms, self.parameters.start
-        if is_first := self.parameters.has_start or not self.searches:
+        # A backend that the user gave works on the start, in the fits of the other candidates.
+        is_given = self.backends.solver or (self.backends.searcher and self.starts != 1)
+        if is_first := (self.parameters.has_start or not self.searches) and not is_given:
             yield self.for_all(start)
         ample = np.flatnonzero(terms.sizes > len(start) + 1)
         ample = ample[np.argsort(-terms.sums(np.abs(terms.y))[ample])]
@@ -163,9 +165,9 @@ class Starts:
             dataset, own = working_start(dataset, some_of(self.parameters, self.parameters.names))
         except (ArithmeticError, ValueError):  # the model's own, or the refusal of every start
             return None
-        levels = tuple(map(Level, dataset.noise.levels))
+        levels, starts = tuple(map(Level, dataset.noise.levels)), 1 if self.starts == 1 else None
         objective = Objective(Likelihood(assembled((dataset,), own, levels)), posterior=False)
-        return least_squares_optima(objective, self.solver, own.start, None).best.points
+        return least_squares_optima(objective, self.backends, own.start, starts).best.points
 
     def _mended(self, anchor: Anchor) -> Anchor:
         """Search again in the groups that fit poorly, and try what that finds in the others."""
@@ -199,7 +201,8 @@ class Starts:
         objective = objective.within(objective.domain.banded(objective.likelihood))
         near, converged = descend(objective, objective.clip(own.start[None]), iterations=5)
         optima = Optima.reached(objective, near[0], bool(converged[0]))
-        found[at] = search(optima, MEMBER_STARTS if self.terms.random else None).best.points
+        starts = MEMBER_STARTS if self.terms.random else None
+        found[at] = self.backends.search(optima, starts).best.points
         return found
 
     def _better(self, anchor: Anchor, points: Array) -> Array:

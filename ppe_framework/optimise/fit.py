@@ -14,11 +14,11 @@ from ppe_framework.numerics.impression import Impression
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.symmetries import Relabelling, Symmetries
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.failures import narrowed
-from ppe_framework.optimise.least_squares import LeastSquares, Solver
+from ppe_framework.optimise.least_squares import LeastSquares
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.search import search
 
 EXACT = 30  # residuals within this many roundings of the data are zero
 
@@ -57,18 +57,18 @@ class Fit:
 
 
 def least_squares_optima(
-    objective: Objective, solver: Solver, start: Array, starts: int | None
+    objective: Objective, backends: Backends, start: Array, starts: int | None
 ) -> Optima:
     """Solve from `start`, search for anything better, and solve again from there."""
-    first = first_solution(objective, solver, start, starts)
-    optima = search(first, starts)
+    first = first_solution(objective, backends, start, starts)
+    optima = backends.search(first, starts)
     if optima.best is first.best:
         return optima
-    return optima.finished(solve(optima.objective, solver, optima.best.points))
+    return optima.finished(solve(optima.objective, backends, optima.best.points))
 
 
 def first_solution(
-    objective: Objective, solver: Solver, start: Array, starts: int | None
+    objective: Objective, backends: Backends, start: Array, starts: int | None
 ) -> Optima:
     """`solve`, from a better start where one comes cheap, from a subsample."""
     likelihood = objective.likelihood
@@ -76,15 +76,16 @@ def first_solution(
         objective = objective.within(objective.domain.banded(likelihood))
     start = objective.clip(start)
     if not (subsample := likelihood.subsample):
-        return solve(objective, solver, start)
-    near = first_solution(Objective(subsample, posterior=False), solver, start, starts).best
+        return solve(objective, backends, start)
+    near = first_solution(Objective(subsample, posterior=False), backends, start, starts).best
     # A feature that the thinned data miss would be lost, and its parameters let loose.
     if undetermined(near.root, subsample.derivative_errors).any():
-        return solve(objective, solver, start)
-    found = solve(objective, solver, near.points)
+        return solve(objective, backends, start)
+    found = solve(objective, backends, near.points)
     if found.converged and found.appraisal.impression is not Impression.POOR:
         return found
-    return min(found, solve(found.objective, solver, start), key=lambda one: float(one.best.values))
+    other = solve(found.objective, backends, start)
+    return other if other.best.values < found.best.values else found
 
 
 def last_gain(likelihood: Likelihood) -> float:
@@ -92,13 +93,13 @@ def last_gain(likelihood: Likelihood) -> float:
     return 1e-14 if likelihood.cost < LARGE / 2 else 1e-8
 
 
-def solve(objective: Objective, solver: Solver, start: Array) -> Optima:
+def solve(objective: Objective, backends: Backends, start: Array) -> Optima:
     """One local solution, with its derivatives verified there."""
     likelihood, tolerance = objective.likelihood, last_gain(objective.likelihood)
     weighted = likelihood.counts.size and likelihood.counts[0] < likelihood.size
     task, point = LeastSquares(likelihood), start
     for _ in range(3):
-        solution = solver.solve(task, point[None])
+        solution = backends.solve(task, point[None])
         point, converged = objective.clip(solution.points[0]), bool(solution.converged[0])
         likelihood.calibrate(point)
         if weighted:

@@ -170,11 +170,15 @@ def _accelerated(plain: Array, last: Array, last_plain: Array) -> Array:
 
 @dataclass(frozen=True)
 class Solutions:
-    """`points`, `(k, n)`, their sums of squares, `(k,)`, and which ones `converged`."""
+    """`points`, `(k, n)`, their sums of squares, `(k,)`, and which ones `converged`.
+
+    `fallback` names what did the work, if the solver could not use its own backend.
+    """
 
     points: Array
     costs: Array
     converged: Array
+    fallback: str = ""
 
 
 @dataclass(frozen=True)

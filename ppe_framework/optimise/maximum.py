@@ -19,13 +19,12 @@ from ppe_framework.numerics.descent import descend, polish, pressed
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.newton import Newton
 from ppe_framework.optimise.approximation import Approximation
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.fit import approximate, least_squares_optima
-from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.mode import hessian, simplex
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
-from ppe_framework.optimise.search import search
 from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
 NEWTON_STEPS = 8  # more are a sign of a corner, where Levenberg-Marquardt does better
@@ -42,12 +41,12 @@ class Maximum(Objective):
         if any(pair != (0, np.inf) for pair in limits):
             self.level_limits = np.transpose(limits)
 
-    def search(self, solver: Solver, starts: int | None) -> tuple[Optima, Array | None]:
+    def search(self, backends: Backends, starts: int | None) -> tuple[Optima, Array | None]:
         """The optima, and an L with L L' the inverse of the best one's Hessian, if it has one."""
         likelihood = self.likelihood
         if likelihood.is_least_squares:
             plain = Objective(likelihood, posterior=False)
-            optima = least_squares_optima(plain, solver, likelihood.parameters.start, starts)
+            optima = least_squares_optima(plain, backends, likelihood.parameters.start, starts)
             own = self.within(optima.objective.domain)
             if plain.is_plain and self.level_limits is None:
                 best, converged = optima.best, optima.converged
@@ -55,7 +54,7 @@ class Maximum(Objective):
             else:
                 best, converged, spread = own.climb(optima.best.points)
             return optima.finished(Optima.at(own, best, converged)), spread
-        inside, points = first_points(self, solver, starts)
+        inside, points = first_points(self, backends, starts)
         own = self.within(inside.domain)
         (best, converged, spread), *others = sorted(map(own.climb, points), key=own._rank)
         rivals = [one for one, arrived, _ in others if arrived and may_rival(one, best)]
@@ -66,7 +65,7 @@ class Maximum(Objective):
         is_far = distance(best, model_moves) > 3 + np.sqrt(len(best.points))
         is_far &= not likelihood.has_variance
         if is_far or not converged or (starts or 0) > 1:
-            optima = search(first, starts)
+            optima = backends.search(first, starts)
             if optima.best is not best:
                 best, converged, spread = own.climb(optima.best.points)
                 optima = replace(optima, best=best, converged=converged)

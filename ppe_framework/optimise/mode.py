@@ -14,28 +14,27 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend, polish
 from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.numerics.local import Local
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.exploration import is_hopeless
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
-from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import first_points
-from ppe_framework.optimise.search import search
 from ppe_framework.problem.levels import Level
 
 SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 
 
-def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) -> Optima:
+def search_for_mode(likelihood: Likelihood, backends: Backends, starts: int | None) -> Optima:
     """The posterior's optima. Noise with hard edges is taken as Gaussian here."""
     start = likelihood.parameters.start
     if likelihood.is_reweighted:
         own = Objective(likelihood, posterior=False, squares=False)
-        own, firsts = first_points(own, solver, starts)
+        own, firsts = first_points(own, backends, starts)
         first = Optima.at(own, own.local(firsts[:1])[0], converged=False)
         start = np.where(likelihood.parameters.of_noise, first.best.points, start)
     else:
-        first = first_solution(Objective(likelihood, posterior=False), solver, start, starts)
+        first = first_solution(Objective(likelihood, posterior=False), backends, start, starts)
     nearest, squares = first.best, likelihood.has_edges or likelihood.is_least_squares
     objective = Objective(likelihood, posterior=True, squares=squares)
     if objective.prior:
@@ -51,7 +50,7 @@ def search_for_mode(likelihood: Likelihood, solver: Solver, starts: int | None) 
     pick = int(
         found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
     )
-    optima = search(Optima.at(objective, found[pick], bool(arrived[pick])), starts)
+    optima = backends.search(Optima.at(objective, found[pick], bool(arrived[pick])), starts)
     if not (first.converged and np.array_equal(optima.best.points, nearest.points)):
         optima = optima.finished(_polished(objective, optima.best.points))
     optima = _centred(optima) if objective.prior else optima

@@ -15,6 +15,7 @@ from ppe_framework.numerics.impression import Impression
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.symmetries import exchanges
 from ppe_framework.optimise.natural_values import natural_values
+from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import NEGLIGIBLE, Optima, distance
 from ppe_framework.optimise.projection import VariableProjection
 from ppe_framework.optimise.twins import safe_limits
@@ -233,23 +234,14 @@ def combinations(progress: Progress, rng: np.random.Generator) -> Array:
     return points[np.sort(np.unique(cells, axis=0, return_index=True)[1])][:MOST_COMBINED]
 
 
-def _redrawn(
-    projection: VariableProjection,
-    bases: Array,
-    best: Local,
-    natural: Array,
-    count: int,
-    rng: np.random.Generator,
-) -> Array:
-    """Copies of `bases`, with one, a few neighbouring or all nonlinear parameters drawn afresh."""
-    objective = projection.objective
+def plausible(
+    objective: Objective, base: Array, best: Local, natural: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """For each of `base`, `(k, n)`, a value near it, from the data, or across the bounds or the
+    prior; and for each row a further uniform number.
+    """
     parameters, lower, upper = objective.likelihood.parameters, objective.lower, objective.upper
-    shape = (count, len(lower))
-    base, chance, normal = (
-        bases[np.arange(count) % len(bases)],
-        rng.random((7, *shape)),
-        rng.standard_normal(shape),
-    )
+    count, chance, normal = len(base), rng.random((7, *base.shape)), rng.standard_normal(base.shape)
 
     # Far values can take a slow model, such as a stiff ODE, for ever.
     is_bold = objective.likelihood.is_batched
@@ -271,13 +263,26 @@ def _redrawn(
         fresh = np.where((outside | (chance[5] < 0.6)) & np.isfinite(across), across, fresh)
         fresh = np.where(fresh < lower, 2 * lower - fresh, fresh)
         fresh = np.where(fresh > upper, 2 * upper - fresh, fresh)
+    return np.where((fresh > lower) & (fresh < upper), fresh, base), chance[6, :, :1]
 
+
+def _redrawn(
+    projection: VariableProjection,
+    bases: Array,
+    best: Local,
+    natural: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Copies of `bases`, with one, a few neighbouring or all nonlinear parameters drawn afresh."""
+    base = bases[np.arange(count) % len(bases)]
+    fresh, chance = plausible(projection.objective, base, best, natural, rng)
     places = np.cumsum(~projection.linear) - 1
     size = max(places[-1] + 1, 1)
-    runs = np.array([1, 1, 2, 2, 3, size])[(6 * chance[6, :, :1]).astype(int)]
+    runs = np.array([1, 1, 2, 2, 3, size])[(6 * chance).astype(int)]
     first = (rng.random((count, 1)) * np.maximum(size - runs + 1, 1)).astype(int)
     changed = (places >= first) & (places < first + runs) & ~projection.linear
-    return np.where(changed & (fresh > lower) & (fresh < upper), fresh, base)
+    return np.where(changed, fresh, base)
 
 
 PROPOSERS: tuple[Callable[[Progress, np.random.Generator], Array], ...] = (

@@ -13,11 +13,10 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.fit import least_squares_optima, solve
-from ppe_framework.optimise.least_squares import Solver
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance
-from ppe_framework.optimise.search import search
 
 RUNG = 0.7  # of a ladder, in a parameter's logarithm or logit
 RUNGS = 20  # to either side of its start
@@ -26,7 +25,7 @@ SETTLED = 1e-5  # standard uncertainties
 
 
 def first_points(
-    objective: Objective, solver: Solver, starts: int | None
+    objective: Objective, backends: Backends, starts: int | None
 ) -> tuple[Objective, Array]:
     """Starts for the likelihood itself: the optima under rough weights, the best first, each with
     noise parameters that suit it. Failing those, the problem's own start. The objective comes back
@@ -35,7 +34,7 @@ def first_points(
     likelihood = objective.likelihood
     rough, size = likelihood.rough(), likelihood.parameters.model_size
     start = likelihood.parameters.start
-    optima = least_squares_optima(Objective(rough, posterior=False), solver, start[:size], starts)
+    optima = least_squares_optima(Objective(rough, posterior=False), backends, start[:size], starts)
     objective = objective.within(optima.objective.domain)
     found = [np.append(one.points, start[size:]) for one in (optima.best, *optima.others[:5])]
     points, values = with_suitable_noise(objective, np.array(found))
@@ -109,24 +108,24 @@ def _no_density(likelihood: Likelihood, point: Array) -> InputError:
 
 
 def reweighted_optima(
-    true: Objective, solver: Solver, start: Array | None, starts: int | None
+    true: Objective, backends: Backends, start: Array | None, starts: int | None
 ) -> tuple[Optima, Array]:
     """Iteratively reweighted least squares: the optima under the last weights, and the whole point,
     whose noise parameters are the likeliest for that solution under the `true` objective.
     """
     point = start
     if point is None:
-        true, (point, *_) = first_points(true, solver, starts)
+        true, (point, *_) = first_points(true, backends, starts)
     for _ in range(3):
-        first, point = _fixed_point(true, solver, point)
-        optima = search(first, starts)
+        first, point = _fixed_point(true, backends, point)
+        optima = backends.search(first, starts)
         if distance(first.best, optima.best.points) < 1e-3:
             return optima, point
         point = np.append(optima.best.points, point[len(first.best.points) :])
     return replace(optima, converged=False), point
 
 
-def _fixed_point(true: Objective, solver: Solver, point: Array) -> tuple[Optima, Array]:
+def _fixed_point(true: Objective, backends: Backends, point: Array) -> tuple[Optima, Array]:
     likelihood = true.likelihood
     size, share, last = likelihood.parameters.model_size, 1.0, np.inf
     held = ~likelihood.parameters.of_noise[None]
@@ -134,7 +133,7 @@ def _fixed_point(true: Objective, solver: Solver, point: Array) -> tuple[Optima,
         if size < len(point):
             point = descend(true, point[None], held=held, tolerance=1e-11)[0].points[0]
         frozen = Objective(likelihood.frozen(point), posterior=False).within(true.domain)
-        found = solve(frozen, solver, point[:size])
+        found = solve(frozen, backends, point[:size])
         optimum, true = found.best, true.within(found.objective.domain)
         moved = float(distance(optimum, point[:size]))
         if not moved > SETTLED:

@@ -1,21 +1,23 @@
-"""The multi-start search for the best optimum, its twins and its rivals.
+"""The search for the best optimum, its twins and its rivals: the protocol, and the default.
 
-Each round asks every proposer for starts, descends from them all, and keeps what they reach. It is
-the same for every seed, so that an optimum never depends on one.
+It is the same for every seed, so that an optimum never depends on one.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from ppe_framework.base.progress import progress as progress_bar
+from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.impression import Impression
 from ppe_framework.optimise.exploration import TOLERANCE, explored
+from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima, distance
-from ppe_framework.optimise.proposers import PROPOSERS, Progress, guesses, varied
+from ppe_framework.optimise.proposers import PROPOSERS, Progress, guesses, plausible, varied
 from ppe_framework.optimise.twins import in_model_order, labelled
 
 MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima or new rivals
@@ -25,15 +27,81 @@ RETURNS = 8
 PATIENCE = 2, 4  # fruitless rounds that a poor fit is worth: of an expensive model, and a cheap one
 
 
-def search(optima: Optima, starts: int | None, at_least: Impression = Impression.POOR) -> Optima:
+class SearchTask:
+    """Minus a log density over the parameters in `names`, between `lower` and `upper`.
+
+    Those that enter the model linearly are left out, and solved for at each point. `starts` is
+    how many descents the user asked for, or None. All randomness comes from `rng`.
+    """
+
+    def __init__(self, optima: Optima, starts: int | None, at_least: Impression) -> None:
+        self._optima, self._at_least = optima, at_least
+        self.starts, self.rng = starts, np.random.default_rng(0)
+
+    names = property(lambda self: np.array(self._parameters.names)[self._free].tolist())
+    lower = property(lambda self: self._optima.objective.lower[self._free])
+    upper = property(lambda self: self._optima.objective.upper[self._free])
+    best = property(lambda self: self._optima.best.points[self._free])
+    _parameters = property(lambda self: self._optima.objective.likelihood.parameters)
+
+    @property
+    def _free(self) -> Array:
+        linear = self._optima.projection.linear
+        return ~linear | linear.all()
+
+    def values(self, points: Array) -> Array:
+        """From `(k, len(names))` to `(k,)`, and infinite where the model fails."""
+        return self._whole(points)[1]
+
+    def sample(self, count: int) -> Array:
+        """Plausible points, from the bounds, the priors, the start and the scales of the data."""
+        objective, best = self._optima.objective, self._optima.best
+        natural = natural_values(objective.likelihood, best.points, self.rng, periodic=True)
+        bases = np.array([best.points, objective.clip(self._parameters.start)])
+        fresh = plausible(objective, bases[np.arange(count) % 2], best, natural, self.rng)[0]
+        return fresh[:, self._free]
+
+    def descend(self, points: Array) -> None:
+        """Go downhill from each point, and keep the best optimum and any that rival it."""
+        self._optima = explored(self._optima, self._whole(points)[0])
+
+    def _whole(self, points: Array) -> tuple[Array, Array]:
+        whole = np.tile(self._optima.best.points, (len(points := np.atleast_2d(points)), 1))
+        whole[:, self._free] = points
+        return self._optima.projection.project(self._optima.objective.clip(whole))
+
+
+class Search(Protocol):
+    """A global search. Its options are the fields of a frozen keyword-only dataclass."""
+
+    def search(self, task: SearchTask) -> None:
+        """Hand promising points to `task.descend`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multistart:
+    """Each round asks every proposer for starts, and descends from them all."""
+
+    def search(self, task: SearchTask) -> None:
+        if task.starts is None:
+            task._optima = _rounds(task._optima, task._at_least, task.rng)
+        else:
+            task._optima = explored(task._optima, varied(task._optima, task.starts, task.rng, True))
+
+
+def search(
+    optima: Optima,
+    starts: int | None,
+    at_least: Impression = Impression.POOR,
+    by: Search | None = None,
+) -> Optima:
     """Try `starts` starts in all; or with None, as many as the evidence calls for.
 
     The fit counts as looking `at_least` so good, as where other data vouch for it.
     """
-    if starts is None:
-        optima = _rounds(optima, at_least)
-    elif starts > 1:
-        optima = explored(optima, varied(optima, starts - 1, np.random.default_rng(0), True))
+    if starts != 1:
+        (by or Multistart()).search(task := SearchTask(optima, starts and starts - 1, at_least))
+        optima = task._optima
     if optima.others:  # rough derivatives can stall short of an optimum
         optima.objective.likelihood.calibrate(optima.best.points)
         points = np.array([other.points for other in optima.others])
@@ -41,8 +109,8 @@ def search(optima: Optima, starts: int | None, at_least: Impression = Impression
     return in_model_order(optima if starts == 1 else labelled(optima))
 
 
-def _rounds(optima: Optima, at_least: Impression) -> Optima:
-    objective, rng = optima.objective, np.random.default_rng(0)
+def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> Optima:
+    objective = optima.objective
     if objective.is_plain and optima.projection.linear.all():
         return optima  # linear least squares has one optimum
     if subsample := objective.likelihood.subsample:

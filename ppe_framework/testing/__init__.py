@@ -11,6 +11,7 @@ from ppe_framework.estimation.job import Estimator
 from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import NoiseModel
 from ppe_framework.optimise.least_squares import Solver
+from ppe_framework.optimise.search import Search
 from ppe_framework.testing.estimator import DRAWS
 from ppe_framework.testing.expect import ConformanceError
 from ppe_framework.testing.runner import Outcome, Report, rules_for, run_rules
@@ -23,6 +24,7 @@ __all__ = [
     "check_model",
     "check_noise",
     "check_prior",
+    "check_search",
     "check_solver",
     "parametrize_with_checks",
 ]
@@ -39,6 +41,11 @@ def check_estimator(estimator: str | Estimator, *, draws: int = DRAWS, seed: int
 def check_solver(solver: str | Solver) -> Report:
     """Known minima, with bounds and in batches, honest `converged` flags, and options."""
     return run_rules("solver", solver)
+
+
+def check_search(search: str | Search) -> Report:
+    """A distant optimum, past a region where the model fails; the same run twice; and options."""
+    return run_rules("search", search)
 
 
 def check_noise(

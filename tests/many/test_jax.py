@@ -33,8 +33,7 @@ def test_it_gives_the_numbers_of_numpy(kind, monkeypatch):
 
     monkeypatch.setattr(solver.Jax, "compile", counted)
     ours, plain = (
-        ppe.estimate_many(ring, x, y, "linear", solver=name, **keywords)
-        for name in ("jax", "scipy")
+        ppe.estimate_many(ring, x, y, "linear", solver=name, **keywords) for name in ("jax", None)
     )
     assert sizes[0] == 1299 == ours.ok.sum()
     for name in plain.names:

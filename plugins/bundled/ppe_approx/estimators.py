@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ppe_framework.plugin import Answer, Batch, Job, Result, SolverChoice
+from ppe_framework.plugin import Answer, Batch, Job, Result
 
 
 @dataclass(frozen=True, kw_only=True)
 class Linear:
     """N(a, V_a), with V_a = (J' W J)^-1 at the weighted least-squares solution a."""
 
-    solver: SolverChoice = "scipy"
     starts: int | None = None
     uses_prior: ClassVar[bool] = False
 
     def estimate(self, job: Job) -> Result:
-        fit = job.fit(self.solver, self.starts)
+        fit = job.fit(starts=self.starts)
         fit.checks.update(job.curvature(fit))
         return job.closed_form(fit, meaning="both", uses_prior=False)
 
@@ -27,12 +26,11 @@ class Linear:
 class MaximumLikelihood:
     """The maximum over all parameters, the noise's included, with the inverse Hessian there."""
 
-    solver: SolverChoice = "scipy"
     starts: int | None = None
     uses_prior: ClassVar[bool] = False
 
     def estimate(self, job: Job) -> Result:
-        fit = job.maximum(self.solver, self.starts)
+        fit = job.maximum(starts=self.starts)
         return job.closed_form(fit, meaning="both", uses_prior=False)
 
     def estimate_batch(self, batch: Batch) -> list[Answer]:
@@ -43,8 +41,7 @@ class MaximumLikelihood:
 class Quadratic:
     """N(a, V_a^Q), with V_a^Q the inverse Hessian of minus the log posterior at its mode."""
 
-    solver: SolverChoice = "scipy"
     starts: int | None = None
 
     def estimate(self, job: Job) -> Result:
-        return job.closed_form(job.laplace(self.solver, self.starts), meaning="inverse")
+        return job.closed_form(job.laplace(starts=self.starts), meaning="inverse")

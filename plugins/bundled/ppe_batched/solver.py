@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on many data sets at once."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Batched:
     """`max_iterations` is a fit's budget of damped steps: by default 5000, or 100 for a refit."""
 
     max_iterations: int | None = None
+    takes_batches: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.max_iterations is not None:

@@ -8,21 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from ppe_framework import ConvergenceError, UnsupportedError
-from ppe_framework.plugin import (
-    Exhausted,
-    Fit,
-    Job,
-    Likelihood,
-    Result,
-    SolverChoice,
-    chunks,
-    progress,
-    settle,
-)
+from ppe_framework.plugin import Exhausted, Fit, Job, Likelihood, Result, chunks
 from ppe_montecarlo.refits import Refitter
 from ppe_montecarlo.restarts import Perturb, explore_rivals
 from ppe_montecarlo.tally import Tally
 
+SOLVER = "ppe-framework:batched"  # unless the user gives one
 BLOCK_VALUES = 2_500_000  # of perturbed data held at once
 SIMULATED_VALUES = 50_000  # drawn at once, so that they stay in the cache
 LINEAR_CHECKS = ("bounds", "rival_optimum")
@@ -32,12 +23,11 @@ LINEAR_CHECKS = ("bounds", "rival_optimum")
 class Forward:
     """Refits of model(a) + e: how the estimate would scatter if a were the truth."""
 
-    solver: SolverChoice = "batched"
     starts: int | None = None
     needs_residuals: ClassVar[bool] = True
 
     def estimate(self, job: Job) -> Result:
-        fit = job.fit(self.solver, self.starts)
+        fit = job.fit(SOLVER, self.starts)
         expected = job.likelihood.expected(fit.point)
         return _refit(job, self, fit, lambda one: partial(one.simulate, expected), "forward")
 
@@ -46,7 +36,6 @@ class Forward:
 class Resampled:
     """Refits of y - e: the solution for each value that the data may have had without noise."""
 
-    solver: SolverChoice = "batched"
     starts: int | None = None
     needs_residuals: ClassVar[bool] = True
 
@@ -57,7 +46,7 @@ class Resampled:
                 "lsq subtracts noise from the data, but this noise depends on the model, as "
                 "Poisson noise does. Use 'forward', 'linear' or 'auto'."
             )
-        fit = job.fit(self.solver, self.starts)
+        fit = job.fit(SOLVER, self.starts)
         # The residuals take the noise's mean off, so it must not go twice.
         shifted, nothing = likelihood.data + likelihood.noise_mean, np.zeros(len(likelihood.data))
 
@@ -83,11 +72,11 @@ def _refit(
     pilot_rng, rng = job.rng.spawn(2)
     frozen, own = fit.frozen or (job.likelihood, fit)
     perturb = perturb_under(job.likelihood)
-    refitter, tally = Refitter(frozen, own, job.solver(options.solver)), Tally(job)
+    refitter, tally = Refitter(frozen, own, job.solver(SOLVER)), Tally(job)
     data = np.empty((min(job.draws, max(1, BLOCK_VALUES // width)), width))
     cause: BaseException | None = None
     try:
-        with progress(f"{job.method} refits") as report:
+        with job.progress(f"{job.method} refits") as report:
             if options.starts != 1:
                 refitter.restarts = explore_rivals(
                     refitter.task, own, perturb_under(frozen), pilot_rng
@@ -101,9 +90,7 @@ def _refit(
                 ):
                     refits = refitter.refit(data[rows])
                     if fit.frozen:
-                        refits.points, settled = settle(
-                            job.likelihood, found.mean, refits.points, data[rows]
-                        )
+                        refits.points, settled = job.settle(fit, refits.points, data[rows])
                         refits.converged &= settled
                     tally.add(refits, noise[rows])
                     report(1 - tally.missing / job.draws)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from ppe_batched.solver import Batched
 
 from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, Solver, chunks, triangle
 from ppe_montecarlo.restarts import SAME_COST, RestartPoints
@@ -37,7 +36,7 @@ class Refitter:
         self.symmetries = fit.symmetries(likelihood)
         self.restarts: RestartPoints | None = None
         in_batch = likelihood.affordable(500, 50_000)
-        self.at_once = in_batch if isinstance(solver, Batched) else 50
+        self.at_once = in_batch if getattr(solver, "takes_batches", False) else 50
 
     def refit(self, data: Array) -> Refits:
         task, failures = replace(self.task, data=data), self.task.likelihood.failures

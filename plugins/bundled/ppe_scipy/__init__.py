@@ -1,4 +1,4 @@
-"""SciPy's least-squares solver."""
+"""SciPy's least-squares solver, and its differential evolution as a search."""
 
 from ppe_framework.plugin import Descriptor, hookimpl
 
@@ -14,5 +14,13 @@ def ppe_plugins() -> list[Descriptor]:
             needs=["scipy"],
             target="ppe_scipy.solver:Scipy",
             is_default=True,
-        )
+        ),
+        Descriptor(
+            name="differential_evolution",
+            kind="search",
+            summary="SciPy's differential evolution, over the nonlinear parameters",
+            api=1,
+            needs=["scipy"],
+            target="ppe_scipy.search:DifferentialEvolution",
+        ),
     ]

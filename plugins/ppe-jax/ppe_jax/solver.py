@@ -1,7 +1,7 @@
 """The core's step for many data sets, compiled in float64 for JAX's default device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -33,7 +33,7 @@ class Jax:
 
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
         with np.errstate(all="ignore"):
-            return task.descend(starts.astype(float), SINGLE_ITERATIONS)
+            return replace(task.descend(starts.astype(float), SINGLE_ITERATIONS), fallback="numpy")
 
     def compile(self, portable: Callable[..., Any], size: int) -> Callable[..., Any]:
         """A step for any number of sets of `size` values, which go in chunks of one shape."""

@@ -55,11 +55,15 @@ class Answer:
 
 @dataclass
 class BlockResult:
-    """The `answers` of some sets, those that `failed` by cause, and those left to do `alone`."""
+    """The `answers` of some sets, those that `failed` by cause, and those left to do `alone`.
+
+    `ran` has the solver and the search that gave the answers.
+    """
 
     answers: list[Answer] = field(default_factory=list)
     failed: list[tuple[str, Array]] = field(default_factory=list)
     alone: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+    ran: dict[str, Any] = field(default_factory=dict)
 
 
 def doubts_of(failed: Mapping[str, Array], count: int) -> Array:
@@ -91,8 +95,10 @@ class Ledger:
         self.marginals: list[Marginals] = []
         self._single: list[Any] = []
         self.answered = self.done = 0
+        self.ran: dict[str, Any] = {}
 
     def enter(self, outcome: BlockResult) -> None:
+        self.ran = outcome.ran | self.ran  # the first answers are those of the largest batch
         for cause, sets in (pair for pair in outcome.failed if len(pair[1])):
             self.codes[sets] = self.causes.setdefault(cause, len(self.causes))
             self.done += len(sets)

@@ -15,13 +15,13 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
 from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.estimation.estimate import estimate_quietly
-from ppe_framework.estimation.findings import Findings
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.many.blocks import Block
 from ppe_framework.estimation.many.screening import screened, smoothest
 from ppe_framework.estimation.many.sources import Source
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.models.response import Response
+from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.domain import Domain
 from ppe_framework.optimise.fit import least_squares_optima
 from ppe_framework.optimise.maximum import Maximum
@@ -72,14 +72,20 @@ class Plan:
     statement: Statement
     problem: Problem
     estimator: Estimator
-    solver: Any
     settings: Mapping[str, Any]
     count: int
     seeds: Array = field(default_factory=lambda: np.empty((0, 0)))
 
+    @cached_property
+    def backends(self) -> Backends:
+        return Backends.of(self.estimator)
+
     @property
     def plugins(self) -> list[registry.Plugin]:
-        names = {registry.name_of(one) for one in (self.estimator, self.solver)}
+        names = {
+            registry.name_of(one)
+            for one in (self.estimator, self.backends.solver, self.backends.searcher)
+        }
         return [plugin for plugin in registry.available() if plugin.name in names]
 
     @property
@@ -100,8 +106,8 @@ class Plan:
 
     @property
     def is_thorough(self) -> bool:
-        """Whether a search from many starts was asked for, which only a single fit makes."""
-        return (getattr(self.estimator, "starts", None) or 1) > 1
+        """Whether many starts or another search were asked for, which only a single fit has."""
+        return bool(self.backends.searcher) or (getattr(self.estimator, "starts", None) or 1) > 1
 
     @cached_property
     def is_linear(self) -> bool:
@@ -142,18 +148,18 @@ class Plan:
         """
         with unless_a_set_fails():
             likelihood = Likelihood(self.statement.problem(block, index))
-            solver = Findings.solver(None)
             if is_whole:
-                return Maximum(likelihood).search(solver, None)[0]
+                return Maximum(likelihood).search(Backends(), None)[0]
             likelihood = likelihood.rough() if likelihood.is_reweighted else likelihood
             objective = Objective(likelihood, posterior=False)
-            return least_squares_optima(objective, solver, likelihood.parameters.start, None)
+            return least_squares_optima(objective, Backends(), likelihood.parameters.start, None)
         return None
 
     def seeded(self, sample: Block) -> "Plan":
         """With the start, and unless that is complete, the optima of a few sets before it."""
         parameters = self.problem.parameters
-        pilots = () if self.given.all() or self.is_local else range(min(len(sample), PILOTS))
+        is_needed = not (self.given.all() or self.is_local or self.is_thorough)
+        pilots = range(min(len(sample), PILOTS * is_needed))
         found = [optima.best.points for i in pilots if (optima := self.search(sample, i))]
         return replace(self, seeds=np.array([*found, parameters.start[: parameters.model_size]]))
 

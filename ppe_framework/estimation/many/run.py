@@ -14,10 +14,10 @@ from ppe_framework.base.batches import chunks, scratch_space
 from ppe_framework.base.errors import Error, InputError, PluginError, UnsupportedError, suggestion
 from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
+from ppe_framework.base.registry import BACKENDS, options_of, with_backends
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.estimate import choose_estimator, options_of
+from ppe_framework.estimation.estimate import choose_estimator
 from ppe_framework.estimation.executors import portable, run_tasks
-from ppe_framework.estimation.findings import Findings
 from ppe_framework.estimation.job import Estimator
 from ppe_framework.estimation.many.answers import Answer, BlockResult, Ledger, cause_of
 from ppe_framework.estimation.many.arguments import simplified
@@ -72,7 +72,7 @@ def estimate_many(
         name for name in inspect.signature(Problem).parameters if name not in ("local", "random")
     ]
     options = {key: keywords.pop(key) for key in list(keywords) if key not in stated}
-    name, estimator, solver = _method(method, options, stated)
+    name, estimator = _method(method, options, stated)
     seed = secrets.randbelow(2**31) if seed is None else seed
     require_count("seed", seed, least=0)
     require_count("draws", 1 if draws is None else draws)
@@ -82,7 +82,7 @@ def estimate_many(
     with np.errstate(all="ignore"):
         source, sample, problem = typical(statement, readings(y, by, arguments))
         settings = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
-        plan = Plan(statement, problem, estimator, solver, settings, math.prod(source.shape))
+        plan = Plan(statement, problem, estimator, settings, math.prod(source.shape))
         plan = plan.seeded(sample)
     ledger = Ledger(plan.problem.names, source.shape)
 
@@ -92,7 +92,7 @@ def estimate_many(
             **source.axes,
             method=name,
             seed=int(seed),
-            options=options_of(estimator),
+            options=options_of(estimator) | ledger.ran,
             units={key: caption_of(problem, key).unit for key in problem.names},
             members=Members(plan, source, ledger.moments),
         )
@@ -168,20 +168,21 @@ def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
 def _fit_alone(plan: Plan, block: Block) -> tuple[BlockResult, Exception | None]:
     """With the error, if it may be the method's fault and not the set's."""
     try:
-        answer = Answer.of(plan.result(block, 0), block.sets[0], plan.problem.names)
+        result = plan.result(block, 0)
+        answer = Answer.of(result, block.sets[0], plan.problem.names)
     except Exception as error:
         refusal = portable(error) if isinstance(error, UnsupportedError | PluginError) else None
         return BlockResult(failed=[(cause_of(error), block.sets)]), refusal
-    return BlockResult([answer]), None
+    ran = {kind: result.options[kind] for kind in BACKENDS if kind in result.options}
+    return BlockResult([answer], ran=ran), None
 
 
-def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[str, Estimator, Any]:
-    """Its name, the estimator and the solver. One without that option can still have a solver."""
-    known = option_defaults(type(choose_estimator(method, {})[1])) if options else {}
-    for key in options.keys() - {*known, "solver"}:
+def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[str, Estimator]:
+    known = [*option_defaults(type(choose_estimator(method, {})[1])), *BACKENDS] if options else []
+    for key in options.keys() - known:
         raise InputError(
             f"estimate_many has no keyword {key!r}. {suggestion(key, [*stated[3:], *known])}"
         )
-    solver = None if "solver" in known else options.pop("solver", None)
-    name, estimator = choose_estimator(method, options)
-    return name, estimator, Findings.solver(getattr(estimator, "solver", solver))
+    if not isinstance(method, str) and options and options.keys() <= {*BACKENDS}:
+        method, options = with_backends(method, options), {}
+    return choose_estimator(method, options)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.quadratics import diagonal, inverse, put, taken
+from ppe_framework.base.registry import options_of
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import with_own
@@ -18,11 +19,14 @@ from ppe_framework.estimation.many.maxima import whole_maxima
 from ppe_framework.estimation.many.plan import Plan, unless_a_set_fails
 from ppe_framework.estimation.many.preparation import Prepared, prepare
 from ppe_framework.estimation.many.screening import BLANK, CLIPPED, CONSTANT, NO_SIGNAL, screened
+from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.stepping import State, Step
+from ppe_framework.optimise.backends import OWN_STEPS
 from ppe_framework.optimise.fit_checks import twin_checks
 from ppe_framework.optimise.goodness import SIGNIFICANCE
 from ppe_framework.optimise.many.background import Background
 from ppe_framework.optimise.many.curves import Curves
+from ppe_framework.optimise.many.delegation import SolverDescents
 from ppe_framework.optimise.many.descents import Descents, portable_step
 from ppe_framework.optimise.many.search import Help, SetSearch
 from ppe_framework.optimise.many.twins import Twins
@@ -78,10 +82,15 @@ class Together:
         self.plan, self.prepared, self.curves = plan, prepared, prepared.curves
         self.block, self.limits = prepared.block, prepared.limits
         self.background = Background(self.curves, plan.seeds[0], self.limits)
-        compiler = partial(_compiled, plan) if hasattr(plan.solver, "compile") else None
-        self.descents = Descents(
-            self.curves, self.limits, self.background.linear, self.background.magnitudes, compiler
-        )
+        solver, self.ran = plan.backends.solver, {"solver": OWN_STEPS}
+        shared = self.curves, self.limits, self.background.linear, self.background.magnitudes
+        if hasattr(solver, "compile"):
+            self.descents = Descents(*shared, partial(_compiled, plan, self.ran))
+        elif solver:
+            self.descents = SolverDescents(solver, Likelihood(plan.problem), *shared)
+            self.ran["solver"] = options_of(plan.estimator)["solver"]
+        else:
+            self.descents = Descents(*shared)
         self.is_answerable = hasattr(plan.estimator, "estimate_batch") and bool(
             prepared.is_least_squares or prepared.densities
         )
@@ -115,6 +124,8 @@ class Together:
         outcome.failed += [(CLIPPED, sets[clipped]), (NO_SIGNAL, sets[is_lost & search.is_faint])]
         outcome.failed += [(BLANK, sets[is_lost & search.is_blank & ~search.is_faint])]
         outcome.answers = [replace(answer, sets=sets[answer.sets]) for answer in answers]
+        if any(len(answer.sets) for answer in answers):
+            outcome.ran = self.ran
 
     def _batch(self, some: Array) -> Batch | None:
         """Of those among `some` whose optimum is regular and has no rival."""
@@ -131,6 +142,8 @@ class Together:
             some, inverses, _ = self._regular(some)
         own, whole = taken(self.search.found, some), None
         flags = {name: np.full(len(some), fails) for name, fails in failed.items()}
+        if isinstance(self.descents, SolverDescents):
+            flags["solver"] = self.descents.is_short[some]
         if prepared.densities:
             shared = plan.problem, prepared.densities, self.limits
             whole = partial(whole_maxima, *shared, some, own.points, flags)
@@ -202,22 +215,27 @@ class Together:
         return bool(not pilot.equivalents or (is_mapped and not is_weighed))
 
 
-def _compiled(plan: Plan, curves: Curves, plain: Step) -> Any:
-    """Blocks that differ only in their data share a step."""
+def _compiled(plan: Plan, ran: dict[str, Any], curves: Curves, plain: Step) -> Any:
+    """Blocks that differ only in their data share a step. `ran` notes whether it was used."""
     if not (curves.stack.graph and curves.scatter.is_portable):
         return plain
     shared = with_own(lambda values: values.shape[1:], curves.stack.x), curves.shared
     key, compiled = pickle.dumps(shared), plan.compiled
+    solver: Any = plan.backends.solver
 
     def step(state: State, *arguments: Any) -> State:
         is_few = len(state.outcome) < min(FEWEST_COMPILED, len(curves.counts))
         if not is_few and key not in compiled:
             portable = portable_step(curves, curves.meets_infinity(plan.seeds[0]))
             try:
-                compiled[key] = plan.solver.compile(portable, curves.size)
-                return compiled[key](state, *arguments)
+                compiled[key] = solver.compile(portable, curves.size)
+                return step(state, *arguments)
             except (AttributeError, TypeError, NotImplementedError):  # it lacks some function
                 compiled[key] = None
-        return (plain if is_few else compiled[key] or plain)(state, *arguments)
+        if is_few or not compiled[key]:
+            return plain(state, *arguments)
+        state = compiled[key](state, *arguments)
+        ran["solver"] = options_of(plan.estimator)["solver"]
+        return state
 
     return step
