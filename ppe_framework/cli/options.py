@@ -47,6 +47,8 @@ class ProblemOptions:
     start: Annotated[Texts, option("NAME=VALUE", "A start. Repeat it for others.")] = None
     bound: Annotated[Texts, option("NAME=LOW:HIGH", "Bounds; k=0: has no upper one.")] = None
     fix: Annotated[Texts, option("NAME=VALUE", "Hold a parameter at a value.")] = None
+    tie: Annotated[Texts, option("NAME=FORMULA", 'Tie it to others, as in "b=a + gap".')] = None
+    where: Annotated[Text, option("FORMULA", 'The rows to fit, as in "2 < x < 10".')] = None
     prior: Annotated[Texts, option("NAME=DIST", 'As in "k=lognorm(1, scale=0.3)".')] = None
     default_prior: Annotated[str, option("NAME", "For the rest: jeffreys or flat.")] = "jeffreys"
     unit: Annotated[Texts, option("NAME=UNIT", "A unit for tables and axes, as in tau=ns.")] = None
@@ -113,6 +115,8 @@ class ProblemOptions:
             start=arguments.by_name("--start", self.start, arguments.number),
             bounds=arguments.by_name("--bound", self.bound, arguments.limits),
             fixed=arguments.by_name("--fix", self.fix, arguments.number),
+            tied=arguments.by_name("--tie", self.tie, str),
+            where=self.where,
             prior=arguments.by_name("--prior", self.prior, read_distribution),
             default_prior=self.default_prior,
             by=self.by,

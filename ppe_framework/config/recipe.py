@@ -19,6 +19,8 @@ from ppe_framework.tables import Numbers, Table
 from ppe_framework.tables.names import key
 from ppe_framework.tables.table import starts_again
 
+WHERE = "where="  # the role of the rows' choice, which is no name in a formula
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -32,6 +34,8 @@ class Recipe:
     start: dict[str, Any] = field(default_factory=dict)
     bounds: dict[str, Any] = field(default_factory=dict)
     fixed: dict[str, Any] = field(default_factory=dict)
+    tied: dict[str, str] = field(default_factory=dict)
+    where: str | None = None
     prior: Any = field(default_factory=dict)
     default_prior: str = "jeffreys"
     units: dict[str, str] = field(default_factory=dict)
@@ -54,9 +58,9 @@ class Recipe:
             )
         for fault in selection.faults.values():
             raise InputError(fault)
-        tied: dict[str, Any] = {"local": self.local, "random": self.random}
+        kinds: dict[str, Any] = {"local": self.local, "random": self.random}
         with selection.blamed():
-            return Problem(**self.arguments(selection), **(tied if self.ties_sets else {}))
+            return Problem(**self.arguments(selection), **(kinds if self.ties_sets else {}))
 
     def select(self, table: Table) -> Selection:
         noises = {"": self.noise, "x_": self.x_noise}
@@ -69,7 +73,7 @@ class Recipe:
         model, options = self._model(table)
         taken = [column for role, column in spread.items() if role != "times"]  # those may be x
         priors = self.prior if isinstance(self.prior, dict) else {}
-        named = {*self.start, *self.bounds, *self.fixed, *priors, *self.local}
+        named = {*self.start, *self.bounds, *self.fixed, *self.tied, *priors, *self.local}
         roles = Roles(table, taken, options.values(), by)
         inputs, outputs = roles.assign(model, self.x, self.y, named)
         if shared := set(outputs.values()) & set(spread.values()):
@@ -84,6 +88,8 @@ class Recipe:
         rows = np.searchsorted(table.lines, numbers.lines)
         values = {role: numbers.values[one] for role, one in used.items() if role not in worded}
         values |= {role: self._labels(table, used[role])[rows] for role in worded}
+        if self.where is not None:
+            values[WHERE] = _chosen(self.where, table, inputs | outputs, numbers.lines)
         kept = np.ones(len(rows), dtype=bool)
         for role in worded:
             kept &= values[role] != ""
@@ -91,6 +97,8 @@ class Recipe:
         notes += [f"{name!r} is in seconds" for name in numbers.values if table.is_duration(name)]
         if gaps := sum(int(np.isnan(values[role]).sum()) for role in outputs):
             notes.append(f"left out {gaps:,} missing value{'s' * (gaps > 1)} of y")
+        if self.where is not None:
+            notes.append(f"fitted the {values[WHERE].sum():,} where {self.where}")
         labels, faults, order = None, {}, ()
         if by is not None:
             labels = self._labels(table, by)
@@ -180,6 +188,8 @@ class Recipe:
             "start": self.start,
             "bounds": self.bounds,
             "fixed": self.fixed,
+            "tied": self.tied,
+            "where": data.get(WHERE),
             "titles": {name: selection.captions[role][0] for role, name in keys.items()},
             "units": {name: unit for name, unit in units.items() if unit} | self.units,
         } | ({} if selection.labels is None else {"by": selection.labels})
@@ -193,6 +203,25 @@ def populations(texts: Iterable[str]) -> dict[Any, str]:
         names = tuple(name.strip() for name in left.split(","))
         found[names if len(names) > 1 else names[0]] = family.strip().lower() or "normal"
     return found
+
+
+def _chosen(text: str, table: Table, roles: dict[str, str], lines: Any) -> Any:
+    """Which of the table's `lines` meet the condition `text`. One with a gap in it does not."""
+    condition = Formula(text, tuple(table.names))
+    names = [*condition.data, *condition.parameters]
+    used = [*roles.values()]
+    usual = {
+        name: one for name, one in (("x", used[0]), ("y", used[-1])) if name not in table.names
+    }
+    roles = usual | roles
+    columns = {name: roles.get(name) or table.find(name) for name in names}
+    numbers = table.numbers([*columns.values()], drop_missing=True)
+    data = {name: numbers.values[column] for name, column in columns.items()}
+    with np.errstate(all="ignore"):
+        holds = condition.predict(data, data) if data else np.nan
+    if not np.isin(holds, (0, 1)).all():
+        raise InputError(f'where is {text!r}, but must be a condition on columns, such as "x > 2".')
+    return np.isin(lines, numbers.lines[holds == 1])
 
 
 def _with_gaps(table: Table, columns: list[str], outputs: list[str]) -> Numbers:

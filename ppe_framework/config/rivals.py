@@ -16,7 +16,8 @@ from ppe_framework.problem.noise_parameters import names_of
 from ppe_framework.problem.statement import Problem
 from ppe_framework.tables import Table
 
-BY_PARAMETER = ("start", "bounds", "fixed", "prior", "units")
+BY_PARAMETER = ("start", "bounds", "fixed", "tied", "prior", "units")
+WORD = re.compile(r"[^\W\d]\w*")
 
 
 def build_rivals(recipes: Mapping[str, Recipe], table: Table) -> tuple[dict[str, Problem], Usage]:
@@ -60,7 +61,9 @@ def _restricted(recipe: Recipe, selection: Selection) -> Recipe:
     if not hasattr(model, "parameters"):  # a plain function's vectors come from its starts
         model = FunctionModel(model)
     with selection.blamed():
-        noise = bind(arguments["noise"] or Gaussian(), Observations(arguments["y"]))
+        observations = Observations(arguments["y"], where=arguments["where"])
+        observations.x = arguments["x"]
+        noise = bind(arguments["noise"] or Gaussian(), observations)
     names = {"x", "y", *model.parameters, *names_of(noise)}
 
     def has(name: str) -> bool:
@@ -69,6 +72,8 @@ def _restricted(recipe: Recipe, selection: Selection) -> Recipe:
             return element[1] in names and not (shape and int(element[2]) >= shape[0])
         return name.removesuffix(".sd") in names
 
+    for _ in recipe.tied:  # a name that one tie adds may be tied in its turn
+        names |= {n for key, text in recipe.tied.items() if has(key) for n in WORD.findall(text)}
     kept: dict[str, Any] = {"local": [*filter(has, recipe.local)], "random": {}}
     for setting in BY_PARAMETER:
         if isinstance(given := getattr(recipe, setting), dict):

@@ -23,6 +23,8 @@ class Parameter(HoldsDistributions):
             may be any positive number, and otherwise flat.
         bounds: limits within that range, which an estimate may reach.
         exponent: for a scale, the power of it to which the standard deviation is proportional.
+        prefix: what the problem puts before the name. With "", a parameter of the model that has
+            the same name is the same parameter.
     """
 
     name: str
@@ -33,6 +35,11 @@ class Parameter(HoldsDistributions):
     prior: Any = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     exponent: float = 0.0
+    prefix: str = PREFIX
+
+    @property
+    def full_name(self) -> str:
+        return self.prefix + self.name
 
 
 def scale_parameter(name: str, y: Array, prior: Any = None) -> Parameter:

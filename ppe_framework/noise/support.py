@@ -42,5 +42,5 @@ def in_words(noise: Noise, family: str) -> str:
     """`family`, and each of the noise's known and estimated values."""
     free = [one.name for one in noise.parameters]
     parts = [f"{name} {span(value)}" for name, value in noise.current.items() if name not in free]
-    estimated = [*(f"noise.{name}" for name in free), *noise.levels]
+    estimated = [*(one.full_name for one in noise.parameters), *noise.levels]
     return ", ".join([family, *parts] + [f"estimated as {', '.join(estimated)}"] * bool(estimated))

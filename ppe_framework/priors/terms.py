@@ -245,6 +245,7 @@ def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> lis
     if prior is None:
         return []
     if not isinstance(prior, Mapping):
+        layout = Layout(dict.fromkeys(layout.names, ())) if layout.tied else layout
         extra = dimension(prior) - len(of_noise) if of_noise and is_joint(prior) else 0
         is_tied = extra in (len(layout.elements), len(layout.names))
         is_tied &= extra + len(of_noise) != len(layout.elements)
@@ -255,10 +256,13 @@ def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> lis
     taken_names = [name for name, (one, _) in layout.by_element(prior, "prior").items() if one]
     terms = []
     for key, source in ties.items():
-        members = layout.members | {name: [name] for name in (*layout.elements, *of_noise)}
+        members = layout.members | {
+            name: [name] for name in (*layout.elements, *layout.added, *of_noise)
+        }
         for name in (name for name in key if name not in members):
             raise unknown_key("prior", name, members)
         elements = [element for name in key for element in members[name]]
+        layout.require_untied(elements, "prior")
         taken_names += elements
         for name in (name for name in elements if taken_names.count(name) > 1):
             raise InputError(f"prior gives {name} more than one distribution. Give only one.")
@@ -271,7 +275,9 @@ def prior_terms(prior: Any, layout: Layout, of_noise: Sequence[str] = ()) -> lis
         own = [name for name in elements if name != key and name in prior]
         if own and is_joint(source):
             raise InputError(f"prior names both {key!r} and {own[0]!r}. Give only one of them.")
-        taken = layout.fixed | dict.fromkeys(own, 0.0)
+        is_whole = is_joint(source) or layout.tied.keys() >= {*elements}
+        layout.require_untied(elements if is_whole else (), "prior")
+        taken = layout.fixed | dict.fromkeys([*own, *layout.tied], 0.0)
         if any(name not in taken for name in elements):
             terms.append(make_term(source, elements, taken, f"prior[{key!r}]"))
     return terms

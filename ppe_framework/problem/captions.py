@@ -70,10 +70,11 @@ class Captions:
 
     def checked(self, response: Response, start: Array) -> Self:
         """Itself, unless it has a unit for what is no parameter, and is not derived from them."""
-        unknown = [k for k in self.units if _stem(k) not in response.layout.shapes]
+        names = [*response.layout.shapes, *response.layout.added]
+        unknown = [key for key in self.units if _stem(key) not in names]
         if unknown := [key for key in unknown if not key.startswith(PREFIX)]:
             derived = derived_by(response.model, response.layout.unpack(start))
-            choices = ["x", "y", *self.x, *response.layout.shapes, *derived]
+            choices = ["x", "y", *self.x, *names, *derived]
             for key in (key for key in unknown if _stem(key) not in derived):
                 raise unknown_key("units", key, choices, "not x, y or a parameter")
         return self

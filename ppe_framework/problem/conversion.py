@@ -15,6 +15,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.options import given_options
 from ppe_framework.data.arrays import as_table, is_frame
+from ppe_framework.data.layout import Layout
 from ppe_framework.data.quantities import Unit, are_in_use
 from ppe_framework.data.units import has_units, in_unit, unit_of, units_in, without_quantities
 from ppe_framework.noise.parameter import PREFIX
@@ -68,6 +69,17 @@ def in_plain_numbers(
     noise = plain_noise(stated.noise, _shared_unit(captions), "noise")
     x_noise = plain_noise(stated.x_noise, captions.of_column("x").unit, "x_noise")
     return Stated(x, y, noise, x_noise, *settings), captions
+
+
+def require_plain_additions(layout: Layout, stated: Mapping[str, Any]) -> None:
+    """A tie is arithmetic on plain numbers, so the unit of a name that it adds can't be found."""
+    settings = [stated[what] for what in ("start", "bounds", "fixed")]
+    for name in (name for name in layout.added if name not in (stated["units"] or ())):
+        if has_units([one.get(name) for one in settings if isinstance(one, Mapping)]):
+            raise InputError(
+                f"{name} is given as a quantity, but a tie does not tell its unit. State the one "
+                f"that agrees with the rest of the tie, as in units={{{name!r}: ...}}."
+            )
 
 
 def plain_x(x: Any, captions: Captions) -> Any:

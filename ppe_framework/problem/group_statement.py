@@ -228,7 +228,12 @@ class GroupStatement:
     def _elements(layout: Layout, names: Mapping[str, Any], what: str) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for name, value in names.items():
-            own = layout.by_element({name: value}, what)
+            own = {
+                n: v
+                for n, v in layout.by_element({name: value}, what).items()
+                if n not in layout.tied
+            }
+            layout.require_untied([name] if own else layout.members.get(name, [name]), what)
             if not own.keys() - layout.fixed.keys():
                 raise InputError(f"{name} is fixed, so it can't be {what} too.")
             found |= {element: value for element in own if element not in layout.fixed}

@@ -10,6 +10,7 @@ from ppe_framework.data.rows import with_columns
 from ppe_framework.models.protocol import Clues
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters, numbers_by_element
+from ppe_framework.problem.tied_starts import best_order
 
 PRIOR_DRAWS = 300  # their range is where a prior lets a guess go: more reach further into its tails
 
@@ -35,12 +36,18 @@ def guess(
         x = with_columns(x, columns, dataset.row_axis)
     layout, ends = dataset.layout, _limits(parameters, held)
     ends = ends[:, parameters.indices(layout.names)]
-    low, high = map(layout.unpack, ends)
+    untied, own_ends = _untied(layout, ends)
+    low, high = map(untied.unpack, own_ends)
     limits = {name: np.array([low[name], high[name]]) for name in layout.shapes}
     with np.errstate(all="ignore"):
         weights, nothing = _weights(dataset, y), np.empty((0, len(y)))
         found = method(Clues(x, y + flattening * (y.mean() - y), weights, limits, nothing))
-    return _within(layout, found, ends)
+    values = _within(untied, found, own_ends)
+    if not (layout.tied and values):
+        return values
+    start = parameters.start[parameters.indices(layout.names)]
+    point = best_order(dataset, values, y, weights, ends, start)
+    return dict(zip(layout.names, point, strict=True))
 
 
 def moved(parameters: Parameters, point: Array, values: Mapping[str, float]) -> Array:
@@ -58,6 +65,18 @@ def _limits(parameters: Parameters, held: Array) -> Array:
         likely = np.clip([draws.min(axis=0), draws.max(axis=0)], *ends[:, at])
         ends[:, at] = np.where(likely[0] < likely[1], likely, ends[:, at])
     return np.where(held, parameters.start, ends)
+
+
+def _untied(layout: Layout, ends: Array) -> tuple[Layout, Array]:
+    """With the tied elements free between their limits, unless they follow from what is known."""
+    untied, limits = (
+        Layout(layout.shapes, layout.fixed),
+        dict(zip(layout.names, ends.T, strict=True)),
+    )
+    known = layout.values(np.where(ends[0] == ends[1], ends[0], np.nan))
+    for name, tie in layout.tied.items():
+        limits[name] = tie.limits if np.isnan(known[name]) else (known[name],) * 2
+    return untied, np.array([limits[name] for name in untied.names]).T
 
 
 def _weights(dataset: Dataset, y: Array) -> Array:

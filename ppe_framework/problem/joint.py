@@ -11,7 +11,6 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, unknown_key
 from ppe_framework.noise.base import LEVEL
-from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.captions import require_one_unit
 from ppe_framework.problem.dataset import Dataset
@@ -22,7 +21,7 @@ from ppe_framework.problem.scaling import OUTPUT, scaling_of
 from ppe_framework.problem.unit_system import POWERS
 
 PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
-BY_NAME = ("start", "bounds", "fixed", "prior")
+BY_NAME = ("start", "bounds", "fixed", "tied", "prior")
 
 
 def separate_noise(
@@ -33,14 +32,14 @@ def separate_noise(
     counts = Counter(
         name
         for one in every
-        for name in (*(PREFIX + p.name for p in one.noise.parameters), *one.noise.levels)
+        for name in (*(p.full_name for p in one.noise.parameters if p.prefix), *one.noise.levels)
     )
     joined: list[Dataset] = []
     stated = []
     for datasets, parameters in parts:
         new: dict[str, str] = {}
         for dataset in datasets:
-            bare = (PREFIX + one.name for one in dataset.noise.parameters)
+            bare = (one.full_name for one in dataset.noise.parameters)
             names = tuple(n + f"[{len(joined)}]" * (counts[n] > 1 and "[" not in n) for n in bare)
             new.update(zip(dataset.noise_names, names, strict=True))
             joined.append(replace(dataset, noise_names=names))
@@ -85,14 +84,19 @@ def _require_alike_data(
 def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -> Parameters:
     """Bounds intersect, the first start that was given wins, and a shared prior counts once."""
     names = list(dict.fromkeys(name for part in parts for name in part.names))
-    names.sort(key=lambda name: name.startswith(PREFIX))
+    of_model = {name for part in parts for name in part.names[: part.model_size]}
+    names.sort(key=lambda name: name not in of_model)
     require_one_unit(names, [dataset.captions for dataset in datasets])
     _require_alike_data(names, parts, datasets)
     shapes: dict[str, tuple[int, ...]] = {}
     for layout in (dataset.layout for dataset in datasets):
         for name in layout.fixed.keys() & set(names):
             raise InputError(f"{name} is fixed in one problem and free in another. Rename one.")
-        for name, shape in layout.shapes.items():
+        for name in layout.tied.keys() & set(names):
+            raise InputError(
+                f"{name} is tied in one problem and free in another. Tie it in both, or rename one."
+            )
+        for name, shape in (layout.shapes | dict.fromkeys(layout.added, ())).items():
             if shapes.setdefault(name, shape) != shape:
                 raise InputError(f"{name} has shape {shapes[name]} in one problem, and {shape}.")
     given: dict[str, float] = {}
@@ -116,7 +120,9 @@ def share_parameters(parts: Sequence[Parameters], datasets: Sequence[Dataset]) -
     if len({part.default_prior for part in parts}) > 1:
         raise InputError("The problems differ in default_prior. Give all of them the same.")
     shared = assemble(names, given, guesses, limits, priors)
-    return replace(shared, suggested=suggested, default_prior=parts[0].default_prior)
+    bare = tuple(name for part in parts for name in part.bare_noise if name not in of_model)
+    shared = replace(shared, suggested=suggested, bare_noise=bare)
+    return replace(shared, default_prior=parts[0].default_prior)
 
 
 def share_levels(
@@ -157,7 +163,7 @@ def divided(
         own: dict[str, str] = {}
         for one, there in zip(datasets, islice(rest, len(datasets)), strict=True):
             own |= {name: name for name in (*one.layout.shapes, *one.layout.elements)}
-            own |= {name: name for name in (*one.layout.names, *one.layout.fixed)}
+            own |= {name: name for name in (*one.layout.added, *one.x_errors)}
             own |= {n.partition("[")[0]: n.partition("[")[0] for n in names_of(one.noise)}
             own |= zip(there.noise_names, one.noise_names, strict=True)
             own |= zip(there.noise.levels, one.noise.levels, strict=False)

@@ -1,6 +1,6 @@
 """A noise's own parameters, which follow the model's in the problem's one vector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -26,6 +26,14 @@ def split(given: Any) -> tuple[Any, dict[str, Any]]:
     return {key: value for key, value in given.items() if key not in own}, own
 
 
+def move_bare(noise: Noise, of_model: Collection[str], *pairs: tuple[Any, dict[str, Any]]) -> None:
+    """Finish each `split` in place, for the noise's own parameters that have no prefix."""
+    bare = {one.name for one in noise.parameters if not one.prefix} - {*of_model}
+    for given, own in pairs:
+        if isinstance(given, dict):
+            own |= {name: given.pop(name) for name in bare & {*given}}
+
+
 def with_fixed_level(model: Any, fixed: dict[str, Any]) -> Any:
     """A fixed level is a known `sigma`. Takes it out of `fixed`."""
     model = Gaussian() if model is None and LEVEL in fixed else model
@@ -44,17 +52,17 @@ def with_fixed(noise: Noise, fixed: Mapping[str, Any]) -> Noise:
     values = {}
     for one in noise.parameters:
         if (value := _given(fixed, one)) is not None:
-            values[one.name] = value = number(value, f"The fixed value of {PREFIX}{one.name}")
+            values[one.name] = value = number(value, f"The fixed value of {one.full_name}")
             if not (one.low < value < one.high or (value == 0 and len(noise.parameters) > 1)):
                 raise InputError(
-                    f"{PREFIX}{one.name} is fixed at {value:g}, but must lie between {one.low:g} "
+                    f"{one.full_name} is fixed at {value:g}, but must lie between {one.low:g} "
                     f"and {one.high:g}."
                 )
     return held(noise, values)
 
 
 def names_of(noise: Noise) -> list[str]:
-    return [*(PREFIX + one.name for one in noise.parameters), *noise.levels]
+    return [*(one.full_name for one in noise.parameters), *noise.levels]
 
 
 def require_known(noise: Noise, keywords: Mapping[str, Mapping[str, Any]]) -> None:
@@ -86,12 +94,13 @@ def with_noise_parameters(
         if dataset.x_noise:
             raise InputError(f"With x_noise, {LEVEL} can't share a prior. Give it its own.")
         dataset = replace(dataset, noise=Scaled(dataset.noise, dataset.observations), unnamed=())
-    if not dataset.noise.parameters:
+    dataset = replace(dataset, noise_names=tuple(one.full_name for one in dataset.noise.parameters))
+    declared = [one for one in dataset.noise.parameters if one.full_name not in parameters.names]
+    if not declared:
         return dataset, parameters
-    own = noise_parameters(dataset.noise.parameters, prior, start, bounds, ties)
+    own = noise_parameters(declared, prior, start, bounds, ties)
     priors = [term for term in parameters.priors + own.priors if not tied & set(term.names)]
-    whole = replace(parameters.followed_by(own), priors=(*priors, *ties))
-    return replace(dataset, noise_names=own.names), whole
+    return dataset, replace(parameters.followed_by(own), priors=(*priors, *ties))
 
 
 def noise_parameters(
@@ -102,10 +111,10 @@ def noise_parameters(
     ties: Sequence[PriorTerm] = (),
 ) -> Parameters:
     given, guesses, limits = {}, {}, {}
-    priors = outlines(ties, [PREFIX + one.name for one in declared])
+    priors = outlines(ties, [one.full_name for one in declared])
     tied = {name for term in priors for name in term.names}
     for one in declared:
-        name, stated = PREFIX + one.name, _given(prior, one)
+        name, stated = one.full_name, _given(prior, one)
         low, high = bounds_pair(_given(bounds, one) or (None, None), (), (), name)
         limits[name] = max(low, one.low, one.bounds[0]), min(high, one.high, one.bounds[1])
         guesses[name] = one.start
@@ -120,7 +129,8 @@ def noise_parameters(
             priors.append(_default_term(one.prior, name))
         elif (one.low, one.high) == (0, np.inf):
             priors.append(ScaleTerm(name, one.start))
-    return assemble(list(limits), given, guesses, limits, priors)
+    bare = tuple(one.name for one in declared if not one.prefix)
+    return replace(assemble(list(limits), given, guesses, limits, priors), bare_noise=bare)
 
 
 @lru_cache(maxsize=32)
@@ -132,5 +142,5 @@ def _default_term(source: Any, name: str) -> PriorTerm:
 
 def _given(values: Mapping[str, Any], parameter: Parameter) -> Any:
     """What is given for `noise.sigma` serves each `noise.sigma[label]`."""
-    name = PREFIX + parameter.name
+    name = parameter.full_name
     return values.get(name, values.get(name.partition("[")[0]))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.data.layout import Layout
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.grouping import GroupedDataset
 from ppe_framework.problem.parameters import Parameters
@@ -82,14 +83,31 @@ def _pairs(problem: Problem) -> Iterator[Pair]:
         components = zip(*(layouts[0].members[name] for name in names), strict=True)
         for both in combinations(components, 2):
             fixed = [[one.fixed.get(n) for one in layouts for n in own] for own in both]
-            free = [[n for n in own if n not in layouts[0].fixed] for own in both]
+            moving = [two for two in zip(*both, strict=True) if shared.issuperset(two)]
+            free = [[two[side] for two in moving] for side in (0, 1)]
             if fixed[0] != fixed[1] or fixed[0][0] is not None:
                 continue
-            if not shared.issuperset(free[0] + free[1]):
+            if not (moving and free[0][0] == both[0][0]):
+                continue
+            if not all(_swaps(layout, free, both) for layout in layouts):
                 continue
             pair = Pair(*map(parameters.indices, free))
             if np.array_equal(parameters.bounds[:, pair.earlier], parameters.bounds[:, pair.later]):
                 yield pair
+
+
+def _swaps(layout: Layout, free: list[list[str]], both: Any) -> bool:
+    """Whether swapping the `free` parameters swaps `both` components, and changes nothing else."""
+    point = dict(zip(layout.names, 2 + np.cos(np.arange(len(layout.names))), strict=True))
+    before, after = layout.values(point.values()), layout.values(_swapped(point, *free).values())
+    before = _swapped(before, *both)
+    return all(before[name] == after[name] for name in layout.elements)
+
+
+def _swapped(values: dict[str, Any], first: Any, second: Any) -> dict[str, Any]:
+    return values | {
+        a: values[b] for a, b in zip([*first, *second], [*second, *first], strict=True)
+    }
 
 
 def _by_group(dataset: Dataset) -> tuple[str, ...]:

@@ -14,9 +14,11 @@ from ppe_framework.data.arrays import is_series, numeric, require
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.pairing import as_series
 from ppe_framework.models.protocol import Model
+from ppe_framework.models.ties import read_ties, with_limits
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.priors.terms import PriorTerm, dimension, is_joint
+from ppe_framework.problem.tied_starts import solved
 
 MAX_PARAMETERS = 2000  # a dense covariance costs their cube, and more are likely a slip
 UNBOUNDED = (-np.inf, np.inf)
@@ -29,7 +31,8 @@ class Parameters:
 
     Arrays are `(n,)`. `lower` and `upper` are the support: the bounds, within the prior's own.
     `bounds`, `(2, n)`, holds the user's and the model's alone. `given` says which starts are the
-    user's, and `suggested` names those that are the model's defaults or guesses.
+    user's, and `suggested` names those that are the model's defaults or guesses. `bare_noise` names
+    those of the noise's that have no prefix.
     """
 
     names: tuple[str, ...]
@@ -40,6 +43,7 @@ class Parameters:
     bounds: Array
     priors: tuple[PriorTerm, ...]
     suggested: frozenset[str] = field(default=frozenset(), kw_only=True)
+    bare_noise: tuple[str, ...] = field(default=(), kw_only=True)
     default_prior: str = "jeffreys"
 
     def __post_init__(self) -> None:
@@ -73,7 +77,7 @@ class Parameters:
     @cached_property
     def of_noise(self) -> Array:
         """Which parameters are the noise's."""
-        return np.array([name.startswith(PREFIX) for name in self.names], dtype=bool)
+        return np.array([n.startswith(PREFIX) or n in self.bare_noise for n in self.names], bool)
 
     @cached_property
     def model_size(self) -> int:
@@ -91,7 +95,7 @@ class Parameters:
             name: np.hstack([getattr(self, name), getattr(other, name)]) for name in ARRAYS
         }
         names, priors = self.names + other.names, self.priors + other.priors
-        return replace(self, names=names, priors=priors, **arrays)
+        return replace(self, names=names, priors=priors, bare_noise=other.bare_noise, **arrays)
 
     def density(self) -> PriorDensity:
         terms = [(term, self.indices(term.names)) for term in self.priors]
@@ -101,7 +105,7 @@ class Parameters:
         return describe(self.names, point, digits)
 
 
-def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
+def start_by_name(model: Model, start: Any, fixed: Any, tied: Any = ()) -> Mapping[str, Any]:
     """`start` as a mapping. A sequence for a model's only argument makes that a vector."""
     if start is None or isinstance(start, Mapping):
         return start or {}
@@ -114,7 +118,7 @@ def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
         return {names[0]: start}
     if getattr(model, "starred", None) == names[-1] and len(values) >= len(names):
         values[len(names) - 1 :] = [values[len(names) - 1 :]]
-    free = [name for name in names if name not in fixed]
+    free = [name for name in names if name not in fixed and name not in tied]
     for candidates in (names, free):
         if len(values) == len(candidates):
             return dict(zip(candidates, values, strict=True))
@@ -124,17 +128,21 @@ def start_by_name(model: Model, start: Any, fixed: Any) -> Mapping[str, Any]:
     )
 
 
-def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) -> Layout:
+def make_layout(
+    model: Model, start: Mapping[str, Any], prior: Any, fixed: Any, tied: Any
+) -> Layout:
     """An argument takes its shape from its start, fixed value, default or multivariate prior."""
     if not isinstance(fixed, Mapping):
         raise InputError("fixed must be a dict from parameters' names to their values.")
+    if not isinstance(tied, Mapping):
+        raise InputError('tied must be a dict of formulas, such as {"b": "2*a"}.')
     priors = prior if isinstance(prior, Mapping) else {}
     if len(model.parameters) == 1 and is_joint(prior):
         priors = dict.fromkeys(model.parameters, prior)
     shapes, declared = {}, getattr(model, "shapes", {})
     for name, default in model.parameters.items():
         value = start.get(name, fixed.get(name, default))
-        length = sum(str(key).startswith(f"{name}[") for key in {*start, *fixed})
+        length = sum(str(key).startswith(f"{name}[") for key in {*start, *fixed, *tied})
         if name in declared:
             shapes[name] = declared[name]
         elif value is not None:
@@ -145,10 +153,17 @@ def make_layout(model: Model, start: Mapping[str, Any], prior: Any, fixed: Any) 
             shapes[name] = (length,) if length else ()
     if (count := sum(math.prod(shape) for shape in shapes.values())) > MAX_PARAMETERS:
         raise InputError(f"The model has {count} parameters, and the limit is {MAX_PARAMETERS}.")
-    layout = Layout(shapes, fixed and numbers_by_element(Layout(shapes), fixed, "fixed"))
+    for name in tied.keys() & fixed.keys():
+        raise InputError(f"{name} is both tied and fixed. Leave it out of one of them.")
+    ties = tied and read_ties(tied, Layout(shapes, dict.fromkeys(fixed, 0.0)))
+    layout = Layout(shapes, tied=ties)
+    if fixed:
+        held = numbers_by_element(layout, fixed, "fixed")
+        layout = Layout(shapes, {name: held[name] for name in held if name not in ties}, ties)
     if spare := getattr(model, "spare_scales", None):
         stated = layout.elements if prior and not priors else layout.by_element(priors, "prior")
-        layout = Layout(shapes, layout.fixed | spare(layout, {*layout.fixed, *stated}))
+        held = {n: v for n, v in spare(layout, {*layout.fixed, *stated}).items() if n not in ties}
+        layout = Layout(shapes, layout.fixed | held, ties)
     if not layout.names:
         raise InputError("The model has no free parameter. It needs one: f(x, a, b, ...).")
     return layout
@@ -160,10 +175,11 @@ def make_parameters(
     start: Mapping[str, Any],
     bounds: Any,
     priors: Sequence[PriorTerm],
-) -> Parameters:
+) -> tuple[Layout, Parameters]:
     limits = _limits(layout, getattr(model, "bounds", {}))
     for name, stated in _limits(layout, bounds).items():
         limits[name] = _overridden(limits.get(name, UNBOUNDED), stated)
+    layout, limits = with_limits(layout, limits) if layout.tied else (layout, limits)
     for name, value in layout.fixed.items():
         if name in limits and not limits[name][0] <= value <= limits[name][1]:
             raise InputError(f"{name} is fixed at {value:g}, outside its bounds {limits[name]}.")
@@ -176,7 +192,16 @@ def make_parameters(
     given = numbers_by_element(layout, start, "start")
     made = assemble(layout.names, given, guesses, limits, priors)
     used = zip(made.names, made.start, strict=True)
-    return replace(made, suggested=frozenset(name for name, at in used if telling.get(name) == at))
+    suggested = frozenset(name for name, at in used if telling.get(name) == at)
+    if hints := {name: at for name, at in (telling | given).items() if name in layout.tied}:
+        # A start for a tied parameter is one for the names that its tie adds.
+        ends = np.where(made.given, made.start, [made.lower, made.upper])
+        point = solved(layout, hints, made.start, ends)[0]
+        suggested |= {
+            n for n, is_new in zip(made.names, point != made.start, strict=True) if is_new
+        }
+        made = replace(made, start=point)
+    return layout, replace(made, suggested=suggested)
 
 
 def _limits(layout: Layout, bounds: Any) -> dict[str, tuple[float, float]]:
@@ -294,6 +319,8 @@ def with_plateaus_in(
     names, steps = parameters.names, np.eye(len(parameters.names))
     base = np.array(plateaus(layout.unpack(np.ones(len(names)))), float)
     slopes = np.array([plateaus(layout.unpack(1 + step)) for step in steps], float) - base
+    if not np.allclose(plateaus(layout.unpack(np.full(len(names), 3.0))), base + 2 * slopes.sum(0)):
+        return parameters  # a tie has made them nonlinear
     bounds = parameters.bounds.copy()
     for row in np.argsort(np.count_nonzero(slopes, axis=0), kind="stable"):
         slope = slopes[:, row].round(12)

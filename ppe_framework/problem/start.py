@@ -109,6 +109,13 @@ def _search(dataset: Dataset, parameters: Parameters) -> Parameters:
 
 def _try(dataset: Dataset, parameters: Parameters, point: Array) -> None:
     where = f"at the start, {parameters.describe(point)}"
+    for name, value in dataset.layout.values(point).items() if dataset.layout.tied else ():
+        if not np.isfinite(value):
+            tie = dataset.layout.tied[name]
+            raise InputError(
+                f"{name} is tied to {tie.text}, which has no value between {tie.limits[0]:g} and "
+                f"{tie.limits[1]:g} {where}. Choose another start."
+            )
     try:
         predicted = dataset.predict(point)
     except InputError:

@@ -24,7 +24,7 @@ from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.priors.terms import outlines, prior_terms
 from ppe_framework.problem import joint
 from ppe_framework.problem.arguments import Arguments
-from ppe_framework.problem.conversion import Stated, in_plain_numbers
+from ppe_framework.problem.conversion import Stated, in_plain_numbers, require_plain_additions
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.group_statement import GroupStatement
 from ppe_framework.problem.grouping import Grouping
@@ -36,6 +36,7 @@ from ppe_framework.problem.levels import (
     renamed,
 )
 from ppe_framework.problem.noise_parameters import (
+    move_bare,
     names_of,
     require_known,
     split,
@@ -51,6 +52,7 @@ from ppe_framework.problem.parameters import (
     with_plateaus_in,
 )
 from ppe_framework.problem.start import level_starts, needs_series, takes_a_number, working_start
+from ppe_framework.problem.tied_starts import require_new_names
 from ppe_framework.problem.x_errors import with_shared_errors, with_x_noise
 
 if TYPE_CHECKING:
@@ -72,6 +74,7 @@ class Problem(HoldsDistributions):
         start: `{name: value}` or a sequence. An array makes a vector parameter.
         bounds: `{name: (low, high)}`, with None for an open side.
         fixed: `{name: value}`.
+        tied: `{name: formula}`, as in `{"b": "a + gap"}`. A new name is a new free parameter.
         where: true for each row that is fitted, as in `x > 2`. The others are masked.
         x_noise: a Gaussian noise model for x.
         jacobian: the derivatives of a function `model`, from the same arguments: `(m, n)`.
@@ -100,6 +103,7 @@ class Problem(HoldsDistributions):
         start: Any = None,
         bounds: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        tied: Mapping[str, str] | None = None,
         where: Any = None,
         x_noise: NoiseModel | str | None = None,
         jacobian: Callable[..., Any] | None = None,
@@ -136,19 +140,26 @@ class Problem(HoldsDistributions):
             require_unambiguous(x, groups.labels.codes if groups else None)
         columns = column_labels(y, observations) if noise is None else None
         bound_noise = bind(Gaussian(groups=columns) if noise is None else noise, observations)
+        pairs = (prior, of_prior), (start, of_start), (bounds, of_bounds), (fixed, of_fixed)
+        move_bare(bound_noise, model.parameters, *pairs)
+        of_fixed |= {name: fixed[name] for name in names_of(bound_noise) if name in fixed}
         require_known(bound_noise, {"prior": of_prior, "start": of_start, "bounds": of_bounds})
         bound_noise = with_fixed(bound_noise, of_fixed)
-        starts = start_by_name(model, start, fixed)
+        starts = start_by_name(model, start, fixed, tied or ())
         if not isinstance(start, Mapping) and takes_a_number(model, x, starts):
             starts = {name: np.ravel(value)[0] for name, value in starts.items()}
-        layout = make_layout(model, starts, prior, fixed)
+        layout = make_layout(model, starts, prior, fixed, {} if tied is None else tied)
+        require_plain_additions(layout, stated)
         terms = prior_terms(prior, layout, names_of(bound_noise))
-        parameters = make_parameters(model, layout, starts, bounds, outlines(terms, layout.names))
+        layout, parameters = make_parameters(
+            model, layout, starts, bounds, outlines(terms, layout.names)
+        )
         parameters = with_plateaus_in(bound_noise.mean_range, model, layout, parameters)
         is_unnamed = noise is None or bound_noise.levels == (LEVEL,)
         unnamed = tuple(name[len(LEVEL) + 1 : -1] for name in bound_noise.levels if is_unnamed)
         dataset = Dataset(model, layout, x, observations, bound_noise, unnamed=unnamed)
         dataset = replace(dataset, captions=captions.checked(dataset, parameters.start))
+        require_new_names(dataset, parameters.start)
         if x_noise is not None:
             dataset = with_x_noise(dataset, x_noise)
         elif not groups and any(is_series(part) for _, part in parts_of(given)):

@@ -93,7 +93,7 @@ def written_out(datasets: Sequence[Dataset]) -> list[Dataset]:
 
 def _moved(dataset: Dataset) -> Dataset:
     shapes = dataset.layout.shapes | dict.fromkeys(dataset.x_errors, ())
-    layout = Layout(shapes, dataset.layout.fixed)
+    layout = Layout(shapes, dataset.layout.fixed, dataset.layout.tied)
     return replace(dataset, model=Moved(dataset), layout=layout, x_errors={})
 
 

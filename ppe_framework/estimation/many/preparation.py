@@ -115,7 +115,7 @@ def _starts(plan: Plan, block: Block) -> Array:
     elif own_parts(given) and not isinstance(given, Mapping):
         given = dict(zip(layout.shapes, given, strict=False))
     own = {k: v for k, v in given.items() if type(v) is Each} if own_parts(given) else {}
-    own = {key: value for key, value in own.items() if key in (*layout.shapes, *layout.elements)}
+    own = {key: value for key, value in own.items() if key in (*layout.shapes, *layout.names)}
     for name, (value, index) in layout.by_element(own, "start").items():
         if name in layout.names:
             values = value.values[(slice(None), *index)] if value.values.ndim > 1 else value.values

@@ -170,19 +170,19 @@ def new_member(result: Record, dataset: GroupedDataset) -> Result:
 def for_deriving(dataset: GroupedDataset, vectors: Sequence[str] = ()) -> Dataset:
     """With the arguments that all the groups share, and `vectors`."""
     grouping, layout = dataset.grouping, dataset.layout
-    shapes = {
-        n: s for n, s in layout.shapes.items() if not {*layout.members[n]} & {*grouping.local}
-    }
+    local = {*grouping.local}
+    local |= {name for name in layout.tied if local & {*layout.only(name).names}}
+    shapes = {n: s for n, s in layout.shapes.items() if not {*layout.members[n]} & local}
+    shapes |= dict.fromkeys(layout.tied.keys() - local - {*Layout(shapes).elements}, ())
     shapes |= {name: () for name in grouping.held.keys() - {*layout.elements}}
     shapes |= dict.fromkeys(vectors, (len(grouping),))
-    elements = set(Layout(shapes).elements)
-    fixed = {n: value for n, value in {**layout.fixed, **grouping.held}.items() if n in elements}
+    layout = Layout(shapes, {**layout.fixed, **grouping.held}, layout.tied)
     model = Fitted(np.empty(0)) if grouping.local else dataset.model
     # A budget could tell several levels apart only with the groups.
     noise = (
         dataset.noise if len(dataset.noise.levels) < 2 else Gaussian(1).bind(dataset.observations)
     )
-    return replace(dataset.plain, model=model, layout=Layout(shapes, fixed), noise=noise)
+    return replace(dataset.plain, model=model, layout=layout, noise=noise)
 
 
 def view(
@@ -218,4 +218,4 @@ def _as_one(result: Record, dataset: GroupedDataset, held: Mapping[str, float]) 
     if not is_rowwise:
         plain = one_group(dataset, int(grouping.labels.counts.argmax()))[0]
     fixed = {name: value for name, value in held.items() if name in layout.names}
-    return replace(plain, layout=Layout(layout.shapes, layout.fixed | fixed))
+    return replace(plain, layout=Layout(layout.shapes, layout.fixed | fixed, layout.tied))

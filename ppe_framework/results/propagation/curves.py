@@ -202,7 +202,9 @@ class Shifted:
 
     @classmethod
     def of(cls, dataset: Dataset, abscissa: Abscissa, x: Array, scale: Array) -> Dataset:
-        layout = Layout(dataset.layout.shapes | {EXTRA: ()}, dataset.layout.fixed)
+        layout = Layout(
+            dataset.layout.shapes | {EXTRA: ()}, dataset.layout.fixed, dataset.layout.tied
+        )
         return replace(dataset, model=cls(dataset.model, abscissa), layout=layout, x=(x, scale))
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:

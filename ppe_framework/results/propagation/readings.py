@@ -15,7 +15,6 @@ from ppe_framework.noise.base import Noise, NoiseModel
 from ppe_framework.noise.binding import alike, as_gaussian, bind, groups_of, renewed
 from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
-from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.propagation.inputs import by_observation
 from ppe_framework.results.propagation.quantities import normals
@@ -207,7 +206,7 @@ def given_pattern(
     else:
         mean = np.resize(common_mean(dataset), readings.size)
         noise = GaussianNoise(Diagonal(given_sigma(given, readings, name)), mean)
-    own = tuple(PREFIX + one.name for one in noise.parameters)
+    own = tuple(one.full_name for one in noise.parameters)
     if unknown := [one for one in (*own, *noise.levels) if one not in result.names]:
         raise InputError(f"{name} needs {listed(unknown)}, which the fit lacks. Give it a value.")
     complaint = f"{name} ties the readings together. Give each its own standard deviation."

@@ -1,7 +1,7 @@
 """A problem as plain data, and back. What was Python code comes back as a placeholder."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ppe_framework.data.arrays import own_inputs
 from ppe_framework.data.labels import Labels
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations
+from ppe_framework.models.ties import Tie
 from ppe_framework.noise.binding import as_gaussian
 from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.priors.terms import by_name
@@ -132,6 +133,7 @@ def _dataset_record(result: Record, dataset: Dataset) -> dict[str, Any]:
         "grouping": _grouping_record(getattr(dataset, "grouping", None)),
         "shapes": dataset.layout.shapes,
         "fixed": dataset.layout.fixed,
+        "tied": {name: asdict(tie) for name, tie in dataset.layout.tied.items()},
         "x": dataset.x,
         "y": observations.unflatten(observations.values),
         "omitted": observations.omitted,
@@ -154,9 +156,10 @@ def _noise_record(result: Record, dataset: Dataset) -> Mapping[str, Any]:
 def _restore_dataset(record: Mapping[str, Any]) -> Dataset:
     x, observations, inputs = restore_data(record)
     x_noise = inputs and restore_noise(record["x_noise"], inputs)
+    tied = {name: Tie(**tie) for name, tie in record.get("tied", {}).items()}
     dataset = Dataset(
         restore_model(record["model"]),
-        Layout(record["shapes"], record["fixed"]),
+        Layout(record["shapes"], record["fixed"], tied),
         x,
         observations,
         restore_noise(record["noise"], observations),
@@ -183,8 +186,9 @@ def _grouping_record(grouping: Grouping | None) -> dict[str, Any] | None:
 
 
 def _parameters_record(parameters: Parameters) -> dict[str, Any]:
+    names = PARAMETER_FIELDS + ("bare_noise",) * bool(parameters.bare_noise)
     return {
-        "parameters": {name: getattr(parameters, name) for name in PARAMETER_FIELDS},
+        "parameters": {name: getattr(parameters, name) for name in names},
         "priors": list(map(prior_record, parameters.priors)),
     }
 
