@@ -16,6 +16,7 @@ KINDS = {
     "noise": "bind",
     "prior": "log_density",
     "model": "predict",
+    "reader": "read",
 }
 
 hookimpl = pluggy.HookimplMarker(GROUP)

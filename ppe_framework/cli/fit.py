@@ -25,6 +25,8 @@ from ppe_framework.cli.options import (
 )
 from ppe_framework.cli.outputs import Outputs, aside, say
 from ppe_framework.config.calls import read_model
+from ppe_framework.config.problem_files import read_problem_file, reader_for
+from ppe_framework.config.selection import Usage
 from ppe_framework.tables import list_tables
 
 
@@ -34,7 +36,9 @@ def fit(
     data: Annotated[
         list[str], typer.Argument(metavar="DATA...", help="Tables, or - for standard input.")
     ],
-    model: Annotated[str, option("MODEL", 'A formula, "gaussian + polynomial", or an ODE.')],
+    model: Annotated[
+        Text, option("MODEL", 'A formula, "gaussian + polynomial", or an ODE.')
+    ] = None,
     noise: Annotated[Text, option("NAME", "A noise model, such as poisson.")] = None,
     statement: ProblemOptions,
     estimator: Method = "auto",
@@ -56,7 +60,10 @@ def fit(
     xscale: Annotated[Text, option("linear|log", "The plot's x axis.")] = None,
     yscale: Annotated[Text, option("linear|log", "The plot's y axis.")] = None,
 ) -> None:
-    """Fit a model to a data file, or to each of several, or to each data set in one."""
+    """Fit a model to a data file, or to each of several, or to each data set in one.
+
+    A file that states a whole problem needs no --model, if the plugin that reads it is installed.
+    """
     files = arguments.files(data)
     scales = arguments.scale("--xscale", xscale), arguments.scale("--yscale", yscale)
     outputs = Outputs(statement.output, plot, as_json, save, report, budget, verbose, *scales)
@@ -65,9 +72,16 @@ def fit(
     settings: dict[str, Any] = {"seed": seed, "max_seconds": max_seconds}
     settings |= {} if draws is None else {"draws": draws}
     with aside():
-        recipe, is_several = statement.recipe(read_model(model), noise), files[1:] or files != data
-        is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
         settings |= arguments.method(estimator, setting, solver=solver, search=search)
+        whole = _whole_problem(files, noise, statement) if model is None else None
+    if whole:
+        return fit_one(*whole, settings, wanted, outputs)
+    with aside():
+        recipe, is_several = (
+            statement.recipe(read_model(model or ""), noise),
+            files[1:] or files != data,
+        )
+        is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
         for name in ("budget", "report", "xscale", "yscale"):
             if is_many and getattr(outputs, name):
                 raise ppe.InputError(
@@ -78,11 +92,40 @@ def fit(
             selection = statement.select_all(recipe, files)
         else:
             selection = statement.select(recipe, files[0])
-    if not is_many:
-        return fit_one(recipe, selection, settings, wanted, outputs)
+        problem = None if is_many else recipe.problem(selection)
+    if problem:
+        return fit_one(problem, selection.usage, settings, wanted, outputs)
     from ppe_framework.cli.many_fits import fit_each  # one fit need not wait for process pools
 
     fit_each(recipe, selection, settings, wanted, outputs, workers)
+
+
+def _whole_problem(
+    files: list[str], noise: str | None, statement: ProblemOptions
+) -> tuple[ppe.Problem, Usage]:
+    """The one that a file states, with the settings that were given for its parameters."""
+    if files[1:] or not reader_for(path := Path(files[0])):
+        raise ppe.InputError(
+            "Missing option '--model'. It can be left out only for one file that states a whole "
+            "problem, and whose plugin is installed: see ppe list reader."
+        )
+    given = {
+        name for name, value in vars(statement).items() if value != vars(ProblemOptions())[name]
+    }
+    for name in sorted(given - {"start", "bound", "fix", "prior", "table"}) + ["noise"] * bool(
+        noise
+    ):
+        raise ppe.InputError(
+            f"{path} states the whole problem. Leave out --{name.replace('_', '-')}."
+        )
+    (problem, usage), recipe = read_problem_file(path), statement.recipe(None, None)
+    stated = problem.arguments.given if problem.arguments else {}
+    changes = {
+        key: {**(stated.get(key) or {}), **own}
+        for key in ("start", "bounds", "fixed", "prior")
+        if (own := getattr(recipe, key))
+    }
+    return problem.replace(**changes) if changes else problem, usage
 
 
 def tables(data: Data) -> None:

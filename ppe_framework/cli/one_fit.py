@@ -9,9 +9,9 @@ import pandas as pd
 from ppe_framework.base.errors import Error
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, aside, note
-from ppe_framework.config.recipe import Recipe
-from ppe_framework.config.selection import Selection, Usage
+from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import estimate_quietly
+from ppe_framework.problem.statement import Problem
 from ppe_framework.results.display.text import rounded
 from ppe_framework.results.result import Result
 
@@ -29,10 +29,9 @@ BUDGET_FORMATS = {
 
 
 def fit_one(
-    recipe: Recipe, selection: Selection, settings: Any, wanted: Derivations, outputs: Outputs
+    problem: Problem, usage: Usage, settings: Any, wanted: Derivations, outputs: Outputs
 ) -> None:
     with aside():
-        problem, usage = recipe.problem(selection), selection.usage
         try:
             result = estimate_quietly(problem, **{"draws": None} | settings)
         except Error:
@@ -44,7 +43,8 @@ def fit_one(
         if outputs.save:
             result.save(outputs.save)
         if wanted:  # with local parameters there is no typical curve, so each group has an inverse
-            derived = wanted.of(result, list(groups.labels) if recipe.local else ())
+            is_local = problem.grouping and problem.grouping.local
+            derived = wanted.of(result, list(groups.labels) if is_local else ())
         outputs.write(lambda: _table(result, groups, derived), lambda: _figure(result, outputs))
         if outputs.report:
             result.report(outputs.report, derived, source=str(usage))
