@@ -12,13 +12,31 @@ from ppe_framework.data.densities import PLAIN, by_formula, family_name, log_den
 from ppe_framework.data.pickling import HoldsDistributions
 
 
+def is_discrete(source: Any) -> bool:
+    """Of a distribution of either style, or of a family."""
+    kinds = type(getattr(source, "dist", source)).__mro__
+    return any("discrete" in kind.__name__.lower() for kind in kinds)
+
+
+@np.errstate(all="ignore")
+def log_probability(source: Any, low: Array, high: Array) -> Array:
+    """Of lying above `low` and up to `high`, with its digits kept far out in either tail."""
+    log_above = source.logsf if hasattr(source, "logsf") else source.logccdf
+    above = log_above(low)
+    if np.all(high == np.inf):
+        return above + np.zeros(np.shape(high))
+    is_high = above < np.log(0.5)
+    larger = np.where(is_high, above, source.logcdf(high))
+    smaller = np.where(is_high, log_above(high), source.logcdf(low))
+    return larger + np.log(-np.expm1(np.fmax(smaller - larger, -np.inf)))
+
+
 class Univariate(HoldsDistributions):
     """A continuous distribution, `source`, whose parameters may be arrays of `shape`."""
 
     def __init__(self, source: Any, name: str) -> None:
         self._frozen = hasattr(source, "ppf")
-        discrete = any("Discrete" in cls.__name__ for cls in type(source).__mro__)
-        if discrete or not hasattr(source, "logpdf") or not hasattr(source, "support"):
+        if is_discrete(source) or not hasattr(source, "logpdf") or not hasattr(source, "support"):
             raise InputError(
                 f"{name} is {source!r}, but must be a continuous univariate scipy.stats "
                 "distribution, such as scipy.stats.norm(0, 1)."
@@ -52,12 +70,7 @@ class Univariate(HoldsDistributions):
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)
 
     def log_probability(self, low: Array, high: Array) -> Array:
-        """Of lying between them, with its digits kept far out in either tail."""
-        log_above = self.source.logsf if self._frozen else self.source.logccdf
-        with np.errstate(all="ignore"):
-            ends = [log_above(low), log_above(high)], self.source.logcdf(np.array([high, low]))
-            larger, smaller = np.where(low > self.median, *ends)
-            return larger + np.log(-np.expm1(np.fmax(smaller - larger, -np.inf)))
+        return log_probability(self.source, low, high)
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and the variance."""

@@ -17,13 +17,18 @@ from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
+from ppe_framework.likelihood.log_terms import DensityTerm
+from ppe_framework.likelihood.sample_terms import EventTerm, SampleTerm
 from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
 from ppe_framework.likelihood.terms import Term
 from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.noise.wrapping import Frozen
+from ppe_framework.problem.events import EventNoise
 from ppe_framework.problem.levels import Level
+from ppe_framework.problem.log_likelihoods import LogTerms
+from ppe_framework.problem.samples import SampleNoise
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.problem.x_errors import written_out
 
@@ -32,6 +37,11 @@ MANY = 2000  # residuals, which show even a slight bias as a pattern
 MISFIT_VALUES, JACOBIAN_VALUES = 48_000, 200_000  # held at once, for each data set
 INSIDE = 1e-10  # the share of its start by which a noise's parameter keeps off an open end
 THINNED = 500  # values, and more with more parameters
+TERMS: dict[type, type[Term]] = {
+    LogTerms: DensityTerm,
+    SampleNoise: SampleTerm,
+    EventNoise: EventTerm,
+}
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,7 @@ class Likelihood:
         exponents: `(n,)`, the power of each that the noise's width is proportional to, or 0.
         expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
         counts: how many residuals each level has, `(g,)`.
+        has_residuals: whether no model gives log densities, so that least squares can apply.
     """
 
     def __init__(
@@ -113,7 +124,7 @@ class Likelihood:
         self.size = data_size = 0
         for i, dataset in enumerate(written_out(problem.datasets)):
             columns = parameters.indices(dataset.layout.names)
-            kind = AdjustedTerm if dataset.x_noise else Term
+            kind = AdjustedTerm if dataset.x_noise else TERMS.get(type(dataset.noise), Term)
             start, lower, upper = (
                 one[columns] for one in (parameters.start, parameters.lower, parameters.upper)
             )
@@ -142,6 +153,8 @@ class Likelihood:
         self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
+        self.has_residuals = all(part.term.has_residuals for part in self.parts)
+        self.may_have_twins = all(part.term.may_have_twins for part in self.parts)
         self.expects_pattern = expects_pattern
         self.supports = np.full(self.limits.shape, [[-np.inf], [np.inf]])
         self.exponents = np.zeros(len(self.lowest))
@@ -160,6 +173,11 @@ class Likelihood:
     @property
     def has_variance(self) -> bool:
         return all(noise.finite_variance for noise in self.noises)
+
+    @property
+    def count(self) -> int:
+        """How many observations there are, which for events is not the number of residuals."""
+        return sum(len(part.term.dataset.sample) for part in self.parts)
 
     def rough(self) -> "Likelihood":
         """In the model's parameters alone, with fixed, rough weights for any noise that changes
@@ -241,7 +259,7 @@ class Likelihood:
         """The relative error of each column of the Jacobian, `(n,)`."""
         errors = 1e-9 * self.parameters.of_noise
         for part in self.parts:
-            errors[part.columns] = np.maximum(errors[part.columns], part.term.evaluator.errors)
+            errors[part.columns] = np.maximum(errors[part.columns], part.term.errors)
         return errors
 
     @cached_property
@@ -269,6 +287,7 @@ class Likelihood:
         linear = ~self.parameters.of_noise
         for part in self.parts:
             linear[part.columns] &= part.term.linear_parameters(point[part.columns])
+            linear[part.own] = False
         return linear
 
     def batches(self, count: int) -> Iterator[slice]:
@@ -306,8 +325,12 @@ class Likelihood:
 
     def information(self, point: Array) -> Array:
         """The weighted Jacobian J, `(..., n, m)`, such that V_a is the inverse of J J'."""
-        pieces = self._linearise(np.atleast_2d(point), None, False)
-        rows = self._scatter([p.noise(point).information(f, j) for p, (f, _, j) in pieces])
+        points, each = np.atleast_2d(point), []
+        for part in self.parts:
+            own = part.term.information(self._own(part, points), part.noise(point))
+            missing = (part.term.size - own.shape[2]) * (len(self.parts) > 1)
+            each.append(np.pad(own, [(0, 0), (0, 0), (0, missing)]) if missing else own)
+        rows = self._scatter(each)
         return rows[0] if point.ndim == 1 else rows
 
     def deviations(self, points: Array) -> tuple[Array, Array]:
@@ -332,7 +355,10 @@ class Likelihood:
                 self._add_misfit(part, noise, predicted, y, share, squares)
         return Misfit(known, sums)
 
-    def expand(self, points: Array, *, squares: bool = False, rough: bool = False) -> Expansion:
+    def expand(
+        self, points: Array, *, squares: bool = False, rough: bool = False, curved: bool = True
+    ) -> Expansion:
+        """Unless it is `curved`, it need give only the gradient."""
         misfit = Misfit(np.zeros(len(points)), np.zeros((len(points), len(self.counts))))
         pulls, jacobians, extras = [], [], []
         for part, (predicted, y, jacobian) in self._linearise(points, None, rough):
@@ -350,7 +376,8 @@ class Likelihood:
                 if residuals is not None and (noise.additive or not noise.least_squares):
                     pull, rows = residuals, noise.residual_jacobian(predicted, y, jacobian)
                 else:
-                    pull, rows = noise.pull(predicted, y, jacobian)
+                    pieces = predicted, y, jacobian
+                    pull, rows = part.term.pull(self._own(part, points), pieces, noise, curved)
             pulls.append(pull)
             jacobians.append(rows)
             extras.append(extra)
@@ -377,7 +404,7 @@ class Likelihood:
 
     def gradient(self, points: Array, levels: Array, rough: bool = False) -> tuple[Array, Array]:
         """`log_density`, and its gradient in the parameters and then the levels, `(k, n + g)`."""
-        expansion = self.expand(points, rough=rough)
+        expansion = self.expand(points, rough=rough, curved=False)
         misfit, slope = expansion.misfit, -self.slope(expansion, levels)
         level_slope = (misfit.squares / levels**2 - self.counts) / levels
         return self._log_density(misfit, levels), np.concatenate([slope, level_slope], axis=1)
@@ -428,6 +455,10 @@ class Likelihood:
 
         A row holds the noise's parameters, if it has any, and then the levels.
         """
+        if any((part.own < self.parameters.model_size).any() for part in self.parts):
+            raise UnsupportedError(
+                'Refits need noise that shares no parameter with the model. Use "auto" or "ml".'
+            )
         tiled = np.broadcast_to(expected, (len(noise), len(expected)))
         names = self.problem.names[self.parameters.model_size :]
         values = dict(zip(names, noise.T[..., None], strict=True))
@@ -459,7 +490,7 @@ class Likelihood:
         self, part: Part, noise: Noise, predicted: Array, y: Array, misfit: Misfit, squares: bool
     ) -> Array | None:
         """Add a part's share in place. Returns the residuals, if it has a sum of their squares."""
-        if not (noise.least_squares or squares):
+        if not (noise.least_squares or (squares and part.term.has_residuals)):
             if (widths := noise.log_widths(predicted)) is None:
                 misfit.known[:] -= noise.log_terms(predicted, y).sum(axis=1)
                 return None
@@ -483,8 +514,9 @@ class Likelihood:
         whole = np.zeros((len(first), size, self.size))
         for part, jacobian in zip(self.parts, jacobians, strict=True):
             if jacobian is not None:
-                columns = np.append(part.columns, part.own)[: jacobian.shape[1]]
-                whole[:, columns, part.rows] = jacobian
+                own = jacobian[:, len(part.columns) :]
+                whole[:, part.columns, part.rows] = jacobian[:, : len(part.columns)]
+                whole[:, part.own[: own.shape[1]], part.rows] += own  # the model may have them too
         return whole
 
 

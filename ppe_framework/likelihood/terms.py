@@ -3,10 +3,12 @@
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ppe_framework.base.budget import Budget
+from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import InputError, describe
 from ppe_framework.base.types import Array
 from ppe_framework.models.evaluation import VerifiedEvaluator
@@ -16,8 +18,20 @@ from ppe_framework.problem.dataset import Dataset
 TOLERABLE_JITTER = 1e-3  # of the residuals
 
 
+class FitStatistic(NamedTuple):
+    """A `value` that follows about a scaled chi-squared distribution with these moments."""
+
+    name: str
+    value: float
+    dof: float
+    mean: float
+    variance: float
+
+
 class Term:
     """`data` is `(d,)` for the observed values, or `(k, d)` for a data set per point."""
+
+    has_residuals = is_curve = may_have_twins = True
 
     def __init__(
         self,
@@ -27,14 +41,14 @@ class Term:
         upper: Array,
         budget: Budget | None = None,
     ) -> None:
-        self.dataset = dataset
+        self.dataset, self.start, self.limits = dataset, start, np.array([lower, upper])
         self.noise: Noise = dataset.noise
         self.size = dataset.observations.size
         self.data = dataset.observations.values
         self.evaluator = VerifiedEvaluator(
             dataset,
             start,
-            np.array([lower, upper]),
+            self.limits,
             whiten=dataset.noise.whiten,
             budget=budget,
             inputs=dataset.x if dataset.x_noise else None,
@@ -50,6 +64,11 @@ class Term:
     def cost(self) -> float:
         """Of one point, as an `Evaluator` counts it."""
         return self.evaluator.cost
+
+    @property
+    def errors(self) -> Array:
+        """The relative error of each row of `information`, `(n,)`."""
+        return self.evaluator.errors
 
     @cached_property
     def is_gaussian(self) -> bool:
@@ -81,6 +100,25 @@ class Term:
         """As `compare`, and the predictions' Jacobian, `(k, n, m)`."""
         predicted, jacobian = self.evaluator.linearise(points, rough=rough)
         return predicted, data, jacobian
+
+    def pull(
+        self, points: Array, pieces: tuple[Array, Array, Array], noise: Noise, curved: bool
+    ) -> tuple[Array, Array]:
+        """`Noise.pull`, from what `linearise` gave. Unless it is `curved`, only J r matters."""
+        return noise.pull(*pieces)
+
+    def information(self, points: Array, noise: Noise) -> Array:
+        """A J, `(k, n, m)` or with fewer columns, such that J J' is the information."""
+        predicted, _, jacobian = self.linearise(points, self.data, False)
+        return noise.information(predicted, jacobian)
+
+    def fit_statistic(self, point: Array) -> FitStatistic | None:
+        """A test of fit of its own, for data that are no curve."""
+        return None
+
+    def checks(self, point: Array) -> dict[str, Check]:
+        """Any others of its own, at an optimum."""
+        return {}
 
     def expected(self, point: Array) -> Array:
         """The data without their noise, `(d,)`."""

@@ -19,12 +19,14 @@ class FunctionModel:
     arguments.
     """
 
+    leading = 1  # arguments before the parameters
+
     def __init__(
         self, function: Callable[..., Any], jacobian: Callable[..., Any] | None = None
     ) -> None:
         signed = getattr(function, "pyfunc", function)  # np.vectorize hides the signature
         try:
-            arguments = list(inspect.signature(signed).parameters.values())[1:]
+            arguments = list(inspect.signature(signed).parameters.values())[self.leading :]
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"model is {function!r}, but must be a function f(x, a, b, ...), "
@@ -52,11 +54,18 @@ class FunctionModel:
     def _call(self, function: Callable[..., Any], x: Any, values: Mapping[str, Any]) -> Any:
         rest = values[self.starred] if self.starred else ()
         named = {name: values[name] for name in self._named}
-        return function(x, *[values[name] for name in self._positional], *rest, **named)
+        first = [x] * self.leading + [values[name] for name in self._positional]
+        return function(*first, *rest, **named)
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)
-        return f"{name}(x, {', '.join(self.parameters)})"
+        return f"{name}({', '.join(['x'] * self.leading + [*self.parameters])})"
+
+
+class OfParameters(FunctionModel):
+    """`f(a, b, ...)`, which takes no x."""
+
+    leading = 0
 
 
 class Pointwise(FunctionModel):

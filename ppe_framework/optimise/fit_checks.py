@@ -35,6 +35,12 @@ def data_checks(
     checks = {}
     if goodness := goodness_of_fit(judged, point, fitted_count(objective, best)):
         checks["goodness_of_fit"] = goodness
+    for part in judged.parts:
+        checks |= part.term.checks(point[part.columns])
+    is_flat = objective.is_posterior and judged.problem.default_prior == "flat"
+    if is_flat and not judged.has_residuals and judged.parameters.flat.any():
+        names = listed(np.array(judged.parameters.names)[judged.parameters.flat])
+        checks["flat_prior"] = Check(1, True, f"The prior is flat in {names}, within any bounds.")
     if are_pooled(likelihood.problem.datasets):
         checks["shared_noise"] = Check(
             1,

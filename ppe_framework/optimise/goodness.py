@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import MANY, Likelihood
+from ppe_framework.likelihood.terms import FitStatistic
 from ppe_framework.numerics.impression import Impression, Residue
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_series import normal_scores
@@ -19,7 +20,27 @@ SIGNIFICANCE = 1e-3
 def goodness_of_fit(
     likelihood: Likelihood, point: Array, fitted: float, residuals: Array | None = None
 ) -> Check | None:
-    """Chi-squared of the values whose noise is known. `fitted` parameters took their freedom."""
+    """The worst of chi-squared and of the terms' own tests. `fitted` parameters took freedom."""
+    found = [part.term.fit_statistic(point[part.columns]) for part in likelihood.parts]
+    found.append(_chi_squared(likelihood, point, fitted, residuals))
+    if not (tails := {one: chi_squared_tail(one.value, *one[3:]) for one in found if one}):
+        return None
+    (name, value, dof, *_), tail = min(tails.items(), key=lambda pair: pair[1])
+    message = f"{name} is {value:.4g} on {round(dof, 1):.10g} degrees of freedom (p = {tail:.2g})."
+    if tail < SIGNIFICANCE:
+        message += " The model does not fit" + ", or the stated noise is too small" * bool(
+            found[-1]
+        )
+        message += "."
+    elif tail > 1 - SIGNIFICANCE and found[-1]:
+        message += " The data scatter less than the stated noise."
+    return Check(value, tail >= SIGNIFICANCE, message)
+
+
+def _chi_squared(
+    likelihood: Likelihood, point: Array, fitted: float, residuals: Array | None
+) -> FitStatistic | None:
+    """Of the values whose noise is known."""
     if likelihood.counts.sum() == likelihood.size:
         return None
     known = likelihood.groups < 0
@@ -38,15 +59,7 @@ def goodness_of_fit(
             mean += excess * dof / known.sum()
             variance += spread * dof / known.sum()
     name = max(noise.misfit_name for noise in likelihood.noises)
-    tail = chi_squared_tail(chi_squared, mean, variance)
-    message = (
-        f"{name} is {chi_squared:.4g} on {round(dof, 1):.10g} degrees of freedom (p = {tail:.2g})."
-    )
-    if tail < SIGNIFICANCE:
-        message += " The model does not fit, or the stated noise is too small."
-    elif tail > 1 - SIGNIFICANCE:
-        message += " The data scatter less than the stated noise."
-    return Check(chi_squared, tail >= SIGNIFICANCE, message)
+    return FitStatistic(name, chi_squared, dof, mean, variance)
 
 
 def chi_squared_tail(value: Any, mean: Any, variance: Any) -> Any:
@@ -77,6 +90,8 @@ class Appraisal:
         check = goodness_of_fit(likelihood, point, likelihood.parameters.model_size, self.residuals)
         if check and not check.passed:
             return Impression.POOR
+        if not all(part.term.is_curve for part in likelihood.parts):
+            return Impression.FAIR
         residue, y = self._residue, self._whitened[0]
         if residue.squares < 1e-20 * (y @ y) or (residue.is_clear and likelihood.expects_pattern):
             return Impression.CLEAR

@@ -37,6 +37,11 @@ class Dataset(Response):
     captions: Captions = field(default_factory=Captions, kw_only=True)
     x_errors: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
 
+    @property
+    def sample(self) -> Array:
+        """What was observed. That is y, unless the noise holds `data` for which y only stands."""
+        return getattr(self.noise, "data", self.observations.values)
+
     def true_x(self, x: Any, values: Mapping[str, Any]) -> Any:
         """x with its shared errors at `values`, which hold where their uncertainty is largest."""
         if isinstance(x, Mapping):

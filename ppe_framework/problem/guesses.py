@@ -27,6 +27,8 @@ def guess(
         y = dataset.noise.observed(dataset.observations.values)
         point = () if flattening else rough_start(dataset, y, ends)
         return dict(zip(dataset.layout.names, point, strict=False))
+    if binned := getattr(dataset.noise, "binned", None):  # events show their shape in a histogram
+        dataset = binned(dataset)
     method, observations = getattr(dataset.model, "guess", None), dataset.observations
     if method is None or (observations.sizes != 1).any():
         return {}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ppe_framework.base.errors import InputError, UnsupportedError, listed
+from ppe_framework.base.errors import InputError, UnsupportedError, listed, unknown_key
 from ppe_framework.data.arrays import as_table, is_series, own_inputs, parts_of
 from ppe_framework.data.each import leaves
 from ppe_framework.data.observations import Observations
@@ -26,6 +27,7 @@ from ppe_framework.problem import joint
 from ppe_framework.problem.arguments import Arguments
 from ppe_framework.problem.conversion import Stated, in_plain_numbers, require_plain_additions
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.events import event_problem
 from ppe_framework.problem.group_statement import GroupStatement
 from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.levels import (
@@ -35,6 +37,7 @@ from ppe_framework.problem.levels import (
     make_level,
     renamed,
 )
+from ppe_framework.problem.log_likelihoods import log_likelihood_problem
 from ppe_framework.problem.noise_parameters import (
     move_bare,
     names_of,
@@ -51,12 +54,15 @@ from ppe_framework.problem.parameters import (
     start_by_name,
     with_plateaus_in,
 )
+from ppe_framework.problem.samples import sample_problem
 from ppe_framework.problem.start import level_starts, needs_series, takes_a_number, working_start
 from ppe_framework.problem.tied_starts import require_new_names
 from ppe_framework.problem.x_errors import with_shared_errors, with_x_noise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+OF_PARAMETERS = ("start", "bounds", "fixed", "tied", "prior", "default_prior", "units", "titles")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -200,6 +206,50 @@ class Problem(HoldsDistributions):
         datasets, levels = joint.share_levels(datasets, own, parameters)
         return assembled(datasets, parameters, levels, Arguments(cls.joint, {"problems": parts}))
 
+    @classmethod
+    def from_log_likelihood(cls, function: Callable[..., Any], **keywords: Any) -> Problem:
+        """`function(a, b, ...)` returns the log likelihood, or a term for each observation.
+
+        The keywords are those of `Problem` that concern parameters. `default_prior` is "flat".
+        """
+        return cls._without_curve(log_likelihood_problem, {"model": function}, keywords)
+
+    @classmethod
+    def from_distribution(
+        cls, family: Any, values: Any, upper: Any = None, within: Any = None, **keywords: Any
+    ) -> Problem:
+        """Independent `values` from one distribution.
+
+        Args:
+            family: one of scipy.stats, or a function of parameters that returns a distribution.
+            upper: each true value lies from `values` to `upper`, and either may be infinite.
+            within: `(low, high)`, outside which no value would have been recorded.
+            keywords: those of `Problem` that concern parameters.
+        """
+        data = {"model": family, "values": values, "upper": upper, "within": within}
+        return cls._without_curve(sample_problem, data, keywords)
+
+    @classmethod
+    def from_events(cls, model: Any, values: Any, within: Any = None, **keywords: Any) -> Problem:
+        """The extended unbinned likelihood of all the events that fell `within=(low, high)`.
+
+        `model` is their rate: the mean number for each unit of x. The keywords are those of
+        `Problem` that concern parameters.
+        """
+        data = {"model": model, "values": values, "within": within}
+        return cls._without_curve(event_problem, data, keywords)
+
+    @classmethod
+    def _without_curve(
+        cls, state: Callable[..., Problem], data: dict[str, Any], keywords: dict[str, Any]
+    ) -> Problem:
+        for key in keywords.keys() - OF_PARAMETERS:
+            raise unknown_key("The call", key, OF_PARAMETERS, "not a keyword of such a problem")
+        stated = {key: value for key, value in keywords.items() if value is not None}
+        problem, given = state(cls, **data, **stated), data | dict.fromkeys(OF_PARAMETERS) | stated
+        arguments = Arguments.of(partial(_restated, state, tuple(data)), given, {})
+        return assembled(problem.datasets, problem.parameters, problem.levels, arguments)
+
     @property
     def names(self) -> tuple[str, ...]:
         """The free parameters: the model's own, then the noise's, with its levels last."""
@@ -264,6 +314,9 @@ class Problem(HoldsDistributions):
         """
         datasets = []
         for dataset, predicted in (one.at_truth(truth, rng) for one in self.datasets):
+            if redrawn := getattr(dataset.noise, "redrawn", None):  # its values are its x
+                datasets.append(redrawn(dataset, truth, rng))
+                continue
             expected = np.append(predicted, dataset.inputs.values if dataset.inputs else [])
             y, x = np.split(dataset.simulate(expected[None], truth, rng)[0], [len(predicted)])
             observations = dataset.observations.with_values(y)
@@ -299,7 +352,7 @@ class Problem(HoldsDistributions):
         return self
 
     def __repr__(self) -> str:
-        size = sum(dataset.observations.size for dataset in self.datasets)
+        size = sum(len(dataset.sample) for dataset in self.datasets)
         groups = f" in {len(self.grouping)} groups" if self.grouping else ""
         return f"<Problem: {size} values{groups}; parameters {listed(self.names)}>"
 
@@ -312,6 +365,10 @@ def assembled(
 ) -> Problem:
     """A problem from parts that were checked when it was first stated."""
     return Problem.__new__(Problem)._hold(datasets, parameters, levels, arguments)
+
+
+def _restated(state: Callable[..., Problem], names: tuple[str, ...], **given: Any) -> Problem:
+    return Problem._without_curve(state, {name: given.pop(name) for name in names}, given)
 
 
 def _as_model(model: Any, x: Any, jacobian: Any) -> tuple[Model, Any]:

@@ -55,7 +55,7 @@ class TangentPlane:
     def suits(posterior: Posterior) -> bool:
         """Whether it has residuals, and one mode in which every component is present."""
         is_plain = not (posterior.faint or posterior.has_edges or posterior.modes_apart)
-        return is_plain and posterior.objective is not None
+        return is_plain and posterior.objective is not None and posterior.likelihood.has_residuals
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         standard, size = self.standard.sample(count, rng), len(self.origin)

@@ -49,7 +49,7 @@ class Weighing(NamedTuple):
 
 
 def data_of(problem: Problem) -> Array:
-    return np.concatenate([one.observations.values for one in problem.datasets])
+    return np.concatenate([one.sample for one in problem.datasets])
 
 
 def aicc(result: Result) -> float:

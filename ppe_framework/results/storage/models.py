@@ -20,6 +20,7 @@ from ppe_framework.models.named import Named, model
 from ppe_framework.models.odes.model import ODE, ode
 from ppe_framework.models.protocol import Model
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.families import Family, named_family
 from ppe_framework.problem.statement import Problem, assembled
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
@@ -117,6 +118,8 @@ def _with_model(result: Record, dataset: Dataset, model: Any) -> Dataset:
     """`dataset` with `model`, which must predict what the fitted model did."""
     known = _fingerprint(result, dataset)
     model = fitted_to(read_model(model) if isinstance(model, str) else model, dataset.x)
+    if as_model := getattr(dataset.noise.source, "as_model", None):
+        model = as_model(model, dataset.observations)
     if not isinstance(model, Model):
         model = (Pointwise if known.pointwise else FunctionModel)(model)
     if set(model.parameters) != set(dataset.layout.shapes):
@@ -173,6 +176,8 @@ def recipe_of(given: Any) -> Any:
             return given
         case Formula():
             return {"formula": given.text, "columns": given.columns}
+        case Family() if given.name:
+            return {"family": given.name}
         case ODE() if given.is_text:
             return {"ode": given.arguments}
         case Named() if given.provider != LOCAL and _is_plain(given.options):
@@ -190,6 +195,8 @@ def from_recipe(recipe: Any) -> Any:
     match recipe:
         case {"formula": text, "columns": columns}:
             return Formula(text, columns)
+        case {"family": name}:
+            return Family(named_family(name))
         case {"ode": arguments}:
             return ode(**arguments)
         case {"name": name, "options": options}:

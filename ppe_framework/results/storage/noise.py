@@ -10,10 +10,14 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise import Noise, Parameter, binding
+from ppe_framework.problem.events import Events
+from ppe_framework.problem.log_likelihoods import Terms
+from ppe_framework.problem.samples import Sample
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.storage.distributions import Absent, from_plain, to_plain
 
 PROBED_VALUES = 200  # more would tell noises apart in more places, and enlarge the file
+WITHOUT_CURVE = {kind.__name__: kind for kind in (Events, Sample, Terms)}  # which are no plugins
 
 
 class AbsentNoise(Noise):
@@ -57,7 +61,8 @@ def restore_noise(
     """From the user's `model`, which must be the right one, or else from the record alone."""
     if model is None:
         with unless_user_code_fails():  # its plugin may be gone or changed, or an option was code
-            return _verified(from_plain(record), observations, None)
+            plain, own = from_plain(record), WITHOUT_CURVE.get(record.get("model", ""))
+            return _verified(plain, observations, own and own(**plain["options"]))
         return AbsentNoise(record, observations.size)
     return _verified(record, observations, model)
 

@@ -1,0 +1,128 @@
+"""Values from one distribution, which may be censored or truncated."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppe_framework.base.errors import InputError, UnsupportedError
+from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric, require
+from ppe_framework.data.distributions import is_discrete
+from ppe_framework.data.observations import Observations
+from ppe_framework.data.pairing import require_one_order
+from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.families import ENDLESS, Family, ends_of
+from ppe_framework.problem.log_likelihoods import LogTerms
+
+
+class SampleNoise(LogTerms):
+    def __init__(self, observations: Observations, discrete: bool) -> None:
+        low, high, *_ = ends_of(observations.x)
+        self.discrete, self.censoring = discrete, np.where(np.isinf(low), -1, low < high)
+
+    def redrawn(self, dataset: Dataset, truth: Mapping[str, Any], rng: Any) -> Dataset:
+        """`dataset` with new values."""
+        if self.censoring.any():
+            raise UnsupportedError("A censored sample does not say how new values are censored.")
+        model: Any = dataset.model
+        found = model.at(dataset.layout.unpack(np.array([truth[n] for n in dataset.layout.names])))
+        *_, least, most = ends_of(dataset.x)
+        levels = rng.uniform(found.cdf(least - self.discrete), found.cdf(most))
+        values = (found.ppf if hasattr(found, "ppf") else found.icdf)(levels)
+        observations = dataset.observations.with_values(values)
+        observations.x = x = _as_x(np.array([values, values, least, most]))
+        return replace(dataset, x=x, observations=observations)
+
+    def describe(self) -> str:
+        count = np.count_nonzero(self.censoring)
+        return "a sample from the distribution" + f", with {count:,} values censored" * bool(count)
+
+
+@dataclass(frozen=True)
+class Sample:
+    discrete: bool
+
+    def bind(self, observations: Observations) -> SampleNoise:
+        return SampleNoise(observations, self.discrete)
+
+    def as_model(self, function: Any, observations: Observations) -> Family:
+        return Family(function)
+
+
+def sample_problem(
+    make: Callable[..., Any], model: Any, values: Any, upper: Any, within: Any, **keywords: Any
+) -> Any:
+    """What `make`, which is `Problem`, gives."""
+    family, model, ends = model, Family(model), checked_ends(values, upper, within)
+    if hasattr(family, "freeze"):
+        keywords["fixed"] = _usually_fixed(model, ends, keywords) | dict(
+            keywords.get("fixed") or {}
+        )
+    x = _as_x(ends)
+    if len(x["x"]) < len(model.parameters) - len(keywords.get("fixed") or ()):
+        raise InputError(f"{len(x['x'])} value(s) are too few for {model}. Fix a parameter.")
+    with_discrete = {"noise": Sample(is_discrete(family))}
+    problem = make(model, x, x["x"], **with_discrete, **keywords)
+    found = model.at(problem.datasets[0].layout.unpack(problem.parameters.start))
+    if is_discrete(found) == is_discrete(family):
+        return problem
+    return make(model, x, x["x"], noise=Sample(True), **keywords)
+
+
+def checked_ends(values: Any, upper: Any, within: Any) -> Array:
+    """`(4, m)`: the ends between which each value lies, and those of `within`."""
+    if np.ndim(within) == 0 if not isinstance(within, list | tuple) else len(within) != 2:
+        if within is not None:
+            raise InputError(f"within is {within!r}, but must be (low, high), with None if open.")
+        within = None, None
+    given = {"values": values, "upper": upper, "within[0]": within[0], "within[1]": within[1]}
+    require_one_order(list(given.items()))
+    low, defaults = numeric(values, "values"), (values, values, -np.inf, np.inf)
+    if low.ndim != 1 or low.dtype.kind == "c":
+        raise InputError(f"values must be a list of real numbers, but has shape {low.shape}.")
+    ends, is_masked = np.empty((4, len(low))), np.ma.getmaskarray(values)
+    for row, (name, one), default in zip(ends, given.items(), defaults, strict=True):
+        array = numeric(default if one is None else one, name)
+        if array.shape not in ((), low.shape):
+            raise InputError(f"{name} has shape {array.shape}, but values has {low.shape}.")
+        row[:] = array
+        require(~np.isnan(row) | is_masked, row, name, "it must be a number, or inf for no limit.")
+    low, high, least, most = ends
+
+    def need(valid: Array, array: Array, name: str, remedy: str) -> None:
+        require(valid | is_masked, array, name, remedy)
+
+    need(least < most, most, "within[1]", "it must be above within[0].")
+    need(high >= low, high, "upper", "it can't be below its entry in values.")
+    need(np.isfinite(low) | np.isfinite(high), low, "values", "it or its upper must be finite.")
+    is_inside = (low <= most) & (high >= least)
+    need(is_inside, low, "values", "that is outside within. Leave it out, or widen within.")
+    return ends[:, ~is_masked]
+
+
+def _as_x(ends: Array) -> dict[str, Array]:
+    low, high, least, most = ends
+    inside = [np.maximum(low, least), np.minimum(high, most), least, most]
+    return {"x": np.where(np.isinf(low), high, low), "ends": np.clip(inside, -ENDLESS, ENDLESS).T}
+
+
+def _usually_fixed(model: Family, ends: Array, keywords: Mapping[str, Any]) -> dict[str, float]:
+    """`loc` of a positive or discrete family, and `scale` too of one for shares, such as beta."""
+    family, (low, high, *_) = model.function, ends
+    settings = (keywords.get(key) for key in ("start", "bounds", "prior", "tied"))
+    stated = {name for one in settings if isinstance(one, Mapping) for name in one}
+    usual = {"loc": 0.0} if family.a >= 0 or is_discrete(family) else {}
+    if family.shapes and (family.a, family.b) == (0, 1) and not is_discrete(family):
+        usual |= {"scale": 1.0} if (low <= 1).all() and "loc" not in stated else {}
+    usual = {name: value for name, value in usual.items() if name not in stated}
+    fixed = keywords.get("fixed") or {}
+    if "loc" in usual.keys() - fixed.keys() and family.a >= 0:
+        is_possible = (high > 0) | ((high == 0) & (is_discrete(family) or not family.shapes))
+        remedy = f"{model} with loc = 0 has no such value. Censor it, or give loc a start."
+        require(is_possible, high, "values", remedy)
+    if is_discrete(family):
+        require(low == np.floor(low), low, "values", f"{model} needs whole numbers.")
+        require(high == np.floor(high), high, "upper", f"{model} needs whole numbers.")
+    return usual
