@@ -71,7 +71,9 @@ class Recipe:
         }
         by = None if self.by is None else table.find(self.by)
         model, options = self._model(table)
-        taken = [column for role, column in spread.items() if role != "times"]  # those may be x
+        taken = [
+            column for role, column in spread.items() if not role.endswith("times")
+        ]  # those may be x
         priors = self.prior if isinstance(self.prior, dict) else {}
         named = {*self.start, *self.bounds, *self.fixed, *self.tied, *priors, *self.local}
         roles = Roles(table, taken, options.values(), by)
@@ -265,7 +267,7 @@ def _noise(choice: PluginCall | None, data: dict[str, Any], prefix: str) -> Any:
         if isinstance(value, Column):
             options[option] = data[prefix + option]
         elif isinstance(value, PluginCall):
-            options[option] = _noise(value, data, prefix)
+            options[option] = _noise(value, data, prefix + "second_" * (option == "second"))
         elif isinstance(value, NoiseFunction) and isinstance(
             start := options.get("start", {}), dict
         ):

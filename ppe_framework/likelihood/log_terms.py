@@ -77,7 +77,7 @@ class DensityTerm(Term):
             reach = 2 * np.abs(steps).max(axis=1)
             centres = points[rows].clip(low + reach, high - reach)
             values, slopes, hessians = hessians_from_values(self._totals, centres, steps)
-            works = np.isfinite(hessians).all(axis=(1, 2))
+            works = np.isfinite(hessians.sum(axis=(1, 2)))
             bends, turns = np.linalg.eigh(np.where(works[:, None, None], hessians, 0))
             steps, slopes = turns.mT @ steps, np.abs(np.vecdot(turns.mT, slopes[:, None]))
             noise = ROUNDING * (np.abs(values[:, None]) + self.size)

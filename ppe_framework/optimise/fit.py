@@ -99,8 +99,12 @@ def solve(objective: Objective, backends: Backends, start: Array) -> Optima:
     weighted = likelihood.counts.size and likelihood.counts[0] < likelihood.size
     task, point = LeastSquares(likelihood), start
     for _ in range(3):
-        solution = backends.solve(task, point[None])
-        point, converged = objective.clip(solution.points[0]), bool(solution.converged[0])
+        if likelihood.has_residuals:
+            solution = backends.solve(task, point[None])
+            point, converged = objective.clip(solution.points[0]), bool(solution.converged[0])
+        else:
+            found, arrived = descend(objective, point[None], tolerance=1e-6)
+            point, converged = found.points[0], bool(arrived[0])
         likelihood.calibrate(point)
         if weighted:
             objective, point = _reweighted(objective, point)

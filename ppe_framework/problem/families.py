@@ -39,7 +39,7 @@ class Family:
             # SciPy has no public way to tell the range of a shape.
             shapes = function._shape_info() if self.name else ()
             self.bounds = {one.name: tuple(map(float, one.endpoints)) for one in shapes}
-            self.bounds |= {"scale": (0, None)} if "scale" in names else {}
+            self.bounds |= {"scale": (0, np.inf)} if "scale" in names else {}
         elif callable(function) and not hasattr(function, "dist"):
             model = OfParameters(function)
             self._of = partial(model.predict, None)
@@ -76,10 +76,10 @@ class Family:
         """What a parameter means is unknown, so each tries values of every kind."""
         candidates = np.unique(_natural_values(y))
         choices = [candidates[(candidates > low) & (candidates < high)] for low, high in limits.T]
-        ends = np.where(np.isfinite(limits), limits, limits[::-1] + [[-2], [2]])
+        ends = np.where(np.isfinite(limits), limits, limits[::-1] + np.array([[-2], [2]]))
         choices = [
-            own if len(own) > 2 else np.linspace(*pair, 7)[1:-1]
-            for own, pair in zip(choices, ends.T, strict=True)
+            own if len(own) > 2 else np.linspace(low, high, 7)[1:-1]
+            for own, low, high in zip(choices, *ends, strict=True)
         ]
         rng = np.random.default_rng(0)
         points = np.column_stack([rng.choice(own, TRIED_STARTS) for own in choices])
