@@ -112,6 +112,7 @@ class Answers(Request):
                 f"The model failed or gave NaN at {failures:,} of the {likelihood.evaluations:,} "
                 f"points tried. They count as zero density. {likelihood.last_failure}".strip(),
             )
+        dof = likelihood.count - round(fitted)
         return Result(
             names=names,
             best=dict(zip(names, np.asarray(best, dtype=float).tolist(), strict=True)),
@@ -120,7 +121,7 @@ class Answers(Request):
             meaning=meaning,
             uses_prior=uses_prior,
             seed=self.seed,
-            dof=likelihood.size - round(fitted),
+            dof=dof if all(part.term.is_curve for part in likelihood.parts) else max(dof, 0),
             options=self.options,
             versions=self.versions,
             evaluations=likelihood.evaluations,

@@ -67,6 +67,11 @@ class Findings(Answers):
         return self._without_prior(solve(solver, starts, start))
 
     def require_variance(self) -> None:
+        if not self.likelihood.has_residuals:
+            raise UnsupportedError(
+                "This method needs residuals, and this problem has only a likelihood. Use 'ml', "
+                "'auto' or a sampler."
+            )
         if not self.likelihood.has_variance:
             raise UnsupportedError(
                 "Least squares needs noise with a finite variance about the model, and no outliers "

@@ -61,7 +61,8 @@ class VerifiedEvaluator:
         self._integrator: Integrator | None = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
         self._calibrated, self._repeats = near, 0
-        self._own_jacobian = getattr(response.model, "jacobian", None) if inputs is None else None
+        is_as_stated = inputs is None and not response.layout.tied
+        self._own_jacobian = getattr(response.model, "jacobian", None) if is_as_stated else None
         with silenced(), np.errstate(all="ignore"):
             if integrator := getattr(response.model, "integrator", None):
                 self._fast = self._integrator = own = integrator(response, near, limits)

@@ -80,7 +80,7 @@ class Objective:
         """The values and their gradients, `(k, n)`, which cost less than `local`."""
         values, gradients = np.empty(len(points)), np.empty(points.shape)
         for rows in self.likelihood.batches(len(points)):
-            expansion = self.likelihood.expand(points[rows], squares=self.squares)
+            expansion = self.likelihood.expand(points[rows], squares=self.squares, curved=False)
             values[rows] = self._total(expansion.misfit)
             gradients[rows] = self.likelihood.slope(expansion, self.levels(expansion.misfit))
         if self.prior:
