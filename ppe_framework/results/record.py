@@ -97,6 +97,14 @@ class Record:
     redraw: Redraw | None = None
     redrawn: dict[tuple[int, int], Array | None] = field(default_factory=dict)
 
+    @staticmethod
+    def at(problem: Problem, values: Mapping[str, float]) -> "Record":
+        """A record of one point, which is all that a curve or a formula needs to be evaluated."""
+        blank: dict[str, Any] = {"method": "", "meaning": "", "seed": 0, "dof": 0, "evaluations": 0}
+        blank |= {"options": {}, "versions": {}, "checks": {}, "uses_prior": False}
+        samples: Any = np.array([[*values.values()]])
+        return Record(names=tuple(values), best=values, samples=samples, problem=problem, **blank)
+
     @property
     def mean(self) -> dict[str, float]:
         """The expectation of each parameter."""

@@ -13,8 +13,9 @@ import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.results.display.exports import correlated_values, summary_frame
+from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.naming import caption_of
-from ppe_framework.results.display.text import Row, as_text, in_full
+from ppe_framework.results.display.text import Row, as_text, headed, in_full, rows
 from ppe_framework.results.record import Record, require_level
 from ppe_framework.results.sides import on_side, two_sided_level
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from ppe_framework.results.scores import FitScores
 
 
-class Result(Record):
+class Result(Record, Tabular):
     """A distribution over the parameters, with how it was made and checked, and what follows."""
 
     def interval(self, level: float = 0.95, side: str = "both") -> dict[str, tuple[float, float]]:
@@ -324,6 +325,9 @@ class Result(Record):
     def explain(self) -> str:
         """The table, with how it was got and every check. `print` gives only those that failed."""
         return in_full(self, self._derived_rows)
+
+    def printed(self) -> Printed:
+        return headed("parameter", [*rows(self), *self._derived_rows])
 
     @cached_property
     def _derived_rows(self) -> list[Row]:

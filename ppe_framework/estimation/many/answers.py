@@ -15,6 +15,7 @@ from ppe_framework.results.sets.marginals import LEVELS, Marginals, Tabulated
 from ppe_framework.results.sets.sets import OK
 
 LONGEST_CAUSE = 200
+KEPT_DRAWS = 4000  # of a sampled set, for what is derived from it
 UNFINISHED = "the run was stopped before this set was fitted"
 
 
@@ -48,20 +49,23 @@ class Answer:
         quantiles = np.concatenate([ends[::-1, ..., 0], [row(result.median)], ends[..., 1]])
         failed = ", ".join(name for name, check in result.checks.items() if not check.passed)
         best, mean, std = map(row, (result.best, result.mean, result.std))
-        return cls(
-            np.array([index]), best, mean, std, Tabulated(quantiles), np.array([failed], object)
-        )
+        at = [result.names.index(name) if name in result.names else 0 for name in names]
+        draws = () if result.approximation else (result.samples[:KEPT_DRAWS, at],)
+        marginals = Tabulated(quantiles, cov=result.corr[np.ix_(at, at)][None], draws=draws)
+        return cls(np.array([index]), best, mean, std, marginals, np.array([failed], object))
 
 
 @dataclass
 class BlockResult:
     """The `answers` of some sets, those that `failed` by cause, and those left to do `alone`.
 
-    `ran` has the solver and the search that gave the answers.
+    `ran` has the solver and the search that gave the answers. `limits` has, by set, the one-sided
+    limits that its checks found.
     """
 
     answers: list[Answer] = field(default_factory=list)
     failed: list[tuple[str, Array]] = field(default_factory=list)
+    limits: dict[int, Any] = field(default_factory=dict)
     alone: Array = field(default_factory=lambda: np.empty(0, dtype=int))
     ran: dict[str, Any] = field(default_factory=dict)
 
@@ -94,11 +98,13 @@ class Ledger:
         self.causes, self.texts = {OK: 0}, {"": 0}
         self.marginals: list[Marginals] = []
         self._single: list[Any] = []
+        self.limits: dict[int, Any] = {}
         self.answered = self.done = 0
         self.ran: dict[str, Any] = {}
 
     def enter(self, outcome: BlockResult) -> None:
         self.ran = outcome.ran | self.ran  # the first answers are those of the largest batch
+        self.limits |= outcome.limits
         for cause, sets in (pair for pair in outcome.failed if len(pair[1])):
             self.codes[sets] = self.causes.setdefault(cause, len(self.causes))
             self.done += len(sets)
@@ -126,14 +132,14 @@ class Ledger:
         best, mean, std = (
             dict(zip(self.names, one.reshape(-1, *self.shape), strict=True)) for one in self.moments
         )
-        joined = [Tabulated.join(self._single)] if self._single else []
         return {
             "best": best,
             "mean": mean,
             "std": std,
-            "marginals": (*self.marginals, *joined),
+            "marginals": (*self.marginals, *Tabulated.join(self._single)),
             "codes": self.codes.reshape(self.shape),
             "causes": tuple(self.causes),
             "doubt_codes": self.doubts.reshape(self.shape),
             "doubt_texts": tuple(self.texts),
+            "limits": tuple((i, *one) for i, own in self.limits.items() for one in own.items()),
         }

@@ -50,7 +50,7 @@ class Batch:
         cov, levels = self.inverse * variances, np.sqrt(variances)
         if judged:
             failed = curvature_checks(self.curves, self.sets, points, cov, levels, self.limits)
-        return self._closed(diagonal(cov), levels, 1.0, failed)
+        return self._closed(cov, levels, 1.0, failed)
 
     def maximum(self) -> Answer:
         """The likelihood's maximum, with the observed information there."""
@@ -61,7 +61,7 @@ class Batch:
         cov = observed_covariance(self.curves, self.sets, self.found.points, expected, self.limits)
         cov = np.where(self.is_exact, expected, cov)
         shortfall = np.sqrt(counts / (counts - len(cov))) if self.curves.has_level else 1.0
-        answer = self._closed(diagonal(cov), np.sqrt(variances), shortfall, {})
+        answer = self._closed(cov, np.sqrt(variances), shortfall, {})
         return answer[np.flatnonzero(np.isfinite(answer.std.sum(axis=1)) & self._has_default_level)]
 
     def posterior(self) -> Answer:
@@ -75,7 +75,7 @@ class Batch:
         failed = {name: fails[some] for name, fails in self._failed.items()}
         if parameters.priors:
             failed |= data_checks(self.curves, sets, found.mode.T[:size], found.fitted)
-        marginals = Tabulated(found.scores, centre=found.mean, scale=found.std)
+        marginals = Tabulated(found.scores, centre=found.mean, scale=found.std, cov=found.cov)
         doubts = doubts_of(failed, len(sets))
         return Answer(sets, found.mode, found.mean, found.std, marginals, doubts)[found.is_sound]
 
@@ -93,21 +93,19 @@ class Batch:
     def _counts(self) -> Array:
         return self.curves.counts[self.sets]
 
-    def _closed(
-        self, variances: Array, level: Array, shortfall: Any, failed: dict[str, Array]
-    ) -> Answer:
+    def _closed(self, cov: Array, level: Array, shortfall: Any, failed: dict[str, Array]) -> Answer:
         """`shortfall` is the factor by which the level is too small, and intervals grow."""
-        centre, std = self.found.points, np.sqrt(variances)
+        centre, std = self.found.points, np.sqrt(diagonal(cov))
         is_near = near_bounds(centre, std, self.limits) | self._failed.get("bounds", False)
         failed = {name: fails & ~self.is_exact for name, fails in failed.items()}
         doubts = doubts_of(self._failed | {"bounds": is_near} | failed, len(level))
         if not self.curves.has_level:
-            marginals = Closed(centre.T, std.T, np.inf, *self.limits)
+            marginals = Closed(centre.T, std.T, np.inf, *self.limits, cov=cov.T)
             return Answer(self.sets, centre.T, centre.T, std.T, marginals, doubts)
         dofs = self._counts - len(centre)
         scale, centre = np.vstack([std, level]) * shortfall, np.vstack([centre, level])
         std = np.vstack([std, level / np.sqrt(2 * dofs) / shortfall])
         dof = dofs[:, None] if len(dofs) == 0 or np.ptp(dofs) else float(dofs[0])
         lower, upper = np.c_[self.limits, [0, np.inf]]
-        marginals = Closed(centre.T, scale.T, dof, lower, upper, levels=1)
+        marginals = Closed(centre.T, scale.T, dof, lower, upper, levels=1, cov=cov.T)
         return Answer(self.sets, centre.T, centre.T, std.T, marginals, doubts)

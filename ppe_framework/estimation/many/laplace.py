@@ -35,7 +35,7 @@ class Posteriors(NamedTuple):
     """`mode`, `mean` and `std` are `(k, n)`, with one more for a noise level. `scores`,
     `(tails, k, n)`, are the quantiles less the mean, over the std.
 
-    The data set `fitted` parameters.
+    The data set `fitted` parameters. `cov`, `(k, m, m)`, is the model's parameters' at the mode.
     """
 
     mode: Array
@@ -43,6 +43,7 @@ class Posteriors(NamedTuple):
     std: Array
     scores: Array
     fitted: Array
+    cov: Array
     is_sound: Array
 
 
@@ -50,12 +51,14 @@ def marginal_posteriors(surface: Surface, tails: Array) -> Posteriors:
     size, count = len(surface.points) + surface.curves.has_level, len(surface.sets)
     scores = np.zeros((len(tails), count, size), np.float16)  # to 0.001 u
     moments, fitted, is_sound = np.ones((3, count, size)), np.ones(count), np.ones(count, bool)
+    cov = np.empty((count, *[len(surface.points)] * 2))
     for some in chunks(count, 1, AT_ONCE):
-        mode, mean, std, quantiles, fitted[some], is_sound[some] = _marginals(surface[some], tails)
+        found = _marginals(surface[some], tails)
+        mode, mean, std, quantiles, fitted[some], cov[some], is_sound[some] = found
         moments[:, some] = mode.T, mean.T, std.T
         scores[:, some] = ((quantiles - mean[:, None]) / std[:, None]).transpose(1, 2, 0)
     is_sound &= np.isfinite(scores).all(axis=(0, 2))
-    return Posteriors(moments[0], moments[1], moments[2], scores, fitted, is_sound)
+    return Posteriors(moments[0], moments[1], moments[2], scores, fitted, cov, is_sound)
 
 
 def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
@@ -94,7 +97,7 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
     if has_level:
         fitted *= counts / centre.squares
         rows.append(_level(centre, counts, counts - fitted, tails))
-    return *map(np.array, zip(*rows, strict=True)), fitted, is_sound
+    return *map(np.array, zip(*rows, strict=True)), fitted, cov.T, is_sound
 
 
 def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array]:

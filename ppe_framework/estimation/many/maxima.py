@@ -33,7 +33,7 @@ def whole_maxima(
     size, noise = len(starts), densities.noise
     ranges = np.reshape([(one.lower, one.upper) for one in problem.levels], (-1, 2)).T
     lower, upper = stated = np.hstack([limits, problem.parameters.bounds[:, size:], ranges])
-    order = [*range(size), *(problem.names.index(PREFIX + p.name) for p in densities.parameters)]
+    order = [*range(size), *(problem.names.index(p.full_name) for p in densities.parameters)]
     supports = np.hstack([np.full((2, size), [[-np.inf], [np.inf]]), densities.supports])
     limits = linked(stated[:, order], supports)
     points, cov = densities.maxima(sets, starts, limits)
@@ -57,7 +57,9 @@ def whole_maxima(
     supports, centre = supports[:, back], unlinked(points.T, supports)[:, back]
     std = widths[back].T / link_slope(centre, supports)
     scale = std * np.sqrt(1 + size / dofs)[:, None]  # a maximum understates the scatter
-    marginals = Closed(centre, scale, dofs[:, None], lower, upper, supports)
+    marginals = Closed(
+        centre, scale, dofs[:, None], lower, upper, supports, cov=cov[back][:, back].T
+    )
     answer = Answer(sets, centre, centre, std, marginals, doubts_of(failed, len(sets)))
     is_far = (abs(points[:size] - starts) > FAR * widths[:size]).any(axis=0)
     return answer[np.flatnonzero(~(is_far & failed.get("residuals", False)))]

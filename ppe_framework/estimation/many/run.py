@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.registry import BACKENDS, options_of, with_backends
 from ppe_framework.base.types import Array
+from ppe_framework.data.each import own_parts
 from ppe_framework.estimation.estimate import choose_estimator
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.job import Estimator
@@ -113,6 +115,15 @@ class Members:
     def __init__(self, plan: Plan, source: Source, moments: Array) -> None:
         self.plan, self.source, self.moments = plan, source, moments
 
+    @cached_property
+    def common(self) -> Problem | None:
+        fixed = self.source.block(np.array([0])).arguments["fixed"]
+        return None if own_parts(fixed) else self.plan.problem
+
+    @property
+    def uses_prior(self) -> bool:
+        return self.plan.uses_prior
+
     def problem(self, index: int) -> Problem:
         return self.plan.statement.problem(self.source.block(np.array([index])), 0)
 
@@ -174,7 +185,8 @@ def _fit_alone(plan: Plan, block: Block) -> tuple[BlockResult, Exception | None]
         refusal = portable(error) if isinstance(error, UnsupportedError | PluginError) else None
         return BlockResult(failed=[(cause_of(error), block.sets)]), refusal
     ran = {kind: result.options[kind] for kind in BACKENDS if kind in result.options}
-    return BlockResult([answer], ran=ran), None
+    limits = {k: ends for check in result.checks.values() for k, ends in check.limits.items()}
+    return BlockResult([answer], limits={int(block.sets[0]): limits}, ran=ran), None
 
 
 def _method(method: Any, options: dict[str, Any], stated: list[str]) -> tuple[str, Estimator]:

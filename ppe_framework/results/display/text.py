@@ -2,14 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from ppe_framework.base import registry
+from ppe_framework.results.display.markup import Printed
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.record import Record
 
-Row: TypeAlias = tuple[str, ...]  # a name, the mean, its uncertainty, the interval, and any unit
+Row: TypeAlias = tuple[str, ...]  # a name, estimate, uncertainty, interval, unit and note
 
 MEANINGS = {
     "inverse": "the posterior: what the data say about the parameters",
@@ -17,24 +18,32 @@ MEANINGS = {
     "resampled": "refits of the data with fresh noise taken off",
     "both": "the linear approximation, to both the posterior and the estimate's scatter",
 }
+LONGEST_PLAIN = 10  # characters of a number without an exponent
 SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
 
 
-def rounded(value: float, uncertainty: float) -> str:
-    """`value` to the place of the second significant digit of `uncertainty`."""
+def rounded(value: float, uncertainty: float, scientific: bool | None = None) -> str:
+    """`value` to the place of the second significant digit of `uncertainty`.
+
+    By default it has an exponent if it is very small or very large.
+    """
     if not (math.isfinite(value) and 0 < uncertainty < math.inf):
         return f"{value:.10g}" if uncertainty == 0 else f"{value:.6g}"
     place = int(f"{uncertainty:.1e}".partition("e")[2]) - 1
     value = round(value, -place) + 0.0
     size = int(f"{max(abs(value), uncertainty):e}".partition("e")[2])
-    if size - place > 15:
-        return f"{value:.15g}"
-    if size >= -4 and place <= 0:
-        return f"{value:.{-place}f}"
-    if 0 <= size < 6:
-        return f"{value:.0f}"
-    digits = max(size - place, 0)
-    return f"{value / 10.0**size:.{digits}f}e{size}"
+    place = max(place, size - 14)  # a float has no more digits
+    if size < -4 or (size >= 6 and place > 0) if scientific is None else scientific:
+        return f"{value / 10.0**size:.{max(size - place, 0)}f}e{size}"
+    return f"{value:.{max(-place, 0)}f}"
+
+
+def rounded_alike(*pairs: tuple[float, float]) -> list[str]:
+    """Values with their uncertainties, in the first one's notation unless that is too long."""
+    plain = [rounded(*pair, scientific=False) for pair in pairs]
+    if "e" in rounded(*pairs[0]) or max(map(len, plain)) > max(LONGEST_PLAIN, len(plain[0]) + 2):
+        return [rounded(*pair, scientific=True) for pair in pairs]
+    return plain
 
 
 def printable(text: str) -> str:
@@ -45,30 +54,41 @@ def printable(text: str) -> str:
 def summary_row(
     name: str, mean: float, std: float, low: float, high: float, median: float | None = None
 ) -> Row:
-    """Each number rounded to the uncertainty. Without a variance, a mean of draws says nothing."""
+    """The name, the estimate, its uncertainty and the interval, each rounded as it deserves."""
+    return table_row(name, mean, std, low, high, median)[:4]
+
+
+def table_row(
+    name: str,
+    mean: float,
+    std: float,
+    low: float,
+    high: float,
+    median: float | None,
+    unit: str = "",
+) -> Row:
+    """Where a mean would mislead, the estimate is the median, and a note says why."""
     u = std if math.isfinite(std) else (high - low) / 4
     fine = min(u, (high - low) / 2) or u  # a long tail must not round the interval away
-    centre, spread, ends = rounded(mean, u), rounded(std, std), (fine, fine)
+    centre, ends, note = (mean, u), (fine, fine), ""
     if std == math.inf and math.isfinite(u):
-        centre = "none" if median is None else f"median {rounded(median, fine / 4)}"
+        centre, note = (mean if median is None else median, fine / 4), "median; no variance"
     if median is not None and low < median < high and math.isfinite(high - low):
         below, above = median - low, high - median
         if max(below, above) > SKEWED * min(below, above):
-            centre = f"median {rounded(median, min(below, above) / 2)}"
-            spread = spread if std == math.inf else "skewed"
+            centre, note = (median, min(below, above) / 2), note or "median; skewed"
             ends = min(below / 2, abs(low) or below), min(above / 2, abs(high) or above)
-    return name, centre, spread, f"[{rounded(low, ends[0])}, {rounded(high, ends[1])}]"
+    value, spread, first, last = rounded_alike(centre, (std, std), (low, ends[0]), (high, ends[1]))
+    return printable(name), value, spread, f"[{first}, {last}]", printable(unit), note
 
 
-def rows(result: Record) -> list[Row]:
-    mean, std = result.mean, result.std
+def rows(result: Record, intervals: Mapping[str, tuple[float, float]] | None = None) -> list[Row]:
+    """A row for each parameter, by default with its 95% interval."""
+    mean, std, problem = result.mean, result.std, result.problem
     median = {} if result.approximation or "warmup" in result.checks else result.median
     return [
-        (
-            *summary_row(printable(name), mean[name], std[name], *ends, median.get(name)),
-            printable(caption_of(result.problem, name).unit),
-        )
-        for name, ends in result.own_interval().items()
+        table_row(n, mean[n], std[n], *ends, median.get(n), caption_of(problem, n).unit)
+        for n, ends in (intervals or result.own_interval()).items()
     ]
 
 
@@ -93,14 +113,16 @@ def subtitle(result: Record) -> str:
     return f"{result.dof} degree{'s' * (result.dof != 1)} of freedom, seed {result.seed}"
 
 
-def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[Row]:
-    """`rows` under a header, and without their units if all are blank."""
-    header = (heading, "mean", "uncertainty", f"{100 * level:g}% interval", "unit")
-    return [row[: 4 + any(row[4] for row in rows)] for row in (header, *rows)]
+def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> Printed:
+    """`rows` under a header, and without the units or the notes if all are blank."""
+    estimate = "estimate" if any(row[-1] for row in rows) else "mean"
+    header = heading, estimate, "uncertainty", f"{100 * level:g}% interval", "unit", "note"
+    kept = [i for i in range(len(header)) if i < 4 or any(row[i] for row in rows)]
+    return Printed([[row[i] for i in kept] for row in (header, *rows)], "tnnntt"[: len(kept)])
 
 
 def tabulated(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[str]:
-    return aligned(headed(heading, rows, level), "<>><<")
+    return aligned(headed(heading, rows, level).rows, "<>><<<")
 
 
 def aligned(table: Sequence[Sequence[str]], sides: str = "<") -> list[str]:

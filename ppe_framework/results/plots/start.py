@@ -24,7 +24,7 @@ def plot_start(
     if problem.grouping:
         every = list(islice(_of_groups(problem, SeriesSelection(**choice), wanted), MOST_SERIES))
     else:
-        every = chosen_series(_at(problem, start), SeriesSelection(**choice), wanted)
+        every = chosen_series(Record.at(problem, start), SeriesSelection(**choice), wanted)
     if problem.levels or problem.parameters.model_size < len(start):
         every = [replace(one, y_sigma=np.nan * one.y) for one in every]  # they would be guesses
     draw_fits(axes := axes_for(ax), every, xscale, yscale, curve_name="start")
@@ -39,12 +39,6 @@ def _of_groups(problem: Problem, selection: SeriesSelection, wanted: Wanted) -> 
         levels = tuple(map(Level, dataset.noise.levels))
         one = assembled((dataset,), some_of(whole.grouping.parameters, names), levels)
         start = dict(zip(one.names, [*points[code], *[1.0] * len(levels)], strict=True))
-        yield from chosen_series(_at(one, start), selection._replace(label=str(label)), wanted)
-
-
-def _at(problem: Problem, values: dict[str, float]) -> Record:
-    """A record of one point, which is all that a curve without a band needs."""
-    blank: dict[str, Any] = {"method": "", "meaning": "", "seed": 0, "dof": 0, "evaluations": 0}
-    blank |= {"options": {}, "versions": {}, "checks": {}, "uses_prior": False}
-    samples: Any = np.array([[*values.values()]])
-    return Record(names=problem.names, best=values, samples=samples, problem=problem, **blank)
+        yield from chosen_series(
+            Record.at(one, start), selection._replace(label=str(label)), wanted
+        )

@@ -23,7 +23,12 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.propagation.budget import Origin, Piece
-from ppe_framework.results.propagation.measurement import Measurement, read_inputs, with_inputs
+from ppe_framework.results.propagation.measurement import (
+    Input,
+    Measurement,
+    read_inputs,
+    with_inputs,
+)
 from ppe_framework.results.propagation.prediction import Prediction
 from ppe_framework.results.propagation.predictions import Predictions
 from ppe_framework.results.propagation.propagation import Propagation
@@ -44,12 +49,15 @@ def derive_each(
     side: str = "both",
     inputs: Any = None,
 ) -> Predictions:
-    """Each of a mapping from names, or of a list of formulas, or else all that the models derive.
-
-    A `Prediction` among them stands as it is.
-    """
-    scope, units = Scope(result, inputs), {} if units is None else units
+    """Each of a mapping from names or of a list of formulas, or else all that the models derive."""
+    scope = Scope(result, inputs)
     named = scope.derived if named is None else named
+    return each_of(named, units, lambda g: _derive(scope, g, level, side))
+
+
+def each_of(named: Any, units: Any, derive_one: Callable[[Any], Prediction]) -> Predictions:
+    """A `Prediction` among those `named` stands as it is."""
+    units = {} if units is None else units
     if not isinstance(named, Mapping):
         if not all(isinstance(text, str) for text in named):
             raise InputError('Give each quantity a name, as in {"ratio": lambda a, b: a / b}.')
@@ -61,10 +69,10 @@ def derive_each(
     parts = {}
     for name, g in named.items():
         try:
-            found = g if isinstance(g, Prediction) else _derive(scope, g, level, side)
+            found = g if isinstance(g, Prediction) else derive_one(g)
         except InputError as error:
             raise InputError(f"Can't derive {name!r}. {error}") from error
-        parts[name] = _with_unit(found, units.get(name))
+        parts[name] = with_unit(found, units.get(name))
     return Predictions(parts)
 
 
@@ -80,7 +88,7 @@ def derived_by_models(result: Record) -> dict[str, Prediction]:
     return found
 
 
-def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
+def with_unit(prediction: Prediction, unit: Any) -> Prediction:
     if unit is not None and not isinstance(unit, str):
         raise InputError(f'The unit is {unit!r}, but must be text, such as "s".')
     return prediction if unit is None else replace(prediction, unit=unit)
@@ -90,50 +98,70 @@ def derive(
     result: Record, g: Any, level: float, unit: Any = None, side: str = "both", inputs: Any = None
 ) -> Prediction:
     """For a function or a formula `g`."""
-    return _with_unit(_derive(Scope(result, inputs), g, level, side), unit)
+    return with_unit(_derive(Scope(result, inputs), g, level, side), unit)
 
 
+@np.errstate(all="ignore")
 def _derive(scope: "Scope", g: Any, level: float, side: str = "both") -> Prediction:
-    both, result, own_unit = two_sided_level(level, side), scope.result, ""
-    extended, centre = with_inputs(result, scope.inputs)
-    at_centre = dict(zip(extended.names, centre, strict=False))
-    definition = g if isinstance(g, str) else _source_of(g)
-    if isinstance(g, str):
-        own_unit = caption_of(result.problem, g).unit if g in scope.keys else ""
-        g, keys = _from_text(g, scope)
+    both, function = two_sided_level(level, side), Function.of(scope, g)
+    propagation = Propagation(scope.result, both, function.values.size, slow=False)
+    origin: Origin | Measurement
+    if function.inputs:
+        origin = Measurement(scope.result, function.inputs, function.values)
+        table = origin.first_table(both)
     else:
-        keys = _keys(g, scope)
-    try:
-        dataset, output = scope.evaluate(g, keys, at_centre)
-    except KeyError as error:
-        # **kwargs gets the model's arguments alone, so that it can be passed on to the model.
-        if not error.args or error.args[0] not in scope.keys.keys() - set(keys):
-            raise
-        dataset, output = scope.evaluate(g, [*keys, *scope.keys.keys() - scope.clashes], at_centre)
-    if output.dtype.kind not in "biufc" or not 0 < output.size <= MAX_VALUES:
-        raise InputError(
-            f"g must return a number or an array of up to {MAX_VALUES:,} numbers, but gave "
-            f"{output.size:,} of type {output.dtype}."
-        )
-    with np.errstate(all="ignore"):
-        used = {name: one for name, one in scope.inputs.items() if name in dataset.layout.shapes}
-        extended, centre = with_inputs(result, used)
-        function = ModelOutput(extended, dataset, np.atleast_1d(output + 0.0), centre)
-        propagation = Propagation(result, both, function.size, slow=False)
-        origin: Origin | Measurement
-        if used:
-            origin = Measurement(result, used, function)
-            table = origin.first_table(both)
-        else:
-            origin = Origin([Piece.of(propagation, function)])
-            table = origin.pieces[0].table
+        origin = Origin([piece := Piece.of(propagation, function.values)])
+        table = piece.table
     if (table[UNDEFINED] == 1).all():
         raise InputError(
             "g has no finite value or slope at the estimate. Check where it is defined."
         )
-    notes = sum((one.notes for one in used.values()), propagation.notes(table[UNDEFINED], "g"))
-    found = Prediction.of(table, output.shape, both, notes, own_unit, definition, origin)
-    return found.at_level(level, side)
+    notes = sum(
+        (x.notes for x in function.inputs.values()), propagation.notes(table[UNDEFINED], "g")
+    )
+    others = notes, function.unit, function.definition, origin
+    return Prediction.of(table, function.shape, both, *others).at_level(level, side)
+
+
+class Function(NamedTuple):
+    """A user's function or formula: its `values`, which have this `shape`, and the `inputs` that it
+    takes beside the parameters.
+    """
+
+    values: ModelOutput
+    shape: tuple[int, ...]
+    inputs: Mapping[str, Input]
+    unit: str
+    definition: str
+
+    @classmethod
+    def of(cls, scope: "Scope", g: Any) -> "Function":
+        result, unit = scope.result, ""
+        extended, centre = with_inputs(result, scope.inputs)
+        at_centre = dict(zip(extended.names, centre, strict=False))
+        definition = g if isinstance(g, str) else _source_of(g)
+        if isinstance(g, str):
+            unit = caption_of(result.problem, g).unit if g in scope.keys else ""
+            g, keys = _from_text(g, scope)
+        else:
+            keys = _keys(g, scope)
+        try:
+            dataset, output = scope.evaluate(g, keys, at_centre)
+        except KeyError as error:
+            # **kwargs gets the model's arguments alone, so that it can be passed on to the model.
+            if not error.args or error.args[0] not in scope.keys.keys() - set(keys):
+                raise
+            keys = [*keys, *scope.keys.keys() - scope.clashes]
+            dataset, output = scope.evaluate(g, keys, at_centre)
+        if output.dtype.kind not in "biufc" or not 0 < output.size <= MAX_VALUES:
+            raise InputError(
+                f"g must return a number or an array of up to {MAX_VALUES:,} numbers, but gave "
+                f"{output.size:,} of type {output.dtype}."
+            )
+        used = {name: one for name, one in scope.inputs.items() if name in dataset.layout.shapes}
+        extended, centre = with_inputs(result, used)
+        values = ModelOutput(extended, dataset, np.atleast_1d(output + 0.0), centre)
+        return cls(values, output.shape, used, unit, definition)
 
 
 class Key(NamedTuple):

@@ -35,10 +35,10 @@ from ppe_framework.results.propagation.summaries import (
     HIGH,
     LOW,
     MEAN,
-    MEDIAN,
     STD,
     summarise,
     tail_powers,
+    without_variance,
 )
 from ppe_framework.results.record import Record
 
@@ -80,6 +80,8 @@ def _read(name: str, given: Any) -> Input:
     if isinstance(given, Real):
         return Input(float(given))
     if hasattr(given, "first_order"):
+        if not hasattr(given.known_origin, "components"):
+            raise InputError(f"The input {name} is from many fits. Take one: fits[i].derive(...).")
         notes = tuple(f"{name}: {note}" for note in given.notes)
         return Input(given.mean, given.std, given.first_order, given.known_origin, notes)
     if not hasattr(given, "support"):
@@ -189,8 +191,9 @@ class Measurement:
         bends = np.abs(drawn - tangent)[:FIRST_ORDER] * [[1], [2], [1], [1], [1]]
         is_straight = (bends <= BEND * std + rounding).all(axis=0) & np.isfinite(values).all(axis=0)
         lacks = (tail_powers(self.function, points, values, drawn) <= 2) | (not self.has_variance)
-        drawn[MEAN, lacks], drawn[STD, lacks] = drawn[MEDIAN, lacks], np.inf
-        return np.where(self.is_linear & is_straight & ~undefined, linear, drawn)
+        return np.where(
+            self.is_linear & is_straight & ~undefined, linear, without_variance(drawn, lacks)
+        )
 
     def components(self) -> dict[Hashable, Component]:
         return self._components
@@ -304,7 +307,7 @@ class Together(NamedTuple):
 
 def joined(origins: Sequence[Any]) -> Any:
     """The origin of all these values, or None if their correlations can't be known."""
-    if not origins or not all(origins):
+    if not origins or not all(hasattr(one, "components") for one in origins):
         return None
     if any(isinstance(one, Measurement) for one in origins):
         return Together(origins)

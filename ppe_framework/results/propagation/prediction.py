@@ -16,7 +16,8 @@ from ppe_framework.base.errors import CheckWarning, Error, InputError, Unsupport
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import place
 from ppe_framework.results.display.exports import correlated_values, summary_frame
-from ppe_framework.results.display.text import Row, printable, summary_row, tabulated
+from ppe_framework.results.display.markup import Printed, Tabular
+from ppe_framework.results.display.text import Row, headed, table_row, tabulated
 from ppe_framework.results.propagation.summaries import (
     FIRST_ORDER,
     HIGH,
@@ -31,8 +32,7 @@ from ppe_framework.results.sides import on_side, two_sided_level
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from ppe_framework.results.propagation.budget import Origin, Shares
-    from ppe_framework.results.propagation.measurement import Measurement
+    from ppe_framework.results.propagation.budget import Shares
 
 SHOWN = 20  # values that are printed
 MOST_CORRELATED = 5000  # values, whose covariance takes 200 MB
@@ -40,7 +40,7 @@ MOST_PICKLED = 200  # values: more would keep their covariance too, but make pic
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Prediction:
+class Prediction(Tabular):
     """The expectation, standard uncertainty and interval of one or more quantities.
 
     Each is a number or an array. For a complex quantity they are complex: the real parts describe
@@ -53,6 +53,8 @@ class Prediction:
         notes: doubts about the answer, which were also given as a warning.
         unit: that of all the values, or "".
         definition: what was asked for, in words or as a formula.
+        origin: what it was propagated from, which gives its `table` at another level, its
+            `correlation` and its `shares`.
         index: for a list of real values, the label of each, if they have any.
         side: "both" if the interval has equal tails, or "upper" or "lower" for a one-sided limit.
     """
@@ -68,7 +70,7 @@ class Prediction:
     notes: tuple[str, ...] = ()
     unit: str = ""
     definition: str = ""
-    origin: Origin | Measurement | None = None
+    origin: Any = None
     index: tuple[Any, ...] = ()
     side: str = "both"
 
@@ -182,9 +184,12 @@ class Prediction:
         return ((place(name, at) + part).strip() for at in indices for part in parts)
 
     def rows(self, name: str) -> Iterator[Row]:
-        for label, column in zip(map(printable, self.labels(name)), self.numbers.T, strict=True):
+        for label, column in zip(self.labels(name), self.numbers.T, strict=True):
             mean, std, low, median, high = column.tolist()
-            yield (*summary_row(label, mean, std, low, high, median), printable(self.unit))
+            yield table_row(label, mean, std, low, high, median, self.unit)
+
+    def printed(self) -> Printed:
+        return headed("", list(self.rows("")), self.level)
 
     def announced(self) -> Self:
         """Itself, once its notes have been shown to the caller of the `Result` method."""
@@ -196,7 +201,7 @@ class Prediction:
         return self.known_origin.shares()
 
     @property
-    def known_origin(self) -> Origin | Measurement:
+    def known_origin(self) -> Any:
         if self.origin is None:
             raise UnsupportedError(
                 "This needs the one result that all the values came from. A pickled copy lacks it, "

@@ -11,7 +11,8 @@ import numpy as np
 from ppe_framework.base.errors import suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.results.display.exports import correlated_values
-from ppe_framework.results.display.text import Row, tabulated
+from ppe_framework.results.display.markup import Printed, Tabular
+from ppe_framework.results.display.text import Row, headed, tabulated
 from ppe_framework.results.propagation.measurement import joined
 from ppe_framework.results.propagation.prediction import SHOWN, Prediction, announce
 from ppe_framework.results.propagation.summaries import STD
@@ -27,7 +28,7 @@ def _by_name(member: str) -> Any:
     return property(values, doc=f"Each quantity's `{member}`, by name.")
 
 
-class Predictions(Mapping[str, Prediction]):
+class Predictions(Mapping[str, Prediction], Tabular):
     """A `Prediction` for each name. `names` lists every real value, in the order of `cov`."""
 
     mean, median, std, low, high = map(_by_name, ("mean", "median", "std", "low", "high"))
@@ -89,6 +90,9 @@ class Predictions(Mapping[str, Prediction]):
 
     def rows(self) -> Iterator[Row]:
         return (row for name, one in self.items() for row in one.rows(name))
+
+    def printed(self) -> Printed:
+        return headed("quantity", list(self.rows()), next(iter(self.values())).level)
 
     def announced(self) -> Self:
         announce(self.notes)

@@ -19,11 +19,10 @@ from ppe_framework.results.propagation.readings import ReadingNoise
 from ppe_framework.results.propagation.summaries import (
     HIGH,
     LOW,
-    MEAN,
-    MEDIAN,
     STD,
     summarise,
     tail_powers,
+    without_variance,
 )
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_posterior
@@ -205,9 +204,7 @@ class Propagation:
             draws = self._more(least, TAIL_DRAWS) if 2 * len(points) < TAIL_DRAWS else None
             if draws is not None and len(draws) > 2 * len(points):
                 return self._through(quantity, *self._at(quantity, draws), reading)
-        no_variance = (no_variance | (powers <= 2)) & (table[STD] > 0)
-        table[MEAN, no_variance], table[STD, no_variance] = table[MEDIAN, no_variance], np.inf
-        return table
+        return without_variance(table, no_variance | (powers <= 2))
 
     def _inherits_no_variance(
         self, quantity: Quantity, points: Array, values: Array, reading: ReadingNoise | None

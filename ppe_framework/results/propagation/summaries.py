@@ -29,6 +29,13 @@ def summarise(values: Array, tail: float) -> Array:
     return np.array([middle[:, 0] + shift, std, *ends.T, 0 * count, 1 - count / len(values)])
 
 
+def without_variance(table: Array, which: Array) -> Array:
+    """With an infinite `std` where `which` says, and the median in place of the mean."""
+    which = which & (table[STD] > 0)
+    table[MEAN], table[STD] = np.where(which, [table[MEDIAN], table[STD] + np.inf], table[:LOW])
+    return table
+
+
 def tail_powers(quantity: Quantity, points: Array, values: Array, table: Array) -> Array:
     """The power by which each quantity's tail falls, `(q,)`, and infinity for a lighter tail.
 

@@ -121,13 +121,13 @@ def correlation_table(names: Sequence[str], corr: Array) -> Correlations:
 def _lines(name: str, one: Prediction, dofs: Array) -> list[Line]:
     lines, level = [], f"{100 * one.level:g}%"
     for row, numbers, dof in zip(one.rows(name), one.numbers.T.tolist(), dofs, strict=True):
-        (label, value, shown, interval, unit), (mean, std, low, _, high) = row, numbers
+        (label, value, shown, interval, unit, note), (mean, std, low, _, high) = row, numbers
         half, factor, expanded = (high - low) / 2, "", ""
         if 0 < std < math.inf and abs(mean - low - half) <= LOPSIDED * half:
-            factor, expanded = f"{half / std:.2f}", rounded(half, half)
+            factor, expanded = f"{half / std:.2f}", rounded(half, half, scientific="e" in value)
         if factor and abs(stdtrit(dof, (1 + one.level) / 2) * std - half) > AGREEMENT * half:
             dof = math.nan
-        shown = rounded(std, std) if shown == "skewed" else shown
+        label += " (median)" * bool(note)
         lines.append(Line(label, value, unit, shown, _dof(dof), factor, expanded, level, interval))
     return lines
 

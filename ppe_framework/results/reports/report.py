@@ -71,7 +71,7 @@ def _dated(details: Any) -> list[tuple[str, Any]]:
 
 def _summary(result: Record, derived: Sequence[text.Row]) -> dict[str, Any]:
     return {
-        "table": text.headed("parameter", [*text.rows(result), *derived]),
+        "table": text.headed("parameter", [*text.rows(result), *derived]).rows,
         "derived": len(derived),
         "origin": text.origin(result),
         "is_sampled": result.approximation is None,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,17 +17,12 @@ from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets.sets import Sets
+from ppe_framework.results.sides import two_sided_level
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-class SetData(Protocol):
-    """The way back to each set's data, by its index in C order."""
-
-    def problem(self, index: int) -> Problem: ...
-
-    def result(self, index: int) -> Result: ...
+    from ppe_framework.results.sets.derived import SetData
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -37,6 +33,7 @@ class Fits(Sets):
         method, seed, options: what was asked for.
         units: each parameter's, or "".
         doubt_codes, doubt_texts: for each set, the place of its `doubts` among those that occur.
+        saved_derived: in a loaded result, the `table`'s numbers for what the model derives.
     """
 
     method: str
@@ -45,6 +42,7 @@ class Fits(Sets):
     units: Mapping[str, str]
     doubt_codes: Array
     doubt_texts: tuple[str, ...]
+    saved_derived: Mapping[str, Array] = field(default_factory=dict)
     members: SetData | None = field(default=None, metadata={"stored": False})
 
     @property
@@ -85,6 +83,24 @@ class Fits(Sets):
         inside = [range(size)[place] for place, size in zip(places, self.shape, strict=True)]
         return int(np.ravel_multi_index(inside, self.shape))
 
+    def derive(
+        self, g: Any = None, level: float = 0.95, *, side: str = "both", units: Any = None
+    ) -> Any:
+        """As `Result.derive`, with `mean`, `median`, `std`, `low` and `high` for every set."""
+        from ppe_framework.results.propagation.derived import each_of, with_unit
+        from ppe_framework.results.sets.derived import EachSet, scope_of
+
+        def derive_one(one: Any) -> Any:
+            found = EachSet(self, self._members, one).prediction(two_sided_level(level, side))
+            return found.at_level(level, side)
+
+        if not self.ok.any():
+            raise UnsupportedError("No set has an answer, so nothing can be derived.")
+        if g is None or isinstance(g, Mapping | list | tuple):
+            named = scope_of(self, self._members).derived if g is None else g
+            return each_of(named, units, derive_one)
+        return with_unit(derive_one(g), units)
+
     def plot(self, parameters: Sequence[str] | None = None) -> Figure:
         """Each parameter over the sets: as maps of it and its uncertainty, if they are an image."""
         from ppe_framework.results.sets.plots import overview
@@ -101,7 +117,7 @@ class Fits(Sets):
         """Write the answers, without the data, to a NetCDF file that `ppe.load` opens."""
         from ppe_framework.results.files.netcdf import save_sets
 
-        save_sets(self.stored(), path)
+        save_sets(self.stored() | {"saved_derived": self._derived}, path)
 
     def _heading(self, name: str) -> str:
         return str(Caption(name, self.units.get(name, "")))
@@ -115,10 +131,22 @@ class Fits(Sets):
     def _members(self) -> SetData:
         if self.members is None:
             raise UnsupportedError(
-                "A saved file holds the answers, but not the data. For one set's full result, "
-                "give its data to ppe.Problem and ppe.estimate."
+                "A saved file holds the answers, but not the data. To derive, or for one set's "
+                "full result, fit the data again."
             )
         return self.members
+
+    @cached_property
+    def _derived(self) -> Mapping[str, Array]:
+        """`_summaries` of what the model derives."""
+        if not (self.members and self.ok.any()):
+            return self.saved_derived
+        from ppe_framework.results.sets.derived import derived_by_model
+
+        return derived_by_model(self, self.members)
+
+    def _summaries(self) -> dict[str, Any]:
+        return super()._summaries() | dict(self._derived)
 
     def _columns(self) -> dict[str, Array]:
         return super()._columns() | {self._unused("doubts"): self.doubts}

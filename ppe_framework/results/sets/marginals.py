@@ -6,7 +6,7 @@ of n parameters, or broadcast to that.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri, stdtrit
@@ -20,8 +20,32 @@ LEVELS = np.array([0.5, 2 * ndtr(1) - 1, 0.8, 0.9, 0.95, 0.99, 0.999])
 TAILS = np.concatenate([(1 - LEVELS[::-1]) / 2, [0.5], (1 + LEVELS) / 2])
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Joint:
+    """What a function of several parameters needs. It is not saved.
+
+    `cov`, `(k, m, m)`, is in proportion to the covariance of the first m parameters. Sets that were
+    sampled have their `draws` instead.
+    """
+
+    cov: Array | None = None
+    draws: tuple[Array, ...] = ()
+
+    def correlations(self, size: int) -> Array:
+        """`(k, size, size)`. A noise level is independent of the others."""
+        assert self.cov is not None
+        std, known = np.sqrt(self.cov.diagonal(axis1=1, axis2=2)), slice(self.cov.shape[1])
+        corr = np.tile(np.eye(size), (len(std), 1, 1))
+        corr[:, known, known] = np.nan_to_num(self.cov / std[:, None] / std[..., None])
+        return corr
+
+    def _of(self, some: Array) -> dict[str, Any]:
+        draws = tuple(self.draws[i] for i in np.arange(len(self.draws))[some]) if self.draws else ()
+        return {"cov": None if self.cov is None else self.cov[some], "draws": draws}
+
+
 @dataclass(frozen=True, eq=False)
-class Closed:
+class Closed(Joint):
     """Student's t about `centre`, cut off at `lower` and `upper`. An infinite `dof` is a Gaussian.
 
     The last `levels` parameters are noise levels: `scale` times the root of `dof` over chi-squared.
@@ -53,7 +77,9 @@ class Closed:
         dof = (
             self.dof[some] if isinstance(self.dof, np.ndarray) and self.dof.ndim == 2 else self.dof
         )
-        return replace(self, centre=self.centre[some], scale=self.scale[some], dof=dof)
+        return replace(
+            self, centre=self.centre[some], scale=self.scale[some], dof=dof, **self._of(some)
+        )
 
     @np.errstate(all="ignore")
     def _by_dof(self, function: Callable[[Array], Array]) -> Array:
@@ -63,7 +89,7 @@ class Closed:
 
 
 @dataclass(frozen=True, eq=False)
-class Tabulated:
+class Tabulated(Joint):
     """`quantiles`, `(len(TAILS), k, n)`. With a `centre` and a `scale` they are in those units."""
 
     quantiles: Array
@@ -72,16 +98,25 @@ class Tabulated:
     scale: Array | None = None
 
     @classmethod
-    def join(cls, parts: Sequence["Tabulated"]) -> "Tabulated":
-        """Each has its own rows."""
-        quantiles = [part._in_units(part.quantiles) for part in parts]
-        return cls(
-            np.concatenate(quantiles, axis=1), np.hstack([np.asarray(p.rows) for p in parts])
-        )
+    def join(cls, parts: Sequence["Tabulated"]) -> list["Tabulated"]:
+        """Each has its own rows. Those with draws become one, and those without another."""
+        kinds = [[one for one in parts if bool(one.draws) == drawn] for drawn in (False, True)]
+        return [
+            cls(
+                np.concatenate([one._in_units(one.quantiles) for one in kind], axis=1),
+                np.hstack([np.asarray(one.rows) for one in kind]),
+                cov=np.concatenate([np.asarray(one.cov) for one in kind]),
+                draws=tuple(draws for one in kind for draws in one.draws),
+            )
+            for kind in kinds
+            if kind
+        ]
 
     def __getitem__(self, some: Array) -> "Tabulated":
         centre, scale = (None if one is None else one[some] for one in (self.centre, self.scale))
-        return replace(self, quantiles=self.quantiles[:, some], centre=centre, scale=scale)
+        return replace(
+            self, quantiles=self.quantiles[:, some], centre=centre, scale=scale, **self._of(some)
+        )
 
     def quantile(self, tail: float) -> Array:
         return self._in_units(self._interpolated(tail))

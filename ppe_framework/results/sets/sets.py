@@ -1,24 +1,26 @@
 """`Sets`: an answer for each of many data sets or groups, as data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError, listed
 from ppe_framework.base.types import Array
-from ppe_framework.results.display.text import aligned, printable, rounded, summary_row
-from ppe_framework.results.sets.marginals import KINDS, Marginals
+from ppe_framework.results.display.markup import Printed, Tabular
+from ppe_framework.results.display.text import aligned, printable, rounded_alike, table_row
+from ppe_framework.results.sets.marginals import KINDS, Joint, Marginals
 from ppe_framework.results.sides import on_side, two_sided_level
 
 OK = "ok"
-SHOWN_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 12, 5
+SHOWN_SETS, EXPORTED_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 2000, 12, 5
 QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Sets:
+class Sets(Tabular):
     """The same parameters, estimated for each set. A set that failed has NaN, and a cause.
 
     Attributes:
@@ -28,6 +30,7 @@ class Sets:
             the sets in C order, and their columns are `names`.
         codes: for each set, its place in `causes`. None if all are sound.
         causes: every `status` that occurs. The first is "ok".
+        limits: a set's index, a name and `(low, high)`, where the data give only one of the two.
         dims, coords: for `to_xarray`, the names of the axes and the values along them.
     """
 
@@ -40,6 +43,7 @@ class Sets:
     causes: tuple[str, ...] = (OK,)
     dims: tuple[str, ...] = ()
     coords: Mapping[str, Array] | None = None
+    limits: tuple[tuple[int, str, tuple[float, float]], ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -74,7 +78,8 @@ class Sets:
         """A data frame with a row for each set.
 
         A parameter k has the columns k, which is `best`, k_mean, k_std, and k_low and k_high, which
-        end its 95% interval.
+        end its 95% interval. Where the data give k only a one-sided limit, those two are that limit
+        and an infinity, and the column `limit` says so in words.
         """
         import pandas as pd
 
@@ -99,7 +104,11 @@ class Sets:
     def stored(self) -> dict[str, Any]:
         """Plain values and arrays, which `restored` takes."""
         kinds = {kind: name for name, kind in KINDS.items()}
-        marginals = [{"kind": kinds[type(one)], **vars(one)} for one in self.marginals]
+        marginals = [
+            {"kind": kinds[type(one)]}
+            | {k: v for k, v in vars(one).items() if k not in vars(Joint())}
+            for one in self.marginals
+        ]
         kept = [one.name for one in fields(self) if one.metadata.get("stored", True)]
         return {name: getattr(self, name) for name in kept} | {"marginals": marginals}
 
@@ -121,38 +130,47 @@ class Sets:
         header, *rows = self._rows() or [[]]
         return render("table.html", header=header, rows=rows, remarks=self._remarks())
 
-    def _rows(self) -> list[list[str]]:
-        """With their heading: one for each of a few sets, and otherwise for each parameter."""
+    def printed(self) -> Printed:
+        rows = self._rows(EXPORTED_SETS) or [[""]]
+        return Printed(rows, "t".ljust(len(rows[0]), "n"))
+
+    def _rows(self, most: int = SHOWN_SETS) -> list[list[str]]:
+        """With their heading: one for each of up to `most` sets, and else for each parameter."""
         ok, axes = self.ok, self._axes()
-        if ok.size <= SHOWN_SETS:
+        if ok.size <= most:
             rows = [[", ".join(axes), *map(self._heading, self.names)]]
-            ends, median = self.interval(), self.median
-            for index in np.ndindex(self.shape):
-                label = ", ".join(
-                    str(axis[i]) for axis, i in zip(axes.values(), index, strict=True)
-                )
-                cells = [
-                    _cell(*(one[index] for one in (self.best[n], self.std[n], *ends[n], median[n])))
-                    for n in self.names
-                ]
-                rows.append([label, *cells])
+            labels = (", ".join(map(str, label)) for label in product(*axes.values()))
+            rows += [[*row] for row in zip(labels, *map(self._cells, self.names), strict=True)]
         elif ok.any():
             rows = [["", "least", "median", "greatest", "median std"]]
             for name in self.names:
                 std = float(np.median(self.std[name][ok]))
-                least, low, middle, high, most = np.quantile(self.best[name][ok], QUARTILES)
+                least, low, middle, high, top = np.quantile(self.best[name][ok], QUARTILES)
                 fine = min(std, high - low) or std  # a long tail must not round the values away
-                figures = [rounded(value, fine) for value in (least, middle, most)]
-                rows.append([self._heading(name), *figures, rounded(std, std)])
+                texts = rounded_alike((middle, fine), (least, fine), (top, fine), (std, std))
+                rows.append([self._heading(name), texts[1], texts[0], *texts[2:]])
         else:
             return []
         return [list(map(printable, row)) for row in rows]
+
+    def _cells(self, name: str) -> list[str]:
+        numbers = self.best[name], self.std[name], *self.interval()[name], self.median[name]
+        cells = [_cell(*one) for one in zip(*map(np.ravel, numbers), strict=True)]
+        for index, ends in self._limits_of(name):
+            cells[index] = _limit(*ends)
+        return cells
+
+    def _limits_of(self, name: str) -> Iterator[tuple[int, tuple[float, float]]]:
+        return ((index, ends) for index, own, ends in self.limits if own == name)
 
     def _heading(self, name: str) -> str:
         return name
 
     def _remarks(self) -> list[str]:
-        return self._tally(self._codes, self.causes, "failed")
+        is_shown = self.ok.size <= SHOWN_SETS
+        has_medians = is_shown and any("[" in cell for n in self.names for cell in self._cells(n))
+        remarks = ["A value before brackets is a median, with its 95% interval."] * has_medians
+        return remarks + self._tally(self._codes, self.causes, "failed")
 
     def _tally(self, codes: Array, texts: tuple[str, ...], verb: str) -> list[str]:
         """A line for each common one of `texts` but the first, naming its sets if they are few."""
@@ -190,11 +208,23 @@ class Sets:
 
     def _columns(self) -> dict[str, Array]:
         columns = {}
-        for name, (low, high) in self.interval().items():
-            parts = {"mean": self.mean[name], "std": self.std[name], "low": low, "high": high}
-            columns[name] = self.best[name]
+        for name, (best, *others) in self._summaries().items():
+            parts = dict(zip(("mean", "std", "low", "high"), others, strict=True))
+            for index, ends in self._limits_of(name):
+                parts["low"].flat[index], parts["high"].flat[index] = ends
+            columns[name] = best
             columns |= {self._unused(f"{name}_{part}"): value for part, value in parts.items()}
-        return columns | {self._unused("ok"): self.ok, self._unused("status"): self.status}
+        columns |= {self._unused("ok"): self.ok, self._unused("status"): self.status}
+        if self.limits:
+            words = columns[self._unused("limit")] = np.full(self.shape, "", object)
+            for index, name, ends in self.limits:
+                words.flat[index] += f"{', ' * bool(words.flat[index])}{name} {_limit(*ends)}"
+        return columns
+
+    def _summaries(self) -> dict[str, Any]:
+        """For each name: the best value, the mean, the std, and the ends of the 95% interval."""
+        ends = self.interval()
+        return {n: (self.best[n], self.mean[n], self.std[n], *ends[n]) for n in self.names}
 
     def _unused(self, column: str) -> str:
         """A parameter keeps its own name, even one such as k_low."""
@@ -205,7 +235,11 @@ def _cell(best: Any, std: Any, low: Any, high: Any, median: Any) -> str:
     """`best` +- `std`, or the median and the 95% interval where that would mislead."""
     if np.isnan(best):
         return ""
-    _, centre, spread, interval = summary_row("", best, std, low, high, median)
-    if spread in ("skewed", "inf") and not std < abs(best) / 2:
+    _, centre, _, interval, _, note = table_row("", best, std, low, high, median)
+    if (note or std == np.inf) and not std < abs(best) / 2:
         return f"{centre} {interval}"
-    return f"{rounded(best, std)} +- {rounded(std, std)}"
+    return " +- ".join(rounded_alike((best, std), (std, std)))
+
+
+def _limit(low: float, high: float) -> str:
+    return f"> {low:.3g}" if np.isinf(high) else f"< {high:.3g}"
