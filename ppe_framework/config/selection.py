@@ -45,6 +45,7 @@ class Selection:
     labels: NDArray[Any] | None = None  # of each row's data set
     faults: dict[str, str] = field(default_factory=dict)  # why a data set can't be fitted
     order: tuple[str, ...] = ()  # of the data sets, those with faults included
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)  # the file's, by label, or ""
 
     @property
     def reading(self) -> str:
@@ -81,7 +82,7 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
         cause = next(iter(files.values()))
         raise InputError(f"None of the {len(files):,} files can be fitted. {cause}")
     [(usual, _)] = Counter(readings.values()).most_common(1)
-    parts, labels, faults, order = [], [], {}, []
+    parts, labels, faults, order, settings = [], [], {}, [], {}
     for file, part in files.items():
         if readings.get(file, usual) != usual:
             part = f"{file}: it has {readings[file]}, but most files have {usual}."
@@ -92,7 +93,8 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
         parts.append(part)
         own = np.full(len(part.lines), "", object) if part.labels is None else ": " + part.labels
         labels.append(file + own)
-        order += [f"{file}: {label}" for label in part.order] or [file]
+        order += (names := [f"{file}: {label}" for label in part.order] or [file])
+        settings |= dict.fromkeys(names, part.settings.get("", {}))
         faults |= {f"{file}: {label}": fault for label, fault in part.faults.items()}
     first, uses = parts[0], [part.usage for part in parts]
     usage = replace(
@@ -104,5 +106,9 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
     )
     values = {key: np.concatenate([p.values[key] for p in parts]) for key in first.values}
     lines = np.concatenate([part.lines for part in parts])
-    sets: dict[str, Any] = {"labels": np.concatenate(labels), "order": tuple(order)}
+    sets: dict[str, Any] = {
+        "labels": np.concatenate(labels),
+        "order": tuple(order),
+        "settings": settings,
+    }
     return replace(first, usage=usage, values=values, lines=lines, faults=faults, **sets)

@@ -331,7 +331,7 @@ class Result(Record, Tabular):
 
     @cached_property
     def _derived_rows(self) -> list[Row]:
-        if not any(hasattr(one.model, "derived") for one in self.problem.datasets):
+        if not any(hasattr(d.model, "derived") or d.layout.tied for d in self.problem.datasets):
             return []  # and spare the import
         from ppe_framework.results.propagation.derived import derived_by_models
 

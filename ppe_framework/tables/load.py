@@ -14,6 +14,7 @@ from ppe_framework.data.units import TableUnits
 from ppe_framework.tables.blocks import find_blocks, main_table, tables_among
 from ppe_framework.tables.header import RowBlock
 from ppe_framework.tables.records import SPACES
+from ppe_framework.tables.settings import settings_around
 from ppe_framework.tables.source import read_pages
 from ppe_framework.tables.table import Table
 
@@ -30,7 +31,7 @@ def load_table(
     source = "standard input" if path == "-" else str(path)
     listed: dict[int, str] = {}
     try:
-        for sheet, blocks in _pages(path, **options):
+        for sheet, blocks, text in _pages(path, **options):
             tables = dict(enumerate(tables_among(blocks), start=len(listed) + 1))
             listed |= {number: f"{sheet}{block}" for number, block in tables.items()}
             main = blocks[0] if options.get("header") else main_table([*tables.values()])
@@ -39,6 +40,12 @@ def load_table(
                 others = [b for b in blocks if b in tables.values() or b.first > chosen.first]
                 unasked = [block for block in others if block is not chosen and table is None]
                 found.left_out += [f"another table, on {block}" for block in unasked[:5]]
+                last = (
+                    int(found.lines[-1])
+                    if chosen is max(tables.values(), key=_start, default=chosen)
+                    else None
+                )
+                found.settings = settings_around(text, _start(chosen), last, chosen.title)
                 return found
             if table is None:
                 break
@@ -57,7 +64,7 @@ def list_tables(path: PathLike, **options: Any) -> dict[int, str]:
     `header` is the line of the names, or 0 for none. `sheet` and `encoding` are names.
     """
     pages = _pages(path, **options)
-    return dict(enumerate((f"{s}{b}" for s, blocks in pages for b in tables_among(blocks)), 1))
+    return dict(enumerate((f"{s}{b}" for s, blocks, _ in pages for b in tables_among(blocks)), 1))
 
 
 def read_table(
@@ -67,8 +74,9 @@ def read_table(
     drop_missing: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """A file as a data frame, with `attrs["units"]`. The options are those of `load_table`.
+    """A file as a data frame, with `attrs["units"]` and `attrs["settings"]`.
 
+    The options are those of `load_table`.
     With `columns`, the frame has only those, and each cell must be a finite number;
     `drop_missing` then leaves out the other rows and counts them in `attrs["dropped"]`.
 
@@ -86,6 +94,7 @@ def read_table(
     frame = pd.DataFrame(values)
     units = [table.caption(name)[1] or None for name in values]
     frame.attrs.update(units=TableUnits(units, values) if any(units) else None, dropped=dropped)
+    frame.attrs["settings"] = table.settings
     return frame
 
 
@@ -96,8 +105,8 @@ def _pages(
     header: int | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> Iterator[tuple[str, list[RowBlock]]]:
-    """For each sheet that holds a number, words to place it and its blocks."""
+) -> Iterator[tuple[str, list[RowBlock], bytes]]:
+    """For each sheet that holds a number, words to place it, its blocks and its text."""
     delimiter = {"tab": "\t", r"\t": "\t", "space": SPACES}.get(delimiter or "", delimiter)
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal is {decimal!r}, but must be '.' or ','.")
@@ -106,4 +115,8 @@ def _pages(
     require_count("header", header or 0, least=0)
     for name, text in read_pages(str(as_path(path)), encoding, sheet, decimal):
         if blocks := find_blocks(text, "\t" if name else delimiter, header):
-            yield f"sheet {name!r}, " if name else "", blocks
+            yield f"sheet {name!r}, " if name else "", blocks, text
+
+
+def _start(block: RowBlock) -> int:
+    return block.first.line

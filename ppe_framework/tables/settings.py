@@ -26,6 +26,9 @@ _BARE_TITLE = re.compile(rb"[A-Za-z][A-Za-z _]*\r?")
 _DATA_TITLE = re.compile(rb"(?i)[a-z _]*(?:data|spectrum) *\r?")
 _COUNT = re.compile(r"[A-Za-z][A-Za-z_ ]*[\s,;]+(\d{1,9})[,;]*")
 _STATEMENT = re.compile(r"[^,;\t]*[^\d,;\t][:=]|(?i:end|eof)$")
+_KEY_AND_VALUE = re.compile(
+    r'[\s#%/;!*"]*(?P<key>[^\W\d][^,;\t:="]*?)\s*(?:=|(?<!\d):(?!//)|:(?!\d|//))(?P<value>.*)'
+)
 
 
 class _Margin(NamedTuple):
@@ -61,6 +64,25 @@ def without_settings(data: bytes, header: int | None) -> bytes:
         kept = data[: -len(b"\n".join(tail[:count]))]
         return kept if kept.count(b"\n") > (header or 0) else data
     return data
+
+
+def settings_around(data: bytes, first: int, last: int | None, names: str) -> dict[str, str]:
+    """The "key: value" and "key = value" lines above the line `first`, and below the line `last`.
+
+    Of two with one key, the nearer to the table counts. `names` is the line of its columns' names.
+    """
+    above = b"\n".join(data.split(b"\n", first - 1)[:-1])
+    count = 0 if last is None else max(data.count(b"\n") + 1 - last, 0)
+    below = data[-MARGIN_BYTES:].split(b"\n")[::-1][:count]
+    ends = (
+        above[:MARGIN_BYTES] + b"\n" + above[-MARGIN_BYTES:] if above[2 * MARGIN_BYTES :] else above
+    )
+    found = {}
+    for line in (*below, *ends.split(b"\n")):
+        text = line.decode(errors="replace").strip()
+        if (match := _KEY_AND_VALUE.fullmatch(text)) and not (names and names.strip() in text):
+            found[match["key"]] = match["value"].strip('" \t,;')
+    return {key: value for key, value in found.items() if value}
 
 
 def _without_short_sections(data: bytes) -> bytes:

@@ -37,6 +37,7 @@ class Table:
 
     `left_out` describes the totals and other tables that were not taken for data. `index` is
     the first column, if it has no name and could be the row labels that pandas and R write.
+    `settings` has the "key: value" lines around the table, as text.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class Table:
             columns = [replace(column, parsed=np.delete(column.parsed, rows)) for column in columns]
         self.source, self._text, self.lines = source, block.layout.text, np.delete(lines, rows)
         self._columns, (self._labels, self.units) = columns, names_and_units(labels, units[margin:])
-        self.names = distinct(self._labels)
+        self.names, self.settings = distinct(self._labels), dict[str, str]()
         is_unnamed = any(labels[2:]) and labels[0] in ("", "Unnamed: 0")
         self.index = self.names[0] if is_unnamed and not (columns[0].values % 1 > 0).any() else None
 
@@ -222,6 +223,7 @@ class Table:
                 arrays[name][rows] = [column.texts[row] for row in rows]
         frame = pd.DataFrame(arrays)
         frame.attrs["units"] = TableUnits(self.units, arrays) if any(self.units) else None
+        frame.attrs["settings"] = self.settings
         return frame
 
 

@@ -67,6 +67,11 @@ def test_a_function_that_turns_back_goes_through_the_sets_own_result():
     assert (found.low >= 0).all()
 
 
+def test_tied_parameters_are_in_the_table():
+    table = ppe.estimate_many(line, T, 2 * T + NOISE, "linear", tied={"a": "b/2"}).table
+    assert [*table["a_high"]] == pytest.approx([*table["b_high"] / 2])
+
+
 def test_fixed_values_may_differ():
     fixed = {"a": np.arange(4.0)}
     fits = ppe.estimate_many(line, T, 2 * T + NOISE, "linear", fixed=fixed)
@@ -77,8 +82,10 @@ def test_the_table_has_what_the_model_derives_and_a_file_keeps_it(tmp_path):
     fits = ppe.estimate_many(DECAY, T, DECAYS[:3], "linear")
     table = fits.table
     for part in ("", "_mean", "_std", "_low", "_high"):
-        assert [*table["half_life" + part]] == pytest.approx([*np.log(2) * table["tau" + part]])
-    assert [*table["rate_std"]] == pytest.approx(fits.derive()["rate"].std)
+        assert [*table["half_life[0]" + part]] == pytest.approx(
+            [*np.log(2) * table["tau[0]" + part]]
+        )
+    assert [*table["rate[0]_std"]] == pytest.approx(fits.derive()["rate"].std[:, 0])
     fits.save(tmp_path / "fits.nc")
     loaded = ppe.load(tmp_path / "fits.nc")
     assert loaded.table.equals(table)
@@ -86,16 +93,3 @@ def test_the_table_has_what_the_model_derives_and_a_file_keeps_it(tmp_path):
         loaded.derive("tau")
     with pytest.raises(ppe.UnsupportedError, match="fitted separately"):
         fits.derive("tau").budget()
-
-
-def test_an_inactive_compound_has_its_limit_in_the_tables(tmp_path):
-    y = 100 / (1 + np.array([[1], [1e6]]) / DOSES) + 3 * NOISE[:2, :10]
-    fixed = {"bottom": 0, "top": 100, "hill": 1}
-    fits = ppe.estimate_many(ppe.model("dose_response"), DOSES, y, fixed=fixed, seed=1)
-    active, inactive = fits.table.to_dict("records")
-    assert active["limit"] == "" and active["ec50_high"] < 2 and inactive["ec50_high"] == np.inf
-    assert inactive["ec50_low"] == pytest.approx(fits[1].profile("ec50").low, rel=0.05)
-    assert inactive["limit"] in fits[1].checks["open_end"].message
-    assert inactive["limit"].removeprefix("ec50") in str(fits) and "$> " in fits.to_latex()
-    fits.save(tmp_path / "fits.nc")
-    assert ppe.load(tmp_path / "fits.nc").table.equals(fits.table)

@@ -6,7 +6,6 @@ from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.quadratics import diagonal, taken
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.answers import Answer, doubts_of
-from ppe_framework.noise.parameter import PREFIX
 from ppe_framework.optimise.fit_checks import TOO_SHORT, interval_shortfall
 from ppe_framework.optimise.many.checks import data_checks, near_bounds
 from ppe_framework.optimise.many.densities import Densities

@@ -191,7 +191,8 @@ class Scope:
             for name, key in _derived_keys(result, dataset):
                 if derived.setdefault(name, key).needs != key.needs:
                     self.clashes.add(name)
-        self.derived = [
+        tied = self._take_ties(result, derived)
+        self.derived = tied + [
             name for name in derived if name.partition("[")[0] not in derived.keys() - {name}
         ]
         self.arguments = list(self.shapes) or list(result.names)
@@ -200,7 +201,8 @@ class Scope:
         self.arguments += self.inputs
         self.shapes |= {name: np.shape(one.mean) for name, one in self.inputs.items()}
         layout = Layout(self.shapes)
-        self.shapes |= {name: () for name in result.names if name not in layout.elements}
+        others = (*result.names, *self.fixed, *self.tied)
+        self.shapes |= {name: () for name in others if name not in layout.elements}
         self.keys = derived | {name: Key((name,), itemgetter(name)) for name in self.shapes}
         for name, members in layout.members.items():
             for one, at in zip(members, np.ndindex(self.shapes[name]), strict=True):
@@ -209,15 +211,31 @@ class Scope:
         for name in (name for name in result.names if name.startswith(PREFIX) and "[" not in name):
             self.keys.setdefault(name.replace(".", "_"), self.keys[name])
 
+    def _take_ties(self, result: Record, derived: dict[str, Key]) -> list[str]:
+        """The tied names. One that differs between data sets is `derived` for each, by number."""
+        self.tied: dict[str, Any] = {}
+        layouts = [dataset.layout for dataset in result.problem.datasets]
+        values = [one.values([result.best.get(n, np.nan) for n in one.names]) for one in layouts]
+        names = []
+        for i, layout in enumerate(layouts):
+            for name, tie in layout.tied.items():
+                self.tied.setdefault(name, tie)
+                if len({own[name] for own in values if name in own}) > 1:
+                    self.clashes.add(name)
+                    own, name = layout.only(name), f"{name}[{i}]"
+                    derived[name] = Key(own.names, partial(_tied_value, own))
+                elif not np.isnan(values[i][name]):  # as it is if each group has its own
+                    names.append(name)
+        return [*dict.fromkeys(names)]
+
     def evaluate(
         self, g: Callable[..., Any], keys: Sequence[str], point: Mapping[str, float]
     ) -> tuple[Dataset, Any]:
         """`g` as a data set's model, and its value at `point`. Its own errors pass through."""
-        shapes = {name: self.shapes[name] for key in keys for name in self.keys[key].needs}
-        for key in self.clashes.intersection([*keys, *shapes]):
+        shapes = {name: self.shapes.get(name, ()) for key in keys for name in self.keys[key].needs}
+        layout = Layout(shapes, self.fixed, self.tied)
+        for key in self.clashes.intersection([*keys, *shapes, *layout.tied]):
             raise InputError(f"{key} has different values in the data sets. Leave it out.")
-        elements = set(Layout(shapes).elements)
-        layout = Layout(shapes, {n: value for n, value in self.fixed.items() if n in elements})
         model = DerivedModel(g, {key: self.keys[key] for key in keys}, dict.fromkeys(shapes))
         nothing = Observations([0])
         dataset = Dataset(model, layout, None, nothing, Gaussian(1).bind(nothing))
@@ -249,9 +267,9 @@ def _source_of(g: Any) -> str:
 
 
 def _derived_keys(result: Record, dataset: Dataset) -> Iterator[tuple[str, Key]]:
-    if not hasattr(dataset.model, "derived"):
-        return
     layout = dataset.layout
+    if not (hasattr(dataset.model, "derived") and result.best.keys() >= {*layout.names}):
+        return  # each group has its own
     values = layout.unpack(np.array([result.best[name] for name in layout.names]))
     for name, function in derived_by(dataset.model, values).items():
         yield name, Key(tuple(layout.shapes), function)
@@ -260,6 +278,10 @@ def _derived_keys(result: Record, dataset: Dataset) -> Iterator[tuple[str, Key]]
             shape = np.shape(function(values))
         for at in np.ndindex(shape) if shape else ():
             yield place(name, at), Key(tuple(layout.shapes), partial(_element, function, at))
+
+
+def _tied_value(layout: Layout, values: Mapping[str, Any]) -> Any:
+    return layout.values([values[name] for name in layout.names])[layout.elements[0]]
 
 
 def _element(whole: Callable[..., Any], at: tuple[int, ...], values: Mapping[str, Any]) -> Any:

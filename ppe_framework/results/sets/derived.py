@@ -97,11 +97,13 @@ class EachSet:
                 table[:, rows] = self._from_quantiles(function, part, rows, tail)
             elif len(part.draws[0]) * tail >= FEWEST_BEYOND:
                 table[:, rows[0]] = _from_draws(function, part.draws[0], tail)
-            lacks = np.isinf(_points(self.sets.std, rows)[:, function.columns]).any(axis=1)
-            table[:, rows] = without_variance(table[:, rows], lacks[:, None])
+            lacks = np.isinf(
+                _points(self.sets.std, rows)[:, function.columns].sum(1, keepdims=True)
+            )
+            table[:, rows] = without_variance(table[:, rows], lacks)
         for index in np.flatnonzero(self.sets.ok.ravel() & np.isnan(table[UNDEFINED, :, 0])):
             with suppress(Error), silenced(category=CheckWarning):  # it then has NaN
-                alone = self.data.result(index).derive(self.g, level)
+                alone = self.data.result(int(index)).derive(self.g, level)
                 table[:FIRST_ORDER, index] = alone.numbers
                 table[FIRST_ORDER:, index] = [
                     [np.all(alone.first_order)],
@@ -177,7 +179,7 @@ class EachSet:
 
         # Curvature across that direction moves every quantile alike.
         nodes, axes = along(TAILS[0], *ndtr(SCORES), TAILS[-1]), _roots(corr).mT
-        whole = sum(at(axes, p) - nodes[3][:, None] for p in ndtr([-1, 1])).sum(axis=1) / 2
+        whole = np.sum([at(axes, p) - nodes[3][:, None] for p in ndtr([-1, 1])], axis=(0, 2)) / 2
         across = whole - (along(*ndtr([-1, 1])) - nodes[3]).mean(axis=0)
         mean = np.average(nodes[1:-1], 0, WEIGHTS)
         width = np.sqrt(np.average((nodes[1:-1] - mean) ** 2, 0, WEIGHTS))
@@ -193,7 +195,7 @@ class EachSet:
 
 def derived_by_model(sets: Sets, data: SetData) -> dict[str, Array]:
     """For each real value, its best, mean, std, low and high: `(5, *sets.shape)`."""
-    found = {}
+    found: dict[str, Array] = {}
     for name in (name for name in scope_of(sets, data).derived if name not in sets.names):
         with unless_user_code_fails():  # a table must be had, whatever the model does
             own = EachSet(sets, data, name)
