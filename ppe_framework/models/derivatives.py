@@ -50,23 +50,27 @@ class Derivatives:
         self._smooth = np.ones(len(limits.T), dtype=bool)
         self.is_calibrated, self._jitter = False, 0.0
 
-    def __call__(
-        self, points: Array, values: Array, rough: bool = False, inputs: Array | None = None
-    ) -> Array:
-        """`(k, n, m)`, given `values` at `points`. `rough` trades digits for fewer evaluations."""
+    def linearise(
+        self, points: Array, rough: bool = False, inputs: Array | None = None, at_once: bool = False
+    ) -> tuple[Array, Array]:
+        """The values, and `(k, n, m)`. `rough` trades digits for fewer evaluations.
+
+        `at_once` asks for the values in one batch with their neighbours, for workers to share.
+        """
         steps, function = self.steps(points), partial(self.families, inputs=inputs)
+        values = None if at_once else function(points[:, None])[:, 0]
         if rough:
             # The search visits sizes far below the calibrated one, where its step is a leap.
             shrunk = (np.abs(self._point) > 1e3 * self._steps) & (points != 0) & self._smooth
             steps = np.where(shrunk, np.minimum(steps, 1e-2 * np.abs(points)), steps)
             steps = np.where(self._smooth, 1e-2 * steps, steps)
             steps = np.maximum(steps, 4 * EPSILON * np.abs(points))
-            return quotients(function, points, steps, self.limits, False, values)[1]
+            return quotients(function, points, steps, self.limits, False, values)
         if self.by_complex_step:
             if (jacobian := tried(self._complex_step, points, steps, inputs)) is not None:
-                return jacobian
+                return function(points[:, None])[:, 0] if values is None else values, jacobian
             self.by_complex_step = self.allow_complex = False  # a branch that was not calibrated
-        jacobian = quotients(function, points, steps, self.limits, True, values)[1]
+        values, jacobian = quotients(function, points, steps, self.limits, True, values)
         if (lost := np.isnan(jacobian).any(axis=(1, 2)) & ~np.isnan(values).any(axis=1)).any():
             # Next to a place where the model fails, one side has to do.
             function = partial(self.families, inputs=None if inputs is None else inputs[lost])
@@ -75,7 +79,7 @@ class Derivatives:
                 for step in (steps[lost], -steps[lost])
             ]
             jacobian[lost] = np.where(np.isnan(jacobian[lost]), np.fmax(*sides), jacobian[lost])
-        return jacobian
+        return values, jacobian
 
     def families(self, points: Array, inputs: Array | None = None) -> Array:
         """The function from `(k, s, n)` to `(k, s, m)`. A family shares its entry of `inputs`."""

@@ -122,8 +122,7 @@ class VerifiedEvaluator:
                 return self._counted(values), jacobian
         if not self._numeric.is_calibrated:
             self.calibrate(self._calibrated)
-        values = self.values(points, inputs)
-        return values, self._numeric(points, values, rough, inputs)
+        return self._numeric.linearise(points, rough, inputs, at_once=not self._fast)
 
     def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
         """Verify the values and the derivatives at `point`. The options are `Derivatives`'."""
@@ -152,7 +151,7 @@ class VerifiedEvaluator:
                 return
         self._numeric.calibrate(point, lean=lean, thorough=thorough, jitter=self.jitter)
         if self._exact or self._own_jacobian:
-            wrong = self._wrong_slopes(points, values, inputs)
+            wrong = self._wrong_slopes(points, inputs)
             if is_ours and not wrong:
                 return
             if wrong and not is_ours:
@@ -263,12 +262,10 @@ class VerifiedEvaluator:
             self.failures += int(np.isnan(values).any(axis=1).sum())
         return values
 
-    def _wrong_slopes(
-        self, points: Array, values: Array, inputs: Array | None
-    ) -> list[tuple[str, float]]:
+    def _wrong_slopes(self, points: Array, inputs: Array | None) -> list[tuple[str, float]]:
         """The parameters whose exact slopes differences contradict, each with the relative gap."""
         given = self._whiten(self.linearise(points, inputs)[1][0])
-        found = self._whiten(self._numeric(points, values, inputs=inputs)[0])
+        found = self._whiten(self._numeric.linearise(points, inputs=inputs)[1][0])
         # Differences may miss a slope that is too slight to show, and a graph's is then better.
         is_seen = np.isfinite(found).all(axis=1) & (found.any(axis=1) | bool(self._own_jacobian))
         if self._is_traced and not (self._own_jacobian or self._fast.derivative.jumps):

@@ -14,6 +14,7 @@ LEAST_DAMPING = 1e-24
 STALLED = 1e8
 PACE_STEPS = 4
 RETRIES = np.array([2.0, 30.0, 1000.0])  # factors on the damping, tried together after a bad step
+EAGER = 2  # descents, whose steps alone would leave most workers idle
 TOUCHING = 1e-3  # standard deviations from a bound
 
 
@@ -22,6 +23,7 @@ class Surface(Protocol):
 
     Attributes:
         select: from rows to their surface, if each descent has its own.
+        is_eager: whether a lone step is best tried with its slopes, which workers share.
         stiffened: from the Jacobian's column lengths to those that scale the damping.
         caution: a step leaves that share of the way to a bound, and grows nothing by over 1/that.
     """
@@ -114,7 +116,12 @@ def descend(
         if not len(rows) or iteration == iterations:
             break
         trial, fell, following = _try_steps(
-            lambda some, at=active: select(at[some]), here, steps, rows, dampings[active[rows]]
+            lambda some, at=active: select(at[some]),
+            here,
+            steps,
+            rows,
+            dampings[active[rows]],
+            rough,
         )
         active = active[rows]
         dampings[active] = following
@@ -129,7 +136,12 @@ def descend(
 
 
 def _try_steps(
-    select: Callable[..., Surface], here: Local, steps: Steps, rows: Array, damping: Array
+    select: Callable[..., Surface],
+    here: Local,
+    steps: Steps,
+    rows: Array,
+    damping: Array,
+    rough: bool,
 ) -> tuple[Array, Array, Array]:
     """New points for `rows`, which of them are lower, and the damping to go on with."""
 
@@ -145,6 +157,8 @@ def _try_steps(
             points = within(origin, origin + step, surface.lower, surface.upper, caution)
         else:
             points = np.minimum(np.maximum(origin + step, surface.lower), surface.upper)
+        if len(points) <= EAGER and getattr(surface, "is_eager", False):
+            surface.local(points, rough)  # the model's values are remembered
         return points, here.values[rows] - surface.values(points), promised
 
     points, fall, promised = attempt(rows, damping)

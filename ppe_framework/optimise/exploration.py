@@ -22,6 +22,7 @@ from ppe_framework.optimise.twins import are_aliases, are_twins, roughness
 
 TOLERANCE = 1e-4  # left to gain: 0.014 standard deviations, which tells optima apart
 ITERATIONS = 60  # a start that needs more is in a valley that another start does better in
+SLOW_ITERATIONS = 20  # of a model that takes one point at a time
 RESUMPTIONS = 3
 BETTER = 1e-3  # in the log density: more than two descents to one optimum differ by
 DOWNHILL = np.array([0, 0.013, 0.07, 0.29, 0.61, 1])[:, None]  # uneven, so that no period fits
@@ -38,8 +39,9 @@ def explored(optima: Optima, starts: Array, rough: bool = True) -> Optima:
         arrived = (distance(best, local.points) < 1) & (local.values > best.values)
         return is_hopeless(objective, best.values, local, hope) | (arrived & optima.converged)
 
+    most = ITERATIONS if objective.likelihood.is_cost_known else SLOW_ITERATIONS
     found, converged = descend(
-        objective, starts, tolerance=TOLERANCE, iterations=ITERATIONS, damping=1e-2, rough=rough,
+        objective, starts, tolerance=TOLERANCE, iterations=most, damping=1e-2, rough=rough,
         abandon=abandon,
     )  # fmt: skip
     _resume(objective, found, converged & (abs(found.values - best.values) < NEGLIGIBLE))

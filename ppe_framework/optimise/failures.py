@@ -57,7 +57,7 @@ def crossings(objective: Objective, origin: Array, shifts: Array) -> Array:
     """For each of `shifts` that makes the model fail, the points about the place: `(k, 2, n)`."""
     ends = objective.clip(origin + shifts)
     shifts = ends[~_works(objective, ends)] - origin if len(ends) else shifts
-    ladder = np.arange(1, objective.likelihood.affordable(2, 16))
+    ladder = np.arange(1, objective.likelihood.affordable(5, 16))
     reached, width = np.zeros((len(shifts), 1)), 1.0
     while len(shifts) and width > PRECISION:
         width /= len(ladder) + 1

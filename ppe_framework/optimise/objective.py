@@ -28,6 +28,7 @@ class Objective:
         self.likelihood = likelihood
         self.squares, self.is_posterior = squares, posterior
         self.caution = 0.0 if likelihood.is_batched and not parameters.of_noise.any() else 0.1
+        self.is_eager = not likelihood.is_cost_known
         self.level_limits: Array | None = None
         self.prior = parameters.density() if posterior and parameters.priors else None
         own = self.prior or parameters

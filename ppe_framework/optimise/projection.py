@@ -4,14 +4,34 @@ from functools import cached_property
 
 import numpy as np
 
+from ppe_framework.base.limits import within
 from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.quotients import displaced
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 
 RIDGE = 1e-13  # keeps the equations solvable where two columns are alike, or one is zero
 PROJECTED_STEPS = 15  # enough to straighten a valley; the plain descent is quicker from there
+
+
+def linear_slopes(
+    likelihood: Likelihood, points: Array, linear: Array, usual: Array
+) -> tuple[Array, Array]:
+    """The deviations, and their slopes in the `linear` parameters, of about the `usual` sizes."""
+    if likelihood.is_cost_known:
+        deviations, jacobian = likelihood.deviations(points)
+        return deviations, jacobian[:, linear]
+    # A slow model's Jacobian takes calls for every parameter, but a line needs only two points.
+    sizes = 0.1 * (np.abs(points) + np.where(usual == 0, 1, np.abs(usual)))
+    lower, upper = likelihood.limits
+    steps = np.where(upper - points >= points - lower, sizes, -sizes)
+    moved = within(points, points + steps, lower, upper)
+    stencil = np.concatenate([points[:, None], displaced(points, moved)[:, linear]], axis=1)
+    table = likelihood.deviations_alone(np.concatenate(stencil)).reshape(*stencil.shape[:2], -1)
+    return table[:, 0], (table[:, 1:] - table[:, :1]) / (moved - points)[:, linear, None]
 
 
 class VariableProjection:
@@ -83,8 +103,8 @@ class VariableProjection:
         # Far too large a prediction would swamp the data, so start from nothing where that is safe.
         if self.objective.likelihood.is_batched:
             points = np.where(self.linear, self.objective.clip(0 * points), points)
-        deviations, jacobian = self.objective.likelihood.deviations(points)
-        columns = jacobian[:, self.linear]
+        likelihood = self.objective.likelihood
+        deviations, columns = linear_slopes(likelihood, points, self.linear, self._point)
         scale = lengths(columns)
         scale = np.where((scale > 1e-150) & (scale < np.inf), 1 / scale, 0)
         columns *= scale[..., None]

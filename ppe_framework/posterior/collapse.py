@@ -10,6 +10,7 @@ from ppe_framework.base.linear_algebra import covariance_root, gram_schmidt, len
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
+from ppe_framework.optimise.projection import linear_slopes
 from ppe_framework.posterior.transforms import SoftBox
 from ppe_framework.posterior.whitening import Peak, log_level_law
 
@@ -59,7 +60,7 @@ class Collapse:
         self.reference, self.level_centre = np.log(mode.levels), shift
         self.is_scaled = likelihood.counts.tolist() == [likelihood.size]
         self.follows = self.is_scaled and likelihood.problem.levels[0].is_default
-        self.units = np.diag(np.where(point != self.base, point - self.base, mode.std))[linear]
+        self.usual = np.where(point != self.base, point, mode.std)
         width = len(likelihood.problem.names)
         self._last = np.full((1, width), np.nan), np.empty((1, width)), np.empty(1)
 
@@ -130,21 +131,12 @@ class Collapse:
         points[:, self.free] = others
         steps = [(np.empty(len(points)), np.empty((len(points), i))) for i in range(count, -1, -1)]
         for some in self.likelihood.batches(len(points)):
-            deviations, slopes = self._linearised(points[some])
+            deviations, slopes = linear_slopes(
+                self.likelihood, points[some], self.linear, self.usual
+            )
             rows = np.concatenate([slopes, deviations[:, None]], axis=1) * self.weights
             for (squares, shares), found in zip(steps, gram_schmidt(rows), strict=True):
                 squares[some], shares[some] = found
         left = steps.pop()[0]
         typical = np.log(left / self.likelihood.size) / 2 if self.follows else np.zeros(len(left))
         return points, steps, typical[:, None]
-
-    def _linearised(self, points: Array) -> tuple[Array, Array]:
-        """The deviations, and their slopes in the linear parameters alone."""
-        if self.likelihood.is_batched:
-            deviations, jacobian = self.likelihood.deviations(points)
-            return deviations, jacobian[:, self.linear]
-        # A slow model's Jacobian takes calls for every parameter, but a line needs only two points.
-        stencil = points[:, None] + np.vstack([0 * self.base, self.units])
-        table = self.likelihood.deviations_alone(np.concatenate(stencil))
-        table = table.reshape(*stencil.shape[:2], -1)
-        return table[:, 0], (table[:, 1:] - table[:, :1]) / self.units.sum(axis=1, keepdims=True)

@@ -202,7 +202,8 @@ class Landscape:
         low, high = extent
         even, by_ratios = low + chances * (high - low), low * (high / low) ** chances
         points = np.where(np.isin(np.arange(len(low)), main.logarithmic), by_ratios, even)
-        nodes = self.objective.local(expansion.optima.projection.project(points)[0])
+        is_slow = not self.objective.likelihood.is_cost_known
+        nodes = self.objective.local(expansion.optima.projection.project(points)[0], is_slow)
         nodes = Local.join([main.optimum[None], nodes[main.region.holds(nodes.points)]])
         # The curvature at one shape says little about one that is twice its size.
         scales = np.where(high > low, np.abs(nodes.points) / 3 + (high - low) / 200, np.inf)
