@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.linear_algebra import triangle
 from ppe_framework.base.quadratics import Quadratic, blank, dot
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
@@ -71,6 +72,10 @@ class LeastSquares:
 
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)
+
+    def root(self, jacobian: Array) -> Array:
+        """An upper triangular R, `(..., n, n)`, with R'R = J J', for J `(..., n, m)`."""
+        return triangle(jacobian)
 
     def residuals(self, points: Array, sets: Array) -> Array:
         """`(k, m)`: `points[i]` against the data set `sets[i]`, with NaN where the model fails.

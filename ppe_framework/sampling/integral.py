@@ -11,7 +11,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.posterior.transforms import SoftBox
 from ppe_framework.sampling.mixture import DEFENSIVE_SHARE, Mixture, Proposal
 from ppe_framework.sampling.student import Student
-from ppe_framework.sampling.weights import effective_size, flattened, normalised
+from ppe_framework.sampling.weights import Weights
 
 AIM = 0.004  # the standard error of the logarithm at which sampling stops
 GOOD_EFFICIENCY = 0.7
@@ -135,7 +135,7 @@ class Integral:
         best, record = cover, -1.0
         for done in range(ROUNDS):
             batch = self._batch(cover, self.pilot)
-            efficiency = effective_size(batch.log_weights) / self.pilot
+            efficiency = Weights(batch.log_weights).effective_size / self.pilot
             if draws is not None:  # they show mass that a batch has missed
                 ratios = density - self.integrand.log_overlap(
                     cover, draws, cover.log_density(draws)
@@ -152,7 +152,7 @@ class Integral:
                 break
             pool = [*pool[-3:], batch]
             z = np.vstack([one.z for one in known + pool])
-            each = [flattened(one.log_weights, least) for one in known + pool]
+            each = [Weights(one.log_weights).flattened(least) for one in known + pool]
             weights = np.concatenate([w / (w @ w) if w.any() else w for w in each])
             mixture = cover.mixture
             if done in CLUSTERS and (count := min(CLUSTERS[done], int(weights.sum() / least / 2))):
@@ -169,7 +169,7 @@ class Integral:
 
     def _clustered(self, mixture: Mixture, z: Array, weights: Array, count: int) -> Mixture:
         """The mixture with a component for each of `count` clusters, by k-means."""
-        z = self.rng.choice(z, min(len(z), 3000), p=normalised(np.log(weights)))
+        z = self.rng.choice(z, min(len(z), 3000), p=Weights(np.log(weights)).normalised)
         centres = z[:count]
         for _ in range(4):
             nearest = (np.vecdot(centres, centres) - 2 * z @ centres.T).argmin(axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 
 
@@ -11,15 +12,25 @@ def normalised(log_weights: Array) -> Array:
     return weights / (weights.sum() or 1)
 
 
-def effective_size(log_weights: Array) -> float:
-    """How many independent draws they are worth."""
-    weights = normalised(log_weights)
-    return float(1 / (weights @ weights)) if weights.any() else 0.0
+class Weights:
+    """Importance weights, from their logarithms, `(k,)`, which may lack any constant."""
 
+    def __init__(self, logs: Array) -> None:
+        self.logs, self.normalised = logs, normalised(logs)
 
-def flattened(log_weights: Array, least: float) -> Array:
-    """Weights raised to the largest power up to 1 that leaves an effective size of `least`."""
-    power = 1.0
-    while power > 1e-6 and effective_size(power * log_weights) < least:
-        power *= 0.7
-    return normalised(power * log_weights)
+    @property
+    def effective_size(self) -> float:
+        """How many independent draws they are worth."""
+        return float(1 / (self.normalised @ self.normalised)) if self.normalised.any() else 0.0
+
+    @property
+    def evidence(self) -> Evidence:
+        """The logarithm of their mean, with its Monte Carlo error."""
+        return Evidence.of_weights(self.logs)
+
+    def flattened(self, least: float) -> Array:
+        """`normalised`, at the largest power up to 1 that leaves an effective size of `least`."""
+        power, weights = 1.0, self
+        while power > 1e-6 and weights.effective_size < least:
+            weights = Weights((power := 0.7 * power) * self.logs)
+        return weights.normalised

@@ -54,7 +54,7 @@ def test_a_function_that_jax_lacks_runs_in_numpy():
 @pytest.mark.parametrize("function", [np.sin, np.cos])
 def test_its_sines_are_good_to_rounding(function):
     x = RNG.standard_normal(10_000) * 10 ** RNG.uniform(-3, 7, 10_000)
-    with ppe.plugin.double_precision():
+    with solver.enable_x64(True):
         assert np.asarray(elementary.cpu_twin(function)(x)) == pytest.approx(function(x), abs=1e-15)
 
 
@@ -62,7 +62,7 @@ def test_its_logarithm_is_good_to_rounding():
     near_one = 1 + RNG.standard_normal(5000) * 10 ** RNG.uniform(-15, -1, 5000)
     x = np.r_[10 ** RNG.uniform(-300, 300, 5000), RNG.uniform(0.5, 2, 5000), near_one]
     x = np.r_[x, 1, 0, -0.0, -2, np.inf, -np.inf, np.nan]
-    with ppe.plugin.double_precision(), np.errstate(all="ignore"):
+    with solver.enable_x64(True), np.errstate(all="ignore"):
         np.testing.assert_allclose(jax.jit(elementary.cpu_twin(np.log))(x), np.log(x), rtol=1e-15)
 
 

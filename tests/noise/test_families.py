@@ -7,8 +7,8 @@ from scipy.special import logsumexp
 
 import ppe_framework as ppe
 from ppe_framework import noise
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise import binding
-from ppe_framework.plugin import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as hs
 from scipy.linalg import block_diag
 
+from ppe_framework.data.observations import Observations
 from ppe_framework.noise import BlockGaussian, CorrelatedGaussian, Gaussian, Independent, Poisson
-from ppe_framework.plugin import Observations
 
 BLOCKS = np.array([[[1, 0.6], [0.6, 4]], [[2, -1], [-1, 1]], [[0.5, 0], [0, 3]]])
 SIGMA = np.array([[1, 2], [0.5, 3], [4, 1.5]])

@@ -1,10 +1,13 @@
 """How far the linear 95% intervals are from the posterior's, with the Monte Carlo error of that."""
 
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ppe_framework.plugin import Approximation, Array, Posterior, Result, StandardForm, diagnose
+from ppe_framework.plugin import Array, Posterior, Result, Weights, diagnose
+
+Approximation: TypeAlias = Any  # that of a `Fit`
 
 TOLERANCE = 0.1  # standard uncertainties
 TAIL = 0.025
@@ -48,7 +51,7 @@ class ImportanceTest:
     def __init__(
         self, posterior: Posterior, linear: Approximation, rng: np.random.Generator
     ) -> None:
-        self.posterior, self.rng, self.form = posterior, rng, StandardForm(linear)
+        self.posterior, self.rng, self.form = posterior, rng, linear.standard_form
         self.linear = _unbounded(linear)
         self.widening = 1 + 0.7 / np.sqrt(posterior.dimension)  # puts more points in the tails
         self.values = np.empty((0, posterior.dimension))
@@ -69,12 +72,12 @@ class ImportanceTest:
     @property
     def weights(self) -> Array:
         """The posterior's weight on each of `values`."""
-        return _normalised(self._log_linear + self._log_ratio)
+        return Weights(self._log_linear + self._log_ratio).normalised
 
     @property
     def overlap(self) -> float:
         """The efficiency of the linear answer as a proposal. If it is low, mass may go unseen."""
-        return float(1 / (self.weights**2 / _normalised(self._log_linear)).sum())
+        return float(1 / (self.weights**2 / Weights(self._log_linear).normalised).sum())
 
     def _verdict(self) -> Verdict:
         ends, std = self.linear.interval(1 - 2 * TAIL), np.sqrt(np.diag(self.linear.cov))
@@ -83,7 +86,7 @@ class ImportanceTest:
         slopes = (wider - narrower) / 0.2 / std
         beyond = np.stack([self.values < ends[0], self.values > ends[1]], axis=1)
         influence, log_ratio = np.zeros(beyond.shape), np.zeros(ends.shape)
-        for sign, weights in ((1, self.weights), (-1, _normalised(self._log_linear))):
+        for sign, weights in ((1, self.weights), (-1, Weights(self._log_linear).normalised)):
             mass = np.tensordot(weights, beyond, 1)
             influence += sign * weights[:, None, None] * (beyond / mass - 1)
             log_ratio += sign * np.log(mass)
@@ -108,8 +111,3 @@ def compare(sampled: Result, linear: Approximation) -> Verdict:
 def _unbounded(linear: Approximation) -> Approximation:
     """An interval cut off at a bound can look right while its mean and u are wrong."""
     return replace(linear, lower=linear.lower - np.inf, upper=linear.upper + np.inf)
-
-
-def _normalised(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()

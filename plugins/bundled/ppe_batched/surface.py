@@ -9,7 +9,7 @@ from math import comb
 
 import numpy as np
 
-from ppe_framework.plugin import Array, LeastSquares, Monomials, Solutions, chunks, solve_free
+from ppe_framework.plugin import Array, LeastSquares, Monomials, Solutions, chunks
 
 MOST_TERMS = {4: 55, 3: 220, 2: 220}  # for each degree, beyond which true Jacobians are as quick
 VALUES = 96_000  # held at once, so that they stay in the cache
@@ -50,8 +50,9 @@ def _trusted_reach(task: LeastSquares, found: Solutions, reach: Array) -> float:
     ranks = np.concatenate([len(order) ** spread, len(order) * spread])
     sets = order[::-1][np.unique(np.maximum(ranks.astype(int) - 1, 0))][::-1]
     there = task.expand(found.points[sets].T, sets, _basis(task))
-    steps, pivots = solve_free(there.curvature, there.gradient, None)
-    is_close = (_dot(steps, steps) < task.tolerance**2) & (pivots > 0).all(axis=0)
+    sizes, axes = np.linalg.eigh(np.nan_to_num(there.curvature.T, posinf=0, neginf=0))
+    steps = np.einsum("kij,ik->jk", axes, there.gradient) / sizes.T
+    is_close = (_dot(steps, steps) < task.tolerance**2) & (sizes > 0).all(axis=1)
     sound = np.logical_and.accumulate(is_close)
     return reach[sets[sound]].max(initial=-1.0)
 

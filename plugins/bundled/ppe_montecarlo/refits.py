@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, Solver, chunks, triangle
+from ppe_framework import Solver
+from ppe_framework.plugin import Array, Fit, LeastSquares, Likelihood, chunks
 from ppe_montecarlo.restarts import SAME_COST, RestartPoints
 
 TOLERANCE = 1.5e-3  # standard uncertainties. Less costs each refit another evaluation
@@ -119,9 +120,9 @@ class Refitter:
         for rows in chunks(len(far), size * task.size, 200_000):
             at = far[rows]
             slopes = task.linearise(points[at], sets[at])[1] * distances[at, :, None]
-            root = triangle(np.nan_to_num(slopes, posinf=0, neginf=0) * inside[at, :, None])
+            root = task.root(np.nan_to_num(slopes, posinf=0, neginf=0) * inside[at, :, None])
             # A weak pull towards where it is keeps the inverse finite.
             pull = np.broadcast_to(1e-6 * np.eye(size), root.shape)
-            root = triangle(np.concatenate([root, pull], axis=1).swapaxes(1, 2))
+            root = task.root(np.concatenate([root, pull], axis=1).swapaxes(1, 2))
             flat[at] &= np.linalg.norm(np.linalg.inv(root), axis=2) > UNDETERMINED
         return flat

@@ -15,9 +15,7 @@ from ppe_framework.plugin import (
     Proposal,
     Student,
     TangentPlane,
-    effective_size,
-    flattened,
-    normalised,
+    Weights,
 )
 
 GOOD_EFFICIENCY = 0.75  # above which another pilot would cost more draws than it saves
@@ -53,12 +51,12 @@ class Weighted:
     @property
     def efficiency(self) -> float:
         """The effective sample size as a share of the actual one."""
-        return effective_size(self.log_weights) / len(self.z)
+        return Weights(self.log_weights).effective_size / len(self.z)
 
     @property
     def heaviest(self) -> float:
         """The largest weight over the mean. It holds a chain for about as many steps."""
-        return float(normalised(self.log_weights).max() * len(self.z))
+        return float(Weights(self.log_weights).normalised.max() * len(self.z))
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ class Pool:
             return mixture
         logs = self.log_target - self.log_proposed
         ceiling = np.sort(logs)[-min(max(10, dimension), len(logs))]  # so that no few rule the fit
-        weights = flattened(np.minimum(logs, ceiling), min(10 * dimension, len(logs) / 2))
+        weights = Weights(np.minimum(logs, ceiling)).flattened(min(10 * dimension, len(logs) / 2))
         if grow and (count := min(SEEDS, MOST_COMPONENTS - len(mixture.fitted))) > 0:
             # A draw by each point's share in the variance of the last mixture's weights.
             shares = logs + self.log_target - self.log_last + rng.gumbel(size=len(logs))
@@ -165,7 +163,7 @@ def tuned(pool: Pool, draws: int, rng: np.random.Generator) -> Pilot:
 
 
 def _reaches(plane: TangentPlane, draws: Weighted) -> bool:
-    weights = normalised(draws.log_weights)
+    weights = Weights(draws.log_weights).normalised
     heaviest = np.argsort(-weights)[:TANGENT_PILOT]
     return bool(weights[heaviest] @ np.isinf(plane.log_density(draws.z[heaviest])) < OUT_OF_REACH)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ppe_framework.plugin import Approximation, Array, Posterior, StandardForm
+from ppe_framework.plugin import Array, Fit, Posterior
 
 
 class ClosedForm:
     """N(a, V_a) or N(a, V_a^Q), which are Gaussian in the user's own parameters."""
 
-    def __init__(self, posterior: Posterior, approximation: Approximation) -> None:
-        self.whitening, self.form = posterior.whitening, StandardForm(approximation)
+    def __init__(self, posterior: Posterior, fit: Fit) -> None:
+        self.whitening, self.form = posterior.whitening, fit.approximation.standard_form
         self.dimension = posterior.dimension
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:

@@ -14,12 +14,11 @@ from ppe_framework.plugin import (
     Array,
     Check,
     Draws,
-    Evidence,
     Job,
     Posterior,
     Proposal,
     Result,
-    normalised,
+    Weights,
     require_count,
 )
 from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, tuned
@@ -90,7 +89,7 @@ class IndependenceSampler:
 
     def _closed_form(self, posterior: Posterior, job: Job) -> Proposal:
         fit = job.fit(starts=self.starts) if self.proposal == "linear" else job.laplace()
-        return ClosedForm(posterior, fit.approximation)
+        return ClosedForm(posterior, fit)
 
 
 class Chains:
@@ -133,11 +132,11 @@ class Chains:
         rate = self.accepted / (self.steps * count)
         hopeless = rate < 0.005 and self.steps * count > 20_000
         check = Check(rate, not hopeless, f"{rate:.1%} of proposals were accepted.")
-        evidence = Evidence.of_weights(np.concatenate(self.weighed))
+        evidence = Weights(np.concatenate(self.weighed)).evidence
         return Draws(z, {"accepted": accepted.T}, {"acceptance": check}, evidence=evidence)
 
 
 def _starts(posterior: Posterior, pilot: Weighted, count: int, rng: np.random.Generator) -> Array:
     if not np.isfinite(pilot.log_weights).any():
         return posterior.initial_points(count, rng)
-    return pilot.z[rng.choice(len(pilot.z), count, p=normalised(pilot.log_weights))]
+    return pilot.z[rng.choice(len(pilot.z), count, p=Weights(pilot.log_weights).normalised)]

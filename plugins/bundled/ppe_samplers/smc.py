@@ -15,13 +15,11 @@ from ppe_framework.plugin import (
     Array,
     Check,
     Draws,
-    Evidence,
     Job,
     Mixture,
     Posterior,
     Result,
-    effective_size,
-    normalised,
+    Weights,
     require_count,
 )
 from ppe_samplers.adaptation import Weighted, pilot_size
@@ -85,7 +83,7 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
     rng, reference = moves.rng, moves.mixture
     particles = Weighted.draw(posterior, reference, count, rng)
     z, ratios = particles.z, particles.log_weights
-    evidence = Evidence.of_weights(np.where(np.isfinite(ratios), 0, -np.inf))
+    evidence = Weights(np.where(np.isfinite(ratios), 0, -np.inf)).evidence
     if is_lost := np.isfinite(ratios).sum() < 10:  # edges leave the mixture next to no room
         z, ratios = posterior.initial_points(count, rng), np.zeros(count)
     z, ratios, power = z[np.isfinite(ratios)], ratios[np.isfinite(ratios)], 0.0
@@ -97,11 +95,11 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
 
     for stage in range(1, MAX_STAGES + 1):
         rise = 1 - power
-        while effective_size(rise * ratios) < KEPT_SHARE * len(ratios):
+        while Weights(rise * ratios).effective_size < KEPT_SHARE * len(ratios):
             rise *= 0.8
         power = 1.0 if rise == 1 - power else power + rise
-        weights = normalised(rise * ratios)
-        evidence = evidence.times(Evidence.of_weights(rise * ratios))
+        weights = Weights(rise * ratios).normalised
+        evidence = evidence.times(Weights(rise * ratios).evidence)
         moves.learn(z, weights, grow=stage % 2 == 1)
         ladder = (np.arange(count) + rng.random()) / count  # systematic resampling
         z = z[np.searchsorted(np.cumsum(weights), ladder).clip(max=len(z) - 1)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares, leastsq
 
-from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, silenced, triangle
+from ppe_framework.plugin import Array, LeastSquares, Solutions, require_count, silenced
 
 TOLERANCE = 1e-13  # of the cost. More would save steps, and lose digits of an ill-conditioned fit
 LARGE = 2000  # residuals, from which compressing them is quicker than MINPACK's own decomposition
@@ -163,14 +163,14 @@ class OneFit:
                 self.best, self.cost, self._slopes = point.copy(), cost, slopes
             if not math.isfinite(np.vdot(slopes, slopes)):
                 slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
-            self._found = _rotate(values, slopes) if self.large else (values, slopes.T)
+            self._found = _rotate(self.task, values, slopes) if self.large else (values, slopes.T)
             self._key = point.tobytes()
         return self._found[0].copy(), self._found[1].copy()
 
 
-def _rotate(values: Array, slopes: Array) -> tuple[Array, Array]:
+def _rotate(task: LeastSquares, values: Array, slopes: Array) -> tuple[Array, Array]:
     """Residuals, `(n + 1,)`, and a Jacobian, `(n + 1, n)`, with the same products as these."""
-    root = triangle(slopes)
+    root = task.root(slopes)
     scale = np.linalg.norm(root, axis=0) + 1e-300
     along = np.linalg.lstsq((root / scale).T, slopes @ values / scale, rcond=1e-15)[0]
     total = values @ values

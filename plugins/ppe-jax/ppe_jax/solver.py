@@ -3,14 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppe_framework.plugin import Array, LeastSquares, Solutions, double_precision, jax_twin
+from ppe_framework.plugin import Array, LeastSquares, Solutions, jax_twin
 from ppe_jax.elementary import CPU_NAMESPACE, cpu_twin
+
+# Older versions of JAX have it in jax.experimental.
+enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 
 CHUNK_VALUES = 64_000  # on a CPU, whose cache they fit
 GPU_FACTOR = 64  # larger chunks fill a GPU, and waste more on a small batch
@@ -72,7 +76,7 @@ class Jax:
                 array.ndim == 2 and len(array) >= size > 8 and array.flags.fnc for array in arrays
             )
             count, found = len(state.outcome), []
-            with double_precision():
+            with enable_x64(True):
                 for first in range(0, count, width):
                     # The last is filled up with repeats.
                     some = np.minimum(np.arange(first, first + width), count - 1)
