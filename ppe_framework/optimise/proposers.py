@@ -26,6 +26,7 @@ STARTS = 3, 24  # in a round: of an expensive model, and of a cheap one
 SEARCH_COST = 150_000  # of one Jacobian at each start, as an `Evaluator` counts it
 SCREENED = 12  # candidates looked at for each descent
 SWEPT_VALUES = 200_000  # model values that the sweeps may cost, and 150 times that for a poor fit
+SLOW_SWEEP = 29  # calls of a slow model for each parameter
 MOST_COMBINED = 200  # starts from pairs of rivals
 NOTABLE = 0.1  # a fall in the objective. A smaller one is a step along a plateau, and no find
 FAR_FACTORS = 1e-3, 0.03  # that take one rate past another
@@ -186,7 +187,8 @@ def sweeps(progress: Progress, rng: np.random.Generator) -> Array:
     """The deepest dips as each parameter with a known range crosses it, the others staying put."""
     objective, best = progress.optima.objective, progress.optima.best
     parameters = objective.likelihood.parameters
-    if progress.since_find or not objective.likelihood.is_batched:
+    is_slow = not objective.likelihood.is_cost_known
+    if progress.since_find or not (objective.likelihood.is_batched or is_slow):
         return np.empty((0, len(best.points)))
     low, high = np.where(
         np.isinf([parameters.lower, parameters.upper]),
@@ -200,6 +202,8 @@ def sweeps(progress: Progress, rng: np.random.Generator) -> Array:
     ranged = np.flatnonzero(np.isfinite(high - low) & (low < high))
     budget = SWEPT_VALUES * (150 if progress.impression is Impression.POOR else 1)
     most = budget / max(objective.likelihood.cost, 100) / max(len(ranged), 1)
+    if is_slow:
+        most, ranged = SLOW_SWEEP, ranged[~progress.optima.projection.all_linear[ranged]]
     dips, depths = [np.empty((0, len(low)))], [np.empty(0)]
     for j in ranged:
         widths = (high[j] - low[j]) * np.linalg.norm(best.root[:, j])
@@ -211,7 +215,7 @@ def sweeps(progress: Progress, rng: np.random.Generator) -> Array:
         lowest &= np.abs(points[:, j] - best.points[j]) > np.gradient(points[:, j])
         dips.append(points[lowest])
         depths.append(values[1:-1][lowest])
-    return np.vstack(dips)[np.argsort(np.concatenate(depths))[:12]]
+    return np.vstack(dips)[np.argsort(np.concatenate(depths))[: 3 if is_slow else 12]]
 
 
 def combinations(progress: Progress, rng: np.random.Generator) -> Array:

@@ -143,7 +143,8 @@ def _is_done(progress: Progress) -> bool:
     is_unsettled &= (
         progress.since_find < 2 or optima.returns < RETURNS * (~optima.projection.linear).sum() ** 2
     )
-    is_fruitful = not progress.since_find or progress.since_rival < min(rivals, 2)
+    waited = 2 if optima.objective.likelihood.is_cost_known else 1  # rounds, for a further rival
+    is_fruitful = not progress.since_find or progress.since_rival < min(rivals, waited)
     return rivals > 2 * MAX_MODES or not (is_unsettled or is_fruitful)
 
 
