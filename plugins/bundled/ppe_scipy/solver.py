@@ -29,7 +29,8 @@ class Scipy:
 
     def solve(self, task: LeastSquares, starts: Array) -> Solutions:
         fits = [self._solve_one(OneFit(task, i, start)) for i, start in enumerate(starts)]
-        return Solutions(*(np.array(column) for column in zip(*fits, strict=True)))
+        points, costs, converged = map(np.array, zip(*fits, strict=True))
+        return Solutions(points, costs, converged)
 
     def _solve_one(self, fit: "OneFit") -> tuple[Array, float, bool]:
         task, converged = fit.task, False

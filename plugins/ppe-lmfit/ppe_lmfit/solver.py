@@ -50,7 +50,8 @@ class Lmfit:
         if self.method in GLOBAL and not np.isfinite([task.lower, task.upper]).all():
             raise InputError(f"lmfit's {self.method} needs finite bounds on every parameter.")
         fits = [self._solve_one(task.select(np.array([i])), s) for i, s in enumerate(starts)]
-        return Solutions(*(np.array(column) for column in zip(*fits, strict=True)))
+        points, costs, converged = map(np.array, zip(*fits, strict=True))
+        return Solutions(points, costs, converged)
 
     def _solve_one(self, task: LeastSquares, point: Array) -> tuple[Array, float, bool]:
         before, finished = np.inf, False
