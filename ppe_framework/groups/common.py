@@ -51,7 +51,11 @@ def with_common_errors(problem: Problem) -> Problem | None:
     dataset = replace(
         dataset,
         model=WithErrors(dataset.model, errors),
-        layout=Layout(dict.fromkeys(names, ()) | dataset.layout.shapes, dataset.layout.fixed),
+        layout=Layout(
+            dict.fromkeys(names, ()) | dataset.layout.shapes,
+            dataset.layout.fixed,
+            dataset.layout.tied,
+        ),
         noise=Scaled(noise.inner, dataset.observations),
         grouping=replace(dataset.grouping, parameters=each),
     )

@@ -193,7 +193,7 @@ class Starts:
         dataset, point = self.part(anchor, [code]), anchor.points[code]
         shared = zip(self.parameters.names, point, strict=True)
         fixed = dataset.layout.fixed | {n: v for n, v in shared if n not in self.grouping.names}
-        dataset = replace(dataset, layout=Layout(dataset.layout.shapes, fixed))
+        dataset = replace(dataset, layout=Layout(dataset.layout.shapes, fixed, dataset.layout.tied))
         at, found = self.parameters.indices(dataset.layout.names), point.copy()
         own = some_of(self.parameters, dataset.layout.names)
         own = replace(own, start=point[at], given=own.given & False, suggested=frozenset())
