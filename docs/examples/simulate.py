@@ -48,6 +48,20 @@ def reaction(rng):
     return {"t (min)": time, "A (mM)": measured[:, 0], "B (mM)": measured[:, 1]}
 
 
+def blots(rng):
+    """The measurement table of petab/problem.yaml: a receptor at rest, which then gets a ligand."""
+    time, ligand = np.tile([0, 1, 2, 4, 8, 16, 32], 4), np.repeat([1, 5], 14)
+    on, off, resting = 0.01 + 0.04 * ligand, 0.15, 0.01 / 0.16
+    share = on / (on + off) + (resting - on / (on + off)) * np.exp(-(on + off) * time)
+    return {
+        "observableId": "blot",
+        "preequilibrationConditionId": "rest",
+        "simulationConditionId": np.where(ligand == 1, "low", "high"),
+        "time": time,
+        "measurement": (250 * share * rng.lognormal(0, 0.08, time.size)).round(1),
+    }
+
+
 def image(rng):
     """A cell of longer lifetime on a dark ground: rows, columns and 32 times 0.25 ns apart."""
     row, column = np.mgrid[-1:1:40j, -1:1:48j]
@@ -61,4 +75,6 @@ if __name__ == "__main__":
     for table in (spectrum, plate, decay, reaction):
         columns = table(np.random.default_rng(1))
         pd.DataFrame(columns).to_csv(HERE / f"{table.__name__}.csv", index=False)
+    measured = pd.DataFrame(blots(np.random.default_rng(1)))
+    measured.to_csv(HERE / "petab" / "measurements.tsv", sep="\t", index=False)
     np.save(HERE / "image.npy", image(np.random.default_rng(1)))
