@@ -1,5 +1,6 @@
 """The curves that add up to a fit: the model's own components, or else the terms of its sum."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import scratch
 from ppe_framework.graph.nodes import Elementwise, Node
 from ppe_framework.graph.program import Program
+from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.attempts import unless_user_code_fails
 
@@ -21,7 +23,7 @@ def components_of(dataset: Dataset, point: Array) -> dict[str, Array]:
         curves = own(scratch(dataset.x), dataset.layout.unpack(point))
         conform, curves = dataset.observations.conform, curves if len(curves) > 1 else {}
         return {name: conform(dataset.as_data(np.asarray(c), point)) for name, c in curves.items()}
-    with unless_user_code_fails():  # the model can't be traced
+    with suppress(Untraceable), unless_user_code_fails():
         terms, whole = _terms(dataset, point), dataset.predict(point)
         size = np.abs(list(terms.values())).max()
         if len(terms) > 1 and np.allclose(sum(terms.values()), whole, 1e-9, 1e-9 * size):
