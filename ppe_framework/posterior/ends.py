@@ -54,7 +54,7 @@ def open_ends(mode: Mode, least: float) -> list[OpenEnd]:
 
 def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, Check]:
     names, findings = np.array(mode.objective.likelihood.parameters.names), {}
-    ceiling = least + tolerated(mode.objective)
+    ceiling, limits = least + tolerated(mode.objective), {}
     walls = {(path.index, side): _wall(mode.objective, path, side, ceiling) for path, side in ends}
     for path, side in [one for one in ends if np.isnan(walls[one.path.index, one.side])] or ends:
         name, last = names[path.index], path.side(side).nodes[-1]
@@ -65,6 +65,8 @@ def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, 
         )
         limit = _profile_limit(mode.objective, path, 1 - side, ceiling)
         limit = walls.get((path.index, 1 - side), limit)
+        if np.isfinite(limit):
+            limits[str(name)] = (float(limit), np.inf) if side else (-np.inf, float(limit))
         any_value = "nearer to 0" if path.ends[side] is End.ZERO else ("smaller", "larger")[side]
         findings[name] = (
             f"The data give {name} only {('an upper', 'a lower')[side]} limit, {name} "
@@ -76,7 +78,7 @@ def open_end_checks(mode: Mode, ends: list[OpenEnd], least: float) -> dict[str, 
         f"{' '.join(findings.values())} The interval's open end is set by the default prior, so "
         "don't report it. Measure over a wider or finer range of x, or give a prior."
     )
-    return {"open_end": Check(len(ends), False, message)} if ends else {}
+    return {"open_end": Check(len(ends), False, message, limits)} if ends else {}
 
 
 def _wall(objective: Objective, path: ProfilePath, side: int, ceiling: float) -> float:

@@ -232,8 +232,8 @@ class Result(Record, Tabular):
             xscale, yscale: "linear" or "log". By default x is logarithmic if it spans decades.
             components: also draw the model's components, or the terms of its sum.
             dataset, output: one data set of a joint problem, or one column of y, and not all.
-            part: of complex data, "real", "imag", "both" or "plane", which is the default unless
-                a scale is given.
+            part: of complex data, "real", "imag", "both", "magnitude", "phase" or "plane", which is
+                the default unless a scale is given.
             label, color: to tell this fit from others in the same axes.
         """
         from ppe_framework.results.plots.fit import SeriesSelection, plot_fit

@@ -93,3 +93,16 @@ def test_the_table_has_what_the_model_derives_and_a_file_keeps_it(tmp_path):
         loaded.derive("tau")
     with pytest.raises(ppe.UnsupportedError, match="fitted separately"):
         fits.derive("tau").budget()
+
+
+def test_an_inactive_compound_has_its_limit_in_the_tables(tmp_path):
+    y = 100 / (1 + np.array([[1], [1e6]]) / DOSES) + 3 * NOISE[:2, :10]
+    fixed = {"bottom": 0, "top": 100, "hill": 1}
+    fits = ppe.estimate_many(ppe.model("dose_response"), DOSES, y, fixed=fixed, seed=1)
+    active, inactive = fits.table.to_dict("records")
+    assert active["limit"] == "" and active["ec50_high"] < 2 and inactive["ec50_high"] == np.inf
+    assert inactive["ec50_low"] == pytest.approx(fits[1].profile("ec50").low, rel=0.05)
+    assert inactive["limit"] in fits[1].checks["open_end"].message
+    assert inactive["limit"].removeprefix("ec50") in str(fits) and "$> " in fits.to_latex()
+    fits.save(tmp_path / "fits.nc")
+    assert ppe.load(tmp_path / "fits.nc").table.equals(fits.table)

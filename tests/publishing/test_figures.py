@@ -77,12 +77,12 @@ def test_components():
     result = fit(ppe.Problem(ppe.formula("A*exp(-x) + b*x - c"), X, y), "linear")
     lines, (A, b, c, _) = by_label(result.plot_fit(components=True)), result.best.values()
     x = lines["fit"][0]
-    assert np.array([lines[name][1] for name in "Abc"]) == pytest.approx(
+    assert np.array([lines[f"term with {name}"][1] for name in "Abc"]) == pytest.approx(
         np.array([A * np.exp(-x), b * x, -c + 0 * x])
     )
     model = ppe.model("exponential") + ppe.model("polynomial")
     lines = by_label(fit(ppe.Problem(model, X, y), "linear").plot_fit(components=True))
-    assert lines["exponential[0]"][1] + lines["polynomial"][1] == pytest.approx(lines["fit"][1])
+    assert lines["1st exponential"][1] + lines["polynomial"][1] == pytest.approx(lines["fit"][1])
 
 
 def test_complex_data_lie_in_the_plane():
@@ -98,7 +98,7 @@ def test_fits_in_one_axes_differ_in_colour_and_labels_stay_text():
     problem = ppe.Problem(line, X, Y, units=dict.fromkeys("xyab", text), titles={"x": text})
     result = fit(problem, "linear")
     axes = drawn(result.plot_fit(result.plot_fit(label=text), label="_second"))
-    assert len({one.get_color() for one in axes.lines}) == len(axes.get_legend().texts) == 2
+    assert len({one.get_color() for one in axes.lines}) == len(axes.get_legend().texts) - 1 == 2
     assert (
         axes.get_xlabel() == f"{text} ({text})" and len(drawn(result.plot_corner()).child_axes) == 6
     )

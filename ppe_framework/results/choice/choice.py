@@ -25,6 +25,7 @@ from ppe_framework.results.choice.criteria import (
     with_common_bounds,
 )
 from ppe_framework.results.choice.nested_tests import NestedTest, nested_tests, parameter_count
+from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.text import aligned, printable
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.weights import normalised
@@ -43,7 +44,7 @@ NOTICEABLE = 0.1  # in the log of the odds: a smaller adjustment is not worth a 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Choice:
+class Choice(Tabular):
     """What `choose` returns.
 
     Attributes:
@@ -131,12 +132,14 @@ class Choice:
         """A test for each rival that is a special case of another, with none between them."""
         return nested_tests(self.results)
 
-    def plot(self, *, dataset: int | None = None) -> Figure:
-        """The rivals' curves over the data, and their residuals."""
+    def plot(
+        self, *, dataset: int | None = None, xscale: str | None = None, yscale: str | None = None
+    ) -> Figure:
+        """The rivals' curves over the data, and their residuals. The scales are `plot_fit`'s."""
         from ppe_framework.results.choice.plot import rivals_figure
 
         weights = dict(zip(self.results, self._columns["weight"], strict=True))
-        return rivals_figure(self.results, weights, dataset)
+        return rivals_figure(self.results, weights, dataset, xscale, yscale)
 
     def __repr__(self) -> str:
         remarks = (textwrap.fill(remark, 100) for remark in (self.verdict, *self.remarks()))
@@ -187,8 +190,11 @@ class Choice:
         rows = [["model", *shown]]
         for i, label in enumerate(self.results):
             cells = (format(one[i], FORMATS.get(name, ".2f")) for name, one in shown.items())
-            rows.append([printable(str(label)), *(cell.replace("nan", "none") for cell in cells)])
+            rows.append([printable(str(label)), *(cell.replace("nan", "") for cell in cells)])
         return rows
+
+    def printed(self) -> Printed:
+        return Printed(rows := self.rows(), "t".ljust(len(rows[0]), "n"))
 
     def remarks(self) -> list[str]:
         remarks = [str(test) for test in self.tests]

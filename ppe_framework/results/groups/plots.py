@@ -6,20 +6,23 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from ppe_framework.results.groups.views import Views
 from ppe_framework.results.plots.corner import chosen_columns, corner_inches, draw_corner
 from ppe_framework.results.plots.figures import (
-    as_label,
+    as_entry,
+    hide_inner_labels,
     new_figure,
+    scale_for,
 )
 from ppe_framework.results.plots.fit import draw_fits
 from ppe_framework.results.plots.series import FitSeries, Wanted, series_of
 from ppe_framework.results.record import Record
 
 MOST_PANELS = 25
-PANEL_INCHES = 2.7, 2.2
+PANEL_INCHES = 2.3, 1.9
 
 
 def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> Iterator[FitSeries]:
@@ -30,7 +33,7 @@ def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> I
                 ", ".join(filter(None, [str(labels[code]), own]))
                 for own in (series.name, series.title)
             )
-            yield replace(series, name=name, title=as_label(title)["label"].replace("$", r"\$"))
+            yield replace(series, name=name, title=as_entry(title))
 
 
 def overview(result: Record, views: Views, codes: Sequence[int], parameters: Any) -> Figure:
@@ -58,11 +61,28 @@ class Grid:
         return figure
 
     def draw(self, figure: FigureBase) -> None:
+        """The panels share their x axis, and those that show the same quantity their y axis."""
+        firsts: dict[str, Axes] = {}
+        x, count = np.concatenate([series.x for series in self.shown]), len(self.shown)
+        is_one = len({series.y_label for series in self.shown}) == 1
         for i, series in enumerate(self.shown):
-            axes = figure.add_subplot(self.down, self.across, i + 1)
-            draw_fits(axes, [replace(series, name="")])
-            if legend := axes.get_legend():
-                legend.set_visible(len(self.shown) == 1)
+            shared = {
+                "sharex": next(iter(firsts.values()), None),
+                "sharey": firsts.get(series.y_label),
+            }
+            axes = figure.add_subplot(self.down, self.across, i + 1, **shared)
+            firsts.setdefault(series.y_label, axes)
+            draw_fits(
+                axes, [replace(series, name="")], scale_for(x[np.isfinite(x)]), has_legend=False
+            )
+            hide_inner_labels(axes, i + self.across < count, is_one and i % self.across > 0)
+        figure.legend(
+            *axes.get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=5,
+            fontsize="small",
+            frameon=False,
+        )
         if not self.is_whole:
             note = f"Only the first {MOST_PANELS} series are shown. Choose others with group=[...]."
             figure.suptitle(note, fontsize="small")

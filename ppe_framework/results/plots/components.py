@@ -1,5 +1,6 @@
 """The curves that add up to a fit: the model's own components, or else the terms of its sum."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,7 @@ from ppe_framework.graph.program import Program
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.results.attempts import unless_user_code_fails
+from ppe_framework.results.display.text import rounded
 
 SIGNS = {Elementwise(np.add): 1, Elementwise(np.subtract): -1}
 
@@ -47,5 +49,23 @@ def _terms(dataset: Dataset, point: Array) -> dict[str, Any]:
         bits = term.inputs if type(term) is Node else 0
         name = listed((n for i, n in enumerate(dataset.layout.names) if bits >> i & 1), most=4)
         curve = sign * np.broadcast_to(np.ravel(value), dataset.observations.size)
-        terms[name or "fixed"] = terms.get(name or "fixed", 0) + curve
+        name = f"term with {name}" if name else "fixed term"
+        terms[name] = terms.get(name, 0) + curve
     return terms
+
+
+def component_name(name: str, x: Array, y: Array) -> str:
+    """In words, as "2nd voigt" for "voigt[1]", with the place of its peak if it is one."""
+    words = re.sub(r"(\w+)\[(\d+)\]", _ordinal, name) if " " not in name else name
+    heights = np.nan_to_num(np.abs(y))
+    top, high = heights.argmax(), np.flatnonzero(heights >= heights.max() / 2)
+    is_peak = 0 < high[0] < top < high[-1] < len(x) - 1 and len(high) == np.ptp(high) + 1
+    if is_peak and 0.25 < (x[top] - x[high[0]]) / (width := np.ptp(x[high])) < 0.75:
+        return f"{words} (peak at {rounded(x[top], 3 * width)})"
+    return words
+
+
+def _ordinal(match: re.Match[str]) -> str:
+    number = int(match[2]) + 1
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(number if number < 20 else number % 10, "th")
+    return f"{number}{ending} {match[1]}"

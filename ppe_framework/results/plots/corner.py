@@ -18,7 +18,14 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.nearby import linear_answer_near
 from ppe_framework.results.display.naming import caption_of
-from ppe_framework.results.plots.figures import DATA_COLOUR, FIT_COLOUR, as_label, axes_for
+from ppe_framework.results.plots.figures import (
+    DATA_COLOUR,
+    FIT_COLOUR,
+    as_label,
+    axes_for,
+    fonts_for,
+)
+from ppe_framework.results.plots.legends import add_legend
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
@@ -60,7 +67,7 @@ def plot_corner(result: Record, ax: Any, parameters: Sequence[str] | None) -> Ax
     axes = axes_for(ax, [corner_inches(count)] * 2)
     if count <= 2:
         corner.draw_cell(axes, count - 1, 0)
-        axes.legend(**corner.legend, loc="best")
+        add_legend(axes, **corner.legend)
         return axes
     axes.set_axis_off()
     side = 1 / (count + GAP * (count - 1))
@@ -130,7 +137,7 @@ class Corner:
         parting = "\n" if is_small and len(name + unit) > 12 else " "
         if outer:
             text = f"{name}{parting}({unit})" if unit else name
-            axis.set_label_text(text, parse_math=False, usetex=False)
+            axis.set_label_text(text, parse_math=False, usetex=False, **fonts_for(text))
 
 
 class Ticks(NamedTuple):

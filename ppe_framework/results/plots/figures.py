@@ -4,7 +4,7 @@ import sys
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import font_manager, rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -50,7 +50,7 @@ def as_label(name: object) -> dict[str, Any]:
     text = printable(str(name))
     if len(text) > LONGEST_LABEL:  # its end may hold a unit
         text = f"{text[: LONGEST_LABEL - 16]}…{text[-15:]}"
-    return {"label": text, "parse_math": False, "usetex": False}
+    return {"label": text, "parse_math": False, "usetex": False, **fonts_for(text)}
 
 
 def as_entry(name: object) -> str:
@@ -59,12 +59,33 @@ def as_entry(name: object) -> str:
     return f" {text}" if text.startswith("_") else text  # which a legend would leave out
 
 
-def add_legend(axes: Axes, points: int, **options: Any) -> None:
-    # Finding the best place means testing every point.
-    place: Any = "best" if points < 20_000 else "upper right"
-    columns = 1 + (len(axes.get_legend_handles_labels()[1]) > 7)
-    for text in axes.legend(loc=place, fontsize="small", ncols=columns, **options).get_texts():
-        text.set_usetex(False)
+def set_title(axes: Axes, text: str, **options: Any) -> None:
+    """`text` is ours, or has been through `as_entry`."""
+    axes.set_title(text, fontsize="small", **fonts_for(text), **options)
+
+
+def fonts_for(text: str) -> dict[str, Any]:
+    """Arguments for a `Text`, with installed fonts for any characters that the usual one lacks."""
+    if text.isascii():
+        return {}
+    usual = font_manager.findfont(font_manager.FontProperties())
+    others = (_font_with(c) for c in dict.fromkeys(text) if c.isprintable() and not _has(usual, c))
+    families = [*dict.fromkeys(filter(None, others))]
+    return {"fontfamily": [*rcParams["font.family"], *families]} if families else {}
+
+
+def _font_with(character: str) -> str | None:
+    upright = (one for one in font_manager.fontManager.ttflist if one.style == "normal")
+    # Matplotlib's font of last resort has a box for every character.
+    fonts = (one for one in upright if one.weight == 400 and "Last Resort" not in one.name)
+    return next((one.name for one in fonts if _has(one.fname, character)), None)
+
+
+def _has(path: str, character: str) -> bool:
+    try:
+        return bool(font_manager.get_font(path).get_char_index(ord(character)))
+    except (OSError, RuntimeError):  # the font has been removed, or is a bitmap
+        return False
 
 
 def dots(count: int) -> dict[str, Any]:
@@ -119,6 +140,14 @@ def set_axis(
         axis.set_minor_formatter(ticker.NullFormatter())
         axis.set_major_formatter("{x:g}")
     return int((values <= 0).sum()) if is_log else 0
+
+
+def hide_inner_labels(axes: Axes, has_one_below: bool, has_one_at_left: bool) -> None:
+    """In a grid of shared axes, only the panels at its edges need numbers and titles."""
+    axes.tick_params(which="both", labelbottom=not has_one_below, labelleft=not has_one_at_left)
+    for axis, is_inner in ((axes.xaxis, has_one_below), (axes.yaxis, has_one_at_left)):
+        axis.label.set_visible(not is_inner)
+        axis.get_offset_text().set_visible(not is_inner)
 
 
 def data_in(axes: Axes) -> list[Any]:

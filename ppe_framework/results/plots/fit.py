@@ -13,7 +13,6 @@ from ppe_framework.results.plots.figures import (
     COLOURS,
     DATA_COLOUR,
     FIT_COLOUR,
-    add_legend,
     as_entry,
     as_label,
     axes_for,
@@ -21,7 +20,9 @@ from ppe_framework.results.plots.figures import (
     dots,
     scale_for,
     set_axis,
+    set_title,
 )
+from ppe_framework.results.plots.legends import add_legend
 from ppe_framework.results.plots.series import (
     FitSeries,
     Wanted,
@@ -34,6 +35,10 @@ from ppe_framework.results.record import Record
 
 MOST_ERROR_BARS, MOST_SERIES, MOST_NAMED_COMPONENTS = 300, len(COLOURS), 8
 PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice(2)}
+POLAR = {"magnitude": slice(1), "phase": slice(1, 2)}
+PARTS |= POLAR
+ESTIMATED = "±1 s.d. (estimated)"
+BEYOND = 0.3  # of the data's range: how far a band or a component may extend the y axis
 RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
 
@@ -62,9 +67,9 @@ def plot_fit(
     every = chosen_series(result, selection, Wanted(xscale, components=components))
     is_plane = selection.part == "plane"
     axes = axes_for(ax, (5.6, 5) if is_plane else (6.4, 4.4))
-    draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, selection.colour)
-    if is_plane and axes.get_xscale() == axes.get_yscale():
+    if is_plane and (xscale or "linear") == (yscale or "linear"):
         axes.set_aspect("equal", adjustable="datalim" if ax is None else None)
+    draw_fits(axes, every, xscale or ("linear" if is_plane else None), yscale, selection.colour)
     return axes
 
 
@@ -72,13 +77,13 @@ def plot_residuals(result: Record, ax: Any, xscale: str | None, selection: Serie
     every, axes = chosen_series(result, selection, Wanted(band=False)), axes_for(ax, (6.4, 2.8))
     if selection.part == "plane" or not any(np.isfinite(one.residuals).any() for one in every):
         raise InputError(
-            "Residuals are drawn against x, as part='real', 'imag' or 'both'."
+            "Residuals are drawn against x, as part='real', 'imag', 'both', 'magnitude' or 'phase'."
             if selection.part == "plane"
             else "The residuals need the model. Pass it again: ppe.load(path, model=f)."
         )
     draw_residuals(axes, every, xscale or _scale_of(ax, "x"), selection.colour)
     if any(one.name for one in every):
-        add_legend(axes, sum(len(one.x) for one in every))
+        add_legend(axes)
     return axes
 
 
@@ -89,15 +94,18 @@ def draw_fits(
     yscale: str | None = None,
     colour: Any = None,
     curve_name: str = "fit",
+    has_legend: bool = True,
 ) -> None:
-    count = sum(len(series.x) for series in every)
+    count, before = sum(len(series.x) for series in every), axes.dataLim.intervaly.copy()
     style = dots(count)
     for series, (of_data, of_fit) in zip(every, _colours(axes, every, colour), strict=False):
         name = as_entry(series.name or "data")
         axes.plot(series.x, series.y, color=of_data, label=name, gid="data", **style)
         if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
-            errors = series.y_sigma, series.x_sigma
-            axes.errorbar(series.x, series.y, *errors, fmt="none", color=of_data, linewidth=0.8)
+            is_said = ESTIMATED in axes.get_legend_handles_labels()[1]
+            label = ESTIMATED if series.is_sigma_estimated and not is_said else None
+            errors = series.x, series.y, series.y_sigma, series.x_sigma
+            axes.errorbar(*errors, fmt="none", color=of_data, linewidth=0.8, label=label)
         is_sole = len(data_in(axes)) == 1 and not series.name
         if series.omitted is not None and np.isfinite(series.omitted).any():
             label = "not fitted" * is_sole
@@ -109,16 +117,35 @@ def draw_fits(
         label = ", ".join(dict.fromkeys(series.whole for series in every))
     hidden = _set_x(axes, every, xscale)
     hidden += set_axis(axes, "y", label, y, scale_for(y, yscale or "linear"))
-    if yscale == "log":  # a band or a component may fall for many decades below the data
-        shown = np.concatenate([line.get_ydata() for line in data_in(axes)])
-        low, high = shown[shown > 0].min(), shown[shown > 0].max()
-        margin = max((high / low) ** 0.06, 1 + 1e-9)
-        axes.set_ylim(low / margin, high * margin)
+    low, high = _y_range(every, yscale == "log", count <= MOST_ERROR_BARS)
+    axes.dataLim.intervaly = min(low, before[0]), max(high, before[1])
+    axes.autoscale_view(scalex=False)
     notes = [every[0].title] if len(every) == 1 else [series.note for series in every]
     notes += [f"{hidden:,} of the data are off the log scale"] * bool(hidden)
     if title := "; ".join(filter(None, dict.fromkeys(notes))):
-        axes.set_title(title, fontsize="small", loc="left")
-    add_legend(axes, count, markerscale=4.5 / style["ms"])
+        set_title(axes, title, loc="left")
+    if has_legend:
+        add_legend(axes, markerscale=4.5 / style["ms"])
+
+
+def _y_range(every: Sequence[FitSeries], is_log: bool, has_bars: bool) -> tuple[float, float]:
+    """That of the data and of most of the curve. A wild band or component is cut off."""
+    data, curves, others = [], [], []
+    for one in every:
+        bars = [one.y + one.y_sigma, one.y - one.y_sigma] if has_bars and not is_log else []
+        data += [one.y, *bars, *([] if one.omitted is None else [one.omitted])]
+        if len(fit := one.curve[1, np.isfinite(one.curve[1])]):
+            curves.append(np.quantile(fit, [0.1, 0.9]))
+        others += [one.curve[1:].ravel(), *(part[1] for part in one.components.values())]
+    if is_log:  # a curve may fall for many decades below the data
+        shown = np.concatenate(data)
+        return shown[shown > 0].min(), np.nanmax(np.concatenate(data + curves))
+    shown = np.concatenate(data + curves + [[0]] * any(one.components for one in every))
+    low, high = np.nanmin(shown), np.nanmax(shown)
+    rest = np.concatenate([shown, *others]).clip(
+        low - BEYOND * (high - low), high + BEYOND * (high - low)
+    )
+    return np.nanmin(rest), np.nanmax(rest)
 
 
 def draw_residuals(
@@ -167,7 +194,7 @@ def _candidates(result: Record, selection: SeriesSelection, wanted: Wanted) -> I
             raise InputError(f"part is for complex data, and is one of {', '.join(PARTS)}.")
         if output is not None and output not in range(count):
             raise InputError(f"output is {output!r}, but must be a number from 0 to {count - 1}.")
-        found = series_of(result, index, wanted)
+        found = series_of(result, index, wanted._replace(polar=selection.part in POLAR))
         for i, parts in enumerate(zip(*[found] * (1 + is_complex), strict=True)):
             if output in (None, i):
                 own = parts[PARTS[selection.part or "both"]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,14 +72,17 @@ def _panels(result: Record, only: int | None, most: int) -> tuple[list[Panel], s
 
 
 def _panels_of(result: Record, index: int) -> Iterator[Panel]:
-    """Complex data are shown in the plane too, and a model's own components with their sum."""
+    """Complex data are shown in the plane and as magnitude and phase too."""
     dataset = result.problem.datasets[index]
     every = series_of(result, index, Wanted(components=hasattr(dataset.model, "components")))
+    polar = series_of(result, index, Wanted(polar=True))
     for series in every:
         yield Panel(_draw_fit, series)
         if dataset.observations.is_complex:
             yield Panel(_draw_fit, imaginary := next(every))
             yield Panel(_draw_plane, in_the_plane(series, imaginary))
+            magnitude, phase = islice(polar, 2)
+            yield Panel(partial(_draw_polar, phase=phase), magnitude)
 
 
 def _draw_fit(figure: FigureBase, series: FitSeries) -> None:
@@ -90,5 +94,11 @@ def _draw_fit(figure: FigureBase, series: FitSeries) -> None:
 
 
 def _draw_plane(figure: FigureBase, series: FitSeries) -> None:
-    draw_fits(axes := figure.subplots(), [replace(series, name="")], "linear")
-    axes.set_aspect("equal", adjustable="datalim")
+    (axes := figure.subplots()).set_aspect("equal", adjustable="datalim")
+    draw_fits(axes, [replace(series, name="")], "linear")
+
+
+def _draw_polar(figure: FigureBase, magnitude: FitSeries, phase: FitSeries) -> None:
+    for axes, series in zip(figure.subplots(2, sharex=True), (magnitude, phase), strict=True):
+        draw_fits(axes, [replace(series, name="")], has_legend=False)
+        axes.label_outer()

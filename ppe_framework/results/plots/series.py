@@ -12,12 +12,13 @@ from ppe_framework.likelihood.adjusted import AdjustedTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.x_errors import written_out
 from ppe_framework.results.attempts import unless_user_code_fails
-from ppe_framework.results.plots.components import components_of
+from ppe_framework.results.plots.components import component_name, components_of
 from ppe_framework.results.plots.figures import grid_for, scale_for
 from ppe_framework.results.propagation.curves import Curve, evaluate
 from ppe_framework.results.propagation.inputs import Abscissa, by_observation, column_captions
 from ppe_framework.results.propagation.predicting import chosen_dataset, predict
-from ppe_framework.results.propagation.quantities import centre_of, limits
+from ppe_framework.results.propagation.propagation import ENOUGH_DRAWS, Propagation
+from ppe_framework.results.propagation.quantities import ModelOutput, centre_of, limits
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
 from ppe_framework.results.storage.values import is_whole
@@ -48,18 +49,21 @@ class FitSeries:
     note: str = ""
     components: Mapping[str, Array] = field(default_factory=dict)
     omitted: Array | None = None  # y where it is masked, and else NaN
+    is_sigma_estimated: bool = False
 
 
 class Wanted(NamedTuple):
     """The scale of x, if it is set, and whether to find the band and the components.
 
     A curve with a band is drawn between the data too, and one without only if it is `smooth`.
+    Complex data come as their real and imaginary parts, or if `polar` as magnitude and phase.
     """
 
     xscale: str | None = None
     band: bool = True
     components: bool = False
     smooth: bool = False
+    polar: bool = False
 
 
 class FitAndBand(NamedTuple):
@@ -73,9 +77,15 @@ class FitAndBand(NamedTuple):
 
 def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Iterator[FitSeries]:
     if by_group := getattr(result, "series", None):
-        yield from by_group(wanted)
-        return
-    datasets, wanted = result.problem.datasets, wanted or Wanted()
+        return by_group(wanted)
+    every = _series(result, index, wanted := wanted or Wanted())
+    if wanted.polar:
+        return (one for real in every for one in _in_polar(real, next(every)))
+    return every
+
+
+def _series(result: Record, index: int, wanted: Wanted) -> Iterator[FitSeries]:
+    datasets = result.problem.datasets
     dataset, centre = datasets[index], centre_of(result)
     observations = dataset.observations
     noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
@@ -128,6 +138,7 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
             note=", ".join(notes),
             components={key: table[:, [0, i + 1]].T for key, table in parts.items()},
             omitted=omitted.reshape(y.shape)[:, i],
+            is_sigma_estimated=bool(dataset.noise.levels or dataset.noise.parameters),
         )
 
 
@@ -155,6 +166,40 @@ def in_the_plane(real: FitSeries, imaginary: FitSeries) -> FitSeries:
             name: np.array([part[1], imaginary.components[name][1]])
             for name, part in real.components.items()
         },
+    )
+
+
+@np.errstate(all="ignore")
+def _in_polar(real: FitSeries, imaginary: FitSeries) -> tuple[FitSeries, FitSeries]:
+    """The magnitude, and the phase in degrees, with the errors and residuals along each.
+
+    The edges of the two bands are the magnitude's, and the phase's about the fit.
+    """
+    z, x, fit = real.y + 1j * imaginary.y, real.curve[0], real.curve[1] + 1j * imaginary.curve[1]
+    phases, direction = np.unwrap(np.nan_to_num(np.angle(fit))), np.exp(1j * np.angle(z))
+    near = np.interp(real.x, x, phases) if len(x) else 0
+    residuals = (real.residuals + 1j * imaginary.residuals) / direction
+    along = np.hypot(real.y_sigma * direction.real, imaginary.y_sigma * direction.imag)
+    across = np.hypot(real.y_sigma * direction.imag, imaginary.y_sigma * direction.real)
+    magnitude = replace(
+        real,
+        y_label=real.y_label.replace("real part", "magnitude"),
+        name=real.name.replace("real part", "magnitude"),
+        y=np.abs(z),
+        y_sigma=along,
+        residuals=residuals.real,
+        curve=np.array([x, np.abs(fit), *real.curve[2:]]),
+        omitted=None,
+        components={},
+    )
+    return magnitude, replace(
+        magnitude,
+        y_label=real.y_label.partition("real part")[0] + "phase (°)",
+        name=real.name.replace("real part", "phase"),
+        y=np.degrees(near + np.angle(z * np.exp(-1j * near))),
+        y_sigma=np.degrees(np.fmin(across / np.abs(z), np.pi) + 0 * across),
+        residuals=residuals.imag,
+        curve=np.array([x, *np.degrees([phases, *(phases + imaginary.curve[2:])])]),
     )
 
 
@@ -186,10 +231,11 @@ def _curves(
             placed = Curve(result, dataset).at(dense)
             smooth = evaluate(result, placed, dense, centre)
             placed = replace(placed, x=dense, observations=Observations(np.zeros_like(smooth)))
-            banded = _banded(result, placed, _columns(smooth, len(grid)), wanted.band)
+            banded = _banded(result, placed, _columns(smooth, len(grid)), wanted)
             return FitAndBand(grid, *banded, placed)
     fit = _columns(observations.conform(evaluate(result, dataset, dataset.x, centre)), len(x))
-    values, is_doubtful = _banded(result, dataset, fit, wanted.band and fit.size <= MOST_BANDED)
+    wanted = wanted._replace(band=wanted.band and fit.size <= MOST_BANDED)
+    values, is_doubtful = _banded(result, dataset, fit, wanted)
     order = np.argsort(x)
     return FitAndBand(x[order], values[:, order], is_doubtful)
 
@@ -199,12 +245,27 @@ def _components(result: Record, dataset: Dataset, x: Array, curves: FitAndBand) 
     if curves.placed and curves.placed.model is dataset.model:
         dataset, x = curves.placed, curves.places
     found = components_of(dataset, _own_point(result, dataset)[1])
-    return {k: np.column_stack([x, _columns(v, len(x))])[np.argsort(x)] for k, v in found.items()}
+    tables = {k: np.column_stack([x, _columns(v, len(x))])[np.argsort(x)] for k, v in found.items()}
+    return {component_name(name, *table.T[:2]): table for name, table in tables.items()}
 
 
-def _banded(result: Record, dataset: Dataset, fit: Array, is_wanted: bool) -> tuple[Array, bool]:
-    if not is_wanted:
+def _banded(result: Record, dataset: Dataset, fit: Array, wanted: Wanted) -> tuple[Array, bool]:
+    if not wanted.band:
         return np.array([fit, np.nan * fit, np.nan * fit]), False
+    if wanted.polar:  # through draws, which keep the correlation of the two parts
+        best = fit.view(complex)
+        curve = ModelOutput(
+            result, dataset, best.reshape(dataset.observations.shape), centre_of(result)
+        )
+        propagation = Propagation(result, 0.95, curve.size)
+        points = propagation.points(curve, result.samples[:ENOUGH_DRAWS])
+        drawn = (
+            np.ascontiguousarray(propagation.values(curve, points))
+            .view(complex)
+            .reshape(-1, *best.shape)
+        )
+        polar = (np.abs(drawn) + 1j * np.angle(drawn / best)).view(float)
+        return np.array([fit, *np.quantile(polar, [0.025, 0.975], axis=0)]), False
     band = predict(result, dataset, None)
     edges = [_columns(edge, len(fit)) for edge in (band.low, band.high)]
     return np.array([fit, *edges]), bool(band.notes)

@@ -107,11 +107,22 @@ class Fits(Sets):
 
         return overview(self, parameters, self.units)
 
-    def plot_fits(self, sets: Sequence[Any] | None = None) -> Figure:
-        """A grid with the data and the best curve of some `sets`: by default, up to 24 of them."""
+    def plot_fits(
+        self,
+        sets: Sequence[Any] | None = None,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        *,
+        shared: bool = True,
+    ) -> Figure:
+        """A grid with the data and the best curve of some `sets`: by default, up to 24 of them.
+
+        The scales are those of `Result.plot_fit`. Unless `shared`, each panel has its own limits.
+        """
         from ppe_framework.results.sets.plots import grid
 
-        return grid(self, self._members.problem, None if sets is None else [*map(self.index, sets)])
+        chosen = None if sets is None else [*map(self.index, sets)]
+        return grid(self, self._members.problem, chosen, xscale, yscale, shared)
 
     def save(self, path: PathLike) -> None:
         """Write the answers, without the data, to a NetCDF file that `ppe.load` opens."""

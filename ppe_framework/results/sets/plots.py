@@ -23,10 +23,13 @@ from ppe_framework.results.plots.figures import (
     as_entry,
     as_label,
     dots,
+    fonts_for,
     grid_for,
+    hide_inner_labels,
     new_figure,
     scale_for,
     set_axis,
+    set_title,
 )
 from ppe_framework.results.propagation.inputs import Abscissa
 from ppe_framework.results.sets.sets import Sets
@@ -62,31 +65,53 @@ def overview(sets: Sets, parameters: Sequence[str] | str | None, units: Any) -> 
     axes.xaxis.set_label_text(**as_label(", ".join(sets.dims) or "set"))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if sets.labels is not None and len(places) <= MOST_NAMED:
-        axes.set_xticks(places, [as_entry(label) for label in sets.labels], rotation=90)
+        axes.set_xticks(
+            places,
+            (texts := [*map(as_entry, sets.labels)]),
+            rotation=90,
+            **fonts_for("".join(texts)),
+        )
     return figure
 
 
-def grid(sets: Sets, problem_of: Callable[[int], Problem], chosen: Sequence[int] | None) -> Figure:
+def grid(
+    sets: Sets,
+    problem_of: Callable[[int], Problem],
+    chosen: Sequence[int] | None,
+    xscale: str | None,
+    yscale: str | None,
+    shared: bool,
+) -> Figure:
     count, status = sets.ok.size, sets.status.ravel()
     indices = evenly_spaced(count, min(count, USUAL_FITS)).tolist() if chosen is None else chosen
     if not 0 < len(indices) <= MOST_FITS:
         raise InputError(f"A grid shows from 1 to {MOST_FITS} sets, and not {len(indices):,}.")
     across = int(np.ceil(np.sqrt(1.4 * len(indices)))) if len(indices) > 3 else len(indices)
-    down = -(-len(indices) // across)
-    figure = new_figure((0.6 + 2.3 * across, 0.5 + 1.9 * down))
-    for place, index in enumerate(indices):
-        axes = figure.add_subplot(down, across, place + 1)
-        axes.tick_params(labelsize="x-small")
+    down, datasets = -(-len(indices) // across), {}
+    for index in indices:
         with suppress(Error):  # a set that is no problem at all has only its cause to show
-            dataset = problem_of(index).datasets[0]
+            datasets[index] = problem_of(index).datasets[0]
+    every_x = np.concatenate([[], *(_data(dataset)[0] for dataset in datasets.values())])
+    xscale, yscale = (
+        scale_for(every_x[np.isfinite(every_x)], xscale),
+        scale_for(every_x, yscale or "linear"),
+    )
+    figure, first = new_figure((0.9 + 2.1 * across, 0.7 + 1.8 * down)), None
+    for place, index in enumerate(indices):
+        axes = figure.add_subplot(down, across, place + 1, sharex=first, sharey=first)
+        axes.tick_params(labelsize="x-small")
+        if shared:
+            first = first or axes
+            hide_inner_labels(axes, place + across < len(indices), place % across > 0)
+        if dataset := datasets.get(index):
             point = np.array([sets.best[name].flat[index] for name in dataset.layout.names])
-            captions = _draw_set(axes, dataset, point)
+            captions = _draw_set(axes, dataset, point, xscale, yscale)
             for label, caption in zip((figure.supxlabel, figure.supylabel), captions, strict=True):
-                label(as_entry(caption), fontsize="medium")
+                label(as_entry(caption), fontsize="medium", **fonts_for(str(caption)))
         position = ", ".join(map(str, np.unravel_index(index, sets.shape)))
         title = position if sets.labels is None else sets.labels[index]
         cause = [] if sets.ok.flat[index] else [shorten(status[index], 32, placeholder="…")]
-        axes.set_title("\n".join(map(as_entry, [title, *cause])), fontsize="small")
+        set_title(axes, "\n".join(map(as_entry, [title, *cause])))
     return figure
 
 
@@ -105,14 +130,23 @@ def _draw_map(axes: Axes, sets: Sets, values: Array, caption: Caption) -> None:
         axis.set_major_locator(ticker.MaxNLocator(6, integer=True))
 
 
-def _draw_set(axes: Axes, dataset: Dataset, point: Array) -> tuple[Any, Any]:
-    """Against its one predictor, or else against the row. Returns what the two axes show."""
-    observations, rows = dataset.observations, len(dataset.observations.sizes)
-    abscissa = Abscissa.of(dataset)
+def _data(dataset: Dataset) -> tuple[Array, Array]:
+    """The one predictor, or else the row, and y with a row for each of those."""
+    observations, abscissa = dataset.observations, Abscissa.of(dataset)
     x = abscissa.values if abscissa else np.arange(observations.kept.size)
-    y = observations.padded(dataset.noise.observed(observations.values)).reshape(len(x), -1)
+    return x, observations.padded(dataset.noise.observed(observations.values)).reshape(len(x), -1)
+
+
+def _draw_set(
+    axes: Axes, dataset: Dataset, point: Array, scale: str, yscale: str
+) -> tuple[Any, Any]:
+    """Returns what the two axes show."""
+    observations, rows = dataset.observations, len(dataset.observations.sizes)
+    abscissa, (x, y) = Abscissa.of(dataset), _data(dataset)
     axes.plot(x, y, color=DATA_COLOUR, gid="data", **dots(4 * y.size))
-    set_axis(axes, "x", "", x, scale := scale_for(x[np.isfinite(x)]))
+    set_axis(axes, "x", "", x, scale)
+    axes.set_yscale(yscale)
+    of_data = axes.dataLim.intervaly.copy()
     if np.isfinite(point).all():
         order = np.argsort(x)
         curve = x[order], observations.padded(dataset.predict(point)).reshape(y.shape)[order]
@@ -124,4 +158,6 @@ def _draw_set(axes: Axes, dataset: Dataset, point: Array) -> tuple[Any, Any]:
                 if np.allclose(values[:rows][observations.kept], dataset.predict(point), 1e-5, 0):
                     curve = fine, values[rows:]
         axes.plot(*curve, color=FIT_COLOUR, lw=1.2, gid="fit")
+    shown = y[y > 0] if yscale == "log" else ()
+    axes.dataLim.intervaly = (min(shown), max(shown)) if len(shown) else of_data  # not the curve's
     return abscissa.caption if abscissa else "value", dataset.captions.of_output()
