@@ -1,5 +1,7 @@
 """What a referee would send a figure back for."""
 
+import io
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -96,7 +98,7 @@ def test_a_choice_takes_scales():
     rivals = {m: ppe.Problem(ppe.formula(m), X + 1, Y, noise=KNOWN) for m in ("a*x", "a + b*x")}
     top, bottom = ppe.choose(rivals, "linear").plot(xscale="log", yscale="log").axes
     assert (top.get_xscale(), top.get_yscale(), bottom.get_xscale()) == ("log",) * 3
-    assert 1 < drawn(top).get_ylim()[0] < Y.min()
+    assert Y.min() / 2 < drawn(top).get_ylim()[0] < Y.min()
 
 
 def test_a_title_finds_a_font_that_has_its_characters():
@@ -105,7 +107,7 @@ def test_a_title_finds_a_font_that_has_its_characters():
     problem = ppe.Problem(line, X, Y, titles={"x": title}, units={"y": title, "a": title})
     result = fit(problem, "linear")
     drawn(result.plot_fit(label=title))
-    drawn(result.plot().axes[0])
+    result.plot().savefig(io.BytesIO(), format="png", dpi=20)
 
 
 def test_a_model_that_cannot_be_traced_has_no_components():
