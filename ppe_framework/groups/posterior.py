@@ -50,7 +50,7 @@ class GroupLikelihood:
         self.problem, self.parameters, self.budget = problem, problem.parameters, budget
         self.terms = terms = GroupTerms(problem, budget)
         self.noises, self.size, self.cost = [terms.noise], len(terms.y), float(len(terms.y))
-        self.count = self.size
+        self.count, self.has_residuals, self.parts = self.size, True, ()
         self.has_edges, self.has_variance = False, terms.noise.finite_variance
         self.is_batched = self.is_cost_known = all(stack.graph for _, stack in terms.curves.stacks)
         self.is_additive, self.lowest = terms.noise.additive, problem.parameters.start
