@@ -18,7 +18,7 @@ ROUNDING = 1e-14  # of the terms' sizes
 class DensityTerm(Term):
     """The steps are along axes that follow the curvature, so their scale and slant cost nothing."""
 
-    has_residuals = is_curve = False
+    has_residuals = False
     may_have_twins = False  # points that are equally likely need not mean the same
 
     @property

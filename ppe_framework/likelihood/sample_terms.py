@@ -101,8 +101,6 @@ class SampleTerm(DensityTerm):
 
 
 class EventTerm(Term):
-    is_curve = False
-
     def checks(self, point: Array) -> dict[str, Check]:
         """The likelihood once more, from every event and with panels that suit this point."""
         noise: Any = self.noise

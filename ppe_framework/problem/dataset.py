@@ -42,6 +42,11 @@ class Dataset(Response):
         """What was observed. That is y, unless the noise holds `data` for which y only stands."""
         return getattr(self.noise, "data", self.observations.values)
 
+    @property
+    def is_curve(self) -> bool:
+        """Whether y is a response at x, as it is not for a sample, events or a log likelihood."""
+        return not hasattr(self.noise, "data")
+
     def true_x(self, x: Any, values: Mapping[str, Any]) -> Any:
         """x with its shared errors at `values`, which hold where their uncertainty is largest."""
         if isinstance(x, Mapping):

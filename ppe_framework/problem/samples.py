@@ -12,6 +12,7 @@ from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.distributions import is_discrete
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.pairing import require_one_order
+from ppe_framework.noise.binding import bind
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.families import ENDLESS, Family, ends_of
 from ppe_framework.problem.log_likelihoods import LogTerms
@@ -20,6 +21,7 @@ from ppe_framework.problem.log_likelihoods import LogTerms
 class SampleNoise(LogTerms):
     def __init__(self, observations: Observations, discrete: bool) -> None:
         low, high, *_ = ends_of(observations.x)
+        self.data = observations.values
         self.discrete, self.censoring = discrete, np.where(np.isinf(low), -1, low < high)
 
     def redrawn(self, dataset: Dataset, truth: Mapping[str, Any], rng: Any) -> Dataset:
@@ -33,7 +35,8 @@ class SampleNoise(LogTerms):
         values = (found.ppf if hasattr(found, "ppf") else found.icdf)(levels)
         observations = dataset.observations.with_values(values)
         observations.x = x = _as_x(np.array([values, values, least, most]))
-        return replace(dataset, x=x, observations=observations)
+        noise = bind(self.source, observations)
+        return replace(dataset, x=x, observations=observations, noise=noise)
 
     def describe(self) -> str:
         count = np.count_nonzero(self.censoring)

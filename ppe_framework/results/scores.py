@@ -45,6 +45,8 @@ def scores(result: Record) -> FitScores:
 
 def _residuals(dataset: Dataset, point: Array) -> Array:
     y = dataset.observations.values
+    if not dataset.is_curve:
+        return dataset.observations.unflatten(np.nan * y)
     expected = dataset.predict(point) / dataset.noise.observed(np.ones(len(y)))
     return dataset.observations.unflatten(y - expected)
 

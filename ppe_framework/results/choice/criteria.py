@@ -111,6 +111,11 @@ def weighed_by_bic(
     would keep a rival in contention, it gets the gain that is as unlikely with only one shape.
     """
     y = data_of(next(iter(results.values())).problem)
+    if not len(y):
+        raise UnsupportedError(
+            "BIC needs the number of observations, and these rivals have none. Let a log "
+            "likelihood return a term for each, or give every parameter a proper prior."
+        )
     # Fits that are exact differ only by rounding, so their parameters alone count.
     exact = -len(y) / 2 * np.log(EXACT**2 * np.mean(y**2) + 1e-300)
     scores = {

@@ -24,6 +24,10 @@ PRODUCTS_PER_VALUE = 10  # of a covariance that is formed for each draw, which c
 def log_likelihood(result: Record, most: float, if_cheap: bool = False) -> dict[str, Array]:
     """{"y": `(chain, draw, observation)`}. A joint problem's data sets follow one another."""
     problem = result.problem
+    if any(len(one.sample) != one.observations.size for one in problem.datasets):
+        if if_cheap:
+            return {}
+        raise UnsupportedError("This likelihood does not have a term for each observation.")
     draws = result.all_draws
     sizes = [block_sizes(dataset.observations) for dataset in problem.datasets]
     count = sum(map(len, sizes))
