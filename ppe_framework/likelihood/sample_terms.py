@@ -1,7 +1,6 @@
 """The terms of a sample from a distribution and of events: Fisher's information, and checks."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy.special import xlogy
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.linear_algebra import triangle
+from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.log_terms import DensityTerm
@@ -19,36 +19,28 @@ from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.noise.base import Noise
 from ppe_framework.numerics import panels
 from ppe_framework.problem.events import COUNTS, finer_edges, rate_at
-from ppe_framework.problem.families import Family, ends_of
+from ppe_framework.problem.families import ends_of
 
 CELLS = np.sinh(np.linspace(-7, 7, 71)) / 2  # edges, in spreads from the middle of the values
+QUANTILES = np.linspace(0, 1, 21)  # more edges, for a narrow peak among the values
 COMPONENTS = 4  # of the smooth test
-UNSEEN = 1e-12  # a probability that is lost in rounding
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A model for the probabilities of the cells whose edges are x, out of all these cells."""
-
-    family: Family
-    parameters = property(lambda self: self.family.parameters)
-
-    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
-        found, axis = self.family.at(values), -np.ndim(x)
-        below, above = found.cdf(x), (found.sf if hasattr(found, "sf") else found.ccdf)(x)
-        is_low = np.delete(below, 0, axis) < 0.5  # the smaller tail keeps its digits
-        cells = np.where(is_low, np.diff(below, axis=axis), -np.diff(above, axis=axis))
-        return cells / cells.sum(axis=axis, keepdims=True)
 
 
 class SampleTerm(DensityTerm):
     may_have_twins = True
 
     def information(self, points: Array, noise: Noise) -> Array:
-        """Fisher's, as if no value were censored. It is that of a fine histogram."""
-        cells, slopes = self._cells.linearise(points)
-        weights = np.sqrt(self.size / cells.sum(axis=1, keepdims=True) / (cells + UNSEEN))
-        return triangle(slopes * weights[:, None]).mT
+        """Fisher's, as if no value were censored, by the midpoint rule."""
+        evaluator, widths = self._cells
+        densities, slopes = evaluator.linearise(points)
+        masses = (densities * widths.ravel()).reshape(len(points), len(widths), -1)
+        scores = np.nan_to_num(slopes / densities[:, None], posinf=0, neginf=0)
+        scores = scores.reshape(*points.shape, *masses.shape[1:])
+        masses = (masses / masses.sum(axis=1, keepdims=True))[:, None]
+        if self._is_truncated:
+            scores -= (scores * masses).sum(axis=2, keepdims=True)
+        rows = scores * np.sqrt(masses * (self.size / masses.shape[-1]))
+        return triangle(np.nan_to_num(rows).reshape(*points.shape, -1)).mT
 
     def fit_statistic(self, point: Array) -> FitStatistic | None:
         """Neyman's smooth test, as a score test: it allows for the fit, and for censoring."""
@@ -78,26 +70,35 @@ class SampleTerm(DensityTerm):
         return (np.array([low, high]) - least) / (most - least)
 
     @cached_property
-    def _cells(self) -> VerifiedEvaluator:
+    def _is_truncated(self) -> bool:
+        return bool(np.isfinite(ends_of(self.dataset.x)[2:]).any())
+
+    @cached_property
+    def _cells(self) -> tuple[VerifiedEvaluator, Array]:
+        """The density in the middle of each, and their widths."""
         family: Any = self.dataset.model
-        y, (*_, least, most) = self.data, ends_of(self.dataset.x)
-        found = family.at(self.dataset.layout.unpack(self.start))
-        each = np.ndim(found.cdf(y[0])) > 0  # each value has a distribution of its own
-        # Positive values may spread over decades, and have their cells in logarithms.
-        is_positive = (y > 0).all() and np.all(found.support()[0] == 0)
-        places = np.log(y) if is_positive else y
-        spread = np.subtract(*np.quantile(places, [0.75, 0.25])) or places.std() or 1.0
-        edges = (
-            places + CELLS[:, None] * spread / 20 if each else np.median(places) + CELLS * spread
-        )
-        edges = np.exp(edges) if is_positive else edges
-        edges[0], edges[-1] = -np.inf, np.inf
-        edges = edges.clip(least.min() - self.noise.discrete, most.max())
+        found, (*_, least, most) = family.at(self.dataset.layout.unpack(self.start)), ends_of(self.dataset.x)
+        is_own = np.ndim(found.logcdf(self.data[0])) > 0  # each value has its own distribution
+        # A range that ends at 0, or at 1 too, is stretched to the whole line.
+        low, high = found.support()
+        is_positive = np.all(low == 0) and not self.noise.discrete
+        support = np.array([0, 1 if np.all(high == 1) else np.inf] if is_positive else [-np.inf, np.inf])
+        places = linked(self.data, support)
+        finite = np.append(places[np.isfinite(places)], [] if np.isfinite(places).any() else 0)
+        spread = np.ptp(np.quantile(finite, [0.25, 0.75])) or finite.std() or 1.0
+        if is_own:
+            edges = places.clip(finite.min(), finite.max()) + CELLS[:, None] * spread / 20
+        else:
+            edges = np.append(np.median(finite) + CELLS * spread, np.quantile(finite, QUANTILES))
+        ends = np.array([least.min() - self.noise.discrete, most.max()]).clip(*support)
+        edges = edges.clip(*linked(ends, support).clip(*([finite.min() - 25, finite.max() + 25] if is_positive else [-np.inf, np.inf])))
         edges = np.floor(edges) if self.noise.discrete else edges
-        edges = edges if each else np.unique(edges)
-        observations = Observations(np.zeros(edges[1:].shape))
-        response = replace(self.dataset, model=Cells(family), x=edges, observations=observations)
-        return VerifiedEvaluator(response, self.start, self.limits)
+        edges = edges if is_own else np.unique(edges)
+        x = unlinked((edges[1:] + edges[:-1]) / 2, support)
+        widths = np.diff(edges, axis=0) / link_slope(x, support)
+        x = np.ceil(x) if self.noise.discrete else x
+        response = replace(self.dataset, x=x, observations=Observations(np.zeros(x.shape)))
+        return VerifiedEvaluator(response, self.start, self.limits), widths
 
 
 class EventTerm(Term):

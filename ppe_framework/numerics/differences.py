@@ -53,19 +53,3 @@ def expansion_from_gradients(
     values, gradients = function(point + step * np.vstack([0 * point, axes]))
     changes = (gradients[1:] - gradients[0]) @ axes.T / step
     return values[0], axes @ gradients[0], (changes + changes.T) / 2 + 0 * values.sum()
-
-
-def hessians_from_values(
-    function: Callable[[Array], Array], points: Array, steps: Array
-) -> tuple[Array, Array, Array]:
-    """At `points`, `(k, n)`: the values, and the slopes and Hessians along `steps`, `(k, w, n)`."""
-    size = steps.shape[1]
-    first, second = np.triu_indices(size, 1)
-    shifts = np.concatenate([steps, steps[:, first] + steps[:, second]], axis=1)
-    values = function(points[:, None] + np.concatenate([0 * steps[:, :1], shifts, -shifts], axis=1))
-    high, low = np.split(values[:, 1:] - values[:, :1], 2, axis=1)
-    bends = high + low
-    hessians = bends[:, :size, None] * np.eye(size)
-    mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
-    hessians[:, first, second] = hessians[:, second, first] = mixed
-    return values[:, 0], (high - low)[:, :size] / 2, hessians

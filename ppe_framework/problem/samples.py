@@ -59,6 +59,10 @@ def sample_problem(
 ) -> Any:
     """What `make`, which is `Problem`, gives."""
     family, model, ends = model, Family(model), checked_ends(values, upper, within)
+    if model.name == "vonmises":  # its density repeats for ever, and SciPy too holds its scale
+        if within is None:
+            ends = checked_ends(values, upper, np.pi * (np.array([0, 2]) - (ends[0] < 0).any()))
+        keywords["fixed"] = {"scale": 1} | dict(keywords.get("fixed") or {})
     if hasattr(family, "freeze"):
         keywords["fixed"] = _usually_fixed(model, ends, keywords) | dict(
             keywords.get("fixed") or {}
@@ -68,8 +72,11 @@ def sample_problem(
         raise InputError(f"{len(x['x'])} value(s) are too few for {model}. Fix a parameter.")
     with_discrete = {"noise": Sample(is_discrete(family))}
     problem = make(model, x, x["x"], **with_discrete, **keywords)
-    found = model.at(problem.datasets[0].layout.unpack(problem.parameters.start))
-    if is_discrete(found) == is_discrete(family):
+    dataset, start = problem.datasets[0], problem.parameters.start
+    for name, step in zip(problem.names, np.diag(1e-7 * (np.abs(start) + 1)), strict=True):
+        if all(np.isnan(dataset.predict(start + one)).all() for one in (step, -step)):
+            raise InputError(f"{name} can only be a whole number, so it must be fixed.")
+    if is_discrete(model.at(dataset.layout.unpack(start))) == is_discrete(family):
         return problem
     return make(model, x, x["x"], noise=Sample(True), **keywords)
 

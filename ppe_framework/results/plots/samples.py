@@ -46,7 +46,8 @@ def sample_series(result: Record, dataset: Dataset, band: bool, parts: bool) -> 
 def _events(dataset: Dataset, points: Array, parts: bool) -> dict[str, Any]:
     noise: Any = dataset.noise
     counts, bins = noise.histogram
-    grid = np.union1d(np.linspace(*noise.shown, GRID), noise.source.edges.clip(*noise.shown))
+    low, high = noise.shown
+    grid = np.union1d(np.linspace(low, high, GRID), noise.source.edges.clip(low, high))
     grid, width = (grid[1:] + grid[:-1]) / 2, bins[1] - bins[0]
     means = noise.expected(partial(rate_at, dataset, points[0])) if len(points) else np.nan
     found = _histogram(counts, bins, means, "events")
