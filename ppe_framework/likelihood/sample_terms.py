@@ -77,12 +77,17 @@ class SampleTerm(DensityTerm):
     def _cells(self) -> tuple[VerifiedEvaluator, Array]:
         """The density in the middle of each, and their widths."""
         family: Any = self.dataset.model
-        found, (*_, least, most) = family.at(self.dataset.layout.unpack(self.start)), ends_of(self.dataset.x)
+        found, (*_, least, most) = (
+            family.at(self.dataset.layout.unpack(self.start)),
+            ends_of(self.dataset.x),
+        )
         is_own = np.ndim(found.logcdf(self.data[0])) > 0  # each value has its own distribution
         # A range that ends at 0, or at 1 too, is stretched to the whole line.
         low, high = found.support()
         is_positive = np.all(low == 0) and not self.noise.discrete
-        support = np.array([0, 1 if np.all(high == 1) else np.inf] if is_positive else [-np.inf, np.inf])
+        support = np.array(
+            [0, 1 if np.all(high == 1) else np.inf] if is_positive else [-np.inf, np.inf]
+        )
         places = linked(self.data, support)
         finite = np.append(places[np.isfinite(places)], [] if np.isfinite(places).any() else 0)
         spread = np.ptp(np.quantile(finite, [0.25, 0.75])) or finite.std() or 1.0
@@ -91,7 +96,11 @@ class SampleTerm(DensityTerm):
         else:
             edges = np.append(np.median(finite) + CELLS * spread, np.quantile(finite, QUANTILES))
         ends = np.array([least.min() - self.noise.discrete, most.max()]).clip(*support)
-        edges = edges.clip(*linked(ends, support).clip(*([finite.min() - 25, finite.max() + 25] if is_positive else [-np.inf, np.inf])))
+        edges = edges.clip(
+            *linked(ends, support).clip(
+                *([finite.min() - 25, finite.max() + 25] if is_positive else [-np.inf, np.inf])
+            )
+        )
         edges = np.floor(edges) if self.noise.discrete else edges
         edges = edges if is_own else np.unique(edges)
         x = unlinked((edges[1:] + edges[:-1]) / 2, support)

@@ -66,6 +66,10 @@ class Term:
         return self.evaluator.cost
 
     @property
+    def is_curve(self) -> bool:
+        return self.dataset.is_curve
+
+    @property
     def errors(self) -> Array:
         """The relative error of each row of `information`, `(n,)`."""
         return self.evaluator.errors

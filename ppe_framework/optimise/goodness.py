@@ -90,7 +90,7 @@ class Appraisal:
         check = goodness_of_fit(likelihood, point, likelihood.parameters.model_size, self.residuals)
         if check and not check.passed:
             return Impression.POOR
-        if not all(part.term.dataset.is_curve for part in likelihood.parts):
+        if not all(part.term.is_curve for part in likelihood.parts):
             return Impression.FAIR
         residue, y = self._residue, self._whitened[0]
         if residue.squares < 1e-20 * (y @ y) or (residue.is_clear and likelihood.expects_pattern):

@@ -54,9 +54,14 @@ def roughness(likelihood: Likelihood, optimum: Local) -> float:
 
 
 def safe_limits(objective: Objective, point: Array) -> Array:
-    """A model that takes no batch may hide an integrator, which a negative rate can hang."""
-    likelihood = objective.likelihood
-    positive = (point > 0) & (likelihood.parameters.start > 0) & (not likelihood.is_batched)
+    """A model that takes no batch may hide an integrator, which a negative rate can hang. So a
+    positive parameter stays so, unless its bound or its prior says that it need not.
+    """
+    likelihood, parameters = objective.likelihood, objective.likelihood.parameters
+    positive = (point > 0) & (parameters.start > 0) & (not likelihood.is_batched)
+    positive &= np.isinf(parameters.lower)
+    for term in parameters.priors:
+        positive[parameters.indices(term.names)] &= term.centre > 2 * term.width
     return np.array([np.where(positive, objective.lower.clip(0), objective.lower), objective.upper])
 
 
