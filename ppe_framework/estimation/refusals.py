@@ -110,8 +110,8 @@ def require_proper(request: Answers, landscape: Landscape) -> None:
         doubtful = list(dict.fromkeys(names[tail.index] for tail in tails))
         raise IdentifiabilityError(
             f"The data leave a parameter open: {sides}. Under a flat prior the posterior is then "
-            "improper. Give a bound or a prior that says what you know, or use the default prior "
-            "'jeffreys'.",
+            "improper. Give a bound or a prior that says what you know"
+            + ("." if request.likelihood.is_bare else ", or use the default prior 'jeffreys'."),
             doubtful,
             request.best_only(landscape.modes[0].optimum, doubtful),
         )

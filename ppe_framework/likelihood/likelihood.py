@@ -106,6 +106,8 @@ class Likelihood:
         expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
         counts: how many residuals each level has, `(g,)`.
         has_residuals: whether no model gives log densities, so that least squares can apply.
+        is_bare: whether a model gives a likelihood alone. Points at which it is the same need not
+            be twins, and it can be level where the data tell much.
     """
 
     def __init__(
@@ -154,7 +156,7 @@ class Likelihood:
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
         self.has_residuals = all(part.term.has_residuals for part in self.parts)
-        self.may_have_twins = all(part.term.may_have_twins for part in self.parts)
+        self.is_bare = any(part.term.is_bare for part in self.parts)
         self.expects_pattern = expects_pattern
         self.supports = np.full(self.limits.shape, [[-np.inf], [np.inf]])
         self.exponents = np.zeros(len(self.lowest))

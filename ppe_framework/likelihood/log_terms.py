@@ -14,8 +14,7 @@ HELD_VALUES = 1_000_000  # at once, of the points about those whose curvature is
 
 
 class DensityTerm(Term):
-    has_residuals = False
-    may_have_twins = False  # points that are equally likely need not mean the same
+    has_residuals, is_bare = False, True
 
     @property
     def errors(self) -> Array:

@@ -27,7 +27,7 @@ COMPONENTS = 4  # of the smooth test
 
 
 class SampleTerm(DensityTerm):
-    may_have_twins = True
+    is_bare = False
 
     def information(self, points: Array, noise: Noise) -> Array:
         """Fisher's, as if no value were censored, by the midpoint rule."""

@@ -31,7 +31,7 @@ class FitStatistic(NamedTuple):
 class Term:
     """`data` is `(d,)` for the observed values, or `(k, d)` for a data set per point."""
 
-    has_residuals = may_have_twins = True
+    has_residuals, is_bare = True, False
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ def is_scrambled(objective: Objective, found: Local) -> bool:
     """At one point. A true jump, as in `x > c`, lies to one side only, and passes."""
     likelihood, point = objective.likelihood, found.points
     is_far = _directions(objective, point) != 0
-    if not is_far.any():
+    if likelihood.is_bare or not is_far.any():
         return False
     model = ModelValues.in_noise_units(likelihood, found.levels)
     slopes = model.jacobian(point[None])[0, is_far]

@@ -31,7 +31,7 @@ MOST_LEARNT = 8  # twins that are refined to learn a map from; a period shows in
 def are_twins(objective: Objective, first: Local, second: Local) -> bool:
     """Whether they predict the same at the data's x, and the stated priors are equal at both."""
     is_apart = abs(first.values - second.values) > 0.1 and not objective.counts.size
-    if is_apart or not objective.likelihood.may_have_twins:
+    if is_apart or objective.likelihood.is_bare:
         return False
     both = np.array([first.points, second.points])
     gap = np.subtract(*objective.likelihood.residuals(both))
@@ -73,7 +73,7 @@ def find_symmetries(
     likelihood, limits = objective.likelihood, safe_limits(objective, point)
     shapes, names = ~linear & ~likelihood.parameters.of_noise, likelihood.parameters.names
     found = Symmetries((), linear, limits)
-    if shapes.any() and likelihood.may_have_twins:
+    if shapes.any() and not likelihood.is_bare:
         is_thinned = likelihood.subsample and likelihood.subsample.size < likelihood.size
         some = likelihood.subsample if is_thinned else None
         model = ModelValues.in_noise_units(some or likelihood, optimum.levels)
