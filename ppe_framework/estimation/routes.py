@@ -3,7 +3,7 @@
 - A few local values are written out, for the general engine.
 - Otherwise the groups are eliminated, once `groups.doubts` has tested what that assumes.
 - A doubt about the shared parameters has them written out after all, if they are not too many.
-- For a population's posterior, errors that all the groups share become shared parameters.
+- For a population, errors that all the groups share become shared parameters.
 - Each group that is in doubt goes to the general engine by itself.
 """
 
@@ -24,7 +24,7 @@ from ppe_framework.base.errors import (
 )
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.alone import job_like, one_by_one
-from ppe_framework.estimation.findings import check_starts
+from ppe_framework.estimation.findings import SolverChoice, check_starts
 from ppe_framework.estimation.grouped import GroupedJob
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.groups.anchor import Anchor
@@ -38,6 +38,7 @@ from ppe_framework.groups.members import Members, own_levels
 from ppe_framework.groups.refusals import not_determined, obstacle
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.groups.whole import as_whole, grouped
+from ppe_framework.optimise.fit import Fit
 from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.order import group_pairs
 from ppe_framework.results.groups.refits import with_draws
@@ -53,12 +54,24 @@ DOUBTED_LOCAL = 100  # up to which it takes seconds, even with rivals or open en
 MOST_LOCAL = 300  # up to which it is better than a refusal
 
 
+class CommonErrorsJob(GroupedJob):
+    """The only priors are those of the common errors, which belong to the likelihood."""
+
+    def fit(
+        self, solver: SolverChoice = None, starts: int | None = None, start: Array | None = None
+    ) -> Fit:
+        return self.laplace(solver, starts)
+
+    def maximum(self, solver: SolverChoice = None, starts: int | None = None) -> Fit:
+        return self.laplace(solver, starts)
+
+
 def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
     grouping = grouped(job.problem).grouping
     reason = _why_written_out(estimator, job)
-    is_sampled = reason and grouping.random and getattr(estimator, "uses_prior", True)
-    if is_sampled and (problem := with_common_errors(job.problem)):
-        wider = job_like(GroupedJob, job, problem)
+    uses_prior = getattr(estimator, "uses_prior", True)
+    if reason and grouping.random and (problem := with_common_errors(job.problem, uses_prior)):
+        wider = job_like(GroupedJob if uses_prior else CommonErrorsJob, job, problem)
         if not _why_written_out(estimator, wider):
             return _without_common_errors(_run(estimator, wider), job)
     if reason and (grouping.random or grouping.local_count > MOST_LOCAL):

@@ -32,7 +32,7 @@ class WithErrors:
         return curve + sum(values[u] * (a + b * curve) for u, (a, b) in self.errors.items())
 
 
-def with_common_errors(problem: Problem) -> Problem | None:
+def with_common_errors(problem: Problem, uses_prior: bool) -> Problem | None:
     """With a standard normal parameter for each, first, if they are the same for every value."""
     dataset = grouped(problem)
     noise, ones = dataset.noise, np.ones(dataset.observations.size)
@@ -46,7 +46,10 @@ def with_common_errors(problem: Problem) -> Problem | None:
     }
     names, normal = [*errors], distribution("norm", 0, 1)
     first = assemble(names, {}, dict.fromkeys(names, 0.0), {}, [])
-    each = dataset.grouping.parameters
+    each, stated, levels = dataset.grouping.parameters, problem.parameters, problem.levels
+    if not uses_prior:
+        each, levels = replace(each, priors=()), tuple(replace(one, prior=None) for one in levels)
+        stated = replace(stated, priors=tuple(one for one in stated.priors if one.is_default))
     each = replace(first.followed_by(each), suggested=each.suggested | {*names})
     dataset = replace(
         dataset,
@@ -60,5 +63,5 @@ def with_common_errors(problem: Problem) -> Problem | None:
         grouping=replace(dataset.grouping, parameters=each),
     )
     first = replace(first, priors=tuple(IndependentTerm(normal, [u], {}, u) for u in names))
-    shared = replace(first.followed_by(problem.parameters), default_prior=problem.default_prior)
-    return assembled((dataset,), shared, problem.levels)
+    shared = replace(first.followed_by(stated), default_prior=problem.default_prior)
+    return assembled((dataset,), shared, levels)

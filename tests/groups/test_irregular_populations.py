@@ -138,6 +138,19 @@ def test_a_common_error_widens_the_centre_and_cancels_between_groups(sigma, tmp_
     assert common.derive("a[1] - a[0]").std == pytest.approx(own.derive("a[1] - a[0]").std, rel=0.1)
 
 
+@pytest.mark.parametrize("method", ["linear", "ml"])
+def test_a_common_offset_adds_its_variance_without_priors(method):
+    rng, by = np.random.default_rng(1), np.repeat(np.arange(40), 6)
+    y = rng.normal(rng.normal(20, 0.5, 40)[by], 0.2)
+    noise = ppe.noise.Systematic(ppe.noise.Gaussian(0.2), offset=0.1)
+    prior = {"a": stats.norm(19, 0.01)}
+    problem = ppe.Problem(ppe.formula("a"), by, y, by=by, random=["a"], noise=noise, prior=prior)
+    result, means = ppe.estimate(problem, method, seed=1), y.reshape(40, 6).mean(axis=1)
+    assert result.best["a"] == pytest.approx(y.mean(), abs=1e-3)
+    assert result.best["a.sd"] == pytest.approx(np.sqrt(means.var() - 0.2**2 / 6), rel=0.02)
+    assert result.std["a"] == pytest.approx(np.sqrt(means.var() / 40 + 0.1**2), rel=0.06)
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_both_rules_integrate_a_gaussian(size):
     nodes, log_weights = gauss_hermite(size, 2)
