@@ -15,6 +15,7 @@ from ppe_framework.estimation.nuts import Kernel, Nuts
 from ppe_framework.graph.faddeeva import wofz
 from ppe_framework.graph.jax_twins import jax_twin
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.odes.integrators import Stretch
 from ppe_framework.models.protocol import Clues, Evaluator, Integrator
 from ppe_framework.numerics.impression import Residue
 from ppe_framework.numerics.rough_fits import rough_fits
@@ -61,6 +62,7 @@ __all__ = [
     "SearchTask",
     "Solutions",
     "SolverChoice",
+    "Stretch",
     "Student",
     "TangentPlane",
     "Weights",

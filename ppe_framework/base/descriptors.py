@@ -13,6 +13,7 @@ KINDS = {
     "estimator": "estimate",
     "solver": "solve",
     "search": "search",
+    "integrator": "advance",
     "noise": "bind",
     "prior": "log_density",
     "model": "predict",

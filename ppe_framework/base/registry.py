@@ -19,7 +19,11 @@ from ppe_framework.base.errors import InputError, PluginError, suggestion
 from ppe_framework.base.options import build, option_defaults
 
 # Plugins that live beside the root distribution, so that "not installed" differs from "unknown".
-SEPARATE = {"estimator": ("emcee", "numpyro", "pymc"), "solver": ("jax", "lmfit")}
+SEPARATE = {
+    "estimator": ("emcee", "numpyro", "pymc"),
+    "solver": ("jax", "lmfit"),
+    "integrator": ("numba",),
+}
 BACKENDS = ("solver", "search")  # options of every estimator, which the core itself honours
 LOCAL = "local"  # the provider of all that `register` adds
 

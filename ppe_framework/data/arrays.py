@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sized
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,30 +108,37 @@ def refilled(sequence: Any, items: list[Any]) -> Any:
     return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
 
 
-def own_inputs(x: Any, unused: Array | None = None, name: str = "x", series: bool = False) -> Any:
+def own_inputs(
+    x: Any,
+    unused: Array | None = None,
+    name: str = "x",
+    series: bool = False,
+    infinite: bool = False,
+) -> Any:
     """A copy of x in the same container, with numbers as float64, which must be finite.
 
     `unused`, `(m,)`, marks observations that are left out, where anything goes. A pandas Series
-    becomes an array, unless `series` is set.
+    becomes an array, unless `series` is set. Plus infinity is allowed if `infinite` is set.
     """
+    own = partial(own_inputs, infinite=infinite)
     if is_frame(x):
         frame = x.copy()
         for column in frame.columns:
             if frame[column].dtype.kind in "iuf":
-                frame[column] = own_inputs(frame[column], unused, f"{name}[{column!r}]")
+                frame[column] = own(frame[column], unused, f"{name}[{column!r}]")
         return frame
     if isinstance(x, Mapping):
-        return {key: own_inputs(v, unused, f"{name}[{key!r}]", series) for key, v in x.items()}
+        return {key: own(v, unused, f"{name}[{key!r}]", series) for key, v in x.items()}
     if _has_parts(x):
-        return refilled(x, [own_inputs(v, unused, f"{name}[{i}]", series) for i, v in enumerate(x)])
+        return refilled(x, [own(v, unused, f"{name}[{i}]", series) for i, v in enumerate(x)])
     if series and is_series(x):
-        return own_inputs(x.to_frame(0), unused, name)[0].rename(x.name)
+        return own(x.to_frame(0), unused, name)[0].rename(x.name)
     if isinstance(x, str) or not (isinstance(x, list | tuple | range) or hasattr(x, "__array__")):
         return copy.deepcopy(x)
     if np.asarray(x := in_memory(x)).dtype.kind not in "iufc":
         return np.array(x)
     array = numeric(x, name)
-    valid = np.isfinite(array)
+    valid = np.isfinite(array) | (array == np.inf) if infinite else np.isfinite(array)
     if unused is not None and array.shape[:1] == unused.shape:
         valid[unused] = True
     require(valid, array, name, "data must be finite. To leave a point out, mask it in y.")

@@ -109,13 +109,14 @@ class Derivative:
     """The `tangents` of `output` in the first `count` inputs. It raises where a rule is lacking.
 
     `jumps` has a bit for each input that also acts through a comparison, which has no slope.
+    `known` has the tangents of every node, which serves where `output` is a list of several.
     """
 
-    def __init__(self, output: Any, count: int) -> None:
-        self.jumps, self._recorder = 0, Recorder()
+    def __init__(self, output: Any, count: int, slopes: dict[Any, Any] = SLOPES) -> None:
+        self.jumps, self._recorder, self._slopes = 0, Recorder(), slopes
         self._recorder.allowance *= 100
         known: dict[Node, Tangents] = {}
-        for node in in_order([output]):
+        for node in in_order(output if type(output) is list else [output]):
             if node.operation is None:
                 index = node.inputs.bit_length() - 1
                 known[node] = {index: 1} if index < count else {}
@@ -125,6 +126,7 @@ class Derivative:
                 inner = [known[one] if type(one) is Node else {} for one in node.operands]
                 known[node] = self._through(node, inner) if any(inner) else {}
         self._recorder.tracers.clear()
+        self.known = known
         self.tangents = {} if is_constant(output) else known[output]
 
     def linear_inputs(self) -> list[int]:
@@ -156,12 +158,12 @@ class Derivative:
             return _sums(list(map(partial(_gathered, node), places(node.operands), inner)))
         if (
             type(operation) is not Elementwise
-            or function not in SLOPES
+            or function not in self._slopes
             or (function is np.sign and node.dtype.kind == "c")
         ):
             raise Untraceable(f"There is no derivative of {function}.")
         terms = []
-        for rule, tangents in zip(SLOPES[function], inner, strict=True):
+        for rule, tangents in zip(self._slopes[function], inner, strict=True):
             if tangents and rule is None:
                 self.jumps |= node.operands[0].inputs
             elif tangents:

@@ -44,7 +44,7 @@ class Postfix:
         self._euler: Token | None = None
 
         self.steps = self._flatten(syntax.tree)
-        names = dict.fromkeys(name for _, name in sorted(self._uses))
+        self.names = names = tuple(dict.fromkeys(name for _, name in sorted(self._uses)))
         self.data = tuple(name for name in names if name in self._exact)
         self.parameters = tuple(name for name in names if name not in self._exact)
         self.response = syntax.response

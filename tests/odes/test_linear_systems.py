@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from ppe_scipy import lsoda
+from ppe_scipy.exponential import propagate
 from scipy.integrate import odeint
 
 import ppe_framework as ppe
-from ppe_framework.models.odes import system
-from ppe_framework.models.odes.exponential import propagate
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -17,7 +17,7 @@ def test_random_systems_match_lsoda(seed):
     matrices[..., :-1] = np.tril(matrices[..., :-1]) if seed % 2 else matrices[..., :-1]
     matrices[..., -1] *= seed % 4 < 2
     states, times = rng.normal(size=(3, size)), sign * np.sort(rng.uniform(0, 4, 7))
-    found = propagate(matrices, states, times)
+    found = propagate(matrices * times[-1], states, np.tile(times / times[-1], (3, 1)))
     for i, matrix in enumerate(matrices):
         options = {"args": (matrix,), "rtol": 1e-12, "atol": 1e-14}
         path = odeint(lambda u, t, m: m @ np.append(u, 1), states[i], [0, *times], **options)
@@ -46,8 +46,9 @@ def test_a_chain_is_right_to_rounding_with_equal_or_stiff_rates(fast):
 )
 def test_only_constant_coefficients_take_this_way(rate, is_linear, monkeypatch):
     runs = []
-    monkeypatch.setattr(system, "propagate", lambda *given: runs.append(1) or propagate(*given))
-    assert np.isfinite(ppe.ode({"A": rate, "B": "A"}, [1, 1])([1, 2], k=0.7)).all()
+    monkeypatch.setattr(lsoda, "propagate", lambda *given: runs.append(1) or propagate(*given))
+    model = ppe.ode({"A": rate, "B": "A"}, [1, 1], integrator="lsoda")
+    assert np.isfinite(model([1, 2], k=0.7)).all()
     assert bool(runs) == is_linear
 
 
@@ -55,7 +56,7 @@ def test_a_wild_member_fails_alone_and_only_from_where_it_overflows():
     rates, times = np.array([0.5, -100, 1e20, 1e200, np.nan]), np.array([1.0, 3, 10])
     matrices = np.multiply.outer(rates, [[-1, 0, 0], [1, 0, 0]])
     with np.errstate(all="ignore"):
-        found = propagate(matrices, np.tile([1.0, 0], (5, 1)), times)[..., 1].T
+        found = propagate(10 * matrices, np.tile([1.0, 0], (5, 1)), times[None] / 10)[..., 1].T
         expected = -np.expm1(-np.outer(rates, times))
     expected[1, 2] = expected[3] = np.nan
     np.testing.assert_allclose(found, expected, rtol=1e-12)

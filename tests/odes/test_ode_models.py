@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats as st
+from ppe_scipy import lsoda
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import ppe_framework as ppe
 from ppe_framework.data.labels import labelled
 from ppe_framework.models.evaluation import VerifiedEvaluator
-from ppe_framework.models.odes import system
 from ppe_framework.models.sets import Ragged
 from ppe_framework.noise import Gaussian, LogNormal
 
@@ -271,11 +271,12 @@ def test_sets_with_their_own_times_share_one_stack(monkeypatch):
     rng = np.random.default_rng(0)
     labels = np.repeat(np.arange(30), rng.integers(8, 11, 30))
     t, points = rng.uniform(0, 12, len(labels)), rng.uniform([0.8, 0.1, 1], [2, 0.4, 5], (30, 3))
-    dataset = ppe.Problem(CHAIN, t, 0 * t + 1, start=TRUTH).datasets[0]
+    model = ppe.ode(CHAIN.rhs, CHAIN.initial, observe="B", integrator="lsoda")
+    dataset = ppe.Problem(model, t, 0 * t + 1, start=TRUTH).datasets[0]
     sets = Ragged(dataset, labelled(labels), points[0], np.outer([-np.inf, np.inf], [1, 1, 1]))
     sets.values(points)
-    runs, integration = [], system.Integration
-    monkeypatch.setattr(system, "Integration", lambda *given: runs.append(1) or integration(*given))
+    runs, stack = [], lsoda.Stack
+    monkeypatch.setattr(lsoda, "Stack", lambda *given: runs.append(1) or stack(*given))
     values, jacobian = sets.linearise(points)
     np.testing.assert_allclose(values, bateman(t, *points[labels].T), rtol=1e-7)
     np.testing.assert_allclose(jacobian[2], values / points[labels, 2], rtol=1e-5)
@@ -333,7 +334,7 @@ def test_no_start_is_needed_in_any_units(model, t, truth):
         ({"observe": 1}, "not a state"),
         ({"doses": (1, "A", 1)}, r"must be \(time, state, amount\)"),
         ({"doses": [(-1, "A", 1)]}, "before t0"),
-        ({"doses": [("lag", "A", 1)]}, "finite number"),
+        ({"doses": [(np.inf, "A", 1)]}, "finite number"),
         ({"t0": None}, "finite number"),
     ],
 )

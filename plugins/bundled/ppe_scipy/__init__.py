@@ -23,4 +23,13 @@ def ppe_plugins() -> list[Descriptor]:
             needs=["scipy"],
             target="ppe_scipy.search:DifferentialEvolution",
         ),
+        Descriptor(
+            name="lsoda",
+            kind="integrator",
+            summary="SciPy's LSODA on many solutions at once, for any right-hand side",
+            api=1,
+            needs=["scipy"],
+            target="ppe_scipy.lsoda:Lsoda",
+            is_default=True,
+        ),
     ]

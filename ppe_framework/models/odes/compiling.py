@@ -5,7 +5,7 @@ The code holds only numbered names and arithmetic signs. Nothing that a user typ
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import Elementwise, Node, in_order
 from ppe_framework.graph.tracing import Untraceable
+from ppe_framework.models.odes.tape import Tape, tape_of
 
 FEW = 14  # members, up to which Python's floats are quicker than NumPy's arrays
 SIGNS: dict[Any, str] = {
@@ -50,7 +51,7 @@ class CompiledKernel:
             type(n.operation) is not Elementwise or n.shape or n.dtype.kind == "c" for n in nodes
         ):
             raise Untraceable("It has more than functions of real numbers.")
-        self.size, self.work = len(outputs), len(nodes)
+        self.size, self.work, self.graph = len(outputs), len(nodes), (inputs, count, outputs)
         self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
         jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]
         self.is_smooth = not any(node.inputs & ((2 << count) - 2) for node in jumps)
@@ -65,20 +66,26 @@ class CompiledKernel:
         self._prepare, self._on_arrays = on_arrays["prepare"], on_arrays["run"]
         self._on_floats, self._count = on_floats["run"], count
 
+    @cached_property
+    def tape(self) -> Tape:
+        return tape_of(*self.graph)
+
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         return self._on_all(t, states, [self._prepare(*parameters)])
 
-    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+    def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
         prepared, count = [self._prepare(*parameters)], parameters.shape[1]
 
-        def on_arrays(t: float, y: Array) -> Array:
+        def on_arrays(t: Any, y: Array) -> Array:
             return self._on_all(np.float64(t), y.reshape(count, -1).T, prepared).T.ravel()
 
         if count > FEW:
             return on_arrays
         members, run = np.reshape(prepared, (-1, count)).T.tolist(), self._on_floats
 
-        def on_floats(t: float, y: Array) -> Any:
+        def on_floats(t: Any, y: Array) -> Any:
+            if type(t) is np.ndarray:
+                return on_arrays(t, y)
             try:
                 return run(t, iter(y.tolist()), members)
             except (ArithmeticError, ValueError):  # perhaps on the side that a `where` leaves out

@@ -1,7 +1,11 @@
-"""An ODE's evaluator: stacked solutions, at tolerances that suit the noise."""
+"""An ODE's evaluator: solutions and their derivatives, at tolerances that suit the noise."""
+
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ppe_framework.base import registry
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.models.odes.differences import (
@@ -10,8 +14,8 @@ from ppe_framework.models.odes.differences import (
     LastJacobian,
     SolutionDifferences,
 )
-from ppe_framework.models.odes.integration import Accuracy
-from ppe_framework.models.odes.system import MOST_TIMES, Effort, Equations, System
+from ppe_framework.models.odes.integrators import Accuracy
+from ppe_framework.models.odes.system import MOST_CALLS, Equations, System
 from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
 
@@ -25,29 +29,31 @@ LADDER = (
 USUAL, FINE = LADDER[0], LADDER[1]._replace(allows_exponential=True)
 EXPONENTIAL_CALLS = 60  # of the right-hand side, which take as long as a matrix exponential
 NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together
+DISAGREEING = 0.05  # the same, between two integrators
 
 
-class StackedIntegrator:
+class ODEEvaluator:
     """An `Integrator` for points like `near` and inside `limits`.
 
     A point may bring its own x, as an entry of `inputs` that is laid out as `table_of` does.
     """
 
-    def __init__(self, equations: Equations, response: Response, near: Array, limits: Array):
-        self.response = response
-        table = equations.table(response.x)
+    def __init__(
+        self, equations: Equations, choice: Any, response: Response, near: Array, limits: Array
+    ) -> None:
+        self.response, self._is_chosen = response, choice is not None
+        table, layout = equations.table(response.x), response.layout
         self.table = table.reshape(-1, table.shape[-1])
         with np.errstate(all="ignore"):
-            self.system = System(equations, response.layout.unpack(near), self.table)
+            self.system = System(equations, layout.unpack(near), self.table, choice)
+        self._free = np.flatnonzero([name not in layout.fixed for name in layout.elements])
         self._require_shape(response.observations)
         # A prediction has no data, and so no noise to go by.
         self.accuracy = USUAL if response.observations.values.any() else FINE
         self._differences = SolutionDifferences(self.solve, limits, response.observations.values)
-        if not self.system.rates.is_smooth:
+        if not (self.system.kernels.rates.is_smooth and self._shares_steps):
             self._differences.rule = ACROSS_JUMPS
-        self._experiments = (
-            len(equations.experiments(self.table[None]).owners) if equations.columns else 1
-        )
+        self._experiments = len(self.system.plan(self.table[None])[0].times)
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
         self._tangent: LastJacobian | None = None
@@ -55,16 +61,24 @@ class StackedIntegrator:
 
     @property
     def cost(self) -> float:
-        work = self.system.rates.work + 10 * self.system.count
-        is_exact = self.system.is_linear and self.accuracy.allows_exponential
-        is_exact = is_exact and len(self.table) <= MOST_TIMES
-        calls = EXPONENTIAL_CALLS if is_exact else self._calls or 300
-        return self.response.observations.size + calls * self._experiments * work / 3
+        rates = self.system.kernels.rates
+        is_exact = rates.is_linear and self.accuracy.allows_exponential
+        calls = EXPONENTIAL_CALLS if is_exact and len(self.table) <= 250 else self._calls or 300
+        work = calls * self._experiments * (rates.work + 10 * self.system.count)
+        return self.response.observations.size + work / 3
 
     @property
     def error(self) -> float:
         """About the relative error of the Jacobian's columns."""
         return self._differences.rule.error
+
+    @cached_property
+    def channels(self) -> Array:
+        """For each value, the place of its observable or of its column of y."""
+        kept = np.flatnonzero(self.response.observations.kept)
+        if self.system.equations.observables:
+            return self.table[kept, -1].astype(int)
+        return kept % self.system.kernels.observed.size
 
     def values(self, points: Array, inputs: Array | None = None) -> Array:
         if tangent := self._tangent_at(points, inputs):
@@ -75,18 +89,28 @@ class StackedIntegrator:
         # Several Jacobians close together are for the curvature, of which a tangent has none.
         if len(points) == 1 and (tangent := self._tangent_at(points, inputs)):
             return tangent.at(points), tangent.jacobian[None].copy()
-        values, jacobian = self._differences.linearise(points, inputs)
+        linearise = self._exactly if self.system.has_tangents else self._differences.linearise
+        values, jacobian = linearise(points, inputs)
         if len(points) == 1 and inputs is None:
             self._tangent = LastJacobian(points[0].copy(), values[0].copy(), jacobian[0].copy())
         return values, jacobian
 
     def linear_parameters(self, point: Array) -> Array:
+        def alone(families: Array) -> Array:  # they lie too far apart for a family
+            found = self.solve(
+                families.reshape(-1, 1, len(point)), None, LADDER[2], MOST_CALLS / 10
+            )
+            return found.reshape(*families.shape[:2], -1)
+
         if self._linear is None:
-            self._linear = linear_by_trial(self.solve, point, self._differences.limits, far=False)
+            self._linear = linear_by_trial(alone, point, self._differences.limits, far=False)
         return self._linear.copy()
 
     def calibrate(self, point: Array, thorough: bool = False) -> None:
-        """Tighten the tolerances until tighter ones change nothing at `point` beside the noise."""
+        """Tighten the tolerances until tighter ones change nothing at `point` beside the noise.
+
+        An integrator that nobody chose gives way to the bundled one if that then disagrees.
+        """
         differences = self._differences
         if thorough and not differences.rule.is_central:
             differences.rule, self._tangent = CENTRAL, None
@@ -97,16 +121,29 @@ class StackedIntegrator:
             return
         self._confirmed, values = point.copy(), self.values(point[None])[0]
         for tighter in LADDER[LADDER.index(self.accuracy) + 1 :]:
-            effort = Effort(*[100_000 + 30 * self._calls] * 2)
-            better = self.solve(point[None, None], None, tighter, effort)[0, 0]
+            better = self._at(point, tighter)
             if not np.isfinite(better).all():
                 break
             self._calls = max(self.system.calls, 100)
-            with np.errstate(all="ignore"):
-                errors = np.where(better == values, 0, (better - values) / self._noise(better))
-            if not np.linalg.norm(errors) > NEGLIGIBLE:
+            if not self._gap(values, better) > NEGLIGIBLE:
                 break
             values, self.accuracy, self._tangent = better, tighter, None
+        own, bundled = self.system, registry.default("integrator")
+        if not self._is_chosen and type(own.integrator) is not type(bundled):
+            self.system = own.with_integrator(bundled)
+            tighter = LADDER[min(LADDER.index(self.accuracy) + 1, len(LADDER) - 1)]
+            if self._gap(values, self._at(point, tighter)) > DISAGREEING:
+                self._tangent, self._confirmed = None, np.array(np.nan)
+                return self.calibrate(point)
+            self.system = own
+
+    def parameters(self, points: Array) -> Array:
+        """All of the model's, `(..., size)`, for the free ones, `(..., n)`."""
+        if len(self._free) == self.system.size:
+            return points
+        whole = np.tile(self.system.usual[: self.system.size], (*points.shape[:-1], 1))
+        whole[..., self._free] = points
+        return whole
 
     @np.errstate(all="ignore")
     def solve(
@@ -114,27 +151,48 @@ class StackedIntegrator:
         families: Array,
         inputs: Array | None = None,
         accuracy: Accuracy | None = None,
-        effort: Effort | None = None,
+        most: float | None = None,
     ) -> Array:
         """`(k, s, n)` to `(k, s, m)`. A point that takes far more than a usual one has no value."""
-        count, members, size = families.shape
-        if not (effort or self._calls):
-            is_near = count == 1 and inputs is None and np.array_equal(families[0, 0], self._near)
+        if families.shape[1] > 1 and not self.system.takes_neighbours:
+            accuracy = min(self.accuracy, LADDER[2])  # since their errors won't cancel
+            most = 10 * self._most_calls()
+        given = self._tables(inputs), accuracy or self.accuracy, most or self._most_calls()
+        return self._flat(self.system.solve(self.parameters(families), *given))
+
+    @np.errstate(all="ignore")
+    def _exactly(self, points: Array, inputs: Array | None) -> tuple[Array, Array]:
+        accuracy = min(self.accuracy, FINE) if self._differences.rule is CENTRAL else self.accuracy
+        given = self._free, self._tables(inputs), accuracy, 2 * self._most_calls()
+        values, jacobian = self.system.linearise(self.parameters(points), *given)
+        return self._flat(values), self._flat(jacobian)
+
+    @property
+    def _shares_steps(self) -> bool:
+        return self.system.takes_neighbours or self.system.has_tangents
+
+    def _most_calls(self) -> float:
+        if not self._calls:
             by_steps = self.accuracy._replace(allows_exponential=False)
-            found = self.solve(
-                families if is_near else self._near[None, None], None, by_steps, Effort()
-            )
+            self.solve(self._near[None, None], None, by_steps, MOST_CALLS)
             self._calls = max(self.system.calls, 100)
-            if is_near:
-                return found
-        values = self.response.layout.unpack(families.reshape(count * members, size).T)
-        table = self.table if inputs is None else inputs.reshape(count, *self.table.shape)
-        effort = effort or Effort(1000 + 4 * self._calls, 10_000 + 30 * self._calls)
-        found = self.system.solve(
-            values, (count, members), table, accuracy or self.accuracy, effort
-        )
-        found = found.reshape(count, members, -1)
-        return self.response.observations.flatten(found, (count, members))
+        return 10_000 + 30 * self._calls
+
+    def _at(self, point: Array, accuracy: Accuracy) -> Array:
+        return self.solve(point[None, None], None, accuracy, 100_000 + 30 * self._calls)[0, 0]
+
+    @np.errstate(all="ignore")
+    def _gap(self, values: Array, better: Array) -> float:
+        """In units of the noise, for all the values together."""
+        errors = np.where(better == values, 0, (better - values) / self._noise(better))
+        return float(np.linalg.norm(errors))
+
+    def _tables(self, inputs: Array | None) -> Array:
+        return self.table[None] if inputs is None else inputs.reshape(-1, *self.table.shape)
+
+    def _flat(self, found: Array) -> Array:
+        batch = found.shape[:-2]
+        return self.response.observations.flatten(found.reshape(*batch, -1), batch)
 
     def _require_shape(self, y: Observations) -> None:
         shape = (len(self.table), *self.system.shape)
@@ -154,7 +212,7 @@ class StackedIntegrator:
         """A low guess of each value's noise, whether that is constant or follows the signal."""
         observations = self.response.observations
         residuals = np.abs(values - observations.values)
-        columns = np.flatnonzero(observations.kept) % self.system.observed.size
+        columns = self.channels
         for own in (columns == column for column in np.unique(columns)):
             usual, sizes = np.median(residuals[own]), np.abs(values[own])
             share = np.median(np.nan_to_num(residuals[own] / sizes))

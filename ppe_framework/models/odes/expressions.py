@@ -3,50 +3,165 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
-from typing import Any, Protocol
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.models.formula_program import Postfix
 from ppe_framework.models.functions import FunctionModel
 
-TIME = ("t", "x")  # in a formula, unless a state has the name
+TIME = ("t", "x")  # in a formula, unless something else has the name x
+RUNS, HELD, INFLOW = "#runs", "#held", "#inflow {}"  # names that no parameter can have
+
+_parsed = lru_cache(maxsize=4096)(Postfix)  # a model is stated anew for each x
 
 
 class Expression(Protocol):
     """A number or a list of them, at one time `t` and for the states `u`."""
 
-    parameters: Mapping[str, Any]
+    @property
+    def parameters(self) -> Mapping[str, Any]: ...
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
         """The function of `t` and `u`, at the parameters' `values`."""
 
 
-class FormulaExpression:
-    """One formula, or a number. `reads` names the states and the time, as far as it uses them."""
+class Scope:
+    """The names that a formula may use beside parameters: `states`, `columns`, and `define`'s."""
 
-    def __init__(self, text: Any, states: Sequence[str], what: str) -> None:
+    def __init__(
+        self, states: Sequence[str], define: Mapping[str, Any], columns: Sequence[str]
+    ) -> None:
+        self.states = {name: i for i, name in enumerate(states)}
+        self._known = (*TIME, *states, *define)
+        taken = (*states, *define, *columns)
+        self.clocks = [name for name in TIME if name == "t" or name not in taken]
+        for name in define:
+            if not (isinstance(name, str) and name.isidentifier()) or name in ("t", *states):
+                raise InputError(
+                    f"define has {name!r}, but needs a plain name that is not t or a state's."
+                )
+        self.defined = {name: self.parse(one, f"define[{name!r}]") for name, one in define.items()}
+        uses = {name: {*one.data} & {*define} for name, one in self.defined.items()}
+        try:
+            self.order = [*TopologicalSorter(uses).static_order()]
+        except CycleError as error:
+            raise InputError(f"In define, {' needs '.join(error.args[1][::-1])}.") from None
+
+    def parse(self, text: Any, what: str) -> Postfix:
         if isinstance(text, numbers.Real) and math.isfinite(text):
             text = repr(float(text))
         if not isinstance(text, str):
             raise InputError(
                 f"{what} is {text!r}, but must be a finite number, a parameter's name or a formula."
             )
-        self._program = Postfix(text, (*TIME, *states))
-        if self._program.response:
+        if (program := _parsed(text, self._known)).response:
             raise InputError(f"{what} is {text!r}. Give only what stands right of the '='.")
-        self._places = {name: states.index(name) for name in self._program.data if name in states}
-        self.reads = tuple(name for name in self._program.data if name in (*TIME, *states))
-        quoted = (name for name in self._program.data if name not in self.reads)
-        self.parameters: Mapping[str, Any] = dict.fromkeys([*self._program.parameters, *quoted])
+        return program
+
+    def formulas(self, texts: Mapping[str, Any]) -> "Formulas":
+        """Each of the `texts` has the name by which an error would call it."""
+        return Formulas(self, [self.parse(text, what) for what, text in texts.items()])
+
+    def constants(self, texts: Mapping[str, Any]) -> "Formulas":
+        """Formulas that read no state, and not the time."""
+        found = self.formulas(texts)
+        for what, text in texts.items() if found.reads else ():
+            for name in self.formulas({what: text}).reads:
+                raise InputError(
+                    f"{what} uses {name}, which is a state or the time. Give the parameter a name "
+                    f"of its own, such as {name}0."
+                )
+        return found
+
+
+class Formulas:
+    """A list of formulas. `reads` names the states and the time, as far as they use them."""
+
+    def __init__(self, scope: Scope, programs: Sequence[Postfix]) -> None:
+        self._scope, self.programs = scope, programs
+        names: dict[str, None] = {}  # in the order in which they would stand, if written out
+        pending = [name for program in programs for name in program.names][::-1]
+        while pending:
+            if (name := pending.pop()) not in names:
+                names[name] = None
+                pending += scope.defined[name].names[::-1] if name in scope.defined else ()
+        self._needed = [name for name in scope.order if name in names]
+        self.reads = [name for name in names if name in scope.states or name in scope.clocks]
+        self._places = {name: scope.states[name] for name in names if name in scope.states}
+        others = {*self.reads, *self._needed}
+        self.parameters: Mapping[str, Any] = {name: None for name in names if name not in others}
+
+    @property
+    def shape(self) -> Hashable:
+        return tuple(tuple(program.steps) for program in self.programs)
+
+    def without_numbers(self) -> tuple["Formulas", list[float]]:
+        """Formulas that read their numbers in place of states, and those numbers."""
+        other, found = copy(self), list[float]()
+        other.programs = [copy(program) for program in self.programs]
+        for program in other.programs:
+            program.steps = program.steps.copy()
+            for i, step in enumerate(program.steps):
+                if isinstance(step, float):
+                    program.steps[i] = f"#{len(found)}"
+                    found.append(step)
+        other._places = {f"#{i}": i for i in range(len(found))}
+        return other, found
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
-        def run(t: Any, u: Any) -> Any:
-            states = {name: u[place] for name, place in self._places.items()}
-            return self._program.run({**values, **dict.fromkeys(TIME, t), **states})
+        def run(t: Any, u: Any) -> list[Any]:
+            known = {**values, **dict.fromkeys(self._scope.clocks, t)}
+            known |= {name: u[place] for name, place in self._places.items()}
+            for name in self._needed:
+                known[name] = self._scope.defined[name].run(known)
+            return [program.run(known) for program in self.programs]
 
         return run
+
+
+class Only(NamedTuple):
+    """The one element of a list."""
+
+    whole: Formulas
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return self.whole.parameters
+
+    def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
+        run = self.whole.bind(values)
+        return lambda t, u: run(t, u)[0]
+
+
+class Driven:
+    """`inner`, with two things that the core sets through parameters of its own.
+
+    An infusion's rate is added to each of the `infused` outputs. With a `clock`, the time is the
+    parameter HELD while the parameter RUNS is 0.
+    """
+
+    def __init__(self, inner: Expression, infused: Sequence[int], clock: bool) -> None:
+        self._inner, self._infused, self._clock = inner, infused, clock
+        self.parameters = inner.parameters
+
+    def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
+        inner = self._inner.bind(values)
+
+        def run(t: Any, u: Any) -> Any:
+            found = inner(t * values[RUNS] + values[HELD] if self._clock else t, u)
+            is_one = not isinstance(found, list | tuple) and np.ndim(found) < np.ndim(u)
+            outputs = [found] if is_one else list(found)
+            for state in self._infused:
+                outputs[state] = outputs[state] + values[INFLOW.format(state)]
+            return outputs
+
+        return run if self._infused or self._clock else inner
 
 
 class StateAt:

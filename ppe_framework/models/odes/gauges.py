@@ -36,6 +36,12 @@ class Gauge(NamedTuple):
     levels: Array | None
     event: Event = Event.JUMP
 
+    @property
+    def distance(self) -> Any:
+        """From the nearest whole number if those are its levels, and otherwise from 0."""
+        nearest = elementwise(np.rint, self.node) if self.levels is None else 0.0
+        return elementwise(np.subtract, self.node, nearest)
+
 
 def switch_of(node: Node) -> Gauge | None:
     function, operands = getattr(node.operation, "function", None), node.operands
@@ -100,8 +106,10 @@ class Gauges:
         self._peaked = [self._runner(node) for node in peaked]
         self.exist = bool(self._gauges)
 
-    def times(self, parameters: Array, low: float, high: float, step: float, most: float) -> Array:
-        """Of the switches, and of pulses that a `step` could miss, for any of `(p, k)`."""
+    def times(
+        self, parameters: Array, low: float, high: float, step: float, most: float
+    ) -> tuple[Array, Array]:
+        """Of switches, and of pulses that a `step` could miss; with their owners in `(p, k)`."""
         samples = Samples(parameters.shape[1], low, high, most)
         found = {event: [(np.empty(0), np.empty(0, dtype=int))] for event in Event}
         for gauge, run in self._gauges:
@@ -114,12 +122,12 @@ class Gauges:
             is_shared = gauge.event is Event.KINK and gauge.node.inputs == 1
             event = Event.JUMP if is_shared else gauge.event
             found[event].append(samples.crossings(function, gauge.levels))
-        switches = [times for times, _ in found[Event.JUMP]]
+        switches = found[Event.JUMP]
         # The solver finds a lone kink by itself, but can step over two that make a pulse.
         times, owners = map(np.concatenate, zip(*found[Event.KINK], strict=True))
         order = np.lexsort([times, owners])
         is_pair = (np.diff(times[order]) < 2 * step) & (np.diff(owners[order]) == 0)
-        switches += [times[order][:-1][is_pair], times[order][1:][is_pair]]
+        switches += [(times[one[is_pair]], owners[one[is_pair]]) for one in (order[:-1], order[1:])]
         others = found[Event.KINK] + found[Event.PEAK]
         times, owners = map(np.concatenate, zip(*others, strict=True))
         # An odd share of the step, so that it is no multiple of a period.
@@ -128,8 +136,10 @@ class Gauges:
             values = run(around, np.tile(parameters[:, owners], 5)).reshape(-1, 5, len(times))
             changes = np.abs(values[:, 1:] - values[:, :1])
             # A slope would go twice as far in twice the time, but a narrow feature is over by then.
-            switches.append(times[(changes[:, 2:] < 1.5 * changes[:, :2]).any(axis=(0, 1))])
-        return np.concatenate(switches)
+            is_narrow = (changes[:, 2:] < 1.5 * changes[:, :2]).any(axis=(0, 1))
+            switches.append((times[is_narrow], owners[is_narrow]))
+        times, owners = map(np.concatenate, zip(*switches, strict=True))
+        return times, owners
 
     def _runner(self, node: Node) -> Any:
         """From k times and `(p, k)` parameters to the node's elements, `(e, k)`."""

@@ -6,16 +6,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.errors import Error, InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.graph.nodes import gather, make_inputs
-from ppe_framework.graph.tracing import trace
+from ppe_framework.graph.tracing import Recorder, trace
 from ppe_framework.models.odes.compiling import CompiledKernel
 from ppe_framework.models.odes.expressions import Expression
+from ppe_framework.models.odes.tape import Tape
 from ppe_framework.models.verification import agree, first_verified, tried
 
 PROBES = 7  # at least, or as many more as differ from the length of every other axis
+MOST_OPERATIONS = 100_000  # of a graph: more than for other models, since it runs so often
 
 
 class StackKernel(Protocol):
@@ -32,11 +34,18 @@ class StackKernel(Protocol):
     is_linear: bool
     calls_code: bool
 
+    @property
+    def tape(self) -> Tape:
+        """It raises `UnsupportedError` if there is none."""
+
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         """`(d, ...)` and `(p, ...)` to `(size, ...)`. `t` and the parameters are broadcast."""
 
-    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
-        """For `(p, k)`, the function that an integrator calls, with one member after another."""
+    def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
+        """For `(p, k)`, the function that an integrator calls, with one member after another.
+
+        The time is one number, or one for each member.
+        """
 
 
 class LoopedKernel:
@@ -46,6 +55,12 @@ class LoopedKernel:
 
     def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
         self.expression, self.layout, self.size, self.work = expression, layout, size, 1000 * size
+
+    @property
+    def tape(self) -> Tape:
+        raise UnsupportedError(
+            "A function of this ODE can't be traced. Write it with formulas or NumPy's functions."
+        )
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         shape = states.shape[1:]
@@ -57,13 +72,13 @@ class LoopedKernel:
             result[:, *place] = self._one(function, times[place], states[:, *place])
         return result
 
-    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+    def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
         functions = [self.expression.bind(self.layout.unpack(one)) for one in parameters.T]
 
-        def run(t: float, y: Array) -> Array:
+        def run(t: Any, y: Array) -> Array:
             result = np.empty((len(functions), self.size))
             for i, states in enumerate(y.reshape(len(functions), -1)):
-                result[i] = self._one(functions[i], t, states)
+                result[i] = self._one(functions[i], t[i] if np.ndim(t) else t, states)
             return result.ravel()
 
         return run
@@ -92,13 +107,13 @@ class BroadcastKernel(LoopedKernel):
         function = self.expression.bind(self.layout.unpack(parameters))
         return self._stacked(function(t, states.copy()), states.shape[1:]).T
 
-    def flat(self, parameters: Array) -> Callable[[float, Array], Any]:
+    def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
         looped, count = super().flat, parameters.shape[1]
         if count < 3:
             return looped(parameters)
         function = self.expression.bind(self.layout.unpack(parameters))
 
-        def run(t: float, y: Array) -> Array:
+        def run(t: Any, y: Array) -> Array:
             try:
                 return self._stacked(function(t, y.reshape(count, -1).T.copy()), (count,)).ravel()
             except Exception:  # the user's code took a branch that the probes never took
@@ -165,7 +180,8 @@ def on_scalars(expression: Expression, layout: Layout, count: int) -> Callable[.
 
 def _traced(expression: Expression, layout: Layout, count: int) -> CompiledKernel:
     inputs = make_inputs([()] * (1 + count + len(layout.names)))
-    output = trace(on_scalars(expression, layout, count), inputs)
+    (recorder := Recorder()).allowance = MOST_OPERATIONS
+    output = trace(on_scalars(expression, layout, count), inputs, recorder)
     return CompiledKernel(inputs, count, [gather([output], i) for i in range(output.shape[0])])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,18 +13,20 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
-from ppe_framework.models.odes.evaluator import FINE, StackedIntegrator
+from ppe_framework.models.odes.doses import Doses, rows_of
+from ppe_framework.models.odes.evaluator import FINE, ODEEvaluator
 from ppe_framework.models.odes.expressions import (
     Expression,
-    FormulaExpression,
     FunctionExpression,
+    Only,
+    Scope,
     Several,
     StateAt,
     parameters_of,
 )
 from ppe_framework.models.odes.starts import rough_start
-from ppe_framework.models.odes.system import Effort, Equations, System
-from ppe_framework.models.odes.table import column_names, require_constant
+from ppe_framework.models.odes.system import MOST_CALLS, Equations, Events, System, flattened
+from ppe_framework.models.odes.table import column_names, distinct_rows, require_constant
 from ppe_framework.models.response import Response
 
 
@@ -39,16 +41,25 @@ class ODE:
     doses: tuple[Any, ...]
     columns: tuple[str, ...] = ()
     experiment: tuple[str, ...] | None = None
+    define: Mapping[str, Any] = field(default_factory=dict)
+    events: tuple[Any, ...] = ()
+    steady: Mapping[str, Any] | None = None
+    method: Any = None  # `integrator=`, a name which the protocol of models has taken
+
+    takes_infinite_x = True
 
     def __post_init__(self) -> None:
         _ = self.parameters  # refuse a bad statement now, not in the middle of a fit
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self.arguments.values())
+        return type(self), tuple(getattr(self, one.name) for one in fields(self))
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """Those of `ode`. An integrator is kept only by its name."""
+        given = {one.name: getattr(self, one.name) for one in fields(self)}
+        method = given.pop("method")
+        return given | {"integrator": method if isinstance(method, str) else None}
 
     @property
     def is_rowwise(self) -> bool:
@@ -76,9 +87,11 @@ class ODE:
 
     @cached_property
     def parameters(self) -> Mapping[str, Any]:
-        """Those of `rhs`, `initial`, the doses and `observe`, in order of first appearance."""
+        """Those of `rhs`, `initial`, the doses, the events and `observe`, in that order."""
         own = self._equations
-        found = parameters_of([own.rates, own.initial, own.amounts, own.observed])
+        found = parameters_of(
+            [own.rates, own.initial, own.doses, *own.events[:2], own.before, own.observed]
+        )
         return {name: default for name, default in found.items() if name not in self.columns}
 
     @property
@@ -91,10 +104,13 @@ class ODE:
         if missing := [name for name in self.parameters if name not in values]:
             raise InputError(f"The ODE has no value for {listed(missing)}.")
         table, own = self.as_inputs(x), {name: values[name] for name in self.parameters}
-        rows = table.reshape(-1, table.shape[-1])
+        rows, shapes = table.reshape(-1, table.shape[-1]), tuple(map(np.shape, own.values()))
+        point = flattened(own)
         with np.errstate(all="ignore"):
-            system = System(self._equations, own, rows)
-            found = system.solve(own, (1, 1), rows, FINE, Effort())
+            system = self._made.get(shapes) or System(self._equations, own, rows, self.method)
+            if self.is_text:  # a function may read what has changed since
+                self._made[shapes] = system
+            found = system.solve(point[None, None], rows[None], FINE, MOST_CALLS)
         return found.reshape((*table.shape[:-1], *system.shape))
 
     def __call__(self, t: Any, /, **values: Any) -> Array:
@@ -108,21 +124,26 @@ class ODE:
 
     def for_data(self, x: Any) -> ODE:
         """An argument that is named like a column of `x` is data, and no parameter."""
-        named = [name for name in column_names(x) if name in self.parameters]
-        return replace(self, columns=(*self.columns, *named)) if named else self
+        named = tuple(name for name in column_names(x) if name in self.parameters)
+        if named and named not in self._made:
+            self._made[named] = replace(self, columns=(*self.columns, *named))
+        return self._made[named] if named else self
 
     def as_inputs(self, x: Any) -> Array:
         return self._equations.table(x)
 
     def require_unambiguous(self, x: Any, groups: Array | None) -> None:
-        if self.columns and self.experiment is None:
-            table = self.as_inputs(x).reshape(-1, 1 + len(self.columns))
+        read = [i for i, name in enumerate(self.columns, 1) if name in self._equations.dynamic]
+        if read and self.experiment is None:
+            table = self.as_inputs(x)
+            table, first = table.reshape(-1, table.shape[-1]), 1 + len(self.columns)
             is_grouped = groups is not None and len(groups) == len(table)
-            series = np.asarray(groups) if is_grouped else np.zeros(len(table))
-            require_constant(table, self.columns, series)
+            series: Any = [groups if is_grouped else np.zeros(len(table)), *table.T[first:]]
+            codes = distinct_rows(np.column_stack(series))[1]
+            require_constant(table[:, [0, *read]], [self.columns[i - 1] for i in read], codes)
 
-    def integrator(self, response: Response, near: Array, limits: Array) -> StackedIntegrator:
-        return StackedIntegrator(self._equations, response, near, limits)
+    def integrator(self, response: Response, near: Array, limits: Array) -> ODEEvaluator:
+        return ODEEvaluator(self._equations, self.method, response, near, limits)
 
     def rough_start(self, response: Response, y: Array, limits: Array) -> Array:
         evaluator = self.integrator(response, np.clip(1.0, *limits), limits)
@@ -135,23 +156,69 @@ class ODE:
     def __repr__(self) -> str:
         shown = {name: getattr(one, "__name__", repr(one)) for name, one in self.arguments.items()}
         usual = {"observe": "None", "t0": "0.0", "doses": "()", "experiment": "None"}
+        usual |= {"define": "{}", "events": "()", "steady": "None", "integrator": "None"}
         options = [f"{name}={shown[name]}" for name in usual if shown[name] != usual[name]]
         return f"ode({', '.join([shown['rhs'], shown['initial'], *options])})"
 
     @cached_property
+    def _made(self) -> dict[Any, Any]:
+        """Its variants for some columns, and its systems for some shapes of the parameters."""
+        return {}
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return Scope(self.states, self.define, self.columns)
+
+    @cached_property
     def _equations(self) -> Equations:
-        times, states, amounts = [], [], []
-        for i, dose in enumerate(self.doses):
-            if not isinstance(dose, list) or len(dose) != 3:
-                raise InputError(f"doses[{i}] is {dose!r}, but must be (time, state, amount).")
-            times.append(_time(dose[0], f"The time of doses[{i}]"))
-            if times[-1] < self.t0:
-                raise InputError(f"doses[{i}] comes before t0 = {self.t0:g}. Give an earlier t0.")
-            states.append(self._index(dose[1], f"doses[{i}]"))
-            amounts.append(self._constant(dose[2], f"The amount of doses[{i}]"))
-        parts = self._rates(), self._initial(), self._observed(), Several(amounts)
-        return Equations(
-            *parts, tuple(times), tuple(states), self.t0, self.columns, self.experiment
+        steady = self.steady or {}
+        found = Equations(
+            self._rates(),
+            self._initial(),
+            self._observed(),
+            Doses(self.doses, self._scope, self._index, self.t0),
+            self._events(),
+            None if self.steady is None else tuple(steady),
+            self._scope.constants({f"steady[{name!r}]": one for name, one in steady.items()}),
+            tuple(map(str, self.observe)) if isinstance(self.observe, Mapping) else (),
+            self.t0,
+            self.columns,
+            self.experiment,
+        )
+        known = found._replace(before=self._scope.formulas({})).dynamic
+        for name in steady.keys() - known.keys():
+            raise InputError(
+                f"steady gives a value to {name!r}, but the equations read no such parameter or "
+                f"column. {suggestion(str(name), known)}"
+            )
+        return found
+
+    def _events(self) -> Events:
+        assigned: dict[str, Any] = {}
+        conditions, states = {}, []
+        for i, event in enumerate(self.events):
+            match event:
+                case [str(condition), dict(changes), *rest] if changes and rest in (
+                    [],
+                    [True],
+                    [False],
+                ):
+                    conditions[f"The condition of events[{i}]"] = condition
+                    assigned |= {f"{name} in events[{i}]": one for name, one in changes.items()}
+                    states.append([self._index(name, f"events[{i}]") for name in changes])
+                case _:
+                    raise InputError(
+                        f"events[{i}] is {event!r}, but must be a condition and the states that it "
+                        'sets, as in ("A > 5", {"A": "A/2"}).'
+                    )
+            if not {"<", ">"} & {*condition} and condition.strip() not in self.define:
+                raise InputError(
+                    f"The condition of events[{i}] is {condition!r}, but must hold for more than "
+                    'an instant. Compare with < or >, as in "t >= 10".'
+                )
+        at_start = [event[2:] != [False] for event in self.events]
+        return Events(
+            self._scope.formulas(conditions), self._scope.formulas(assigned), states, at_start
         )
 
     def _rates(self) -> Expression:
@@ -162,10 +229,7 @@ class ODE:
                 f"rhs is {self.rhs!r}, but must be a function rhs(t, u, k1, ...), or a formula for "
                 'each state\'s derivative, as in {"A": "-k*A", "B": "k*A"}.'
             )
-        texts = self.rhs.items()
-        return Several(
-            [FormulaExpression(text, self.states, f"The rate of {name}") for name, text in texts]
-        )
+        return self._scope.formulas({f"The rate of {name}": one for name, one in self.rhs.items()})
 
     def _initial(self) -> Expression:
         given = self.initial
@@ -181,32 +245,25 @@ class ODE:
         if not given or len(given) != len(self.states or given):
             raise InputError(f"initial has {len(given)} value(s), but needs one for each state.")
         pairs = zip(self.states or range(len(given)), given, strict=True)
-        return Several([self._constant(one, f"initial[{name!r}]") for name, one in pairs])
+        return self._scope.constants({f"initial[{name!r}]": one for name, one in pairs})
 
     def _observed(self) -> Expression:
         if self.observe is None:
             return FunctionExpression(lambda t, u: u if len(u) > 1 else u[0], "observe")
         if callable(self.observe):
             return FunctionExpression(self.observe, "observe")
+        if isinstance(self.observe, Mapping) and self.observe:
+            return self._scope.formulas({f"observe[{k!r}]": v for k, v in self.observe.items()})
         if isinstance(self.observe, list) and self.observe:
             return Several([self._reading(one) for one in self.observe])
         return self._reading(self.observe)
 
     def _reading(self, given: Any) -> Expression:
-        if isinstance(given, str) and {
-            *(text := FormulaExpression(given, self.states, "observe")).reads
-        } & {*self.states}:
-            return text
+        if isinstance(given, str):
+            text = self._scope.formulas({"observe": given})
+            if {*text.reads} & {*self.states} or given in self.define:
+                return Only(text)
         return StateAt(self._index(given, "observe"))
-
-    def _constant(self, given: Any, what: str) -> Expression:
-        text = FormulaExpression(given, self.states, what)
-        if text.reads:
-            raise InputError(
-                f"{what} uses {text.reads[0]}, which is a state or the time. Give the parameter "
-                f"a name of its own, such as {text.reads[0]}0."
-            )
-        return text
 
     def _index(self, state: Any, what: str) -> int:
         count = len(self.states) or math.inf
@@ -214,8 +271,8 @@ class ODE:
             state = int(state)
         if isinstance(state, int) and not isinstance(state, bool) and -count <= state < count:
             return state
-        if isinstance(state, str) and state in self.states:
-            return self.states.index(state)
+        if isinstance(state, str) and state.strip() in self.states:
+            return self.states.index(state.strip())
         hint = "Give an index, or name the states by making initial a dict."
         hint = suggestion(str(state), self.states) if self.states else hint
         raise InputError(f"{what} names {state!r}, which is not a state. {hint}")
@@ -227,9 +284,13 @@ def ode(
     *,
     observe: Any = None,
     t0: float = 0,
-    doses: Iterable[Any] = (),
+    doses: Any = (),
     columns: Iterable[str] = (),
     experiment: str | Iterable[str] | None = None,
+    define: Mapping[str, Any] | None = None,
+    events: Iterable[Any] = (),
+    steady: bool | Mapping[str, Any] | None = None,
+    integrator: Any = None,
 ) -> ODE:
     """A model of time that solves ordinary differential equations, stiff or not.
 
@@ -239,22 +300,47 @@ def ode(
         initial: the states at `t0`, as a list or a dict of numbers, parameters' names or formulas
             of parameters; or a function of parameters.
         observe: a state's index or name, or a formula of states, for y of shape `(m,)`; a list of
-            those; or a function `g(t, u, ...)`. By default, all the states.
+            those; a dict of formulas, of which x's column "observable" picks one for each row; or a
+            function `g(t, u, ...)`. By default, all the states.
         t0: the time of `initial`.
-        doses: `(time, state, amount)` triples. An amount may be a parameter's name or a formula.
+        doses: `(time, state, amount)` triples, or a table with those columns and optionally
+            `duration`, `every` and `count`. A cell is a number or a formula. Any other column
+            picks the rows of x that have its value.
         columns: names that are data, and no parameters. A table given as x supplies its own.
         experiment: the column or columns of x that tell experiments apart, or `[]` if there is only
             one. The others may then change in time. By default, each of their values is one.
+        define: named formulas, which the other formulas may use.
+        events: pairs such as `("A > 5", {"A": "A/2"})`: when the condition turns true, those states
+            are set. With a third element False, one that holds at the start does not fire there.
+        steady: True to start where the states settle from `initial`; or a dict of the values that
+            parameters and columns have while they do.
+        integrator: its name, or one itself. By default, the fastest that can take the model.
     """
-    if not isinstance(triples := _plain(doses), list):
-        raise InputError(f"doses is {doses!r}, but must be a list of (time, state, amount).")
+    rows = _plain({name: doses[name] for name in column_names(doses)} or doses)
+    rows = rows_of(rows) if isinstance(rows, dict) else rows
+    if not isinstance(rows, list):
+        raise InputError(
+            f"doses is {doses!r}, but must be a table, or (time, state, amount) triples."
+        )
+    rows = [rows_of(row)[0] if isinstance(row, dict) else row for row in rows]
+    steady = {} if steady is True else None if steady is False else steady
+    for name, given in (("define", define), ("steady", steady)):
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"{name} is {given!r}, but must be a dict of names and formulas.")
+    if not isinstance(listed_events := _plain(events), list):
+        raise InputError(f"events is {events!r}, but must be a list of (condition, new states).")
+    if not (isinstance(integrator, str | None) or hasattr(integrator, "advance")):
+        raise InputError(f'integrator is {integrator!r}, but must be a name such as "lsoda".')
     names = (columns,) if isinstance(columns, str) else tuple(columns)
     start = _time(_plain(t0), "t0")
     labels = [experiment] if isinstance(experiment, str) else _plain(experiment)
     if labels is not None and not isinstance(labels, list):
         raise InputError(f"experiment is {experiment!r}, but must be a column's name, or a list.")
-    parts = _plain(rhs), _plain(initial), _plain(observe)
-    return ODE(*parts, start, tuple(triples), names, None if labels is None else tuple(labels))
+    told_apart = None if labels is None else tuple(labels)
+    more: Any = _plain(define or {}), tuple(listed_events), _plain(steady), integrator
+    return ODE(
+        _plain(rhs), _plain(initial), _plain(observe), start, tuple(rows), names, told_apart, *more
+    )
 
 
 def _plain(given: Any) -> Any:

@@ -4,6 +4,7 @@ Each parameter first gets sizes at which it matters over the data's span, which 
 Rough fits of the logarithms follow, to the early data first, where no oscillation is yet astray.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -11,13 +12,13 @@ from itertools import product
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.models.odes.evaluator import StackedIntegrator
-from ppe_framework.models.odes.integration import Accuracy
-from ppe_framework.models.odes.system import Effort
+from ppe_framework.models.odes.evaluator import ODEEvaluator
+from ppe_framework.models.odes.integrators import Accuracy
 from ppe_framework.numerics.rough_fits import rough_fits
 
 ROUGH = Accuracy(1e-4, 1e-7, 20, allows_exponential=True)  # enough to rank starts
-EFFORT = Effort(800, 800)  # more calls would let a stiff start compete, and slow all the others
+APART = ROUGH._replace(relative=1e-6, absolute=1e-9)  # where neighbours don't share their errors
+MOST_CALLS = 800  # more would let a stiff start compete, and slow all the others
 LADDER = 10 ** np.arange(-30, 30.1, 0.5)  # the sizes that a parameter may have, in any units
 STAGES = ((0.35, 24), (1.0, 6))  # the share of the times, and how many starts are fitted to it
 STEPS = 7  # of each rough fit. More take longer, for what the search does anyway
@@ -26,13 +27,15 @@ MOST_VALUES = 400  # of the data, that the rough fits see
 
 
 @np.errstate(all="ignore")
-def rough_start(evaluator: StackedIntegrator, y: Array, limits: Array) -> Array:
+def rough_start(evaluator: ODEEvaluator, y: Array, limits: Array) -> Array:
     """For the data `y`, `(m,)`, within `limits`, `(2, n)`, which are equal for a known value."""
-    count, times = evaluator.system.observed.size, evaluator.table[:, 0]
-    rows, columns = np.divmod(np.flatnonzero(evaluator.response.observations.kept), count)
-    heights = np.array([abs(y[columns == i]).max(initial=0) for i in range(count)])
+    system, kept = evaluator.system, np.flatnonzero(evaluator.response.observations.kept)
+    rows, columns = np.divmod(kept, math.prod(system.shape))
+    channels, count = evaluator.channels, system.kernels.observed.size
+    heights = np.array([abs(y[channels == i]).max(initial=0) for i in range(count)])
     heights = np.where(heights > 0, heights, heights.max() or 1)
-    elapsed = np.abs(times - evaluator.system.equations.t0)
+    elapsed = np.abs(evaluator.table[:, 0] - system.equations.t0)
+    elapsed[np.isinf(elapsed)] = elapsed[np.isfinite(elapsed)].max(initial=0) or 1
     sizes = Sizes(evaluator, heights, limits, elapsed[rows].max() or 1)
     # How much a state changes over the span. Times that crowd at the start hint at much.
     paces = np.geomspace(1, max(30, sizes.span / elapsed[elapsed > 0].min(initial=np.inf)), 4)
@@ -41,16 +44,15 @@ def rough_start(evaluator: StackedIntegrator, y: Array, limits: Array) -> Array:
     )
     balanced = [sizes.balanced(p, grows, paces) for p in given for grows in (False, True)]
     points = sized = np.unique(np.vstack(balanced), axis=0)
+    effort = (ROUGH, MOST_CALLS) if system.takes_neighbours else (APART, 2 * MOST_CALLS)
 
     def residuals_at(used: Array, families: Array) -> Array:
         own, places = np.unique(rows[used], return_inverse=True)
-        if evaluator.system.equations.experiment is not None:  # earlier rows hold its inputs
+        if system.equations.experiment is not None:  # earlier rows hold its inputs
             own = np.flatnonzero(elapsed <= elapsed[own].max())
             places = np.searchsorted(own, rows[used])
-        values = evaluator.response.layout.unpack(np.concatenate(families).T)
-        shape = len(families), families.shape[1]
-        found = evaluator.system.solve(values, shape, evaluator.table[own], ROUGH, EFFORT)
-        return (found[..., places, columns[used]] - y[used]) / heights[columns[used]]
+        found = system.solve(evaluator.parameters(families), evaluator.table[None, own], *effort)
+        return (found[..., places, columns[used]] - y[used]) / heights[channels[used]]
 
     for share, most in STAGES:
         early = np.flatnonzero(elapsed[rows] <= np.quantile(elapsed[rows], share))
@@ -89,10 +91,8 @@ def _squares(found: Array) -> Array:
 class Sizes:
     """Sizes of the parameters, given the `heights` of the data's columns and their `span`."""
 
-    def __init__(
-        self, evaluator: StackedIntegrator, heights: Array, limits: Array, span: float
-    ) -> None:
-        self.system, self.layout = evaluator.system, evaluator.response.layout
+    def __init__(self, evaluator: ODEEvaluator, heights: Array, limits: Array, span: float) -> None:
+        self.system, self.whole = evaluator.system, evaluator.parameters
         self.heights, self.limits, self.span = heights, limits, span
         self._ends = _inside(limits, limits)
 
@@ -117,16 +117,26 @@ class Sizes:
         def at(kernel: Callable[..., Array]) -> Callable[[Array], Array]:
             return lambda p: kernel(t, states.repeat(p.shape[1], axis=1), p)
 
-        point = self._tuned(point, at(self.system.observed), self.heights[:, None])
-        rates = at(self.system.rates)
+        point = self._tuned(point, at(self.system.kernels.observed), self.heights[:, None])
+        rates = at(self.system.kernels.rates)
         return [self._tuned(point, rates, states * pace / self.span) for pace in paces]
 
     def _given(self, parameters: Array) -> Array:
-        return np.vstack(self.system.given(parameters))
+        """The initial states, and the sizes of a few doses."""
+        kernels, doses, t0 = (
+            self.system.kernels,
+            self.system.equations.doses,
+            self.system.equations.t0,
+        )
+        found, count = [kernels.initial(t0, parameters[:0], parameters)], parameters.shape[1]
+        for i in np.unique(doses.kinds, return_index=True)[1]:
+            numbers = doses.numbers[i, :, None].repeat(count, axis=1)
+            found.append(kernels.doses(t0, numbers, parameters)[[3 * doses.kinds[i] + 1]])
+        return np.vstack(found)
 
     def _parameters(self, points: Array) -> Array:
-        values = self.layout.unpack(points.T)
-        return self.system.flatten(values, len(points), self.system.settings[:, None])
+        others = np.tile(self.system.usual[self.system.size :], (len(points), 1))
+        return np.hstack([self.whole(points), others]).T
 
     def _tuned(self, point: Array, function: Callable[[Array], Array], wanted: Array) -> Array:
         """Move each parameter that `function` reads until its effect is as near as can be to that

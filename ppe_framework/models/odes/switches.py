@@ -5,6 +5,8 @@ can't be watched, such as a spline, then its rates are also scanned along the ti
 """
 
 from collections.abc import Hashable
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +22,8 @@ from ppe_framework.graph.tracing import Untraceable, trace
 from ppe_framework.graph.watching import Watcher, watchable
 from ppe_framework.models.odes.expressions import Expression, FunctionExpression
 from ppe_framework.models.odes.gauges import Gauge, Gauges, is_peaked, switch_of, table_gauge
-from ppe_framework.models.odes.kernels import StackKernel, on_scalars
+from ppe_framework.models.odes.kernels import MOST_OPERATIONS, StackKernel, on_scalars
+from ppe_framework.models.odes.table import distinct_rows, padded
 
 MOST_CROSSINGS = 400_000  # of one expression, for a whole stack
 MOST_DETOURS = 64  # runs that take a branch which other states or parameters would
@@ -69,7 +72,10 @@ class PathExploration:
                 found = self.gauges.times(
                     parameters[:, None], *span, span[1] - span[0], MOST_CROSSINGS
                 )
-                visited, edges = np.union1d(visited, middles), distinct(found, np.array(span))
+                visited, edges = (
+                    np.union1d(visited, middles),
+                    np.union1d(span, _rows(*found, 1, *span)),
+                )
             else:
                 break
         self.is_local &= self.gauges.exist
@@ -96,6 +102,7 @@ class PathExploration:
 
         for function in (self._function, on_time_alone):
             watcher = Watcher(self._inputs, [time, *self._point], self._numbering, forced)
+            watcher.allowance = MOST_OPERATIONS
             try:
                 with silenced():
                     trace(function, self._inputs, watcher)
@@ -151,39 +158,47 @@ class Switches:
             )
             self._fixed = (), np.empty(0)
             if self._explored.hides_time:
-                edges = self.between(parameters[:, None], *span, step, np.inf)
+                edges = self.between(parameters[None], *span, step)[0]
                 self._safe_step = min(self._safe_step, self._scan(parameters, *span, edges))
         return min(step, self._safe_step)
 
-    def between(
-        self, parameters: Array, low: float, high: float, step: float, most: float
-    ) -> Array:
-        """The times for any of `(p, k)`. It raises `TooMany` if over `most` move with those."""
+    @property
+    def used(self) -> Any:
+        """An index of the parameters that the times may depend on."""
         assert self._explored
-        gauges, settings = self._explored.gauges, (low, high, step, MOST_CROSSINGS)
-        if self._explored.is_local:
-            each = []
-            for own in np.unique(parameters, axis=1).T:
-                explored = PathExploration(
-                    self._expression, self._layout, self._states, own, (low, high), 0
-                )
-                each.append(explored.gauges.times(own[:, None], *settings))
-            found = np.unique(np.concatenate(each))
-        elif gauges.used:
-            found = np.unique(gauges.times(parameters, *settings))
-        else:
-            try:
-                if self._fixed[0] != settings:
-                    self._fixed = settings, gauges.times(parameters[:, :1], *settings)
-            except TooMany:
-                raise InputError(
-                    f"The right-hand side switches over {MOST_CROSSINGS:,} times between t = "
-                    f"{low:g} and {high:g}. Check the unit of its period, or use its average."
-                ) from None
-            return self._fixed[1]
-        if len(found) > most:
-            raise TooMany
-        return found
+        return slice(None) if self._explored.is_local else self._explored.gauges.used
+
+    def between(self, parameters: Array, low: float, high: float, step: float) -> Array:
+        """A row of rising times for each of `(k, p)`, padded with infinity; NaN for too many."""
+        settings = low, high, step
+        if parameters[:, self.used].size:
+            firsts, kinds = distinct_rows(parameters[:, self.used])
+            return self._of(parameters[firsts], *settings)[kinds]
+        if self._fixed[0] != settings:
+            self._fixed = settings, self._of(parameters[:1], *settings)
+        if np.isnan(self._fixed[1]).any():
+            raise InputError(
+                f"The right-hand side switches over {MOST_CROSSINGS:,} times between t = "
+                f"{low:g} and {high:g}. Check the unit of its period, or use its average."
+            )
+        return self._fixed[1].repeat(len(parameters), axis=0)
+
+    def _of(self, parameters: Array, low: float, high: float, step: float) -> Array:
+        explored, count = self._explored, len(parameters)
+        assert explored
+        if explored.is_local and count == 1:
+            point = self._states, parameters[0]
+            explored = PathExploration(self._expression, self._layout, *point, (low, high), 0)
+        if count == 1 or not explored.is_local:
+            with suppress(TooMany):
+                found = explored.gauges.times(parameters.T, low, high, step, MOST_CROSSINGS)
+                return _rows(*found, count, low, high)
+        if count == 1:
+            return np.full((1, 1), np.nan)
+        parts = [self._of(part, low, high, step) for part in np.array_split(parameters, 2)]
+        width = max(part.shape[1] for part in parts)
+        room = [[(0, 0), (0, width - part.shape[1])] for part in parts]
+        return np.vstack([*map(partial(np.pad, constant_values=np.inf), parts, room)])
 
     def _scan(self, parameters: Array, low: float, high: float, edges: Array) -> float:
         """Half the width of the briefest pulse in the rates that is not at one of the `edges`."""
@@ -213,14 +228,16 @@ class Switches:
 
 def _heights(values: Array, lag: int) -> Array:
     """By how much each stands above, or below, both of its neighbours at that `lag`."""
-    padded = np.pad(values, [(0, 0), (lag, lag)], mode="edge")
-    left, right = values - padded[:, : -2 * lag], values - padded[:, 2 * lag :]
+    wider = np.pad(values, [(0, 0), (lag, lag)], mode="edge")
+    left, right = values - wider[:, : -2 * lag], values - wider[:, 2 * lag :]
     return np.where(left * right > 0, np.minimum(np.abs(left), np.abs(right)), 0)
 
 
-def distinct(times: Array, fixed: Array) -> Array:
-    """The ordered `fixed` times, with those of `times` between them that differ from all others."""
-    times = np.sort(times[(times > fixed[0]) & (times < fixed[-1])])
-    room, after = 2 * resolution(times, fixed[-1] - fixed[0]), np.searchsorted(fixed, times)
-    gaps = np.minimum(times - fixed[after - 1], fixed[after] - times)
-    return np.union1d(fixed, times[np.minimum(gaps, np.diff(times, prepend=-np.inf)) > room])
+def _rows(times: Array, owners: Array, count: int, low: float, high: float) -> Array:
+    """The times of each of `count` owners that differ by more than rounding, as a padded row."""
+    order = np.lexsort([times, owners])
+    order = order[(times[order] >= low) & (times[order] <= high)]
+    times, owners = times[order], owners[order]
+    is_new = np.diff(times, prepend=-np.inf) > 2 * resolution(times, high - low)
+    is_new |= np.diff(owners, prepend=-1) > 0
+    return padded(times[is_new], owners[is_new], count, np.inf)

@@ -1,15 +1,18 @@
 """An ODE's x: the times, and any columns that set each row's experiment, such as its dose."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric
+from ppe_framework.models.odes.doses import label_of
 
 TIME_COLUMNS = ("t", "x", "time")
+OBSERVABLE = "observable"  # the column that says what each row measures, if `observe` is a dict
 
 
 def column_names(x: Any) -> list[Any]:
@@ -17,19 +20,32 @@ def column_names(x: Any) -> list[Any]:
     return list(x.keys()) if hasattr(x, "keys") and getattr(x, "ndim", 2) != 1 else []
 
 
-def table_of(x: Any, columns: Sequence[str], experiment: Sequence[str] | None = None) -> Array:
-    """`(..., 1 + c + e)`: each row's time, its value in each of `columns`, and a number for its
-    label in each column of `experiment`.
+def table_of(
+    x: Any,
+    columns: Sequence[str],
+    experiment: Sequence[str],
+    dosed: Mapping[str, Mapping[Any, int]],
+    observables: Sequence[str],
+) -> Array:
+    """`(..., width)`: each row's time; its value in each of `columns`; a number for its label in
+    each column of `experiment`; its label's place in each of the doses' columns, `dosed`, or -1;
+    and the place of its observable, if there are `observables`.
     """
-    names, labels = column_names(x), experiment or ()
+    names, labels = column_names(x), [*experiment, *dosed, *[OBSERVABLE][: len(observables)]]
     for name in (*columns, *labels):
         if name not in names:
             hint = suggestion(name, list(map(str, names))) if names else "Pass x as a dict."
-            raise InputError(f"The ODE reads the column {name!r}, which x does not have. {hint}")
+            reader = "doses have" if name in dosed else "ODE reads"
+            raise InputError(f"The {reader} the column {name!r}, which x does not have. {hint}")
+
+    def coded(name: str, codes_of: Callable[[list[str]], Any]) -> Array:
+        found, places = np.unique(np.asarray(x[name]).astype(str), return_inverse=True)
+        return np.array(codes_of(found.tolist()))[places].reshape(np.shape(x[name]))
+
     parts = [numeric(x[name], f"The column {name!r}") for name in columns]
-    for name in labels:
-        codes = np.unique(np.asarray(x[name]).astype(str), return_inverse=True)[1]
-        parts.append(codes.reshape(np.shape(x[name])))
+    parts += [coded(name, lambda found: range(len(found))) for name in experiment]
+    parts += [coded(name, partial(_dosed, name, known)) for name, known in dosed.items()]
+    parts += [coded(OBSERVABLE, partial(_observed, observables))] if observables else []
     if names:
         others = [name for name in names if name not in (*columns, *labels)]
         chosen = [name for name in others if str(name).lower() in TIME_COLUMNS] or others
@@ -45,6 +61,30 @@ def table_of(x: Any, columns: Sequence[str], experiment: Sequence[str] | None = 
     if not table.size:
         raise InputError("There are no times to solve the ODE at.")
     return table
+
+
+def _dosed(column: str, known: Mapping[Any, int], found: list[str]) -> list[int]:
+    """A subject may have no doses, as on a placebo, but not through another spelling."""
+    labels, spellings = [*map(label_of, found)], {str(one).casefold() for one in known}
+    are_alike = bool({*map(type, labels)} & {*map(type, known)})
+    for text, label in zip(found, labels, strict=True):
+        if label not in known and (not are_alike or str(label).casefold() in spellings):
+            raise InputError(
+                f"The column {column!r} has {text!r} in x, but labels such as "
+                f"{next(iter(known))!r} in the doses. Spell them alike."
+            )
+    return [known.get(label, -1) for label in labels]
+
+
+def _observed(observables: Sequence[str], found: list[str]) -> list[int]:
+    places = {label_of(name): i for i, name in enumerate(observables)}
+    for name in found:
+        if label_of(name) not in places:
+            raise InputError(
+                f"The column {OBSERVABLE!r} has {name!r}, which is not in observe. "
+                f"{suggestion(name, observables)}"
+            )
+    return [places[label_of(name)] for name in found]
 
 
 def require_constant(table: Array, columns: Sequence[str], series: Array) -> None:
@@ -84,69 +124,62 @@ def require_constant(table: Array, columns: Sequence[str], series: Array) -> Non
         )
 
 
-class Experiments(NamedTuple):
-    """The rows of k tables, gathered by their table and by the columns that tell them apart.
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
+    """The places of the distinct ones among `(k, n)` numbers, and each row's among those."""
+    bits = np.ascontiguousarray(rows, float).view(np.uint64)
+    # A hash is many times as quick as sorting the rows themselves.
+    weights = np.arange(1, 2 * bits.shape[1], 2, dtype=np.uint64) ** 11
+    _, firsts, kinds = np.unique((bits ^ bits >> 29) @ weights, True, True)
+    if not np.array_equal(bits[firsts].take(kinds, axis=0), bits):
+        _, firsts, kinds = np.unique(bits, True, True, axis=0)
+    return firsts, kinds.ravel()
 
-    For each experiment there is its table in `owners`, `(e,)`, and its `rows` in order of time,
-    `(e, length, width)`, padded with NaN. `places` leads from those back to the `(k, m)` rows.
+
+def ranks(owners: Array) -> Array:
+    """Each one's place among those of its owner, where the `owners` are in order."""
+    return np.arange(len(owners)) - np.searchsorted(owners, owners)
+
+
+def padded(values: Array, owners: Array, count: int, filler: float) -> Array:
+    """The `values` of each of `count` owners as a row. The `owners` are in order."""
+    places = ranks(owners)
+    rows = np.full((count, places.max(initial=-1) + 1, *values.shape[1:]), filler, values.dtype)
+    rows[owners, places] = values
+    return rows
+
+
+class Experiments:
+    """The e experiments of some `tables`, `(u, m, width)`, each of which is solved once.
+
+    The columns at the places `labels` tell them apart, and the equations read those at `read`.
+    A row with NaN is left out.
+
+    Attributes:
+        counts: `(u,)`, how many each table has. They are numbered table by table.
+        times: `(e, n)`, distinct and rising, padded with NaN. The last is always NaN.
+        rows: `(e, n, width)`, a row at each of those times, whose values hold until the next.
+        changes: `(e, z)`, the places among the times at which a value changes, padded with -1.
+        within, places: `(u, m)`, each row's experiment among its table's, and its time's place.
     """
 
-    owners: Array
-    rows: Array
-    places: tuple[Array, Array]
-
-    @classmethod
-    def of(cls, tables: Array, first_label: int) -> "Experiments":
-        """The columns from `first_label` onwards tell experiments apart."""
-        count, length, width = tables.shape
+    def __init__(self, tables: Array, labels: Sequence[int], read: Sequence[int]) -> None:
+        (count, length, width), self.tables = tables.shape, tables
         rows, owners = tables.reshape(-1, width), np.repeat(np.arange(count), length)
-        order = np.lexsort([rows[:, 0], *rows[:, first_label:].T, owners])
-        keys = np.column_stack([owners, rows[:, first_label:]])[order]
-        is_first = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
-        firsts, (experiment, rank) = np.flatnonzero(is_first), np.empty((2, len(rows)), dtype=int)
-        experiment[order] = is_first.cumsum() - 1
-        rank[order] = np.arange(len(rows)) - firsts[experiment[order]]
-        gathered = np.full((len(firsts), rank.max() + 1, width), np.nan)
-        gathered[experiment, rank] = rows
-        places = experiment.reshape(count, length), rank.reshape(count, length)
-        return cls(owners[order[firsts]], gathered, places)
-
-
-class Schedule:
-    """What a stack's equations read: its `parameters`, `(p, k, s)`, and then the c columns.
-
-    `rows`, `(k or 1, length, 1 + c)`, are in order of time if there are columns. A value holds
-    until the next row, and the first from the start. `changes` are the times at which any changes.
-    """
-
-    def __init__(self, parameters: Array, rows: Array) -> None:
-        self._parameters, self._times, self._settings = parameters, rows[..., 0], rows[..., 1:]
-        self.changes = np.empty(0)
-        if not self._settings.size:
-            return
-        is_known = np.isfinite(rows).all(axis=2)  # not so for padding, or a row that is left out
-        places = np.where(is_known, np.arange(rows.shape[1]), is_known.argmax(axis=1)[:, None])
-        latest = np.maximum.accumulate(places, axis=1)
-        self._settings = np.take_along_axis(self._settings, latest[..., None], axis=1)
-        has_changed = (np.abs(np.diff(self._settings, axis=1)) > 0).any(axis=2)
-        self.changes = np.unique(self._times[:, 1:][has_changed])
-
-    def at(self, time: float) -> Array:
-        """`(p + c, k s)`, from `time` onwards."""
-        settings = self._settings[:, :1]
-        if len(self.changes):
-            latest = np.maximum((self._times <= time + 1e-14 * abs(time)).sum(axis=1) - 1, 0)
-            settings = self._settings[np.arange(len(latest)), latest, None]
-        joined = self._joined(settings)
-        return joined.reshape(len(joined), joined.shape[1] * joined.shape[2])
-
-    def at_rows(self) -> Array:
-        """`(p + c, k, s, length or 1)`."""
-        return self._joined(self._settings if len(self.changes) else self._settings[:, :1])
-
-    def _joined(self, settings: Array) -> Array:
-        size, shape = len(self._parameters), (*self._parameters.shape[1:], settings.shape[1])
-        joined = np.empty((size + settings.shape[2], *shape))
-        joined[:size] = self._parameters[..., None]
-        joined[size:] = settings.transpose(2, 0, 1)[:, :, None]
-        return joined
+        order = np.lexsort([rows[:, 0], *rows[:, labels].T, owners])
+        order = order[~np.isnan(rows[order]).any(axis=1)]
+        rows, owners = rows[order], owners[order]
+        keys = np.column_stack([owners, rows[:, labels]])
+        is_first = np.diff(keys, axis=0, prepend=np.nan).any(axis=1)
+        is_new = is_first | (rows[:, 0] != np.roll(rows[:, 0], 1))
+        experiments, is_last = is_first.cumsum() - 1, np.roll(is_new, -1)
+        self.counts = np.bincount(owners[is_first], minlength=count)
+        own = padded(rows[is_last], experiments[is_last], self.counts.sum(), np.nan)
+        self.rows = np.concatenate([own, np.full((len(own), 1, width), np.nan)], axis=1)
+        self.times = np.ascontiguousarray(self.rows[..., 0])
+        changed, places = np.nonzero(
+            (np.abs(np.diff(self.rows[..., read], axis=1)) > 0).any(axis=2)
+        )
+        self.changes = padded(places + 1, changed, len(own), -1)
+        self.within, self.places = np.full((2, count, length), [[[0]], [[own.shape[1]]]])
+        self.within.flat[order] = ranks(owners[is_first])[experiments]
+        self.places.flat[order] = ranks(experiments[is_new])[is_new.cumsum() - 1]

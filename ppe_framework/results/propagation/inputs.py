@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ from ppe_framework.problem.dataset import Dataset
 def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
     """`x` as the model takes it, and whether it was a single observation and not a list of them."""
     data = dataset.x
+    own = partial(own_inputs, infinite=getattr(dataset.model, "takes_infinite_x", False))
     if isinstance(data, tuple):
         if not hasattr(x, "__len__") or len(x) != len(data):
             raise InputError(f"x must be a tuple of {len(data)} arrays, as it was in the fit.")
         columns, single = _as_rows(list(x), list(data))
-        return own_inputs(refilled(data, columns), series=True), single
+        return own(refilled(data, columns), series=True), single
     if isinstance(data, Mapping) or is_frame(data):
         keys = list(data)
         if not hasattr(x, "keys") or (hasattr(x, "dtype") and not set(keys) & set(x.keys())):
@@ -41,17 +43,17 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
         table = dict(zip(keys, columns, strict=True))
         if is_frame(data):
             table = type(data)(table).set_axis(x.index) if is_frame(x) else type(data)(table)
-        return own_inputs(table, series=True), single
+        return own(table, series=True), single
     if is_series(data):
         column = x if is_series(x) else like(data, np.atleast_1d(x))
-        return own_inputs(column, series=True), np.ndim(x) == 0
+        return own(column, series=True), np.ndim(x) == 0
     if (
         not isinstance(data, np.ndarray)
         or is_ragged(x)
         or (hasattr(x, "keys") and data.ndim < 2 and not hasattr(x, "dtype"))
     ):
-        return own_inputs(x), False
-    array = own_inputs(np.asanyarray(x))
+        return own(x), False
+    array = own(np.asanyarray(x))
     axis = dataset.row_axis
     if data.ndim == 2 and data.shape[1 - axis] == 1 and array.ndim < 2:
         return np.expand_dims(array.reshape(-1), 1 - axis), array.ndim == 0

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ppe_framework.base.types import Array
+from ppe_framework.plugin import Array
 
 LONGEST = 0.25  # |A| h. A longer step saves squarings, but needs more terms
 ORDERS = np.arange(12)  # of the series, which at that step reaches rounding
@@ -19,13 +19,13 @@ MOST_WITH_CYCLES = 13  # each doubles the rounding error, which differences then
 
 
 def propagate(system: Array, states: Array, times: Array) -> Array | None:
-    """From `states`, `(k, d)`, to each of `times`, which run away from 0: `(times, k, d)`.
+    """From `states`, `(k, d)`, to their `times`, `(k, n)`, which lie from 0 to 1: `(n, k, d)`.
 
     `system` is [A | b], `(k, d, d + 1)`. A member has NaN from where it overflows. Equations
     with a cycle give None if they are too stiff for this method.
     """
     count, size = states.shape
-    reaches = np.abs(system[..., :-1]).sum(axis=2).max(axis=1) * abs(times[-1]) / LONGEST
+    reaches = np.abs(system[..., :-1]).sum(axis=2).max(axis=1) / LONGEST
     if (is_lost := ~(reaches < 2.0**MOST_SQUARINGS)).any():
         system, states = np.where(is_lost[:, None, None], 0, system), states.copy()
         states[is_lost], reaches[is_lost] = np.nan, 0
@@ -33,7 +33,7 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
     if not is_acyclic and reach >= 2**MOST_WITH_CYCLES:
         return None
     digits = math.ceil(math.log2(reach + 1))
-    step = times[-1] / 2.0**digits * (1 + 1e-9)  # so that the last n has no further digit
+    step = (1 + 1e-9) / 2.0**digits  # so that the last n has no further digit
     wholes, rests = np.divmod(times / step, 1)
     width = size + bool(system[..., -1].any())  # b is the rate from one more state, which stays 1
     matrix = np.zeros((count, width, width))
@@ -45,13 +45,16 @@ def propagate(system: Array, states: Array, times: Array) -> Array | None:
     powers[0, :, :size, -1], powers[0, :, size:, -1] = states, 1
     for order in ORDERS[1:]:
         np.matmul(matrix, powers[order - 1], out=powers[order])
-    powers = powers.reshape(len(ORDERS), count * width, width + 1)
-    exponential = ((1 / FACTORIALS) @ powers.reshape(len(ORDERS), -1)).reshape(-1, width + 1)
-    at_rests = powers[..., -1].T @ (rests ** ORDERS[:, None] / FACTORIALS[:, None])
-    path = np.hstack([exponential[:, :-1], at_rests]).reshape(count, width, -1)
+    exponential = ((1 / FACTORIALS) @ powers.reshape(len(ORDERS), -1)).reshape(powers.shape[1:])
+    if (times == times[0]).all():
+        wholes, rests = wholes[:1], rests[:1]
+    terms = np.vander(rests.ravel(), len(ORDERS), increasing=True) / FACTORIALS
+    at_rests = powers[..., -1].transpose(1, 2, 0) @ terms.reshape(*rests.shape, -1).swapaxes(1, 2)
+    path = np.concatenate([exponential[..., :-1], at_rests], axis=2)
 
     doublings = 2.0 ** np.arange(digits)[:, None]
-    applies = np.hstack([np.ones((digits, width), bool), wholes // doublings % 2 == 1])
+    applies = np.ones((digits, len(wholes), 1, path.shape[2]), bool)
+    applies[:, :, 0, width:] = wholes // doublings[..., None] % 2 == 1
     diagonal = path.reshape(count, -1)[:, :: path.shape[2] + 1]
     exact = np.exp(2 * doublings[..., None] * matrix.diagonal(axis1=1, axis2=2))
     for digit in range(digits):

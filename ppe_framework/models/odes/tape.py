@@ -1,0 +1,69 @@
+"""A graph of scalars with its partial derivatives, as plain data for a plugin to compile."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.graph.differentiation import SLOPES, Derivative, times
+from ppe_framework.graph.nodes import Node, in_order
+from ppe_framework.graph.tracing import Untraceable
+
+# The jumps of these are switching times, so only their slopes in between matter.
+BETWEEN_JUMPS = {
+    **SLOPES,
+    **dict.fromkeys([np.floor, np.ceil, np.trunc, np.rint], (None,)),
+    np.floor_divide: (None, None),
+    np.remainder: (1, lambda y, a, b: (y - a) / b),
+}
+ON_TRUTHS = {
+    "add": "logical_or", "bitwise_or": "logical_or", "bitwise_and": "logical_and",
+    "invert": "logical_not",
+}  # fmt: skip
+
+
+class Tape(NamedTuple):
+    """Numbered slots: the time, `states` states and the parameters, which are the `inputs`; then
+    one for each of the `steps`.
+
+    A step is the name of a function of NumPy's or `scipy.special`, and its operands' slots; or
+    "constant" and a number. Truth is 1 or 0, and "times" is a product in which 0 wins over
+    infinity. `outputs` are slots, and each of the `partials` that are not 0 is (output, input,
+    slot).
+    """
+
+    inputs: int
+    states: int
+    steps: tuple[tuple[Any, ...], ...]
+    outputs: tuple[int, ...]
+    partials: tuple[tuple[int, int, int], ...]
+
+
+def tape_of(inputs: Sequence[Node], states: int, outputs: Sequence[Any]) -> Tape:
+    try:
+        known = Derivative(list(outputs), len(inputs), BETWEEN_JUMPS).known
+    except Untraceable as error:
+        raise UnsupportedError(str(error)) from None
+    slopes = [known[one] if type(one) is Node else {} for one in outputs]
+    slots: dict[Any, int] = {node: i for i, node in enumerate(inputs)}
+    steps: dict[tuple[Any, ...], int] = {}
+
+    def slot_of(operand: Any) -> int:
+        if type(operand) is Node:
+            return slots[operand]
+        return steps.setdefault(("constant", float(operand)), len(inputs) + len(steps))
+
+    for node in in_order([*outputs, *(slope for own in slopes for slope in own.values())]):
+        if node.operation is not None:
+            function = node.operation.function
+            is_known = function in (np.where, times, *BETWEEN_JUMPS) or (
+                function is getattr(np, function.__name__, None)
+            )
+            name = function.__name__ if is_known else repr(function)  # a user's may have any name
+            name = ON_TRUTHS.get(name, name) if node.dtype == bool else name
+            step = (name, *map(slot_of, node.operands))
+            slots[node] = steps.setdefault(step, len(inputs) + len(steps))
+    results = tuple(map(slot_of, outputs))
+    partials = [(i, j, slot_of(own[j])) for i, own in enumerate(slopes) for j in sorted(own)]
+    return Tape(len(inputs), states, tuple(steps), results, tuple(partials))
