@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ppe_framework.base import registry
@@ -14,6 +16,7 @@ from ppe_framework.config.priors import NoiseFunction, continuous_families, froz
 from ppe_framework.models import model_text
 
 MAX_LENGTH = 10_000  # characters: room for a covariance matrix, but not to stall the parser
+MOST_TERMS = 20  # far more would overflow Python's stack
 _CALL = re.compile(r"(?:(?:scipy\.)?(?:stats|st)\.)?(?P<name>[\w.:-]+)\s*(?P<rest>\(.*\))?", re.S)
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -34,25 +37,32 @@ class PluginCall:
 
     @property
     def columns(self) -> dict[str, Column]:
-        """The options that are columns, with those of a noise inside it."""
-        inner = self.options.get("noise")
-        own = {key: one for key, one in self.options.items() if isinstance(one, Column)}
-        return (inner.columns if isinstance(inner, PluginCall) else {}) | own
+        """The options that are columns, with those of the noises inside it."""
+        found: dict[str, Column] = {}
+        for key, one in self.options.items():
+            if isinstance(one, PluginCall):
+                found |= {"second_" * (key == "second") + k: v for k, v in one.columns.items()}
+        return found | {key: one for key, one in self.options.items() if isinstance(one, Column)}
 
 
 def read_call(kind: str, text: str) -> PluginCall:
     """From "name(1, key=2)", where a bare word is a `Column` and a call a distribution.
 
-    The option `noise` is a `PluginCall` too, and the `f` of custom noise a `NoiseFunction`.
+    A noise within a noise is a `PluginCall` too, and the `f` of custom noise a `NoiseFunction`.
     """
+    if kind == "noise" and (terms := _terms(text))[1:]:
+        calls = (read_call(kind, term) for term in terms)
+        return reduce(lambda a, b: PluginCall("sum", {"first": a, "second": b}), calls)
     name, arguments, keywords = _split(text)
     keys = list(registry.declared_options(kind, name))
     if len(arguments) > len(keys) or set(keys[: len(arguments)]) & set(keywords):
         raise InputError(f"{text!r} has too many arguments. Its form is {name}({', '.join(keys)}).")
     options: dict[str, Any] = {}
     for key, node in (dict(zip(keys, arguments, strict=False)) | keywords).items():
-        if kind == key == "noise":
+        if kind == "noise" and (key == "noise" or name == "sum"):
             options[key] = read_call(kind, ast.unparse(node).strip("'"))
+        elif (kind, key) == ("noise", "kernel"):  # a bare word here is no column
+            options[key] = ast.unparse(node).strip("'")
         else:
             options[key] = (
                 NoiseFunction(node) if (kind, key) == ("noise", "f") else _plain(node, text)
@@ -118,6 +128,15 @@ class _NeedsTable(Exception):
 
 def create_estimator(chosen: PluginCall) -> Any:
     return registry.estimator(chosen.name, **chosen.options)
+
+
+def _terms(text: str) -> list[str]:
+    """The parts between the plus signs that stand outside all brackets."""
+    depths = accumulate((sign == "(") - (sign == ")") for sign in text)
+    cuts = [i for i, depth in enumerate(depths) if text[i] == "+" and not depth]
+    if len(cuts) >= MOST_TERMS:
+        raise InputError(f"A noise may have at most {MOST_TERMS} terms.")
+    return [text[start + 1 : end] for start, end in pairwise([-1, *cuts, len(text)])]
 
 
 def _split(text: str) -> tuple[str, list[ast.expr], dict[str, ast.expr]]:

@@ -27,16 +27,18 @@ class Observations:
         kept: which of all the values count.
         omitted: the masked values, for plots, or None if there are none.
         x: the problem's x, with its masked rows, for a noise that depends on it.
+        row_labels: the index of a y that pandas holds.
         by: the rows' groups, if the problem has any.
     """
 
     x: Any = None
     by: Labels | None = None
+    row_labels: Any = None
 
     def __init__(
         self, y: Any, name: str = "y", unused: Array | None = None, where: Any = None
     ) -> None:
-        self.name = name
+        self.name, self.row_labels = name, y.index if hasattr(y, "iloc") else None
         lengths = None
         if is_ragged(y):
             lengths = np.array([np.size(v) for v in y])

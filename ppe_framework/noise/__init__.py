@@ -7,6 +7,7 @@ from ppe_framework.noise.censored import Censored
 from ppe_framework.noise.custom import Custom
 from ppe_framework.noise.gamma import Gamma
 from ppe_framework.noise.gaussian import BlockGaussian, CorrelatedGaussian, Gaussian, GaussianNoise
+from ppe_framework.noise.gaussian_process import GaussianProcess
 from ppe_framework.noise.independent import Independent, IndependentNoise
 from ppe_framework.noise.log_normal import LogNormal
 from ppe_framework.noise.negative_binomial import NegativeBinomial
@@ -28,6 +29,7 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "GaussianNoise",
+    "GaussianProcess",
     "Independent",
     "IndependentNoise",
     "LogNormal",

@@ -4,24 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
 
-from ppe_framework.base.errors import InputError, Message
+from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution
+from ppe_framework.noise.series import Series
+from ppe_framework.noise.state_space import StateSpace
 from ppe_framework.noise.support import in_words, span
 
 SHORTEST_GAP = 0.03  # below it, phi is a high power of the correlation, and spans too many decades
 
 
 class AR1Noise(NormalNoise):
-    """Each column of y is a series. `previous` is the index of the value before each, at the
-    distance `lags`, and `order` lists the values series by series.
-    """
+    """`previous` is the index of the value before each in its series, at the distance `lags`."""
 
     additive = True
     correlated = True
@@ -29,9 +29,12 @@ class AR1Noise(NormalNoise):
     def __init__(self, model: "AR1", observations: Observations) -> None:
         plain = Gaussian(model.sigma).bind(observations)
         self.sigma, self.levels, self.groups = plain.sigma, plain.levels, plain.groups
-        self.order, lags = _series(model.times, observations)
-        self.previous, own = np.empty_like(self.order), np.empty(len(lags))
-        self.previous[self.order], own[self.order] = np.roll(self.order, 1), lags
+        order, _, lags = self.series = Series.of(model.times, observations)
+        self.series.require_distinct(
+            observations, "AR1", "Average them, or give each its own time."
+        )
+        self.previous, own = np.empty_like(order), np.empty(len(lags))
+        self.previous[order], own[order] = np.roll(order, 1), lags
         self.follows = own > 0
         gaps = own[self.follows] if self.follows.any() else np.ones(1)
         self.lags = float(gaps[0]) if np.ptp(gaps) == 0 else np.where(self.follows, own, 1)
@@ -49,23 +52,22 @@ class AR1Noise(NormalNoise):
     def variance(self, predicted: Array) -> Any:
         return self.sigma**2
 
+    def transitions(self) -> Array:
+        """`(1, 1, ..., m)`, from each error to the next in the order of the `series`."""
+        return (self._correlations() * self.follows)[None, None, ..., self.series.order]
+
     def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
-        kept = np.broadcast_to(self._correlations() * self.follows, predicted.shape)
-        kept = kept[..., self.order].ravel()
-        fresh = np.sqrt(1 - kept**2) * rng.standard_normal(len(kept))
-        # The recursion, for all series at once, is one bidiagonal system.
-        band = np.array([np.ones(len(kept)), -np.roll(kept, -1)])
-        errors = np.empty(predicted.shape)
-        errors[..., self.order] = dtbtrs(band, fresh, uplo="L")[0].reshape(predicted.shape)
-        return predicted + scale * self.sigma * errors
+        transitions = self.transitions()
+        process = StateSpace(self.series.order, transitions, np.ones(transitions.shape[1:]), 0.0)
+        return predicted + scale * self.sigma * process.colour(rng.standard_normal(predicted.shape))
 
     def for_new(self, readings: Observations, rows: Array | None) -> Noise | None:
         """Readings that are too far from the data, and from each other, to be correlated."""
         if rows is None:
             return None
         new = self._taken(rows)
-        new.order = new.previous = np.arange(len(rows))
-        new.follows, new.correlated = np.zeros(len(rows), dtype=bool), False
+        new.previous, new.follows = np.arange(len(rows)), np.zeros(len(rows), dtype=bool)
+        new.series, new.correlated = Series(new.previous, new.follows, 0 * new.previous), False
         return new
 
     def describe(self) -> str:
@@ -74,25 +76,6 @@ class AR1Noise(NormalNoise):
     def _correlations(self) -> Any:
         """Of each value with the one before, if it `follows` one."""
         return self.current["phi"] ** self.lags
-
-
-def _series(times: Any, observations: Observations) -> tuple[Array, Array]:
-    """The values in order of column and time, and each one's lag in that order; 0 for a first."""
-    sizes, kept = observations.sizes, observations.kept
-    rows = np.repeat(np.arange(len(sizes)), sizes)[kept]
-    columns = np.flatnonzero(kept) - (np.cumsum(sizes) - sizes)[rows]
-    steps = np.arange(len(sizes), dtype=float)
-    if by := observations.by:  # each group is a series of its own
-        columns, steps[by.order] = columns + sizes.max() * by.codes[rows], steps.copy()
-    when = steps[rows] if times is None else observations.per_value(times, "times")
-    order = np.lexsort((when, columns))
-    lags, is_next = np.diff(when[order], prepend=0), np.diff(columns[order], prepend=-1) == 0
-    if len(ties := np.flatnonzero(is_next & (lags == 0))):
-        first, second = (observations.element(order[i]) for i in (ties[0] - 1, ties[0]))
-        fault = " have the same time, so AR1 would give them the same error."
-        remedy = " Average them, or give each its own time."
-        raise InputError(Message(first, " and ", second, fault, remedy))
-    return order, lags * is_next
 
 
 def _phi(gaps: Array, is_estimated: bool) -> Parameter:
@@ -110,7 +93,7 @@ def _phi(gaps: Array, is_estimated: bool) -> Parameter:
 
 
 @dataclass(frozen=True, eq=False)
-class AR1:
+class AR1(Addable):
     """Gaussian noise with the standard deviation `sigma` and the correlation phi**abs(lag).
 
     The lag is counted in rows, or in `times`.

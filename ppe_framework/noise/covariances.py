@@ -5,11 +5,11 @@ arrays too. `diagonal` is the diagonal of L, and `variances` that of V. `scope` 
 matrix is over, and `correlated` whether it ties one observation to another.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
@@ -50,6 +50,49 @@ class Dense:
 
     def colour(self, values: Any) -> Any:
         return _times(values, self.factor)
+
+
+class DenseAtEach:
+    """For a batch of points, each with the matrix that `covariance` gives from its own `values`.
+
+    Those are `(..., m)` or `(..., 1)`. To spare memory, only the last factor is kept.
+    """
+
+    def __init__(self, covariance: Callable[..., Array], values: Mapping[str, Any]) -> None:
+        self._shape = np.broadcast_shapes(*map(np.shape, values.values()))
+        self._covariance, self._values, self._last = covariance, values, dict[Any, Array]()
+
+    @property
+    def diagonal(self) -> Array:
+        return self._each(lambda factor, ones: np.diag(factor)[:, None], np.ones(self._shape))
+
+    def whiten(self, values: Array) -> Array:
+        return self._each(lambda factor, own: dtrtrs(factor, own, lower=True)[0], values)
+
+    def colour(self, values: Array) -> Array:
+        return self._each(np.matmul, values)
+
+    def _each(self, function: Callable[[Array, Array], Array], values: Array) -> Array:
+        found = np.broadcast_to(values, np.broadcast_shapes(values.shape, self._shape)).astype(
+            float
+        )
+        for at in np.ndindex(self._shape[:-1]):
+            places = (
+                i if size > 1 else slice(None) for i, size in zip(at, self._shape, strict=False)
+            )
+            own = found[..., *places, :]
+            own[:] = function(self._factor(at), own.reshape(-1, own.shape[-1]).T).T.reshape(
+                own.shape
+            )
+        return found
+
+    def _factor(self, at: tuple[int, ...]) -> Array:
+        if at not in self._last:
+            batch, every = self._shape[:-1], self._values.items()
+            own = {k: np.broadcast_to(v, batch + np.shape(v)[-1:])[at] for k, v in every}
+            factor, has_failed = dpotrf(self._covariance(own), lower=True)
+            self._last = {at: factor + np.nan if has_failed else factor}
+        return self._last[at]
 
 
 class Blocks:

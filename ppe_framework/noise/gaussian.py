@@ -9,6 +9,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_ragged, numeric
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.base import LEVEL, Noise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
 from ppe_framework.noise.support import in_words, span
@@ -80,7 +81,7 @@ class GaussianNoise(Noise):
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class Gaussian(Addable):
     """Independent Gaussian noise.
 
     A given `sigma` is absolute, and with `rescale=True` known up to a factor. None means that it
@@ -113,7 +114,7 @@ class Gaussian:
 
 
 @dataclass(frozen=True, eq=False)
-class BlockGaussian:
+class BlockGaussian(Addable):
     """A covariance matrix for each observation, or one for all, and no correlation between them."""
 
     covs: Any
@@ -141,7 +142,7 @@ class BlockGaussian:
 
 
 @dataclass(frozen=True, eq=False)
-class CorrelatedGaussian:
+class CorrelatedGaussian(Addable):
     """One covariance matrix over y flattened row by row; with `rescale`, up to a factor."""
 
     cov: Any

@@ -1,7 +1,8 @@
 """A parameter that a noise declares."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ class Parameter(HoldsDistributions):
             may be any positive number, and otherwise flat.
         bounds: limits within that range, which an estimate may reach.
         exponent: for a scale, the power of it to which the standard deviation is proportional.
+        knee: without a `prior`, the value below which 1/x levels off, as 1/hypot(x, knee).
+        guesses: for a likelihood with many peaks, a function from residuals to values to try.
+        term: the index in its name, if another term of a sum has the same name.
         prefix: what the problem puts before the name. With "", a parameter of the model that has
             the same name is the same parameter.
     """
@@ -35,6 +39,9 @@ class Parameter(HoldsDistributions):
     prior: Any = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     exponent: float = 0.0
+    knee: float = 0.0
+    guesses: Callable[[Array], Array] | None = None
+    term: int | None = None
     prefix: str = PREFIX
 
     @property
@@ -51,7 +58,7 @@ def spread_of(y: Array) -> float:
     return float(y.std() or abs(y[0]) or 1)
 
 
-@cache
+@lru_cache(maxsize=64)
 def distribution(family: str, *arguments: float) -> Any:
     """A frozen distribution, made once: SciPy takes as long over one as a fit does."""
     import scipy.stats

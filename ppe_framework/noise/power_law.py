@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.gaussian import Gaussian
 from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution
@@ -30,7 +31,7 @@ class PowerLawNoise(NormalNoise):
 
 
 @dataclass(frozen=True, eq=False)
-class PowerLaw:
+class PowerLaw(Addable):
     """Gaussian noise with the standard deviation sigma * abs(model)**power."""
 
     sigma: Any = None

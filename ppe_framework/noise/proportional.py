@@ -8,6 +8,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution, scale_parameter
 from ppe_framework.noise.support import in_words, require_support
@@ -46,7 +47,7 @@ class ProportionalNoise(NormalNoise):
 
 
 @dataclass(frozen=True, eq=False)
-class Proportional:
+class Proportional(Addable):
     """Gaussian noise with the standard deviation hypot(floor, fraction * model)."""
 
     fraction: Any = None

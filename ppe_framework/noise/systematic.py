@@ -8,6 +8,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
+from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.gaussian import Gaussian
@@ -89,7 +90,7 @@ def _without(shared: Any, values: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Systematic:
+class Systematic(Addable):
     """Gaussian `noise`, plus an `offset` and a relative `gain` that are common to all values.
 
     Both are standard uncertainties. The gain scales the model, and never the data.

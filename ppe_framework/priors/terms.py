@@ -209,23 +209,24 @@ class JointTerm(PriorTerm):
 
 
 class ScaleTerm(PriorTerm):
-    """The improper 1/x, for a noise's scale. Its draws are only starts, about `centre`."""
+    """The improper 1/hypot(x, knee), for a noise's scale. Its draws are starts, about `centre`."""
 
     is_default, is_proper = True, False
 
-    def __init__(self, name: str, centre: float) -> None:
-        super().__init__("1/x", [name], {})
+    def __init__(self, name: str, centre: float, knee: float = 0.0) -> None:
+        super().__init__(f"1/hypot(x, {knee:.3g})" if knee else "1/x", [name], {})
+        self.knee = knee
         self.low, self.centre, self.high = np.array([[0], [centre], [np.inf]])
         self.width, self.precision_root = self.high, np.zeros((1, 1))
 
     def log_density(self, points: Array) -> Array:
-        return -np.log(points[:, 0])
+        return -np.log(np.hypot(points[:, 0], self.knee) if self.knee else points[:, 0])
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.centre * rng.lognormal(0, 2, (count, 1))
 
     def log_mass(self, limits: Array) -> Evidence:
-        return Evidence(float(np.log(np.ptp(np.log(limits)))))
+        return Evidence(float(np.log(np.ptp(np.log(limits + np.hypot(limits, self.knee))))))
 
 
 def is_joint(prior: Any) -> bool:

@@ -28,6 +28,7 @@ from ppe_framework.problem.unit_system import UnitSystem
 POWERS: dict[str, float | None] = {"cov": 2, "covs": 2} | dict.fromkeys(
     ("fraction", "gain", "power", "phi", "trials", "theta", "shape", "df"), 0
 )
+LAGS = ("length", "period")  # which have the unit of the times
 DEGREES = re.compile(r"((°|º|deg\w*)[ _.]*)?(C|F|celsius|fahrenheit)|℃|℉", re.IGNORECASE)
 
 
@@ -66,7 +67,7 @@ def in_plain_numbers(
             _values(one, captions, stated.noise, label)
             for one, label in zip(settings, labels, strict=True)
         ]
-    noise = plain_noise(stated.noise, _shared_unit(captions), "noise")
+    noise = plain_noise(_in_unit_of_times(stated.noise, captions), _shared_unit(captions), "noise")
     x_noise = plain_noise(stated.x_noise, captions.of_column("x").unit, "x_noise")
     return Stated(x, y, noise, x_noise, *settings), captions
 
@@ -109,6 +110,25 @@ def plain_noise(noise: Any, unit: str, name: str, power: float | None = 1) -> An
         for key, value in given.items()
     }
     return replace(noise, **plain) if any(plain[k] is not given[k] for k in given) else noise
+
+
+def _in_unit_of_times(noise: Any, captions: Captions) -> Any:
+    """With any length or period as a plain number."""
+    given = given_options(noise) if is_dataclass(noise) and not isinstance(noise, type) else {}
+    plain = {
+        key: in_unit(one, _unit_of_times(noise, captions), key, 1)
+        if key in LAGS and has_units(one)
+        else _in_unit_of_times(one, captions)
+        for key, one in given.items()
+    }
+    return replace(noise, **plain) if any(plain[k] is not given[k] for k in given) else noise
+
+
+def _unit_of_times(noise: Any, captions: Captions) -> str:
+    """That of the noise's `times`, or else of x."""
+    every = (getattr(one, "times", None) for one in getattr(noise, "models", [noise]))
+    units = [unit_of(times) for times in every if times is not None]
+    return " or ".join(dict.fromkeys(units or [one.unit for one in captions.x.values()]))
 
 
 def _power(noise: Any, argument: str) -> float | None:
@@ -215,7 +235,8 @@ def _values(setting: Any, captions: Captions, noise: Any, label: str) -> Any:
         argument = name.removeprefix(PREFIX).partition("[")[0]
         is_factor = getattr(getattr(noise, "noise", noise), "rescale", False)
         power = 0 if is_factor and argument == "sigma" else _power(noise, argument)
-        values[name] = plain_noise(value, _shared_unit(captions), argument, power)
+        unit = _unit_of_times(noise, captions) if argument in LAGS else _shared_unit(captions)
+        values[name] = plain_noise(value, unit, argument, power)
     return values
 
 

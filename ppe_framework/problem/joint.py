@@ -39,8 +39,12 @@ def separate_noise(
     for datasets, parameters in parts:
         new: dict[str, str] = {}
         for dataset in datasets:
-            bare = (one.full_name for one in dataset.noise.parameters)
-            names = tuple(n + f"[{len(joined)}]" * (counts[n] > 1 and "[" not in n) for n in bare)
+            bare = [
+                (p.full_name, "[" in p.name and p.term is None) for p in dataset.noise.parameters
+            ]
+            names = tuple(
+                n + f"[{len(joined)}]" * (counts[n] > 1 and not label) for n, label in bare
+            )
             new.update(zip(dataset.noise_names, names, strict=True))
             joined.append(replace(dataset, noise_names=names))
         priors = tuple(map(copy, parameters.priors))

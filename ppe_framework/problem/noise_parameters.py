@@ -53,7 +53,9 @@ def with_fixed(noise: Noise, fixed: Mapping[str, Any]) -> Noise:
     for one in noise.parameters:
         if (value := _given(fixed, one)) is not None:
             values[one.name] = value = number(value, f"The fixed value of {one.full_name}")
-            if not (one.low < value < one.high or (value == 0 and len(noise.parameters) > 1)):
+            if not (
+                one.low < value < one.high or (value == 0 and (one.knee or noise.parameters[1:]))
+            ):
                 raise InputError(
                     f"{one.full_name} is fixed at {value:g}, but must lie between {one.low:g} "
                     f"and {one.high:g}."
@@ -128,7 +130,7 @@ def noise_parameters(
         elif one.prior is not None:
             priors.append(_default_term(one.prior, name))
         elif (one.low, one.high) == (0, np.inf):
-            priors.append(ScaleTerm(name, one.start))
+            priors.append(ScaleTerm(name, one.start, one.knee))
     bare = tuple(one.name for one in declared if not one.prefix)
     return replace(assemble(list(limits), given, guesses, limits, priors), bare_noise=bare)
 

@@ -139,7 +139,7 @@ class Problem(HoldsDistributions):
             prior, start, bounds, fixed = groups.take(prior, start, bounds, fixed)
             observations.by = groups.labels
         unused = None if observations.complete else observations.unused
-        x = own_inputs(given, unused)
+        x = own_inputs(given, unused, infinite=getattr(model, "takes_infinite_x", False))
         observations.x = x
         model = fitted_to(model, x)
         if require_unambiguous := getattr(model, "require_unambiguous", None):

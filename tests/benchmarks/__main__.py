@@ -7,6 +7,7 @@ from importlib import import_module
 NAMES = (
     "fits",
     "noise",
+    "red_noise",
     "residual_checks",
     "refits",
     "imh",

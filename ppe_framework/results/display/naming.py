@@ -31,7 +31,11 @@ def _noise_unit(dataset: Dataset, name: str) -> str:
         noise = noise.inner
     kind, _, label = name.removeprefix(PREFIX).removesuffix("]").partition("[")
     is_absolute = noise.additive and not getattr(noise.source, "rescale", False)
-    if kind != "floor" and not (kind == "sigma" and is_absolute):
+    if kind in ("length", "period") and len(dataset.captions.x) == 1:
+        models = getattr(noise.source, "models", [noise.source])
+        is_along_x = all(getattr(model, "times", None) is None for model in models)
+        return next(iter(dataset.captions.x.values())).unit * is_along_x
+    if kind not in ("floor", "amplitude") and not (kind == "sigma" and is_absolute):
         return ""
     columns = dict(zip(dataset.unnamed, dataset.captions.y, strict=False))
     is_own = label in columns and len(dataset.unnamed) == len(dataset.captions.y)

@@ -24,7 +24,7 @@ def prior_record(term: Any) -> Mapping[str, Any]:
         return term.record
     record = {key: getattr(term, key) for key in ("names", "columns", "constants", "is_default")}
     if not term.is_proper:
-        return record | {"scale": float(term.centre[0])}
+        return record | {"scale": float(term.centre[0]), "knee": term.knee}
     with unless_user_code_fails(), np.errstate(all="ignore"):  # it may no longer run
         points = term.sample(PROBES, np.random.default_rng(0))
         record["probe"] = points.tolist(), term.log_density(points).tolist()
@@ -34,7 +34,7 @@ def prior_record(term: Any) -> Mapping[str, Any]:
 def restore_prior(record: Mapping[str, Any], source: Any = None) -> Any:
     """From the user's `source`, which must be the right one, or else from the record alone."""
     if "scale" in record:
-        return ScaleTerm(record["names"][0], record["scale"])
+        return ScaleTerm(record["names"][0], record["scale"], record.get("knee", 0.0))
     if source is not None:
         return _verified(record, source)
     with unless_user_code_fails():  # it was code, or its plugin is gone or changed

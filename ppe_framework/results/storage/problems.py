@@ -66,7 +66,7 @@ def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observat
     observations.omitted = record.get("omitted", observations.omitted)
     if grouping := record.get("grouping"):
         observations.by = Labels(**grouping["labels"])
-    observations.x = x = own_inputs(record["x"], observations.unused, series=True)
+    observations.x = x = own_inputs(record["x"], observations.unused, series=True, infinite=True)
     return x, observations, record["x_noise"] and Observations(x, "x", observations.unused)
 
 
