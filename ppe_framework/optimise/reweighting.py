@@ -57,8 +57,23 @@ def with_suitable_noise(objective: Objective, points: Array) -> tuple[Array, Arr
     free = np.flatnonzero(parameters.of_noise & ~parameters.given)
     values = np.empty(len(points)) if len(free) else objective.values(points)
     for i, j in product(range(len(points)), free):
-        points[i, j], values[i] = _climb_ladder(objective, points[i], int(j))
+        found = _best_guess(objective, points[i], int(j))
+        points[i, j], values[i] = found or _climb_ladder(objective, points[i], int(j))
     return points, values
+
+
+def _best_guess(objective: Objective, point: Array, j: int) -> tuple[float, float] | None:
+    """Of those that the noise makes from the residuals, if it makes any."""
+    for part in objective.likelihood.parts:
+        for one, column in zip(part.term.noise.parameters, part.own, strict=True):
+            if column == j and one.guesses:
+                guesses = one.guesses(part.term.data - part.term.expected(point[part.columns]))
+                tried = objective.clip(
+                    np.where(np.arange(len(point)) == j, guesses[:, None], point)
+                )
+                values = objective.values(tried)
+                return tried[values.argmin(), j], values.min()
+    return None
 
 
 def _climb_ladder(objective: Objective, point: Array, j: int) -> tuple[float, float]:
