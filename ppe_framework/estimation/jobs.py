@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from ppe_framework.estimation.job import Estimator, Job
+from ppe_framework.estimation.logarithms import in_suitable_coordinates
 from ppe_framework.estimation.ordering import ordered
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -33,7 +34,7 @@ def run(estimator: Estimator, job: Job) -> Result:
 
         if result := estimate_sets(estimator, job):
             return result
-    return ordered(estimator.estimate(job))
+    return ordered(in_suitable_coordinates(estimator.estimate, job))
 
 
 def restored(**fields: Any) -> Result:

@@ -11,6 +11,7 @@ from ppe_framework.base.errors import Error
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.jobs import job_for, restored
+from ppe_framework.estimation.logarithms import in_suitable_coordinates
 from ppe_framework.estimation.ordering import ordered
 from ppe_framework.optimise.backends import Backends
 from ppe_framework.results.record import Record
@@ -35,8 +36,9 @@ def redraw(record: Record, least: int, most: int) -> Array | None:
             run = getattr(estimator, "more_draws", estimator.estimate)
             count = job.likelihood.affordable(max(least, 1), most)
             # With no least number, draws are wanted only if they come cheap.
-            is_wanted = least or count > most / 4
-            return ordered(run(job.using(name, count))).samples if is_wanted else None
+            if not (least or count > most / 4):
+                return None
+            return ordered(in_suitable_coordinates(run, job.using(name, count))).samples
     except (Error, Exhausted):
         return None
 

@@ -11,6 +11,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood, Misfit
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.domain import Domain
+from ppe_framework.problem.logarithms import logarithms
 
 
 class Objective:
@@ -38,10 +39,10 @@ class Objective:
         self.magnitudes = _magnitudes(likelihood)
         self.rounding = (np.finfo(float).eps * self.magnitudes[:-1]) ** 2 + 1e-200
         self.offsets = self.rounding.copy()
-        self.stiffness = np.zeros(len(self.lower))
         self.has_jeffreys = np.zeros(len(self.lower), dtype=bool)
-        if posterior:  # that of a Gaussian as wide as the bounds
-            self.stiffness = np.sqrt(12) / (own.upper - own.lower)
+        self.logarithms = logarithms(parameters)
+        # That of a Gaussian as wide as the bounds. A rate often ceases to matter before its bound.
+        self.stiffness = np.sqrt(12) / (own.upper - own.lower) * (posterior | self.logarithms)
 
     @property
     def is_plain(self) -> bool:
@@ -88,6 +89,12 @@ class Objective:
             density, slope, _ = self.prior.expand(points)
             return values - density, gradients - slope
         return values, gradients
+
+    def stiffened(self, local: Local, columns: Array) -> Array:
+        """All logarithms are damped alike, so that one which hardly matters does not leap."""
+        if not self.logarithms.any():
+            return columns
+        return np.where(self.logarithms, columns[:, self.logarithms].max(1, keepdims=True), columns)
 
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""

@@ -104,6 +104,17 @@ def variations(progress: Progress, rng: np.random.Generator) -> Array:
     return points
 
 
+def scattered(optima: Optima, count: int, rng: np.random.Generator) -> Array:
+    """The most promising of many draws from the priors. What has none stays at its best."""
+    objective, parameters = optima.objective, optima.objective.likelihood.parameters
+    pool = np.tile(optima.best.points, (SCREENED * count, 1))
+    for term in parameters.priors:
+        pool[:, parameters.indices(term.names)] = term.sample(len(pool), rng)
+    pool = objective.towards(optima.best.points, pool)
+    values = objective.values(pool)
+    return pool[np.argsort(values)[: min(count, np.isfinite(values).sum())]]
+
+
 def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:
     """Where no start chooses between them: the aliases of each frequency, and two rates in series
     that have traded places. A swap then keeps the curve's shape, unless a rate is written as a

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ppe_framework.base.effort import MOST, work
 from ppe_framework.base.progress import progress as progress_bar
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
@@ -17,7 +18,14 @@ from ppe_framework.optimise.exploration import TOLERANCE, explored
 from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import MAX_MODES, Optima, distance
-from ppe_framework.optimise.proposers import PROPOSERS, Progress, guesses, plausible, varied
+from ppe_framework.optimise.proposers import (
+    PROPOSERS,
+    Progress,
+    guesses,
+    plausible,
+    scattered,
+    varied,
+)
 from ppe_framework.optimise.twins import in_model_order, labelled
 
 MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima or new rivals
@@ -25,6 +33,7 @@ MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima
 # poor fit is put down to the model. With 1, a peak less a dip can pass for two peaks.
 RETURNS = 8
 PATIENCE = 2, 4  # fruitless rounds that a poor fit is worth: of an expensive model, and a cheap one
+SCATTERED, MOST_SCATTERED, CONFIRMATIONS = 4, 50, 4
 
 
 class SearchTask:
@@ -118,6 +127,10 @@ def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> O
         if will_do:
             return optima
     optima = explored(optima, guesses(optima))
+    if objective.logarithms.any():
+        optima = _across_decades(optima, rng)
+        if not objective.likelihood.affordable(*(1, 4)) > 1:
+            return optima
     progress = Progress(optima, max(optima.impression, at_least))
     with progress_bar("Searching for the optimum") as report:
         for done in range(MOST_ROUNDS):
@@ -126,6 +139,23 @@ def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> O
             progress = progress.after(optima, at_least)
             if _is_done(progress):
                 break
+    return optima
+
+
+def _across_decades(optima: Optima, rng: np.random.Generator) -> Optima:
+    """Where only orders of magnitude are known, the residuals of a false optimum can look as good
+    as any. So this goes on until several descents from afar have come to the same one.
+    """
+    likelihood = optima.objective.likelihood
+    with progress_bar("Searching for the optimum") as report:
+        for _ in range(MOST_SCATTERED):
+            optima = explored(optima, scattered(optima, SCATTERED, rng))
+            share = max(
+                optima.returns / CONFIRMATIONS, work(likelihood.evaluations, likelihood.cost) / MOST
+            )
+            if share >= 1:
+                break
+            report(share)
     return optima
 
 
