@@ -184,9 +184,7 @@ def test_the_import_rules_cover_every_plugin():
     assert set(rules["contracts"][-1]["source_modules"]) == packages
 
 
-@pytest.mark.parametrize("distribution", PLUGINS)
-def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
-    name = distribution.removeprefix("ppe-")
+def install_as_the_error_says(plain, name, distribution):
     choice = ["--estimator", name]
     if name in ("jax", "lmfit"):
         choice = ["--estimator", "linear", "--solver", name]
@@ -194,6 +192,19 @@ def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
     command = re.search(r"is not installed.*run: (pip install .*)", message)[1]
     plain.uv(*shlex.split(command), cwd=plain.clone)
     assert distribution in assert_fits_the_line(plain, *choice)["versions"]
+
+
+def install_the_reader(plain, name, distribution):
+    fit = ["fit", plain.clone / "docs/examples/petab/problem.yaml", "--estimator", "ml"]
+    assert "whose plugin is installed" in plain.ppe(*fit, status=2).stderr
+    plain.uv("pip", "install", f"./plugins/{distribution}", cwd=plain.clone)
+    assert "k_off" in plain.ppe(*fit).stdout
+
+
+@pytest.mark.parametrize("distribution", PLUGINS)
+def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
+    name = distribution.removeprefix("ppe-")
+    {"petab": install_the_reader}.get(name, install_as_the_error_says)(plain, name, distribution)
 
     def sources():
         package = next(plain.venv.glob(f"**/site-packages/ppe_{name}"))
