@@ -16,6 +16,8 @@ OFFERS = (
     ("noise", "binomial", "noise:Binomial", "Successes, whose probability is the model"),
     ("noise", "negative_binomial", "noise:NegativeBinomial", "Counts with extra scatter"),
     ("noise", "ar1", "noise:AR1", "Gaussian, and correlated with its neighbours"),
+    ("noise", "gaussian_process", "noise:GaussianProcess", "Correlated along x, by a kernel"),
+    ("noise", "sum", "noise.sums:Sum", "Two Gaussian noises that add: first + second"),
     ("noise", "censored", "noise:Censored", "Another noise, with values beyond a limit"),
     ("noise", "systematic", "noise:Systematic", "Gaussian, with a common offset and gain"),
     ("noise", "custom", "noise:Custom", "A function that returns a scipy.stats distribution"),

@@ -23,7 +23,9 @@ MOST_VALUES = 5000  # with more, too few data sets fit in memory for a sharp tes
 
 def checks(y: Any = None, samplers: Iterable[str] | None = None) -> Checks:
     observations = Observations(COUNTS if y is None else y)
-    observations.x = observations.unflatten(observations.values)
+    observations.x = observations.unflatten(
+        observations.values * np.linspace(1, 0.8, observations.size)
+    )
     if observations.size > MOST_VALUES:
         raise InputError(
             f"y has {observations.size:,} values, but the kit takes {MOST_VALUES:,} at most. A "

@@ -83,11 +83,14 @@ def linear(subject: Subject) -> None:
     _close("the uncertainty", result.std["gain"], std, 0.15 * std)
 
 
-def forward(subject: Subject) -> None:
+def forward(subject: Subject) -> str | None:
     refits, first = subject.fit("forward"), subject.fit("linear")
+    if "bounds" in first.checks and not first.checks["bounds"].passed:
+        return "The noise's estimate is on a bound, so that `linear` is nothing to compare with."
     std, (low, high) = first.std["gain"], refits.interval(0.68)["gain"]
     _close("the refits' median", refits.median["gain"], first.best["gain"], 0.5 * std)
     _close("their width", (high - low) / 2, std, 0.4 * std)
+    return None
 
 
 def profile(subject: Subject) -> None:
@@ -234,8 +237,8 @@ def _as_text(model: Any, columns: dict[str, Array]) -> str:
         if isinstance(value, NoiseModel):
             options.append(f"{key}={_as_text(value, columns)}")
         elif np.ndim(value) == 1 and np.asarray(value).dtype.kind in "biuf":
-            columns[key] = value
-            options.append(f"{key}={key}")
+            columns[column := f"{key}_{len(columns)}"] = value
+            options.append(f"{key}={column}")
         elif value is None or np.isscalar(value):
             options.append(f"{key}={np.asarray(value).item()!r}")
         else:
