@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import Entry, InputError, Message, suggestion, unknown_key
+from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import place
 from ppe_framework.data.layout import Layout
 from ppe_framework.models.formula_program import Postfix
@@ -116,3 +117,15 @@ def with_limits(
         else:
             ties[name] = replace(ties[name], limits=limits[name])
     return Layout(layout.shapes, layout.fixed, ties), limits
+
+
+def untied(layout: Layout, ends: Array) -> tuple[Layout, Array]:
+    """With the tied elements free between their limits, unless they follow from what is known."""
+    plain, limits = (
+        Layout(layout.shapes, layout.fixed),
+        dict(zip(layout.names, ends.T, strict=True)),
+    )
+    known = layout.values(np.where(ends[0] == ends[1], ends[0], np.nan))
+    for name, tie in layout.tied.items():
+        limits[name] = tie.limits if np.isnan(known[name]) else (known[name],) * 2
+    return plain, np.array([limits[name] for name in plain.names]).T

@@ -1,6 +1,7 @@
 """Ask a model for its starts, within what the user has fixed, bounded or given a prior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.rows import with_columns
 from ppe_framework.models.protocol import Clues
+from ppe_framework.models.ties import untied
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import Parameters, numbers_by_element
 from ppe_framework.problem.tied_starts import best_order
@@ -22,13 +24,31 @@ def guess(
 
     `flattening` is the share of the way to their mean by which the data are moved first.
     """
-    if rough_start := getattr(dataset.model, "rough_start", None):
-        ends = _limits(parameters, held)[:, parameters.indices(dataset.layout.names)]
-        y = dataset.noise.observed(dataset.observations.values)
-        point = () if flattening else rough_start(dataset, y, ends)
-        return dict(zip(dataset.layout.names, point, strict=False))
+    if not (hasattr(dataset.model, "guess") or hasattr(dataset.model, "rough_start")):
+        return {}
     if binned := getattr(dataset.noise, "binned", None):  # events show their shape in a histogram
         dataset = binned(dataset)
+    layout, at = dataset.layout, parameters.indices(dataset.layout.names)
+    ends = _limits(parameters, held)[:, at]
+    if not layout.tied:
+        return _guess(dataset, ends, flattening)
+    plain, own_ends = untied(layout, ends)
+    if not (values := _guess(replace(dataset, layout=plain), own_ends, flattening)):
+        return {}
+    y = dataset.noise.observed(dataset.observations.values)
+    point = best_order(dataset, values, y, _weights(dataset, y), ends, parameters.start[at])
+    return dict(zip(layout.names, point, strict=True))
+
+
+def _guess(dataset: Dataset, ends: Array, flattening: float) -> dict[str, float]:
+    layout = dataset.layout
+    if rough_start := getattr(dataset.model, "rough_start", None):
+        y = dataset.noise.observed(dataset.observations.values)
+        return (
+            {}
+            if flattening
+            else dict(zip(layout.names, rough_start(dataset, y, ends), strict=True))
+        )
     method, observations = getattr(dataset.model, "guess", None), dataset.observations
     if method is None or (observations.sizes != 1).any():
         return {}
@@ -36,20 +56,12 @@ def guess(
     if not observations.complete:
         columns = {name: column[observations.kept] for name, column in dataset.columns.items()}
         x = with_columns(x, columns, dataset.row_axis)
-    layout, ends = dataset.layout, _limits(parameters, held)
-    ends = ends[:, parameters.indices(layout.names)]
-    untied, own_ends = _untied(layout, ends)
-    low, high = map(untied.unpack, own_ends)
+    low, high = map(layout.unpack, ends)
     limits = {name: np.array([low[name], high[name]]) for name in layout.shapes}
     with np.errstate(all="ignore"):
         weights, nothing = _weights(dataset, y), np.empty((0, len(y)))
         found = method(Clues(x, y + flattening * (y.mean() - y), weights, limits, nothing))
-    values = _within(untied, found, own_ends)
-    if not (layout.tied and values):
-        return values
-    start = parameters.start[parameters.indices(layout.names)]
-    point = best_order(dataset, values, y, weights, ends, start)
-    return dict(zip(layout.names, point, strict=True))
+    return _within(layout, found, ends)
 
 
 def moved(parameters: Parameters, point: Array, values: Mapping[str, float]) -> Array:
@@ -67,18 +79,6 @@ def _limits(parameters: Parameters, held: Array) -> Array:
         likely = np.clip([draws.min(axis=0), draws.max(axis=0)], *ends[:, at])
         ends[:, at] = np.where(likely[0] < likely[1], likely, ends[:, at])
     return np.where(held, parameters.start, ends)
-
-
-def _untied(layout: Layout, ends: Array) -> tuple[Layout, Array]:
-    """With the tied elements free between their limits, unless they follow from what is known."""
-    untied, limits = (
-        Layout(layout.shapes, layout.fixed),
-        dict(zip(layout.names, ends.T, strict=True)),
-    )
-    known = layout.values(np.where(ends[0] == ends[1], ends[0], np.nan))
-    for name, tie in layout.tied.items():
-        limits[name] = tie.limits if np.isnan(known[name]) else (known[name],) * 2
-    return untied, np.array([limits[name] for name in untied.names]).T
 
 
 def _weights(dataset: Dataset, y: Array) -> Array:

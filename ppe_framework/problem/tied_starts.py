@@ -1,7 +1,7 @@
 """Starts that respect the ties, from values for the model's parameters that need not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, permutations
 from typing import Any
 
@@ -10,23 +10,13 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
-from ppe_framework.data.observations import Observations
 from ppe_framework.models.derived import derived_by
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.models.response import Response
+from ppe_framework.models.through_ties import echo
 from ppe_framework.numerics.rough_fits import rough_fits
 
 MOST_ORDERS, MOST_FITTED = 720, 24  # of like components: all those of six, and all those of four
-
-
-@dataclass(frozen=True)
-class Echo:
-    """A model whose response is its arguments."""
-
-    parameters: Mapping[str, Any]
-
-    def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
-        return sum(values[name] * row for name, row in zip(self.parameters, x, strict=True))
 
 
 @np.errstate(all="ignore")
@@ -44,10 +34,9 @@ def solved(layout: Layout, wanted: Mapping[str, Any], start: Array, ends: Array)
     if not shapes:
         return points
     ties = {name: replace(tie, limits=(-np.inf, np.inf)) for name, tie in layout.tied.items()}
-    part, count = Layout(shapes, layout.fixed, ties), len(shapes)
+    part = Layout(shapes, layout.fixed, ties)
     at = [layout.names.index(name) for name in part.names]
-    response = Response(Echo(shapes), part, np.eye(count), Observations(np.zeros(count)))
-    evaluator = VerifiedEvaluator(response, points[0, at], ends[:, at])
+    evaluator = VerifiedEvaluator(echo(part), points[0, at], ends[:, at])
     # Many orders of the components ask for the same.
     table = np.column_stack([points[:, at], *(wanted[name] for name in shapes)])
     table, rows = np.unique(table, axis=0, return_inverse=True)
