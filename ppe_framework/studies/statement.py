@@ -29,11 +29,11 @@ from ppe_framework.tables import Table, load_table
 READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
-DATA["by"] = (str, int)
+DATA |= {"by": (str, int), "where": (str,)}
 PROBLEM: dict[str, tuple[type, ...]] = {
     "default_prior": (str,),
     **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
-    **dict.fromkeys(("start", "bounds", "fixed", "units"), (dict,)),
+    **dict.fromkeys(("start", "bounds", "fixed", "tied", "units"), (dict,)),
     **dict.fromkeys(("local", "random"), (list,)),
 }
 BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offset", "gain", "floor")
@@ -86,11 +86,12 @@ def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> 
     data = root["data"].value
     return Recipe(
         model=_model(model or node("model")),
-        **{key: data[key] for key in ("x", "y", "by", "drop_missing") if key in data},
+        **{key: data[key] for key in ("x", "y", "by", "where", "drop_missing") if key in data},
         noise=_noise(node("noise")),
         x_noise=_noise(node("x_noise")),
         start=merged("start", numbers),
         fixed=merged("fixed", numbers),
+        tied=merged("tied", lambda n: {name: one.of(str) for name, one in _by_parameter(n)}),
         bounds=merged("bounds", lambda n: {name: _limits(one) for name, one in _by_parameter(n)}),
         prior=merged("prior", _priors),
         units=merged("units", lambda n: {name: one.of(str) for name, one in _by_parameter(n)}),
