@@ -39,7 +39,9 @@ def run(
         if (folder / "report.html").exists():
             note("It holds this study already, and its finished tasks are reused.")
         found = run_study(study, folder, seed, executor)
-    say("\n\n".join(map(str, [study.usage, *found.values(), f"Report: {folder / 'report.html'}"])))
+    say(
+        "\n\n".join(map(str, [study.sources, *found.values(), f"Report: {folder / 'report.html'}"]))
+    )
     comparison, simulated = found.get("compare"), found.get("coverage")
     compared = "choose" in found or (comparison and comparison.results)
     if not (compared or (simulated and (simulated.table.failed < simulated.repeats).any())):

@@ -91,7 +91,7 @@ def _outcome(first: Any, *rest: Any) -> Outcome:
 
 @dataclass(frozen=True)
 class _Cargo:
-    problem: Problem
+    problems: list[Problem]
     response: Response
     plugins: list[Any] = field(default_factory=list)
 
@@ -110,7 +110,7 @@ class Caller:
     def __call__(self, response: Response, calls: list[Call]) -> Iterator[Outcome]:
         """In the order of the `calls`, though each is kept as soon as it is finished."""
         if id(response) not in self._cargoes:
-            self._cargoes[id(response)] = _Cargo(self.problem, response), self._journal(response)
+            self._cargoes[id(response)] = _Cargo([self.problem], response), self._journal(response)
         cargo, journal = self._cargoes[id(response)]
         known, keys = journal.outcomes if journal else {}, map(key_of, calls)
         done = {i: known[key] for i, key in enumerate(keys) if key in known}

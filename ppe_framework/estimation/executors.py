@@ -38,10 +38,10 @@ _starting = threading.Lock()
 
 
 class Cargo(Protocol):
-    """What all tasks share. A worker checks that its `problem` and `plugins` arrived unchanged."""
+    """What all tasks share. A worker checks that its `problems` and `plugins` arrived unchanged."""
 
     @property
-    def problem(self) -> Problem: ...
+    def problems(self) -> list[Problem]: ...
 
     @property
     def plugins(self) -> list[registry.Plugin]: ...
@@ -194,7 +194,7 @@ def _refuse_fork(pool: Any, cargo: Cargo) -> None:
     context = getattr(pool, "_mp_context", None)
     if context and context.get_start_method() == "fork" and "jax._src" in sys.modules:
         needs = [plugin.needs for plugin in cargo.plugins]
-        if any("jax" in modules for modules in needs) or _computes_with_jax(cargo.problem):
+        if any("jax" in one for one in needs) or any(map(_computes_with_jax, cargo.problems)):
             raise InputError(
                 "This pool forks, and JAX hangs in a forked process. Use "
                 "ppe_framework.studies.process_pool(n), or give your pool "
@@ -229,7 +229,7 @@ def _parcel(work: Work, cargo: Cargo) -> tuple[dict[str, str], bytes]:
     used = {"ppe-framework", *(p.provider for p in cargo.plugins)}
     versions = {p.provider: p.version for p in registry.available() if not p.factory}
     try:
-        content = pack((work, cargo, densities(cargo.problem)))
+        content = pack((work, cargo, [*map(densities, cargo.problems)]))
     except Exception as error:  # the user's objects, as they are pickled
         raise InputError(
             f"The problem and estimators can't be sent to workers: {error}. Open files, locks and "
@@ -253,10 +253,12 @@ def _run_parcel(parcel: tuple[dict[str, str], bytes], tasks: list[Any]) -> bytes
 def _opened(content: bytes, thread: int) -> tuple[Work, Cargo]:
     """Once for each of a worker's threads, so that what the tasks compile is kept."""
     work, cargo, expected = pickle.loads(content)
-    for part, found in densities(cargo.problem).items():
-        if not np.allclose(found, expected[part], rtol=1e-6, atol=1e-6, equal_nan=True):
-            raise InputError(
-                f"The {part} changed on the way to a worker: the density differs there. Something "
-                "in it does not survive pickling. Mend that, or use threads or no executor."
-            )
+    for problem, sent in zip(cargo.problems, expected, strict=True):
+        for part, found in densities(problem).items():
+            if not np.allclose(found, sent[part], rtol=1e-6, atol=1e-6, equal_nan=True):
+                raise InputError(
+                    f"The {part} changed on the way to a worker: the density differs there. "
+                    "Something in it does not survive pickling. Mend that, or use threads or no "
+                    "executor."
+                )
     return work, cargo

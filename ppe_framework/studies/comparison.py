@@ -1,20 +1,22 @@
-"""`compare`: several estimators on one problem, each held against a reference."""
+"""`compare`: several estimators on one problem or on many, each held against a reference."""
 
 from __future__ import annotations
 
 import importlib
 import itertools
+import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ppe_framework.base.errors import InputError, suggestion
+from ppe_framework.base.errors import Error, InputError, suggestion
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.progress import progress
+from ppe_framework.estimation.checkpoint import Checkpoint, open_checkpoint
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.redraw import load
 from ppe_framework.problem.statement import Problem
@@ -22,15 +24,24 @@ from ppe_framework.results.display.text import MEANINGS, summary_row
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE, choose_reference, tabulate
-from ppe_framework.studies.checkpoint import open_checkpoint
-from ppe_framework.studies.entrants import Trial, enter, plugins_behind
-from ppe_framework.studies.fingerprint import fingerprint
+from ppe_framework.studies.entrants import Trials, enter, plugins_behind
+from ppe_framework.studies.fingerprint import fingerprints
 from ppe_framework.studies.report import Section, Study, by_parameter, number
+from ppe_framework.studies.suite import Suite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")
+
+
+class Run(NamedTuple):
+    """One estimator on one problem. Only a suite asks for the `log_likelihood`."""
+
+    outcome: Any
+    seconds: float
+    cpu_seconds: float = float("nan")
+    log_likelihood: float = float("nan")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -102,7 +113,7 @@ class Comparison(Study):
 
 
 def compare(
-    problem: Problem,
+    problem: Problem | Mapping[str, Problem],
     estimators: Any,
     *,
     reference: str | None = None,
@@ -111,8 +122,10 @@ def compare(
     seed: int | None = None,
     executor: Any = None,
     checkpoint: PathLike | None = None,
-) -> Comparison:
+) -> Any:
     """Run each estimator on `problem`. One that fails is a row in the table, and the rest go on.
+
+    It returns a `Comparison`, or a `Suite` for a dict of problems by label.
 
     Args:
         estimators: names and objects from `ppe.estimator`, or a dict of them by label.
@@ -121,31 +134,61 @@ def compare(
         checkpoint: a folder that keeps finished results, from which the same study resumes.
     """
     require_level(level)
-    trial = Trial(problem, enter(estimators), draws, seed or 0)
-    labels = list(trial.entrants)
+    labels = list(entrants := enter(estimators))
+    trials = Trials.of(problem, entrants, draws, seed or 0)
     if reference is not None and reference not in labels:
         raise InputError(f"reference is {reference!r}, no label. {suggestion(reference, labels)}")
-    with open_checkpoint(checkpoint) as kept, progress("compare") as report:
-        trial = replace(trial, seed=kept.seed(seed))
-        runs: dict[str, tuple[Any, float]] = {}
+    with open_checkpoint(checkpoint) as kept:
+        trials = Trials.of(problem, entrants, draws, seed := kept.seed(seed))
         if kept.folder:
-            kept.claim({"study": "compare"} | fingerprint(trial), trial.seed)
-            for label in labels:
-                for name, seconds in kept.records(label, 0, 0):
-                    file = kept.folder / Path(name).name
-                    try:
-                        runs[label] = load(file), seconds
-                    except (InputError, OSError):  # gone or damaged, so it is made again
-                        file.unlink(missing_ok=True)
-        waiting = [label for label in labels if label not in runs]
-        for [(label, (outcome, seconds))] in run_tasks(_timed, trial, waiting, executor):
-            runs[label] = outcome, seconds
-            if kept.folder and isinstance(outcome, Result):  # a failure gets another try
-                file = _new_file(kept.folder, labels.index(label) + 1, label)
-                _holding(outcome, problem).save(file)
-                kept.keep([(label, 0, (file.name, seconds))])
-            report(len(runs) / len(labels))
-    outcomes = {label: _holding(runs[label][0], problem) for label in labels}
+            kept.claim({"study": "compare"} | fingerprints(trials), seed)
+        runs = _run_all(trials, [*itertools.product(trials.by_label, labels)], kept, executor)
+    found = {
+        name: _compared(
+            one.problem, {key: runs[name, key] for key in labels}, reference, level, seed
+        )
+        for name, one in trials.by_label.items()
+    }
+    if not isinstance(problem, Mapping):
+        return found[""]
+    import pandas as pd
+
+    table = pd.concat({name: one.table for name, one in found.items()}, names=["problem"])
+    table = table.reset_index(level=0).reset_index(drop=True)
+    for column in ("cpu_seconds", "log_likelihood"):
+        tasks = zip(table.problem, table.estimator, strict=True)
+        table[column] = [getattr(runs[task], column) for task in tasks]
+    return Suite(problem=dict(problem), comparisons=found, table=table, level=level, seed=seed)
+
+
+def _run_all(
+    trials: Trials, tasks: list[tuple[str, str]], kept: Checkpoint, executor: Any
+) -> dict[tuple[str, str], Run]:
+    """Each task is the label of a problem and that of an estimator."""
+    runs, keys = {}, {task: json.dumps(task) if task[0] else task[1] for task in tasks}
+    for task in tasks:
+        for name, *figures in kept.records(keys[task], 0, 0):
+            file = (kept.folder or Path()) / Path(name).name
+            try:
+                runs[task] = Run(load(file), *figures)
+            except (InputError, OSError):  # gone or damaged, so it is made again
+                file.unlink(missing_ok=True)
+    waiting = [task for task in tasks if task not in runs]
+    with progress("compare") as report:
+        for [(task, run)] in run_tasks(_timed, trials, waiting, executor):
+            runs[task] = run
+            if kept.folder and isinstance(run.outcome, Result):  # a failure gets another try
+                file = _new_file(kept.folder, tasks.index(task) + 1, " ".join(task))
+                _holding(run.outcome, trials.by_label[task[0]].problem).save(file)
+                kept.keep([(keys[task], 0, (file.name, *run[1:]))])
+            report(len(runs) / len(tasks))
+    return runs
+
+
+def _compared(
+    problem: Problem, runs: dict[str, Run], reference: str | None, level: float, seed: int
+) -> Comparison:
+    outcomes = {label: _holding(run.outcome, problem) for label, run in runs.items()}
     results = {label: one for label, one in outcomes.items() if isinstance(one, Result)}
     reference = reference or choose_reference(results)
     reference = reference if reference in results else None
@@ -153,24 +196,28 @@ def compare(
         problem=problem,
         results=results,
         errors={label: one for label, one in outcomes.items() if label not in results},
-        table=tabulate(outcomes, {label: runs[label][1] for label in labels}, reference, level),
+        table=tabulate(outcomes, {key: run.seconds for key, run in runs.items()}, reference, level),
         reference=reference,
         level=level,
-        seed=trial.seed,
+        seed=seed,
     )
 
 
-def _timed(trial: Trial, label: str) -> tuple[Any, float]:
+def _timed(trials: Trials, task: tuple[str, str]) -> Run:
+    trial, label = trials.by_label[task[0]], task[1]
     # Imports would count against whichever method came first in its process.
     needs = [module for plugin in plugins_behind(trial.entrants[label]) for module in plugin.needs]
     for module in (*SLOW_IMPORTS, *needs):
         with suppress(Exception, SystemExit):  # a backend's fault, which its run will report
             importlib.import_module(module)
-    began = time.perf_counter()
+    began, cpu_began = time.perf_counter(), time.process_time()
     outcome = trial.attempt(label, trial.problem)
-    seconds = time.perf_counter() - began
+    run = Run(None, time.perf_counter() - began, time.process_time() - cpu_began)
+    if task[0] and isinstance(outcome, Result):
+        with suppress(Error):  # some problems have none
+            run = run._replace(log_likelihood=outcome.log_likelihood)
     outcome = _holding(outcome, None)  # the caller has the problem already
-    return outcome if isinstance(outcome, Result) else portable(outcome), seconds
+    return run._replace(outcome=outcome if isinstance(outcome, Result) else portable(outcome))
 
 
 def _holding(outcome: Any, problem: Any) -> Any:

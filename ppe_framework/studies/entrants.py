@@ -34,6 +34,10 @@ class Trial:
         require_count("seed", self.seed, least=0)
 
     @property
+    def problems(self) -> list[Problem]:
+        return [self.problem]
+
+    @property
     def plugins(self) -> list[registry.Plugin]:
         return plugins_behind(*self.entrants.values())
 
@@ -55,13 +59,45 @@ class Trial:
             return error
 
 
+@dataclass(frozen=True)
+class Trials:
+    """The same for each of many problems. One that stands alone has the label ""."""
+
+    by_label: dict[str, Trial]
+
+    @classmethod
+    def of(cls, problems: Any, entrants: dict[str, Any], draws: int, seed: int) -> "Trials":
+        if not isinstance(problems, Mapping):
+            return cls({"": Trial(problems, entrants, draws, seed)})
+        if not problems:
+            raise InputError('A suite needs problems by label, as in {"decay": problem}.')
+        for label, one in problems.items():
+            if not (label and isinstance(label, str)):
+                raise InputError(f"A problem has the label {label!r}, but it must be some text.")
+            if not isinstance(one, Problem):
+                raise InputError(f"{label!r} must be a ppe.Problem, not {type(one).__name__}.")
+        return cls({label: Trial(one, entrants, draws, seed) for label, one in problems.items()})
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [trial.problem for trial in self.by_label.values()]
+
+    @property
+    def plugins(self) -> list[registry.Plugin]:
+        return next(iter(self.by_label.values())).plugins
+
+
 def require_draws(draws: int, problem: Problem) -> None:
     require_count("draws", draws, LEAST_DRAWS, MAX_SAMPLE_VALUES // len(problem.names))
 
 
 def plugins_behind(*entrants: Any) -> list[registry.Plugin]:
-    names = {registry.name_of(entrant) for entrant in entrants}
-    return [plugin for plugin in registry.available("estimator") if plugin.name in names]
+    """The estimators' own, and those of the solvers and searches that they were given."""
+    used = {("estimator", registry.name_of(entrant)) for entrant in entrants}
+    for entrant in entrants:
+        backends = registry.backends_of(entrant).items()
+        used |= {(kind, registry.name_of(registry.chosen(kind, one))) for kind, one in backends}
+    return [plugin for plugin in registry.available() if (plugin.kind, plugin.name) in used]
 
 
 def enter(estimators: Any) -> dict[str, Estimator | PluginError]:
@@ -94,7 +130,7 @@ def describe(plugin: Any) -> str:
             value = getattr(plugin, key, default)
             if key in given or repr(value) != repr(default):
                 options[key] = value
-    return label_for(registry.name_of(plugin), options)
+    return label_for(registry.name_of(plugin), options | registry.backends_of(plugin))
 
 
 def label_for(name: str, options: Mapping[str, Any]) -> str:

@@ -4,12 +4,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ppe_framework.base import registry
 from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.estimation.fingerprint import digest, problem_parts
 from ppe_framework.estimation.local_code import is_local
-from ppe_framework.studies.entrants import Trial, plugins_behind
-
-__all__ = ["digest", "fingerprint"]
+from ppe_framework.studies.entrants import Trial, Trials, plugins_behind
 
 
 def fingerprint(trial: Trial) -> dict[str, str]:
@@ -17,8 +16,19 @@ def fingerprint(trial: Trial) -> dict[str, str]:
     parts: dict[str, Any] = {"draws": trial.draws, "seed": trial.seed, "versions": core_versions()}
     for label, entrant in trial.entrants.items():
         versions = [plugin.version for plugin in plugins_behind(entrant)]
-        parts[f"estimators[{label!r}]"] = entrant, versions, _package_source(entrant)
+        backends = registry.backends_of(entrant)
+        sources = [_package_source(one) for one in (entrant, *backends.values())]
+        parts[f"estimators[{label!r}]"] = entrant, backends, versions, sources
     return problem_parts(trial.problem) | {name: digest(part) for name, part in parts.items()}
+
+
+def fingerprints(trials: Trials) -> dict[str, str]:
+    """Each problem has parts of its own, so that problems can come and go."""
+    return {
+        f"{part} of {label!r}" if label else part: value
+        for label, trial in trials.by_label.items()
+        for part, value in fingerprint(trial).items()
+    }
 
 
 def _package_source(plugin: Any) -> list[bytes]:

@@ -87,6 +87,21 @@ def ranks(by_label: Mapping[str, Array], names: tuple[str, ...]) -> Figure:
     return figure
 
 
+def profile(ratios: Mapping[str, Any], cost: str) -> Figure:
+    """`ratios` has each estimator's cost over the least, for each problem, and NaN for a miss."""
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes, end = figure.subplots(), 2 * np.nanmax([1, *np.concatenate([*ratios.values()])])
+    for i, own in enumerate(ratios.values()):
+        places = np.sort([1, *own.dropna(), end])
+        shares = [(own <= place).mean() for place in places]
+        axes.step(places, shares, ("-", "--", ":")[i % 3], where="post", lw=1.8, **_style(i))
+    axes.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.set(xlabel=f"Factor over the least {cost}", ylabel="Share of problems at the best optimum")
+    figure.legend(axes.lines, map(as_entry, ratios), loc="outside right upper", frameon=False)
+    return figure
+
+
 def _grid(names: tuple[str, ...], height: float, caption: str) -> tuple[Figure, list[Any]]:
     count = min(len(names), MOST_PANELS)
     across, down = min(count, ACROSS), math.ceil(count / ACROSS)

@@ -31,7 +31,7 @@ class Section(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Study:
     table: pd.DataFrame
-    problem: Problem
+    problem: Any
     level: float
     seed: int
 
@@ -67,6 +67,9 @@ class Study:
         """Each with a description."""
         raise NotImplementedError
 
+    def _problems(self) -> list[Problem]:
+        return [self.problem]
+
     def _versions(self) -> dict[str, str]:
         return {}
 
@@ -77,9 +80,10 @@ def write_report(
     from ppe_framework.results.storage.models import model_listing
 
     template = files("ppe_framework.studies").joinpath("report.html").read_text(encoding="utf-8")
+    datasets = [dataset for one in studies[0]._problems() for dataset in one.datasets]
     content = {
         "sections": [(one.heading, one._sections(), one._figures()) for one in studies],
-        "models": [model_listing(dataset.model) for dataset in studies[0].problem.datasets],
+        "models": dict.fromkeys(model_listing(dataset.model) for dataset in datasets),
         "versions": core_versions() | {k: v for one in studies for k, v in one._versions().items()},
     }
     page = environment().from_string(template)

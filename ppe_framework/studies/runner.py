@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from ppe_framework.base.errors import CheckWarning
 from ppe_framework.base.files import as_path, write_atomically
 from ppe_framework.base.silence import silenced
+from ppe_framework.estimation.checkpoint import Occupied, open_checkpoint
 from ppe_framework.estimation.choose import choose
+from ppe_framework.estimation.fingerprint import digest
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.choice.choice import Choice
 from ppe_framework.results.display.spreadsheets import write_csv
-from ppe_framework.studies.checkpoint import Occupied, open_checkpoint
-from ppe_framework.studies.entrants import LEAST_DRAWS, Trial
-from ppe_framework.studies.fingerprint import digest, fingerprint
+from ppe_framework.studies.entrants import LEAST_DRAWS, Trial, Trials
+from ppe_framework.studies.fingerprint import fingerprint, fingerprints
 from ppe_framework.studies.report import Section, Study, write_report
 from ppe_framework.studies.study_file import RUN, StudyFile
+from ppe_framework.studies.suite import Suite
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -82,8 +84,10 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
             tables = {key: pd.DataFrame(one, columns=names) for key, one in simulated.ranks.items()}
             ranks = pd.concat(tables, names=["estimator", "answer"])
             write_csv(ranks.reset_index(allow_duplicates=True), folder / "ranks.csv")
-    data = str(replace(study.usage, source=study.root["data"]["file"].value))
-    write_report(folder / "report.html", [*found.values()], study.root.file.name, data, config)
+    if isinstance(suite := found.get("compare"), Suite):
+        write_csv(suite.summary, folder / "summary.csv")
+    title = study.root.file.name
+    write_report(folder / "report.html", [*found.values()], title, study.sources, config)
     return found
 
 
@@ -95,9 +99,8 @@ def _claim(study: StudyFile, folder: Path) -> int:
             parts = fingerprint(Trial(rival, {}, LEAST_DRAWS, seed))
             identity |= {f"{part} of the rival {label!r}": value for part, value in parts.items()}
         for name, arguments in study.studies.items():
-            assert study.problem
-            trial = Trial(study.problem, arguments["estimators"], arguments["draws"], seed)
-            parts = fingerprint(trial) | {"settings": digest(arguments | {"estimators": None})}
+            trials = Trials.of(study.problem, arguments["estimators"], arguments["draws"], seed)
+            parts = fingerprints(trials) | {"settings": digest(arguments | {"estimators": None})}
             identity |= {f"{part} of [{name}]": value for part, value in parts.items()}
         kept.claim(identity | {"the studies": digest([*study.studies, *study.rivals])}, seed)
     return seed

@@ -15,13 +15,14 @@ from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
+from ppe_framework.estimation.checkpoint import open_checkpoint
 from ppe_framework.estimation.executors import run_tasks
+from ppe_framework.estimation.fingerprint import digest
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.display.text import rounded
 from ppe_framework.results.record import require_level
-from ppe_framework.studies.checkpoint import open_checkpoint
 from ppe_framework.studies.entrants import Trial, enter
-from ppe_framework.studies.fingerprint import digest, fingerprint
+from ppe_framework.studies.fingerprint import fingerprint
 from ppe_framework.studies.report import Section, Study, by_parameter, number
 from ppe_framework.studies.tally import score, scored_names, tally
 from ppe_framework.studies.truth import checked_truth, draw_truth, is_drawn_as_fitted

@@ -19,6 +19,7 @@ from ppe_framework.config.calls import (
     read_family,
     read_model,
 )
+from ppe_framework.config.problem_files import read_problem_file
 from ppe_framework.config.recipe import Recipe, populations
 from ppe_framework.config.rivals import build_rivals
 from ppe_framework.config.selection import Usage
@@ -40,21 +41,50 @@ BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offse
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 
-def read_data(root: TomlValue) -> Table:
-    data = root["data"].table(DATA | READING, "file")
+def data_of(root: TomlValue, own: TomlValue) -> TomlValue:
+    """The `data` of `own`, with those keys of the top's that it lacks."""
+    merged = root["data"].table(DATA | READING) | own["data"].table(DATA | READING)
+    return replace((root if own["data"].value is None else own)["data"], value=merged)
+
+
+def read_data(node: TomlValue) -> Table:
+    data = node.table(DATA | READING, "file")
     for role in ("x", "y"):
         if isinstance(data.get(role), list):
-            for element in root["data"][role].elements():
+            for element in node[role].elements():
                 element.of(str, int)
-    with root["data"]["file"].blamed():
+    with node["file"].blamed():
         options = {key: data[key] for key in READING if key in data}
-        return load_table(root.file.parent / data["file"], **options)
+        return load_table(node.file.parent / data["file"], **options)
 
 
-def read_problem(root: TomlValue, table: Table) -> tuple[Problem, Usage]:
-    recipe = _recipe(root, root)
-    with _blaming(root, root["model"]):
+def read_problem(root: TomlValue, own: TomlValue) -> tuple[Problem, Usage]:
+    """`own` is the top of the file, or one of its many problems."""
+    if own["problem"].value is not None:
+        return _from_problem_file(own)
+    model = (root if own["model"].value is None else own)["model"]
+    for key, value in (("data", data_of(root, own).value), ("model", model.value)):
+        if value in (None, {}):
+            raise own.fault(f"the key {key!r} is missing.")
+    table, recipe = read_data(data_of(root, own)), _recipe(root, own)
+    with _blaming(own, model):
         return recipe.problem(selection := recipe.select(table)), selection.usage
+
+
+def problem_file(own: TomlValue) -> TomlValue:
+    """The name of the file that states the whole problem, whose value is None if there is none."""
+    return own["problem"]["file"] if isinstance(own["problem"].value, dict) else own["problem"]
+
+
+def _from_problem_file(own: TomlValue) -> tuple[Problem, Usage]:
+    node, file = own["problem"], problem_file(own)
+    for key in own.value.keys() & {"data", *PROBLEM}:
+        raise own[key].fault("the file in `problem` states the whole problem, so leave this out.")
+    if file.of(str) is None:
+        raise node.fault("the key 'file' is missing.")
+    options = {key: one.value for key, one in node.items()} if file.keys != node.keys else {}
+    with node.blamed():
+        return read_problem_file(own.file.parent / options.pop("file", file.value), options)
 
 
 def read_rivals(root: TomlValue, table: Table) -> tuple[dict[str, Problem], Usage]:
@@ -83,7 +113,7 @@ def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> 
         are_tables = isinstance(shared, dict) and isinstance(added, dict)
         return shared | added if are_tables else read(node(key))
 
-    data = root["data"].value
+    data = data_of(root, own).value
     return Recipe(
         model=_model(model or node("model")),
         **{key: data[key] for key in ("x", "y", "by", "where", "drop_missing") if key in data},

@@ -2,7 +2,7 @@
 
 import os
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -22,8 +22,9 @@ from ppe_framework.studies.schema import TomlValue
 from ppe_framework.studies.simulation import MAX_REPEATS, coverage
 from ppe_framework.studies.truth import checked_truth
 
-TOP = statement.PROBLEM | {"seed": (int,), "estimators": (list,)}
-TOP |= dict.fromkeys(("data", "compare", "coverage", "choose"), (dict,))
+ONE_PROBLEM = statement.PROBLEM | {"data": (dict,), "problem": (str, dict)}
+TOP = ONE_PROBLEM | {"seed": (int,), "estimators": (list,)}
+TOP |= dict.fromkeys(("problems", "compare", "coverage", "choose"), (dict,))
 CHOOSE = {"rivals": (dict,), "method": (str,), "draws": (int,), "loo": (bool,)}
 SHARED = {"estimators": (list,), "draws": (int,), "level": (float,)}
 STUDIES: dict[str, dict[str, Any]] = {
@@ -37,18 +38,27 @@ RUN: dict[str, Any] = {"compare": compare, "coverage": coverage}
 class StudyFile:
     """`studies` holds the arguments of `compare` and `coverage`, for those that are to run.
 
-    `problem` is None in a file that only chooses between `rivals`.
+    `problem` is None in a file that only chooses between `rivals`, and a dict for a suite.
+    `usage` says what was read, by the problem's label, which is "" for one alone.
     """
 
     root: TomlValue
-    problem: Problem | None
-    usage: Usage
+    problem: Any
+    usage: dict[str, Usage]
     studies: dict[str, dict[str, Any]]
     rivals: dict[str, Problem]
 
     @property
     def code_files(self) -> list[Path]:
         return [file for node in _code(self.root) if (file := statement.code_file(node))]
+
+    @property
+    def sources(self) -> str:
+        """In words, with the files as the study names them."""
+        if "" not in self.usage:
+            rows = sum(usage.rows for usage in self.usage.values())
+            return f"{len(self.usage)} problems, with {rows:,} rows of data."
+        return str(replace(self.usage[""], source=_data_files(self.root)[0].value))
 
     def resolved(self, seed: int, folder: Path) -> dict[str, Any]:
         """The same study with every default spelt out, and its paths relative to `folder`."""
@@ -61,10 +71,14 @@ class StudyFile:
 
         config = deepcopy(self.root.value) | {"seed": seed}
         config.pop("estimators", None)
-        data = config["data"] | {"file": moved(self.root.file.parent / config["data"]["file"])}
-        columns = {role: self.usage.columns[role] for role in "xy" if role in self.usage.columns}
-        columns = {} if self.rivals else columns  # each rival has its own
-        config["data"] = {"file": "", **columns, **data}
+        for node in _data_files(self.root):
+            *path, last = node.keys
+            reduce(getitem, path, config)[last] = moved(self.root.file.parent / node.value)
+        if "" in self.usage and "data" in config and not self.rivals:  # each rival has its own
+            columns = {
+                role: name for role, name in self.usage[""].columns.items() if role in ("x", "y")
+            }
+            config["data"] = {"file": "", **columns, **config["data"]}
         for node in _code(self.root):
             *path, last = node.keys
             name, file = node.value.rpartition(":")[2], statement.code_file(node)
@@ -81,36 +95,62 @@ def read_study(file: Path) -> StudyFile:
     root = TomlValue.read(file)
     names = [name for name in STUDIES if name in root.value]
     names = names or ([] if "choose" in root.value else ["compare"])
-    config = root.table(TOP, "data", *["model"] * bool(names))
+    config, problem = root.table(TOP), None
+    usage: dict[str, Usage] = {}
+    rivals: dict[str, Problem] = {}
     with root["seed"].blamed():
         require_count("seed", config.get("seed", 0), least=0)
-    table, problem, studies = statement.read_data(root), None, {}
-    rivals: dict[str, Problem] = {}
+    if "problems" in config:
+        problem, usage = _read_suite(root)
     if "choose" in config:
         method = root["choose"].table(CHOOSE, "rivals").get("method", "auto")
         with root["choose"]["method"].blamed():
             create_estimator(PluginCall(method, {}))
-        rivals, usage = statement.read_rivals(root, table)
-    if names:
-        problem, usage = statement.read_problem(root, table)
-        studies = {name: _arguments(root, name, problem) for name in names}
+        root.table(TOP, "data")
+        rivals, usage[""] = statement.read_rivals(root, statement.read_data(root["data"]))
+    if names and not problem:
+        problem, usage[""] = statement.read_problem(root, root)
+    studies = {name: _arguments(root, name, problem) for name in names}
     return StudyFile(root, problem, usage, studies, rivals)
+
+
+def _read_suite(root: TomlValue) -> tuple[Any, dict[str, Usage]]:
+    for key in root.value.keys() & {"problem", "coverage", "choose"}:
+        raise root[key].fault("this is for one problem, and a file with [problems] only compares.")
+    problems, usage = {}, {}
+    for label, own in root["problems"].items():
+        own.table(ONE_PROBLEM)
+        problems[label], usage[label] = statement.read_problem(root, own)
+    if not problems or "" in problems:
+        raise root["problems"].fault(
+            "give each problem a table with a name, as in [problems.decay]"
+        )
+    return problems, usage
 
 
 def _code(root: TomlValue) -> list[TomlValue]:
     """Each value that is a function in a file."""
     rivals = [node for _, node in root["choose"]["rivals"].items()]
-    inner = [one for node in (root, *rivals) for one in (node["model"], node["noise"]["f"])]
+    owners = [root, *rivals, *(node for _, node in root["problems"].items())]
+    inner = [one for node in owners for one in (node["model"], node["noise"]["f"])]
     return [
         node for node in rivals + inner if isinstance(node.value, str) and statement.code_file(node)
     ]
 
 
-def _arguments(root: TomlValue, name: str, problem: Problem) -> dict[str, Any]:
+def _data_files(root: TomlValue) -> list[TomlValue]:
+    """Each value that names a file of data, or of a whole problem."""
+    owners = [root, *(node for _, node in root["problems"].items())]
+    nodes = [one for own in owners for one in (own["data"]["file"], statement.problem_file(own))]
+    return [node for node in nodes if node.value is not None]
+
+
+def _arguments(root: TomlValue, name: str, problem: Any) -> dict[str, Any]:
     node, schema = root[name], STUDIES[name]
     arguments = {key: RUN[name].__kwdefaults__.get(key) for key in schema} | node.table(schema)
     with node["draws"].blamed():
-        require_draws(arguments["draws"], problem)
+        for one in problem.values() if isinstance(problem, dict) else [problem]:
+            require_draws(arguments["draws"], one)
     with node["level"].blamed():
         require_level(arguments["level"])
     if name == "coverage":

@@ -225,7 +225,7 @@ def test_a_study_file_chooses_a_table_and_its_totals(tmp_path):
     (tmp_path / "data.csv").write_text("x,y\n1,2\n2,5\n\nt,v\n1,3\n2,5.5\n4,9\n5,11\n8,8\n")
     study = 'model = "a*x"\nestimators = ["linear"]\n[data]\nfile = "data.csv"\n'
     (tmp_path / "study.toml").write_text(study + "table = 2\ntotals = 1\n")
-    usage = read_study(tmp_path / "study.toml").usage
+    usage = read_study(tmp_path / "study.toml").usage[""]
     assert (usage.columns, usage.rows) == ({"x": "t", "y": "v"}, 4)
 
 

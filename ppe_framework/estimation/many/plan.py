@@ -81,6 +81,10 @@ class Plan:
         return Backends.of(self.estimator)
 
     @property
+    def problems(self) -> list[Problem]:
+        return [self.problem]
+
+    @property
     def plugins(self) -> list[registry.Plugin]:
         names = {
             registry.name_of(one)
