@@ -22,6 +22,7 @@ from ppe_framework.sampling.chains import Draws
 from ppe_framework.sampling.stiffness import stable_step
 
 RETRIES = 5  # each with half the step size
+WARMUP = 500  # steps of all the chains together, by default
 BLOCK = 5  # warm-up steps between two changes of the step size
 
 
@@ -50,7 +51,7 @@ class Nuts(ABC):
     """An estimator that lacks only its `kernel`. `warmup` is in steps of each chain."""
 
     chains: int | None = None
-    warmup: int = 100
+    warmup: int | None = None
     target_accept: float = 0.9
     starts: int | None = None
     max_evaluations: int | None = None
@@ -58,7 +59,8 @@ class Nuts(ABC):
     def __post_init__(self) -> None:
         if self.chains is not None:
             require_count("chains", self.chains, most=1000)
-        require_count("warmup", self.warmup, least=0, most=1_000_000)
+        if self.warmup is not None:
+            require_count("warmup", self.warmup, least=0, most=1_000_000)
         if not 0 < self.target_accept < 1:
             raise InputError(
                 f"target_accept is {self.target_accept!r}, but must lie between 0 and 1."
@@ -84,7 +86,8 @@ class Nuts(ABC):
         kernel = self.kernel(posterior, job.rng)
         z = posterior.initial_points(self.chains or kernel.chains, job.rng)
         chains = Chains(posterior, kernel, z, self.target_accept)
-        yield from chains.warm_up(self.warmup)
+        steps = int(np.clip(WARMUP // len(z), 30, 100))
+        yield from chains.warm_up(steps if self.warmup is None else self.warmup)
         chains.step_size = min(chains.step_size, stable_step(posterior, chains.variances, job.rng))
         wanted = -(-kernel.surplus * job.draws // len(z))
         done, retries = 0, RETRIES

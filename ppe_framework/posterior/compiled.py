@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from ppe_framework.posterior.jax_density import Density
 PROBES = np.repeat([1, 2, 4], 4)  # how far out the slopes are verified, against the Laplace width
 BEYOND = 1.4  # how far past the draws the values are verified, for mass that they may have missed
 NO_MASS = 1000  # a fall in the log density
+LIGHT = 2.5e7  # evaluations times values of the data, for which optimising costs more than it saves
 
 
 class Compiled:
@@ -36,7 +38,7 @@ class Compiled:
             with silenced():
                 traced = make(posterior)
                 self._callbacks, self._function = traced.callbacks, jax.jit(traced)
-                self._evaluate = jax.jit(jax.value_and_grad(self._function))
+                self._evaluate = self.jit(jax.value_and_grad(self._function), 1000)
                 found, found_slopes = self.gradient(z)
             _require_equal(found, density)
             gaps = np.abs(found_slopes - slopes).max(axis=1) / (1 + np.abs(slopes).max(axis=1))
@@ -62,6 +64,13 @@ class Compiled:
     @property
     def calls_numpy(self) -> bool:
         return self._callbacks.used
+
+    def jit(self, function: Callable[..., Any], evaluations: float = np.inf) -> Any:
+        """`jax.jit`, but quicker to compile. It is quicker still for a `function` that will make
+        so few `evaluations` of the density in all that optimised code would not repay its cost.
+        """
+        is_light = evaluations * (self.posterior.likelihood.size + 50) < LIGHT
+        return jax.jit(function, compiler_options=_quick_options(is_light))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -101,6 +110,17 @@ class Compiled:
         self._function = self._callbacks.differentiable(self.posterior.gradient)
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         self.check = Check(0, True, f"The model ran in NumPy, which is slower: {reason}")
+
+
+@cache
+def _quick_options(is_light: bool) -> dict[str, Any] | None:
+    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+    options |= {"xla_backend_optimization_level": 0} if is_light else {}
+    try:
+        jax.jit(lambda: 0, compiler_options=options)()
+    except jax.errors.JaxRuntimeError:  # this version of XLA lacks one
+        return None
+    return options
 
 
 def _require_equal(found: Array, expected: Array) -> None:

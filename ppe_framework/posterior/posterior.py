@@ -139,7 +139,11 @@ class Posterior:
 
     def gradient(self, z: Array) -> tuple[Array, Array]:
         """`log_density`, and its gradient, `(k, dimension)`, which is 0 where the density is."""
-        values, log_volume = self.whitening.constrain(z)
+        steps = STEP * np.eye(1 + self.dimension * bool(self.jeffreys), self.dimension, -1)
+        beside, log_volume = self.whitening.constrain(
+            (z + steps[:, None]).reshape(-1, self.dimension)
+        )
+        values, log_volume = beside[: len(z)], log_volume[: len(z)]
         points, levels = values[:, : self.size], values[:, self.size :]
         density, slopes = self.likelihood.gradient(points, levels, self._is_benign)
         density = density + log_volume + self._constant
@@ -152,9 +156,7 @@ class Posterior:
             density, level_slope[:, g] = density + prior, level_slope[:, g] + prior_slope
         gradient = self.whitening.pull_back(z, np.hstack([slope, level_slope]))
         if self.jeffreys:
-            beside = z + STEP * np.eye(self.dimension + 1, self.dimension, -1)[:, None]
-            factor = self.jeffreys.log_density(np.concatenate(self.values(beside))[:, : self.size])
-            factor = factor.reshape(beside.shape[:2])
+            factor = self.jeffreys.log_density(beside[:, : self.size]).reshape(len(steps), -1)
             density, gradient = density + factor[0], gradient + (factor[1:] - factor[0]).T / STEP
         if any(region.cuts for region in self._regions):
             density[~self._holds(points)] = -np.inf

@@ -14,6 +14,8 @@ from numpyro.infer.util import ParamInfo
 from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
 
 LONGEST = 4000  # steps in one compiled call, during which Ctrl-C waits; each call has a cost
+SHORT_RUN = 150_000  # gradients, which an easy posterior does not exceed
+LONG_RUN = 1_000_000
 STATS = {"lp": float, "energy": float, "acceptance_rate": float, "n_steps": int, "diverging": bool}
 
 
@@ -32,7 +34,7 @@ class NumPyroKernel:
         self.rng, size = rng, posterior.likelihood.size
         with _our_settings():
             self.density = posterior.compiled(jnp)
-        self._chain = jax.jit(self._steps)
+        self._chain, self._spent = self.density.jit(self._steps, SHORT_RUN), 0.0
         if self.density.calls_numpy:
             self.stretch, self.surplus = 300, 1
         else:  # beside the compilation, draws are nearly free
@@ -41,6 +43,8 @@ class NumPyroKernel:
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
+        if self._spent >= LONG_RUN:  # optimised code now repays its compilation
+            self._chain, self._spent = self.density.jit(self._steps), -np.inf
         seeds = self.rng.integers(2**32, size=(len(z), 2), dtype=np.uint32)
         tuning = steps, np.float64(step_size), variances
         with _our_settings(), self.density.running():
@@ -49,7 +53,8 @@ class NumPyroKernel:
         stats: dict[str, Array] = {
             name: table[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())
         }
-        return Draws(table[..., len(STATS) :], stats, evaluations=int(stats["n_steps"].sum()))
+        self._spent += (evaluations := int(stats["n_steps"].sum()))
+        return Draws(table[..., len(STATS) :], stats, evaluations=evaluations)
 
     def _steps(self, origin: tuple[Any, ...], tuning: tuple[Any, ...]) -> jax.Array:
         """One chain: a row of `STATS` and the point for each step, padded to a fixed length."""

@@ -14,19 +14,24 @@ class Leapfrog:
 
     def __init__(self, variances: Array) -> None:
         self.variances = variances
-        self.known: dict[bytes, Any] = {}  # a trajectory starts at a point of the last one
+        self.known: dict[int, Any] = {}  # a trajectory starts at a point of the last one
 
-    def compute_state(self, q: RaveledVars, p: Array, half_step: float = 0, index: int = 0) -> Any:
-        if (key := q.data.tobytes()) not in self.known:
-            self.known[key] = ask(q.data)
-        density, gradient = self.known[key]
-        p = p + half_step * gradient
-        velocity = self.variances * p
-        return State(q, p, velocity, gradient, p @ velocity / 2 - density, density, index)
+    def compute_state(self, q: RaveledVars, p: Array) -> Any:
+        density, gradient = self.known[id(q)][1:] if self.known else ask(q.data)
+        self.known.clear()
+        return self._state(q, p, density, gradient, 0)
 
-    def step(self, size: float, state: Any) -> Any:
-        p = state.p + size / 2 * state.q_grad
-        q = RaveledVars(state.q.data + size * self.variances * p, state.q.point_map_info)
-        return self.compute_state(
-            q, p, size / 2, state.index_in_trajectory + (1 if size > 0 else -1)
-        )
+    def step(self, size: Array, state: Any) -> Any:
+        half = float(size) / 2
+        p = state.p + half * state.q_grad
+        q = RaveledVars(state.q.data + (2 * half) * (self.variances * p), state.q.point_map_info)
+        density, gradient = ask(q.data)
+        p += half * gradient
+        index = state.index_in_trajectory + (1 if half > 0 else -1)
+        return self._state(q, p, density, gradient, index)
+
+    def _state(self, q: RaveledVars, p: Array, density: float, gradient: Array, index: int) -> Any:
+        """With plain floats, on which PyMC's tree does its sums far faster."""
+        self.known[id(q)], velocity = (q, density, gradient), self.variances * p
+        energy = float(p.dot(velocity)) / 2 - float(density)
+        return State(q, p, velocity, gradient, energy, density, index)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.blocking import DictToArrayBijection
 from pymc.model.core import ValueGradFunction
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 
@@ -41,8 +42,8 @@ class PyMCKernel:
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self.posterior, self.rng = posterior, rng
-        self.chains = posterior.likelihood.affordable(4, 8)
-        self.stretch = posterior.likelihood.affordable(300, 3000)
+        self.chains = posterior.likelihood.affordable(4, 16)
+        self.stretch = posterior.likelihood.affordable(300, 6000)
         # Even a shape would be folded by compiled code.
         with (
             pytensor.config.change_flags(cxx="", mode="FAST_COMPILE", floatX="float64"),
@@ -83,8 +84,9 @@ class PyMCKernel:
         )
         nuts.integrator = Leapfrog(variances)
         nuts.stop_tuning()
+        position = DictToArrayBijection.map(point)
         for _ in range(steps):
-            point, (stats,) = nuts.step(point)
-            path.append(point["z"])
+            position, (stats,) = nuts.astep(position)
+            path.append(position.data)
             record.append(stats)
         return path, record
