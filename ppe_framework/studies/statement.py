@@ -47,7 +47,8 @@ def data_of(root: TomlValue, own: TomlValue) -> TomlValue:
     return replace((root if own["data"].value is None else own)["data"], value=merged)
 
 
-def read_data(node: TomlValue) -> Table:
+def read_data(root: TomlValue, own: TomlValue | None = None) -> Table:
+    node = data_of(root, own or root)
     data = node.table(DATA | READING, "file")
     for role in ("x", "y"):
         if isinstance(data.get(role), list):
@@ -58,16 +59,21 @@ def read_data(node: TomlValue) -> Table:
         return load_table(node.file.parent / data["file"], **options)
 
 
-def read_problem(root: TomlValue, own: TomlValue) -> tuple[Problem, Usage]:
+def read_stated(root: TomlValue, own: TomlValue) -> tuple[Problem, Usage]:
     """`own` is the top of the file, or one of its many problems."""
     if own["problem"].value is not None:
         return _from_problem_file(own)
-    model = (root if own["model"].value is None else own)["model"]
-    for key, value in (("data", data_of(root, own).value), ("model", model.value)):
-        if value in (None, {}):
+    for key in ("data", "model"):
+        if key not in root.value | own.value:
             raise own.fault(f"the key {key!r} is missing.")
-    table, recipe = read_data(data_of(root, own)), _recipe(root, own)
-    with _blaming(own, model):
+    return read_problem(root, read_data(root, own), own)
+
+
+def read_problem(
+    root: TomlValue, table: Table, own: TomlValue | None = None
+) -> tuple[Problem, Usage]:
+    recipe = _recipe(root, own := own or root)
+    with _blaming(own, (root if own["model"].value is None else own)["model"]):
         return recipe.problem(selection := recipe.select(table)), selection.usage
 
 
@@ -220,7 +226,7 @@ def _noise(node: TomlValue) -> PluginCall | None:
             chosen.options[key] = None
         elif isinstance(value, str) and key in BY_ROW:
             chosen.options[key] = Column(value)
-        elif key in ("dists", "noise"):
+        elif key in ("dists", "noise", "first", "second"):
             chosen.options[key] = (_prior if key == "dists" else _noise)(node[key])
         elif isinstance(value, str) and key == "f":
             with node[key].blamed():

@@ -107,9 +107,9 @@ def read_study(file: Path) -> StudyFile:
         with root["choose"]["method"].blamed():
             create_estimator(PluginCall(method, {}))
         root.table(TOP, "data")
-        rivals, usage[""] = statement.read_rivals(root, statement.read_data(root["data"]))
+        rivals, usage[""] = statement.read_rivals(root, statement.read_data(root))
     if names and not problem:
-        problem, usage[""] = statement.read_problem(root, root)
+        problem, usage[""] = statement.read_stated(root, root)
     studies = {name: _arguments(root, name, problem) for name in names}
     return StudyFile(root, problem, usage, studies, rivals)
 
@@ -120,7 +120,7 @@ def _read_suite(root: TomlValue) -> tuple[Any, dict[str, Usage]]:
     problems, usage = {}, {}
     for label, own in root["problems"].items():
         own.table(ONE_PROBLEM)
-        problems[label], usage[label] = statement.read_problem(root, own)
+        problems[label], usage[label] = statement.read_stated(root, own)
     if not problems or "" in problems:
         raise root["problems"].fault(
             "give each problem a table with a name, as in [problems.decay]"
