@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Self
 from ppe_framework.base import registry
 from ppe_framework.base.errors import CheckWarning, InputError
 from ppe_framework.base.silence import silenced
-from ppe_framework.config.calls import Column, PluginCall, read_call
+from ppe_framework.config.calls import Column, PluginCall, read_call, read_distribution
+from ppe_framework.results.sides import two_sided_level
 
 _NAMED = re.compile(
     r"\s*(?P<name>[^=<>!()\s]+(?: [^=<>!()\s]+)*)\s*"
@@ -142,42 +143,72 @@ def scale(flag: str, text: str | None) -> str | None:
 
 
 class Derivations(NamedTuple):
-    """What to compute from a result: `formulas` with their `units`, and the x of `readings`."""
+    """What to compute from a result: the x of `readings`, and `formulas` with their `units`.
+
+    The formulas may use the readings' names and the `inputs`. All intervals have this `level` and
+    `side`.
+    """
 
     formulas: dict[str, str]
     units: dict[str, str]
     readings: dict[str, list[float]]
+    inputs: dict[str, Any]
+    level: float
+    side: str
 
     @classmethod
-    def read(cls, derive: list[str] | None, invert: list[str] | None) -> Self:
-        wanted = cls({}, {}, {text.strip(): _readings(text) for text in invert or ()})
+    def read(
+        cls,
+        derive: list[str] | None,
+        invert: list[str] | None,
+        inputs: list[str] | None,
+        level: float,
+        side: str,
+    ) -> Self:
+        two_sided_level(level, side)
+        wanted = cls({}, {}, {}, by_name("--input", inputs, _input), level, side)
+        for text in invert or ():
+            name, _, values = (part.strip() for part in text.rpartition("="))
+            if name and name in (*wanted.readings, *wanted.inputs):
+                raise InputError(f"--invert {text}: {name} is given twice.")
+            wanted.readings[name or f"x at {values}"] = _readings(values)
         for text in derive or ():
             named = _NAMED.fullmatch(text)
             name = named["name"] if named else text.strip()
-            if name in wanted.formulas:
+            if name in (*wanted.formulas, *wanted.readings):
                 raise InputError(f"--derive {name!r} is given twice.")
             wanted.formulas[name] = named["formula"] if named else text
             if named and named["unit"]:
                 wanted.units[name] = named["unit"]
         return wanted
 
+    @property
+    def interval(self) -> tuple[float, str]:
+        return self.level, self.side
+
     def __bool__(self) -> bool:
         return bool(self.formulas or self.readings)
 
-    def separately(self) -> list["Derivations"]:
-        return [
-            Derivations({name: text}, {name: self.units[name]} if name in self.units else {}, {})
-            for name, text in self.formulas.items()
-        ] + [Derivations({}, {}, {text: y}) for text, y in self.readings.items()]
-
-    def of(self, result: Any, groups: Sequence[str] = ()) -> Any:
-        """Its `Predictions`. A reading is inverted on the curve of each of the `groups`, if any."""
-        named: dict[str, Any] = dict(self.formulas)
+    def of(self, result: Any, groups: Sequence[str] = (), only: str | None = None) -> Any:
+        """Its `Predictions`, or `only` one. A reading is inverted on each of `groups`' curves."""
+        named = {name: one for name, one in self.formulas.items() if only in (None, name)}
+        inputs, units = dict(self.inputs), {k: v for k, v in self.units.items() if k in named}
+        used = set(re.findall(r"\w+", " ".join(named.values())))
         curves = {f"[{label}]": {"group": label} for label in groups} or {"": {}}
         with silenced(category=CheckWarning):  # `derive` gives them again, with the names
-            for (text, y), (suffix, curve) in product(self.readings.items(), curves.items()):
-                named[f"x at {text}{suffix}"] = result.invert(y if y[1:] else y[0], **curve)
-        return result.derive(named, units=self.units)
+            for (name, y), (suffix, curve) in product(self.readings.items(), curves.items()):
+                if only in (None, name) or name in used:
+                    x = result.invert(
+                        y if y[1:] else y[0], None, self.level, side=self.side, **curve
+                    )
+                    named |= {name + suffix: x} if only in (None, name) else {}
+                    inputs |= {name: x} if name in used and not groups else {}
+        return result.derive(named, self.level, side=self.side, units=units, inputs=inputs)
+
+
+def _input(text: str) -> Any:
+    """A distribution, or an exact number."""
+    return read_distribution(text) if "(" in text else number(text)
 
 
 def _readings(text: str) -> list[float]:

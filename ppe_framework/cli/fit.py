@@ -50,7 +50,10 @@ def fit(
     max_seconds: Annotated[float | None, option("S", "Give up after this time.")] = None,
     workers: Annotated[Count, option("N", "Fit many data sets in N processes.")] = None,
     derive: Annotated[Texts, option("NAME=FORMULA", "A function of the parameters.")] = None,
-    invert: Annotated[Texts, option("Y", 'The x that gave a reading, or "Y Y" repeats.')] = None,
+    invert: Annotated[Texts, option("[NAME=]Y", 'The x of a reading, or of repeats "Y Y".')] = None,
+    inputs: Annotated[Texts, option("NAME=DIST", "A further input of --derive.", "--input")] = None,
+    level: Annotated[float, option("P", "The probability of each interval.")] = 0.95,
+    side: Annotated[str, option("both|upper|lower", "For one-sided limits.")] = "both",
     budget: Annotated[bool, flag("--budget", "Print the uncertainty budgets.")] = False,
     verbose: Annotated[bool, flag("--verbose", "Print every check.")] = False,
     as_json: AsJson = False,
@@ -68,7 +71,7 @@ def fit(
     scales = arguments.scale("--xscale", xscale), arguments.scale("--yscale", yscale)
     outputs = Outputs(statement.output, plot, as_json, save, report, budget, verbose, *scales)
     outputs.require_writable(files)
-    wanted = arguments.Derivations.read(derive, invert)
+    wanted = arguments.Derivations.read(derive, invert, inputs, level, side)
     settings: dict[str, Any] = {"seed": seed, "max_seconds": max_seconds}
     settings |= {} if draws is None else {"draws": draws}
     with aside():
@@ -82,12 +85,6 @@ def fit(
             files[1:] or files != data,
         )
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
-        for name in ("budget", "report", "xscale", "yscale"):
-            if is_many and getattr(outputs, name):
-                raise ppe.InputError(
-                    f"--{name} is for one fit, and these are many. Fit one file, or tie the data "
-                    "sets together with --local or --random."
-                )
         if is_several:
             selection = statement.select_all(recipe, files)
         else:

@@ -1,6 +1,6 @@
 """`ppe fit` for several files, or for the data sets of one, which are fitted separately."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 import ppe_framework as ppe
-from ppe_framework.base.errors import CheckWarning, Error, InputError
+from ppe_framework.base.errors import CheckWarning, Error, InputError, UnsupportedError
 from ppe_framework.base.progress import progress
 from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, as_command, aside
+from ppe_framework.cli.tables import Budget, budget_of, other_intervals
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection
 from ppe_framework.estimation.executors import process_pool, run_tasks
-from ppe_framework.results.propagation.prediction import HIGH, LOW, MEAN, STD
+from ppe_framework.results.propagation.prediction import HIGH, LOW, MEAN, MEDIAN, STD
 from ppe_framework.results.sets.marginals import TAILS, Tabulated
 from ppe_framework.results.sets.sets import Sets
 
@@ -36,12 +37,13 @@ def fit_each(
     """A set that could not be read is a row with its cause. A run that stops keeps what it has."""
     usable = _with_blank_rows(selection)
     workplace = nullcontext() if workers is None else process_pool(workers)
-    fits = derived = stop = None
+    fits = derived = budget = stop = None
     try:
         with aside(), usable.blamed(), workplace as pool:
             fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
             fits = _with_faults(fits, selection)
-            derived = _derive_each(fits, wanted, pool) if wanted and fits.ok.any() else None
+            if (wanted or outputs.budget) and fits.ok.any():
+                derived, budget = _derive_each(fits, wanted, outputs.budget, pool)
     except (KeyboardInterrupt, ppe.Error) as error:
         if isinstance(so_far := getattr(error, "result", None), ppe.Fits):
             fits = _with_faults(so_far, selection)
@@ -50,18 +52,42 @@ def fit_each(
         stop = error
 
     def table() -> pd.DataFrame:
-        return fits.table.join(derived.table, rsuffix="_derived") if derived else fits.table
+        own = fits.to_frame(*wanted.interval)
+        own = own.join(derived.to_frame(), rsuffix="_derived") if derived else own
+        return own.join(_varying(selection.settings), rsuffix=" (setting)")
 
-    members = {name: getattr(fits, name) for name in ("method", "seed", "names")}
+    def members() -> dict[str, Any]:
+        found = {name: getattr(fits, name) for name in ("method", "seed", "names")}
+        found["sets"] = table().to_dict("index")
+        return found | ({"budget": budget.frame.to_dict("records")} if budget else {})
+
+    figure = partial(fits.plot_fits, None, outputs.xscale, outputs.yscale)
     try:
         if outputs.save:
             fits.save(outputs.save)
-        outputs.write(lambda: table().reset_index(), None if stop else fits.plot_fits)
+        outputs.write(lambda: table().reset_index(), None if stop else figure)
+        if outputs.report and not stop:
+            others = {"Results": derived, "Uncertainty budgets": budget}
+            fits.report(
+                outputs.report, {k: v for k, v in others.items() if v}, source=str(selection.usage)
+            )
     finally:
-        parts = filter(None, (fits, derived))
-        outputs.show(selection.usage, parts, lambda: members | {"sets": table().to_dict("index")})
+        parts = [
+            fits,
+            other_intervals(fits, wanted),
+            derived,
+            derived and other_intervals(derived, wanted),
+            budget,
+        ]
+        outputs.show(selection.usage, filter(None, parts), members)
     if stop or not fits.ok.any():
         raise stop or ppe.Error("No data set has an answer.")
+
+
+def _varying(settings: dict[str, dict[str, str]]) -> pd.DataFrame:
+    """A row for each set, and a column for each setting that is not the same in all the files."""
+    frame = pd.DataFrame(list(settings.values()), list(settings), dtype=object)
+    return frame.loc[:, frame.nunique(dropna=False) > 1]
 
 
 def _with_blank_rows(selection: Selection) -> Selection:
@@ -98,33 +124,43 @@ class SetValues(NamedTuple):
     units: dict[str, str]
     errors: list[str]
     notes: list[str]
+    budgets: list[pd.DataFrame]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DerivedSets(Sets):
-    """`notes` says for each set why it lacks a value, or why one is in doubt. Only the 95%
-    intervals are known.
+    """`notes` says for each set why it lacks a value, or why one is in doubt. The only
+    intervals that are known are those that were asked for, `ends`.
     """
 
     units: dict[str, str]
     notes: Array
+    ends: dict[str, tuple[Array, Array]]
 
-    @property
-    def table(self) -> pd.DataFrame:
-        own = super().table.drop(columns=[self._unused("ok"), self._unused("status")])
+    def interval(self, level: float = 0.95, side: str = "both") -> dict[str, tuple[Array, Array]]:
+        return self.ends
+
+    def to_frame(self, level: float = 0.95, side: str = "both") -> pd.DataFrame:
+        own = super().to_frame().drop(columns=[self._unused("ok"), self._unused("status")])
         return own.assign(**{self._unused("notes"): self.notes})
 
     def _heading(self, name: str) -> str:
         return f"{name} ({unit})" if (unit := self.units[name]) else name
 
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
         codes, texts = pd.factorize(np.append("", self.notes))
         return self._tally(codes[1:], tuple(texts), "has a note")
 
 
-def _derive_each(fits: Any, wanted: Derivations, executor: Any) -> DerivedSets:
+def _derive_each(
+    fits: Any, wanted: Derivations, has_budget: bool, executor: Any
+) -> tuple[DerivedSets | None, Budget | None]:
+    """From each set's full result."""
     found: dict[int, SetValues] = {}
-    sets, work = np.flatnonzero(fits.ok).tolist(), partial(_derive, fits.members, wanted)
+    sets, work = (
+        np.flatnonzero(fits.ok).tolist(),
+        partial(_derive, fits.members, wanted, has_budget),
+    )
     with progress(f"Deriving for {len(sets):,} sets") as report:
         for done in run_tasks(work, fits.members.plan, sets, executor, True):
             found.update(done)
@@ -132,6 +168,10 @@ def _derive_each(fits: Any, wanted: Derivations, executor: Any) -> DerivedSets:
             if len(found) - len(done) < min(ALIKE, len(sets)) <= len(found):
                 for error in set.intersection(*(set(one.errors) for one in found.values())):
                     raise InputError(error)
+    frames = {fits.labels[i]: pd.concat(found[i].budgets) for i in sets if found[i].budgets}
+    budget = Budget(pd.concat(frames, names=fits.dims).reset_index(0)) if frames else None
+    if not wanted:
+        return None, budget
     fullest = sorted(found.values(), key=lambda one: -len(one.units))
     units = {name: unit for one in fullest for name, unit in one.units.items()}
     if not units:
@@ -143,9 +183,10 @@ def _derive_each(fits: Any, wanted: Derivations, executor: Any) -> DerivedSets:
         for column, name in enumerate(units):
             numbers[:, index, column] = one.numbers.get(name, np.nan)
     quantiles = np.full((len(TAILS), *numbers.shape[1:]), np.nan)
-    quantiles[np.isclose(TAILS[:, None], [0.025, 0.5, 0.975]).any(axis=1)] = numbers[LOW:]
+    quantiles[TAILS == 0.5] = numbers[MEDIAN]
     mean, std = (dict(zip(units, numbers[row].T, strict=True)) for row in (MEAN, STD))
-    return DerivedSets(
+    ends = dict(zip(units, zip(numbers[LOW].T, numbers[HIGH].T, strict=True), strict=True))
+    derived = DerivedSets(
         best=mean,
         mean=mean,
         std=std,
@@ -154,20 +195,24 @@ def _derive_each(fits: Any, wanted: Derivations, executor: Any) -> DerivedSets:
         dims=fits.dims,
         units=units,
         notes=notes,
+        ends=ends,
     )
+    return derived, budget
 
 
-def _derive(members: Any, wanted: Derivations, _plan: Any, index: int) -> SetValues:
+def _derive(
+    members: Any, wanted: Derivations, has_budget: bool, _plan: Any, index: int
+) -> SetValues:
     """A quantity that fails leaves the others."""
-    found = SetValues({}, {}, [], [])
+    found = SetValues({}, {}, [], [], [])
     try:
         result = members.result(index)
     except Error as error:
         return found._replace(notes=[as_command(error)])
-    for one in wanted.separately():
+    for name in (*wanted.formulas, *wanted.readings):
         try:
             with silenced(category=CheckWarning):
-                [(name, prediction)] = (derived := one.of(result)).items()
+                prediction = (derived := wanted.of(result, only=name))[name]
         except Error as error:
             found.errors.append(as_command(error))
             continue
@@ -175,4 +220,9 @@ def _derive(members: Any, wanted: Derivations, _plan: Any, index: int) -> SetVal
         found.numbers.update(zip(labels, prediction.numbers.T, strict=True))
         found.units.update(dict.fromkeys(labels, prediction.unit))
         found.notes.extend(derived.notes)
+        if has_budget and np.isfinite(prediction.std).any():
+            found.budgets.append(derived.budget())
+    if has_budget and not wanted:
+        with suppress(UnsupportedError):  # none of its parameters has a variance
+            found.budgets.append(budget_of(result, None))
     return found

@@ -9,10 +9,10 @@ import pandas as pd
 from ppe_framework.base.errors import Error
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, aside, note
+from ppe_framework.cli.tables import Budget, budget_of, other_intervals
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.problem.statement import Problem
-from ppe_framework.results.display.text import rounded
 from ppe_framework.results.result import Result
 
 MEMBERS = (
@@ -21,11 +21,6 @@ MEMBERS = (
 )
 SUMMARY = ("mean", "median", "std", "low", "high", "unit")
 COLUMNS = {"best": "", "mean": "_mean", "std": "_std", "low": "_low", "high": "_high"}
-BUDGET_FORMATS = {
-    "share": "{:.1%}".format,
-    "contribution": lambda value: rounded(value, value),
-    "dof": "{:.3g}".format,
-}
 
 
 def fit_one(
@@ -45,19 +40,21 @@ def fit_one(
         if wanted:  # with local parameters there is no typical curve, so each group has an inverse
             is_local = problem.grouping and problem.grouping.local
             derived = wanted.of(result, list(groups.labels) if is_local else ())
-        outputs.write(lambda: _table(result, groups, derived), lambda: _figure(result, outputs))
+        outputs.write(
+            lambda: _table(result, groups, derived, wanted), lambda: _figure(result, outputs)
+        )
         if outputs.report:
             result.report(outputs.report, derived, source=str(usage))
     finally:
-        _show(result, groups, derived, usage, outputs)
+        _show(result, groups, derived, usage, wanted, outputs)
 
 
-def _table(result: Result, groups: Any, derived: Any) -> pd.DataFrame:
+def _table(result: Result, groups: Any, derived: Any, wanted: Derivations) -> pd.DataFrame:
     """A row for each quantity, or else for each group, with what they share in every row."""
-    frame = pd.concat([one.to_frame() for one in (result, derived) if one])
+    frame = pd.concat([result.to_frame(*wanted.interval), derived.to_frame() if derived else None])
     if not groups:
         return frame.rename_axis("name").reset_index()
-    table, columns = groups.table, {}
+    table, columns = groups.to_frame(*wanted.interval), {}
     frame["best"] = frame["best"].fillna(frame["mean"])
     frame = frame[~frame.index.duplicated()]
     first, own = f"[{table.index[0]}]", set()
@@ -88,26 +85,29 @@ def _figure(result: Result, outputs: Outputs) -> Any:
     return below.figure
 
 
-def _show(result: Result, groups: Any, derived: Any, usage: Usage, outputs: Outputs) -> None:
-    def budget() -> pd.DataFrame:
-        own = result.problem.parameters
-        return (derived or result.derive(list(own.names[: own.model_size]))).budget()
-
+def _show(
+    result: Result, groups: Any, derived: Any, usage: Usage, wanted: Derivations, outputs: Outputs
+) -> None:
     def parts() -> Iterator[object]:  # one by one, so that a budget's failure loses nothing else
-        yield result.explain() if outputs.verbose else result
-        yield from filter(None, (groups, derived))
+        yield (result.explain if outputs.verbose else result.summary)(*wanted.interval)
+        yield from filter(None, (groups, groups and other_intervals(groups, wanted), derived))
         if outputs.budget:
-            yield budget().to_string(index=False, formatters=BUDGET_FORMATS)
+            yield Budget(budget_of(result, derived))
 
     def members() -> dict[str, Any]:
         found = {member: getattr(result, member) for member in MEMBERS}
-        found["interval"] = result.interval()
-        found["checks"] = {name: asdict(check) for name, check in result.checks.items()}
+        found["interval"] = result.interval(*wanted.interval)
+        found["checks"] = {
+            name: {key: value for key, value in asdict(check).items() if value != {}}
+            for name, check in result.checks.items()
+        }
         named = (derived or {}).items()
         found["derived"] = {name: {m: getattr(one, m) for m in SUMMARY} for name, one in named}
         if groups:
-            found["groups"] = groups.table.to_dict("index")
-        return found | ({"budget": budget().to_dict("records")} if outputs.budget else {})
+            found["groups"] = groups.to_frame(*wanted.interval).to_dict("index")
+        return found | (
+            {"budget": budget_of(result, derived).to_dict("records")} if outputs.budget else {}
+        )
 
     outputs.show(usage, parts(), members)
     for check in result.checks.values():

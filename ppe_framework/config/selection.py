@@ -82,7 +82,8 @@ def joined(files: Mapping[str, Selection | str]) -> Selection:
         cause = next(iter(files.values()))
         raise InputError(f"None of the {len(files):,} files can be fitted. {cause}")
     [(usual, _)] = Counter(readings.values()).most_common(1)
-    parts, labels, faults, order, settings = [], [], {}, [], {}
+    parts, labels, faults, order = [], [], {}, []
+    settings: dict[str, dict[str, str]] = {}
     for file, part in files.items():
         if readings.get(file, usual) != usual:
             part = f"{file}: it has {readings[file]}, but most files have {usual}."

@@ -15,7 +15,7 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.results.display.exports import correlated_values, summary_frame
 from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.naming import caption_of
-from ppe_framework.results.display.text import Row, as_text, headed, in_full, rows
+from ppe_framework.results.display.text import as_text, headed, in_full, rows
 from ppe_framework.results.record import Record, require_level
 from ppe_framework.results.sides import on_side, two_sided_level
 
@@ -322,25 +322,36 @@ class Result(Record, Tabular):
 
         return to_arviz(self, log_likelihood, posterior_predictive)
 
-    def explain(self) -> str:
+    def summary(self, level: float = 0.95, side: str = "both") -> str:
+        """What `print` gives, but with any `interval`."""
+        return as_text(self, *self._table(level, side))
+
+    def explain(self, level: float = 0.95, side: str = "both") -> str:
         """The table, with how it was got and every check. `print` gives only those that failed."""
-        return in_full(self, self._derived_rows)
+        return in_full(self, *self._table(level, side))
 
     def printed(self) -> Printed:
-        return headed("parameter", [*rows(self), *self._derived_rows])
+        return self._table()[0]
+
+    def _table(self, level: float = 0.95, side: str = "both") -> tuple[Printed, int]:
+        """With the number of its rows that the model derives."""
+        named = self._derived.items()
+        derived = [row for name, one in named for row in one.at_level(level, side).rows(name)]
+        own = rows(self, self.interval(level, side))
+        return headed("parameter", [*own, *derived], level), len(derived)
 
     @cached_property
-    def _derived_rows(self) -> list[Row]:
+    def _derived(self) -> dict[str, Prediction]:
         if not any(hasattr(d.model, "derived") or d.layout.tied for d in self.problem.datasets):
-            return []  # and spare the import
+            return {}  # and spare the import
         from ppe_framework.results.propagation.derived import derived_by_models
 
-        return [row for name, one in derived_by_models(self).items() for row in one.rows(name)]
+        return derived_by_models(self)
 
     def __repr__(self) -> str:
-        return as_text(self, self._derived_rows)
+        return self.summary()
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.reports.report import as_html
 
-        return as_html(self, self._derived_rows)
+        return as_html(self, [row for name, one in self._derived.items() for row in one.rows(name)])

@@ -80,7 +80,6 @@ def test_workers_give_the_same_numbers(ppe):
         (("--by", "well", "--table", "plate.csv"), "is also the data file"),
         (("--by", "well", "--table", "two"), "ends in .csv"),
         (("--by", "well", "--plot", "fit.doc"), "must end in"),
-        (("--by", "well", "--report", "r.html"), "is for one fit"),
         (("--by", "wel"), "'well'"),
         (("--x", "t", "--y", "v", "--local", "b"), "need by"),
     ],

@@ -194,7 +194,7 @@ class Choice(Tabular):
         return rows
 
     def printed(self) -> Printed:
-        return Printed(rows := self.rows(), "t".ljust(len(rows[0]), "n"))
+        return Printed.labelled(self.rows())
 
     def remarks(self) -> list[str]:
         remarks = [str(test) for test in self.tests]

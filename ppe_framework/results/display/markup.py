@@ -29,12 +29,21 @@ class Printed(NamedTuple):
     rows: Sequence[Sequence[str]]
     kinds: str
 
+    @classmethod
+    def labelled(cls, rows: Sequence[Sequence[str]]) -> "Printed":
+        """With text in the first column alone."""
+        return cls(rows, "t".ljust(len(rows[0]), "n"))
+
 
 class Tabular:
     """For whatever prints as a table."""
 
     def printed(self) -> Printed:
         raise NotImplementedError
+
+    def remarks(self) -> list[str]:
+        """What is printed under the table."""
+        return []
 
     def to_latex(self) -> str:
         """The table as it is printed, as a LaTeX `tabular` that needs no package."""

@@ -18,6 +18,7 @@ MEANINGS = {
     "resampled": "refits of the data with fresh noise taken off",
     "both": "the linear approximation, to both the posterior and the estimate's scatter",
 }
+SIDES = "<>><<<"  # to which the columns of a row keep
 LONGEST_PLAIN = 10  # characters of a number without an exponent
 SKEWED = 2.5  # the ratio of the halves of an interval, past which a mean and u mislead
 
@@ -122,7 +123,7 @@ def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> Printed:
 
 
 def tabulated(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[str]:
-    return aligned(headed(heading, rows, level).rows, "<>><<<")
+    return aligned(headed(heading, rows, level).rows, SIDES)
 
 
 def aligned(table: Sequence[Sequence[str]], sides: str = "<") -> list[str]:
@@ -145,22 +146,23 @@ def origin(result: Record) -> str:
     return f"{how} ({subtitle(result)})."
 
 
-def as_text(result: Record, derived: Sequence[Row] = ()) -> str:
-    lines = [*_table(result, derived), "", printable(origin(result))]
+def as_text(result: Record, table: Printed, derived: int) -> str:
+    """The last `derived` rows of the `table` are not parameters."""
+    lines = [*_table(result, table, derived), "", printable(origin(result))]
     if "modes" in result.checks:  # the table alone would mislead
         lines.append(textwrap.fill(printable(result.checks["modes"].message), 100))
     return "\n".join(lines + _checks(result, passed=(False,)))
 
 
-def in_full(result: Record, derived: Sequence[Row] = ()) -> str:
-    lines = [title(result), subtitle(result), "", *_table(result, derived), ""]
+def in_full(result: Record, table: Printed, derived: int) -> str:
+    lines = [title(result), subtitle(result), "", *_table(result, table, derived), ""]
     return "\n".join(lines + _checks(result, passed=(False, True))).rstrip()
 
 
-def _table(result: Record, derived: Sequence[Row]) -> list[str]:
-    lines, held = tabulated("parameter", [*rows(result), *derived]), fixed_values(result)
+def _table(result: Record, table: Printed, derived: int) -> list[str]:
+    lines, held = aligned(table.rows, SIDES), fixed_values(result)
     if derived:
-        lines.insert(-len(derived), "derived:")
+        lines.insert(-derived, "derived:")
     return lines + textwrap.wrap(held and f"fixed: {held}", 100)
 
 

@@ -44,7 +44,8 @@ def add_legend(axes: Axes, **options: Any) -> None:
 
 
 def _legend(axes: Axes, columns: int, options: dict[str, Any]) -> Legend:
-    legend = axes.legend(ncols=columns, **{"loc": "upper right", "fontsize": "small"} | options)
+    options = {"loc": "upper right", "fontsize": "small", "ncols": columns} | options
+    legend = axes.legend(**options)
     for text in legend.get_texts():
         text.set(usetex=False, **fonts_for(text.get_text()))
     return legend

@@ -42,6 +42,7 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets.marginals import TAILS, Marginals
 from ppe_framework.results.sets.sets import Sets
+from ppe_framework.results.sides import two_sided_level
 
 SCORES, WEIGHTS = hermegauss(5)  # quadrature for the mean and the variance
 AT_ONCE = 500_000  # values of slopes: more leave the cache
@@ -73,11 +74,12 @@ class EachSet:
     data: SetData
     g: Any
 
-    def prediction(self, level: float) -> Prediction:
+    def prediction(self, level: float, side: str) -> Prediction:
         own, labels = self.function, self.sets.labels
         index = () if labels is None or own.shape else tuple(labels.tolist())
         others = (), own.unit, own.definition, self, index
-        return Prediction.of(self.table(level), self.sets.shape + own.shape, level, *others)
+        both, shape = two_sided_level(level, side), self.sets.shape + own.shape
+        return Prediction.of(self.table(both), shape, both, *others).at_level(level, side)
 
     @np.errstate(all="ignore")
     def best(self) -> Array:
@@ -193,13 +195,17 @@ class EachSet:
         return np.where(is_sound.all(axis=1)[:, None], np.where(is_straight, linear, table), np.nan)
 
 
-def derived_by_model(sets: Sets, data: SetData) -> dict[str, Array]:
+def derived_by_model(sets: Sets, data: SetData, level: float, side: str) -> dict[str, Array]:
     """For each real value, its best, mean, std, low and high: `(5, *sets.shape)`."""
     found: dict[str, Array] = {}
     for name in (name for name in scope_of(sets, data).derived if name not in sets.names):
         with unless_user_code_fails():  # a table must be had, whatever the model does
             own = EachSet(sets, data, name)
-            table = own.table(0.95)[[MEAN, STD, LOW, HIGH]].reshape(4, sets.ok.size, -1)
+            table = (
+                own.prediction(level, side)
+                .numbers[[MEAN, STD, LOW, HIGH]]
+                .reshape(4, sets.ok.size, -1)
+            )
             numbers = np.concatenate([own.best()[None], table]).reshape(5, *sets.shape, -1)
             labels = (place(name, at) for at in np.ndindex(own.function.shape))
             found |= dict(zip(labels, np.moveaxis(numbers, -1, 0), strict=False))

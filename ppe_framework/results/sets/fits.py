@@ -15,9 +15,9 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.labels import position_of
 from ppe_framework.problem.captions import Caption
 from ppe_framework.problem.statement import Problem
+from ppe_framework.results.display.markup import Tabular
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets.sets import Sets
-from ppe_framework.results.sides import two_sided_level
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,8 +91,7 @@ class Fits(Sets):
         from ppe_framework.results.sets.derived import EachSet, scope_of
 
         def derive_one(one: Any) -> Any:
-            found = EachSet(self, self._members, one).prediction(two_sided_level(level, side))
-            return found.at_level(level, side)
+            return EachSet(self, self._members, one).prediction(level, side)
 
         if not self.ok.any():
             raise UnsupportedError("No set has an answer, so nothing can be derived.")
@@ -124,6 +123,19 @@ class Fits(Sets):
         chosen = None if sets is None else [*map(self.index, sets)]
         return grid(self, self._members.problem, chosen, xscale, yscale, shared)
 
+    def report(
+        self,
+        path: PathLike,
+        tables: Mapping[str, Tabular] | None = None,
+        *,
+        title: str = "Parameter estimates",
+        source: str = "",
+    ) -> None:
+        """Write one HTML file with every set's estimates, any further `tables`, and the plots."""
+        from ppe_framework.results.reports.sets import write_report
+
+        write_report(self, path, tables or {}, title=title, source=source)
+
     def save(self, path: PathLike) -> None:
         """Write the answers, without the data, to a NetCDF file that `ppe.load` opens."""
         from ppe_framework.results.files.netcdf import save_sets
@@ -133,10 +145,10 @@ class Fits(Sets):
     def _heading(self, name: str) -> str:
         return str(Caption(name, self.units.get(name, "")))
 
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
         count = f"{self.ok.sum():,} of {self.ok.size:,} sets have an answer from {self.method!r}."
         doubts = self._tally(self.doubt_codes, self.doubt_texts, "did not pass a check")
-        return [count, *super()._remarks(), *doubts]
+        return [count, *super().remarks(), *doubts]
 
     @property
     def _members(self) -> SetData:
@@ -149,15 +161,20 @@ class Fits(Sets):
 
     @cached_property
     def _derived(self) -> Mapping[str, Array]:
+        return self.saved_derived or self._derived_at(0.95, "both")
+
+    def _derived_at(self, level: float, side: str) -> Mapping[str, Array]:
         """`_summaries` of what the model derives."""
         if not (self.members and self.ok.any()):
-            return self.saved_derived
+            return {}
         from ppe_framework.results.sets.derived import derived_by_model
 
-        return derived_by_model(self, self.members)
+        return derived_by_model(self, self.members, level, side)
 
-    def _summaries(self) -> dict[str, Any]:
-        return super()._summaries() | dict(self._derived)
+    def _summaries(self, level: float, side: str) -> dict[str, Any]:
+        is_usual = (level, side) == (0.95, "both")
+        derived = self._derived if is_usual else self._derived_at(level, side)
+        return super()._summaries(level, side) | dict(derived)
 
-    def _columns(self) -> dict[str, Array]:
-        return super()._columns() | {self._unused("doubts"): self.doubts}
+    def _columns(self, level: float, side: str) -> dict[str, Array]:
+        return super()._columns(level, side) | {self._unused("doubts"): self.doubts}

@@ -1,6 +1,6 @@
 """`Sets`: an answer for each of many data sets or groups, as data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
 from typing import Any, Self
@@ -75,10 +75,14 @@ class Sets(Tabular):
 
     @property
     def table(self) -> Any:
+        """`to_frame` with 95% intervals."""
+        return self.to_frame()
+
+    def to_frame(self, level: float = 0.95, side: str = "both") -> Any:
         """A data frame with a row for each set.
 
         A parameter k has the columns k, which is `best`, k_mean, k_std, and k_low and k_high, which
-        end its 95% interval. Where the data give k only a one-sided limit, those two are that limit
+        end its `interval`. Where the data give k only a one-sided limit, those two are that limit
         and an infinity, and the column `limit` says so in words.
         """
         import pandas as pd
@@ -89,7 +93,7 @@ class Sets(Tabular):
         else:
             [(name, values)] = axes.items()
             index = pd.Index(values, name=name, tupleize_cols=False)
-        return pd.DataFrame({k: v.ravel() for k, v in self._columns().items()}, index)
+        return pd.DataFrame({k: v.ravel() for k, v in self._columns(level, side).items()}, index)
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` with the columns of `table`, each in the shape of the sets."""
@@ -97,7 +101,7 @@ class Sets(Tabular):
             import xarray
         except ImportError as error:
             raise UnsupportedError("to_xarray needs xarray: pip install xarray") from error
-        columns = self._columns()
+        columns = self._columns(0.95, "both")
         axes = {name + "_label" * (name in columns): one for name, one in self._axes().items()}
         return xarray.Dataset({k: (tuple(axes), v) for k, v in columns.items()}, axes)
 
@@ -122,25 +126,23 @@ class Sets(Tabular):
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return "\n".join([*aligned(self._rows()), *self._remarks()])
+        return "\n".join([*aligned(self._rows()), *self.remarks()])
 
     def _repr_html_(self) -> str:
         from ppe_framework.results.display.page import render
 
         header, *rows = self._rows() or [[]]
-        return render("table.html", header=header, rows=rows, remarks=self._remarks())
+        return render("table.html", header=header, rows=rows, remarks=self.remarks())
 
     def printed(self) -> Printed:
-        rows = self._rows(EXPORTED_SETS) or [[""]]
-        return Printed(rows, "t".ljust(len(rows[0]), "n"))
+        return Printed.labelled(self._rows(EXPORTED_SETS) or [[""]])
 
     def _rows(self, most: int = SHOWN_SETS) -> list[list[str]]:
         """With their heading: one for each of up to `most` sets, and else for each parameter."""
         ok, axes = self.ok, self._axes()
         if ok.size <= most:
             rows = [[", ".join(axes), *map(self._heading, self.names)]]
-            labels = (", ".join(map(str, label)) for label in product(*axes.values()))
-            rows += [[*row] for row in zip(labels, *map(self._cells, self.names), strict=True)]
+            rows += self._labelled(map(self._cells, self.names))
         elif ok.any():
             rows = [["", "least", "median", "greatest", "median std"]]
             for name in self.names:
@@ -163,10 +165,28 @@ class Sets(Tabular):
     def _limits_of(self, name: str) -> Iterator[tuple[int, tuple[float, float]]]:
         return ((index, ends) for index, own, ends in self.limits if own == name)
 
+    def printed_intervals(self, level: float, side: str) -> Printed:
+        """As `printed`, with each set's `interval` in place of its value and uncertainty."""
+        rows = [[", ".join(self._axes()), *map(self._heading, self.names)]]
+        columns = [
+            [
+                "" if np.isnan(mean) else table_row("", mean, *others, None)[3]
+                for mean, *others in zip(
+                    *map(np.ravel, (self.mean[n], self.std[n], *ends)), strict=True
+                )
+            ]
+            for n, ends in self.interval(level, side).items()
+        ]
+        return Printed.labelled(rows + self._labelled(columns))
+
+    def _labelled(self, columns: Iterable[list[str]]) -> list[list[str]]:
+        labels = (printable(", ".join(map(str, one))) for one in product(*self._axes().values()))
+        return [[*row] for row in zip(labels, *columns, strict=True)]
+
     def _heading(self, name: str) -> str:
         return name
 
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
         is_shown = self.ok.size <= SHOWN_SETS
         has_medians = is_shown and any("[" in cell for n in self.names for cell in self._cells(n))
         remarks = ["A value before brackets is a median, with its 95% interval."] * has_medians
@@ -206,9 +226,9 @@ class Sets(Tabular):
         sizes = zip(self.dims or plain, self.shape, strict=True)
         return {dim: (self.coords or {}).get(dim, np.arange(size)) for dim, size in sizes}
 
-    def _columns(self) -> dict[str, Array]:
+    def _columns(self, level: float, side: str) -> dict[str, Array]:
         columns = {}
-        for name, (best, *others) in self._summaries().items():
+        for name, (best, *others) in self._summaries(level, side).items():
             parts = dict(zip(("mean", "std", "low", "high"), others, strict=True))
             for index, ends in self._limits_of(name):
                 parts["low"].flat[index], parts["high"].flat[index] = ends
@@ -221,9 +241,9 @@ class Sets(Tabular):
                 words.flat[index] += f"{', ' * bool(words.flat[index])}{name} {_limit(*ends)}"
         return columns
 
-    def _summaries(self) -> dict[str, Any]:
-        """For each name: the best value, the mean, the std, and the ends of the 95% interval."""
-        ends = self.interval()
+    def _summaries(self, level: float, side: str) -> dict[str, Any]:
+        """For each name: the best value, the mean, the std, and the ends of the interval."""
+        ends = self.interval(level, side)
         return {n: (self.best[n], self.mean[n], self.std[n], *ends[n]) for n in self.names}
 
     def _unused(self, column: str) -> str:
