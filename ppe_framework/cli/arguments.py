@@ -192,7 +192,7 @@ class Derivations(NamedTuple):
     def of(self, result: Any, groups: Sequence[str] = (), only: str | None = None) -> Any:
         """Its `Predictions`, or `only` one. A reading is inverted on each of `groups`' curves."""
         named = {name: one for name, one in self.formulas.items() if only in (None, name)}
-        inputs, units = dict(self.inputs), {k: v for k, v in self.units.items() if k in named}
+        inputs, units = {}, {k: v for k, v in self.units.items() if k in named}
         used = set(re.findall(r"\w+", " ".join(named.values())))
         curves = {f"[{label}]": {"group": label} for label in groups} or {"": {}}
         with silenced(category=CheckWarning):  # `derive` gives them again, with the names
@@ -203,7 +203,9 @@ class Derivations(NamedTuple):
                     )
                     named |= {name + suffix: x} if only in (None, name) else {}
                     inputs |= {name: x} if name in used and not groups else {}
-        return result.derive(named, self.level, side=self.side, units=units, inputs=inputs)
+        return result.derive(
+            named, self.level, side=self.side, units=units, inputs=inputs | self.inputs
+        )
 
 
 def _input(text: str) -> Any:

@@ -10,7 +10,13 @@ import numpy as np
 from ppe_framework.base.errors import UnsupportedError, listed
 from ppe_framework.base.types import Array
 from ppe_framework.results.display.markup import Printed, Tabular
-from ppe_framework.results.display.text import aligned, printable, rounded_alike, table_row
+from ppe_framework.results.display.text import (
+    aligned,
+    printable,
+    rounded_alike,
+    summary_row,
+    table_row,
+)
 from ppe_framework.results.sets.marginals import KINDS, Joint, Marginals
 from ppe_framework.results.sides import on_side, two_sided_level
 
@@ -168,15 +174,11 @@ class Sets(Tabular):
     def printed_intervals(self, level: float, side: str) -> Printed:
         """As `printed`, with each set's `interval` in place of its value and uncertainty."""
         rows = [[", ".join(self._axes()), *map(self._heading, self.names)]]
-        columns = [
-            [
-                "" if np.isnan(mean) else table_row("", mean, *others, None)[3]
-                for mean, *others in zip(
-                    *map(np.ravel, (self.mean[n], self.std[n], *ends)), strict=True
-                )
-            ]
-            for n, ends in self.interval(level, side).items()
-        ]
+        columns = []
+        for name, ends in self.interval(level, side).items():
+            each = zip(*map(np.ravel, (self.mean[name], self.std[name], *ends)), strict=True)
+            cells = (summary_row("", *numbers)[3] for numbers in each)
+            columns.append([cell * ("nan" not in cell) for cell in cells])
         return Printed.labelled(rows + self._labelled(columns))
 
     def _labelled(self, columns: Iterable[list[str]]) -> list[list[str]]:
