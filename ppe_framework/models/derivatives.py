@@ -71,14 +71,16 @@ class Derivatives:
                 return function(points[:, None])[:, 0] if values is None else values, jacobian
             self.by_complex_step = self.allow_complex = False  # a branch that was not calibrated
         values, jacobian = quotients(function, points, steps, self.limits, True, values)
-        if (lost := np.isnan(jacobian).any(axis=(1, 2)) & ~np.isnan(values).any(axis=1)).any():
+        lost = ~np.isfinite(jacobian).all(axis=(1, 2)) & np.isfinite(values).all(axis=1)
+        if lost.any():
             # Next to a place where the model fails, one side has to do.
             function = partial(self.families, inputs=None if inputs is None else inputs[lost])
             sides = [
                 quotients(function, points[lost], step, self.limits, False, values[lost])[1]
                 for step in (steps[lost], -steps[lost])
             ]
-            jacobian[lost] = np.where(np.isnan(jacobian[lost]), np.fmax(*sides), jacobian[lost])
+            one = np.where(np.isfinite(sides[0]), *sides)
+            jacobian[lost] = np.where(np.isfinite(jacobian[lost]), jacobian[lost], one)
         return values, jacobian
 
     def families(self, points: Array, inputs: Array | None = None) -> Array:

@@ -18,6 +18,7 @@ from ppe_framework.models.plain import Plain
 from ppe_framework.models.protocol import Integrator
 from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
+from ppe_framework.models.through_ties import ThroughTies
 from ppe_framework.models.traced import Traced
 from ppe_framework.models.verification import agree, first_verified, probes_near, tried
 
@@ -65,6 +66,8 @@ class VerifiedEvaluator:
         self._own_jacobian = getattr(response.model, "jacobian", None) if is_as_stated else None
         with silenced(), np.errstate(all="ignore"):
             if integrator := getattr(response.model, "integrator", None):
+                if response.layout.tied:
+                    integrator = partial(ThroughTies, VerifiedEvaluator)
                 self._fast = self._integrator = own = integrator(response, near, limits)
                 self._exact, self.errors[:] = own.linearise, own.error
             else:
