@@ -88,12 +88,16 @@ def noises(
     noise: str | None, sigma: str | None, x_sigma: str | None
 ) -> tuple[PluginCall | None, PluginCall | None]:
     """The noise of y and of x."""
+    if sigma is not None and (noise or "").strip().startswith("gaussian_process"):
+        noise = f"gaussian + {noise}"  # the error bars add to it
     of_y, of_x = read_call("noise", noise or "gaussian"), None
     inner = of_y
     while "noise" in registry.declared_options(
         "noise", inner.name
     ):  # it is built on another, by default a Gaussian
         inner = inner.options.setdefault("noise", PluginCall("gaussian", {}))
+    while inner.name == "sum" and "first" in inner.options:
+        inner = inner.options["first"]
     if sigma is not None:
         if "sigma" in inner.options or "sigma" not in registry.declared_options(
             "noise", inner.name
@@ -192,7 +196,8 @@ class Derivations(NamedTuple):
     def of(self, result: Any, groups: Sequence[str] = (), only: str | None = None) -> Any:
         """Its `Predictions`, or `only` one. A reading is inverted on each of `groups`' curves."""
         named = {name: one for name, one in self.formulas.items() if only in (None, name)}
-        inputs, units = {}, {k: v for k, v in self.units.items() if k in named}
+        inputs: dict[str, Any] = {}
+        units = {k: v for k, v in self.units.items() if k in named}
         used = set(re.findall(r"\w+", " ".join(named.values())))
         curves = {f"[{label}]": {"group": label} for label in groups} or {"": {}}
         with silenced(category=CheckWarning):  # `derive` gives them again, with the names

@@ -11,7 +11,6 @@ from scipy.special import chdtrc
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.noise.autoregressive import SHORTEST_GAP
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise import residual_statistics as statistics
 from ppe_framework.optimise.residual_series import Series, residual_series
@@ -167,7 +166,7 @@ def _message(kind: str, finding: Finding, p: str) -> str:
     evidence, series, detail, _ = finding
     where = series.name and f" in {series.name}"
     if kind in MESSAGES:
-        drift = _drift_advice(series, detail if kind == "correlation" else None)
+        drift = _drift_advice(series, detail)
         return MESSAGES[kind].format(
             where=where, detail=detail, size=evidence.size, p=p, drift=drift
         )
@@ -189,9 +188,11 @@ def _message(kind: str, finding: Finding, p: str) -> str:
     places += f" and {len(detail) - 5} more" * (len(detail) > 5)
     verb = "is an outlier," if len(detail) == 1 else "are outliers, up to"
     dataset = series.name.partition(",")[0]
+    found = "; ".join(filter(None, dict.fromkeys(map(series.whereabouts, detail[:5].tolist()))))
+    found = f"at {found}" if found else "there"
     return f"In {dataset}, " * dataset.startswith("data set") + (
         f"{places} {verb} {evidence.size:.{int(evidence.size < 10)}f} standard deviations from the "
-        f"model ({p}). Look for a slip there.{_outlier_advice(series)}"
+        f"model ({p}). Look for a slip {found}.{_outlier_advice(series)}"
     )
 
 
@@ -236,9 +237,20 @@ def _outlier_advice(series: Series) -> str:
 
 
 def _drift_advice(series: Series, axis: str | None) -> str:
-    if series.has_x_noise or series.noise.correlated or series.noise.discrete:
+    """Without an `axis`, the residuals drift in the order of the rows."""
+    noise, (x, *others) = series.noise, [*series.predictors.values()] or [np.empty(0)]
+    if series.has_x_noise or noise.discrete or noise.shared_errors(noise.sigma):
         return ""
-    gaps = np.diff(np.sort(series.predictors[axis])) if axis else None
-    if gaps is not None and not (gaps.all() and np.median(gaps) >= SHORTEST_GAP):
-        return f" If the noise drifts, sort the rows by {axis}, and use ppe.noise.AR1()."
-    return f" If the noise drifts, use ppe.noise.AR1({f'times={axis}' if axis else ''})."
+    if noise.correlated:
+        return " If the noise is the cause, add ppe.noise.Gaussian() to it, or another kernel."
+    is_sole = len(x) > 1 and not others
+    is_along_x = is_sole and (axis in series.predictors or (np.diff(x) >= 0).all())
+    drift = 'ppe.noise.GaussianProcess("exponential")' if is_along_x else "ppe.noise.AR1()"
+    if series.is_stated and noise.additive:
+        return f" If the noise drifts, use ppe.noise.Gaussian(sigma) + {drift}."
+    if not noise.additive and hasattr(noise.source, "__add__"):
+        return f" If the noise drifts, add {drift} to it."
+    steps = np.diff(x) if is_along_x else np.ones(1)
+    if np.allclose(steps, steps[0], 1e-6, 0):
+        return " If the noise drifts, use ppe.noise.AR1()."
+    return f" If the noise drifts, use ppe.noise.Gaussian() + {drift}."

@@ -6,6 +6,7 @@ A series is what shares a data set, a column of y and a noise level.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ppe_framework.likelihood.likelihood import Likelihood, Part
 from ppe_framework.noise.base import Noise
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_statistics import Residuals
+from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import MOST_COLUMNS
 
 LEAST_DOF = 2.5
@@ -47,6 +49,7 @@ class Series(NamedTuple):
     observations: Observations
     rows: Array | slice
     has_x_noise: bool = False
+    dataset: Dataset | None = None
 
     @property
     def is_stated(self) -> bool:
@@ -67,6 +70,22 @@ class Series(NamedTuple):
 
     def place(self, index: int) -> str:
         return self.observations.place(np.arange(self.observations.size)[self.rows][index])
+
+    def whereabouts(self, index: int) -> str:
+        """A value's x and its label in a table's index, by which one finds it in the data."""
+        observations, dataset = self.observations, self.dataset
+        position = np.flatnonzero(observations.kept)[self.rows][index]
+        row, labels = (
+            np.searchsorted(observations.sizes.cumsum(), position, "right"),
+            observations.row_labels,
+        )
+        parts = [
+            f"{dataset.captions.of_column(name).title} = {x[row]:g}"
+            for name, x in (islice(dataset.predictors.items(), 3) if dataset else ())
+        ]
+        if labels is not None and [*labels[: row + 1]] != [*range(row + 1)]:
+            parts.append(f"index label {labels.tolist()[row]!r}")
+        return ", ".join(parts)
 
 
 class Scores(NamedTuple):
@@ -102,7 +121,13 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
             if residuals.dof >= LEAST_DOF and 0 < residuals.total < np.inf:
                 name = ", ".join([f"data set {index}"] * (len(likelihood.parts) > 1) + names)
                 predictors = {axis: x[rows] for axis, x in scores.predictors.items()}
-                source = noise, observations, rows, bool(part.term.dataset.x_noise)
+                source = (
+                    noise,
+                    observations,
+                    rows,
+                    bool(part.term.dataset.x_noise),
+                    part.term.dataset,
+                )
                 yield Series(name, residuals, signal, predictors, level, *source)
 
 
