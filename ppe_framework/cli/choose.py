@@ -21,7 +21,6 @@ from ppe_framework.cli.options import (
     stating_a_problem,
 )
 from ppe_framework.cli.outputs import Outputs, aside
-from ppe_framework.config.calls import read_model
 from ppe_framework.config.rivals import build_rivals
 
 LABELLED = re.compile(r"\s*(?P<label>[\w -]+):\s+(?P<text>.+)", re.S)
@@ -53,7 +52,7 @@ def choose(
                 parts = [name] * (len(model) > 1) + [family] * (len(noise or ()) > 1)
                 if (label := ", ".join(map(str, parts))) in recipes:
                     raise ppe.InputError(f"The rival {label!r} is given twice.")
-                recipes[label] = statement.recipe(read_model(text), family)
+                recipes[label] = statement.recipe(text, family)
         method |= {} if draws is None else {"draws": draws}
         if len(recipes) < 2:
             raise ppe.InputError("Give --model or --noise at least twice, once for each rival.")

@@ -24,7 +24,6 @@ from ppe_framework.cli.options import (
     stating_a_problem,
 )
 from ppe_framework.cli.outputs import Outputs, aside, say
-from ppe_framework.config.calls import read_model
 from ppe_framework.config.problem_files import read_problem_file, reader_for
 from ppe_framework.config.selection import Usage
 from ppe_framework.tables import list_tables
@@ -81,7 +80,7 @@ def fit(
         return fit_one(*whole, settings, wanted, outputs)
     with aside():
         recipe, is_several = (
-            statement.recipe(read_model(model or ""), noise),
+            statement.recipe(model or "", noise),
             files[1:] or files != data,
         )
         is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets

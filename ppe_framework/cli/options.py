@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -12,7 +13,8 @@ import typer
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.progress import progress
 from ppe_framework.cli import arguments
-from ppe_framework.config.calls import read_distribution
+from ppe_framework.config.calls import read_distribution, read_model
+from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.recipe import Recipe, populations
 from ppe_framework.config.selection import Selection, Usage, joined
 from ppe_framework.tables import Table, load_table
@@ -44,6 +46,12 @@ class ProblemOptions:
     y: Annotated[Texts, option("COL", "The column of y. The default is the second.", "--y")] = None
     sigma: Annotated[Text, option("COL|NUMBER", "Uncertainty of y; else estimated.")] = None
     x_sigma: Annotated[Text, option("COL|NUMBER", "Uncertainty of x.")] = None
+    kind: Annotated[
+        Text, option("KIND", "With no curve: distribution, events or log-likelihood.", "--from")
+    ] = None
+    upper: Annotated[Text, option("COL", "In a sample, each value lies from x to this.")] = None
+    censored: Annotated[Text, option("FORMULA", 'Rows above their x, as in "failed == 0".')] = None
+    within: Annotated[Text, option("LOW:HIGH", "Where values or events could be seen.")] = None
     start: Annotated[Texts, option("NAME=VALUE", "A start. Repeat it for others.")] = None
     bound: Annotated[Texts, option("NAME=LOW:HIGH", "Bounds; k=0: has no upper one.")] = None
     fix: Annotated[Texts, option("NAME=VALUE", "Hold a parameter at a value.")] = None
@@ -89,6 +97,8 @@ class ProblemOptions:
 
     def select_all(self, recipe: Recipe, files: list[str]) -> Selection:
         """All the files as one long table. One that can't be read is among its `faults`."""
+        if self.kind:
+            raise InputError(f"--from {self.kind} takes one file.")
         parts: dict[str, Selection | str] = {}
         with progress(f"Reading {len(files):,} files") as report:
             for file in files:
@@ -104,10 +114,16 @@ class ProblemOptions:
         number, _ = arguments.table_and_output(self.table)
         return load_table(data, table=number, **{key: getattr(self, key) for key in keys})
 
-    def recipe(self, model: Any, noise: str | None) -> Recipe:
+    def recipe(self, model: str | None, noise: str | None) -> Recipe:
         of_y, of_x = arguments.noises(noise, self.sigma, self.x_sigma)
-        return Recipe(
-            model=model,
+        own: dict[str, Any] = {"upper": self.upper, "censored": self.censored}
+        own["within"] = self.within and _range(self.within)
+        for name in (name for name, value in own.items() if value and not self.kind):
+            raise InputError(f"--{name} needs --from distribution, or --from events.")
+        make = partial(LikelihoodRecipe, kind=self.kind, **own) if self.kind else Recipe
+        read = read_kind(self.kind) if self.kind else read_model
+        return make(
+            model=None if model is None else read(model),
             x=self.x,
             y=self.y[0] if self.y and len(self.y) == 1 else [*(self.y or ())] or None,
             noise=of_y,
@@ -125,6 +141,17 @@ class ProblemOptions:
             units=arguments.by_name("--unit", self.unit, str),
             drop_missing=self.drop_missing,
         )
+
+
+def _range(text: str) -> tuple[Any, ...]:
+    """Each end is a number, a column, or empty."""
+    if text.count(":") != 1:
+        raise InputError("--within is LOW:HIGH, with either left empty if it is open, as in 0:")
+    ends: list[Any] = [end.strip() or None for end in text.split(":")]
+    for i, end in enumerate(ends):
+        with suppress(ValueError):
+            ends[i] = end and float(end)
+    return tuple(ends)
 
 
 def stating_a_problem(command: Callable[..., None]) -> Callable[..., None]:

@@ -91,7 +91,7 @@ class Recipe:
         values = {role: numbers.values[one] for role, one in used.items() if role not in worded}
         values |= {role: self._labels(table, used[role])[rows] for role in worded}
         if self.where is not None:
-            values[WHERE] = _chosen(self.where, table, inputs | outputs, numbers.lines)
+            values[WHERE] = rows_where(self.where, table, inputs | outputs, numbers.lines)
         kept = np.ones(len(rows), dtype=bool)
         for role in worded:
             kept &= values[role] != ""
@@ -127,6 +127,7 @@ class Recipe:
             labels=labels,
             faults=faults,
             order=order,
+            settings={"": table.settings},
         )
 
     def _labels(self, table: Table, column: str) -> Any:
@@ -207,7 +208,7 @@ def populations(texts: Iterable[str]) -> dict[Any, str]:
     return found
 
 
-def _chosen(text: str, table: Table, roles: dict[str, str], lines: Any) -> Any:
+def rows_where(text: str, table: Table, roles: dict[str, str], lines: Any) -> Any:
     """Which of the table's `lines` meet the condition `text`. One with a gap in it does not."""
     condition = Formula(text, tuple(table.names))
     names = [*condition.data, *condition.parameters]

@@ -23,6 +23,7 @@ from ppe_framework.problem.families import ends_of
 
 CELLS = np.sinh(np.linspace(-7, 7, 71)) / 2  # edges, in spreads from the middle of the values
 QUANTILES = np.linspace(0, 1, 21)  # more edges, for a narrow peak among the values
+LOG_REACH = 25  # beyond the values, of cells in logarithms
 COMPONENTS = 4  # of the smooth test
 
 
@@ -55,8 +56,9 @@ class SampleTerm(DensityTerm):
             return None
         scores /= np.linalg.norm(scores, axis=0) + 1e-300
         parts -= scores @ np.linalg.lstsq(scores, parts)[0]
-        # A few values' worth is added to the variance, which few values can understate.
-        totals, variance = parts.sum(axis=0), parts.T @ parts + np.eye(COMPONENTS)
+        # The values understate their own variance by chance, and so raise false alarms.
+        margin = np.sqrt(len(parts)) / 2 * np.eye(COMPONENTS)
+        totals, variance = parts.sum(axis=0), parts.T @ parts + margin
         value = totals @ np.linalg.solve(variance, totals)
         return FitStatistic(
             "Neyman's smooth statistic", value, COMPONENTS, COMPONENTS, 2 * COMPONENTS
@@ -77,35 +79,25 @@ class SampleTerm(DensityTerm):
     def _cells(self) -> tuple[VerifiedEvaluator, Array]:
         """The density in the middle of each, and their widths."""
         family: Any = self.dataset.model
-        found, (*_, least, most) = (
-            family.at(self.dataset.layout.unpack(self.start)),
-            ends_of(self.dataset.x),
-        )
-        is_own = np.ndim(found.logcdf(self.data[0])) > 0  # each value has its own distribution
-        # A range that ends at 0, or at 1 too, is stretched to the whole line.
-        low, high = found.support()
-        is_positive = np.all(low == 0) and not self.noise.discrete
-        support = np.array(
-            [0, 1 if np.all(high == 1) else np.inf] if is_positive else [-np.inf, np.inf]
-        )
+        found, step = family.at(self.dataset.layout.unpack(self.start)), self.noise.discrete
+        (low, high), (*_, least, most) = found.support(), ends_of(self.dataset.x)
+        # A support that ends at 0, or at 1 too, is stretched to the whole line.
+        support, reach = np.array([-np.inf, np.inf]), np.inf
+        if np.all(low == 0) and not step:
+            support, reach = np.array([0, 1 if np.all(high == 1) else np.inf]), LOG_REACH
         places = linked(self.data, support)
-        finite = np.append(places[np.isfinite(places)], [] if np.isfinite(places).any() else 0)
+        finite = places[np.isfinite(places)] if np.isfinite(places).any() else np.zeros(1)
         spread = np.ptp(np.quantile(finite, [0.25, 0.75])) or finite.std() or 1.0
-        if is_own:
+        ends = linked(np.array([least.min() - step, most.max()]).clip(*support), support)
+        first, last = ends.clip(finite.min() - reach, finite.max() + reach)
+        if np.ndim(found.logcdf(self.data[0])):  # each value has a distribution of its own
             edges = places.clip(finite.min(), finite.max()) + CELLS[:, None] * spread / 20
         else:
-            edges = np.append(np.median(finite) + CELLS * spread, np.quantile(finite, QUANTILES))
-        ends = np.array([least.min() - self.noise.discrete, most.max()]).clip(*support)
-        edges = edges.clip(
-            *linked(ends, support).clip(
-                *([finite.min() - 25, finite.max() + 25] if is_positive else [-np.inf, np.inf])
-            )
-        )
-        edges = np.floor(edges) if self.noise.discrete else edges
-        edges = edges if is_own else np.unique(edges)
+            edges = np.union1d(np.median(finite) + CELLS * spread, np.quantile(finite, QUANTILES))
+        edges = np.floor(edges.clip(first, last)) if step else edges.clip(first, last)
+        edges = np.unique(edges, axis=0)
         x = unlinked((edges[1:] + edges[:-1]) / 2, support)
-        widths = np.diff(edges, axis=0) / link_slope(x, support)
-        x = np.ceil(x) if self.noise.discrete else x
+        widths, x = np.diff(edges, axis=0) / link_slope(x, support), np.ceil(x) if step else x
         response = replace(self.dataset, x=x, observations=Observations(np.zeros(x.shape)))
         return VerifiedEvaluator(response, self.start, self.limits), widths
 

@@ -173,16 +173,16 @@ def event_problem(
 
     problem = stated(events)
     start, parameters = problem.parameters.start, problem.parameters
-    # A yield that starts at nothing would hide its peak.
-    raised = np.where(np.abs(start) < 1e-3, 1, start).clip(parameters.lower, parameters.upper)
+    # A yield that starts at nothing would hide its peak, and two equal levels the step between.
+    other = np.where(np.abs(start) < 1e-3, 1, start) * (1 + 1e-3 * np.cos(range(len(start))))
+    points = start, other.clip(parameters.lower, parameters.upper)
+    finer = partial(finer_edges, problem.datasets[0])
     # A narrow peak may move, so the panels all along have to see it roughly.
     for count in EVEN_PANELS:
         even = np.linspace(*events.shown, count + 1)
-        if len(finer_edges(problem.datasets[0], raised, even, ROUGH)) == len(even):
+        if all(len(finer(point, even, ROUGH)) == len(even) for point in points):
             break
-    edges = _first_edges(values, low, high, count)[0]
-    for point in np.unique([start, raised], axis=0):
-        edges = finer_edges(problem.datasets[0], point, edges)
+    edges = finer(points[1], finer(start, _first_edges(values, low, high, count)[0]))
     return problem if len(edges) == len(events.edges) else stated(replace(events, edges=edges))
 
 
@@ -203,5 +203,5 @@ def _first_edges(
 
 def _as_rate(events: Events, part: object) -> object:
     if isinstance(part, Element) and part.argument == "y":
-        return f"the rate, which must be positive, at x = {events.rows[0][part.index]:.6g}"
+        return f"x = {events.rows[0][part.index]:.6g} (no rate is negative, nor 0 at an event)"
     return part

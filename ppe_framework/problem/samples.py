@@ -104,7 +104,8 @@ def checked_ends(values: Any, upper: Any, within: Any) -> Array:
     def need(valid: Array, array: Array, name: str, remedy: str) -> None:
         require(valid | is_masked, array, name, remedy)
 
-    need(least < most, most, "within[1]", "it must be above within[0].")
+    if (least >= most).any():
+        raise InputError(f"within is {within!r:.80}, but its low end must be below its high one.")
     need(high >= low, high, "upper", "it can't be below its entry in values.")
     need(np.isfinite(low) | np.isfinite(high), low, "values", "it or its upper must be finite.")
     is_inside = (low <= most) & (high >= least)

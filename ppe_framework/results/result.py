@@ -61,8 +61,8 @@ class Result(Record, Tabular):
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion."""
-        size = sum(dataset.observations.size for dataset in self.problem.datasets)
+        """The Bayesian information criterion, or NaN if there are no observations to count."""
+        size = sum(len(dataset.sample) for dataset in self.problem.datasets) or np.nan
         return len(self.names) * float(np.log(size)) - 2 * self.log_likelihood
 
     @property

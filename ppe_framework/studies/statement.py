@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ppe_framework.config.calls import (
     read_family,
     read_model,
 )
+from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.problem_files import read_problem_file
 from ppe_framework.config.recipe import Recipe, populations
 from ppe_framework.config.rivals import build_rivals
@@ -31,8 +33,10 @@ READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
 DATA |= {"by": (str, int), "where": (str,)}
+OF_SAMPLES: dict[str, Any] = {"upper": (str, int), "censored": (str,), "within": (list,)}
+DATA |= OF_SAMPLES
 PROBLEM: dict[str, tuple[type, ...]] = {
-    "default_prior": (str,),
+    **dict.fromkeys(("from", "default_prior"), (str,)),
     **dict.fromkeys(("model", "noise", "x_noise", "prior"), (str, dict)),
     **dict.fromkeys(("start", "bounds", "fixed", "tied", "units"), (dict,)),
     **dict.fromkeys(("local", "random"), (list,)),
@@ -120,8 +124,15 @@ def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> 
         return shared | added if are_tables else read(node(key))
 
     data = data_of(root, own).value
-    return Recipe(
-        model=_model(model or node("model")),
+    kind, sample = node("from").value, {key: data[key] for key in OF_SAMPLES if key in data}
+    for key in () if kind else sample:
+        raise data_of(root, own)[key].fault('this needs from = "distribution", or "events".')
+    if "within" in sample:
+        sample["within"] = _limits(data_of(root, own)["within"], str)
+    with node("from").blamed():
+        read = read_kind(kind) if kind else read_model
+    return (partial(LikelihoodRecipe, kind=kind, **sample) if kind else Recipe)(
+        model=_model(model or node("model"), read),
         **{key: data[key] for key in ("x", "y", "by", "where", "drop_missing") if key in data},
         noise=_noise(node("noise")),
         x_noise=_noise(node("x_noise")),
@@ -186,10 +197,10 @@ def _by_parameter(table: TomlValue) -> Iterator[tuple[str, TomlValue]]:
             yield name, node
 
 
-def _limits(node: TomlValue) -> Any:
+def _limits(node: TomlValue, other: type = list) -> Any:
     if len(node.of(list)) != 2:
         raise node.fault("it must be [low, high], with -inf or inf for an open side.")
-    return tuple(end.of(float, list) for end in node.elements())
+    return tuple(end.of(float, other) for end in node.elements())
 
 
 def _create(kind: str, node: TomlValue) -> Any:
@@ -234,7 +245,7 @@ def _noise(node: TomlValue) -> PluginCall | None:
     return chosen
 
 
-def _model(node: TomlValue) -> Any:
+def _model(node: TomlValue, read: Callable[[str], Any]) -> Any:
     with node.blamed():
         if isinstance(node.value, dict):
             return _create("model", node)
@@ -242,7 +253,7 @@ def _model(node: TomlValue) -> Any:
             return function
         if node.value.endswith(".py"):
             raise InputError(f"name the function too, as in '{node.value}:model'.")
-        return read_model(node.value)
+        return read(node.value)
 
 
 def _from_file(node: TomlValue) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
+from ppe_framework.base.errors import InputError
 from ppe_framework.results.plots.figures import (
     COLOURS,
     FIT_COLOUR,
@@ -18,7 +19,7 @@ from ppe_framework.results.plots.figures import (
     scale_for,
     set_axis,
 )
-from ppe_framework.results.plots.fit import RESIDUAL, draw_fits
+from ppe_framework.results.plots.fit import NO_DATA, RESIDUAL, draw_fits
 from ppe_framework.results.plots.legends import add_legend
 from ppe_framework.results.plots.series import FitSeries, Wanted, dataset_indices, series_of
 from ppe_framework.results.record import Record
@@ -44,6 +45,8 @@ def rivals_figure(
     ranked = sorted(results, key=lambda label: -weights[label])
     every = {label: _series(results[label], dataset, xscale) for label in ranked}
     panels = max(every.values(), key=len)
+    if not panels:
+        raise InputError(NO_DATA)
     count = min(len(panels), OVERVIEW_PANELS)
     across, down = 1 + (count > 1), 1 + (count > 2)
     figure = new_figure(np.multiply(PANEL_INCHES, [across, down]))

@@ -111,6 +111,8 @@ def title(result: Record) -> str:
 
 
 def subtitle(result: Record) -> str:
+    if not any(len(dataset.sample) for dataset in result.problem.datasets):
+        return f"seed {result.seed}"
     return f"{result.dof} degree{'s' * (result.dof != 1)} of freedom, seed {result.seed}"
 
 
@@ -149,8 +151,9 @@ def origin(result: Record) -> str:
 def as_text(result: Record, table: Printed, derived: int) -> str:
     """The last `derived` rows of the `table` are not parameters."""
     lines = [*_table(result, table, derived), "", printable(origin(result))]
-    if "modes" in result.checks:  # the table alone would mislead
-        lines.append(textwrap.fill(printable(result.checks["modes"].message), 100))
+    for name in ("modes", "flat_prior"):  # the table alone would mislead
+        if name in result.checks:
+            lines.append(textwrap.fill(printable(result.checks[name].message), 100))
     return "\n".join(lines + _checks(result, passed=(False,)))
 
 

@@ -39,6 +39,7 @@ POLAR = {"magnitude": slice(1), "phase": slice(1, 2)}
 PARTS |= POLAR
 ESTIMATED = "±1 s.d. (estimated)"
 BEYOND = 0.3  # of the data's range: how far a band or a component may extend the y axis
+NO_DATA = "A bare log likelihood has no data to plot. Its result has plot() and plot_corner()."
 RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
 
@@ -101,6 +102,8 @@ def draw_fits(
     for series, (of_data, of_fit) in zip(every, _colours(axes, every, colour), strict=False):
         name = as_entry(series.name or "data")
         axes.plot(series.x, series.y, color=of_data, label=name, gid="data", **style)
+        if series.outline is not None:
+            axes.plot(*series.outline, color=of_data, linewidth=0.8)
         if count <= MOST_ERROR_BARS and np.isfinite(series.y_sigma).any():
             is_said = ESTIMATED in axes.get_legend_handles_labels()[1]
             label = ESTIMATED if series.is_sigma_estimated and not is_said else None
@@ -176,6 +179,8 @@ def _draw_curves(axes: Axes, series: FitSeries, colour: Any, is_sole: bool, name
 
 def chosen_series(result: Record, selection: SeriesSelection, wanted: Wanted) -> list[FitSeries]:
     every = list(islice(_candidates(result, selection, wanted), MOST_SERIES + 1))
+    if not every:
+        raise InputError(NO_DATA)
     if len(every) > MOST_SERIES:
         note = f"the first {MOST_SERIES} series; choose others with dataset= and output="
         every = [replace(series, note=note) for series in every[:-1]]

@@ -34,6 +34,9 @@ def overview(result: Record, parameters: Sequence[str] | None, dataset: int | No
     panels, note = _panels(result, dataset, OVERVIEW_PANELS)
     across, down = 1 + (len(panels) > 2), 1 + (len(panels) > 1)
     side = corner_inches(len(columns))
+    if not panels:
+        draw_corner(figure := new_figure((side, side)), result, columns)
+        return figure
     height = max(side, PANEL_INCHES[1] * (1 if down == 1 else 1.6))
     size = across * PANEL_INCHES[0] + height, height
     figure = new_figure(size)

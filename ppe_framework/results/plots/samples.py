@@ -30,7 +30,7 @@ MOST_VALUES = 5000  # of a survival curve; more would look the same
 def sample_series(result: Record, dataset: Dataset, band: bool, parts: bool) -> dict[str, Any]:
     columns = [result.names.index(name) for name in dataset.layout.names]
     draws = result.samples[evenly_spaced(len(result.samples), min(BAND_DRAWS, len(result.samples)))]
-    points = np.vstack([centre_of(result), draws[: BAND_DRAWS * band]])[:, columns]
+    points = np.vstack([centre_of(result)[columns], draws[: BAND_DRAWS * band, columns]])
     points = points[:0] if isinstance(dataset.model, AbsentModel) else points
     note = "" if len(points) else "no fit shown: load the result with its model"
     if hasattr(dataset.noise, "histogram"):
@@ -87,12 +87,15 @@ def _survival(dataset: Dataset, points: Array) -> dict[str, Any]:
     low, high, least, most = ends_of(dataset.x)[:, y.argsort()[rows]]
     x, survival = turnbull(low - dataset.noise.discrete * (low < high), high, least, most)
     first = max(least.min(), min(y.min(), 0) if y.min() < np.ptp(y) else y.min() - np.ptp(y) / 10)
-    last = x.max(initial=y.max())
+    x, survival = (x, survival) if len(x) else (y.max(keepdims=True), np.ones(1))
+    last = y.max()
 
     def fitted(point: Array, at: Array) -> Array:
         return 1 - _below(dataset, point, at, least.min(), most.max())
 
-    grid, steps = np.linspace(first, last, GRID), np.append(1, survival).repeat(2)
+    # It is finer near its start, for a logarithmic axis.
+    grid = first + (last - first) * np.linspace(0, 1, GRID) ** 3
+    steps = np.append(1, survival).repeat(2)
     found = {"x": x, "y": survival, "y_label": "share that survives"}
     found["outline"] = np.array([[first, *x.repeat(2), last], steps])
     found["curve"] = _curve(grid, points, partial(fitted, at=grid))

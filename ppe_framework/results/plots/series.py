@@ -14,6 +14,7 @@ from ppe_framework.problem.x_errors import written_out
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.plots.components import component_name, components_of
 from ppe_framework.results.plots.figures import grid_for, scale_for
+from ppe_framework.results.plots.samples import sample_series
 from ppe_framework.results.propagation.curves import Curve, evaluate
 from ppe_framework.results.propagation.inputs import Abscissa, by_observation, column_captions
 from ppe_framework.results.propagation.predicting import chosen_dataset, predict
@@ -50,6 +51,7 @@ class FitSeries:
     components: Mapping[str, Array] = field(default_factory=dict)
     omitted: Array | None = None  # y where it is masked, and else NaN
     is_sigma_estimated: bool = False
+    outline: Array | None = None  # (2, points): the steps of a histogram or a survival curve
 
 
 class Wanted(NamedTuple):
@@ -87,6 +89,10 @@ def series_of(result: Record, index: int, wanted: Wanted | None = None) -> Itera
 def _series(result: Record, index: int, wanted: Wanted) -> Iterator[FitSeries]:
     datasets = result.problem.datasets
     dataset, centre = datasets[index], centre_of(result)
+    if not dataset.is_curve:
+        if dataset.x is not None:  # a bare log likelihood has no data to show
+            yield FitSeries(**sample_series(result, dataset, wanted.band, wanted.components))
+        return
     observations = dataset.observations
     noise, scale = dataset.noise_at(dict(zip(result.names, centre, strict=False)))
     fitted = noise.observed(observations.values)  # a placeholder, until the model has given its own

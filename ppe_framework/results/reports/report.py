@@ -14,6 +14,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.noise import Noise
 from ppe_framework.noise.support import span
 from ppe_framework.problem.dataset import Dataset
+from ppe_framework.problem.families import ends_of
 from ppe_framework.results.display import text
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.display.page import render, write_page
@@ -115,6 +116,8 @@ def _limits(low: float, high: float) -> str:
 
 
 def _data(dataset: Dataset) -> dict[str, Any]:
+    if not dataset.is_curve:
+        return _sample(dataset)
     observations = dataset.observations
     masked = int((~observations.kept).sum())
     facts = [
@@ -139,6 +142,22 @@ def _data(dataset: Dataset) -> dict[str, Any]:
         "header": [name for name, _ in columns],
         "rows": [["" if np.isnan(value) else repr(value) for value in row] for row in cells],
         "count": len(y),
+    }
+
+
+def _sample(dataset: Dataset) -> dict[str, Any]:
+    """Events, or values with the ends between which they lie. A log likelihood has neither."""
+    table = np.empty((0, 1)) if dataset.x is None else dataset.sample[:, None]
+    header = [str(dataset.captions.of_column("x"))]
+    if np.any(dataset.noise.censoring):
+        table, header = ends_of(dataset.x)[:2].T, [*header, "upper"]
+    digest = [("SHA-256", hashlib.sha256(table.astype("<f8").tobytes()).hexdigest())]
+    return {
+        "model": model_listing(dataset.model),
+        "facts": [("data", dataset.noise.describe()), *digest[: len(table)]],
+        "header": header[: len(table)],
+        "rows": [[*map(repr, row)] for row in table[: DATA_CELLS // len(header)].tolist()],
+        "count": len(table),
     }
 
 
