@@ -135,10 +135,15 @@ class GroupedJob(Job):
         result = super().closed_form(fit, meaning=meaning, uses_prior=uses_prior)
         return GroupedResult(**result.contents(members=getattr(fit, "members", None)))
 
-    def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
-        posterior = self.posterior()
-        result = super()._of_posterior(samples, checks | posterior.surrogate_check(samples))
-        return replace(result, faint=posterior.near_zero(samples))
+    def _of_posterior(self, posterior: Any, samples: Array, checks: dict[str, Check]) -> Result:
+        """Any columns beyond the problem's names are the groups' own values."""
+        samples, own = np.split(samples, [len(self.problem.names)], axis=1)
+        checks = checks if own.size else checks | posterior.surrogate_check(samples)
+        result = super()._of_posterior(posterior, samples, checks)
+        if own.size and (members := result.members):
+            members = replace(members, draws=own.reshape(-1, *members.best.shape))
+            result = replace(result, members=members)
+        return replace(result, faint=self.posterior().near_zero(samples))
 
     def _with_evidence(self, result: Result, evidence: Evidence | None) -> Result:
         return (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -74,8 +74,10 @@ class Job(Findings):
         samples, factor = thin(run.chains, self.draws), posterior.jeffreys
         if factor and not run.stopped and not factor.confirms(samples[:, : posterior.size]):
             return self.sample(sampler, max_evaluations=max_evaluations, frame=frame)
-        result = self._of_posterior(samples, run.checks)
-        result = replace(result, chains=run.chains, sampler_stats=run.stats)
+        result = self._of_posterior(posterior, samples, run.checks)
+        result = replace(
+            result, chains=run.chains[..., : len(result.names)], sampler_stats=run.stats
+        )
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
         if run.interrupt:
             self.cut_short(run.interrupt, result)
@@ -122,7 +124,7 @@ class Job(Findings):
         message = f"The weights' effective sample size is {ess:.0f}; {needed:.0f} is needed."
         samples = posterior.values(self.rng.choice(z, self.draws, p=shares))
         checks = {**(checks or {}), "ess": Check(ess, ess >= needed, message)}
-        result = self._of_posterior(samples, checks)
+        result = self._of_posterior(posterior, samples, checks)
         if ess < needed:
             raise ConvergenceError(f"{self.method} did not converge. {message}", result)
         if log_evidence is None:
@@ -142,8 +144,7 @@ class Job(Findings):
         is_folded = has_twins(self.shared.mode, result.samples)
         return result if is_folded else replace(result, reported_evidence=evidence)
 
-    def _of_posterior(self, samples: Array, checks: dict[str, Check]) -> Result:
-        posterior = self.posterior()
+    def _of_posterior(self, posterior: Any, samples: Array, checks: dict[str, Check]) -> Result:
         result = self.from_samples(samples, posterior.best, checks=posterior.checks | checks)
         parameters, names = self.problem.parameters, np.array(self.problem.parameters.names)
         is_heavy = lack_variance(samples[:, : posterior.size])

@@ -48,11 +48,16 @@ class Kernel(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Nuts(ABC):
-    """An estimator that lacks only its `kernel`. `warmup` is in steps of each chain."""
+    """An estimator that lacks only its `kernel`. `warmup` is in steps of each chain.
+
+    Unless it is to `marginalise` the groups of a problem, it samples their values too. With None
+    it does so where they compile.
+    """
 
     chains: int | None = None
     warmup: int | None = None
     target_accept: float = 0.9
+    marginalise: bool | None = True
     starts: int | None = None
     max_evaluations: int | None = None
 
@@ -75,7 +80,14 @@ class Nuts(ABC):
                 f"{job.method} follows gradients, which can't see the hard edge that this noise "
                 "gives the likelihood. Use 'emcee', 'imh' or 'smc'."
             )
-        return job.sample(self._run, starts=self.starts, max_evaluations=self.max_evaluations)
+        return job.sample(
+            self._run, starts=self.starts, max_evaluations=self.max_evaluations, frame=self._frame
+        )
+
+    def _frame(self, posterior: Posterior) -> Posterior:
+        if self.marginalise:
+            return posterior
+        return posterior.unmarginalised(required=self.marginalise is not None)
 
     def _run(self, posterior: Posterior, job: Job) -> Iterator[Draws]:
         if posterior.modes_apart:

@@ -1,10 +1,11 @@
 """Coordinates for the shared parameters in which their likelihood is nearly a Gaussian."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.links import link_slope, linked, unlinked
+from ppe_framework.base.links import linked
 from ppe_framework.base.types import Array
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.posterior.constants import support
@@ -47,12 +48,24 @@ class Coordinates:
 
     def values(self, points: Array) -> tuple[Array, Array]:
         """`(k, d)` to the problem's own values, and the log of the Jacobian determinant."""
-        values, own = unlinked(points, self.supports), points[:, self.spreads]
-        volume = np.log(self.resolutions * np.cosh(own)).sum(axis=1)
-        volume -= np.log(link_slope(values, self.supports)).sum(axis=1)
-        values[:, self.spreads] = self.resolutions * np.sinh(own)
-        volume += self._convert(values, to_partial=False)
+        values, volume = self.unfolded(points)
         return values * self.turns(points), volume
+
+    def unfolded(self, points: Any) -> tuple[Any, Any]:
+        """The same where no spread is negative. It takes JAX arrays too."""
+        xp, (has_low, has_high) = points.__array_namespace__(), np.isfinite(self.supports)
+        (low, high), is_ranged = self.supports, has_low & has_high
+        is_linked, sign = has_low | has_high, np.where(has_low, 1, -1)
+        links, width = xp.where(is_linked, sign * points, 0), np.where(is_ranged, high - low, 1)
+        fall = xp.where(is_ranged, xp.logaddexp(0, links), 0) if is_ranged.any() else 0
+        end = np.where(has_low, low, np.where(has_high, high, 0))
+        values = xp.where(is_linked, end + sign * width * xp.exp(links - fall), points)
+        volume = (links - 2 * fall + np.log(width)).sum(axis=1)
+        own, sizes = points[:, self.spreads], np.zeros(len(self.names))
+        sizes[self.spreads] = self.resolutions
+        values = xp.where(sizes > 0, sizes * xp.sinh(xp.where(sizes > 0, points, 0)), values)
+        values, stretch = self._converted(values, to_partial=False)
+        return values, volume + stretch + xp.log(self.resolutions * xp.cosh(own)).sum(axis=1)
 
     def turns(self, points: Array) -> Array:
         """The signs that make each spread positive, and turn its correlations with it."""
@@ -64,9 +77,7 @@ class Coordinates:
 
     def points(self, values: Array) -> Array:
         """The inverse of `values`."""
-        points = self._linked(values)
-        self._convert(points, to_partial=True)
-        return points
+        return self._converted(self._linked(values), to_partial=True)[0]
 
     def features(self, values: Array) -> Array:
         """What a polynomial of the likelihood is in. As the likelihood, they are even in each
@@ -98,20 +109,23 @@ class Coordinates:
         names = (correlation_name(*pair) for pair in self.grouping.pairs if pair[0] in later)
         return [self.names.index(name) for name in names if name in self.names]
 
-    def _convert(self, array: Array, to_partial: bool) -> Array:
-        """Correlations in place, by way of their Cholesky factor. Returns the log Jacobian."""
-        random, volume = self.grouping.random, np.zeros(len(array))
-        root = np.zeros((len(random), len(random), len(array)))
+    def _converted(self, array: Any, to_partial: bool) -> tuple[Any, Any]:
+        """With the correlations changed by way of their Cholesky factor, and the log Jacobian."""
+        if not self._conditioned():
+            return array, 0.0
+        xp, columns = array.__array_namespace__(), dict(zip(self.names, array.T, strict=True))
+        root: dict[str, dict[str, Any]] = {name: {} for name in self.grouping.random}
+        volume, zero = 0.0, xp.zeros(len(array))
         for first, second in self.grouping.pairs:
-            j, i, name = random.index(first), random.index(second), correlation_name(first, second)
-            known = (root[i, :j] * root[j, :j]).sum(axis=0)
-            room, pivot = np.sqrt(np.maximum(1 - (root[[i, j], :j] ** 2).sum(axis=1), 1e-30))
+            name, earlier = correlation_name(first, second), [*root[first]]
+            known = sum(root[first][one] * root[second][one] for one in earlier)
+            squares = (sum(root[row][one] ** 2 for one in earlier) for row in (second, first))
+            room, pivot = (xp.sqrt(xp.maximum(1 - total + zero, 1e-30)) for total in squares)
             if name not in self.names:
-                root[i, j] = (self.grouping.held[name] - known) / pivot
+                root[second][first] = (self.grouping.held[name] - known) / pivot
                 continue
-            column = array[:, self.names.index(name)]
-            partial = (column - known) / (room * pivot) if to_partial else column
-            root[i, j] = partial * room
-            column[:] = partial if to_partial else known + root[i, j] * pivot
-            volume += np.log(room * pivot)
-        return volume
+            partial = (columns[name] - known) / (room * pivot) if to_partial else columns[name]
+            root[second][first] = partial * room
+            columns[name] = partial if to_partial else known + partial * room * pivot
+            volume += xp.log(room * pivot)
+        return xp.stack([*columns.values()], axis=1), volume

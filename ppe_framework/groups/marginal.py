@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -61,6 +62,11 @@ class Marginal:
         return self.anchor.terms.curves.cost * self.effort
 
     @property
+    def linearised_cost(self) -> float:
+        terms = self.anchor.terms
+        return terms.count * terms.own**2 if self.anchor.is_rescalable else 3 * len(terms.y)
+
+    @property
     def dimension(self) -> int:
         """How many effects need nodes."""
         return int((~self._straight).sum())
@@ -100,9 +106,20 @@ class Marginal:
             setting = terms.setting(values[some])
             modes = self._modes(setting)
             logs[some] = self._laplace(modes) + self._correction(setting, modes)
-            if self.reference and (self.integrated < terms.own or self.has_jeffreys is not None):
-                logs[some] += self._default_prior(setting, modes, self.reference)
+            if self.has_default_prior:
+                logs[some] += self._default_prior(setting, modes)
         return logs
+
+    @property
+    def has_default_prior(self) -> bool:
+        has_factor = self.integrated < self.anchor.terms.own or self.has_jeffreys is not None
+        return bool(self.reference) and has_factor
+
+    def log_default_prior(self, values: Array) -> Array:
+        """Jeffreys' factors alone, `(k,)`."""
+        terms = self.anchor.terms
+        settings = (terms.setting(values[some]) for some in terms.chunks(len(values)))
+        return np.vstack([self._default_prior(one, self._modes(one)) for one in settings]).sum(1)
 
     def linearised(self, values: Array) -> Array:
         """`log_density`, were the model its tangent at the anchor, without Jeffreys' prior."""
@@ -160,9 +177,10 @@ class Marginal:
         own, bent = slice(self.integrated), np.flatnonzero(~self._straight)
         return lower_root(inverted(modes.curvature[own, own])[0][np.ix_(bent, bent)])
 
-    def _default_prior(self, setting: Setting, modes: Modes, reference: Setting) -> Array:
+    def _default_prior(self, setting: Setting, modes: Modes) -> Array:
         """The shared parameters' own factor is divided among the groups."""
-        effects, terms = self.anchor.effects, self.anchor.terms
+        effects, terms, reference = self.anchor.effects, self.anchor.terms, self.reference
+        assert reference is not None
         tangent = terms.linearise(effects.links(setting, modes.effects))
         # A group that is only predicted may lie where the model fails.
         pairs = zip(tangent, self.anchor.tangent, strict=True)
@@ -182,12 +200,13 @@ class Sampled(Marginal):
 
     Each group has `count` nodes about the values that the anchor predicts for it. In its standard
     deviations they are moved by `shift`, `(s, 1, g)`, and `stretch`, `(s, s, 1, g)`, to the mean
-    and the covariance that it truly has at the anchor. A quarter as many more are drawn from the
+    and the covariance that it truly has at the anchor. A `share` as many more are drawn from the
     population, so that no plateau or second mode is missed. Each point gets new nodes from `rng`.
     Without that all get the same, and the integral is a smooth function.
     """
 
     count: int = 1
+    share: ClassVar[float] = 0.25
     shift: Array = field(kw_only=True)
     stretch: Array = field(kw_only=True)
     rng: np.random.Generator | None = field(kw_only=True)
@@ -214,7 +233,7 @@ class Sampled(Marginal):
 
     @property
     def node_count(self) -> int:
-        return self.count + self.count // 4
+        return self.count + int(self.count * self.share)
 
     @property
     def finer(self) -> None:
@@ -242,7 +261,8 @@ class Sampled(Marginal):
         parts = [(self.count, self.shift, self.stretch)]
         if self.integrated == terms.random:
             wide = _inverse(root)
-            parts.append((self.count // 4, -_times(wide, modes.effects[:size, None])[:, 0], wide))
+            centre = -_times(wide, modes.effects[np.flatnonzero(~self._straight), None])[:, 0]
+            parts.append((self.node_count - self.count, centre, wide))
         inverses = [_inverse(stretch) for *_, stretch in parts]
         masses = [
             part[0] * one.diagonal().prod(-1) for part, one in zip(parts, inverses, strict=True)

@@ -18,13 +18,16 @@ from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
 from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.maximum import Density, Maximum, first_widths, refined
+from ppe_framework.groups.rivals import Covering
 from ppe_framework.groups.surrogate import CLOSE, Surrogate, affordable_probes, probe_count
 from ppe_framework.groups.terms import GroupTerms
+from ppe_framework.groups.unmarginalised import Unmarginalised
 from ppe_framework.numerics.newton import Newton
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.transforms import SoftBox
 from ppe_framework.posterior.whitening import Peak
+from ppe_framework.problem.grouping import SPREAD
 from ppe_framework.problem.statement import Problem
 from ppe_framework.sampling.student import Student
 
@@ -34,8 +37,11 @@ CHEAP = 8000  # the cost of a point at which a sampler takes a second, and needs
 AFFORDABLE = 5e4  # the same for the tails alone
 FAIR = 0.4  # a surrogate's misfit, up to which it moves the ends of intervals by about 0.1 u
 WORST = 2.0  # a surrogate's error at one probe, past which it may have a false tail
+CORE, ROUGH_CORE = 0.9, 0.5  # the share of its probes among which such a surrogate still serves
 WIDE = 25  # parameters, past which a whole Hessian is not worth its cost
 BEND = 3.0  # standard deviations, past which a skewed frame is straight again
+MOST_MEMBERS = 1000  # values of groups, past which the marginal posterior is quicker to sample
+TAILS = 3.5, 5, 7, -2, -4  # standard deviations from a spread, where second modes are looked for
 STEP = 0.01  # for the gradient
 
 
@@ -87,15 +93,16 @@ class Frame:
     leaders: Array
     skews: Array
 
-    def constrain(self, z: Array) -> tuple[Array, Array]:
-        bend = np.hypot(z, BEND)
+    def constrain(self, z: Any) -> tuple[Any, Any]:
+        """The values, and the log Jacobian determinant. It takes JAX arrays too."""
+        xp = z.__array_namespace__()
+        bend = xp.sqrt(z**2 + BEND**2)
         z, lean = z + self.skews * (bend - BEND), 1 + self.skews * z / bend
         scales = self._scales(self.centre + z @ self.spread.T)
         points, volume = self.box.constrain(self.centre + (scales * z) @ self.spread.T)
-        values, stretch = self.coordinates.values(points)
-        return values, volume + stretch + np.log(
-            lean * scales * np.abs(self.spread.diagonal())
-        ).sum(axis=1)
+        values, stretch = self.coordinates.unfolded(points)
+        slopes = lean * scales * np.abs(self.spread.diagonal())
+        return values, volume + stretch + xp.log(slopes).sum(axis=1)
 
     def unconstrain(self, values: Array) -> Array:
         free = self.box.unconstrain(self.coordinates.points(values))
@@ -105,10 +112,11 @@ class Frame:
         rest = 1 - self.skews**2
         return (bent - self.skews * np.sqrt(bent**2 + rest * BEND**2)) / rest
 
-    def _scales(self, free: Array) -> Array:
-        points = self.box.constrain(np.vstack([self.centre, free]))[0][:, self.leaders]
-        sizes = np.logaddexp(points, np.where(self._follow_spreads, -points, -np.inf))
-        return np.where(self.leaders < 0, 1, np.exp((sizes[1:] - sizes[0]).clip(-300, 300)))
+    def _scales(self, free: Any) -> Any:
+        xp = free.__array_namespace__()
+        points = self.box.constrain(xp.vstack([self.centre, free]))[0][:, self.leaders]
+        sizes = xp.where(self._follow_spreads, xp.logaddexp(points, -points), points)
+        return xp.where(self.leaders < 0, 1, xp.exp((sizes[1:] - sizes[0]).clip(-300, 300)))
 
     @cached_property
     def _follow_spreads(self) -> Array:
@@ -125,7 +133,7 @@ class GroupPosterior(Posterior):
     has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], True
     likelihood: Any
     whitening: Any
-    _collapsed, ties_noise = None, False
+    _collapsed, ties_noise, _probe_dof = None, False, 5
 
     def __init__(
         self, likelihood: GroupLikelihood, mode: Maximum, checks: dict[str, Check]
@@ -133,6 +141,7 @@ class GroupPosterior(Posterior):
         self.likelihood, self.problem, anchor = likelihood, likelihood.problem, mode.marginal.anchor
         parameters, terms, coordinates = self.problem.parameters, anchor.terms, mode.coordinates
         self.size, self.dimension = len(parameters.names), len(self.problem.names)
+        self.names = self.problem.names
         self.best, self.limits = mode.values, support(self.problem)[:, : self.size]
         self.is_regular = not terms.random or terms.count >= REGULAR
         self.peaks = [Peak(1.0, np.zeros(self.dimension), np.eye(self.dimension))]
@@ -158,13 +167,32 @@ class GroupPosterior(Posterior):
         self.checks |= scatter_check(terms, mode)
         likelihood.cost = self.marginal.cost
 
+    def log_default_prior(self, values: Any) -> Any:
+        """Of the spreads, and of any scale of the noise that is hidden. It takes JAX arrays too."""
+        xp, coordinates = values.__array_namespace__(), self.coordinates
+        spreads = xp.hypot(values[:, coordinates.spreads], coordinates.resolutions)
+        hidden = values[:, np.array(self.likelihood.terms.hidden_scales, dtype=int)]
+        return xp.log(hidden).sum(axis=1) - xp.log(spreads[:, self._vague]).sum(axis=1)
+
+    def unmarginalised(self, required: bool) -> Posterior:
+        terms, effects = self.likelihood.terms, self.marginal.anchor.effects
+        if effects.fixed.any() or not effects.is_gaussian[terms.random :].all():
+            if not required:
+                return self
+            raise UnsupportedError(
+                "marginalise=False takes random parameters, and local ones that enter linearly "
+                "under Gaussian noise and have no bounds, priors or fixed values. Leave it out, or "
+                "make the local parameters random."
+            )
+        compiles = self.likelihood.is_batched and not terms.dataset.x_noise
+        # Corners, walls and second modes would hold up NUTS, and integrating smooths them.
+        is_smooth = not isinstance(self.marginal.exact, Sampled)
+        suits = compiles and is_smooth and terms.count * terms.own <= MOST_MEMBERS
+        return Unmarginalised(self) if required or suits else self
+
     def log_density_at(self, values: Array) -> Array:
-        density = log_prior(self.problem, values) + self._constant
-        coordinates = self.coordinates
-        spreads = np.hypot(values[:, coordinates.spreads], coordinates.resolutions)
-        density -= np.log(spreads[:, self._vague]).sum(axis=1)
-        density += np.log(values[:, self.marginal.anchor.terms.hidden_scales]).sum(axis=1)
-        inside = coordinates.holds(values) & np.isfinite(density)
+        density = log_prior(self.problem, values) + self._constant + self.log_default_prior(values)
+        inside = self.coordinates.holds(values) & np.isfinite(density)
         if count := int(inside.sum()):
             self.likelihood.budget.allow(self.likelihood.evaluations + count)
             self.likelihood.evaluations += count
@@ -219,9 +247,24 @@ class GroupPosterior(Posterior):
         rule, error = (
             (None, 0.0) if isinstance(marginal, Sampled) else refined(marginal, probes, CLOSE)
         )
+        if rule and (covering := self._covering(rule)):
+            self._probe_dof = 1  # so that probes reach the far modes
+            return covering, 0.0
         if rule and self.is_normalised:  # its constant counts too
             rule = refined(rule, probes[:1], CLOSE / 5)[0]
         return replace(rule, tolerance=SAMPLING) if rule else Sampled.of(marginal), error / 2
+
+    def _covering(self, rule: Marginal) -> Covering | None:
+        """Second modes are looked for as the spreads of the effects that need nodes change."""
+        frame, terms = self.whitening, rule.anchor.terms
+        if rule.dimension not in (1, 2) or rule.integrated != terms.random or self.is_regular:
+            return None
+        bent = np.compress(~rule.anchor.effects.is_gaussian[: terms.random], terms.grouping.random)
+        is_widened = np.isin(self.names, [name + SPREAD for name in bent])
+        free = frame.centre + np.outer([0, *TAILS], lengths(frame.spread) * is_widened)
+        probes, volume = self.coordinates.values(frame.box.constrain(free)[0])
+        heights = self.log_density_at(probes) + volume
+        return Covering.if_needed(rule, probes[1:], heights[0] - heights[1:])
 
     def _fitted_surrogate(self, exact: Marginal, mode: Maximum) -> Surrogate:
         """It becomes the `marginal`. Each batch of probes goes where the fit so far has its mass,
@@ -245,7 +288,7 @@ class GroupPosterior(Posterior):
         if self.is_regular:
             values = self.values(1.2 * rng.standard_normal((count, size)))
             return values[self.coordinates.holds(values)]
-        proposal = Student(np.zeros(size), 1.2 * np.eye(size), 5)
+        proposal = Student(np.zeros(size), 1.2 * np.eye(size), self._probe_dof)
         z = proposal.sample(1000 + 6 * count, rng)
         ranks = 0.8 * self.log_density(z) - proposal.log_density(z) + rng.gumbel(size=len(z))
         return self.values(z[np.argsort(-ranks)[: min(count, np.isfinite(ranks).sum())]])
@@ -291,12 +334,14 @@ class GroupPosterior(Posterior):
 def _cheapest_sound(surrogate: Surrogate) -> Density:
     """Of a surrogate that is not close, the same for its core alone, and the marginal itself."""
     exact = surrogate.exact
-    is_noisy = isinstance(exact, Sampled)
+    is_noisy = isinstance(exact, Sampled) and exact.rng is not None
     if isinstance(exact, Sampled):
         exact = replace(exact, rng=None)
     if exact.cost > CHEAP and surrogate.polynomial:
-        if surrogate.worst > WORST and exact.cost < AFFORDABLE:
-            surrogate = surrogate.for_core(exact)
+        # A rough polynomial has the right mean and variance, but not the right tails.
+        is_rough = surrogate.misfit > FAIR
+        if (is_rough or surrogate.worst > WORST) and exact.cost < AFFORDABLE:
+            surrogate = surrogate.for_core(exact, ROUGH_CORE if is_rough else CORE)
         if surrogate.misfit < FAIR or is_noisy:
             return surrogate
     return exact

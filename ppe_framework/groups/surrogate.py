@@ -21,7 +21,6 @@ from ppe_framework.groups.marginal import Marginal
 from ppe_framework.numerics.surrogate import DEGREES, SPARE, Polynomial, regressed
 
 CLOSE = 0.03  # in the log density: it moves no quantile by as many standard deviations
-INNER = 0.9  # the share of the probes in its core: more is cheaper, and less is closer
 WORK = 3e7  # model values that its probes may cost, which take a second or two
 MOST_PROBES = 1600  # enough for a cubic in 12 parameters
 WORTHWHILE = 0.8  # of the misfit, for a higher degree, which may run wild in the tails
@@ -39,6 +38,7 @@ class Surrogate:
             A closer fit is trusted further.
         misfit: the root mean square of its errors at probes that were left out in turn.
         reach: the distance, in the probes' standard deviations, past which it is `exact` itself.
+        inner: the share of the probes within that reach.
         at: the values that it is `about`.
     """
 
@@ -51,6 +51,7 @@ class Surrogate:
     ceiling: float = np.inf
     misfit: float = np.inf
     reach: float = np.inf
+    inner: float = 1.0
     at: Array | None = None
 
     def with_probes(self, new: Array, degrees: Sequence[int] = DEGREES) -> "Surrogate":
@@ -59,15 +60,16 @@ class Surrogate:
         rests = np.append(self.rests, self.exact.log_density(new) - self.exact.linearised(new))
         return Surrogate(self.exact, self.coordinates, probes, rests)._fitted(degrees)
 
-    def for_core(self, exact: Marginal) -> "Surrogate":
-        """Fitted to the inner probes alone, and `exact` beyond them, where its tails were false."""
+    def for_core(self, exact: Marginal, inner: float) -> "Surrogate":
+        """Fitted to the `inner` share of the probes, and `exact` in the tails beyond them."""
         assert self.probes is not None
         distances = self._distances(self.probes)
-        is_inner = distances <= np.quantile(distances, INNER)
+        is_inner = distances <= np.quantile(distances, inner)
         core = Surrogate(exact, self.coordinates, self.probes[is_inner], self.rests[is_inner])
         if not (core := core._fitted(DEGREES)).polynomial:
             return core
-        return replace(core, reach=float(np.quantile(core._distances(self.probes), INNER)))
+        reach = float(np.quantile(core._distances(self.probes), inner))
+        return replace(core, reach=reach, inner=inner)
 
     def _distances(self, values: Array) -> Array:
         assert self.polynomial is not None
@@ -95,10 +97,8 @@ class Surrogate:
 
     @property
     def cost(self) -> float:
-        terms = (anchor := self.exact.anchor).terms
-        linear = terms.count * terms.own**2 if anchor.is_rescalable else 3 * len(terms.y)
-        beyond = (1 - INNER) * self.exact.cost * (self.reach < np.inf)
-        return linear + beyond + (len(self.polynomial.coefficients) if self.polynomial else 0)
+        terms = len(self.polynomial.coefficients) if self.polynomial else 0
+        return self.exact.linearised_cost + (1 - self.inner) * self.exact.cost + terms
 
     @property
     def error(self) -> float:

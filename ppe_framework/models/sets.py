@@ -245,10 +245,10 @@ class Ragged:
             for part in parts
         ]
         whole = np.concatenate(flat, axis=2) if len(flat) > 1 else flat[0]
-        return whole.take(self._sources, axis=2).reshape(*points.shape[:-2], depth, -1)
+        return whole.take(self.sources, axis=2).reshape(*points.shape[:-2], depth, -1)
 
     @cached_property
-    def _sources(self) -> Array:
+    def sources(self) -> Array:
         """Where each value stands among those of the stacks, laid end to end."""
         rows = np.concatenate([bucket.rows.ravel() for bucket, _ in self.stacks])
         first = np.unique(rows, return_index=True)[1]

@@ -27,13 +27,15 @@ class Density:
     def __init__(self, posterior: Any) -> None:
         self.posterior, self.callbacks, self.problem = posterior, Callbacks(), posterior.problem
         self.in_numpy: set[str] = set()
-        if self.problem.grouping:
-            raise NotImplementedError("the groups are integrated out there.")
 
     def __call__(self, z: jax.Array) -> jax.Array:
+        if self.problem.grouping:
+            raise NotImplementedError("the groups are integrated out there.")
         values, total = self.posterior.whitening.constrain(z)
-        total += sum(self._likelihood(dataset, values) for dataset in self.problem.datasets)
-        total += self._factor("the prior", self._traced_prior, self._prior, z, values)
+        for dataset in self.problem.datasets:
+            predicted = predict(dataset, values[self._columns(dataset.layout.names)])
+            total += self._noise_factor(dataset, predicted, values)
+        total += self._prior_factor(z, values)
         if jeffreys := self.posterior.jeffreys:
             size = self.posterior.size
             traced = jeffreys.stand_in or self._traced_jeffreys
@@ -44,7 +46,7 @@ class Density:
     def _columns(self, names: Any) -> Array:
         return np.array([self.problem.names.index(name) for name in names], dtype=int)
 
-    def _likelihood(self, dataset: Dataset, values: jax.Array) -> jax.Array:
+    def _noise_factor(self, dataset: Dataset, predicted: jax.Array, values: jax.Array) -> jax.Array:
         names, y = (*dataset.noise_names, *dataset.noise.levels), dataset.observations.values
 
         def terms(predicted: Any, *own: Any) -> Any:
@@ -54,7 +56,6 @@ class Density:
         def traced(predicted: jax.Array, own: jax.Array) -> jax.Array:
             return through_graph(terms, predicted, *own).sum()
 
-        predicted = predict(dataset, values[self._columns(dataset.layout.names)])
         own = values[self._columns(names)]
         if _is_traceable(traced, predicted, own):
             return traced(predicted, own)
@@ -83,8 +84,11 @@ class Density:
         parts += [one.log_density(rows[:, self.problem.names.index(one.name)]) for one in levels]
         return sum(parts, np.zeros(len(rows)))
 
-    def _traced_prior(self, values: jax.Array) -> jax.Array:
-        return through_graph(self._prior, values[None]).sum()
+    def _prior_factor(self, z: jax.Array, values: jax.Array) -> jax.Array:
+        def traced(values: jax.Array) -> jax.Array:
+            return through_graph(self._prior, values[None]).sum()
+
+        return self._factor("the prior", traced, self._prior, z, values)
 
     def _traced_jeffreys(self, point: jax.Array) -> jax.Array:
         jeffreys: Any = self.posterior.jeffreys
@@ -115,19 +119,20 @@ def predict(dataset: Dataset, point: jax.Array) -> jax.Array:
             return dataset.flatten(jnp.asarray(own), point)
         except Exception:  # the same model, whose first error says more
             raise error from None
-    return run_graph(inputs, output, list(point))
+    return run_graph(inputs, output, list(point[:, None]))[..., 0]
 
 
 def through_graph(function: Callable[..., Any], *arguments: jax.Array) -> jax.Array:
     inputs = make_inputs([argument.shape for argument in arguments])
-    return run_graph(inputs, trace(function, inputs), arguments)
+    return run_graph(inputs, trace(function, inputs), [one[..., None] for one in arguments])[..., 0]
 
 
 def run_graph(inputs: Any, output: Any, arguments: Any) -> jax.Array:
+    """The last axis of each argument, and of the output, is a batch."""
     program = Program(inputs, [output], jnp, jax_twin)
     if len(program) > MOST_OPERATIONS:
         raise NotImplementedError(f"it has over {MOST_OPERATIONS} operations.")
-    return jnp.atleast_1d(program([argument[..., None] for argument in arguments])[0])[..., 0]
+    return jnp.atleast_1d(program(arguments)[0])
 
 
 def _is_traceable(function: Callable[..., Any], *arguments: jax.Array) -> bool:

@@ -96,6 +96,7 @@ class Posterior:
         self.likelihood = self._objective.likelihood
         self.problem = self.likelihood.problem
         self.size, self.dimension = len(self.problem.parameters.names), len(self.problem.names)
+        self.names = self.problem.names
         self.has_edges, self.modes_apart = self.likelihood.has_edges, landscape.apart
         self.checks = checks
         self.limits = landscape.limits
@@ -198,6 +199,12 @@ class Posterior:
             )
         self.in_jax = self.in_jax or self._compile()
         return self.in_jax
+
+    def unmarginalised(self, required: bool) -> "Posterior":
+        """With any groups' own values among its parameters. Unless that is `required`, it is done
+        only where it suits a compiled sampler.
+        """
+        return self
 
     def _compile(self) -> Any:
         from ppe_framework.posterior.compiled import Compiled

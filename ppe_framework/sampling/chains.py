@@ -159,7 +159,7 @@ class Run:
         cost = self.posterior.evaluation_cost
         if self.is_lenient and is_costly(likelihood.evaluations + more, cost):
             needed = LEAST_ESS
-        checks = diagnostics.checks(self.posterior.problem.names, needed)
+        checks = diagnostics.checks(self.posterior.names, needed)
         self.checks |= checks
         self._shortfall = diagnostics.shortfall(needed)
         self._due = self._steps * np.clip(1.1 * self._shortfall, 1.2, 2 if self.is_lenient else 3)

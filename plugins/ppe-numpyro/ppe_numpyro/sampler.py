@@ -23,6 +23,8 @@ STATS = {"lp": float, "energy": float, "acceptance_rate": float, "n_steps": int,
 class NumPyroNuts(Nuts):
     """NumPyro's NUTS, in float64 whatever JAX's global settings are."""
 
+    marginalise: bool | None = None
+
     def kernel(self, posterior: Posterior, rng: np.random.Generator) -> Kernel:
         return NumPyroKernel(posterior, rng)
 
