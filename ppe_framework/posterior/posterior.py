@@ -46,6 +46,7 @@ STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates
 EXPENSIVE = 8000  # the cost of a Jacobian
 LOCAL_SHARE = 0.7  # of the whole spread; a wider component would only repeat the others
 RIDGE_COST = 1e6  # of a Jacobian at each node of a ridge. More nodes follow a bend more closely
+FAR_MODE = 10  # standard deviations from the main one
 FEW = 5  # parameters that a sampler can learn with no ridges
 
 
@@ -450,7 +451,11 @@ class Posterior:
             points = np.array([mode.point for mode in self._modes])
             modes = unconstrained_modes(self._objective, box, points, std)
             frames.append((whiten(self._objective, box, modes[0]), modes))
-        return frames[0] if len(frames) == 1 else max(frames, key=lambda f: self._fidelity(f[0]))
+        best = frames[0] if len(frames) == 1 else max(frames, key=lambda f: self._fidelity(f[0]))
+        whitening, modes = best
+        # A scale that followed the noise would smear a far mode out into a thin, bent sliver.
+        is_far = (distance(modes[0], modes.points) > FAR_MODE).any()
+        return replace(whitening, shares=whitening.shares * (not is_far)), modes
 
     def _fidelity(self, whitening: Whitening) -> float:
         """How close to a standard normal the posterior is in these coordinates."""
