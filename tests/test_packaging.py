@@ -201,10 +201,20 @@ def install_the_reader(plain, name, distribution):
     assert "k_off" in plain.ppe(*fit).stdout
 
 
+def install_the_integrator(plain, name, distribution):
+    fit = ["fit", "line.csv", "--estimator", "linear", "--json", "--model"]
+    model = "dA/dt = a; A(0) = b; y = A"
+    assert json.loads(plain.ppe(*fit, model).stdout)["options"]["integrator"] == "lsoda"
+    message = plain.ppe(*fit, f"{model}; integrator = {name}", status=2).stderr
+    plain.uv(*shlex.split(re.search(r"run: (pip install .*)", message)[1]), cwd=plain.clone)
+    assert distribution in json.loads(plain.ppe(*fit, model).stdout)["versions"]
+
+
 @pytest.mark.parametrize("distribution", PLUGINS)
 def test_a_plugin_installs_from_its_path_its_wheel_and_git(plain, distribution):
     name = distribution.removeprefix("ppe-")
-    {"petab": install_the_reader}.get(name, install_as_the_error_says)(plain, name, distribution)
+    ways = {"petab": install_the_reader, "numba": install_the_integrator}
+    ways.get(name, install_as_the_error_says)(plain, name, distribution)
 
     def sources():
         package = next(plain.venv.glob(f"**/site-packages/ppe_{name}"))

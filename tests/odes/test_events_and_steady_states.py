@@ -82,6 +82,8 @@ def test_a_reading_comes_after_an_event_and_one_may_wait_at_the_start(integrator
     events = [("t >= 2", {"A": "A + 1"}), ("A < 9", {"A": "A + 2"}), ("A < 9", {"A": 7}, False)]
     model = ppe.ode({"A": "0*k"}, [0], events=events, integrator=integrator)
     assert model([0, 1, 2], k=1) == pytest.approx([2, 2, 3])
+    timed = ppe.ode({"A": "0*k"}, [0], events=events[:1], integrator=integrator)
+    assert timed([0, 2], k=1) == pytest.approx([0, 1])
 
 
 def test_from_a_steady_state_to_another_with_a_conserved_total(integrator):

@@ -285,6 +285,8 @@ class Course:
             found.append(Stops.at(times[..., None] * self.unit, rows))
         for switches in filter(None, self.system.switches):
             step, far = self.span / self.accuracy.steps, high + is_endless * HORIZON * self.span
+            if switches is not self.system.switches[0]:  # an event may come just at the last time
+                far += 1e-9 * self.span
             if far > low:
                 safe = switches.prepare(self.system.usual, low, far, step)
                 found.append(Stops.at(self._switches(switches, low, far, safe)))

@@ -14,7 +14,7 @@ from ppe_framework.models.odes.differences import (
     LastJacobian,
     SolutionDifferences,
 )
-from ppe_framework.models.odes.integrators import Accuracy
+from ppe_framework.models.odes.integrators import Accuracy, record
 from ppe_framework.models.odes.system import MOST_CALLS, Equations, System
 from ppe_framework.models.quotients import linear_by_trial
 from ppe_framework.models.response import Response
@@ -46,6 +46,7 @@ class ODEEvaluator:
         self.table = table.reshape(-1, table.shape[-1])
         with np.errstate(all="ignore"):
             self.system = System(equations, layout.unpack(near), self.table, choice)
+        record(self.system.integrator)
         self._free = np.flatnonzero([name not in layout.fixed for name in layout.elements])
         self._require_shape(response.observations)
         # A prediction has no data, and so no noise to go by.
@@ -134,6 +135,7 @@ class ODEEvaluator:
             tighter = LADDER[min(LADDER.index(self.accuracy) + 1, len(LADDER) - 1)]
             if self._gap(values, self._at(point, tighter)) > DISAGREEING:
                 self._tangent, self._confirmed = None, np.array(np.nan)
+                record(bundled, takes_over=True)
                 return self.calibrate(point)
             self.system = own
 

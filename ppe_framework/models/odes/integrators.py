@@ -5,12 +5,17 @@ advances k families. A family is s members that must share their steps: a soluti
 p parameters, and s - 1 more that give its derivatives.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppe_framework.base import registry
 from ppe_framework.base.types import Array
+
+_ran: ContextVar[dict[str, Any] | None] = ContextVar("ran", default=None)
 
 
 class Accuracy(NamedTuple):
@@ -64,6 +69,21 @@ class Stretch(NamedTuple):
         sign = np.sign(self.end - self.start)[:, None]
         times = sign * self.times
         return (times >= sign * self.start[:, None]) & (times < sign * self.end[:, None])
+
+
+@contextmanager
+def recording(ran: dict[str, Any]) -> Iterator[None]:
+    """Put the integrator that solves any ODE inside this block into `ran`."""
+    token = _ran.set(ran)
+    try:
+        yield
+    finally:
+        _ran.reset(token)
+
+
+def record(integrator: Any, takes_over: bool = False) -> None:
+    if (ran := _ran.get()) is not None and (takes_over or "integrator" not in ran):
+        ran["integrator"] = registry.name_of(integrator)
 
 
 def candidates(choice: Any) -> list[Any]:
