@@ -20,7 +20,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.errors_in_x import AdjustedCurves, are_rows_apart
 from ppe_framework.groups.whole import grouped
 from ppe_framework.likelihood.scores import differences, gaussian_scores
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, scale_of
 from ppe_framework.noise.binding import held
 from ppe_framework.problem.grouping import rough_noise
 from ppe_framework.problem.statement import Problem
@@ -157,7 +157,7 @@ class GroupTerms:
         own = self.noise.parameters
         values = {one.name: row[:, None] for one, row in zip(own, setting.noise, strict=False)}
         noise = held(self.noise, values) if own else self.noise
-        return noise, noise.scale(setting.noise[len(own) :].T)
+        return noise, scale_of(noise, setting.noise[len(own) :].T)
 
     def misfit(self, predicted: Array, setting: Setting) -> Array:
         """Minus the normalised log density of each group: `(..., k, m)` to `(..., k, g)`."""

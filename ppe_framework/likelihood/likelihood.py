@@ -21,7 +21,7 @@ from ppe_framework.likelihood.log_terms import DensityTerm
 from ppe_framework.likelihood.sample_terms import EventTerm, SampleTerm
 from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
 from ppe_framework.likelihood.terms import Term
-from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.base import LEVEL, Noise, scale_of
 from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.noise.wrapping import Frozen
@@ -429,7 +429,7 @@ class Likelihood:
         terms = []
         for part, (predicted, y) in self._compare(points, None):
             noise = part.noise(points)
-            terms.append(noise.log_density(predicted, y, noise.scale(levels[:, part.levels])))
+            terms.append(noise.log_density(predicted, y, scale_of(noise, levels[:, part.levels])))
         return _join(terms)
 
     def weights(self, levels: Array) -> Array:

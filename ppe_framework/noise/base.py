@@ -28,7 +28,7 @@ class Noise(ABC):
     Attributes:
         parameters: what it estimates, apart from `levels`.
         levels: the names of estimated factors on the whole scatter, which a fit integrates out
-            if the residuals are Gaussian. `scale` turns their values into each value's factor.
+            if the residuals are Gaussian. `scale_of` turns their values into each value's factor.
         groups: `(m,)`, the index of each value's level.
         sigma, mean: the standard deviation and mean of y - predicted. Where parameters or the
             prediction change them, rough values that weigh the first fit.
@@ -210,14 +210,6 @@ class Noise(ABC):
         fall = self.log_terms(centre - step, y - origin) - self.log_terms(centre + step, y - origin)
         return fall / 2e-5, self.whiten(jacobian)
 
-    def with_levels(self, names: Sequence[str]) -> Self:
-        """The same noise with its levels renamed. Those that get one name become one."""
-        other = copy.copy(self)
-        other.levels = tuple(dict.fromkeys(names))
-        index = np.array([other.levels.index(name) for name in names])
-        other.groups = None if self.groups is None else index[self.groups]
-        return other
-
     def thinned(self, rows: Array) -> "Noise | None":
         """The noise of some values alone, if it can say. Large data are first fitted on those."""
         return None
@@ -254,22 +246,9 @@ class Noise(ABC):
                     "to them. Declare its scale among its parameters."
                 )
 
-    def scale(self, levels: Any) -> Any:
-        """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""
-        if not self.levels:
-            return 1.0
-        return levels if len(self.levels) == 1 else levels[..., self.groups]
-
     def has_chi_squared(self, y: Array) -> bool:
         """Whether the squared residuals follow it, with every level known."""
         return not self.parameters and (self.least_squares or self.log_widths(y[None]) is not None)
-
-    def is_independent(self, size: int) -> bool:
-        """Whether each of its `size` values is, even within an observation."""
-        ones, others = np.ones(size), np.cos(np.arange(size))
-        return np.allclose(
-            self.weigh(ones / 2, others), others * self.weigh(ones / 2, ones), 1e-9, 0
-        )
 
     def _unscaled(self, predicted: Array, y: Array, scale: Any) -> Array:
         """The prediction that is as far from y at level 1 as this one is at `scale`."""
@@ -292,6 +271,29 @@ class Noise(ABC):
         other = copy.copy(self)
         vars(other).update(take(vars(self)), current=take(self.current))
         return other
+
+
+def scale_of(noise: Noise, levels: Any) -> Any:
+    """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""
+    if not noise.levels:
+        return 1.0
+    return levels if len(noise.levels) == 1 else levels[..., noise.groups]
+
+
+def with_level_names(noise: Any, names: Sequence[str]) -> Any:
+    """The same noise with other `names` for its levels. Those that get one name become one."""
+    other = copy.copy(noise)
+    other.levels = tuple(dict.fromkeys(names))
+    index = np.array([other.levels.index(name) for name in names])
+    other.groups = None if noise.groups is None else index[noise.groups]
+    return other
+
+
+def are_independent(noise: Noise, size: int) -> bool:
+    """Whether each of its `size` values is, even within an observation."""
+    ones, others = np.ones(size), np.cos(np.arange(size))
+    weighed = noise.weigh(ones / 2, others)
+    return np.allclose(weighed, others * noise.weigh(ones / 2, ones), 1e-9, 0)
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from ppe_framework.base.errors import InputError, PluginError
 from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.base import Noise, NoiseModel, are_independent
 from ppe_framework.noise.gaussian import CorrelatedGaussian, Gaussian, GaussianNoise
 from ppe_framework.noise.wrapping import Scaled
 
@@ -83,7 +83,7 @@ def as_gaussian(noise: Noise, observations: Observations) -> GaussianNoise | Non
     if not np.ptp(noise.log_terms(predicted, y).sum(axis=1) + squares) < 1e-6 * squares.max():
         return None
     spread = 1 / np.abs(noise.weigh(y, np.ones(size)))
-    if not noise.is_independent(size):
+    if not are_independent(noise, size):
         factor = np.linalg.inv(noise.weigh(y, np.eye(size)))
         spread = factor.T @ factor
     model = gaussian_model(spread, np.full(size, noise.mean), bool(noise.levels), observations)

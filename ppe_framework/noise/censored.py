@@ -10,7 +10,7 @@ from scipy.special import log_ndtr
 from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, are_independent
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.wrapping import Scaled
 
@@ -99,7 +99,7 @@ class Censored:
             if not inner.correlated and inner.log_tails(inner.observed(y)[None], y) is None:
                 inner = as_gaussian(inner, observations) or inner
             has_tails = inner.log_tails(inner.observed(y)[None], y) is not None
-        if not (has_tails and inner.is_independent(len(y))):
+        if not (has_tails and are_independent(inner, len(y))):
             raise InputError(
                 f"Censored needs independent noise that has a cdf, which {inner.describe()} is not."
             )

@@ -11,7 +11,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.base import Noise, NoiseModel, are_independent
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.covariances import DenseAtEach, Diagonal
 from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
@@ -68,7 +68,7 @@ class SumNoise(NormalNoise):
                 is_alike = all(map(np.array_equal, series[:2], process.series[:2]))
                 (self._markov if is_alike else self._dense).append(i)
             else:
-                (self._white if term.is_independent(size) else self._dense).append(i)
+                (self._white if are_independent(term, size) else self._dense).append(i)
         self.correlated = any(term.correlated for term in self.terms)
 
     def at(self, values: Mapping[str, Any]) -> Self:

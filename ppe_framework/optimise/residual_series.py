@@ -17,7 +17,7 @@ from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.likelihood import Likelihood, Part
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, scale_of
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_statistics import Residuals
 from ppe_framework.problem.dataset import Dataset
@@ -154,7 +154,7 @@ def normal_scores(part: Part, best: Local) -> Scores | None:
         jacobian = noise.information(predicted, jacobian)[0]
     else:
         (predicted, y), jacobian = term.compare(point[None], term.data), np.empty((0, term.size))
-    scale = noise.scale(best.levels[part.levels])
+    scale = scale_of(noise, best.levels[part.levels])
     if (values := quantile_residuals(noise, predicted, y, scale)) is None:
         return None
     return Scores(values[0], jacobian / scale, *_curve(part, point, predicted[0]))

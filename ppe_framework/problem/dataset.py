@@ -12,7 +12,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.rows import with_columns
 from ppe_framework.models.response import Response
-from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.base import LEVEL, Noise, scale_of
 from ppe_framework.noise.binding import renewed
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.captions import Captions
@@ -61,7 +61,7 @@ class Dataset(Response):
         own = zip(self.noise.parameters, self.noise_names, strict=True)
         levels = np.hstack([values[name] for name in self.noise.levels] or [1.0])
         noise = self.noise.at({one.name: values[name] for one, name in own})
-        return noise, self.noise.scale(levels)
+        return noise, scale_of(self.noise, levels)
 
     def points(self, values: Mapping[str, Any]) -> Array:
         """What `predict` takes, from the problem's `values`."""

@@ -10,7 +10,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import LEVEL
+from ppe_framework.noise.base import LEVEL, with_level_names
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import bounds_pair, number
 
@@ -92,8 +92,8 @@ def can_be_fitted_exactly(dataset: Dataset, point: Array) -> bool:
 
 
 def renamed(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    x_noise = dataset.x_noise and dataset.x_noise.with_levels(names)
-    return replace(dataset, noise=dataset.noise.with_levels(names), x_noise=x_noise)
+    x_noise = dataset.x_noise and with_level_names(dataset.x_noise, names)
+    return replace(dataset, noise=with_level_names(dataset.noise, names), x_noise=x_noise)
 
 
 def are_pooled(datasets: Sequence[Dataset]) -> bool:

@@ -54,7 +54,7 @@ def check_noise(
     """Whether its density, its draws and what it declares agree, and all that uses it is right.
 
     Args:
-        y: data that it accepts, which serve as the predictions and as x. The default is 12 counts.
+        y: data that it accepts, which give the predictions and x. The default is 12 counts.
         samplers: those to try; by default all that are installed. With none, nothing is fitted.
     """
     return run_rules("noise", noise, y=y, samplers=samplers)

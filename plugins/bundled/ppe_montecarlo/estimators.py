@@ -41,6 +41,7 @@ class Resampled:
 
     def estimate(self, job: Job) -> Result:
         likelihood = job.likelihood
+        job.require_variance()
         if not all(noise.additive for noise in likelihood.noises):
             raise UnsupportedError(
                 "lsq subtracts noise from the data, but this noise depends on the model, as "

@@ -14,7 +14,7 @@ from ppe_framework.base.quadratics import dot
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import Each, mapped, of_set, of_sets, own_parts
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, are_independent
 from ppe_framework.noise.binding import bind
 
 
@@ -137,7 +137,7 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
     """For the noise `model` and y, `(k, ...)`. It raises if any set is no data for that noise."""
     first = _observations(y[:1], None if masked is None else masked[:1])
     noise = bind(of_set(model, 0), first)
-    is_independent = noise.is_independent(first.size)
+    is_independent = are_independent(noise, first.size)
     if noise.additive and masked is None and not own_parts(model):
         values = transposed(y)
         values = values - np.reshape(noise.mean, (-1, 1)) if np.any(noise.mean) else values

@@ -13,7 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.likelihood import Likelihood, Part
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, scale_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
@@ -79,7 +79,7 @@ def _terms(part: Part, sizes: Array, points: Array, levels: Array) -> Array:
     """`(k, observations)` for one data set, whose observations have `sizes` values."""
     noise, firsts = part.noise(points), np.cumsum(sizes) - sizes
     predicted, y = part.term.compare(points[:, part.columns], part.term.data)
-    scale = noise.scale(levels[:, part.levels])
+    scale = scale_of(noise, levels[:, part.levels])
     if not noise.correlated or noise.log_widths(predicted) is None:
         return np.add.reduceat(noise.log_density(predicted, y, scale), firsts, axis=1)
     # P is this times its own transpose. It has one entry on the first axis if all draws share it.

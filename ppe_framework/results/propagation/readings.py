@@ -11,7 +11,7 @@ from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.base import Noise, NoiseModel
+from ppe_framework.noise.base import Noise, NoiseModel, are_independent
 from ppe_framework.noise.binding import alike, as_gaussian, bind, groups_of, renewed
 from ppe_framework.noise.covariances import Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
@@ -182,7 +182,7 @@ def estimated_scale(dataset: Dataset, names: tuple[str, ...]) -> int:
 
 def data_pattern(result: Record, dataset: Dataset, group: Any, remedy: str) -> NoisePattern:
     """The noise that the data, or a `group` of them, share. `remedy` says how to give another."""
-    if dataset.noise.correlated and dataset.noise.is_independent(dataset.observations.size):
+    if dataset.noise.correlated and are_independent(dataset.noise, dataset.observations.size):
         plain = as_gaussian(dataset.noise, dataset.observations)  # it only whitens in its own way
         dataset = replace(dataset, noise=plain or dataset.noise)
     noise, groups = dataset.noise_at(result.best)[0], groups_of(dataset.noise)

@@ -19,6 +19,7 @@ from ppe_framework.models.model_text import read_model
 from ppe_framework.models.named import Named, model
 from ppe_framework.models.odes.model import ODE, ode
 from ppe_framework.models.protocol import Model
+from ppe_framework.noise.base import scale_of
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.families import Family, named_family
 from ppe_framework.problem.statement import Problem, assembled
@@ -131,7 +132,7 @@ def _with_model(result: Record, dataset: Dataset, model: Any) -> Dataset:
     if known.values is None or not is_whole(dataset.x):
         return dataset  # nothing to compare with
     levels = np.array([result.best[name] for name in dataset.noise.levels])
-    noise = dataset.noise.sigma * dataset.noise.scale(levels)
+    noise = dataset.noise.sigma * scale_of(dataset.noise, levels)
     allowed = TOLERANCE * np.broadcast_to(noise, dataset.observations.size)[known.rows]
     for point, expected in zip(known.points, known.values, strict=True):
         values = dataset.predict(point)[known.rows]
