@@ -78,3 +78,12 @@ def test_budgets_a_report_and_scales_for_separate_fits(ppe, plate):
     ppe(*fit, "--plot", "linear.svg")
     ticks = [re.findall("<!-- (.*) -->", Path(f"{n}.svg").read_text()) for n in ("log", "linear")]
     assert ticks[0][:3] == ["1", "2", "5"] != ticks[1][:3]
+
+
+def test_settings_that_vary_have_columns(ppe):
+    for kelvins, y in zip((280, 300), WELLS.values(), strict=True):
+        rows = "".join(f"{x},{value}\n" for x, value in zip(X, y, strict=True))
+        Path(f"{kelvins}.csv").write_text(f"Lamp: on\nT (K): {kelvins}\n\nx,y\n{rows}")
+    assert not ppe("fit", "280.csv", "300.csv", *FIT, "--table", "out.txt").status
+    found = pd.read_csv("out.txt")
+    assert [*found["T (K)"]] == [280, 300] and "Lamp" not in found

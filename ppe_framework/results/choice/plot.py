@@ -91,7 +91,7 @@ def _draw(
         else:
             top.plot(*series.curve[:2], color=colour, linestyle=style, linewidth=1.5, label=label)
         if has_same_rows:
-            bottom.plot(first.x, series.residuals, color=colour, **marks)
+            bottom.plot(first.x, series.residuals, color=colour, zorder=-len(bottom.lines), **marks)
     bottom.axhline(0, color=DATA_COLOUR, linewidth=0.8)
     set_axis(bottom, "x", first.x_label, first.x, scale_for(first.x, xscale))
     bottom.set_ylabel(RESIDUAL)

@@ -103,5 +103,6 @@ def _draw_plane(figure: FigureBase, series: FitSeries) -> None:
 
 def _draw_polar(figure: FigureBase, magnitude: FitSeries, phase: FitSeries) -> None:
     for axes, series in zip(figure.subplots(2, sharex=True), (magnitude, phase), strict=True):
-        draw_fits(axes, [replace(series, name="")], has_legend=False)
+        label = series.y_label.rpartition(", ")[2]  # half a panel has no room for y's title
+        draw_fits(axes, [replace(series, name="", y_label=label)], has_legend=False)
         axes.label_outer()
