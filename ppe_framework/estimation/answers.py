@@ -81,6 +81,16 @@ class Answers(Request):
             result,
         ) from None
 
+    def failure_checks(self) -> dict[str, Check]:
+        failures, tried = self.likelihood.failures, self.likelihood.evaluations
+        if not failures:
+            return {}
+        message = (
+            f"The model failed or gave NaN at {failures:,} of the {tried:,} points tried. They "
+            f"count as zero density. {self.likelihood.last_failure}"
+        )
+        return {"model_failures": Check(failures, failures < tried / 2, message.strip())}
+
     def _so_far(self) -> Result | None:
         if not (likelihood := self.shared.likelihood):
             return None
@@ -103,15 +113,8 @@ class Answers(Request):
         **fields: Any,
     ) -> Result:
         names, likelihood = self.problem.names, self.likelihood
-        checks, fitted = dict(checks), self.shared.fitted
+        checks, fitted = {**checks, **self.failure_checks()}, self.shared.fitted
         fitted = self.problem.parameters.model_size if fitted is None or not uses_prior else fitted
-        if failures := likelihood.failures:
-            checks["model_failures"] = Check(
-                failures,
-                failures < likelihood.evaluations / 2,
-                f"The model failed or gave NaN at {failures:,} of the {likelihood.evaluations:,} "
-                f"points tried. They count as zero density. {likelihood.last_failure}".strip(),
-            )
         dof = likelihood.count - round(fitted)
         return Result(
             names=names,

@@ -187,8 +187,11 @@ class Findings(Answers):
 
     def posterior(self, starts: int | None = None) -> Posterior:
         """The posterior, once it is known to be proper, with twins and endless tails cut off."""
-        if self.shared.posterior:
-            return self.shared.posterior
+        self.shared.posterior = self.shared.posterior or Posterior(*self._explored(starts))
+        return self.shared.posterior
+
+    def _explored(self, starts: int | None) -> tuple[Landscape, Array, dict[str, Check]]:
+        """Where the mass lies, the noise levels at the mode, and what was learnt on the way."""
         optima = self._mode(None, starts)
         expansion = ExpansionPoint.of(optima)
         is_settled = optima.converged or expansion.is_anchored
@@ -205,8 +208,7 @@ class Findings(Answers):
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
         limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
         levels = levels.clip(*limits.reshape(-1, 2).T)
-        self.shared.posterior = Posterior(landscape, levels, checks)
-        return self.shared.posterior
+        return landscape, levels, checks
 
     def _mode(self, solver: SolverChoice, starts: int | None) -> Optima:
         check_starts(starts)

@@ -15,6 +15,7 @@ from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.options import require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.types import Array
+from ppe_framework.estimation.emulation import Emulation, suits
 from ppe_framework.estimation.findings import Findings
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.reweighting import settle
@@ -93,6 +94,16 @@ class Job(Findings):
             kept = Remedy(" The draws so far are in this error's result.", "")
             raise ConvergenceError(Message(text, more, kept), result)
         return self._with_evidence(result, run.evidence)
+
+    def surrogate(self, starts: int | None = None) -> Emulation | None:
+        """For a model that takes one point at a time, a surrogate on which to find its answer."""
+        if self.shared.posterior or self.problem.grouping or not suits(self.likelihood):
+            return None
+        landscape, levels, checks = self._explored(starts)
+        if not landscape.faint:  # whose mass may be anywhere, where no test would find it missing
+            return Emulation(self, landscape, levels, checks)
+        self.shared.posterior = Posterior(landscape, levels, checks)
+        return None
 
     def evaluations_left(self, posterior: Posterior | None = None) -> float:
         """How many a sampler may take."""

@@ -6,7 +6,7 @@ where the posterior's mass lies, and whether its tails integrate.
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -127,12 +127,13 @@ def log_determinant(triangles: Array) -> Array:
 class Walk:
     """Two walkers for each of `indices`, one each way, all stepping at once.
 
-    `fall` is the drop in log density that a step near the optimum aims at.
+    `fall` is the drop in log density that a step near the optimum aims at. A walk that `is_brief`
+    ends sooner, and takes a few rough steps towards each node, wherever they lead.
     """
 
     tolerance, iterations = 0.01, 25  # of each descent
     finest = 2e-3  # the shortest step, as a share of the way so far
-    most_steps = 150
+    most_steps, no_mass, is_brief = 150, NO_MASS, False
 
     def __init__(
         self, objective: Objective, optimum: Local, indices: Array, std: Array, fall: float
@@ -179,6 +180,11 @@ class Walk:
         """Where the walkers `w` go next, given where their steps would take them."""
         return targets
 
+    def briefly(self) -> Self:
+        """For a slow model. Far in a tail, a descent can crawl on for hundreds of calls."""
+        self.tolerance, self.iterations, self.no_mass, self.is_brief = 0.2, 4, 100 * NO_MASS, True
+        return self
+
     def run(self) -> list[ProfilePath]:
         with progress("Following the parameters outwards") as report:
             for _ in range(self.most_steps):
@@ -209,12 +215,13 @@ class Walk:
         targets = self.aim(w, targets)
         lengths = np.abs(targets - positions)
         reach = np.abs(targets - self.origins[w]) / self.std[w]
-        there, converged = self.settle(here, indices, targets, self.fall > 5 and reach.max() < 15)
+        is_rough = self.is_brief or (self.fall > 5 and reach.max() < 15)
+        there, converged = self.settle(here, indices, targets, is_rough)
         density = self.log_density(there, indices)
         drop, depth = self.density[w] - density, self.peak[w] - self.density[w]
         # A sudden fall may be the optimiser losing the ridge, and a sudden rise may hide a dip.
         allowed = min(4 + self.fall, 4 * self.fall) + depth
-        smooth = (drop < np.where(converged, allowed, 0.5)) & (drop > -3)
+        smooth = (drop < np.where(converged | self.is_brief, allowed, 0.5)) & (drop > -3)
         shortest = lengths < self.finest * self.std[w] * np.maximum(reach, 0.01)
         steady = (np.abs(there.values - here.values) < 1) & (drop > -20)
         taken = smooth | (shortest & steady & (drop < 0))
@@ -237,7 +244,7 @@ class Walk:
         higher = density > self.peak[w]
         self.peak[w[higher]] = self.dip[w[higher]] = density[higher]
         span = np.maximum(np.where(self.bounded[w], left, np.minimum(reach, left)), 1)
-        fell = density - self.peak[w] + np.log(span) < np.log(NO_MASS)
+        fell = density - self.peak[w] + np.log(span) < np.log(self.no_mass)
         far = self.open[w] & (reach > FAR)
         for ended, end in (
             (far, End.OPEN),

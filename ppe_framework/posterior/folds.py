@@ -71,6 +71,8 @@ def fold(
     if not (choices := mirrored & ~linear if (mirrored & ~linear).any() else mirrored).any():
         return False
     j = int(np.argmax(apart * choices))
+    if not linear[j] and (apart * (~mirrored & ~linear)).max() > 3 * apart[j]:
+        return False  # an alias also turns the phase over, but its frequency is what parts them
     i, own = int(swapped[j].argmax()), centre.points
     if not swapped[j].any():
         region.limit(j, 0.0, own[j])

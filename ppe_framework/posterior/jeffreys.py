@@ -1,5 +1,6 @@
 """Jeffreys' prior: the root of the determinant of the Fisher information."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Jeffreys:
         self.weights = self.likelihood.weights(origin.levels)
         self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.covered]
         self.stand_in: Polynomial | None = None
+        self.exact: Callable[[Array], Array] = self._from_jacobians
 
     def is_expensive(self, is_curved: bool) -> bool:
         return self.likelihood.cost * len(self.covered) > (
@@ -38,7 +40,7 @@ class Jeffreys:
 
     def log_density(self, points: Array) -> Array:
         """`(k, n)` to `(k,)`."""
-        return self.stand_in(points) if self.stand_in else self._exact(points)
+        return self.stand_in(points) if self.stand_in else self.exact(points)
 
     def of_rows(self, rows: Any) -> Any:
         """From the weighted Jacobian, `(..., n, m)`. It takes JAX arrays too."""
@@ -47,19 +49,19 @@ class Jeffreys:
 
     def approximate(self, probes: Array) -> None:
         """Look for a surrogate that is right at `probes`, `(k, n)`, in random order."""
-        self.stand_in = fitted_polynomial(self._exact, probes, TOLERANCE)
+        self.stand_in = fitted_polynomial(self.exact, probes, TOLERANCE)
 
     def confirms(self, draws: Array) -> bool:
         """Whether the surrogate is right at `draws`, `(k, n)`. If not, it is dropped."""
         if self.stand_in:
             some = draws[:: max(len(draws) // CHECKED, 1)]
             some = np.vstack([some, draws[np.argsort(draws, axis=0)[len(draws) // 100, :4]]])
-            if not np.std(self._exact(some) - self.stand_in(some)) < 2 * TOLERANCE:
+            if not np.std(self.exact(some) - self.stand_in(some)) < 2 * TOLERANCE:
                 self.stand_in = None
                 return False
         return True
 
-    def _exact(self, points: Array) -> Array:
+    def _from_jacobians(self, points: Array) -> Array:
         points, density = np.where(self.held, self.reference, points), np.empty(len(points))
         for some in self.likelihood.batches(len(points)):
             density[some] = self.of_rows(self.likelihood.information(points[some]))

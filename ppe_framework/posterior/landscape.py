@@ -139,8 +139,10 @@ class Landscape:
         """Leave out the twins of `mode`, which are to it as the origin's are to the origin."""
         origin, unmirrored = self.expansion.origin, []
         roaming = np.isin(np.arange(len(mode.point)), [j for one in self.faint for j in one.shape])
+        # A slow model's long strides can end a path just past a mirror, as if the mass ended there.
+        has_sure_ends = mode is self.modes[0] and self.objective.likelihood.is_cost_known
         for twin in self.twins:
-            is_out = mode is self.modes[0] and not mode.region.holds(twin)
+            is_out = has_sure_ends and not mode.region.holds(twin)
             if not (
                 is_out
                 or fold(mode.region, mode.optimum, origin, twin, self.expansion.linear, roaming)

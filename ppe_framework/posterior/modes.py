@@ -24,7 +24,7 @@ from ppe_framework.optimise.profile_paths import (
     off_bounds,
     subdivide,
 )
-from ppe_framework.optimise.projection import VariableProjection
+from ppe_framework.optimise.projection import VariableProjection, linear_slopes
 from ppe_framework.posterior.components import Component
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.folds import Region
@@ -184,8 +184,9 @@ def _changing_range(mode: Mode, amplitude: int, j: int) -> Array:
     values = np.unique([centre - steps, centre + steps, centre / (1 + ladder)])
     values = values[(values > mode.limits[0, j]) & (values < mode.limits[1, j])]
     points = np.where(np.arange(len(mode.point)) == j, values[:, None], mode.point)
+    own, parts = np.arange(len(mode.point)) == amplitude, likelihood.batches(len(points))
     curves = np.vstack(
-        [likelihood.information(points[s])[:, amplitude] for s in likelihood.batches(len(points))]
+        [linear_slopes(likelihood, points[s], own, mode.point)[1][:, 0] for s in parts]
     )
     turns = np.nan_to_num(lengths(np.diff(curves / lengths(curves)[:, None], axis=0)), posinf=0)
     return np.interp(np.array([0.01, 0.99]) * turns.sum(), np.append(0, turns.cumsum()), values)
@@ -198,8 +199,10 @@ def _walk(
     if not len(indices):
         return []
     if objective.has_jeffreys.any():
-        return SignedWalk(projection.within(objective), optimum, indices, fall).run()
-    return Walk(objective, optimum, indices, optimum.std, fall).run()
+        walk: Walk = SignedWalk(projection.within(objective), optimum, indices, fall)
+    else:
+        walk = Walk(objective, optimum, indices, optimum.std, fall)
+    return (walk if objective.likelihood.is_cost_known else walk.briefly()).run()
 
 
 def _ended_at_zero(objective: Objective, path: ProfilePath, working: Array) -> ProfilePath:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's meth
 LEAST_OVERLAP = 0.7
 IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of the rest
 SMC_SHARE = 0.2  # of a default run's budget, since its small batches take longer a point
+EXPLORING_DRAWS = 2000  # on a surrogate, to see where it needs refining
 DECIDING_DRAWS = 100_000
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
@@ -31,12 +33,22 @@ class Auto:
         if job.is_exact(self.starts):
             exact = job.using("linear").closed_form(job.laplace(starts=self.starts), meaning="both")
             return replace(exact, linear_holds=True)
+        surrogate = job.surrogate(self.starts)
         posterior = job.posterior(self.starts)
         fit = None
         with suppress(ppe.Error):
             start = posterior.best[: posterior.size]
             may_hold = posterior.is_regular and not posterior.ties_noise
             fit = job.fit(starts=1, start=start) if may_hold else None
+        answer = partial(self._answer, job, fit, job.curvature(fit, judged=False) if fit else {})
+        return surrogate.corrected(answer, partial(self._explore, job)) if surrogate else answer()
+
+    def _answer(self, job: Job, fit: Fit | None, curvature: dict[str, Check]) -> Result:
+        result = self._linear_or_sampled(job, job.posterior(), fit)
+        first = {"linear": result.checks["linear"]} | curvature
+        return replace(result, checks=first | dict(result.checks))
+
+    def _linear_or_sampled(self, job: Job, posterior: Posterior, fit: Fit | None) -> Result:
         if fit is None:
             message = "Least squares has no sound answer here, so the posterior was sampled."
             return _annotated(self._sample(job), {"linear": Check(np.inf, True, message)}, False)
@@ -72,8 +84,15 @@ class Auto:
 
     def more_draws(self, job: Job) -> Result:
         """Posterior draws, for a result of this estimator that has too few."""
+        if surrogate := job.surrogate(self.starts):
+            return surrogate.corrected(partial(self._sample, job), partial(self._explore, job))
         job.posterior(self.starts)
         return self._sample(job)
+
+    def _explore(self, job: Job) -> Result:
+        """The first stretch of draws, converged or not."""
+        imh = ppe.estimator("ppe-framework:imh", warmup=0, max_evaluations=1)
+        return imh.estimate(job.using("imh", EXPLORING_DRAWS))
 
     def _sample(self, job: Job) -> Result:
         try:
@@ -123,7 +142,7 @@ def _linear_checks(job: Job, fit: Fit, verdict: Verdict, holds: bool) -> dict[st
     else:
         finding = "does not hold" if verdict.fails else f"can't be confirmed to {TOLERANCE} u"
         message = f"The linear approximation {finding}, so the posterior was sampled. The {where}."
-    return {"linear": Check(shift, True, message)} | job.curvature(fit, judged=False)
+    return {"linear": Check(shift, True, message)}
 
 
 def _annotated(result: Result, checks: dict[str, Check], holds: bool) -> Result:
