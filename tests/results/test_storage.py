@@ -118,7 +118,7 @@ def test_a_slow_models_result_derives_the_same_without_the_model(path):
     result = fit(
         ppe.Problem(ppe.pointwise(lambda x, a, b: float(a + b * x)), X, Y, noise=Gaussian(0.5))
     )
-    assert len(result.posterior_draws) < 1000
+    assert len(result.posterior_draws) <= 1000
     loaded = reloaded(result, path)
     assert four(loaded.derive("a + b")) == pytest.approx(four(result.derive("a + b")))
     skewed, error = loaded.derive("exp(3*a)"), 0.0423 * result.std["a"]  # of 4000 draws

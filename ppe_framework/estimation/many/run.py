@@ -4,7 +4,7 @@ import inspect
 import math
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,14 +13,17 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks, scratch_space
 from ppe_framework.base.errors import Error, InputError, PluginError, UnsupportedError, suggestion
+from ppe_framework.base.files import PathLike
 from ppe_framework.base.options import option_defaults, require_count
 from ppe_framework.base.progress import progress
 from ppe_framework.base.registry import BACKENDS, options_of, with_backends
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import own_parts
+from ppe_framework.estimation.checkpoint import Checkpoint, open_checkpoint
 from ppe_framework.estimation.estimate import choose_estimator
 from ppe_framework.estimation.executors import portable, run_tasks
 from ppe_framework.estimation.job import Estimator
+from ppe_framework.estimation.many import resuming
 from ppe_framework.estimation.many.answers import Answer, BlockResult, Ledger, cause_of
 from ppe_framework.estimation.many.arguments import simplified
 from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block
@@ -34,6 +37,7 @@ from ppe_framework.results.result import Result
 from ppe_framework.results.sets.fits import Fits
 
 BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 3_200_000, 60_000, 250
+FEWEST_SLOW_BLOCKS = 32
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it
 ELSEWHERE = 0.1  # standard uncertainties between two optima
 BETTER = 0.01  # in the log likelihood
@@ -49,6 +53,7 @@ def estimate_many(
     by: Any = None,
     seed: int | None = None,
     executor: Any = None,
+    checkpoint: PathLike | None = None,
     draws: int | None = None,
     max_seconds: float | None = None,
     **keywords: Any,
@@ -62,6 +67,7 @@ def estimate_many(
         method: `linear`, `ml` and `auto` work in batches, and any other set by set.
         by: a label for each row of a long table. The sets may then have any lengths.
         executor: a `concurrent.futures` executor or a Dask client. The numbers are the same.
+        checkpoint: a folder that keeps the finished sets, so that the same call resumes.
         seed, draws, max_seconds: as for `estimate`, for each set that is fitted alone.
         keywords: those of `Problem`, and the estimator's options. `start`, `fixed` and the noise's
             arguments may differ between sets.
@@ -75,37 +81,42 @@ def estimate_many(
     ]
     options = {key: keywords.pop(key) for key in list(keywords) if key not in stated}
     name, estimator = _method(method, options, stated)
-    seed = secrets.randbelow(2**31) if seed is None else seed
-    require_count("seed", seed, least=0)
+    require_count("seed", 0 if seed is None else seed, least=0)
     require_count("draws", 1 if draws is None else draws)
     arguments = {"x": x} | {key: keywords.pop(key, None) for key in (*BY_ROW[1:], *BY_SET)}
     y, by = simplified(model, y, by, arguments, keywords)
     statement = Statement(model, keywords)
     with np.errstate(all="ignore"):
         source, sample, problem = typical(statement, readings(y, by, arguments))
-        settings = {"draws": draws, "seed": seed, "max_seconds": max_seconds}
-        plan = Plan(statement, problem, estimator, settings, math.prod(source.shape))
-        plan = plan.seeded(sample)
-    ledger = Ledger(plan.problem.names, source.shape)
+    ledger = Ledger(problem.names, source.shape)
 
     def gathered() -> Fits:
         return Fits(
             **ledger.fields(),
             **source.axes,
             method=name,
-            seed=int(seed),
+            seed=plan.settings["seed"],
             options=options_of(estimator) | ledger.ran,
             units={key: caption_of(problem, key).unit for key in problem.names},
             members=Members(plan, source, ledger.moments),
         )
 
-    try:
-        with scratch_space(plan.count):
-            _run(plan, source, executor, ledger)
-    except BaseException as error:
-        ledger.stop()
-        error.result = gathered()  # type: ignore[attr-defined]
-        raise
+    keeping = nullcontext() if checkpoint is None else open_checkpoint(checkpoint)
+    with keeping as kept:
+        seed = kept.seed(seed) if kept else secrets.randbelow(2**31) if seed is None else seed
+        settings = {"draws": draws, "seed": int(seed), "max_seconds": max_seconds}
+        plan = Plan(statement, problem, estimator, settings, math.prod(source.shape))
+        with np.errstate(all="ignore"):
+            if kept:
+                resuming.claim(kept, plan, [name, options_of(estimator)], _blocks(plan, source))
+            plan = resuming.seeded(kept, plan, sample) if kept else plan.seeded(sample)
+        try:
+            with scratch_space(plan.count):
+                _run(plan, source, executor, kept, ledger)
+        except BaseException as error:
+            ledger.stop()
+            error.result = gathered()  # type: ignore[attr-defined]
+            raise
     return gathered()
 
 
@@ -145,17 +156,26 @@ class Members:
         return result
 
 
-def _run(plan: Plan, source: Source, executor: Any, ledger: Ledger) -> None:
+def _run(
+    plan: Plan, source: Source, executor: Any, kept: Checkpoint | None, ledger: Ledger
+) -> None:
     left = [np.empty(0, dtype=int)]
+
+    def enter(outcome: BlockResult) -> None:
+        ledger.enter(outcome)
+        left.append(outcome.alone)
+
     with progress(f"Fitting {plan.count:,} sets") as report:
-        for [(_, outcome)] in run_tasks(fit_together, plan, _blocks(plan, source), executor):
-            ledger.enter(outcome)
-            left.append(outcome.alone)
+        tasks = resuming.unfinished(kept, "together", _blocks(plan, source), enter)
+        for [(block, outcome)] in run_tasks(fit_together, plan, tasks, executor):
+            resuming.keep(kept, "together", [(block, outcome)])
+            enter(outcome)
             report(ledger.done / plan.count)
         alone, before, refusals = np.sort(np.concatenate(left)), ledger.done, 0
-        tasks = (source.block(one) for one in alone[:, None])
+        tasks = resuming.unfinished(kept, "alone", map(source.block, alone[:, None]), enter)
         batched = executor is not None  # here, each set is entered as soon as it is finished
         for done in run_tasks(_fit_alone, plan, tasks, executor, batched) if len(alone) else ():
+            resuming.keep(kept, "alone", [(b, found) for b, (found, no) in done if no is None])
             for _, (outcome, refusal) in done:
                 ledger.enter(outcome)
                 refusals += refusal is not None
@@ -171,6 +191,8 @@ def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
     most = min(
         getattr(plan.estimator, "batch_size", MOST_SETS), MOST_SETS if is_quick else MOST_SLOW_SETS
     )
+    if not likelihood.is_cost_known:  # so that workers can share them, and a crash loses few
+        most = min(most, plan.count // FEWEST_SLOW_BLOCKS + 2)
     for sets, width in source.alike(source.allows_padding(plan.problem)):
         for some in chunks(len(sets), 1, min(BLOCK_VALUES // width + 1, most)):
             yield source.block(sets[some])
