@@ -92,8 +92,7 @@ class Emulation:
             draws = result.all_draws if result.posterior_draws is None else result.posterior_draws
             count = max(TESTS if is_close else 16 * draws.shape[1], len(self._nodes) // 24 * 8)
             random = 3 * count // 4 if is_close else count // 2
-            logs = self._log_weights(draws, random, count - random, is_close)
-            variance = float(np.mean((len(logs) * normalised(logs) - 1) ** 2))
+            logs, variance = self._tested(draws, random, count - random, is_close)
             most = CLOSE_FOR_LINEAR if result.approximation else CLOSE
             if is_close and variance < min(most, random / max(job.draws, 4000)):
                 result = self._reweighted(result, logs, variance / random)
@@ -129,24 +128,35 @@ class Emulation:
                     raise
                 return error.result, error
 
-    def _log_weights(self, draws: Array, random: int, outlying: int, is_test: bool) -> Array:
-        """Of all `draws`, from true evaluations at some `random` ones and some `outlying` ones."""
-        size, phase = self._posterior.size, "Testing the answer" if is_test else REFINING
-        points = self._job.rng.permutation(draws)[:LOOKED_AT, :size]
-        points = points[np.isfinite(points).all(axis=1)]
+    def _tested(
+        self, draws: Array, random: int, outlying: int, is_last: bool
+    ) -> tuple[Array, float]:
+        """The log weights of all `draws`, and the weights' variance, from true evaluations at some
+        `random` draws and some `outlying` ones.
+        """
+        size, likelihood = self._posterior.size, self._job.likelihood
+        some = self._job.rng.permutation(draws[np.isfinite(draws).all(axis=1)])[:LOOKED_AT]
+        if len(np.unique(some, axis=0)) < random:  # chains that are stuck agree with any surrogate
+            self._learn(some[:random, :size], REFINING)
+            return np.zeros(len(draws)), np.inf
+        points, levels = np.split(some, [size], axis=1)
         nodes = np.vstack([self._nodes, points[:random]])
         known, z = np.split(whitened(np.vstack([nodes, points])), [len(nodes)])
         if jeffreys := self._posterior.jeffreys:
             jeffreys.stand_in = None  # it would not follow the surrogate
-        before, count = self._log_density(draws), len(self._nodes)
+        before, phase = self._log_density(draws), "Testing the answer" if is_last else REFINING
+        with self._in_use():
+            claimed = likelihood.log_density(points[:random], levels[:random])
         self._learn(np.vstack([points[:random], points[farthest(z, known, outlying)]]), phase)
         logs = self._log_density(draws) - before
         # A draw that has gained much weight may show a new fault, and not an old one mended.
         if heavy := int((logs > np.median(logs) + 1).sum()):
             self._learn(draws[np.argsort(-logs)[: min(heavy, 16)], :size], phase)
             logs = self._log_density(draws) - before
-        is_stuck = len(np.unique(self._nodes[count:], axis=0)) < outlying / 2
-        return np.where(np.isfinite(logs) & (not is_stuck), logs, -np.inf)
+        logs = np.where(np.isfinite(logs), logs, -np.inf)
+        # The new spline may smooth over what is rough, so the model's own values count too.
+        true = likelihood.log_density(points[:random], levels[:random]) - claimed
+        return logs, max(np.mean((len(w) * normalised(w) - 1) ** 2) for w in (logs, true))
 
     def _log_density(self, draws: Array) -> Array:
         with self._in_use():

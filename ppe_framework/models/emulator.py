@@ -78,7 +78,7 @@ class Patch:
     """
 
     def __init__(self, points: Array, values: Array) -> None:
-        works = np.isfinite(values).all(axis=1)
+        works: Array = np.asarray(np.isfinite(values).all(axis=1))
         self.middle = np.median(values[works], axis=0)
         shifts = values[works] - self.middle
         usual = np.median(np.abs(shifts), axis=0)

@@ -61,7 +61,7 @@ class VerifiedEvaluator:
         self._fast: Any = None
         self._integrator: Integrator | None = None
         self._exact: Callable[..., tuple[Array, Array]] | None = None
-        self._calibrated, self._repeats = near, 0
+        self._calibrated, self._repeats, self._last_counted = near, 0, 0
         is_as_stated = inputs is None and not response.layout.tied
         self._own_jacobian = getattr(response.model, "jacobian", None) if is_as_stated else None
         with silenced(), np.errstate(all="ignore"):
@@ -262,7 +262,9 @@ class VerifiedEvaluator:
 
     def _counted(self, values: Array) -> Array:
         if values.dtype == float and np.isnan(np.minimum.reduce(values, axis=None, initial=0)):
-            self.failures += int(np.isnan(values).any(axis=1).sum())
+            new = self.evaluations - self._last_counted  # a remembered point has been counted
+            self.failures += min(int(np.isnan(values).any(axis=1).sum()), new)
+        self._last_counted = self.evaluations
         return values
 
     def _wrong_slopes(self, points: Array, inputs: Array | None) -> list[tuple[str, float]]:

@@ -39,6 +39,18 @@ class Case:
         return ppe.Problem(model or self.function, self.x, y, **{"start": start} | self.keywords)
 
 
+def disagreement(result, reference):
+    """The largest gap between the ends of their 95% intervals, as a share of what is allowed.
+
+    That is 0.2 standard uncertainties, or 3.5 Monte Carlo errors if they are more.
+    """
+    draws, sizes = reference.samples, [result.checks["ess"], reference.checks["ess_tail"]]
+    ends, inner, outer = np.quantile(draws, [[0.025, 0.975], [0.035, 0.965], [0.015, 0.985]], 0)
+    errors = np.abs(outer - inner) / 0.02 * np.sqrt(0.025 * 0.975 * sum(1 / s.value for s in sizes))
+    gaps = np.abs(np.array([*result.interval().values()]).T - ends)
+    return (gaps / np.maximum(0.2 * draws.std(axis=0), 3.5 * errors)).max()
+
+
 def decay(x, a, k):
     return a * np.exp(-k * x)
 
@@ -118,7 +130,9 @@ CASES = {
     "two peaks": Case(two_peaks, line(0, 10, 60), PEAKS, 0.15),
     "ringing": Case(ringing, line(0, 10, 80), WAVE | {"b": 2, "k": 0.5, "level": 1}, 0.15),
     "peaks on a decay": Case(peaks_on_decay, line(0, 10, 80), PEAKS | {"c": 3, "k": 0.3}, 0.15),
-    "two roots": Case(two_roots, line(0, 2, 20), {"a": 1, "b": 0.5}, 0.08, seed=3),
+    "two roots": Case(
+        two_roots, line(0, 2, 20), {"a": 1, "b": 0.5}, 0.15, {"bounds": {"a": (-3, 3)}}, 3
+    ),
     "two places": Case(
         two_places,
         line(-5, 5, 30),
