@@ -22,7 +22,6 @@ from ppe_framework.sampling.chains import Draws
 from ppe_framework.sampling.stiffness import stable_step
 
 RETRIES = 5  # each with half the step size
-WARMUP = 500  # steps of all the chains together, by default
 BLOCK = 5  # warm-up steps between two changes of the step size
 
 
@@ -98,7 +97,7 @@ class Nuts(ABC):
         kernel = self.kernel(posterior, job.rng)
         z = posterior.initial_points(self.chains or kernel.chains, job.rng)
         chains = Chains(posterior, kernel, z, self.target_accept)
-        steps = int(np.clip(WARMUP // len(z), 30, 100))
+        steps = 100 if len(z) <= 8 else 30  # many chains tune sooner, as they do it together
         yield from chains.warm_up(steps if self.warmup is None else self.warmup)
         chains.step_size = min(chains.step_size, stable_step(posterior, chains.variances, job.rng))
         wanted = -(-kernel.surplus * job.draws // len(z))

@@ -42,7 +42,8 @@ class PyMCKernel:
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self.posterior, self.rng = posterior, rng
-        self.chains = posterior.likelihood.affordable(4, 16)
+        # More chains make better batches, but on a hard posterior R-hat then needs more draws.
+        self.chains = posterior.likelihood.affordable(4, 16 if posterior.is_compact else 8)
         self.stretch = posterior.likelihood.affordable(300, 6000)
         # Even a shape would be folded by compiled code.
         with (
