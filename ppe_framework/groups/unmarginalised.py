@@ -28,7 +28,7 @@ class Unmarginalised(Posterior):
     Its `values` are the problem's, and then each group's in turn.
     """
 
-    has_edges, jeffreys, faint, ridges = False, None, (), []
+    has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], False
     likelihood: Any
     whitening: Any
 
@@ -39,7 +39,7 @@ class Unmarginalised(Posterior):
             shared.problem,
             self.anchor.terms,
         )
-        self.size, self.best, self.modes_apart = shared.size, shared.best, False
+        self.size, self.best = shared.size, shared.best
         grouping = self.terms.grouping
         own = [grouping.name_of(n, code) for code in range(len(grouping)) for n in grouping.names]
         self.names, self.dimension = (*shared.names, *own), shared.dimension + len(own)

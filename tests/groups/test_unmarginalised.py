@@ -70,6 +70,19 @@ def test_correlations_a_prior_and_local_values_compile():
         assert check.message == "The model was traced to JAX, verified and compiled."
 
 
+def test_pymc_samples_the_members_and_they_are_saved(tmp_path):
+    """With the spread and the noise known, each member is shrunk a third of the way."""
+    pytest.importorskip("pymc")
+    y, by = np.array([0.5, 1.5, 2.0, 4.0, -1.0, 0.0]), np.arange(6) // 2
+    stated = {"by": by, "random": ["a"], "fixed": {"a.sd": 1}, "noise": ppe.noise.Gaussian(1)}
+    problem = ppe.Problem(ppe.formula("a"), by, y, **stated)
+    ppe.estimate(problem, "pymc", marginalise=False, draws=1000, seed=1).save(tmp_path / "a.nc")
+    groups, means = ppe.load(tmp_path / "a.nc").groups, y.reshape(3, 2).mean(axis=1)
+    std = np.sqrt(1 / 3 + 1.5 / 3 / 9)
+    assert groups.mean["a"] == pytest.approx((2 * means + y.mean()) / 3, abs=4 * std / 500**0.5)
+    assert groups.std["a"] == pytest.approx(std, rel=4 / 1000**0.5)
+
+
 def test_local_values_that_it_can_not_take_are_refused():
     pytest.importorskip("numpyro")
     problem = parabolas(random=["b"], local=["a"], bounds={"a": (0, 9)})
