@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 
 PATIENCE = 1.0  # seconds before a bar appears: sooner, it would flicker in every quick fit
@@ -22,9 +22,9 @@ class _Phase:
 
     description: str
     expected: int
+    began: float
     made: int = 0
     share: float = 0.0
-    began: float = field(default_factory=time.monotonic)
 
 
 class _Bar:
@@ -69,7 +69,7 @@ def progress(
         if not (bar and bar.is_open):
             yield lambda share: None
             return
-        bar.phases.append(_Phase(description, calls))
+        bar.phases.append(_Phase(description, calls, time.monotonic()))
         bar.is_open = has_phases
         try:
             yield bar.report

@@ -24,6 +24,7 @@ from ppe_framework.cli.options import (
     stating_a_problem,
 )
 from ppe_framework.cli.outputs import Outputs, aside, say
+from ppe_framework.cli.workers import executor_for
 from ppe_framework.config.problem_files import read_problem_file, reader_for
 from ppe_framework.config.selection import Usage
 from ppe_framework.tables import list_tables
@@ -47,7 +48,11 @@ def fit(
     draws: Draws = None,
     seed: Seed = None,
     max_seconds: Annotated[float | None, option("S", "Give up after this time.")] = None,
-    workers: Annotated[Count, option("N", "Fit many data sets in N processes.")] = None,
+    workers: Annotated[
+        Count, option("N", "Call a slow model, or fit sets, in N processes.")
+    ] = None,
+    scheduler: Annotated[Text, option("ADDRESS", "The same, on this Dask cluster.")] = None,
+    checkpoint: Annotated[Path | None, option("DIR", "Keep the work here, to resume it.")] = None,
     derive: Annotated[Texts, option("NAME=FORMULA", "A function of the parameters.")] = None,
     invert: Annotated[Texts, option("[NAME=]Y", 'The x of a reading, or of repeats "Y Y".')] = None,
     inputs: Annotated[Texts, option("NAME=DIST", "A further input of --derive.", "--input")] = None,
@@ -71,13 +76,14 @@ def fit(
     outputs = Outputs(statement.output, plot, as_json, save, report, budget, verbose, *scales)
     outputs.require_writable(files)
     wanted = arguments.Derivations.read(derive, invert, inputs, level, side)
-    settings: dict[str, Any] = {"seed": seed, "max_seconds": max_seconds}
+    settings: dict[str, Any] = {"seed": seed, "max_seconds": max_seconds, "checkpoint": checkpoint}
     settings |= {} if draws is None else {"draws": draws}
     with aside():
         settings |= arguments.method(estimator, setting, solver=solver, search=search)
         whole = _whole_problem(files, noise, statement) if model is None else None
     if whole:
-        return fit_one(*whole, settings, wanted, outputs)
+        with executor_for(workers, scheduler) as settings["executor"]:
+            return fit_one(*whole, settings, wanted, outputs)
     with aside():
         recipe, is_several = (
             statement.recipe(model or "", noise),
@@ -89,11 +95,12 @@ def fit(
         else:
             selection = statement.select(recipe, files[0])
         problem = None if is_many else recipe.problem(selection)
-    if problem:
-        return fit_one(problem, selection.usage, settings, wanted, outputs)
-    from ppe_framework.cli.many_fits import fit_each  # one fit need not wait for process pools
+    with executor_for(workers, scheduler) as settings["executor"]:
+        if problem:
+            return fit_one(problem, selection.usage, settings, wanted, outputs)
+        from ppe_framework.cli.many_fits import fit_each  # one fit need not wait for its imports
 
-    fit_each(recipe, selection, settings, wanted, outputs, workers)
+        fit_each(recipe, selection, settings, wanted, outputs)
 
 
 def _whole_problem(

@@ -1,6 +1,6 @@
 """`ppe fit` for several files, or for the data sets of one, which are fitted separately."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from ppe_framework.cli.outputs import Outputs, as_command, aside
 from ppe_framework.cli.tables import Budget, budget_of, other_intervals
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection
-from ppe_framework.estimation.executors import process_pool, run_tasks
+from ppe_framework.estimation.executors import run_tasks
 from ppe_framework.results.propagation.prediction import HIGH, LOW, MEAN, MEDIAN, STD
 from ppe_framework.results.sets.marginals import TAILS, Tabulated
 from ppe_framework.results.sets.sets import Sets
@@ -32,15 +32,14 @@ def fit_each(
     settings: dict[str, Any],
     wanted: Derivations,
     outputs: Outputs,
-    workers: int | None,
 ) -> None:
     """A set that could not be read is a row with its cause. A run that stops keeps what it has."""
     usable = _with_blank_rows(selection)
-    workplace = nullcontext() if workers is None else process_pool(workers)
+    pool = settings.get("executor")
     fits = derived = budget = stop = None
     try:
-        with aside(), usable.blamed(), workplace as pool:
-            fits = ppe.estimate_many(**recipe.arguments(usable), executor=pool, **settings)
+        with aside(), usable.blamed():
+            fits = ppe.estimate_many(**recipe.arguments(usable), **settings)
             fits = _with_faults(fits, selection)
             if (wanted or outputs.budget) and fits.ok.any():
                 derived, budget = _derive_each(fits, wanted, outputs.budget, pool)

@@ -1,14 +1,13 @@
 """`ppe run`: the studies in a TOML file."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ppe_framework.base.errors import Error, InputError
+from ppe_framework.base.errors import Error
 from ppe_framework.cli.outputs import aside, note, say
-from ppe_framework.estimation.executors import dask_client, process_pool
+from ppe_framework.cli.workers import executor_for
 from ppe_framework.studies.runner import claim_folder, run_study
 from ppe_framework.studies.study_file import read_study
 
@@ -24,16 +23,8 @@ def run(
     ] = None,
 ) -> None:
     """Compare estimators or models, or measure coverage. Running a study again resumes it."""
-    if workers is not None and scheduler is not None:
-        raise InputError("Give --workers or --scheduler, but not both.")
-    with aside(), ExitStack() as stack:
-        study, executor = read_study(file), None
-        if scheduler is not None:
-            executor = stack.enter_context(dask_client(scheduler))
-            if not executor.nthreads():
-                note(f"The scheduler at {scheduler} has no workers yet. Waiting for one.")
-        elif workers is not None:
-            executor = stack.enter_context(process_pool(workers))
+    with aside(), executor_for(workers, scheduler) as executor:
+        study = read_study(file)
         folder, seed = claim_folder(study, out)
         note(f"Writing to {folder}. If this run is stopped, the same command resumes it.")
         if (folder / "report.html").exists():

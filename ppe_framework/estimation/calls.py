@@ -41,6 +41,7 @@ def calling(
         if kept:
             seed = kept.seed(seed)
             kept.claim(problem_parts(problem, is_slow=True), seed, "problem")
+            kept.hold()
         caller = Caller(problem, executor, kept, stack)
         try:
             yield caller, seed

@@ -49,6 +49,13 @@ class Checkpoint:
                     "Choose another folder, or delete that one."
                 )
 
+    def hold(self) -> None:
+        """Have it to this run alone, and write without waiting for the disk, which can take longer
+        than a call of the model. A power cut may then lose the last records, but damages none.
+        """
+        for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
+            self.database.execute(f"PRAGMA {setting}")
+
     def keep(self, records: Iterable[tuple[str, int, Any]]) -> None:
         rows = [(label, number, json.dumps(record)) for label, number, record in records]
         with self.database:

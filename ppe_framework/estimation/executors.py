@@ -162,11 +162,12 @@ def _follow(lifeline: Any) -> None:
 def _gather(executor: Any, call: tuple[Any, ...], batches: Iterator[Any]) -> Iterator[Any]:
     pool = pool_of(executor)
     is_dask, shared = pool is not executor, call[0] is _run_batch
-    fixed = getattr(pool, "_max_workers", 64)
+    size, due = getattr(pool, "_max_workers", 64), 0.0
     running: dict[futures.Future[Any], list[Any]] = {}
     try:
         while True:
-            size = sum(executor.nthreads().values()) or 1 if is_dask else fixed  # clusters change
+            if is_dask and time.monotonic() >= due:  # clusters change, but asking takes a while
+                size, due = sum(executor.nthreads().values()) or 1, time.monotonic() + 1
             # What has finished is handed on first, since a pool that has broken takes no more.
             if not any(future.done() for future in running):
                 room = max(0, 2 * size - len(running))

@@ -26,6 +26,7 @@ def claim(kept: Checkpoint, plan: Plan, method: Any, blocks: Iterable[Block]) ->
     parts = {"sets": data, "method": method, "versions": core_versions(), **settings}
     identity = problem_parts(plan.problem, is_slow=True) | {k: digest(v) for k, v in parts.items()}
     kept.claim(identity, plan.settings["seed"], "problem")
+    kept.hold()
 
 
 def seeded(kept: Checkpoint, plan: Plan, sample: Block) -> Plan:
