@@ -62,7 +62,7 @@ def fit_a_folder(ppe, *options):
 @pytest.mark.parametrize(("workers", "status"), [((), 130), (("--workers", 1), 1)])
 def test_the_command_writes_the_table_so_far(ppe, monkeypatch, workers, status):
     method = {"method": StopsAtTheLastSet(dies=bool(workers))}
-    monkeypatch.setattr(arguments, "method", lambda *_: method)
+    monkeypatch.setattr(arguments, "method", lambda *_, **__: method)
     run, table = fit_a_folder(ppe, *workers)
     assert run.status == status and len(table) == 7
     assert table["a"][:2].tolist() == pytest.approx(SLOPES[:2])

@@ -106,3 +106,18 @@ def test_an_inactive_compound_has_its_limit_in_the_tables(tmp_path):
     assert inactive["limit"].removeprefix("ec50") in str(fits) and "$> " in fits.to_latex()
     fits.save(tmp_path / "fits.nc")
     assert ppe.load(tmp_path / "fits.nc").table.equals(fits.table)
+
+
+def test_correlations_are_the_posteriors_where_the_model_is_slightly_wrong():
+    """Gauss and Newton's curvature would misjudge how far the two errors in the lag cancel."""
+    t = np.arange(31.0)
+    y = (
+        0.01
+        + 0.1 * np.exp(-np.exp(2 - t / 4))
+        + 3e-4 * np.maximum(t - 15, 0)
+        + 1e-3 * np.sin([t, 2 * t])
+    )
+    fits = ppe.estimate_many(ppe.model("logistic"), t, y, seed=1)
+    alone = ppe.estimate(fits.problem(0), "imh", seed=1, draws=20_000).derive("midpoint - 2/rate")
+    assert not fits.marginals[0].draws
+    assert fits.derive("midpoint - 2/rate").std[0] == pytest.approx(alone.std, rel=0.03)

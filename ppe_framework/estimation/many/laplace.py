@@ -6,7 +6,7 @@ linear answer, is then so smooth that a spline carries it to every quantile.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
@@ -69,7 +69,7 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
     dofs = counts - size if has_level else np.full(len(counts), np.inf)
     cov = inverse(centre.curvature)[0] * (counts / dofs if has_level else 1)
     std, stretches = np.sqrt(diagonal(cov)), _stretches(dofs)
-    skews, tilts = _third_order(surface, mode, cov)
+    skews, tilts, observed = _third_order(surface, mode, cov)
     is_sound &= (dofs >= FEWEST_DOF) & ((abs(skews) < MOST_SKEW) & (abs(tilts) < MOST_TILT)).all(
         axis=0
     )
@@ -97,37 +97,43 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
     if has_level:
         fitted *= counts / centre.squares
         rows.append(_level(centre, counts, counts - fitted, tails))
-    return *map(np.array, zip(*rows, strict=True)), fitted, cov.T, is_sound
+    return *map(np.array, zip(*rows, strict=True)), fitted, observed.T, is_sound
 
 
-def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array]:
+def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array, Array]:
     """For each parameter, `(n, k)`, over one standard uncertainty along its path: the growth of
     its log width, and the slope that Gauss and Newton's curvature leaves out of its log density.
+
+    The same differences give the covariance from the true curvature, which comes last.
     """
     curves = surface.curves
     centre, paths = curves.expand(mode, surface.data), cov / np.sqrt(diagonal(cov))[:, None]
     variances = curves.variances(centre.cost, surface.sets, len(mode))
 
-    def changes(direction: Array) -> tuple[Array, Array]:
-        """The gradient's second derivative, and the curvature's first."""
+    def changes(direction: Array) -> Any:
+        """The gradient's second derivative, the curvature's first, and what the curvature lacks."""
         high, low = (
             expand_inside(curves, surface.data, mode + step * direction, mode, surface.limits)
             for step in (STEP, -STEP)
         )
         bend = (high.gradient + low.gradient - 2 * centre.gradient) / STEP**2
-        return bend / variances, (high.curvature - low.curvature) / (2 * STEP * variances)
+        growth = (high.curvature - low.curvature) / (2 * STEP)
+        lack = (high.gradient - low.gradient) / (2 * STEP) - (centre.curvature * direction).sum(1)
+        return bend / variances, growth / variances, lack / variances
 
     # The gradient of the log determinant of the true curvature, less that of Gauss and Newton's.
     excess, precision = np.zeros(mode.shape), inverse(cov)[0]
     found = list(map(changes, axes := axes_of(cov)))
-    for axis, (bend, growth) in zip(axes, found, strict=True):
+    for axis, (bend, growth, _) in zip(axes, found, strict=True):
         excess += bend - (growth * cov).sum(axis=(0, 1)) * (precision * axis).sum(axis=1)
     skews, tilts = np.empty((2, *mode.shape))
     for j, path in enumerate(paths):
-        bend, growth = changes(path) if j else found[0]
+        bend, growth, _ = changes(path) if j else found[0]
         along = dot((growth * path).sum(axis=1), path)
         skews[j], tilts[j] = -along / 2, (dot(bend - excess, path) - along) / 2
-    return skews, tilts
+    lacks = np.einsum("aik,bik->abk", axes, [lack for *_, lack in found])
+    whitened = inverse(np.eye(len(mode))[..., None] + (lacks + lacks.swapaxes(0, 1)) / 2)[0]
+    return skews, tilts, np.einsum("aik,ajk->ijk", axes, np.einsum("abk,bjk->ajk", whitened, axes))
 
 
 def _follow(
