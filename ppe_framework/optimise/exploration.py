@@ -121,7 +121,8 @@ def _in_one_basin(objective: Objective, best: Local, new: Local) -> bool:
     that costs nothing. So it is for descents that stall where the model fails, or on a
     plateau.
     """
-    ends = np.unique([new.points, objective.clip(np.copysign(new.points, best.points))], axis=0)
+    signs = new.points if objective.likelihood.is_bare else best.points  # its mirror is a mode too
+    ends = np.unique([new.points, objective.clip(np.copysign(new.points, signs))], axis=0)
     ways = ends[:, None] + DOWNHILL * (best.points - ends)[:, None]
     values = objective.values(np.concatenate(ways)).reshape(len(ends), -1)
     is_same = np.abs(values[:, 0] - new.values) < BETTER

@@ -29,6 +29,7 @@ from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
 NEWTON_STEPS = 8  # more are a sign of a corner, where Levenberg-Marquardt does better
 NEWTON_DIFFERENCE = 1e-3  # standard deviations
+RIVAL = 7.0  # in the log likelihood. An optimum that is worse by more is never reported
 NEAR = 2.0, 0.01  # left to gain, from where Newton's steps take over: if they are cheap, and if not
 
 
@@ -56,6 +57,9 @@ class Maximum(Objective):
             return optima.finished(Optima.at(own, best, converged)), spread
         inside, points = first_points(self, backends, starts)
         own = self.within(inside.domain)
+        if self.logarithms.any() and len(points) > 1:  # most are far worse, and slow to finish
+            ends = descend(own, points, tolerance=1e-3, iterations=30)[0]
+            points = ends.points[ends.values < ends.values.min() + RIVAL]
         (best, converged, spread), *others = sorted(map(own.climb, points), key=own._rank)
         rivals = [one for one, arrived, _ in others if arrived and may_rival(one, best)]
         first = Optima.reached(own, best, converged)
@@ -77,19 +81,30 @@ class Maximum(Objective):
         here = descend(self, point[None], tolerance=NEAR[not is_small])[0][0]
         if np.isfinite(here.values) and (found := self._newton(here)):
             return found[0], bool(np.isfinite(found[0].values)), found[1]
-        ends, arrived = descend(self, here.points[None], tolerance=1e-10, iterations=500)
-        here = polish(self, ends.points[0], 1e-12)[0]
+        # A logarithm that has ceased to matter would creep on to its bound for ever.
+        tolerance = 1e-6 if self.logarithms.any() else 1e-10
+        ends, arrived = descend(self, here.points[None], tolerance=tolerance, iterations=500)
+        here = polish(self, ends.points[0], tolerance / 100)[0]
         if not np.isfinite(here.values):
             return here, False, None
         spread, errors = self.inverse_hessian(here), self.likelihood.derivative_errors
         is_smooth = spread is not None or self.likelihood.is_least_squares
+        is_smooth |= self.logarithms.any() and all(
+            p.term.is_gaussian for p in self.likelihood.parts
+        )
         if not (is_smooth or undetermined(here.root, errors).any()):
             here = self.local(simplex(self, here.points, covariance_root(here.root))[None])[0]
         return here, bool(arrived[0]), spread
 
     def inverse_hessian(self, optimum: Local) -> Array | None:
         """The L that `search` gives. A density with corners has none."""
-        matrix = hessian(self, optimum, spread := self.free_spread(optimum))
+
+        def gradients(points: Array) -> tuple[Array, Array]:
+            values, slopes = self.gradients(points)
+            return values, slopes + self.stiffness**2 * (points - optimum.points)
+
+        spread = self.free_spread(optimum)
+        matrix = hessian(self.changed(gradients=gradients), optimum, spread)
         return None if matrix is None else spread @ np.linalg.inv(matrix_root(matrix))
 
     def distribution(self, optimum: Local, spread: Array) -> Approximation:

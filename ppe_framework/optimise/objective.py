@@ -90,12 +90,6 @@ class Objective:
             return values - density, gradients - slope
         return values, gradients
 
-    def stiffened(self, local: Local, columns: Array) -> Array:
-        """All logarithms are damped alike, so that one which hardly matters does not leap."""
-        if not self.logarithms.any():
-            return columns
-        return np.where(self.logarithms, columns[:, self.logarithms].max(1, keepdims=True), columns)
-
     def bowl(self, optimum: Local, points: Array) -> Array:
         """The rise from `optimum` to `points` that its curvature predicts."""
         return self.rise(lengths((points - optimum.points) @ optimum.root.T))

@@ -104,17 +104,6 @@ def variations(progress: Progress, rng: np.random.Generator) -> Array:
     return points
 
 
-def scattered(optima: Optima, count: int, rng: np.random.Generator) -> Array:
-    """The most promising of many draws from the priors. What has none stays at its best."""
-    objective, parameters = optima.objective, optima.objective.likelihood.parameters
-    pool = np.tile(optima.best.points, (SCREENED * count, 1))
-    for term in parameters.priors:
-        pool[:, parameters.indices(term.names)] = term.sample(len(pool), rng)
-    pool = objective.towards(optima.best.points, pool)
-    values = objective.values(pool)
-    return pool[np.argsort(values)[: min(count, np.isfinite(values).sum())]]
-
-
 def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:
     """Where no start chooses between them: the aliases of each frequency, and two rates in series
     that have traded places. A swap then keeps the curve's shape, unless a rate is written as a
@@ -210,6 +199,9 @@ def sweeps(progress: Progress, rng: np.random.Generator) -> Array:
         at = parameters.indices(term.names)
         low[at] = np.maximum(low[at], term.centre - 5 * term.width)
         high[at] = np.minimum(high[at], term.centre + 5 * term.width)
+        if is_slow:  # the very end of a prior's support may hang an integrator
+            drawn = np.reshape(term.sample(100, rng), (100, -1))
+            low[at], high[at] = np.clip([drawn.min(axis=0), drawn.max(axis=0)], low[at], high[at])
     ranged = np.flatnonzero(np.isfinite(high - low) & (low < high))
     budget = SWEPT_VALUES * (150 if progress.impression is Impression.POOR else 1)
     most = budget / max(objective.likelihood.cost, 100) / max(len(ranged), 1)

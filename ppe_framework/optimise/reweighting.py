@@ -38,7 +38,9 @@ def first_points(
     objective = objective.within(optima.objective.domain)
     found = [np.append(one.points, start[size:]) for one in (optima.best, *optima.others[:5])]
     points, values = with_suitable_noise(objective, np.array(found))
-    if likelihood.parameters.given.any() and not likelihood.has_variance:
+    if likelihood.parameters.given.any() and (
+        objective.logarithms.any() or not likelihood.has_variance
+    ):
         # Least squares can lead far from a start that the noise favours, as with angles that wrap.
         own, value = with_suitable_noise(objective, start[None])
         if value[0] < values.min():

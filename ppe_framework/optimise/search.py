@@ -8,12 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
-from ppe_framework.base.effort import MOST, work
 from ppe_framework.base.progress import progress as progress_bar
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.impression import Impression
+from ppe_framework.optimise.decades import across_decades
 from ppe_framework.optimise.exploration import TOLERANCE, explored
 from ppe_framework.optimise.natural_values import natural_values
 from ppe_framework.optimise.objective import Objective
@@ -23,7 +23,6 @@ from ppe_framework.optimise.proposers import (
     Progress,
     guesses,
     plausible,
-    scattered,
     varied,
 )
 from ppe_framework.optimise.twins import in_model_order, labelled
@@ -33,7 +32,6 @@ MOST_ROUNDS = 12  # it ends a search that goes on finding slightly better optima
 # poor fit is put down to the model. With 1, a peak less a dip can pass for two peaks.
 RETURNS = 8
 PATIENCE = 2, 4  # fruitless rounds that a poor fit is worth: of an expensive model, and a cheap one
-SCATTERED, MOST_SCATTERED, CONFIRMATIONS = 4, 50, 4
 
 
 class SearchTask:
@@ -120,7 +118,7 @@ def search(
 
 def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> Optima:
     objective = optima.objective
-    if objective.is_plain and optima.projection.linear.all():
+    if objective.is_plain and not objective.logarithms.any() and optima.projection.linear.all():
         return optima  # linear least squares has one optimum
     if subsample := objective.likelihood.subsample:
         optima, will_do = _searched_on(subsample, optima)
@@ -128,8 +126,8 @@ def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> O
             return optima
     optima = explored(optima, guesses(optima))
     if objective.logarithms.any():
-        optima = _across_decades(optima, rng)
-        if not objective.likelihood.affordable(*(1, 4)) > 1:
+        optima = across_decades(optima, rng)
+        if not objective.likelihood.is_batched:  # the rounds below are for twins and rivals
             return optima
     progress = Progress(optima, max(optima.impression, at_least))
     with progress_bar("Searching for the optimum") as report:
@@ -139,23 +137,6 @@ def _rounds(optima: Optima, at_least: Impression, rng: np.random.Generator) -> O
             progress = progress.after(optima, at_least)
             if _is_done(progress):
                 break
-    return optima
-
-
-def _across_decades(optima: Optima, rng: np.random.Generator) -> Optima:
-    """Where only orders of magnitude are known, the residuals of a false optimum can look as good
-    as any. So this goes on until several descents from afar have come to the same one.
-    """
-    likelihood = optima.objective.likelihood
-    with progress_bar("Searching for the optimum") as report:
-        for _ in range(MOST_SCATTERED):
-            optima = explored(optima, scattered(optima, SCATTERED, rng))
-            share = max(
-                optima.returns / CONFIRMATIONS, work(likelihood.evaluations, likelihood.cost) / MOST
-            )
-            if share >= 1:
-                break
-            report(share)
     return optima
 
 

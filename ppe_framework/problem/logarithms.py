@@ -48,7 +48,7 @@ def in_logarithms(problem: Problem) -> Restated | None:
     terms = [term for term in parameters.priors if {*term.names} <= own and _of_logarithm(term)]
     if problem.grouping or not any(WIDE * term.low[0] < term.high[0] < np.inf for term in terms):
         return None
-    new = {name: f"log({name})" for term in terms for name in term.names}
+    new = {name: f"ln({name})" for term in terms for name in term.names}
     ties = {name: Tie("exp(value)", {"value": logarithm}) for name, logarithm in new.items()}
     datasets = tuple(
         replace(one, layout=Layout(one.layout.shapes, one.layout.fixed, ties | one.layout.tied))

@@ -42,11 +42,11 @@ def peer_of(path):
 
 
 def seconds_each(call):
-    """At points that differ a little, so that nothing is remembered."""
+    """At points that differ enough for nothing to be remembered."""
     call(1.0)
     began, count = time.process_time(), 0
     while time.process_time() - began < 0.5 or count < 3:
-        call(1 - 1e-4 * (count := count + 1) / (count + 10))
+        call(1 - 1e-3 * (1 + (count := count + 1) % 7))
     return (time.process_time() - began) / count
 
 
