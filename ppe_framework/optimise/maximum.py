@@ -21,7 +21,7 @@ from ppe_framework.numerics.newton import Newton
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.backends import Backends
 from ppe_framework.optimise.fit import approximate, least_squares_optima
-from ppe_framework.optimise.mode import hessian, simplex
+from ppe_framework.optimise.mode import hessian, is_corner, simplex
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima, distance, may_rival, same
 from ppe_framework.optimise.reweighting import first_points
@@ -165,7 +165,8 @@ class Maximum(Objective):
         found = newton.minimise(here.points, spread)
         if not (found.converged and found.is_smooth):
             return None
-        return self.local(self.towards(here.points, found.point)[None])[0], found.spread
+        top = self.local(self.towards(here.points, found.point)[None])[0]
+        return None if is_corner(self, top, found.spread) else (top, found.spread)
 
     def free_spread(self, optimum: Local) -> Array:
         """Gauss-Newton's L, `(n, free)`, with the noise parameters held that lie on a bound."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma, polygamma
 
-from ppe_framework.base.linear_algebra import covariance_root
+from ppe_framework.base.linear_algebra import covariance_root, matrix_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend, polish
@@ -22,6 +22,7 @@ from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import first_points
 from ppe_framework.problem.levels import Level
 
+NARROW = 0.5  # of Gauss-Newton's width, below which an optimum is tested for a corner
 SIMPLEX_PARAMETERS = 20  # beyond this a simplex gains nothing
 
 
@@ -134,7 +135,23 @@ def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -
             if gap < 1e-5:
                 break
         previous = matrix
+    if best is None or is_corner(objective, optimum, spread @ np.linalg.inv(matrix_root(best))):
+        return None
     return best
+
+
+def is_corner(objective: Objective, optimum: Local, spread: Array) -> bool:
+    """Differences round a corner, as of Laplace noise, into a small steep bowl. The objective then
+    rises by far less than 1/2 over one standard deviation of that bowl, whose root is `spread`.
+    """
+    if objective.likelihood.is_least_squares or not spread.size:
+        return False
+    _, widths, axes = np.linalg.svd(optimum.root @ spread, full_matrices=False)
+    points = optimum.points + np.outer([-1, 1], spread @ axes[-1])
+    points = points[(points == objective.clip(points)).all(axis=1)]
+    if widths[-1] > NARROW or not len(points):
+        return False
+    return bool(objective.values(points).mean() - optimum.values < 0.25)
 
 
 def _with_hidden_stiffness(objective: Objective, optimum: Local) -> Objective | None:
