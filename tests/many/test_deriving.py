@@ -67,6 +67,11 @@ def test_a_function_that_turns_back_goes_through_the_sets_own_result():
     assert (found.low >= 0).all()
 
 
+def test_what_rests_only_on_fixed_values_is_exact():
+    fits = ppe.estimate_many(DECAY, T, DECAYS[:3], fixed={"tau": 1.5})
+    assert [*fits.table["half_life[0]_low"]] == pytest.approx([1.5 * np.log(2)] * 3)
+
+
 def test_tied_parameters_are_in_the_table():
     table = ppe.estimate_many(line, T, 2 * T + NOISE, "linear", tied={"a": "b/2"}).table
     assert [*table["a_high"]] == pytest.approx([*table["b_high"] / 2])

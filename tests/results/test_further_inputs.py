@@ -107,6 +107,16 @@ def test_the_default_method_sees_what_first_order_misses():
         assert result.derive("b/d", inputs={"d": wild}).std == np.inf
 
 
+def test_an_input_from_draws_keeps_its_own_budget():
+    x = np.array([0.5, 1, 2, 4, 8, 16])
+    y = 10 * x / (2 + x) + 0.4 * np.cos(3 * x)
+    result = fit(
+        ppe.Problem(ppe.formula("V*x/(K + x)"), x, y, noise=ppe.noise.Gaussian(0.4)), "imh"
+    )
+    found = result.derive("k[1]*c", inputs={"c": (c := result.invert(7)), "k": np.array([1, 3])})
+    assert [*found.budget()["share"]] == pytest.approx([*c.budget()["share"]], abs=0.01)
+
+
 def test_maximum_likelihood_keeps_its_wider_interval():
     result = calibrated("ml")
     found = result.derive("b*k", inputs={"k": stats.norm(1, 1e-9)})

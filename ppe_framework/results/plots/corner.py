@@ -25,7 +25,6 @@ from ppe_framework.results.plots.figures import (
     axes_for,
     fonts_for,
 )
-from ppe_framework.results.plots.legends import add_legend
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
@@ -67,7 +66,7 @@ def plot_corner(result: Record, ax: Any, parameters: Sequence[str] | None) -> Ax
     axes = axes_for(ax, [corner_inches(count)] * 2)
     if count <= 2:
         corner.draw_cell(axes, count - 1, 0)
-        add_legend(axes, **corner.legend)
+        axes.legend(**corner.legend, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         return axes
     axes.set_axis_off()
     side = 1 / (count + GAP * (count - 1))

@@ -38,7 +38,7 @@ PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice
 POLAR = {"magnitude": slice(1), "phase": slice(1, 2)}
 PARTS |= POLAR
 ESTIMATED = "±1 s.d. (estimated)"
-BEYOND = 0.3  # of the data's range: how far a band or a component may extend the y axis
+BEYOND = 0.3  # of the data's range: how much is shown of a band that goes over a whole range beyond
 NO_DATA = "A bare log likelihood has no data to plot. Its result has plot() and plot_corner()."
 RESIDUAL = "residual / \N{GREEK SMALL LETTER SIGMA}"
 
@@ -145,10 +145,12 @@ def _y_range(every: Sequence[FitSeries], is_log: bool, has_bars: bool) -> tuple[
         return shown[shown > 0].min(), np.nanmax(np.concatenate(data + curves))
     shown = np.concatenate(data + curves + [[0]] * any(one.components for one in every))
     low, high = np.nanmin(shown), np.nanmax(shown)
-    rest = np.concatenate([shown, *others]).clip(
-        low - BEYOND * (high - low), high + BEYOND * (high - low)
+    rest, span = np.concatenate([shown, *others]), high - low
+    least, most = np.nanmin(rest), np.nanmax(rest)
+    return (
+        least if least >= low - span else low - BEYOND * span,
+        most if most <= high + span else high + BEYOND * span,
     )
-    return np.nanmin(rest), np.nanmax(rest)
 
 
 def draw_residuals(

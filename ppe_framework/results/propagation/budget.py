@@ -175,6 +175,10 @@ class Origin:
         draws, result = self._draws(), self.result
         errors = [piece.errors(draws) for piece in self.pieces]
         slopes = np.nan_to_num(np.vstack([one.slopes for one in errors]), posinf=0, neginf=0)
+        if draws is not None:  # they may show more of the fit's error than the tangent does
+            drawn = np.linalg.norm(np.vstack([one.fit for one in errors]), axis=1)
+            growth = drawn / np.linalg.norm(slopes @ result.cov_root, axis=1)
+            slopes *= np.nan_to_num(growth, nan=1, posinf=1)[:, None]
         found: dict[Hashable, Component] = {key_of(result): FitComponent("", slopes, result)}
         for piece, one, rows in zip(self.pieces, errors, self._rows(), strict=True):
             for own in (own for own in one.own if own.error.any()):

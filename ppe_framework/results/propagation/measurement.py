@@ -16,6 +16,7 @@ from scipy.special import stdtridf, stdtrit
 
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import numeric
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
 from ppe_framework.results.propagation.budget import (
@@ -77,8 +78,8 @@ def read_inputs(given: Any) -> dict[str, Input]:
 
 
 def _read(name: str, given: Any) -> Input:
-    if isinstance(given, Real):
-        return Input(float(given))
+    if isinstance(given, Real | np.ndarray):
+        return Input(numeric(given, name))
     if hasattr(given, "first_order"):
         if not hasattr(given.known_origin, "components"):
             raise InputError(f"The input {name} is from many fits. Take one: fits[i].derive(...).")

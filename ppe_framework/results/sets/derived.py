@@ -173,7 +173,7 @@ class EachSet:
             for p in (tail, 0.5, 1 - tail)
         ]
         linear = np.array([value, spread, *ends, np.ones_like(value), ~np.isfinite(value + spread)])
-        if not self.data.uses_prior:  # such a method is first order by definition
+        if not (self.data.uses_prior and len(used)):  # such a method is first order by definition
             return linear
 
         def along(*chances: float) -> Array:
