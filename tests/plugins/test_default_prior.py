@@ -1,5 +1,7 @@
 """Jeffreys' prior against quadrature, and what is said where the data give only a limit."""
 
+import re
+
 import numpy as np
 import pytest
 import scipy.stats as st
@@ -133,7 +135,7 @@ def test_an_open_end_gives_the_limit_that_the_data_support():
     assert float(message.split("K > ")[1].split(":")[0]) == pytest.approx(limit, rel=0.01)
     assert result.std["K"] == np.inf
     assert result.median["K"] == pytest.approx(21.4, rel=0.1)
-    assert "median 2" in str(result)
+    assert re.search(r"\nK +2\d.*median; no variance", str(result))
     assert np.isfinite(result.predict().std).all()
 
 
