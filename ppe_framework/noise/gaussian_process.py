@@ -57,21 +57,21 @@ class ProcessTerm(NormalNoise):
         if not lags.any():
             raise InputError("A Gaussian process needs values at two or more different times.")
         gap, span = np.median(lags[lags > 0]), lags.sum() / (~self.series.follows).sum()
-        middle, decades = float(np.sqrt(gap * span)), max(np.log(span / gap) / 3, 1)
-        prior = distribution("lognorm", decades, 0, middle)
+        width = np.log(span / gap)
         self.declare(scale_parameter("amplitude", y), model.amplitude, observations)
         if self.kernel == "oscillator":
             # Evenly spaced times can't tell a period below two steps from its alias.
-            bounds, guesses = (
-                (2 * lags[lags > 0].min(), BEYOND * span),
-                partial(_periods, self.series),
-            )
-            start = guesses(y)[0] if model.period is None else middle
+            bounds = 2 * lags[lags > 0].min(), BEYOND * span
+            prior = distribution("lognorm", max(width / 3, 1), 0, np.sqrt(gap * span))
+            guesses = partial(_periods, self.series)
+            start = guesses(y)[0] if model.period is None else span
             period = Parameter("period", start, low=0, prior=prior, bounds=bounds, guesses=guesses)
             self.declare(period, model.period, observations)
-        length = Parameter(
-            "length", middle, low=0, prior=prior, bounds=(gap / BEYOND, BEYOND * span)
-        )
+        # Data can hardly rule out a length near their span, so a prior that favoured those would
+        # widen the model's intervals for nothing.
+        start, bounds = float(gap**0.6 * span**0.4), (gap / BEYOND, BEYOND * span)
+        prior = distribution("lognorm", max(width / 4, 1), 0, start)
+        length = Parameter("length", start, low=0, prior=prior, bounds=bounds)
         self.declare(length, model.length, observations)
         if np.ndim(self.current["length"]) or np.ndim(self.current.get("period", 0)):
             raise InputError("length and period must be one number each, or None to be estimated.")

@@ -28,6 +28,7 @@ FALSE_ALARMS = {
 OVERALL = sum(FALSE_ALARMS.values())
 MOST_PREDICTORS = 6  # each costs a sort, and dilutes the tests along the others
 MANY = 8  # data sets: enough for a slight fault in each to add up
+FEWEST_TIMES = 30
 
 MESSAGES = {
     "pattern": (
@@ -37,7 +38,7 @@ MESSAGES = {
     "replicates": (
         "Replicates{where} agree with each other better than with the model ({p}): a lack of fit. "
         "Add a term or try another model. If replicates share an error, as from one preparation, "
-        "fit their means."
+        "fit their means.{drift}"
     ),
     "correlation": (
         "Neighbouring residuals{where} are correlated by {size:.2f} ({p}), so the uncertainties "
@@ -166,7 +167,9 @@ def _message(kind: str, finding: Finding, p: str) -> str:
     evidence, series, detail, _ = finding
     where = series.name and f" in {series.name}"
     if kind in MESSAGES:
-        drift = _drift_advice(series, detail)
+        # A few levels of x, as in a calibration, can't show a drift.
+        is_few = kind == "replicates" and len(np.unique(series.signal)) < FEWEST_TIMES
+        drift = "" if is_few else _drift_advice(series, detail)
         return MESSAGES[kind].format(
             where=where, detail=detail, size=evidence.size, p=p, drift=drift
         )
@@ -251,6 +254,6 @@ def _drift_advice(series: Series, axis: str | None) -> str:
     if not noise.additive and hasattr(noise.source, "__add__"):
         return f" If the noise drifts, add {drift} to it."
     steps = np.diff(x) if is_along_x else np.ones(1)
-    if np.allclose(steps, steps[0], 1e-6, 0):
+    if np.allclose(steps, steps[0], 0.01, 0):
         return " If the noise drifts, use ppe.noise.AR1()."
     return f" If the noise drifts, use ppe.noise.Gaussian() + {drift}."

@@ -144,11 +144,11 @@ def test_every_kind_of_method_names_the_remedy(method):
     assert "ppe.noise.AR1()" in check_of(on_decay(rng, 100, drift(rng, 100, 0.7)), method).message
 
 
-def test_drift_along_an_unsorted_x_names_the_times():
+def test_drift_along_an_unsorted_x_names_a_process():
     rng = np.random.default_rng(1)
     order = rng.permutation(200)
     problem = on_decay(rng, 200, drift(rng, 200, 0.6)[order], np.linspace(0, 10, 200)[order])
-    assert "ppe.noise.AR1(times=x)" in check_of(problem).message
+    assert 'ppe.noise.GaussianProcess("exponential")' in check_of(problem).message
 
 
 def test_an_outlier_is_named_by_its_place_in_y():
@@ -231,8 +231,8 @@ def test_advice_that_the_data_would_refuse_is_not_given():
     assert check_of(uncertain).message.endswith("Give each value its own sigma.")
     order = rng.permutation(200)
     problem = on_decay(rng, 200, drift(rng, 200, 0.6)[order], x[order])
-    assert "sort the rows by x" in check_of(problem).message
+    assert "GaussianProcess" in check_of(problem).message
     successes = rng.binomial(100, 0.2 + 0.5 * x)
     successes[50] = 95
     problem = ppe.Problem(line, x, successes, start=[0.2, 0.5], noise=ppe.noise.Binomial(100))
-    assert check_of(problem).message.endswith("Look for a slip there.")
+    assert check_of(problem).message.endswith("Look for a slip at x = 0.251256.")
