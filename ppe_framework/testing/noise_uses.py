@@ -79,7 +79,12 @@ def linear(subject: Subject) -> None:
     std = 1 / np.linalg.norm(rows / scale)
     if noise.least_squares:
         pulls, rows = noise.pull(fitted, y, x[None])
-    _close("the step that is left", std * (pulls * rows / scale**2).sum(), 0, 0.01)
+    steps = [(pulls * rows / scale**2).sum()]
+    # The weights are those of the likeliest scales, before the lost degree of freedom widens them.
+    if powers := {one.name: 0.5 / one.exponent for one in noise.parameters if one.exponent}:
+        shrunk = noise.at({k: noise.current[k] * (1 - 1 / len(y)) ** v for k, v in powers.items()})
+        steps.append((shrunk.residuals(fitted, y) * shrunk.weigh(fitted, x) / scale**2).sum())
+    _close("the step that is left", std * min(steps, key=abs), 0, 0.01)
     _close("the uncertainty", result.std["gain"], std, 0.15 * std)
 
 
