@@ -5,24 +5,19 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure
 
 from ppe_framework.results.groups.views import Views
 from ppe_framework.results.plots.corner import chosen_columns, corner_inches, draw_corner
 from ppe_framework.results.plots.figures import (
     as_entry,
-    hide_inner_labels,
     new_figure,
-    scale_for,
 )
-from ppe_framework.results.plots.fit import draw_fits
+from ppe_framework.results.plots.grid import Grid
 from ppe_framework.results.plots.series import FitSeries, Wanted, series_of
 from ppe_framework.results.record import Record
 
 MOST_PANELS = 25
-PANEL_INCHES = 2.3, 1.9
 
 
 def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> Iterator[FitSeries]:
@@ -37,7 +32,7 @@ def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> I
 
 
 def overview(result: Record, views: Views, codes: Sequence[int], parameters: Any) -> Figure:
-    columns, grid = chosen_columns(result, parameters), Grid(views, codes)
+    columns, grid = chosen_columns(result, parameters), grid_of(views, codes)
     width, height = grid.inches[0], max(corner_inches(len(columns)), grid.inches[1])
     figure = new_figure((width + height, height))
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[width, height])[0]
@@ -46,43 +41,9 @@ def overview(result: Record, views: Views, codes: Sequence[int], parameters: Any
     return figure
 
 
-class Grid:
+def grid_of(views: Views, codes: Sequence[int]) -> Grid:
     """A panel for each series of the first few groups, with its data, its fit and its band."""
-
-    def __init__(self, views: Views, codes: Sequence[int]) -> None:
-        every = list(islice(group_series(views, codes, None), MOST_PANELS + 1))
-        self.shown, self.is_whole = every[:MOST_PANELS], len(every) <= MOST_PANELS
-        self.across = int(np.ceil(np.sqrt(len(self.shown))))
-        self.down = -(-len(self.shown) // self.across)
-        self.inches = np.maximum(np.multiply([self.across, self.down], PANEL_INCHES), (5, 3.8))
-
-    def figure(self) -> Figure:
-        self.draw(figure := new_figure(self.inches))
-        return figure
-
-    def draw(self, figure: FigureBase) -> None:
-        """The panels share their x axis, and those that show the same quantity their y axis."""
-        firsts: dict[str, Axes] = {}
-        x, count = np.concatenate([series.x for series in self.shown]), len(self.shown)
-        is_one = len({series.y_label for series in self.shown}) == 1
-        for i, series in enumerate(self.shown):
-            shared = {
-                "sharex": next(iter(firsts.values()), None),
-                "sharey": firsts.get(series.y_label),
-            }
-            axes = figure.add_subplot(self.down, self.across, i + 1, **shared)
-            firsts.setdefault(series.y_label, axes)
-            draw_fits(
-                axes, [replace(series, name="")], scale_for(x[np.isfinite(x)]), has_legend=False
-            )
-            hide_inner_labels(axes, i + self.across < count, is_one and i % self.across > 0)
-        figure.legend(
-            *axes.get_legend_handles_labels(),
-            loc="outside lower center",
-            ncols=5,
-            fontsize="small",
-            frameon=False,
-        )
-        if not self.is_whole:
-            note = f"Only the first {MOST_PANELS} series are shown. Choose others with group=[...]."
-            figure.suptitle(note, fontsize="small")
+    every = list(islice(group_series(views, codes, None), MOST_PANELS + 1))
+    note = f"Only the first {MOST_PANELS} series are shown. Choose others with group=[...]."
+    panels = [(one.title, [replace(one, name="", title="")]) for one in every[:MOST_PANELS]]
+    return Grid(panels, note=note if len(every) > MOST_PANELS else None)

@@ -118,9 +118,9 @@ class GroupedResult(Result):
 
     def plot_groups(self, group: Any = None) -> Figure:
         """A panel for each of the first groups, or for `group`, which may be a list."""
-        from ppe_framework.results.groups.plots import Grid
+        from ppe_framework.results.groups.plots import grid_of
 
-        return Grid(self._views, self._codes(group)).figure()
+        return grid_of(self._views, self._codes(group)).figure()
 
     def series(self, wanted: Wanted | None) -> Iterator[FitSeries]:
         """What the plots show, group by group."""

@@ -142,14 +142,6 @@ def set_axis(
     return int((values <= 0).sum()) if is_log else 0
 
 
-def hide_inner_labels(axes: Axes, has_one_below: bool, has_one_at_left: bool) -> None:
-    """In a grid of shared axes, only the panels at its edges need numbers and titles."""
-    axes.tick_params(which="both", labelbottom=not has_one_below, labelleft=not has_one_at_left)
-    for axis, is_inner in ((axes.xaxis, has_one_below), (axes.yaxis, has_one_at_left)):
-        axis.label.set_visible(not is_inner)
-        axis.get_offset_text().set_visible(not is_inner)
-
-
 def data_in(axes: Axes) -> list[Any]:
     """The lines of data that earlier plots left there."""
     return [line for line in axes.lines if line.get_gid() == "data"]

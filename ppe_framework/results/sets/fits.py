@@ -132,7 +132,7 @@ class Fits(Sets):
         source: str = "",
     ) -> None:
         """Write one HTML file with every set's estimates, any further `tables`, and the plots."""
-        from ppe_framework.results.reports.sets import write_report
+        from ppe_framework.results.sets.report import write_report
 
         write_report(self, path, tables or {}, title=title, source=source)
 
