@@ -122,7 +122,7 @@ def test_save_and_load(kind, method, tmp_path):
 def test_plots_and_the_report(tmp_path):
     result = fitted("random", "linear")
     figure = result.plot_groups(["a", "$f$"])
-    assert [axes.get_title("left") for axes in figure.axes] == ["a", r"\$f\$"]
+    assert [axes.get_title() for axes in figure.axes] == ["a", r"\$f\$"]
     shown = [line for line in result.plot_fit().lines if line.get_gid() == "data"]
     assert shown[1].get_ydata() == pytest.approx(Y[BY == 1])
     assert len(result.plot_residuals(group="b").lines) == len(result.groups.plot().axes) == 2

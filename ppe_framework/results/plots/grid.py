@@ -37,7 +37,7 @@ class Grid:
     @property
     def shape(self) -> tuple[int, int]:
         count = len(self.panels)
-        across = int(np.ceil(np.sqrt(1.3 * count))) if count > 3 else count
+        across = int(np.ceil(np.sqrt(count))) if count > 3 else count
         return -(-count // across), across
 
     @property
@@ -52,7 +52,8 @@ class Grid:
         every = [series for _, own in self.panels for series in own]
         x, across = np.concatenate([[], *(series.x for series in every)]), self.shape[1]
         xscale, firsts = scale_for(x[np.isfinite(x)], self.xscale), dict[str, Axes]()
-        for place, (title, own) in enumerate(self.panels):
+        for place, (title, all_own) in enumerate(self.panels):
+            own = [one for one in all_own if self.yscale != "log" or (one.y > 0).any()]
             axes = figure.add_subplot(*self.shape, place + 1)
             axes.tick_params(labelsize="small")
             if own and self.shared:
