@@ -52,9 +52,9 @@ class Grid:
         every = [series for _, own in self.panels for series in own]
         x, across = np.concatenate([[], *(series.x for series in every)]), self.shape[1]
         xscale, firsts = scale_for(x[np.isfinite(x)], self.xscale), dict[str, Axes]()
-        for place, (title, all_own) in enumerate(self.panels):
+        cells = [figure.add_subplot(*self.shape, i + 1) for i in range(len(self.panels))]
+        for axes, (title, all_own) in zip(cells, self.panels, strict=True):
             own = [one for one in all_own if self.yscale != "log" or (one.y > 0).any()]
-            axes = figure.add_subplot(*self.shape, place + 1)
             axes.tick_params(labelsize="small")
             if own and self.shared:
                 axes.sharey(firsts.setdefault(own[0].y_label, axes))
@@ -64,14 +64,15 @@ class Grid:
             else:
                 axes.set_axis_off()
             set_title(axes, title)
-        drawn = [axes for axes in figure.axes if axes.axison]
+        drawn = [axes for axes in cells if axes.axison]
         for axis, name in (("xaxis", figure.supxlabel), ("yaxis", figure.supylabel)):
             labels = [getattr(axes, axis).label for axes in drawn]
             if len(texts := {label.get_text() for label in labels}) == 1:
-                name(as_entry(text := texts.pop()), fontsize="medium", **fonts_for(text))
+                [text] = texts
+                name(as_entry(text), fontsize="medium", **fonts_for(text))
                 for label in labels:
                     label.set_visible(False)
-        for place, axes in enumerate(figure.axes if self.shared else ()):
+        for place, axes in enumerate(cells if self.shared else ()):
             is_left = place % across == 0 or len(firsts) > 1
             is_low = place + across >= len(self.panels)
             axes.tick_params(which="both", labelbottom=is_low, labelleft=is_left)
