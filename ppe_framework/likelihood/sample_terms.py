@@ -30,6 +30,11 @@ COMPONENTS = 4  # of the smooth test
 class SampleTerm(DensityTerm):
     is_bare = False
 
+    @property
+    def cost(self) -> float:
+        """With a share of Jeffreys' prior, so that a surrogate takes its place where that pays."""
+        return self.evaluator.cost + len(self._cells[1].ravel()) / 4
+
     def information(self, points: Array, noise: Noise) -> Array:
         """Fisher's, as if no value were censored, by the midpoint rule."""
         evaluator, widths = self._cells

@@ -21,7 +21,7 @@ from ppe_framework.noise.poisson import PoissonNoise
 from ppe_framework.numerics import panels
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import bounds_pair
-from ppe_framework.problem.samples import checked_ends
+from ppe_framework.problem.samples import checked_ends, with_captions
 
 EVEN_PANELS = 32, 64, 128, 256
 DENSE = 50  # events in a panel, from which its nodes count for them
@@ -161,7 +161,7 @@ def event_problem(
     """What `make`, which is `Problem`, gives. The first tells the start, and so the panels."""
     if within is None or any(np.ndim(end) for end in (within if np.iterable(within) else ())):
         raise InputError("Events need within=(low, high): the one range in which they were sought.")
-    values = checked_ends(values, None, within)[0]
+    keywords, values = with_captions(values, keywords), checked_ends(values, None, within)[0]
     low, high = bounds_pair(within, (), (), "within")
     events = Events(values, *_first_edges(values, low, high, EVEN_PANELS[0]))
 

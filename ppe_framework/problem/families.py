@@ -39,6 +39,7 @@ class Family:
             # SciPy has no public way to tell the range of a shape.
             shapes = function._shape_info() if self.name else ()
             self.bounds = {one.name: tuple(map(float, one.endpoints)) for one in shapes}
+            self.dimensions = {name: "x" for name in ("loc", "scale") if name in names}
             self.bounds |= {"scale": (0, np.inf)} if "scale" in names else {}
         elif callable(function) and not hasattr(function, "dist"):
             model = OfParameters(function)

@@ -12,6 +12,7 @@ from ppe_framework.data.arrays import numeric, require
 from ppe_framework.data.distributions import is_discrete
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.pairing import require_one_order
+from ppe_framework.data.units import unit_of
 from ppe_framework.noise.binding import bind
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.families import ENDLESS, Family, ends_of
@@ -67,11 +68,12 @@ def sample_problem(
         keywords["fixed"] = _usually_fixed(model, ends, keywords) | dict(
             keywords.get("fixed") or {}
         )
-    x = _as_x(ends)
+    x, keywords = _as_x(ends), with_captions(values, keywords)
+    if unit := keywords.get("units", {}).get("x"):
+        keywords["units"] = {**keywords["units"], "ends": unit}
     if len(x["x"]) < len(model.parameters) - len(keywords.get("fixed") or ()):
         raise InputError(f"{len(x['x'])} value(s) are too few for {model}. Fix a parameter.")
-    with_discrete = {"noise": Sample(is_discrete(family))}
-    problem = make(model, x, x["x"], **with_discrete, **keywords)
+    problem = make(model, x, x["x"], noise=Sample(is_discrete(family)), **keywords)
     dataset, start = problem.datasets[0], problem.parameters.start
     for name, step in zip(problem.names, np.diag(1e-7 * (np.abs(start) + 1)), strict=True):
         if all(np.isnan(dataset.predict(start + one)).all() for one in (step, -step)):
@@ -79,6 +81,13 @@ def sample_problem(
     if is_discrete(model.at(dataset.layout.unpack(start))) == is_discrete(family):
         return problem
     return make(model, x, x["x"], noise=Sample(True), **keywords)
+
+
+def with_captions(values: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """`keywords`, with the name and the unit of a column of values as those of x."""
+    own = {"titles": getattr(values, "name", None), "units": unit_of(values)}
+    texts = {key: text for key, text in own.items() if text and isinstance(text, str)}
+    return keywords | {key: {"x": text, **keywords.get(key, {})} for key, text in texts.items()}
 
 
 def checked_ends(values: Any, upper: Any, within: Any) -> Array:

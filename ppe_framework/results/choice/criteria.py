@@ -165,7 +165,7 @@ def for_counts(results: Mapping[Any, Result]) -> Array:
 
 
 def _counted(problem: Problem) -> Array:
-    return np.hstack([np.full(d.observations.size, d.noise.discrete) for d in problem.datasets])
+    return np.hstack([np.full(len(d.sample), d.noise.discrete) for d in problem.datasets])
 
 
 @np.errstate(all="ignore")

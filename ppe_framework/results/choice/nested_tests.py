@@ -5,7 +5,7 @@ estimate one level of Gaussian noise from m values, F = (exp(2 G / m) - 1) s / d
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,12 +81,22 @@ class CandidateModel:
 
     def place_in(self, other: "CandidateModel") -> Array | None:
         """The values at which `other` is this fit, if it is a special case of that."""
-        if self.likelihood.size != other.likelihood.size:  # they differ in the errors that x shares
+        small = _at_rows_of(self.likelihood, other.likelihood)
+        if small.size != other.likelihood.size:  # they differ in the errors that x shares
             return None
         held = other.population.keys() - other.result.names
         if held or not self.population.items() <= other.population.items():
             return None
-        return embedding(self.likelihood, self.values, other.likelihood, other.values)
+        return embedding(small, self.values, other.likelihood, other.values)
+
+
+def _at_rows_of(own: Likelihood, other: Likelihood) -> Likelihood:
+    """Rivals for the same events each have a quadrature of their own, and are compared on one."""
+    pairs = list(zip(own.problem.datasets, other.problem.datasets, strict=False))
+    if not all(hasattr(one.noise, "histogram") for pair in pairs for one in pair):
+        return own
+    moved = tuple(replace(a, x=b.x, observations=b.observations, noise=b.noise) for a, b in pairs)
+    return Likelihood(assembled(moved, own.parameters, ()))
 
 
 def _at_centre(problem: Any, population: Mapping[str, Any]) -> Problem:

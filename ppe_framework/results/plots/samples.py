@@ -88,7 +88,7 @@ def _survival(dataset: Dataset, points: Array) -> dict[str, Any]:
     x, survival = turnbull(low - dataset.noise.discrete * (low < high), high, least, most)
     first = max(least.min(), min(y.min(), 0) if y.min() < np.ptp(y) else y.min() - np.ptp(y) / 10)
     x, survival = (x, survival) if len(x) else (y.max(keepdims=True), np.ones(1))
-    last = y.max()
+    last = max(y.max(), x.max())
 
     def fitted(point: Array, at: Array) -> Array:
         return 1 - _below(dataset, point, at, least.min(), most.max())
@@ -103,7 +103,9 @@ def _survival(dataset: Dataset, points: Array) -> dict[str, Any]:
         model = fitted(points[0], x)
         at_risk = np.searchsorted(np.sort(least), x, "right") - np.searchsorted(np.sort(y)[rows], x)
         variance = model * (1 - model) / np.clip(at_risk / model, 1, len(rows))
-        found["residuals"] = (survival - model) / np.sqrt(variance)
+        # At a value that is known exactly, the curve should pass through the middle of the step.
+        middle = survival - np.diff(survival, prepend=1) / 2 * np.isin(x, low[low == high])
+        found["residuals"] = (middle - model) / np.sqrt(variance)
     return found
 
 

@@ -54,6 +54,11 @@ def predict(
     require_level(level)
     x, noise = plain_x(x, dataset.captions), plain_noise(noise, unit_of_y(dataset), "noise")
     at_data = x is None
+    if not dataset.is_curve and (at_data or dataset.x is None or noise is not False):
+        raise InputError(
+            "This fit has no curve through readings. predict(x) gives the density of a "
+            "distribution, or the rate of events. For anything else, use derive."
+        )
     if at_data and not is_whole(dataset.x):
         raise InputError("The data's x was a Python object, which the file does not hold. Pass x.")
     x, single = (dataset.x, False) if at_data else like_data(x, dataset)
