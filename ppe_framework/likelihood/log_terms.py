@@ -42,7 +42,8 @@ class DensityTerm(Term):
             return np.full(predicted.shape, -1.0), jacobian
         size, (steps, inverse, roots) = points.shape[1], self._bends(points)
         slopes = np.vecdot(steps, jacobian.sum(axis=2)[:, None])
-        pulls, rows = np.zeros(predicted.shape), np.zeros(jacobian.shape)
+        width = max(self.size, size)
+        pulls, rows = np.zeros((len(points), width)), np.zeros((*points.shape, width))
         pulls[:, :size] = -slopes / np.where(roots, roots, np.inf)
         rows[..., :size] = inverse * roots[:, None]
         return pulls, rows

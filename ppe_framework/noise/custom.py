@@ -11,6 +11,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric
 from ppe_framework.data.densities import log_density
+from ppe_framework.data.distributions import is_discrete
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.parameter import Parameter, distribution, spread_of
@@ -35,8 +36,7 @@ class CustomNoise(Noise):
             ) from error
         if not (hasattr(first, "support") and hasattr(first, "logcdf")):
             raise InputError(f"f must return a scipy.stats distribution, and not {first!r}.")
-        kinds = [cls.__name__.lower() for cls in type(first).__mro__]
-        self.discrete = any("discrete" in kind for kind in kinds)
+        self.discrete = is_discrete(first)
         if self.discrete:
             need = "this noise needs whole numbers. Or give f a continuous distribution."
             require_support(observations, y == np.round(y), need)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.differences import expansion_from_values
 
 BEND = 0.04  # over a step, which is then 0.2 standard deviations: enough to reach over a corner
 ROUNDS = 10  # in each of which a step can grow or shrink by a factor of 100
@@ -48,7 +49,7 @@ def measured_bends(
         steps, inverse = steps * growth[..., None], inverse / growth[:, None]
         reach = 2 * np.abs(steps).max(axis=1)
         centres = centres.clip(low + reach, high - reach)
-        values, slopes, hessians = _expansion(function, centres, steps)
+        values, slopes, hessians = expansion_from_values(function, centres, steps, 1)
         # A wall to one side moves the centre off it. Walls that leave no room shrink the steps.
         works, sides = np.isfinite(hessians.sum(axis=(1, 2))), np.sign(slopes) * np.isinf(slopes)
         moves = np.abs(sides).sum(axis=1) > 0
@@ -71,19 +72,3 @@ def measured_bends(
             one[is_off] for one in (rows, centres, steps, inverse, growth)
         )
     return found
-
-
-def _expansion(
-    function: Callable[[Array], Array], points: Array, steps: Array
-) -> tuple[Array, Array, Array]:
-    """The values, and the slopes and Hessians along the `steps`."""
-    size = steps.shape[1]
-    first, second = np.triu_indices(size, 1)
-    shifts = np.concatenate([steps, steps[:, first] + steps[:, second]], axis=1)
-    values = function(points[:, None] + np.concatenate([0 * steps[:, :1], shifts, -shifts], axis=1))
-    high, low = np.split(values[:, 1:] - values[:, :1], 2, axis=1)
-    bends = high + low
-    hessians = bends[:, :size, None] * np.eye(size)
-    mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
-    hessians[:, first, second] = hessians[:, second, first] = mixed
-    return values[:, 0], (high - low)[:, :size] / 2, hessians

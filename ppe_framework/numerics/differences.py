@@ -4,6 +4,7 @@ In such axes one step suits every parameter, and the Hessian is close to the ide
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -23,27 +24,29 @@ def hessians_from_gradients(
 
 
 def expansion_from_values(
-    function: Callable[[Array], Array], point: Array, axes: Array, step: float, trust: float = 0.0
-) -> tuple[float, Array, Array]:
-    """The value at one point, with the slope and the Hessian along the `axes`, `(w, n)`.
+    function: Callable[[Array], Array], points: Array, axes: Array, step: float, trust: float = 0.0
+) -> tuple[Any, Array, Array]:
+    """The values at `points`, `(..., n)`, with the slopes and Hessians along `axes`, `(..., w, n)`.
 
     If the Hessian's diagonal is within `trust` of 1, the rest is taken to be 0, and not measured.
     """
-    shifts, count = step * axes, 2 * len(axes) + 1
-    first, second = np.triu_indices(len(axes), 1)
-    both = shifts[first] + shifts[second]
-    stencil = point + np.vstack([0 * point, shifts, -shifts, both, -both])
-    values = function(stencil[: count if trust else None])
-    high, low = np.split(values[1:count] - values[0], 2)
-    hessian, slope = np.diag(high + low), (high - low) / (2 * step)
-    if len(values) < len(stencil):
-        if np.abs((high + low) / step**2 - 1).max() < trust:
-            return values[0], slope, hessian / step**2
-        values = np.append(values, function(stencil[count:]))
-    mixed = np.add(*np.split(values[count:] - values[0], 2))
-    mixed = (mixed - (high + low)[first] - (high + low)[second]) / 2
-    hessian[first, second] = hessian[second, first] = mixed
-    return values[0], slope, hessian / step**2
+    shifts, size = step * axes, axes.shape[-2]
+    count, (first, second) = 2 * size + 1, np.triu_indices(size, 1)
+    both = shifts[..., first, :] + shifts[..., second, :]
+    moves = np.concatenate([0 * points[..., None, :], shifts, -shifts, both, -both], axis=-2)
+    stencil = points[..., None, :] + moves
+    values = function(stencil[..., : count if trust else None, :])
+    high, low = np.split(values[..., 1:count] - values[..., :1], 2, axis=-1)
+    bends, slope = high + low, (high - low) / (2 * step)
+    hessian = np.where(np.eye(size, dtype=bool), bends[..., None], 0)
+    if values.shape[-1] < stencil.shape[-2]:
+        if np.abs(bends / step**2 - 1).max() < trust:
+            return values[..., 0][()], slope, hessian / step**2
+        values = np.append(values, function(stencil[..., count:, :]), axis=-1)
+    mixed = np.add(*np.split(values[..., count:] - values[..., :1], 2, axis=-1))
+    mixed = (mixed - bends[..., first] - bends[..., second]) / 2
+    hessian[..., first, second] = hessian[..., second, first] = mixed
+    return values[..., 0][()], slope, hessian / step**2
 
 
 def expansion_from_gradients(

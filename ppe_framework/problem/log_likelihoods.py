@@ -9,7 +9,6 @@ import numpy as np
 from ppe_framework.base.errors import InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations, OutputError
-from ppe_framework.models.formulas import Formula
 from ppe_framework.models.functions import OfParameters
 from ppe_framework.noise.base import Noise
 
@@ -25,11 +24,7 @@ class LogLikelihood:
         terms = self._model.predict(None, values)
         if terms is None:
             raise OutputError("The log likelihood returned None. Does it lack a return statement?")
-        if self.rows and np.ndim(terms):
-            # Arrays in place of the parameters put a batch of points on the first axis.
-            is_batch = any(np.ndim(value) > 1 for value in values.values()) and np.ndim(terms) > 1
-            terms = np.sum(terms, axis=-1, keepdims=True) if is_batch else np.sum(terms)
-        return terms / self.rows if self.rows else terms
+        return np.sum(terms) / self.rows if self.rows else terms
 
     def __repr__(self) -> str:
         return repr(self._model)
@@ -79,24 +74,18 @@ class Terms:
 
 def log_likelihood_problem(make: Callable[..., Any], model: Any, **keywords: Any) -> Any:
     """What `make`, which is `Problem`, gives. The first tells the start, and so the terms."""
-    function = model
-    keywords.setdefault("default_prior", "flat")
-    if keywords["default_prior"] == "jeffreys":
+    if keywords.setdefault("default_prior", "flat") == "jeffreys":
         raise InputError(
             "Jeffreys' prior needs the expected information, which a bare log likelihood does not "
             "give. Leave default_prior out, or use Problem.from_distribution."
         )
-    if isinstance(function, Formula) or not callable(function):
-        raise InputError(f"The log likelihood is {function!r}, but must be a function f(a, b).")
-    first = make(LogLikelihood(function, 1), None, [0.0], noise=Terms(0), **keywords)
+    if not callable(model):
+        raise InputError(f"The log likelihood is {model!r}, but must be a function f(a, b, ...).")
+    first = make(LogLikelihood(model, 1), None, [0.0], noise=Terms(0), **keywords)
     start = first.datasets[0].layout.unpack(first.parameters.start)
     with np.errstate(all="ignore"):
-        shape = np.shape(LogLikelihood(function).predict(None, start))
-    # The curvature takes a row for each parameter.
-    size, count = len(first.names), int(np.prod(shape))
-    has_terms = count >= max(size, 2)
-    model, y = (
-        LogLikelihood(function, size * (not has_terms)),
-        np.zeros(shape if has_terms else size),
-    )
-    return make(model, None, y, noise=Terms(count * (count > 1)), **keywords)
+        terms = np.zeros(np.shape(LogLikelihood(model).predict(None, start)))
+    noise, rows = Terms(terms.size if terms.size > 1 else 0), len(first.names)
+    if noise.count >= rows:  # the curvature takes a row for each parameter
+        return make(LogLikelihood(model), None, terms, noise=noise, **keywords)
+    return make(LogLikelihood(model, rows), None, np.zeros(rows), noise=noise, **keywords)

@@ -1,6 +1,6 @@
 """Values from one distribution, which may be censored or truncated."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,19 +60,13 @@ def sample_problem(
 ) -> Any:
     """What `make`, which is `Problem`, gives."""
     family, model, ends = model, Family(model), checked_ends(values, upper, within)
-    if model.name == "vonmises":  # its density repeats for ever, and SciPy too holds its scale
-        if within is None:
-            ends = checked_ends(values, upper, np.pi * (np.array([0, 2]) - (ends[0] < 0).any()))
-        keywords["fixed"] = {"scale": 1} | dict(keywords.get("fixed") or {})
+    if model.name == "vonmises" and within is None:  # its density repeats at every turn
+        ends = checked_ends(values, upper, np.pi * (np.array([0, 2]) - (ends[0] < 0).any()))
     if hasattr(family, "freeze"):
-        keywords["fixed"] = _usually_fixed(model, ends, keywords) | dict(
-            keywords.get("fixed") or {}
-        )
+        keywords["fixed"] = {**_usually_fixed(model, ends, keywords), **keywords.get("fixed", {})}
     x, keywords = _as_x(ends), with_captions(values, keywords)
     if unit := keywords.get("units", {}).get("x"):
         keywords["units"] = {**keywords["units"], "ends": unit}
-    if len(x["x"]) < len(model.parameters) - len(keywords.get("fixed") or ()):
-        raise InputError(f"{len(x['x'])} value(s) are too few for {model}. Fix a parameter.")
     problem = make(model, x, x["x"], noise=Sample(is_discrete(family)), **keywords)
     dataset, start = problem.datasets[0], problem.parameters.start
     for name, step in zip(problem.names, np.diag(1e-7 * (np.abs(start) + 1)), strict=True):
@@ -92,11 +86,10 @@ def with_captions(values: Any, keywords: dict[str, Any]) -> dict[str, Any]:
 
 def checked_ends(values: Any, upper: Any, within: Any) -> Array:
     """`(4, m)`: the ends between which each value lies, and those of `within`."""
-    if np.ndim(within) == 0 if not isinstance(within, list | tuple) else len(within) != 2:
-        if within is not None:
-            raise InputError(f"within is {within!r}, but must be (low, high), with None if open.")
-        within = None, None
-    given = {"values": values, "upper": upper, "within[0]": within[0], "within[1]": within[1]}
+    within = (None, None) if within is None else within
+    if not isinstance(within, Sized) or len(within) != 2:
+        raise InputError(f"within is {within!r:.80}, but must be (low, high), with None if open.")
+    given = dict(zip(("values", "upper", "within[0]", "within[1]"), (values, upper, *within), strict=True))
     require_one_order(list(given.items()))
     low, defaults = numeric(values, "values"), (values, values, -np.inf, np.inf)
     if low.ndim != 1 or low.dtype.kind == "c":
@@ -128,20 +121,23 @@ def _as_x(ends: Array) -> dict[str, Array]:
     return {"x": np.where(np.isinf(low), high, low), "ends": np.clip(inside, -ENDLESS, ENDLESS).T}
 
 
+@np.errstate(all="ignore")
 def _usually_fixed(model: Family, ends: Array, keywords: Mapping[str, Any]) -> dict[str, float]:
-    """`loc` of a positive or discrete family, and `scale` too of one for shares, such as beta."""
+    """`loc` of a positive or discrete family, and `scale` too of one for shares or angles."""
     family, (low, high, *_) = model.function, ends
     settings = (keywords.get(key) for key in ("start", "bounds", "prior", "tied"))
     stated = {name for one in settings if isinstance(one, Mapping) for name in one}
     usual = {"loc": 0.0} if family.a >= 0 or is_discrete(family) else {}
-    if family.shapes and (family.a, family.b) == (0, 1) and not is_discrete(family):
-        usual |= {"scale": 1.0} if (low <= 1).all() and "loc" not in stated else {}
+    is_share = family.shapes and (family.a, family.b) == (0, 1) and (low <= 1).all()
+    if "scale" in model.parameters and (is_share or model.name == "vonmises"):
+        usual["scale"] = 1.0
     usual = {name: value for name, value in usual.items() if name not in stated}
-    fixed = keywords.get("fixed") or {}
-    if "loc" in usual.keys() - fixed.keys() and family.a >= 0:
-        is_possible = (high > 0) | ((high == 0) & (is_discrete(family) or not family.shapes))
+    if usual.get("loc") == 0 == keywords.get("fixed", {}).get("loc", 0) and family.a >= 0:
+        # At 0, a density such as Weibull's is 0 or endless, as its shape has it.
+        at_zero = model.predict(0, {n: np.array([0.7, 1.7]) for n in model.bounds})
+        has_zero = family.a == 0 and (is_discrete(family) or np.isfinite(np.log(at_zero)).all())
         remedy = f"{model} with loc = 0 has no such value. Censor it, or give loc a start."
-        require(is_possible, high, "values", remedy)
+        require((high > 0) | ((high == 0) & has_zero), high, "values", remedy)
     if is_discrete(family):
         require(low == np.floor(low), low, "values", f"{model} needs whole numbers.")
         require(high == np.floor(high), high, "upper", f"{model} needs whole numbers.")
