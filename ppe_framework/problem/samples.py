@@ -89,7 +89,9 @@ def checked_ends(values: Any, upper: Any, within: Any) -> Array:
     within = (None, None) if within is None else within
     if not isinstance(within, Sized) or len(within) != 2:
         raise InputError(f"within is {within!r:.80}, but must be (low, high), with None if open.")
-    given = dict(zip(("values", "upper", "within[0]", "within[1]"), (values, upper, *within), strict=True))
+    given = dict(
+        zip(("values", "upper", "within[0]", "within[1]"), (values, upper, *within), strict=True)
+    )
     require_one_order(list(given.items()))
     low, defaults = numeric(values, "values"), (values, values, -np.inf, np.inf)
     if low.ndim != 1 or low.dtype.kind == "c":

@@ -35,7 +35,7 @@ def like_data(x: Any, dataset: Dataset) -> tuple[Any, bool]:
     if isinstance(data, Mapping) or is_frame(data):
         keys = list(data)
         if not hasattr(x, "keys") or (hasattr(x, "dtype") and not set(keys) & set(x.keys())):
-            if len(keys) > 1:
+            if len(keys) > 1 and dataset.is_curve:  # a sample's other columns are its limits
                 raise InputError(f"x must be a dict or a data frame with the columns {keys}.")
             x = {keys[0] if keys else "x": x}
         keys = [key for key in keys if key in x] or list(x.keys())
