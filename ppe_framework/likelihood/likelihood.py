@@ -138,6 +138,9 @@ class Likelihood:
                 Part(term, columns, levels, rows, data, parameters.indices(dataset.noise_names))
             )
             self.size, data_size = rows.stop, data.stop
+        few = [one for one in self.parts if one.term.size < len(one.columns)]
+        if len(self.parts) > 1 and not all(one.term.has_residuals for one in few):
+            raise UnsupportedError("In a joint fit, a sample needs as many values as parameters.")
         self.data = _join([part.term.data for part in self.parts])
         self.groups = np.full(self.size, -1, dtype=np.int32)
         self.counts = np.zeros(len(level_names), dtype=int)

@@ -18,7 +18,7 @@ def normal(mu, sigma):
 
 # Each with the code that a file can't hold.
 KINDS = {
-    "censored": (lambda: ppe.Problem.from_distribution(stats.lognorm, *FANS), None),
+    "censored": (lambda: ppe.Problem.from_distribution(stats.weibull_min, *FANS), None),
     "function": (lambda: ppe.Problem.from_distribution(normal, Y, within=(-1, None)), normal),
     "events": (lambda: ppe.Problem.from_events(PEAKED, spectrum(500), WINDOW), None),
     "terms": (lambda: ppe.Problem.from_log_likelihood(terms), terms),
@@ -54,8 +54,9 @@ def test_censored_values_are_drawn_as_a_survival_curve_and_predict_a_density():
     result = ppe.estimate(KINDS["censored"][0](), "ml", seed=1)
     lines = {line.get_label(): line.get_data() for line in result.plot_fit().lines}
     x, fit = lines["fit"]
-    assert fit == pytest.approx(stats.lognorm(**result.best).sf(x))
-    result = ppe.estimate(ppe.Problem.from_distribution(stats.expon, [1.0, 2, 3] * 30), seed=1)
+    assert fit == pytest.approx(stats.weibull_min(**result.best).sf(x))
+    values = stats.expon(0, 2).ppf((np.arange(500) + 0.5) / 500)
+    result = ppe.estimate(ppe.Problem.from_distribution(stats.expon, values), seed=1)
     assert result.predict(2).median == pytest.approx(stats.expon(0, 2).pdf(2), rel=0.01)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ppe_framework as ppe
+from ppe_framework.likelihood.likelihood import Likelihood
 from tests.likelihoods.test_samples import assert_draws_follow
 
 events = ppe.Problem.from_events
@@ -94,8 +95,6 @@ def test_the_test_of_fit_sees_a_missing_peak():
 
 def test_a_peak_that_the_quadrature_missed_fails_a_check():
     problem = events(rate, spectrum(30), WINDOW, start=[5, 5, 2, 8, 4])
-    from ppe_framework.likelihood.likelihood import Likelihood
-
     term = Likelihood(problem).parts[0].term
     assert term.checks(np.array([5, 5, 1.0, 8, 4]))["quadrature"].passed
     assert not term.checks(np.array([5, 9.4, 0.004, 8, 4]))["quadrature"].passed

@@ -108,7 +108,7 @@ def test_what_is_not_determined_is_named(function):
 
 def test_it_joins_a_curve_as_a_constraint():
     x = np.linspace(0, 1, 20)
-    curve = ppe.Problem(lambda x, a, b: a + b * x, x, Y, noise=ppe.noise.Gaussian(2))
+    curve = ppe.Problem(lambda x, a, b: a + b * x, x, Y, noise=ppe.noise.Gaussian(2), default_prior="flat")
     joint = ppe.Problem.joint([curve, bare(lambda b: -0.5 * (b / 1e-4) ** 2)])
     assert ppe.estimate(joint, "ml").best["a"] == pytest.approx(Y.mean())
 

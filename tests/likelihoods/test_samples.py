@@ -30,10 +30,11 @@ AS_IN_R = {
 
 
 def assert_draws_follow(result, name, exact):
-    """To four Monte Carlo errors of 2,000 effective draws."""
+    """To four Monte Carlo errors."""
+    ess = min(result.checks[key].value for key in ("ess_bulk", "ess_tail"))
     levels = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
     found = exact.cdf(np.quantile(result.samples[:, result.names.index(name)], levels))
-    assert (np.abs(found - levels) < 4 * np.sqrt(levels * (1 - levels) / 2000)).all()
+    assert (np.abs(found - levels) < 4 * np.sqrt(levels * (1 - levels) / ess)).all()
 
 
 # From survreg in R's survival 3.8-12, by Terry Therneau: the location, the scale, the maximum.
@@ -50,6 +51,7 @@ def assert_draws_follow(result, name, exact):
         (MIXED, "logistic", (6.051123925, 2.981047384, -31.4278293)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The estimate of scale")
 def test_censored_maxima_are_those_of_r(data, family, expected):
     result = ppe.estimate(sample(getattr(stats, family), *data), "ml", seed=1)
     found = *AS_IN_R[family](**result.best), result.log_likelihood
