@@ -83,7 +83,7 @@ class EventNoise(Exposed):
     @cached_property
     def histogram(self) -> tuple[Array, Array]:
         """The counts, and the edges of their bins."""
-        count = int(np.clip(2 * np.sqrt(len(self.data)), 10, 100 + len(self.data) ** 0.4))
+        count = int(np.clip(2 * np.sqrt(len(self.data)), 20, 100 + len(self.data) ** 0.4))
         return np.histogram(self.data, count, self.shown)
 
     def binned(self, dataset: Dataset) -> Dataset:

@@ -41,7 +41,7 @@ class Family:
             self.bounds = {one.name: tuple(map(float, one.endpoints)) for one in shapes}
             self.dimensions = {name: "x" for name in ("loc", "scale") if name in names}
             self.bounds |= {"scale": (0, np.inf)} if "scale" in names else {}
-        elif callable(function) and not hasattr(function, "dist"):
+        elif callable(function) and not (hasattr(function, "dist") or isinstance(function, type)):
             model = OfParameters(function)
             self._of = partial(model.predict, None)
             self.parameters, self.starred = model.parameters, model.starred

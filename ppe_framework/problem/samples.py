@@ -60,21 +60,29 @@ def sample_problem(
 ) -> Any:
     """What `make`, which is `Problem`, gives."""
     family, model, ends = model, Family(model), checked_ends(values, upper, within)
-    if model.name == "vonmises" and within is None:  # its density repeats at every turn
-        ends = checked_ends(values, upper, np.pi * (np.array([0, 2]) - (ends[0] < 0).any()))
+    if model.name == "vonmises":
+        raise UnsupportedError(
+            "The density of vonmises repeats at every turn. Use Problem.from_log_likelihood, with "
+            "stats.vonmises.logpdf(values, kappa, loc), and bounds of one turn on loc."
+        )
     if hasattr(family, "freeze"):
         keywords["fixed"] = {**_usually_fixed(model, ends, keywords), **keywords.get("fixed", {})}
     x, keywords = _as_x(ends), with_captions(values, keywords)
     if unit := keywords.get("units", {}).get("x"):
         keywords["units"] = {**keywords["units"], "ends": unit}
-    problem = make(model, x, x["x"], noise=Sample(is_discrete(family)), **keywords)
+    problem = make(model, x, x["x"], noise=Sample(False), **keywords)
     dataset, start = problem.datasets[0], problem.parameters.start
     for name, step in zip(problem.names, np.diag(1e-7 * (np.abs(start) + 1)), strict=True):
         if all(np.isnan(dataset.predict(start + one)).all() for one in (step, -step)):
             raise InputError(f"{name} can only be a whole number, so it must be fixed.")
-    if is_discrete(model.at(dataset.layout.unpack(start))) == is_discrete(family):
-        return problem
-    return make(model, x, x["x"], noise=Sample(True), **keywords)
+    if is_discrete(model.at(dataset.layout.unpack(start))):
+        return make(model, x, x["x"], noise=Sample(True), **keywords)
+    if not np.ptp(ends[:2]) and problem.parameters.flat.sum() > 1:
+        raise InputError(
+            "The values are all the same, so they tell no width. Fix a parameter, or give each "
+            "value the range that rounds to it, with upper."
+        )
+    return problem
 
 
 def with_captions(values: Any, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -125,13 +133,15 @@ def _as_x(ends: Array) -> dict[str, Array]:
 
 @np.errstate(all="ignore")
 def _usually_fixed(model: Family, ends: Array, keywords: Mapping[str, Any]) -> dict[str, float]:
-    """`loc` of a positive or discrete family, and `scale` too of one for shares or angles."""
+    """`loc` of a positive or discrete family, and `scale` too of one for shares, such as beta."""
     family, (low, high, *_) = model.function, ends
     settings = (keywords.get(key) for key in ("start", "bounds", "prior", "tied"))
     stated = {name for one in settings if isinstance(one, Mapping) for name in one}
+    if not isinstance(start := keywords.get("start", {}), Mapping):
+        stated |= {*model.parameters} if np.size(start) == len(model.parameters) else set()
     usual = {"loc": 0.0} if family.a >= 0 or is_discrete(family) else {}
     is_share = family.shapes and (family.a, family.b) == (0, 1) and (low <= 1).all()
-    if "scale" in model.parameters and (is_share or model.name == "vonmises"):
+    if "scale" in model.parameters and is_share:
         usual["scale"] = 1.0
     usual = {name: value for name, value in usual.items() if name not in stated}
     if usual.get("loc") == 0 == keywords.get("fixed", {}).get("loc", 0) and family.a >= 0:

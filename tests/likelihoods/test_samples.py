@@ -173,6 +173,7 @@ def test_the_survival_curve_is_kaplan_and_meiers():
         ((stats.norm, [1, 2, 3], [1, 2]), r"upper has shape \(2,\)"),
         ((stats.norm, [1, np.nan, 3]), r"values\[1\] is nan"),
         ((stats.norm, [1, np.inf, 3]), "must be finite"),
+        ((stats.norm, [2, 2, 2]), "all the same"),
         ((stats.norm, []), "no values"),
         ((stats.weibull_min, [1, 0, 3]), r"values\[1\] is 0, but .* loc = 0"),
         ((stats.poisson, [1, 2.5]), "whole numbers"),

@@ -50,7 +50,7 @@ def _events(dataset: Dataset, points: Array, parts: bool) -> dict[str, Any]:
     grid = np.union1d(np.linspace(low, high, GRID), noise.source.edges.clip(low, high))
     grid, width = (grid[1:] + grid[:-1]) / 2, bins[1] - bins[0]
     means = noise.expected(partial(rate_at, dataset, points[0])) if len(points) else np.nan
-    found = _histogram(counts, bins, means, "events")
+    found = _histogram(dataset, counts, bins, means)
     found["curve"] = _curve(grid, points, lambda point: width * rate_at(dataset, point, grid))
     if parts and len(points):
         placed = replace(dataset, x=grid, observations=Observations(grid))
@@ -77,7 +77,7 @@ def _sample(dataset: Dataset, points: Array) -> dict[str, Any]:
 
     expected = means(points[0]).reshape(-1, each).sum(axis=1) if len(points) else np.nan
     curve = _curve((fine[1:] + fine[:-1]) / 2, points, lambda point: each * means(point))
-    return _histogram(np.histogram(y, bins)[0], bins, expected, "values") | {"curve": curve}
+    return _histogram(dataset, np.histogram(y, bins)[0], bins, expected) | {"curve": curve}
 
 
 def _survival(dataset: Dataset, points: Array) -> dict[str, Any]:
@@ -117,11 +117,12 @@ def _below(dataset: Dataset, point: Array, x: Array, least: Array, most: Array) 
     return ((cdf(x[:, None]) - low) / (cdf(most) - low)).clip(0, 1).mean(axis=1)
 
 
-def _histogram(counts: Array, bins: Array, means: Any, name: str) -> dict[str, Any]:
+def _histogram(dataset: Dataset, counts: Array, bins: Array, means: Any) -> dict[str, Any]:
+    width = f"{bins[1] - bins[0]:.3g} {dataset.captions.of_column('x').unit}"
     return {
         "x": (bins[1:] + bins[:-1]) / 2,
         "y": counts.astype(float),
-        "y_label": f"{name} in a bin of {bins[1] - bins[0]:.3g}",
+        "y_label": f"count in a bin of {width.strip()}",
         "outline": np.array([bins.repeat(2), np.pad(counts.repeat(2), 1)]),
         "residuals": -COUNTS.residuals(means + 0 * counts, counts),
     }
