@@ -1,6 +1,6 @@
 """Values from one distribution, which may be censored or truncated."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,7 +95,7 @@ def with_captions(values: Any, keywords: dict[str, Any]) -> dict[str, Any]:
 def checked_ends(values: Any, upper: Any, within: Any) -> Array:
     """`(4, m)`: the ends between which each value lies, and those of `within`."""
     within = (None, None) if within is None else within
-    if not isinstance(within, Sized) or len(within) != 2:
+    if not np.iterable(within) or len(list(within)) != 2:
         raise InputError(f"within is {within!r:.80}, but must be (low, high), with None if open.")
     given = dict(
         zip(("values", "upper", "within[0]", "within[1]"), (values, upper, *within), strict=True)

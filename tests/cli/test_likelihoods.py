@@ -77,7 +77,9 @@ def test_study_files(ppe, table):
     assert problem.log_likelihood({"scale": 1 / hazard}) == pytest.approx(expected)
     assert not ppe("run", "sample.toml").status
     Path("own.py").write_text("def terms(t, mean):\n    return -0.5 * (t - mean) ** 2\n")
-    Path("own.toml").write_text(f'from = "log-likelihood"\nmodel = "own.py:terms"\nestimators = ["ml"]\n{data}')
+    Path("own.toml").write_text(
+        f'from = "log-likelihood"\nmodel = "own.py:terms"\nestimators = ["ml"]\n{data}'
+    )
     expected = (stats.norm.logpdf(HOURS, 5) - stats.norm.logpdf(0)).sum()
     problem = read_study(Path("own.toml")).problem
     assert problem.log_likelihood({"mean": 5}) == pytest.approx(expected)

@@ -73,7 +73,7 @@ def test_a_log_likelihood_has_only_a_corner_plot():
 def test_simulated_data_give_back_the_truth(kind, truth):
     problem = KINDS[kind][0]()
     if kind == "function":
-        problem = problem.replace(values=np.ones(2000))
+        problem = problem.replace(values=np.linspace(0, 1, 2000))
     truth = dict(zip(problem.names, truth, strict=True))
     result = ppe.estimate(problem.simulate(truth, np.random.default_rng(1)), "ml", seed=1)
     assert all(abs(result.best[name] - truth[name]) < 4 * result.std[name] for name in truth)

@@ -56,7 +56,7 @@ def test_the_other_samplers(method):
 
 @pytest.mark.parametrize("method", ["linear", "forward", "lsq"])
 def test_methods_that_need_residuals_name_one_that_works(method):
-    with pytest.raises(ppe.UnsupportedError, match="needs residuals.* 'ml'"):
+    with pytest.raises(ppe.UnsupportedError, match=r"needs residuals.* 'ml'"):
         ppe.estimate(bare(terms), method)
 
 
@@ -108,7 +108,9 @@ def test_what_is_not_determined_is_named(function):
 
 def test_it_joins_a_curve_as_a_constraint():
     x = np.linspace(0, 1, 20)
-    curve = ppe.Problem(lambda x, a, b: a + b * x, x, Y, noise=ppe.noise.Gaussian(2), default_prior="flat")
+    curve = ppe.Problem(
+        lambda x, a, b: a + b * x, x, Y, noise=ppe.noise.Gaussian(2), default_prior="flat"
+    )
     joint = ppe.Problem.joint([curve, bare(lambda b: -0.5 * (b / 1e-4) ** 2)])
     assert ppe.estimate(joint, "ml").best["a"] == pytest.approx(Y.mean())
 

@@ -17,7 +17,7 @@ from ppe_framework.numerics.survival import turnbull
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.events import COUNTS, rate_at
 from ppe_framework.problem.families import ends_of
-from ppe_framework.results.plots.components import components_of
+from ppe_framework.results.plots.components import component_name, components_of
 from ppe_framework.results.propagation.quantities import centre_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
@@ -55,7 +55,10 @@ def _events(dataset: Dataset, points: Array, parts: bool) -> dict[str, Any]:
     if parts and len(points):
         placed = replace(dataset, x=grid, observations=Observations(grid))
         each = components_of(placed, points[0])
-        found["components"] = {name: np.array([grid, width * one]) for name, one in each.items()}
+        found["components"] = {
+            component_name(name, grid, one): np.array([grid, width * one])
+            for name, one in each.items()
+        }
     return found
 
 
