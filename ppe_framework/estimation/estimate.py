@@ -24,6 +24,7 @@ from ppe_framework.base.registry import options_of
 from ppe_framework.estimation.job import Estimator, Job
 from ppe_framework.estimation.jobs import job_for, run
 from ppe_framework.estimation.redraw import redraw
+from ppe_framework.models.odes.integrators import recording
 from ppe_framework.optimise.backends import OWN_STEPS, Backends
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
@@ -104,6 +105,7 @@ def estimate_quietly(
         seed = secrets.randbelow(2**31) if seed is None else int(seed)
         rng, budget = np.random.default_rng(seed), Budget(most, max_seconds, max_sampled, caller)
         versions = _versions(name)
+        stack.enter_context(recording(backends.usage.ran))
         job = job_for(problem, int(draws), seed, rng, name, recorded, versions, budget, redraw)
         job = replace(job, has_default_effort=is_default and most is None, backends=backends)
         stack.enter_context(progress("Fitting", has_phases=True))
@@ -124,7 +126,8 @@ def _with_what_ran(result: Result, job: Job) -> Result:
     for kind, one in ({"solver": OWN_STEPS} | backends.usage.ran).items():
         name = one if isinstance(one, str) else given.get(kind) or registry.name_of(one)
         options[kind] = name
-    versions = _versions(options["solver"], options.get("search")) | dict(result.versions)
+    versions = _versions(*map(options.get, ("solver", "search", "integrator")))
+    versions |= result.versions
     checks = {**result.checks, **backends.checks()}
     return type(result)(**result.contents(options=options, versions=versions, checks=checks))
 

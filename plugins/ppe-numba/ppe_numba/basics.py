@@ -2,6 +2,7 @@
 
 A family's states y are flat, with each state's s members side by side: the solution at y[i*s], and
 its tangents after it. A program is (addresses, outputs, partials, slots), as `Kernel` makes it.
+An index is made unsigned where that lets a loop be vectorised.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from numba.extending import intrinsic
 from ppe_framework.plugin import Array
 
 PREPARE, RATES, JACOBIAN, ALL_SLOPES = range(4)  # a program's functions
+LOOSER = 30  # the tangents' tolerance over the states'
 
 
 def compiled(*signature: Any, **options: Any) -> Callable[[Any], Any]:
@@ -124,6 +126,18 @@ def solve_many(matrix: Array, pivots: Array, b: Array) -> None:
                     b[i, m] -= factor * b[j, m]
         for m in range(count):
             b[i, m] *= matrix[i, i]
+
+
+@compiled()
+def weigh(rows: Array, row: int, s: int, tolerances: tuple, weights: Array) -> None:
+    """One over each tolerance, for a step from the first of the `rows` to another."""
+    sizes, relative, absolute, _ = tolerances
+    for i in range(len(sizes)):
+        tolerance = relative * max(abs(rows[0, i * s]), abs(rows[row, i * s])) + absolute * sizes[i]
+        weights[i * s] = 1 / tolerance
+        for m in range(s - 1):
+            at = np.uint64(i * s + 1 + m)
+            weights[at] = 1 / (LOOSER * (tolerance + relative * abs(rows[row, at])))
 
 
 @compiled(fastmath={"reassoc"})

@@ -22,6 +22,7 @@ from ppe_numba.basics import (
     norm,
     solve,
     solve_many,
+    weigh,
 )
 
 HIGHEST = 5
@@ -29,10 +30,9 @@ KAPPA = np.array([0, -0.185, -1 / 9, -0.0823, -0.0415, 0, 0])
 GAMMA = np.append(0, np.cumsum(1 / np.arange(1, HIGHEST + 2)))
 ALPHA, ERROR = (1 - KAPPA) * GAMMA, KAPPA * GAMMA + 1 / np.arange(1, HIGHEST + 3)
 # The rows of the table: the differences, and then room to work in.
-PREDICTED, HISTORY, CORRECTION, SAMPLE, ROWS = range(HIGHEST + 3, HIGHEST + 8)
-LOOSER = 30  # the tangents' tolerance over the states'
+PREDICTED, HISTORY, CORRECTION, SAMPLE = range(HIGHEST + 3, HIGHEST + 7)
 ITERATIONS, CONVERGED = 4, 0.03  # of Newton's method, and the share of the tolerance that it leaves
-SHORTEST = 1e-14  # of the time so far, as the step with which a jump in the rates is crossed
+SHORTEST = 1e-14  # of the time so far, or of the states, as the step that crosses a jump
 HUGE = 1e40  # times a state's size, where it has blown up
 ARRIVED, PAUSED, FAILED = range(3)
 
@@ -146,16 +146,16 @@ def correct(
     if s > 1:
         for i in range(size):
             for m in range(s - 1):
-                n = np.uint64(i * s + 1 + m)
-                tangents[i, m] = table[PREDICTED, n] - table[HISTORY, n]
+                at = np.uint64(i * s + 1 + m)
+                tangents[i, m] = table[PREDICTED, at] - table[HISTORY, at]
         for n in range(forced):
             i = forcing[n, 2]
             tangents[i, forcing[n, 0] - i * s - 1] += c * factors[n] * finite(slots[forcing[n, 1]])
         solve_many(matrix, pivots, tangents)
         for i in range(size):
             for m in range(s - 1):
-                n = np.uint64(i * s + 1 + m)
-                table[CORRECTION, n] = tangents[i, m] - table[PREDICTED, n]
+                at = np.uint64(i * s + 1 + m)
+                table[CORRECTION, at] = tangents[i, m] - table[PREDICTED, at]
     return rate
 
 
@@ -213,23 +213,21 @@ def integrate(
         for i in range(size):
             if not abs(table[0, i * s]) < HUGE * sizes[i]:
                 return FAILED, np.nan, steps
-            own = max(abs(table[0, i * s]), abs(table[PREDICTED, i * s]))
-            tolerance = relative * own + absolute * sizes[i]
-            weights[i * s] = 1 / tolerance
-            for m in range(s - 1):
-                n = np.uint64(i * s + 1 + m)
-                weights[n] = 1 / (LOOSER * (tolerance + relative * abs(table[PREDICTED, n])))
+        weigh(table, PREDICTED, s, tolerances, weights)
         t = start + sign * min(max(elapsed + h, margin), length - margin)
         rate = correct(equations, t, sign * h / ALPHA[order], table, weights, work, rate)
         error = ERROR[order] * norm(table, CORRECTION, weights) if rate < np.inf else rate
-        is_shortest = h < SHORTEST * elapsed or not h > 1e-60 * length
+        is_shortest = not error <= 1 and h < 1e-9 * length
+        for i in range(size if is_shortest and h > SHORTEST * elapsed else 0):
+            is_shortest &= abs(table[1, i * s]) <= SHORTEST * abs(table[0, i * s])
+        is_shortest |= not h > 1e-60 * length
         if np.isnan(error) and is_shortest:
             return FAILED, np.nan, steps
         # No step is short enough for a jump in the rate of a state that is still at 0.
-        if not (error <= 1 or (is_shortest and order == 1 and error > 1e3)):
+        if not (error <= 1 or (is_shortest and order == 1)):
             ratio = max(0.2, 0.85 * error ** (-1 / (order + 1))) if error < np.inf else 0.25
             rejections += 1
-            order = 1 if rejections > 2 or (is_shortest and error > 1e3) else order
+            order = 1 if rejections > 2 or (is_shortest and error > 3) else order
             continue
         elapsed, rejections, even = length if is_last else elapsed + h, 0, even + 1
         for n in range(width):

@@ -14,7 +14,7 @@ from ppe_numba.machine_code import KNOWN, MachineCode
 
 @dataclass(frozen=True, kw_only=True)
 class Numba:
-    """A variable-order BDF method. Its loops are compiled once, and then kept on the disk."""
+    """BDF, or an explicit method where that will do. Its loops are compiled once and then kept."""
 
     speed: ClassVar[float] = 10
 
@@ -96,7 +96,7 @@ class Kernel:
         fixed = set(range(tape.inputs + len(tape.steps))) - varying
         in_states = self._partials[(inputs > 0) & (inputs <= tape.states)]
         partials = np.vstack([in_states, self._partials[inputs > tape.states]])
-        slopes = ([], in_states[:, 2].tolist(), partials[:, 2].tolist())
+        slopes: Any = ([], in_states[:, 2].tolist(), partials[:, 2].tolist())
         wanted = [({*tape.outputs, *some}, fixed) for some in slopes]
         return self._program([(fixed, ()), *wanted], partials, True)
 

@@ -1,13 +1,15 @@
 """The compiled loops over many families, and over many rows of a kernel's inputs.
 
-Their signatures are stated, so that each is compiled just once, whatever the arrays' layout.
+Their signatures are stated, so that each is compiled just once, whatever the arrays' layout. Numba
+renews its cache only if this file changes, so delete `__pycache__` after editing one that it calls.
 """
 
 import numpy as np
 
 from ppe_framework.plugin import Array
 from ppe_numba.basics import PREPARE, Equations, call, compiled, finite
-from ppe_numba.bdf import ARRIVED, FAILED, PAUSED, ROWS, integrate
+from ppe_numba.bdf import ARRIVED, FAILED, PAUSED, integrate
+from ppe_numba.explicit import ROWS, go_far
 from ppe_numba.exponential import MATRICES, propagate
 
 PROGRAM = "Tuple((i8[::1], i8[::1], i8[:, ::1], i8))"
@@ -85,22 +87,32 @@ def advance(
             due += times[k, n] < now[k] if end[k] > now[k] else times[k, n] <= now[k]
             stop += times[k, n] < end[k] if end[k] > now[k] else times[k, n] <= end[k]
         readings = times[k], path[k], due - (end[k] < now[k]), stop - (end[k] < now[k])
+        tolerances, most = (sizes[k], relative, absolute, longest), int(min(allowed, calls[k] / 2))
+        outcome, steps = ARRIVED, 0
         if is_linear and propagate(equations, table, matrices, shares, span, readings, is_acyclic):
-            outcome, now[k], steps = ARRIVED, end[k], 20
-        else:
+            now[k], steps = end[k], 20
+        elif not is_watched:
+            now[k], due, steps = go_far(
+                equations, table, weights, span, readings, tolerances, most // 6
+            )
+            span, readings, steps = (
+                (now[k], end[k]),
+                (times[k], path[k], due, readings[3]),
+                6 * steps,
+            )
+        if now[k] != end[k] and steps > most - 6:
+            outcome = PAUSED
+        elif now[k] != end[k]:
             watched = conditions, watching, holds[k, : holds.shape[1] * is_watched]
-            tolerances, most = (
-                (sizes[k], relative, absolute, longest),
-                int(min(allowed, calls[k] / 2)),
+            outcome, now[k], more = integrate(
+                equations, watched, table, work, weights, span, readings, tolerances, most - steps
             )
-            outcome, now[k], steps = integrate(
-                equations, watched, table, work, weights, span, readings, tolerances, most
-            )
+            steps += more
         left, calls[k] = left - steps, calls[k] - 2 * steps
         for i in range(d):
             for m in range(s):
                 states[k, m, i] = table[0, i * s + m]
-        if outcome == FAILED or (outcome == PAUSED and calls[k] < 2):
+        if outcome == FAILED or (outcome == PAUSED and calls[k] < 12):
             now[k] = np.nan
         elif outcome == PAUSED:
             return k

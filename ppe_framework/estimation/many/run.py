@@ -31,6 +31,7 @@ from ppe_framework.estimation.many.plan import Plan, Statement, typical
 from ppe_framework.estimation.many.sources import Source, readings
 from ppe_framework.estimation.many.together import fit_together
 from ppe_framework.likelihood.likelihood import Likelihood
+from ppe_framework.models.odes.integrators import recording
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.result import Result
@@ -85,8 +86,8 @@ def estimate_many(
     require_count("draws", 1 if draws is None else draws)
     arguments = {"x": x} | {key: keywords.pop(key, None) for key in (*BY_ROW[1:], *BY_SET)}
     y, by = simplified(model, y, by, arguments, keywords)
-    statement = Statement(model, keywords)
-    with np.errstate(all="ignore"):
+    statement, ran = Statement(model, keywords), dict[str, Any]()
+    with np.errstate(all="ignore"), recording(ran):
         source, sample, problem = typical(statement, readings(y, by, arguments))
     ledger = Ledger(problem.names, source.shape)
 
@@ -96,7 +97,7 @@ def estimate_many(
             **source.axes,
             method=name,
             seed=plan.settings["seed"],
-            options=options_of(estimator) | ledger.ran,
+            options=options_of(estimator) | ran | ledger.ran,
             units={key: caption_of(problem, key).unit for key in problem.names},
             members=Members(plan, source, ledger.moments),
         )
@@ -111,7 +112,7 @@ def estimate_many(
                 resuming.claim(kept, plan, [name, options_of(estimator)], _blocks(plan, source))
             plan = resuming.seeded(kept, plan, sample) if kept else plan.seeded(sample)
         try:
-            with scratch_space(plan.count):
+            with scratch_space(plan.count), recording(ran):
                 _run(plan, source, executor, kept, ledger)
         except BaseException as error:
             ledger.stop()

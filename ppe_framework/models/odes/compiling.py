@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.types import Array
-from ppe_framework.graph.nodes import Elementwise, Node, in_order
+from ppe_framework.graph.nodes import Node, in_order
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.odes.tape import Tape, tape_of
 
@@ -47,10 +47,8 @@ class CompiledKernel:
 
     def __init__(self, inputs: Sequence[Node], count: int, outputs: Sequence[Any]) -> None:
         nodes = [node for node in in_order(outputs) if node.operation is not None]
-        if any(
-            type(n.operation) is not Elementwise or n.shape or n.dtype.kind == "c" for n in nodes
-        ):
-            raise Untraceable("It has more than functions of real numbers.")
+        if any(node.dtype.kind == "c" for node in nodes):
+            raise Untraceable("It has complex numbers.")
         self.size, self.work, self.graph = len(outputs), len(nodes), (inputs, count, outputs)
         self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
         jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]

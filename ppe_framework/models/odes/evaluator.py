@@ -30,6 +30,7 @@ USUAL, FINE = LADDER[0], LADDER[1]._replace(allows_exponential=True)
 EXPONENTIAL_CALLS = 60  # of the right-hand side, which take as long as a matrix exponential
 NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together
 DISAGREEING = 0.05  # the same, between two integrators
+SLOPES = 1e-3  # the relative error that is allowed in a column of an exact Jacobian
 
 
 class ODEEvaluator:
@@ -120,20 +121,22 @@ class ODEEvaluator:
         y = self.response.observations.values
         if not y.any() or np.allclose(point, self._confirmed, rtol=1e-3, atol=0):
             return
-        self._confirmed, values = point.copy(), self.values(point[None])[0]
+        self._confirmed, (values, slopes) = point.copy(), self._at(point, self.accuracy)
         for tighter in LADDER[LADDER.index(self.accuracy) + 1 :]:
-            better = self._at(point, tighter)
+            better, better_slopes = self._at(point, tighter)
             if not np.isfinite(better).all():
                 break
             self._calls = max(self.system.calls, 100)
-            if not self._gap(values, better) > NEGLIGIBLE:
+            # Tangents swell in a quick transition, and what they lose there stays lost.
+            room = SLOPES * np.linalg.norm(better_slopes, axis=1) + 1e-7 * np.linalg.norm(better)
+            are_off = (np.linalg.norm(slopes - better_slopes, axis=1) > room).any()
+            if not (are_off or self._gap(values, better) > NEGLIGIBLE):
                 break
-            values, self.accuracy, self._tangent = better, tighter, None
+            values, slopes, self.accuracy, self._tangent = better, better_slopes, tighter, None
         own, bundled = self.system, registry.default("integrator")
         if not self._is_chosen and type(own.integrator) is not type(bundled):
             self.system = own.with_integrator(bundled)
-            tighter = LADDER[min(LADDER.index(self.accuracy) + 1, len(LADDER) - 1)]
-            if self._gap(values, self._at(point, tighter)) > DISAGREEING:
+            if all(self._gap(values, self._at(point, one)[0]) > DISAGREEING for one in LADDER[1:]):
                 self._tangent, self._confirmed = None, np.array(np.nan)
                 record(bundled, takes_over=True)
                 return self.calibrate(point)
@@ -180,8 +183,15 @@ class ODEEvaluator:
             self._calls = max(self.system.calls, 100)
         return 10_000 + 30 * self._calls
 
-    def _at(self, point: Array, accuracy: Accuracy) -> Array:
-        return self.solve(point[None, None], None, accuracy, 100_000 + 30 * self._calls)[0, 0]
+    @np.errstate(all="ignore")
+    def _at(self, point: Array, accuracy: Accuracy) -> tuple[Array, Array]:
+        """The values, and their slopes in the parameters' logarithms if those come with them."""
+        most = 100_000 + self._most_calls()
+        if not self.system.has_tangents:
+            return self.solve(point[None, None], None, accuracy, most)[0, 0], np.empty((0, 0))
+        given = self._free, self.table[None], accuracy, most
+        values, jacobian = self.system.linearise(self.parameters(point[None]), *given)
+        return self._flat(values)[0], point[:, None] * self._flat(jacobian)[0]
 
     @np.errstate(all="ignore")
     def _gap(self, values: Array, better: Array) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 from ppe_framework.base.errors import Error, InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.layout import Layout
-from ppe_framework.graph.nodes import gather, make_inputs
-from ppe_framework.graph.tracing import Recorder, trace
+from ppe_framework.graph.nodes import Elementwise, Gather, Node, elementwise, in_order, make_inputs
+from ppe_framework.graph.tracing import Recorder, Untraceable, trace
 from ppe_framework.models.odes.compiling import CompiledKernel
 from ppe_framework.models.odes.expressions import Expression
 from ppe_framework.models.odes.tape import Tape
@@ -182,7 +182,24 @@ def _traced(expression: Expression, layout: Layout, count: int) -> CompiledKerne
     inputs = make_inputs([()] * (1 + count + len(layout.names)))
     (recorder := Recorder()).allowance = MOST_OPERATIONS
     output = trace(on_scalars(expression, layout, count), inputs, recorder)
-    return CompiledKernel(inputs, count, [gather([output], i) for i in range(output.shape[0])])
+    return CompiledKernel(inputs, count, [*_elements(output)])
+
+
+def _elements(output: Any) -> Array:
+    """A node for each element, with arithmetic on vectors, as in -k*u, written out."""
+    known: dict[Node, Any] = {}
+    for node in in_order([output]):
+        parts = [known[one] if type(one) is Node else one for one in node.operands]
+        if type(node.operation) is Gather:
+            known[node] = np.concatenate([*map(np.ravel, parts)])[node.operation.index]
+        elif type(node.operation) is Elementwise:
+            make = partial(elementwise, node.operation.function)
+            known[node] = np.frompyfunc(make, len(parts), 1)(*parts) if node.shape else make(*parts)
+        elif node.operation is None:
+            known[node] = node
+        else:
+            raise Untraceable("It has more than functions of real numbers.")
+    return known[output] if type(output) is Node else output
 
 
 def _objects(items: Sequence[Any]) -> Array:

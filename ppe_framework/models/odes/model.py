@@ -26,7 +26,12 @@ from ppe_framework.models.odes.expressions import (
 )
 from ppe_framework.models.odes.starts import rough_start
 from ppe_framework.models.odes.system import MOST_CALLS, Equations, Events, System, flattened
-from ppe_framework.models.odes.table import column_names, distinct_rows, require_constant
+from ppe_framework.models.odes.table import (
+    OBSERVABLE,
+    column_names,
+    distinct_rows,
+    require_constant,
+)
 from ppe_framework.models.response import Response
 
 
@@ -93,6 +98,13 @@ class ODE:
             [own.rates, own.initial, own.doses, *own.events[:2], own.before, own.observed]
         )
         return {name: default for name, default in found.items() if name not in self.columns}
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns of x that pick a row's experiment, its doses and its observable."""
+        own = self._equations
+        picking = [OBSERVABLE] if own.observables else []
+        return tuple(dict.fromkeys([*(self.experiment or ()), *own.doses.labels, *picking]))
 
     @property
     def titles(self) -> dict[str, Any]:
