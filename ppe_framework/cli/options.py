@@ -14,6 +14,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.base.progress import progress
 from ppe_framework.cli import arguments
 from ppe_framework.config.calls import read_distribution, read_model
+from ppe_framework.config.equations import with_doses
 from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.recipe import Recipe, populations
 from ppe_framework.config.selection import Selection, Usage, joined
@@ -60,6 +61,7 @@ class ProblemOptions:
     prior: Annotated[Texts, option("NAME=DIST", 'As in "k=lognorm(1, scale=0.3)".')] = None
     default_prior: Annotated[str, option("NAME", "For the rest: jeffreys or flat.")] = "jeffreys"
     unit: Annotated[Texts, option("NAME=UNIT", "A unit for tables and axes, as in tau=ns.")] = None
+    doses: Annotated[Text, option("FILE", "A table of doses, for an ODE.")] = None
     by: Annotated[Text, option("COL", "The column that labels each row's data set.")] = None
     local: Annotated[Texts, option("NAMES", "Free in each set; the rest are shared.")] = None
     random: Annotated[Texts, option("NAME", "Varies between sets: A, A=lognormal or a,b.")] = None
@@ -122,8 +124,9 @@ class ProblemOptions:
             raise InputError(f"--{name} needs --from distribution, or --from events.")
         make = partial(LikelihoodRecipe, kind=self.kind, **own) if self.kind else Recipe
         read = read_kind(self.kind) if self.kind else read_model
+        stated = None if model is None else read(model)
         return make(
-            model=None if model is None else read(model),
+            model=with_doses(stated, load_table(self.doses)) if stated and self.doses else stated,
             x=self.x,
             y=self.y[0] if self.y and len(self.y) == 1 else [*(self.y or ())] or None,
             noise=of_y,

@@ -25,8 +25,8 @@ def states_to_observe(model: Any) -> tuple[str, ...]:
 
 
 def experiment_labels(model: Any) -> tuple[str, ...]:
-    """The names of the columns that tell an ODE's experiments apart."""
-    return getattr(model, "experiment", None) or ()
+    """The names of the columns of x that an ODE reads as labels."""
+    return getattr(model, "label_columns", ())
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class Recipe:
         if self.drop_missing and len(outputs) > 1:
             numbers = _with_gaps(table, numeric, [*outputs.values()])
         else:
-            numbers = table.numbers(numeric, self.drop_missing or by is not None)
+            times = inputs.get("x", "") if getattr(model, "takes_infinite_x", False) else ""
+            numbers = table.numbers(numeric, self.drop_missing or by is not None, times)
         rows = np.searchsorted(table.lines, numbers.lines)
         values = {role: numbers.values[one] for role, one in used.items() if role not in worded}
         values |= {role: self._labels(table, used[role])[rows] for role in worded}

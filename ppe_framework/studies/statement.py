@@ -20,6 +20,7 @@ from ppe_framework.config.calls import (
     read_family,
     read_model,
 )
+from ppe_framework.config.equations import with_doses
 from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.problem_files import read_problem_file
 from ppe_framework.config.recipe import Recipe, populations
@@ -32,7 +33,7 @@ from ppe_framework.tables import Table, load_table
 READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals"), (int,))
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
-DATA |= {"by": (str, int), "where": (str,)}
+DATA |= {"by": (str, int), "where": (str,), "doses": (str,)}
 OF_SAMPLES: dict[str, Any] = {"upper": (str, int), "censored": (str,), "within": (list,)}
 DATA |= OF_SAMPLES
 PROBLEM: dict[str, tuple[type, ...]] = {
@@ -131,8 +132,12 @@ def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> 
         sample["within"] = _limits(data_of(root, own)["within"], str)
     with node("from").blamed():
         read = read_kind(kind) if kind else read_model
+    stated = _model(model or node("model"), read)
+    if "doses" in data:
+        with data_of(root, own)["doses"].blamed():
+            stated = with_doses(stated, load_table(root.file.parent / data["doses"]))
     return (partial(LikelihoodRecipe, kind=kind, **sample) if kind else Recipe)(
-        model=_model(model or node("model"), read),
+        model=stated,
         **{key: data[key] for key in ("x", "y", "by", "where", "drop_missing") if key in data},
         noise=_noise(node("noise")),
         x_noise=_noise(node("x_noise")),

@@ -141,7 +141,8 @@ def _code(root: TomlValue) -> list[TomlValue]:
 def _data_files(root: TomlValue) -> list[TomlValue]:
     """Each value that names a file of data, or of a whole problem."""
     owners = [root, *(node for _, node in root["problems"].items())]
-    nodes = [one for own in owners for one in (own["data"]["file"], statement.problem_file(own))]
+    nodes = [own["data"][key] for own in owners for key in ("file", "doses")]
+    nodes += map(statement.problem_file, owners)
     return [node for node in nodes if node.value is not None]
 
 

@@ -101,22 +101,26 @@ class Table:
         loose = [index for index, forms in enumerate(spellings) if key(text) in map(key, forms)]
         return exact or cased or loose
 
-    def numbers(self, columns: Iterable[str | int], drop_missing: bool = False) -> Numbers:
+    def numbers(
+        self, columns: Iterable[str | int], drop_missing: bool = False, infinite: str = ""
+    ) -> Numbers:
         """The columns as finite numbers. An entry of `names` means itself; `find` takes the rest.
 
         A row with any other cell in these columns is an error, or with `drop_missing` is left out.
+        The column `infinite` may hold plus infinity.
         """
         columns = [columns] if isinstance(columns, str) else columns
         names = [c if isinstance(c, str) and c in self.names else self.find(c) for c in columns]
         values = {name: self._values(self.names.index(name)) for name in names}
-        good = self._are_good(values)
+        judged = {n: np.where(v == np.inf, 0, v) if n == infinite else v for n, v in values.items()}
+        good = self._are_good(judged)
         dropped = len(self) - int(good.sum())
         if dropped and not (drop_missing and good.any()):
             row = int(good.argmin())
             more = f" {dropped} of the {len(self)} rows are affected." if dropped > 1 else ""
             remedy = self.remedy(names) if good.any() else f"No row is left. {_MISREAD}"
             remedy += _NOT_DATA if row == 0 else ""
-            raise InputError(f"{self._first_fault(row, values)}{more} {remedy}")
+            raise InputError(f"{self._first_fault(row, judged)}{more} {remedy}")
         kept = {name: array[good] for name, array in values.items()}
         return Numbers(kept, self.lines[good], dropped)
 

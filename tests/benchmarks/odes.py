@@ -9,6 +9,7 @@ unless every mean is within 0.1 reference sd, and every sd within 10%.
 import sys
 import time
 import warnings
+from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -133,7 +134,39 @@ def ratios():
         "ODE fit, time over least_squares with odeint",
         "ODE fit with starts=1, time over least_squares with odeint",
     )
-    return zip(labels, map(geometric_mean, zip(*rows, strict=True)), strict=True)
+    yield from zip(labels, map(geometric_mean, zip(*rows, strict=True)), strict=True)
+    yield from dosed_population()
+
+
+def dosed_population(subjects=20):
+    """Each takes three oral doses at its own times, and has three random parameters."""
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(subjects), 10)
+    t = np.sort(rng.uniform([0.3] + [1.5] * 9, [1.5] + [48] * 9, (subjects, 10))).ravel()
+    times = rng.uniform([0, 10, 22], [0, 14, 26], (subjects, 3))
+    x = {"t": t, "id": ids} | {f"at{i}": times[ids, i] for i in range(3)}
+
+    def closed(x, ka, ke, V):
+        since = [np.maximum(x["t"] - x[f"at{i}"], 0) for i in range(3)]
+        return 100 * ka / (ka - ke) / V * sum(np.exp(-ke * s) - np.exp(-ka * s) for s in since)
+
+    doses = {
+        "id": np.repeat(range(subjects), 3),
+        "time": times.ravel(),
+        "state": "gut",
+        "amount": 100,
+    }
+    model = ppe.ode({"gut": "-ka*gut", "c": "ka*gut - ke*c"}, [0, 0], observe="c/V", doses=doses)
+    y = rng.normal(
+        closed(x, *([1.2, 0.12, 30] * rng.lognormal(0, 0.25, (subjects, 3)))[ids].T), 0.1
+    )
+    start = {"ka": 1, "ke": 0.1, "V": 25}
+    options = {"by": ids, "start": start, "random": dict.fromkeys(start, "lognormal")}
+    for method in ("ml", "auto"):
+        solved, exact = (
+            seconds(partial(ppe.estimate, ppe.Problem(one, x, y, **options), method, seed=1))
+            for one in (model, closed)
+        )
+        yield f"A dosed population by {method}, time as an ODE over the closed form", solved / exact
 
 
 def posteriors(methods):

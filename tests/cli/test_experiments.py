@@ -37,3 +37,34 @@ def test_scans_between_empty_lines_are_replicates(ppe):
     found = ppe("fit", "scans.txt", "--model", "a*x", "--json").json()
     assert found["best"]["a"] == pytest.approx(28.2 / 28)
     assert "replicates" in found["data"]["notes"][0]
+
+
+def test_a_file_of_doses_on_the_command_line_and_in_a_study(ppe, table):
+    def exact(t, k=0.3):
+        infused = 2 / k * (np.exp(-k * (t - 2).clip(0)) - np.exp(-k * t))
+        return np.r_[5 * np.exp(-k * t) * (1 + (t >= 4) * np.exp(4 * k)), infused]
+
+    data = table(
+        "id,t,y", np.repeat(["a", "b"], 8), np.tile(T, 2), exact(T) + 1e-6 * np.cos(range(16))
+    )
+    doses = "id,time,state,amount,duration,every,count\na,0,A,5*F,,4,2\nb,0,A,4,2,,\n"
+    Path("doses.csv").write_text(doses)
+    model = "dA/dt = -k*A; A(0) = 0; y = A"
+    done = ppe("fit", data, "--model", model, "--doses", "doses.csv", "--estimator", "ml", "--json")
+    assert done.json()["best"]["F"] == pytest.approx(1, rel=1e-4)
+    study = f'model = "{model}"\n[data]\nfile = "{data}"\ndoses = "doses.csv"\n'
+    Path("study.toml").write_text(study + '[compare]\nestimators = ["linear", "ml"]\n')
+    assert ppe("run", "study.toml", "--out", "first").status == 0
+    assert ppe("run", "first/resolved.toml", "--out", "again").status == 0
+
+
+def test_events_steady_states_and_an_observable_for_each_row(ppe, table):
+    t = np.append(T, np.inf)
+    amount = 4 - np.where(t < 3.5, 2 * np.exp(-t / 2), (2 + np.exp(-1.75)) * np.exp((3.5 - t) / 2))
+    y = np.r_[amount, amount / 2] + 1e-6 * np.cos(np.arange(18) ** 2)
+    data = table("t,observable,y", np.tile(t, 2), np.repeat(["level", "flux"], 9), y)
+    model = """dA/dt = feed - v; v = k*A; A(0) = 0; steady: feed = 1; when t >= 3.5: A = A/2
+        y[level] = A; y[flux] = v; integrator = lsoda"""
+    found = ppe("fit", data, "--model", model, "--estimator", "linear", "--json").json()
+    assert [found["best"]["feed"], found["best"]["k"]] == pytest.approx([2, 0.5], rel=1e-4)
+    assert found["options"]["integrator"] == "lsoda"

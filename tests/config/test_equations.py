@@ -16,9 +16,10 @@ def test_terms_may_have_names_in_any_order():
     [
         ("U = A", "write 'y = A'"),
         ("A = 3", "A already has"),
-        ("k = 1; k = 2", "k already has"),
-        ("k = m; m = k", "m already has"),
-        ("k = a0;" + ";".join(f"a{i} = a{i + 1}*a{i + 1}" for i in range(40)), "too long"),
+        ("k = 1; k = 2", "meaning of k twice"),
+        ("k = m; m = k", "k needs m|m needs k"),
+        ("y = A; y[a] = A", "every y a label"),
+        ("when A > 1: A", "give a name its value"),
     ],
 )
 def test_a_term_that_makes_no_sense(more, message):

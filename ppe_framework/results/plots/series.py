@@ -229,8 +229,8 @@ def _curves(
     result: Record, dataset: Dataset, abscissa: Abscissa | None, x: Array, wanted: Wanted
 ) -> FitAndBand:
     centre, observations = centre_of(result), dataset.observations
-    if abscissa and (wanted.band or wanted.smooth):
-        used = x[~observations.unused]
+    used = x[~observations.unused & np.isfinite(x)] if abscissa else x[:0]
+    if abscissa and len(used) and (wanted.band or wanted.smooth):
         grid = grid_for(used, scale_for(used, wanted.xscale), np.clip(4 * len(used), 200, 1500))
         with unless_user_code_fails():  # the model may work at the data's own x alone
             dense = abscissa.as_x(grid)
