@@ -73,16 +73,13 @@ class Series(NamedTuple):
 
     def whereabouts(self, index: int) -> str:
         """A value's x and its label in a table's index, by which one finds it in the data."""
-        observations, dataset = self.observations, self.dataset
+        if not (dataset := self.dataset):
+            return ""
+        observations, labels = self.observations, self.observations.row_labels
         position = np.flatnonzero(observations.kept)[self.rows][index]
-        row, labels = (
-            np.searchsorted(observations.sizes.cumsum(), position, "right"),
-            observations.row_labels,
-        )
-        parts = [
-            f"{dataset.captions.of_column(name).title} = {x[row]:g}"
-            for name, x in (islice(dataset.predictors.items(), 3) if dataset else ())
-        ]
+        row = np.searchsorted(observations.sizes.cumsum(), position, "right")
+        columns = islice(dataset.predictors.items(), 3)
+        parts = [f"{dataset.captions.of_column(name).title} = {x[row]:g}" for name, x in columns]
         if labels is not None and [*labels[: row + 1]] != [*range(row + 1)]:
             parts.append(f"index label {labels.tolist()[row]!r}")
         return ", ".join(parts)
