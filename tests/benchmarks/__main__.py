@@ -8,6 +8,7 @@ NAMES = (
     "fits",
     "noise",
     "red_noise",
+    "events",
     "residual_checks",
     "refits",
     "imh",
