@@ -261,7 +261,8 @@ class GroupPosterior(Posterior):
             return None
         bent = np.compress(~rule.anchor.effects.is_gaussian[: terms.random], terms.grouping.random)
         is_widened = np.isin(self.names, [name + SPREAD for name in bent])
-        free = frame.centre + np.outer([0, *TAILS], lengths(frame.spread) * is_widened)
+        tails = TAILS if terms.count < 100 else TAILS[:1]  # many groups leave a spread little room
+        free = frame.centre + np.outer([0, *tails], lengths(frame.spread) * is_widened)
         probes, volume = self.coordinates.values(frame.box.constrain(free)[0])
         heights = self.log_density_at(probes) + volume
         return Covering.if_needed(rule, probes[1:], heights[0] - heights[1:])

@@ -41,7 +41,7 @@ class NumPyroKernel:
             self.stretch, self.surplus = 300, 1
         else:  # beside the compilation, draws are nearly free
             self.stretch = max(100_000_000 // (size + 500), 1000)
-            self.surplus = 4 if size < 5000 else 1
+            self.surplus = 4 if size < 5000 and posterior.dimension < 100 else 1
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
