@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
 
 
 class Exhausted(BaseException):
@@ -14,7 +12,6 @@ class Budget:
     """At most `evaluations` points, within `seconds` from now. None sets no limit.
 
     A sampler may take `sampled` points of a cheap model, and fewer of an expensive one.
-    A `caller` takes over the calls of a model that is given one point at a time: see `Plain`.
     """
 
     def __init__(
@@ -22,9 +19,8 @@ class Budget:
         evaluations: int | None = None,
         seconds: float | None = None,
         sampled: int | None = None,
-        caller: Callable[..., Iterator[Any]] | None = None,
     ) -> None:
-        self.sampled, self.caller = sampled, caller
+        self.sampled = sampled
         self.evaluations = math.inf if evaluations is None else evaluations
         self.seconds = math.inf if seconds is None else seconds
         self.is_limited = evaluations is not None or seconds is not None

@@ -18,7 +18,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.estimation.checkpoint import Checkpoint, Occupied, open_checkpoint
 from ppe_framework.estimation.executors import dispatcher, pool_of, portable, revived
 from ppe_framework.estimation.fingerprint import digest, problem_parts
-from ppe_framework.models.plain import Call, Failure, attempt, key_of
+from ppe_framework.models.plain import CALLER, Call, Failure, attempt, key_of
 from ppe_framework.models.response import Response
 from ppe_framework.models.verification import agree
 from ppe_framework.problem.statement import Problem
@@ -32,8 +32,8 @@ Outcome = Array | Failure
 @contextmanager
 def calling(
     problem: Problem, executor: Any, folder: PathLike | None, seed: int | None
-) -> Iterator[tuple["Caller", int | None]]:
-    """The caller for a run, and its seed: without one, that of the run that it resumes."""
+) -> Iterator[int | None]:
+    """Take over a run's calls. Yields its seed: without one, that of the run that it resumes."""
     if executor is not None:
         pool_of(executor)  # refuse what is none, though the model may never need it
     with ExitStack() as stack:
@@ -43,8 +43,9 @@ def calling(
             kept.claim(problem_parts(problem, is_slow=True), seed, "problem")
             kept.hold()
         caller = Caller(problem, executor, kept, stack)
+        stack.callback(CALLER.reset, CALLER.set(caller))
         try:
-            yield caller, seed
+            yield seed
         except Exception as error:
             if not isinstance(error, Error):  # the model broke, so its failures may be false
                 for journal in caller.journals.values():
@@ -98,7 +99,7 @@ class _Cargo:
 
 
 class Caller:
-    """A `Budget.caller`. `stack` closes any pool that it starts in place of a broken one."""
+    """A `CALLER`. `stack` closes any pool that it starts in place of a broken one."""
 
     def __init__(
         self, problem: Problem, executor: Any, kept: Checkpoint | None, stack: ExitStack
@@ -106,6 +107,7 @@ class Caller:
         self.problem, self.executor, self.kept, self.stack = problem, executor, kept, stack
         self.journals: dict[str, Journal] = {}
         self._cargoes: dict[int, tuple[_Cargo, Journal | None]] = {}
+        self._models: dict[str, list[int]] = {}
         self._dispatchers: dict[int, Any] = {}
 
     def __call__(self, response: Response, calls: list[Call]) -> Iterator[Outcome]:
@@ -127,9 +129,11 @@ class Caller:
         """A run may also call the model for one group, or for a share of large data."""
         if not self.kept:
             return None
-        is_model = [one.model is response.model for one in self.problem.datasets]
         layout, rows = response.layout, response.observations.kept
-        label = digest([is_model, layout.names, layout.fixed, response.x, rows])
+        label = digest([layout.names, layout.fixed, response.x, rows])
+        models = self._models.setdefault(label, [])  # a joint fit may have several that are alike
+        models += [id(response.model)] * (id(response.model) not in models)
+        label += f" {models.index(id(response.model))}"
         if label not in self.journals:
             self.journals[label] = Journal(self.kept, label, response)
         return self.journals[label]
@@ -153,7 +157,11 @@ class Caller:
 
 
 def _attempt(cargo: _Cargo, task: tuple[int, Call]) -> Outcome:
-    outcome = attempt(cargo.response, task[1])
+    token = CALLER.set(None)  # the model may make a fit of its own
+    try:
+        outcome = attempt(cargo.response, task[1])
+    finally:
+        CALLER.reset(token)
     if isinstance(outcome, Failure) and outcome.error:
         return outcome._replace(error=portable(outcome.error))
     return outcome

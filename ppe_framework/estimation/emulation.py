@@ -36,9 +36,11 @@ MOST_PARAMETERS = 20  # beyond which a spline needs more nodes than a sampler do
 APART = 8  # standard deviations between modes, from which each has a spline of its own
 WIDENING = 1.5  # of the first nodes, over the Laplace approximation
 DEPTH = 12  # in the log density, down to which a path's nodes are the spline's too
-TESTS = 224  # true evaluations that test an answer. Three quarters are taken at random
+# True evaluations that test an answer. The three quarters that are taken at random find a fault in
+# 1% of the mass nine times in ten.
+TESTS = 320
 LOOKED_AT = 4000  # draws, among which the others are the farthest from any node
-MOST_NODES = 1200  # after which the model itself is sampled
+MOST_NODES = 1400  # after which the model itself is sampled
 REFINING = "Refining a surrogate"
 # The weights' variance. Its root is about the most by which they could move a mean, in u.
 CLOSE, CLOSE_FOR_LINEAR = 0.03, 0.003
@@ -100,7 +102,7 @@ class Emulation:
                     error.result = result
                     raise error
                 return result
-            if not self._prior and (is_close or len(self._nodes) > MOST_NODES / 3):
+            if not self._prior and len(self._nodes) > MOST_NODES / 2:
                 self._learn_prior()
             is_close = variance < 10 * CLOSE
             self._renew()
@@ -175,7 +177,9 @@ class Emulation:
 
         The slopes of the model's invent mass where that smooths a jump or wavers on a plateau.
         """
-        expansion, points = self._found[0].expansion, np.unique(self._nodes[::3], axis=0)
+        rows = (np.arange(len(self._nodes)) ** 1.4).astype(int)  # ever fewer, since each is costly
+        points = np.unique(self._nodes[rows[rows < len(self._nodes)]], axis=0)
+        expansion = self._found[0].expansion
         if expansion.objective.has_jeffreys.any():
             with progress(REFINING):
                 logs = Jeffreys(expansion).log_density(points)

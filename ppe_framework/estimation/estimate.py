@@ -97,13 +97,12 @@ def estimate_quietly(
         require_count("max_evaluations", most)
     size = sum(dataset.observations.size for dataset in problem.datasets)
     with ExitStack() as stack:
-        caller = None
         if executor is not None or checkpoint is not None:
             from ppe_framework.estimation.calls import calling  # most fits need neither's imports
 
-            caller, seed = stack.enter_context(calling(problem, executor, checkpoint, seed))
+            seed = stack.enter_context(calling(problem, executor, checkpoint, seed))
         seed = secrets.randbelow(2**31) if seed is None else int(seed)
-        rng, budget = np.random.default_rng(seed), Budget(most, max_seconds, max_sampled, caller)
+        rng, budget = np.random.default_rng(seed), Budget(most, max_seconds, max_sampled)
         versions = _versions(name)
         stack.enter_context(recording(backends.usage.ran))
         job = job_for(problem, int(draws), seed, rng, name, recorded, versions, budget, redraw)

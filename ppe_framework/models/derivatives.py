@@ -32,6 +32,9 @@ class Derivatives:
 
     `calibrate` chooses the method and the steps. `errors`, `(n,)`, is then each column's relative
     error, which tells an ill-conditioned problem from a singular one.
+
+    `at_once` asks for fewer and larger batches, of a function that remembers its values and whose
+    calls workers may share.
     """
 
     def __init__(
@@ -44,21 +47,18 @@ class Derivatives:
     ) -> None:
         self.function, self.whiten, self.limits = function, whiten, limits
         self.allow_complex = allow_complex
-        self.by_complex_step = False
+        self.by_complex_step = self.at_once = False
         self.errors = np.zeros(len(limits.T))
         self._point, self._steps = np.ones(len(limits.T)), np.full(len(limits.T), 1e-5)
         self._smooth = np.ones(len(limits.T), dtype=bool)
         self.is_calibrated, self._jitter = False, 0.0
 
     def linearise(
-        self, points: Array, rough: bool = False, inputs: Array | None = None, at_once: bool = False
+        self, points: Array, rough: bool = False, inputs: Array | None = None
     ) -> tuple[Array, Array]:
-        """The values, and `(k, n, m)`. `rough` trades digits for fewer evaluations.
-
-        `at_once` asks for the values in one batch with their neighbours, for workers to share.
-        """
+        """The values, and `(k, n, m)`. `rough` trades digits for fewer evaluations."""
         steps, function = self.steps(points), partial(self.families, inputs=inputs)
-        values = None if at_once else function(points[:, None])[:, 0]
+        values = None if self.at_once else function(points[:, None])[:, 0]
         if rough:
             # The search visits sizes far below the calibrated one, where its step is a leap.
             shrunk = (np.abs(self._point) > 1e3 * self._steps) & (points != 0) & self._smooth
@@ -108,6 +108,8 @@ class Derivatives:
         centre = self.whiten(self.function(point[None])[0])
         exact = None if lean else self._try_complex_step(point, steps)
         chosen = self._differences(point, centre, np.arange(len(point)), steps)
+        if self.at_once and exact is None and not lean:  # `_choose` goes there a column at a time
+            self._differences(point, centre, np.arange(len(point)), 10.0 * steps)
         clean = np.zeros(len(point), dtype=bool)
         for j, difference in enumerate(chosen):
             # Two zeros confirm nothing: a rounded model hides both kinds of step.

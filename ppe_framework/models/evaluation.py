@@ -72,6 +72,7 @@ class VerifiedEvaluator:
                 self._exact, self.errors[:] = own.linearise, own.error
             else:
                 self._choose(probes_near(near, *limits))
+        self._numeric.at_once = not self._fast
 
     @property
     def cost(self) -> float:
@@ -125,7 +126,7 @@ class VerifiedEvaluator:
                 return self._counted(values), jacobian
         if not self._numeric.is_calibrated:
             self.calibrate(self._calibrated)
-        return self._numeric.linearise(points, rough, inputs, at_once=not self._fast)
+        return self._numeric.linearise(points, rough, inputs)
 
     def calibrate(self, point: Array, *, lean: bool = False, thorough: bool = False) -> None:
         """Verify the values and the derivatives at `point`. The options are `Derivatives`'."""

@@ -1,8 +1,9 @@
 """Call a model for one point at a time: the truth that every fast path is held to."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,14 @@ class Failure(NamedTuple):
     kind: str
     calls: int
     error: Exception | None = None
+
+
+CALLER: ContextVar[Callable[[Response, list[Call]], Iterator[Array | Failure]] | None]
+CALLER = ContextVar("caller", default=None)
+"""What makes a run's calls, if it has workers or a checkpoint. It yields each `attempt` in order.
+
+It is not an argument, since a model for groups builds evaluators of its own inside the run.
+"""
 
 
 def attempt(response: Response, call: Call) -> Array | Failure:
@@ -82,16 +91,13 @@ class Plain:
         return values
 
     def remembered(self, points: Array, inputs: Array | None = None) -> Array:
-        """As `values`, but no point is evaluated twice, and the budget's `caller` may do the work.
-
-        That takes the response and a list of calls, and yields each one's `attempt` in order.
-        """
+        """As `values`, but no point is evaluated twice, and any `CALLER` does the work."""
         calls, known = _calls(points, inputs), self._known
         keys, size = [key_of(call) for call in calls], self.response.observations.size
         new = {key: call for key, call in zip(keys, calls, strict=True) if key not in known}
         allowed = [*new.values()][: int(min(len(new), self.budget.evaluations - self.evaluations))]
-        if self.budget.caller and allowed:
-            outcomes = self.budget.caller(self.response, allowed)
+        if allowed and (caller := CALLER.get()):
+            outcomes = caller(self.response, allowed)
         else:
             outcomes = (attempt(self.response, call) for call in allowed)
         for key, call in new.items():

@@ -427,7 +427,8 @@ class Posterior:
         left = self.likelihood.budget.evaluations - self.likelihood.evaluations
         count = int(min(self.likelihood.affordable(2, 500), 1 + left / 20))
         began = time.perf_counter()
-        self.log_density_at(np.tile(self.best, (count, 1)))
+        # They differ, since a slow model's values are remembered.
+        self.log_density_at(self.best * (1 + 1e-12 * np.arange(1, count + 1)[:, None]))
         return (time.perf_counter() - began) / count + 2e-7 * self.dimension  # and its proposal
 
     @cached_property

@@ -125,7 +125,7 @@ class OneFit:
         self.best, self.cost = start, np.inf
         self._key, self._gain = b"", 0.0
         self.is_at_edge, self._slopes = False, np.zeros((len(start), 1))
-        self._rough = task.size > LARGE or task.allows_rough
+        self._rough = task.size > LARGE or task.allows_rough or not task.likelihood.is_batched
         self._linearise(start)
 
     def residuals(self, point: Array) -> Array:
