@@ -77,8 +77,10 @@ def _has_distribution(value: Any) -> bool:
             return True
         if isinstance(part, list | tuple):
             waiting += part
-        else:
-            waiting += (part if isinstance(part, dict) else getattr(part, "__dict__", {})).values()
+        elif isinstance(part, dict):
+            waiting += part.values()
+        elif isinstance(held := getattr(part, "__dict__", None), dict):  # a proxy's may be anything
+            waiting += held.values()
     return False
 
 

@@ -50,7 +50,7 @@ class SampleTerm(DensityTerm):
 
     def fit_statistic(self, point: Array) -> FitStatistic | None:
         """Neyman's smooth test, as a score test: it allows for the fit, and for censoring."""
-        low, high = self.levels(point)
+        low, high = self._levels(point)
         columns = []
         for degree in range(1, COMPONENTS + 1):
             basis = np.sqrt(2 * degree + 1) * Legendre.basis(degree, [0, 1])
@@ -69,7 +69,7 @@ class SampleTerm(DensityTerm):
             "Neyman's smooth statistic", value, COMPONENTS, COMPONENTS, 2 * COMPONENTS
         )
 
-    def levels(self, point: Array) -> Array:
+    def _levels(self, point: Array) -> Array:
         """The probabilities of less than each value's lower end, and of up to its upper one."""
         family: Any = self.dataset.model
         ends = ends_of(self.dataset.x) - self.noise.discrete * np.array([[1], [0], [1], [0]])
@@ -128,10 +128,7 @@ class EventTerm(Term):
         counts, means = noise.histogram[0], noise.expected(partial(rate_at, self.dataset, point))
         deviance = 2 * (xlogy(counts, counts / means.clip(1e-300)) - counts + means).sum()
         dof, (excess, spread) = len(counts) - len(point), COUNTS.excess_over_chi_squared(means)
-        share = dof / len(counts)
+        if (share := dof / len(counts)) <= 0:
+            return None
         moments = dof + share * excess, 2 * dof + share * spread
-        return (
-            FitStatistic(f"In {len(counts)} bins, the deviance", deviance, dof, *moments)
-            if dof > 0
-            else None
-        )
+        return FitStatistic(f"In {len(counts)} bins, the deviance", deviance, dof, *moments)

@@ -78,7 +78,7 @@ class EventNoise(Exposed):
 
     def __init__(self, events: "Events") -> None:
         super().__init__(events.rows[2])
-        self.data, self.edges_of_panels, self.shown = events.values, events.edges, events.shown
+        self.source, self.data, self.shown = events, events.values, events.shown
 
     @cached_property
     def histogram(self) -> tuple[Array, Array]:
@@ -95,13 +95,13 @@ class EventNoise(Exposed):
     def expected(self, rate: Callable[[Array], Array]) -> Array:
         """The mean count in each bin."""
         bins = self.histogram[1]
-        nodes, weights = panels.rule(np.union1d(self.edges_of_panels, bins))
+        nodes, weights = panels.rule(np.union1d(self.source.edges, bins))
         means = rate(nodes.ravel()) * weights.ravel()
         return np.bincount(panels.panel_of(bins, nodes.ravel()), means, len(bins) - 1)
 
     def redrawn(self, dataset: Dataset, truth: Mapping[str, Any], rng: Any) -> Dataset:
         """`dataset` with new events, from panels so fine that the rate is even in each."""
-        fine = np.linspace(self.edges_of_panels[:-1], self.edges_of_panels[1:], 257).T
+        fine = np.linspace(self.source.edges[:-1], self.source.edges[1:], 257).T
         low, high = fine[:, :-1].ravel(), fine[:, 1:].ravel()
         point = np.array([truth[name] for name in dataset.layout.names])
         counts = rng.poisson(rate_at(dataset, point, (low + high) / 2) * (high - low))
@@ -138,9 +138,7 @@ class Events:
         return rows[:, rows[0].argsort()]
 
     def bind(self, observations: Observations) -> EventNoise:
-        noise = EventNoise(self)
-        noise.source = self
-        return noise
+        return EventNoise(self)
 
 
 @np.errstate(all="ignore")

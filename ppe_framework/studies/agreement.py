@@ -17,7 +17,7 @@ COLUMNS = (
     *("estimator", "parameter", "mean", "std", "low", "high"),
     *("low_shift", "low_shift_error", "high_shift", "high_shift_error", "verdict"),
     *("method", "meaning", "uses_prior", "seconds", "evaluations", "ess", "ess_per_second"),
-    *("failed_checks", "error"),
+    *("failed_checks", "error", "solver"),
 )
 
 
@@ -40,11 +40,15 @@ def tabulate(
     rows = []
     for label, result in outcomes.items():
         columns = {"estimator": label, "seconds": seconds[label]}
-        columns |= dict.fromkeys(("verdict", "method", "meaning", "failed_checks", "error"), "")
+        columns |= dict.fromkeys(
+            ("verdict", "method", "meaning", "failed_checks", "error", "solver"), ""
+        )
         if label not in ends:
             rows.append(columns | {"parameter": "", "verdict": "failed", "error": explain(result)})
             continue
         columns |= {key: getattr(result, key) for key in ("method", "meaning", "uses_prior")}
+        solver = result.options.get("solver") or ""  # the one that really ran
+        columns["solver"] = solver["name"] if isinstance(solver, Mapping) else solver
         failed = [name for name, check in result.checks.items() if not check.passed]
         columns |= {"evaluations": result.evaluations, "failed_checks": ", ".join(failed)}
         (low, high), ess = ends[label][0], _ess(result)

@@ -49,7 +49,8 @@ class Suite(Study):
         runs = self._runs.groupby("estimator", sort=False)
         answers = self._runs[self._runs.answered].groupby("estimator")
         summary = runs[SHARES].mean().join(answers[[*COSTS, "ess_per_second"]].median())
-        return summary.assign(total_seconds=runs.seconds.sum()).reset_index()
+        solvers = runs.solver.agg(lambda names: ", ".join(sorted({*names} - {""})))
+        return summary.assign(total_seconds=runs.seconds.sum(), solver=solvers).reset_index()
 
     def plot_profile(self, cost: str = "seconds") -> Figure:
         """Dolan and Moré's performance profile: the share of the problems on which each estimator
@@ -72,7 +73,7 @@ class Suite(Study):
         """A row for each problem and estimator."""
         table = self.table.assign(agreed=self.table.verdict.isin(["agrees", "reference"]))
         rows = table.groupby(["problem", "estimator"], sort=False)
-        runs = rows[[*COSTS, "log_likelihood", "failed_checks", "error"]].first()
+        runs = rows[[*COSTS, "log_likelihood", "failed_checks", "error", "solver"]].first()
         runs = runs.join(rows[["agreed", "ess_per_second"]].min()).reset_index()
         runs["short"] = runs.groupby("problem").log_likelihood.transform("max")
         runs["short"] -= runs.log_likelihood
@@ -84,15 +85,13 @@ class Suite(Study):
     def _sections(self) -> list[Section]:
         runs, failed = self._runs, self._runs[~self._runs.answered]
         shares = ("answered", "best optimum", "agreed")
+        costs = ("seconds", "CPU seconds", "evaluations", "least ESS/s")
         return [
             Section(
                 f"{len(self.comparisons)} problems, with seed {self.seed}. The shares are of all "
                 "the problems, and the costs are medians over those that were answered.",
-                ("estimator", *shares, "seconds", "CPU seconds", "evaluations", "least ESS/s"),
-                [
-                    (row.estimator, *(f"{getattr(row, key):.0%}" for key in SHARES), *_costs(row))
-                    for row in self.summary.itertuples()
-                ],
+                ("estimator", "solver", *shares, *costs),
+                [_as_text(row) for row in self.summary.itertuples()],
             ),
             Section(
                 "Answers that fall short of the best log likelihood, or that fail a check:",
@@ -121,11 +120,7 @@ class Suite(Study):
         return {k: v for one in self.comparisons.values() for k, v in one._versions().items()}
 
 
-def _costs(row: Any) -> list[str]:
-    forms = {
-        "seconds": ".3f",
-        "cpu_seconds": ".3f",
-        "evaluations": ",.0f",
-        "ess_per_second": ",.0f",
-    }
-    return [number(getattr(row, name), form) for name, form in forms.items()]
+def _as_text(row: Any) -> list[str]:
+    forms = dict.fromkeys(SHARES, ".0%") | dict.fromkeys(("seconds", "cpu_seconds"), ".3f")
+    forms |= dict.fromkeys(("evaluations", "ess_per_second"), ",.0f")
+    return [row.estimator, row.solver, *(number(getattr(row, key), forms[key]) for key in forms)]

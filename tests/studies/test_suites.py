@@ -98,6 +98,14 @@ def test_the_profile_is_dolan_and_mores(suite):
         suite.plot_profile("time")
 
 
+def test_the_summary_names_the_solver_that_really_ran():
+    pytest.importorskip("ppe_jax.solver")
+    estimators = [ppe.estimator("linear", solver=name) for name in ("batched", "jax")]
+    summary = ppe.compare({"a": nist("DanWood")}, estimators).summary
+    assert summary.estimator.tolist() == ["linear(solver=batched)", "linear(solver=jax)"]
+    assert summary.solver.tolist() == ["batched", "numpy"]
+
+
 def test_a_suite_that_nobody_answers_still_reports(tmp_path):
     wave = ppe.Problem(lambda x, w: np.sin(w * x), X, WAVE, start=[3])
     suite = ppe.compare({"<wave>": wave}, {"picky": Picky()})
