@@ -191,7 +191,8 @@ def install_as_the_error_says(plain, name, distribution):
     message = plain.ppe(*LINE, *choice, status=2).stderr
     command = re.search(r"is not installed.*run: (pip install .*)", message)[1]
     plain.uv(*shlex.split(command), cwd=plain.clone)
-    assert distribution in assert_fits_the_line(plain, *choice)["versions"]
+    versions = assert_fits_the_line(plain, *choice)["versions"]
+    assert (distribution in versions) == (name != "jax")  # which leaves one small fit to NumPy
 
 
 def install_the_reader(plain, name, distribution):

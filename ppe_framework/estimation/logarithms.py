@@ -64,7 +64,7 @@ def _restored(result: Result, restated: Restated, problem: Problem) -> Result:
         # A posterior that is Gaussian in the logarithms has another mean and spread than its own
         # linear answer, so its draws stand for it.
         record |= {"approximation": None, "posterior_draws": None, "meaning": "inverse"}
-        record["linear_holds"] = result.linear_holds and False
+        record["linear_holds"] = None if result.linear_holds is None else False
     elif found:
         width = len(found.centre)
         record["approximation"] = _exponentiated(found, order[:width], is_log[:width], own)

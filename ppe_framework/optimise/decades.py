@@ -19,6 +19,9 @@ SCREENED = 12  # candidates looked at for each descent
 REDRAWN = 0.35  # the share of the best's parameters that a start of the second kind draws afresh
 ITERATIONS = 100
 MOST_ROUNDS = 40
+BLIND = (
+    8  # default runs' worth of work for a search with no start, which has nothing to fall back on
+)
 ALIKE = 0.05  # in the log density, between the ends of descents to one optimum
 HITS = 6  # that end the search; or half as many, if they are at least half of all its descents
 
@@ -30,8 +33,8 @@ def across_decades(optima: Optima, rng: np.random.Generator) -> Optima:
     sizes = np.fmin(objective.upper - objective.lower, 10 * np.abs(optima.best.points) + 1)
     units, ends, spent = np.where(objective.logarithms, 1, sizes / 10), optima.best[None], 0.0
     cost, before = likelihood.cost * (1 + len(units) / 10), likelihood.evaluations
-    least = 0 if likelihood.parameters.has_start else 1
-    count = int(np.clip(MOST / work(ITERATIONS, cost), least, STARTS))
+    least, most = (0, MOST) if likelihood.parameters.has_start else (1, BLIND * MOST)
+    count = int(np.clip(most / work(ITERATIONS, cost), least, STARTS))
     independent = np.empty(0)
     with progress("Searching for the optimum") as report:
         for done in range(MOST_ROUNDS if count else 0):
@@ -40,15 +43,12 @@ def across_decades(optima: Optima, rng: np.random.Generator) -> Optima:
             if done:
                 starts = np.vstack([starts, _drawn(surface, best, REDRAWN, count, rng)])
             found = approach(surface, starts, units, ITERATIONS)
-            ends, independent = (
-                ends.join([ends, found]),
-                np.append(independent, found.values[:count]),
-            )
+            ends = ends.join([ends, found])
+            independent = np.append(independent, found.values[:count])
             hits = (independent < ends.values.min() + ALIKE).sum()
-            spent = work(likelihood.evaluations - before, cost) / MOST
-            if spent * (done + 2) > done + 1 or hits >= (
-                HITS / 2 if 2 * hits >= len(independent) else HITS
-            ):
+            spent = work(likelihood.evaluations - before, cost) / most
+            enough = HITS / 2 if 2 * hits >= len(independent) else HITS
+            if hits >= enough or spent * (done + 2) > done + 1:
                 break
             report(max(spent, hits / HITS))
     ends = ends[np.argsort(ends.values)]

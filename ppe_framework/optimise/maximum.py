@@ -89,7 +89,7 @@ class Maximum(Objective):
             return here, False, None
         spread, errors = self.inverse_hessian(here), self.likelihood.derivative_errors
         is_smooth = spread is not None or self.likelihood.is_least_squares
-        is_smooth |= self.logarithms.any() and all(
+        is_smooth |= bool(self.logarithms.any()) and all(
             p.term.is_gaussian for p in self.likelihood.parts
         )
         if not (is_smooth or undetermined(here.root, errors).any()):
@@ -98,13 +98,7 @@ class Maximum(Objective):
 
     def inverse_hessian(self, optimum: Local) -> Array | None:
         """The L that `search` gives. A density with corners has none."""
-
-        def gradients(points: Array) -> tuple[Array, Array]:
-            values, slopes = self.gradients(points)
-            return values, slopes + self.stiffness**2 * (points - optimum.points)
-
-        spread = self.free_spread(optimum)
-        matrix = hessian(self.changed(gradients=gradients), optimum, spread)
+        matrix = hessian(self, optimum, spread := self.free_spread(optimum))
         return None if matrix is None else spread @ np.linalg.inv(matrix_root(matrix))
 
     def distribution(self, optimum: Local, spread: Array) -> Approximation:

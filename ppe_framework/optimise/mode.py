@@ -8,14 +8,14 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import digamma, polygamma
 
-from ppe_framework.base.linear_algebra import covariance_root, matrix_root
+from ppe_framework.base.linear_algebra import covariance_root, lengths, matrix_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend, polish
 from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.backends import Backends
-from ppe_framework.optimise.exploration import is_hopeless
+from ppe_framework.optimise.exploration import explored, is_hopeless
 from ppe_framework.optimise.fit import first_solution, last_gain, leverage
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
@@ -51,7 +51,12 @@ def search_for_mode(likelihood: Likelihood, backends: Backends, starts: int | No
     pick = int(
         found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
     )
-    optima = backends.search(Optima.at(objective, found[pick], bool(arrived[pick])), starts)
+    optima = Optima.at(objective, found[pick], bool(arrived[pick]))
+    if (
+        likelihood.is_reweighted and objective.logarithms.any()
+    ):  # a second search would take as long
+        optima, starts = explored(optima, objective.clip(firsts[1:])), 1
+    optima = backends.search(optima, starts)
     if not (first.converged and np.array_equal(optima.best.points, nearest.points)):
         optima = optima.finished(_polished(objective, optima.best.points))
     optima = _centred(optima) if objective.prior else optima
@@ -116,9 +121,12 @@ def hessian(objective: Objective, optimum: Local, spread: Array | None = None) -
     """
     spread = covariance_root(optimum.root) if spread is None else spread
     best, least, previous = None, 0.05, None
+    # A logarithm that has ceased to matter is as uncertain as its bounds are wide.
+    floor = 12 * objective.logarithms / (objective.upper - objective.lower) ** 2
 
     def gradients(points: Array) -> Array:
         values, slopes = objective.gradients(objective.clip(points))
+        slopes = slopes + floor * (points - optimum.points)
         return slopes + 0 * values.sum()  # NaN if the model fails at any
 
     for step in 10.0 ** -np.arange(1, 7):
@@ -171,6 +179,10 @@ def _with_hidden_stiffness(objective: Objective, optimum: Local) -> Objective | 
     plain = np.flatnonzero(~suspect)
     suspect[plain] = rise(plain, widths[plain]) > 10
     stiffness = objective.stiffness.copy()
+    if objective.logarithms.any() and (matrix := hessian(objective, optimum)) is not None:
+        # Where two rates are nearly equal, the model is stationary in their difference.
+        true = lengths(covariance_root(optimum.root) @ np.linalg.inv(matrix_root(matrix)))
+        stiffness = np.fmax(stiffness, 0.7 / true * (optimum.std > 3 * true))
     for j in np.flatnonzero(suspect):
         ladder = min(widths[j], 1e3 * scales[j]) / 3.0 ** np.arange(36)
         steep = ladder[rise(np.full(len(ladder), j), ladder) > 0.5]

@@ -448,7 +448,9 @@ class Posterior:
                 box, modes = self._in_decades(allowed)
                 frames.append((whiten(self._objective, box, modes[0]), modes))
         if self.is_regular:
-            box = SoftBox(self.limits, std * np.where(near, KNEE, REMOTE_KNEE))
+            knees = std * np.where(near, KNEE, REMOTE_KNEE)
+            is_scale = (self.likelihood.exponents != 0) & self._objective.logarithms.any()
+            box = SoftBox(self.limits, np.where(is_scale, LOGARITHM * std, knees))
             points = np.array([mode.point for mode in self._modes])
             modes = unconstrained_modes(self._objective, box, points, std)
             frames.append((whiten(self._objective, box, modes[0]), modes))

@@ -118,7 +118,7 @@ def test_groups_that_share_a_rate_or_have_their_own():
     shared, own = ((choice.results[k].residuals ** 2).sum() for k in ("sizes", "rates"))
     assert choice.tests[2].p_value == pytest.approx(stats.f.sf((shared / own - 1) * 32 / 3, 3, 32))
     legends = [axes.get_legend() for axes in choice.plot().axes[::2]]
-    assert [len(one.get_texts()) for one in legends] == [5] * 4
+    assert [len(one.get_texts()) for one in legends] == [6] * 4  # the data, their bars, the rivals
 
 
 def test_of_exact_fits_the_simplest_wins():
@@ -241,5 +241,7 @@ def test_labels_stay_text():
     assert "<b>" not in choice._repr_html_()
     figure = choice.plot()
     figure.draw_without_rendering()
-    legend = [text.get_text().partition(" ")[0] for text in figure.axes[0].get_legend().get_texts()]
-    assert legend == ["data", *labels]
+    legend = [
+        text.get_text().partition(" (")[0] for text in figure.axes[0].get_legend().get_texts()
+    ]
+    assert legend[:3] == ["data", r"<b>\$x^\$", " _second"]

@@ -38,7 +38,7 @@ def test_columns_are_matched_to_states_by_name(ppe, table, chosen, roles):
     [
         ("A' = -k*A", "no start for A"),
         ("A' = -k*A; A' = 1; A(0) = 1", "rate of A twice"),
-        ("A' = -k*A; A(0) = 1; A(soon) += 1", "must be a number"),
+        ("A' = -k*A; A(soon) = 1", "must be a number"),
         ("A' = -k*A; A(0) = 1; A", "not one of an ODE's statements"),
         ("A' = -k*A; B' = k*A; A(0) = 1; B(1) = 0", "start at one time"),
         ("A' = -k*A; B' = k*A; A(0) = 1; B(0) = 0", "which of the states"),

@@ -1,7 +1,6 @@
 """Ctrl-C, or the loss of a worker, keeps the sets that were finished."""
 
 import os
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -70,7 +69,10 @@ def test_the_command_writes_the_table_so_far(ppe, monkeypatch, workers, status):
 
 
 def test_ctrl_c_while_deriving_keeps_every_fit(ppe, monkeypatch):
-    monkeypatch.setattr(many_fits, "_derive", lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(many_fits, "_derive", interrupted)
     run, table = fit_a_folder(ppe, "--derive", "2*a")
     assert run.status == 130 and table["a"][:6].tolist() == pytest.approx(SLOPES, rel=1e-4)
 

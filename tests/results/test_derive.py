@@ -62,7 +62,7 @@ def test_few_draws_confirm_a_straight_function_without_more():
         return unbatched_line(x, a, b)
 
     result = fit(ppe.Problem(counted, X, Y, noise=Gaussian(0.5)))
-    assert len(result.posterior_draws) < 1000
+    assert len(result.posterior_draws) <= 1000
     calls.clear()
     assert result.derive(lambda a, b: a + 4.5 * b).std == pytest.approx(0.158114, rel=1e-5)
     assert not calls

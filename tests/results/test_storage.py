@@ -38,7 +38,7 @@ def reloaded(result, path, **keywords):
 
 def assert_same(loaded, result):
     def plain(value):
-        return vars(value) if isinstance(value, ppe.plugin.Approximation) else value
+        return vars(value) if dataclasses.is_dataclass(value) else value
 
     for field in dataclasses.fields(result):
         if field.name not in ("problem", "saved_pointwise", "saved_scores", "saved_evidence"):

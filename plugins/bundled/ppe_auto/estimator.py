@@ -16,6 +16,7 @@ BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's meth
 LEAST_OVERLAP = 0.7
 IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of the rest
 SMC_SHARE = 0.2  # of a default run's budget, since its small batches take longer a point
+SMC_LEAST = 10_000  # evaluations. With fewer it never converges, so imh gets its share
 EXPLORING_DRAWS = 2000  # on a surrogate, to see where it needs refining
 DECIDING_DRAWS = 100_000
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
@@ -95,12 +96,15 @@ class Auto:
         return imh.estimate(job.using("imh", EXPLORING_DRAWS))
 
     def _sample(self, job: Job) -> Result:
+        share = SMC_SHARE if job.has_default_effort else 1
+        if share * job.evaluations_left() < SMC_LEAST:
+            return self._imh(job.using("imh"), (1 + share) * job.evaluations_left())
         try:
             return self._imh(job.using("imh"), IMH_SHARE * job.evaluations_left())
         except ppe.ConvergenceError:
             if job.budget.has_ended:
                 raise
-        budget = job.evaluations_left() * (SMC_SHARE if job.has_default_effort else 1)
+        budget = share * job.evaluations_left()
         smc = ppe.estimator("ppe-framework:smc", max_evaluations=max(int(budget), 1))
         message = "The independence sampler did not converge, so smc took over."
         sampled = smc.estimate(job.using("smc"))

@@ -5,8 +5,8 @@ moves from weight w to w' with probability min(1, w'/w), where w is posterior ov
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,6 +28,7 @@ STRETCH_VALUES = 2_000_000
 LONGEST_STRETCH = 25_000  # draws. A longer one wastes more when the proposal proves poor
 STICKY = 60  # a weight over the mean. Below it, going on is quicker than adapting again
 READAPTATIONS = 5
+POOR = 0.5  # the efficiency below which an expensive model's proposal is refitted on the way
 FEWEST_CHAINS = 4  # R-hat asks for 100 effective draws a chain, so a poor proposal gets few
 WEIGHED = 50_000  # proposals, after which the evidence is left as it is
 
@@ -81,9 +82,12 @@ class IndependenceSampler:
             may_adapt = adaptive and readaptations < READAPTATIONS
             while not (may_adapt and chains.are_sticky(readaptations, job.draws)):
                 yield stretch_of_draws
+                if may_adapt and chains.may_learn(len(pool.z)):
+                    pool.add(Pilot(chains.proposal, chains.recall()))
+                    chains.take(pool.refitted(True, rng))
                 stretch_of_draws = chains.advance(max(steps // 2, 8))
             yield replace(stretch_of_draws, warmup=True, restart=True)
-            pool.add(Pilot(pilot.mixture, chains.proposed))
+            pool.add(Pilot(chains.proposal, chains.proposed))
             pool.add(Pilot.run(posterior, pool.refitted(True, rng), rng))
             pilot = adapt(pool, max(job.draws, 4000), rng) if not readaptations else pool.pilots[-1]
 
@@ -98,7 +102,9 @@ class Chains:
     def __init__(
         self, posterior: Posterior, proposal: Proposal, z: Array, rng: np.random.Generator
     ) -> None:
-        self.posterior, self.proposal, self.rng = posterior, proposal, rng
+        self.posterior, self.rng = posterior, rng
+        self.proposal: Any = proposal
+        self._unpooled: list[Weighted] = []
         self.z, self.log_weights = z, posterior.log_density(z) - proposal.log_density(z)
         self.accepted = self.steps = 0
         self.weighed: list[Array] = []  # log weights, whose mean is the evidence
@@ -110,6 +116,23 @@ class Chains:
         limit = max(STICKY * 1.5**readaptations, 0 if is_far_off else drawn / 100)
         return self.proposed.heaviest > limit
 
+    def may_learn(self, pooled: int) -> bool:
+        """Whether a poor proposal has doubled what is known. A refit then costs far less than the
+        points of an expensive model, and the doubling makes the adaptation die away.
+        """
+        logs = np.concatenate([np.empty(0), *(one.log_weights for one in self._unpooled)])
+        return len(logs) > pooled and Weights(logs).effective_size < POOR * len(logs)
+
+    def recall(self) -> Weighted:
+        """What has been proposed since the last call."""
+        parts, self._unpooled = self._unpooled, []
+        return Weighted(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
+
+    def take(self, proposal: Proposal) -> None:
+        """Go on from here with another proposal."""
+        self.log_weights += self.proposal.log_density(self.z) - proposal.log_density(self.z)
+        self.proposal = proposal
+
     def advance(self, most: int) -> Draws:
         """Take `most` steps, or as many as the budget allows."""
         count = len(self.z)
@@ -117,6 +140,7 @@ class Chains:
         self.proposed: Weighted = Weighted.draw(
             self.posterior, self.proposal, steps * count, self.rng
         )
+        self._unpooled += [self.proposed] if self.posterior.affordable(1, 4) == 1 else []
         self.weighed += [self.proposed.log_weights] if self.steps * count < WEIGHED else []
         log_weights = self.proposed.log_weights.reshape(steps, count)
         beaten = log_weights + self.rng.standard_exponential((steps, count))

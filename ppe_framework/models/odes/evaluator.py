@@ -58,16 +58,17 @@ class ODEEvaluator:
         self._experiments = len(self.system.plan(self.table[None])[0].times)
         self._near, self._confirmed = near, np.array(np.nan)
         self._calls = 0  # that a usual solution takes, once that is known
+        self._takes_steps = False  # as linear equations do too, if they are very stiff
         self._tangent: LastJacobian | None = None
         self._linear: Array | None = None
 
     @property
     def cost(self) -> float:
         rates = self.system.kernels.rates
-        is_exact = rates.is_linear and self.accuracy.allows_exponential
+        is_exact = rates.is_linear and self.accuracy.allows_exponential and not self._takes_steps
         calls = EXPONENTIAL_CALLS if is_exact and len(self.table) <= 250 else self._calls or 300
         work = calls * self._experiments * (rates.work + 10 * self.system.count)
-        return self.response.observations.size + work / 3
+        return self.response.observations.size + work / (3 if self.system.takes_neighbours else 6)
 
     @property
     def error(self) -> float:
@@ -122,6 +123,7 @@ class ODEEvaluator:
         if not y.any() or np.allclose(point, self._confirmed, rtol=1e-3, atol=0):
             return
         self._confirmed, (values, slopes) = point.copy(), self._at(point, self.accuracy)
+        self._takes_steps = self.system.calls > 5 * EXPONENTIAL_CALLS
         for tighter in LADDER[LADDER.index(self.accuracy) + 1 :]:
             better, better_slopes = self._at(point, tighter)
             if not np.isfinite(better).all():
