@@ -11,7 +11,7 @@ import numpy as np
 from ppe_framework.base import registry
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import UnsupportedError
-from ppe_framework.base.linear_algebra import covariance_root, matrix_root
+from ppe_framework.base.linear_algebra import covariance_root, matrix_root, triangle
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.answers import Answers
@@ -91,6 +91,8 @@ class Findings(Answers):
         require_solution(self, optima)
         best, checks = optima.best, {}
         if spread is None:
+            if not self.likelihood.has_residuals:  # a measured curvature takes a corner for a bowl
+                best = replace(best, root=triangle(self.likelihood.information(best.points)))
             spread = objective.free_spread(best)
             message = (
                 "The log likelihood has no curvature at its maximum, as at a corner or a bound, so "

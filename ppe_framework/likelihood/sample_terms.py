@@ -18,17 +18,38 @@ from ppe_framework.likelihood.terms import FitStatistic, Term
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.noise.base import Noise
 from ppe_framework.numerics import panels
+from ppe_framework.problem.condensed import condensed
 from ppe_framework.problem.events import COUNTS, finer_edges, rate_at
 from ppe_framework.problem.families import ends_of
 
 CELLS = np.sinh(np.linspace(-7, 7, 71)) / 2  # edges, in spreads from the middle of the values
 QUANTILES = np.linspace(0, 1, 21)  # more edges, for a narrow peak among the values
 LOG_REACH = 25  # beyond the values, of cells in logarithms
+CONDENSED = 1e-3  # in the log likelihood. A density with a corner misses it, and keeps all its rows
 COMPONENTS = 4  # of the smooth test
 
 
 class SampleTerm(DensityTerm):
+    """Of a large sample, it has the `condensed` rows, if they give the same sum at the start."""
+
     is_bare = False
+
+    def __init__(self, dataset: Any, start: Array, *others: Any) -> None:
+        few = condensed(dataset) if dataset.model.is_common(dataset, start) else None
+        is_same = few and _miss(few, dataset, start) < CONDENSED
+        super().__init__(few if is_same else dataset, start, *others)
+        self._all = dataset
+
+    @cached_property
+    def by_observation(self) -> Term:
+        if self.dataset is self._all:
+            return self
+        return DensityTerm(self._all, self.start, *self.limits)
+
+    def checks(self, point: Array) -> dict[str, Check]:
+        if self.dataset is self._all:
+            return {}
+        return _quadrature_check(_miss(self.dataset, self._all, point), "Start nearer to this fit.")
 
     @property
     def cost(self) -> float:
@@ -45,7 +66,7 @@ class SampleTerm(DensityTerm):
         masses = (masses / masses.sum(axis=1, keepdims=True))[:, None]
         if self._is_truncated:
             scores -= (scores * masses).sum(axis=2, keepdims=True)
-        rows = scores * np.sqrt(masses * (self.size / masses.shape[-1]))
+        rows = scores * np.sqrt(masses * (len(self._all.sample) / masses.shape[-1]))
         return triangle(np.nan_to_num(rows).reshape(*points.shape, -1)).mT
 
     def fit_statistic(self, point: Array) -> FitStatistic | None:
@@ -56,14 +77,17 @@ class SampleTerm(DensityTerm):
             basis = np.sqrt(2 * degree + 1) * Legendre.basis(degree, [0, 1])
             mean = (basis.integ()(high) - basis.integ()(low)) / (high - low)
             columns.append(np.where(high - low > 1e-6, mean, basis(low)))
-        scores, parts = self.evaluator.linearise(point[None])[1][0].T, np.transpose(columns)
+        weights = np.broadcast_to(self.dataset.x.get("weight", 1.0), self.size)[:, None]
+        roots = np.sqrt(np.abs(weights)) + 1e-150
+        scores = self.evaluator.linearise(point[None])[1][0].T * np.sign(weights) / roots
+        parts = np.transpose(columns) * roots
         if not np.isfinite(scores.sum() + parts.sum()):
             return None
         scores /= np.linalg.norm(scores, axis=0) + 1e-300
         parts -= scores @ np.linalg.lstsq(scores, parts)[0]
         # The values understate their own variance by chance, and so raise false alarms.
-        margin = np.sqrt(len(parts)) / 2 * np.eye(COMPONENTS)
-        totals, variance = parts.sum(axis=0), parts.T @ parts + margin
+        margin = np.sqrt(weights.sum()) / 2 * np.eye(COMPONENTS)
+        totals, variance = (parts * weights / roots).sum(axis=0), parts.T @ parts + margin
         value = totals @ np.linalg.solve(variance, totals)
         return FitStatistic(
             "Neyman's smooth statistic", value, COMPONENTS, COMPONENTS, 2 * COMPONENTS
@@ -90,12 +114,12 @@ class SampleTerm(DensityTerm):
         support, reach = np.array([-np.inf, np.inf]), np.inf
         if np.all(low == 0) and not step:
             support, reach = np.array([0, 1 if np.all(high == 1) else np.inf]), LOG_REACH
-        places = linked(self.data, support)
+        places = linked(self._all.sample, support)
         finite = places[np.isfinite(places)] if np.isfinite(places).any() else np.zeros(1)
         spread = np.ptp(np.quantile(finite, [0.25, 0.75])) or finite.std() or 1.0
         ends = linked(np.array([least.min() - step, most.max()]).clip(*support), support)
         first, last = ends.clip(finite.min() - reach, finite.max() + reach)
-        if np.ndim(found.logcdf(self.data[0])):  # each value has a distribution of its own
+        if not family.is_common(self.dataset, self.start):
             edges = places.clip(finite.min(), finite.max()) + CELLS[:, None] * spread / 20
         else:
             edges = np.union1d(np.median(finite) + CELLS * spread, np.quantile(finite, QUANTILES))
@@ -115,13 +139,11 @@ class EventTerm(Term):
         nodes, weights = panels.rule(finer_edges(self.dataset, point, noise.source.edges))
         exact = np.log(rate(noise.data)).sum() - rate(nodes.ravel()) @ weights.ravel()
         error = abs(noise.log_terms(self.expected(point), self.data).sum() - exact)
-        message = f"The quadrature of the rate is off by {error:.1g} in the log likelihood."
-        if not (passed := bool(error < 0.05)):
-            message += (
-                " Its panels were chosen at the start, so start nearer to this fit. If a peak has "
-                "shrunk onto one event, bound its width."
-            )
-        return {"quadrature": Check(error, passed, message)}
+        return _quadrature_check(
+            error,
+            "Its panels were chosen at the start, so start nearer to this fit. If a peak has "
+            "shrunk onto one event, bound its width.",
+        )
 
     def fit_statistic(self, point: Array) -> FitStatistic | None:
         noise: Any = self.noise
@@ -132,3 +154,14 @@ class EventTerm(Term):
             return None
         moments = dof + share * excess, 2 * dof + share * spread
         return FitStatistic(f"In {len(counts)} bins, the deviance", deviance, dof, *moments)
+
+
+@np.errstate(all="ignore")
+def _miss(few: Any, whole: Any, point: Array) -> float:
+    return float(abs(few.predict(point).sum() - whole.predict(point).sum()))
+
+
+def _quadrature_check(error: float, remedy: str) -> dict[str, Check]:
+    message = f"The quadrature is off by {error:.1g} in the log likelihood."
+    passed = bool(error < 0.05)
+    return {"quadrature": Check(error, passed, message if passed else f"{message} {remedy}")}

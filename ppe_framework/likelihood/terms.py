@@ -70,6 +70,11 @@ class Term:
         return self.dataset.is_curve
 
     @property
+    def by_observation(self) -> "Term":
+        """The same with a row for each observation, where this one has condensed them."""
+        return self
+
+    @property
     def errors(self) -> Array:
         """The relative error of each row of `information`, `(n,)`."""
         return self.evaluator.errors

@@ -19,9 +19,7 @@ SCREENED = 12  # candidates looked at for each descent
 REDRAWN = 0.35  # the share of the best's parameters that a start of the second kind draws afresh
 ITERATIONS = 100
 MOST_ROUNDS = 40
-BLIND = (
-    8  # default runs' worth of work for a search with no start, which has nothing to fall back on
-)
+BLIND = 8  # default runs' worth of work for a search that has no start to fall back on
 ALIKE = 0.05  # in the log density, between the ends of descents to one optimum
 HITS = 6  # that end the search; or half as many, if they are at least half of all its descents
 

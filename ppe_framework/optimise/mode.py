@@ -52,9 +52,7 @@ def search_for_mode(likelihood: Likelihood, backends: Backends, starts: int | No
         found.values[-1] < found.values[0] - 1e-3 and not objective.collapsed(found[-1]).any()
     )
     optima = Optima.at(objective, found[pick], bool(arrived[pick]))
-    if (
-        likelihood.is_reweighted and objective.logarithms.any()
-    ):  # a second search would take as long
+    if likelihood.is_reweighted and objective.logarithms.any():  # the first search will do
         optima, starts = explored(optima, objective.clip(firsts[1:])), 1
     optima = backends.search(optima, starts)
     if not (first.converged and np.array_equal(optima.best.points, nearest.points)):

@@ -44,7 +44,9 @@ class ExpansionPoint:
         likelihood, best = optima.objective.likelihood, optima.best
         parameters = likelihood.parameters
         covered = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
-        while covered.any() and not (likelihood.is_additive and optima.projection.all_linear.all()):
+        # The factor holds the noise at its best fit, so for a linear model it is constant.
+        is_linear = (optima.projection.all_linear | parameters.of_noise).all()
+        while covered.any() and not (is_linear and likelihood.is_additive):
             stiffness = optima.objective.stiffness * ~covered
             objective = optima.objective.changed(has_jeffreys=covered, stiffness=stiffness)
             is_same = not optima.objective.stiffness[covered].any()

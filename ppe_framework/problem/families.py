@@ -13,6 +13,7 @@ from ppe_framework.data.densities import family_name
 from ppe_framework.data.distributions import is_discrete, log_probability
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.models.functions import OfParameters
+from ppe_framework.problem.condensed import condensed
 
 ENDLESS = np.finfo(float).max  # stands for infinity in x, which must be finite
 TRIED_STARTS = 60
@@ -23,7 +24,7 @@ class Family:
     """`function` is a family of scipy.stats, or returns a distribution for its parameters.
 
     The data's x has the `ends` of each value, `(m, 4)`: the two between which it lies, and the two
-    within which it could have been seen. At any other x the model gives the density.
+    within which it could have been seen. A row with a `weight` counts so often. At any other x the model gives the density.
     """
 
     is_rowwise = True
@@ -68,10 +69,14 @@ class Family:
         if not (is_exact := low == high).all():
             between = log_probability(found, low - step, np.where(is_exact, np.inf, high))
             terms = np.where(is_exact, terms, between)
-        if np.isinf([least, most]).all():
-            return terms
-        rows = slice(1 if (least == least[0]).all() and (most == most[0]).all() else None)
-        return terms - log_probability(found, least[rows] - step, most[rows])
+        if not np.isinf([least, most]).all():
+            rows = slice(1 if (least == least[0]).all() and (most == most[0]).all() else None)
+            terms = terms - log_probability(found, least[rows] - step, most[rows])
+        return terms * x["weight"] if "weight" in x else terms
+
+    def is_common(self, dataset: Any, point: Array) -> bool:
+        """Whether all the values have one distribution, and not each its own."""
+        return not np.ndim(self.at(dataset.layout.unpack(point)).logcdf(dataset.x["x"][0]))
 
     def rough_start(self, dataset: Any, y: Array, limits: Array) -> Array:
         """What a parameter means is unknown, so each tries values of every kind."""
@@ -84,7 +89,8 @@ class Family:
         ]
         rng = np.random.default_rng(0)
         points = np.column_stack([rng.choice(own, TRIED_STARTS) for own in choices])
-        evaluator = VerifiedEvaluator(dataset, points[0], limits)
+        few = condensed(dataset) if self.name else None
+        evaluator = VerifiedEvaluator(few or dataset, points[0], limits)
 
         def best(points: Array) -> Array:
             terms = evaluator.values(points)

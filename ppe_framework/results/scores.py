@@ -35,7 +35,7 @@ def scores(result: Record) -> FitScores:
     likelihood, size = Likelihood(problem), len(problem.parameters.names)
     best = np.array([result.best[name] for name in problem.names])
     residuals = [
-        _residuals(part.term.dataset, best[part.columns])
+        _residuals(part.term.by_observation.dataset, best[part.columns])
         for part in likelihood.parts[: len(problem.datasets)]
     ]
     squares = float((likelihood.residuals(best[None, :size]) ** 2).sum())

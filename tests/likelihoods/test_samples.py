@@ -185,3 +185,69 @@ def test_the_survival_curve_is_kaplan_and_meiers():
 def test_bad_input(arguments, message):
     with pytest.raises(ppe.InputError, match=message):
         sample(*arguments)
+
+
+def large_sample(kind):
+    """The family, the arguments, and the log likelihood by SciPy from every value."""
+    rng = np.random.default_rng(5)
+    life, watch = 100 * rng.weibull(0.6, 40_000), rng.uniform(0, 400, 40_000)
+    if kind == "counts":
+        counts = rng.negative_binomial(4, 0.3, 40_000)
+        return stats.nbinom, (counts,), lambda d: d.logpmf(counts).sum()
+    if kind == "truncated":
+        seen = life[life > 5]
+        return (
+            stats.weibull_min,
+            (seen, None, (5, None)),
+            lambda d: (d.logpdf(seen) - d.logsf(5)).sum(),
+        )
+    if kind == "corner":
+        values = rng.laplace(3, 2, 8000)
+        return stats.laplace, (values,), lambda d: d.logpdf(values).sum()
+    failed = life < watch
+    if kind == "right":
+        return (
+            stats.weibull_min,
+            (np.fmin(life, watch), np.where(failed, life, np.inf)),
+            lambda d: d.logpdf(life[failed]).sum() + d.logsf(watch[~failed]).sum(),
+        )
+    return (
+        stats.weibull_min,
+        (np.where(failed, -np.inf, watch), np.where(failed, watch, np.inf)),
+        lambda d: d.logcdf(watch[failed]).sum() + d.logsf(watch[~failed]).sum(),
+    )
+
+
+@pytest.mark.parametrize("kind", ["counts", "truncated", "corner", "right", "inspected once"])
+def test_a_large_sample_has_the_likelihood_of_all_its_values(kind):
+    family, arguments, exact = large_sample(kind)
+    problem = ppe.Problem.from_distribution(family, *arguments)
+    result = ppe.estimate(problem, "ml")
+    assert result.dof == len(arguments[0]) - 2 and len(result.residuals) == len(arguments[0])
+    assert result.checks["goodness_of_fit"].passed
+    for shift in (0, -3, 3):
+        values = {name: result.best[name] + shift * result.std[name] for name in result.names}
+        assert problem.log_likelihood(values) == pytest.approx(exact(family(**values)), abs=1e-3)
+
+
+def test_a_large_samples_posterior_and_its_terms():
+    values = np.random.default_rng(6).exponential(5, 3500)
+    result = ppe.estimate(ppe.Problem.from_distribution(stats.expon, values), seed=1, draws=1000)
+    exact = stats.invgamma(len(values), scale=values.sum())
+    assert result.mean["scale"] == pytest.approx(exact.mean(), abs=4 * exact.std() / np.sqrt(500))
+    data = result.to_arviz(log_likelihood=True)
+    first = stats.expon.logpdf(values, scale=float(data.posterior["scale"][0, 0]))
+    assert data.log_likelihood["y"][0, 0].to_numpy() == pytest.approx(first)
+
+
+def test_a_corner_at_the_maximum_has_fishers_uncertainty():
+    values = np.random.default_rng(3).laplace(3, 1, 21)
+    with pytest.warns(ppe.CheckWarning, match="corner"):
+        result = ppe.estimate(sample(stats.laplace, values), "ml")
+    assert result.std["loc"] == pytest.approx(result.best["scale"] / np.sqrt(21), rel=0.05)
+
+
+def test_a_large_sample_shows_a_slightly_wrong_family():
+    values = np.random.default_rng(7).standard_t(30, 40_000)
+    with pytest.warns(ppe.CheckWarning):
+        assert not ppe.estimate(sample(stats.norm, values), "ml").checks["goodness_of_fit"].passed

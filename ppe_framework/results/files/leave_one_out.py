@@ -5,6 +5,8 @@ conditional Gaussian: for the values B of one observation and P the inverse of V
 P_BB, and its residual is the inverse of P_BB times (P r)_B.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ppe_framework.base.batches import chunks
@@ -52,6 +54,7 @@ def log_likelihood(result: Record, most: float, if_cheap: bool = False) -> dict[
         values = np.empty((len(draws), count))
         shares = np.split(values, np.cumsum([*map(len, sizes)])[:-1], axis=1)
         for part, own, share in zip(likelihood.parts[: len(sizes)], sizes, shares, strict=True):
+            part = replace(part, term=part.term.by_observation)
             noise, size = part.term.noise, part.term.size
             width = size**2 if noise.correlated and _varies(noise) else size
             for rows in chunks(len(draws), width, CHUNK_VALUES):
