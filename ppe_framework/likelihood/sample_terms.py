@@ -36,9 +36,10 @@ class SampleTerm(DensityTerm):
 
     def __init__(self, dataset: Any, start: Array, *others: Any) -> None:
         few = condensed(dataset) if dataset.model.is_common(dataset, start) else None
-        is_same = few and _miss(few, dataset, start) < CONDENSED
-        super().__init__(few if is_same else dataset, start, *others)
         self._all = dataset
+        if few and _miss(few, dataset, start) < CONDENSED:
+            dataset = few
+        super().__init__(dataset, start, *others)
 
     @cached_property
     def by_observation(self) -> Term:

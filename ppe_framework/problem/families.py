@@ -24,7 +24,8 @@ class Family:
     """`function` is a family of scipy.stats, or returns a distribution for its parameters.
 
     The data's x has the `ends` of each value, `(m, 4)`: the two between which it lies, and the two
-    within which it could have been seen. A row with a `weight` counts so often. At any other x the model gives the density.
+    within which it could have been seen. A row with a `weight` counts so often. At any other x
+    the model gives the density.
     """
 
     is_rowwise = True
