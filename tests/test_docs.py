@@ -19,11 +19,12 @@ def test_page_runs_and_prints_what_it_shows(page, tmp_path):
         assert agrees(block["output"], printed), f"{block[0]}\n\nbut it prints:\n{printed}"
 
 
-def test_the_first_fit_of_the_readme(tmp_path):
+def test_the_command_in_the_readme_makes_its_first_fit(tmp_path):
     command = re.search(r"bin/(ppe fit .*)", PAGES["README.md"])[1]
     stated = re.search(r"```text\n.*?```", PAGES["README.md"], re.S)[0]
     [(block, printed)] = outputs(f"```sh\n{command}\n```\n\n{stated}", tmp_path)
-    assert agrees(block["output"], printed), printed
+    _, table = printed.split("\n", 1)  # the command first says what it read
+    assert agrees(block["output"], table), printed
 
 
 def test_a_broken_block_is_reported_at_its_line(tmp_path):

@@ -17,6 +17,7 @@ NAMES = (
     "groups",
     "choose",
     "odes",
+    "slow",
     "shapes",
     "read_table",
     "studies",
