@@ -11,7 +11,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 
 
-class Quadratic(NamedTuple):
+class QuadraticCost(NamedTuple):
     """A sum of squares to second order: `cost`, `(k,)`, and half of its `gradient`, `(n, k)`, and
     of its Gauss-Newton `curvature`, `(n, n, k)`. `pattern` sums the products of neighbouring
     residuals.
@@ -106,7 +106,7 @@ def put(arrays: Any, sets: Any, others: Any) -> None:
         put(array, sets, other)
 
 
-def blank(size: int, count: int) -> Quadratic:
+def blank(size: int, count: int) -> QuadraticCost:
     """One with an infinite cost, which any other improves on."""
     cost, gradient = np.full(count, np.inf), np.zeros((size, count))
-    return Quadratic(cost, gradient, np.zeros((size, size, count)), np.zeros(count))
+    return QuadraticCost(cost, gradient, np.zeros((size, size, count)), np.zeros(count))

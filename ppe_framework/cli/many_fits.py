@@ -15,7 +15,7 @@ from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, as_command, aside
-from ppe_framework.cli.tables import Budget, budget_of, other_intervals
+from ppe_framework.cli.tables import PrintedBudget, budget_of, other_intervals
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection
 from ppe_framework.estimation.executors import run_tasks
@@ -153,7 +153,7 @@ class DerivedSets(Sets):
 
 def _derive_each(
     fits: Any, wanted: Derivations, has_budget: bool, executor: Any
-) -> tuple[DerivedSets | None, Budget | None]:
+) -> tuple[DerivedSets | None, PrintedBudget | None]:
     """From each set's full result."""
     found: dict[int, SetValues] = {}
     sets, work = (
@@ -168,7 +168,7 @@ def _derive_each(
                 for error in set.intersection(*(set(one.errors) for one in found.values())):
                     raise InputError(error)
     frames = {fits.labels[i]: pd.concat(found[i].budgets) for i in sets if found[i].budgets}
-    budget = Budget(pd.concat(frames, names=fits.dims).reset_index(0)) if frames else None
+    budget = PrintedBudget(pd.concat(frames, names=fits.dims).reset_index(0)) if frames else None
     if not wanted:
         return None, budget
     fullest = sorted(found.values(), key=lambda one: -len(one.units))

@@ -9,7 +9,7 @@ import pandas as pd
 from ppe_framework.base.errors import Error
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, aside, note
-from ppe_framework.cli.tables import Budget, budget_of, other_intervals
+from ppe_framework.cli.tables import PrintedBudget, budget_of, other_intervals
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.problem.statement import Problem
@@ -92,7 +92,7 @@ def _show(
         yield (result.explain if outputs.verbose else result.summary)(*wanted.interval)
         yield from filter(None, (groups, groups and other_intervals(groups, wanted), derived))
         if outputs.budget:
-            yield Budget(budget_of(result, derived))
+            yield PrintedBudget(budget_of(result, derived))
 
     def members() -> dict[str, Any]:
         found = {member: getattr(result, member) for member in MEMBERS}

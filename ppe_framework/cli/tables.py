@@ -19,7 +19,7 @@ FORMATS = {
 
 
 @dataclass(frozen=True)
-class Budget(Tabular):
+class PrintedBudget(Tabular):
     frame: pd.DataFrame
 
     def printed(self) -> Printed:

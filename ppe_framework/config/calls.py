@@ -126,10 +126,6 @@ class _NeedsTable(Exception):
     pass
 
 
-def create_estimator(chosen: PluginCall) -> Any:
-    return registry.estimator(chosen.name, **chosen.options)
-
-
 def _terms(text: str) -> list[str]:
     """The parts between the plus signs that stand outside all brackets."""
     depths = accumulate((sign == "(") - (sign == ")") for sign in text)

@@ -18,7 +18,7 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import is_exact
 from ppe_framework.groups.doubts import Doubts
 from ppe_framework.groups.fitting import Fitter
-from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.groups.members import Members, observed, own_values
 from ppe_framework.groups.posterior import GroupLikelihood, GroupPosterior
 from ppe_framework.groups.refusals import not_converged, obstacle, require_found
@@ -43,7 +43,7 @@ class GroupShared(Shared):
 
     likelihood: Any = None
     fitters: dict[bool, Fitter] = field(default_factory=dict)
-    peak: Maximum | None = None
+    peak: SharedMaximum | None = None
     members: Members | None = None
     checks: dict[str, Check] | None = None
     doubts: Doubts | None = None
@@ -179,7 +179,7 @@ class GroupedJob(Job):
             fitters[uses_prior] = fitter
         return fitters[uses_prior]
 
-    def _peak(self, starts: int | None) -> Maximum:
+    def _peak(self, starts: int | None) -> SharedMaximum:
         if not self.shared.peak:
             fitter = self.fitter(None, starts, uses_prior=True)
             self.shared.peak = require_found(fitter.mode(), may_be_flat=True)
@@ -194,7 +194,7 @@ class GroupedJob(Job):
             self._as_group_fit(anchor, forms.of_least_squares(anchor, values))
         )
 
-    def _at(self, found: Maximum, is_corrected: bool, curved: bool = False) -> Fit:
+    def _at(self, found: SharedMaximum, is_corrected: bool, curved: bool = False) -> Fit:
         form, anchor = forms.of_maximum(require_found(found), is_corrected), found.marginal.anchor
         fit = self._as_group_fit(observed(anchor) if curved else anchor, form)
         fit.checks.update(checks.quadrature_check(found.error, found.marginal.exact))

@@ -96,7 +96,7 @@ class Nuts(ABC):
             )
         kernel = self.kernel(posterior, job.rng)
         z = posterior.initial_points(self.chains or kernel.chains, job.rng)
-        chains = Chains(posterior, kernel, z, self.target_accept)
+        chains = NutsChains(posterior, kernel, z, self.target_accept)
         steps = 100 if len(z) <= 8 else 30  # many chains tune sooner, as they do it together
         yield from chains.warm_up(steps if self.warmup is None else self.warmup)
         chains.step_size = min(chains.step_size, stable_step(posterior, chains.variances, job.rng))
@@ -116,7 +116,7 @@ class Nuts(ABC):
                 done, retries = 0, retries - 1
 
 
-class Chains:
+class NutsChains:
     """Where the chains are, `z`, and the tuning that they share."""
 
     def __init__(self, posterior: Posterior, kernel: Kernel, z: Array, target: float) -> None:

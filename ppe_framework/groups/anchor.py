@@ -6,7 +6,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.groups.effects import ITERATIONS, Effects, Eliminated, Modes, solved
-from ppe_framework.groups.terms import Expansion, Setting, Tangent
+from ppe_framework.groups.terms import GroupExpansion, Setting, Tangent
 
 ROUGH, FINE = 1e-4, 1e-10  # what a group may leave to gain
 
@@ -70,7 +70,9 @@ class Anchor:
             value = (value - data.value + squares) * weight + data.value - squares
             value += terms.sizes * np.log(ratio)
         own = slice(terms.own)
-        there = Expansion(value, (data.slope + pull) * weight, data.curvature[own, own] * weight)
+        there = GroupExpansion(
+            value, (data.slope + pull) * weight, data.curvature[own, own] * weight
+        )
         value, slope, curvature = self.effects.of_links(setting, central, there)
         step = solved(curvature, -slope[:, None])[0][:, 0]
         return Modes(central + step, value + (step * slope).sum(axis=0) / 2, curvature)

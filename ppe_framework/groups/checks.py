@@ -15,7 +15,7 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import leverages, own_covariance, shared_spread
 from ppe_framework.groups.effects import unmixed
 from ppe_framework.groups.marginal import Marginal
-from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.groups.terms import GroupTerms, Tangent
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
@@ -115,7 +115,7 @@ def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:
     return {"quadrature": Check(error, error <= MOVED, message)}
 
 
-def scatter_check(terms: GroupTerms, mode: Maximum) -> dict[str, Check]:
+def scatter_check(terms: GroupTerms, mode: SharedMaximum) -> dict[str, Check]:
     """Where no group shows its noise by itself, only their differences in x or in noise can."""
     if not (at := terms.hidden_scales):
         return {}

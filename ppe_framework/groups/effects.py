@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, solve_positive, taken
+from ppe_framework.base.quadratics import QuadraticCost, solve_positive, taken
 from ppe_framework.base.types import Array
-from ppe_framework.groups.terms import Expansion, GroupTerms, Setting, Tangent
+from ppe_framework.groups.terms import GroupExpansion, GroupTerms, Setting, Tangent
 from ppe_framework.numerics.stepping import CONVERGED, Goal, Rules, State, advance, iterate
 from ppe_framework.priors.density import PriorDensity
 from ppe_framework.problem.grouping import lower_root
@@ -115,32 +115,32 @@ class Effects:
         value = value.reshape(count, points, groups)
         return np.where((inside == effects).all(0), value, np.inf) if self.is_bounded else value
 
-    def penalty(self, effects: Array) -> Expansion:
+    def penalty(self, effects: Array) -> GroupExpansion:
         """Minus the effects' own log density."""
         slope = (effects - self.origin) * self._is_normal
         value = (slope**2).sum(axis=0) / 2
         curvature = np.eye(len(effects))[..., None, None] * self._is_normal
         if not self._prior.terms:
-            return Expansion(value, slope, curvature)
+            return GroupExpansion(value, slope, curvature)
         density, rise, root = self._prior.expand(effects.reshape(len(effects), -1).T)
         stiffness = np.einsum("kai,kaj->ijk", root, root).reshape(-1, *effects.shape)
-        return Expansion(
+        return GroupExpansion(
             value - density.reshape(value.shape),
             slope - rise.T.reshape(slope.shape),
             curvature + stiffness,
         )
 
-    def of_links(self, setting: Setting, effects: Array, data: Expansion) -> Expansion:
+    def of_links(self, setting: Setting, effects: Array, data: GroupExpansion) -> GroupExpansion:
         """In the effects, and with their own density, from that of the `data` in the links."""
         own, size = self.penalty(effects), len(effects)
         half = mixed(setting, data.curvature[:size, :size])
-        return Expansion(
+        return GroupExpansion(
             data.value + own.value,
             mixed(setting, data.slope[:size]) + own.slope,
             mixed(setting, half.swapaxes(0, 1)) + own.curvature,
         )
 
-    def expand(self, setting: Setting, effects: Array) -> Expansion:
+    def expand(self, setting: Setting, effects: Array) -> GroupExpansion:
         tangent = self.terms.linearise(self.links(setting, effects), len(effects))
         return self.of_links(setting, effects, self.terms.expand(tangent, setting))
 
@@ -172,7 +172,7 @@ class Effects:
             flat = [part.reshape(*part.shape[:-2], -1) for part in there]
             if len(cells) < there.value.size:
                 flat = taken(flat, (is_wanted.cumsum() - 1)[cells // count] * count + cells % count)
-            surface = Quadratic(2 * (flat[0] - base), flat[1], flat[2], base)
+            surface = QuadraticCost(2 * (flat[0] - base), flat[1], flat[2], base)
             lower, upper = limits or (None, None)
             return advance(state, surface, goal, Rules(lower, upper))
 

@@ -21,7 +21,7 @@ from ppe_framework.groups.doubts import (
 )
 from ppe_framework.groups.effects import Effects
 from ppe_framework.groups.marginal import Marginal, log_information
-from ppe_framework.groups.maximum import Climb, Density, Height, Maximum, log_likelihood
+from ppe_framework.groups.maximum import Climb, Density, Height, SharedMaximum, log_likelihood
 from ppe_framework.groups.refusals import (
     not_determined,
     obstacle,
@@ -149,7 +149,7 @@ class Fitter:
         """The likelihood's maximum, for a problem that `is_plain`."""
         return self._levelled(self.anchor.moved(self.anchor.setting), counts)[0]
 
-    def maximum(self, is_judged: bool = True) -> Maximum:
+    def maximum(self, is_judged: bool = True) -> SharedMaximum:
         """Of the marginal likelihood, in which the local parameters are at their best."""
         marginal = Marginal(self.anchor, self.terms.random)
         if not is_judged:
@@ -159,7 +159,7 @@ class Fitter:
             return self._curved(Marginal(self.likeliest, 0), log_likelihood, counts(self.anchor))
         return self._climbed(marginal, log_likelihood)
 
-    def mode(self) -> Maximum:
+    def mode(self) -> SharedMaximum:
         """With the stated priors, and the noise corrected for the local parameters' freedom."""
         marginal = Marginal(self.anchor, self.effects.proper, reference=self.anchor.setting)
         if not self.is_plain:
@@ -171,13 +171,15 @@ class Fitter:
             climb.first * np.where(np.isfinite(climb.coordinates.supports[0]), values, 1)[:, None]
         )
         none = np.zeros(len(values), dtype=bool)
-        return Maximum(marginal, climb.coordinates, values, spread, climb.first, none, converged)
+        return SharedMaximum(
+            marginal, climb.coordinates, values, spread, climb.first, none, converged
+        )
 
-    def curved(self, mode: Maximum) -> Maximum:
+    def curved(self, mode: SharedMaximum) -> SharedMaximum:
         """A plain problem's mode, with the Hessian in place of Gauss-Newton's curvature."""
         return self._curved(mode.marginal.exact, self._with_priors, freedom(mode.marginal.anchor))
 
-    def restricted(self, found: Maximum) -> Maximum:
+    def restricted(self, found: SharedMaximum) -> SharedMaximum:
         """From the likelihood's maximum to that of Patterson and Thompson's restricted one, in
         which the spreads and the noise allow for the freedom that the other parameters take.
         """
@@ -189,7 +191,7 @@ class Fitter:
 
         return replace(Climb(found.marginal, height).run(found.values, found), error=found.error)
 
-    def reweighted(self) -> tuple[Anchor, Anchor, Maximum]:
+    def reweighted(self) -> tuple[Anchor, Anchor, SharedMaximum]:
         """Least squares with weights from its own solution: under the noise itself and under those
         weights, and the noise's parameters there.
         """
@@ -228,7 +230,7 @@ class Fitter:
             anchor = Anchor(self.effects, anchor.setting._replace(noise=level), anchor.found)
         return anchor, converged
 
-    def _curved(self, marginal: Marginal, height: Height, dofs: Array) -> Maximum:
+    def _curved(self, marginal: Marginal, height: Height, dofs: Array) -> SharedMaximum:
         """The Hessian at a plain problem's optimum, with each level at its best for its `dofs`."""
         anchor, size = marginal.anchor, len(self.terms.free)
         values, rows = self.values_at(anchor), anchor.eliminated.rows[0, :, : len(self.terms.y)]
@@ -243,7 +245,7 @@ class Fitter:
         spread = block_diag(own, np.diag(values[size:] / np.sqrt(2 * dofs)))
         return replace(found, values=values, spread=np.hstack([spread, pressed]))
 
-    def _climbed(self, marginal: Marginal, height: Height) -> Maximum:
+    def _climbed(self, marginal: Marginal, height: Height) -> SharedMaximum:
         require_scatter(marginal.anchor)
         require_determined(marginal.anchor)
         found = Climb(marginal, height).integrated(self.values, SHIFT)
@@ -285,7 +287,7 @@ class Fitter:
             anchor = descended(Anchor(self.effects, setting, found), 0.01, 30)[0]
         return anchor
 
-    def _suited_noise(self, anchor: Anchor, last: Maximum | None = None) -> Maximum:
+    def _suited_noise(self, anchor: Anchor, last: SharedMaximum | None = None) -> SharedMaximum:
         """Its parameters and levels for the anchor's curves, less the freedom that those took."""
         values, terms = self.values_at(anchor), self.terms
 

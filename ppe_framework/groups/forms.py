@@ -10,7 +10,7 @@ from ppe_framework.base.links import link_slope
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import freedom, leverages, shared_spread
-from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.posterior.constants import support
 
@@ -43,7 +43,7 @@ def of_least_squares(anchor: Anchor, values: Array) -> Approximation:
     return Approximation(values[:size], factors, values[size:], dofs, lower, upper)
 
 
-def of_maximum(found: Maximum, is_corrected: bool) -> Approximation:
+def of_maximum(found: SharedMaximum, is_corrected: bool) -> Approximation:
     """Unless the scales are corrected for the freedom that the fit took, the intervals are.
 
     What the groups show by their differences has one degree of freedom less than their number.
@@ -73,7 +73,7 @@ def of_maximum(found: Maximum, is_corrected: bool) -> Approximation:
     return Approximation(values[:size], factors, values[size:], dofs, lower, upper, *own)
 
 
-def of_reweighted(fitted: Anchor, found: Maximum) -> Approximation:
+def of_reweighted(fitted: Anchor, found: SharedMaximum) -> Approximation:
     """Least squares for the model's parameters, and `found` for the noise's."""
     own = shared_spread(fitted)
     spread = np.hstack([np.eye(len(found.values))[:, : len(own)] @ own, found.spread])
@@ -98,7 +98,7 @@ def _by_source(anchor: Anchor, spread: Array) -> Array:
     return factors
 
 
-def _supports(found: Maximum) -> Array:
+def _supports(found: SharedMaximum) -> Array:
     coordinates = found.coordinates
     supports = coordinates.supports.copy()
     supports[0, coordinates.spreads], supports[:, coordinates.correlations] = 0, [[-1], [1]]

@@ -32,7 +32,7 @@ def log_likelihood(marginal: Density, values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Maximum:
+class SharedMaximum:
     """At `values`, `(d,)`, where `marginal` is anchored.
 
     Attributes:
@@ -70,7 +70,7 @@ class Climb:
         self.fold = Fold(limits, 0.5 / lengths(np.linalg.inv(self.first), 0))
         self._origin = np.empty(0)
 
-    def run(self, values: Array, last: Maximum | None = None) -> Maximum:
+    def run(self, values: Array, last: SharedMaximum | None = None) -> SharedMaximum:
         """From `values`, with the curvature of the `last` maximum if that is much the same."""
         coordinates, fold, movable = self.coordinates, self.fold, self.movable
         start = coordinates.points(values[None])[0]
@@ -102,7 +102,7 @@ class Climb:
             self.marginal = self.marginal.about(values)
         widths = np.where(is_pressed[:, None], np.diag(lengths(self.first)), widths)
         widths *= coordinates.turns(point)[:, None]
-        return Maximum(
+        return SharedMaximum(
             self.marginal,
             coordinates,
             values,
@@ -114,7 +114,7 @@ class Climb:
             is_traded,
         )
 
-    def integrated(self, values: Array, tolerance: float) -> Maximum:
+    def integrated(self, values: Array, tolerance: float) -> SharedMaximum:
         """With the coarsest product rule that moves it by less than `tolerance` standard
         deviations, or else with a surrogate for integrals by random nodes.
         """
@@ -136,7 +136,7 @@ class Climb:
             exact = self.marginal.exact
         return self._regressed(exact, found)
 
-    def _alternated(self, values: Array) -> Maximum:
+    def _alternated(self, values: Array) -> SharedMaximum:
         """Climb the linearised model's likelihood, and linearise again there, in turn (Lindstrom
         and Bates, 1990). It leads close to the maximum, for far less than that costs.
         """
@@ -150,7 +150,7 @@ class Climb:
         assert found is not None
         return replace(found, marginal=exact)
 
-    def _regressed(self, exact: Marginal, found: Maximum) -> Maximum:
+    def _regressed(self, exact: Marginal, found: SharedMaximum) -> SharedMaximum:
         """Planes take it to the maximum, and a quadratic gives the curvature there."""
         rng, degree, size = np.random.default_rng(0), 1, len(found.values)
         for left in reversed(range(REGRESSIONS)):
@@ -170,7 +170,7 @@ class Climb:
             degree = 2 if distance < 1.5 * np.sqrt(size) else 1
         return replace(found, error=surrogate.error)
 
-    def _distance(self, found: Maximum, other: Maximum) -> float:
+    def _distance(self, found: SharedMaximum, other: SharedMaximum) -> float:
         """Between their values, in standard deviations."""
         first, second = self.coordinates.points(np.array([found.values, other.values]))
         return float(lengths(np.linalg.solve(found.widths, first - second)))
@@ -212,13 +212,13 @@ class Climb:
             own[:, None] * abs(ladder[np.argmax(np.append(depth[1:-1] > depth[0] + 2, True))]) / 2
         )
 
-    def _probes(self, found: Maximum) -> Array:
+    def _probes(self, found: SharedMaximum) -> Array:
         """Where rules are compared: the maximum, and `REACH` from it along each axis."""
         axes = np.eye(len(found.values))
         is_cheap = found.marginal.cost * len(axes) ** 2 < CHEAP
         return self._around(found, REACH * np.vstack([0 * axes[:1], axes, *[-axes] * is_cheap]))
 
-    def _around(self, found: Maximum, steps: Array) -> Array:
+    def _around(self, found: SharedMaximum, steps: Array) -> Array:
         """The values at `steps`, `(k, d)`, in standard deviations, folded back at their limits."""
         axes = (
             found.widths.T / np.maximum(np.abs(3 * found.widths.T / self.widest).max(1), 1)[:, None]

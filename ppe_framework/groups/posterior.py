@@ -17,7 +17,7 @@ from ppe_framework.groups.checks import quadrature_check, scatter_check
 from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.forms import square
 from ppe_framework.groups.marginal import Marginal, Sampled
-from ppe_framework.groups.maximum import Density, Maximum, first_widths, refined
+from ppe_framework.groups.maximum import Density, SharedMaximum, first_widths, refined
 from ppe_framework.groups.rivals import Covering
 from ppe_framework.groups.surrogate import CLOSE, Surrogate, affordable_probes, probe_count
 from ppe_framework.groups.terms import GroupTerms
@@ -77,7 +77,7 @@ class NoResiduals(UnsupportedError, AttributeError):
 
 
 @dataclass(frozen=True)
-class Frame:
+class NonCentred:
     """As a `Whitening`. Its z are `centre + spread @ (scales * z)` in the `box` of `coordinates`.
 
     The scales take out the funnel: the centres widen with their spreads, and the model's other
@@ -136,7 +136,7 @@ class GroupPosterior(Posterior):
     _collapsed, ties_noise, _probe_dof = None, False, 5
 
     def __init__(
-        self, likelihood: GroupLikelihood, mode: Maximum, checks: dict[str, Check]
+        self, likelihood: GroupLikelihood, mode: SharedMaximum, checks: dict[str, Check]
     ) -> None:
         self.likelihood, self.problem, anchor = likelihood, likelihood.problem, mode.marginal.anchor
         parameters, terms, coordinates = self.problem.parameters, anchor.terms, mode.coordinates
@@ -267,7 +267,7 @@ class GroupPosterior(Posterior):
         heights = self.log_density_at(probes) + volume
         return Covering.if_needed(rule, probes[1:], heights[0] - heights[1:])
 
-    def _fitted_surrogate(self, exact: Marginal, mode: Maximum) -> Surrogate:
+    def _fitted_surrogate(self, exact: Marginal, mode: SharedMaximum) -> Surrogate:
         """It becomes the `marginal`. Each batch of probes goes where the fit so far has its mass,
         and so finds any that the polynomial has made up.
         """
@@ -294,7 +294,7 @@ class GroupPosterior(Posterior):
         ranks = 0.8 * self.log_density(z) - proposal.log_density(z) + rng.gumbel(size=len(z))
         return self.values(z[np.argsort(-ranks)[: min(count, np.isfinite(ranks).sum())]])
 
-    def _fitted_frame(self, mode: Maximum) -> Frame:
+    def _fitted_frame(self, mode: SharedMaximum) -> NonCentred:
         coordinates, terms = self.coordinates, mode.marginal.anchor.terms
         first, widest = first_widths(mode.marginal.anchor, coordinates)
         sizes = lengths(mode.widths)
@@ -329,7 +329,7 @@ class GroupPosterior(Posterior):
         is_level = np.arange(self.dimension) >= self.size
         # By Wilson and Hilferty's cube root, in terms of the logarithm's own width.
         skews = (BEND * 2 / 3 * spread.diagonal() * is_level).clip(-0.6, 0.6)
-        return Frame(coordinates, box, found.point, spread, leaders, skews)
+        return NonCentred(coordinates, box, found.point, spread, leaders, skews)
 
 
 def _cheapest_sound(surrogate: Surrogate) -> Density:

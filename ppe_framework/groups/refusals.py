@@ -18,7 +18,7 @@ from ppe_framework.base.linear_algebra import lengths, stiffened, triangle, unde
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import Arrow, counts, freedom, least_level
-from ppe_framework.groups.maximum import Maximum
+from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.fit import no_freedom
 from ppe_framework.problem.grouping import Grouping
@@ -64,7 +64,7 @@ def require_determined(anchor: Anchor) -> None:
                 raise no_freedom(name, count)
 
 
-def require_found(found: Maximum, may_be_flat: bool = False) -> Maximum:
+def require_found(found: SharedMaximum, may_be_flat: bool = False) -> SharedMaximum:
     """Unless it `may_be_flat`, no two spreads or scales may trade off against each other freely."""
     names, terms = found.coordinates.names, found.marginal.anchor.terms
     if not found.converged:

@@ -16,7 +16,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.effects import solved
 from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.quadrature import gauss_hermite
-from ppe_framework.groups.terms import Expansion, Setting
+from ppe_framework.groups.terms import GroupExpansion, Setting
 
 NODES = 40  # about a group's best values, in one dimension
 NEAR = 5  # standard deviations from those values, within which mass is no second mode
@@ -78,7 +78,7 @@ class Covering(Sampled):
         return logs
 
     @cached_property
-    def _grid(self) -> tuple[int, Array, Array, Expansion] | None:
+    def _grid(self) -> tuple[int, Array, Array, GroupExpansion] | None:
         """That effect's place; the links at the nodes, `(p, n, g)`; their weights; the misfit."""
         anchor, terms = self.anchor, self.anchor.terms
         if self.dimension > 1 or terms.own > terms.random or not anchor.is_rescalable:
@@ -102,7 +102,7 @@ class Covering(Sampled):
         )
 
     def _on_grid(
-        self, setting: Setting, j: int, links: Array, widths: Array, data: Expansion
+        self, setting: Setting, j: int, links: Array, widths: Array, data: GroupExpansion
     ) -> Array:
         """Each group's log integral, `(k, g)`, up to a constant."""
         anchor, levels = self.anchor, self.anchor.terms.levels

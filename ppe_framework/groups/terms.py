@@ -45,7 +45,7 @@ class Setting(NamedTuple):
         return other.take(np.zeros(self.centres.shape[1], dtype=int))._replace(centres=self.centres)
 
 
-class Expansion(NamedTuple):
+class GroupExpansion(NamedTuple):
     """A `value` for each group, `(k, g)`, with its `slope`, `(n, k, g)`, and `curvature`."""
 
     value: Array
@@ -172,7 +172,7 @@ class GroupTerms:
             return self.sums(squares / (2 * scale**2) + np.log(scale)) + self._constants
         return self.sums(squares) / (2 * scale**2) + (self.sizes * np.log(scale) + self._constants)
 
-    def expand(self, tangent: Tangent, setting: Setting) -> Expansion:
+    def expand(self, tangent: Tangent, setting: Setting) -> GroupExpansion:
         """`misfit` to second order in the links, with the curvature of `rows`."""
         (noise, scale), rows = self.noise_at(setting), self.rows(tangent, setting)
         (predicted, jacobian), none = tangent, np.empty((len(rows), 0))
@@ -188,7 +188,9 @@ class GroupTerms:
             _, up, down, step, _ = differences(noise, none, predicted, self.y)
             slopes = jacobian * ((up + down) / (2 * step))[:, None]
         slope = self.sums(slopes).swapaxes(0, 1)
-        return Expansion(self.misfit(predicted, setting), slope, self.products(rows, rows.shape[1]))
+        return GroupExpansion(
+            self.misfit(predicted, setting), slope, self.products(rows, rows.shape[1])
+        )
 
     def rows(self, tangent: Tangent, setting: Setting) -> Array:
         """A J, `(k, n, m)`, such that a group's J J' is its information.

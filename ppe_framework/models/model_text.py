@@ -47,7 +47,7 @@ def read_model(text: str, value: Callable[[ast.expr], Any] = plain_value) -> Any
     if not (is_called or any(term and term <= models.keys() for term in terms)):
         return Formula(text)
     try:
-        return Reader(text, syntax, models, value).read(syntax.tree)
+        return ModelParser(text, syntax, models, value).read(syntax.tree)
     except RecursionError:
         refuse(text, "it is nested too deeply.")
 
@@ -94,7 +94,7 @@ def _terms(node: ast.expr) -> Iterator[ast.expr]:
 
 
 @dataclass(frozen=True)
-class Reader:
+class ModelParser:
     text: str
     syntax: Syntax
     models: dict[str, Call]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic
+from ppe_framework.base.quadratics import QuadraticCost
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 
@@ -39,7 +39,7 @@ def rough_fits(
         costs, reach = np.vecdot(residuals, residuals), units(state.trial.T)
         pull = unit * (PULL * costs[:, None] / reach**2)[:, None]
         gradient, curvature = np.vecdot(jacobian, residuals[:, None]), jacobian @ jacobian.mT + pull
-        there = Quadratic(costs, gradient.T, curvature.T, costs)
+        there = QuadraticCost(costs, gradient.T, curvature.T, costs)
         state = advance(state, there, None, rules, solve=_solve_few)
         move = state.trial - state.points
         share = 1 / np.maximum(np.abs(move / reach.T).max(axis=0), 1)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import Quadratic, blank, identity, put, solve_free, taken
+from ppe_framework.base.quadratics import QuadraticCost, blank, identity, put, solve_free, taken
 from ppe_framework.base.types import Array
 
 FIRST_DAMPING = 1e-3  # more is safer from a poor start, and slower from a good one
@@ -50,7 +50,7 @@ class State(NamedTuple):
     """
 
     points: Any
-    here: Quadratic
+    here: QuadraticCost
     trial: Any
     promise: Any
     damping: Any
@@ -69,7 +69,7 @@ Step: TypeAlias = Callable[[State, Goal, Sequence[Any], Rules], State]
 
 def advance(
     state: State,
-    there: Quadratic,
+    there: QuadraticCost,
     goal: Goal | None,
     rules: Rules,
     xp: Any = np,
@@ -88,7 +88,9 @@ def advance(
     is_usable = xp.isfinite(there.cost + there.curvature.trace())
     is_taken = is_usable & (fall > -slack)
     points = xp.where(is_taken, state.trial, state.points)
-    here = Quadratic(*(xp.where(is_taken, *pair) for pair in zip(there, state.here, strict=True)))
+    here = QuadraticCost(
+        *(xp.where(is_taken, *pair) for pair in zip(there, state.here, strict=True))
+    )
 
     success, damping = (fall + slack) / state.promise, state.damping
     eased = damping * xp.where(success > 0.95, 0.01, xp.where(success > 0.6, 0.2, 1))

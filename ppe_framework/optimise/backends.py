@@ -23,7 +23,7 @@ ROUNDING = 1e-9  # of the model's terms: the least noise level, so that an exact
 
 
 @dataclass
-class Usage:
+class BackendUse:
     """What `ran`, by kind, and the solver's greatest `shortfall`, in standard uncertainties."""
 
     ran: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Backends:
     solver: Solver | None = None
     searcher: Search | None = None
     preferred: Solver | None = None
-    usage: Usage = field(default_factory=Usage)
+    usage: BackendUse = field(default_factory=BackendUse)
 
     @classmethod
     def of(cls, estimator: Any) -> "Backends":

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import triangle
-from ppe_framework.base.quadratics import Quadratic, blank, dot
+from ppe_framework.base.quadratics import QuadraticCost, blank, dot
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
@@ -110,7 +110,7 @@ class LeastSquares:
         )
         return Solutions(found.points, 2 * found.values, converged)
 
-    def expand(self, points: Array, sets: Array, basis: Array) -> Quadratic:
+    def expand(self, points: Array, sets: Array, basis: Array) -> QuadraticCost:
         """At `points`, `(n, k)`, in the coordinates z that move them by `basis @ z`."""
         size, count = points.shape
         found = blank(size, count)

@@ -13,8 +13,8 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise import residual_statistics as statistics
-from ppe_framework.optimise.residual_series import Series, residual_series
-from ppe_framework.optimise.residual_statistics import SUSPECT, Evidence, Residuals, along
+from ppe_framework.optimise.residual_series import ResidualSeries, residual_series
+from ppe_framework.optimise.residual_statistics import SUSPECT, Residuals, Significance, along
 
 # How often each kind of test may fail on a right model, however many series it is run on.
 FALSE_ALARMS = {
@@ -53,8 +53,8 @@ class Finding(NamedTuple):
     In a batch, a test may be one that `applies` to only some of the series.
     """
 
-    evidence: Evidence
-    series: Series
+    evidence: Significance
+    series: ResidualSeries
     detail: Any = None
     applies: Any = True
 
@@ -77,7 +77,9 @@ def residual_checks(likelihood: Likelihood, best: Local) -> dict[str, Check]:
 
 
 @np.errstate(all="ignore")
-def joint_test(series: list[Series]) -> tuple[Any, dict[str, Any], dict[str, list[Finding]]]:
+def joint_test(
+    series: list[ResidualSeries],
+) -> tuple[Any, dict[str, Any], dict[str, list[Finding]]]:
     """Bonferroni's p-value over the kinds of test, and by kind the p-value and the findings."""
     findings = defaultdict(list)
     for kind, finding in _findings(series):
@@ -87,7 +89,7 @@ def joint_test(series: list[Series]) -> tuple[Any, dict[str, Any], dict[str, lis
     return reduce(np.fmin, scaled, 1.0), tails, findings
 
 
-def _findings(series: list[Series]) -> Iterator[tuple[str, Finding]]:
+def _findings(series: list[ResidualSeries]) -> Iterator[tuple[str, Finding]]:
     alike = defaultdict(list)
     for one in series:
         yield "correlation", Finding(statistics.serial_correlation(one.residuals), one)
@@ -103,7 +105,7 @@ def _findings(series: list[Series]) -> Iterator[tuple[str, Finding]]:
         yield "sets", Finding(evidence, some[0], [one.name for one in some])
 
 
-def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
+def _along_x(series: ResidualSeries) -> Iterator[tuple[str, Finding]]:
     """The tests in the order of each predictor."""
     axes = dict([*series.predictors.items()][:MOST_PREDICTORS])
     if len(series.predictors) != 1:  # it shows what predictors do together, and where all repeat
@@ -135,7 +137,7 @@ def _along_x(series: Series) -> Iterator[tuple[str, Finding]]:
             yield "sets", Finding(evidence, series, labels, distinct == count)
 
 
-def _between_runs(residuals: Residuals, is_first: Array, count: int) -> Evidence:
+def _between_runs(residuals: Residuals, is_first: Array, count: int) -> Significance:
     """Bartlett's test of `count` runs, each with the freedom that the fit leaves it."""
     z, members = residuals.values, is_first.cumsum(axis=-1)[..., None] == 1 + np.arange(count)
     floor = (residuals.total - np.vecdot(z, z))[..., None] / z.shape[-1]
@@ -199,7 +201,7 @@ def _message(kind: str, finding: Finding, p: str) -> str:
     )
 
 
-def _are_counts(series: Series, rival_gain: float) -> bool:
+def _are_counts(series: ResidualSeries, rival_gain: float) -> bool:
     """Whether a variance that follows the signal explains whole numbers better than outliers do."""
     if not series.may_be_counts:
         return False
@@ -210,7 +212,7 @@ def _are_counts(series: Series, rival_gain: float) -> bool:
     return bool(-series.residuals.dof / 2 * np.log(min(ratios)) > rival_gain - 2)
 
 
-def _spread_advice(series: Series, change: str) -> str:
+def _spread_advice(series: ResidualSeries, change: str) -> str:
     if series.has_x_noise:  # which takes only plain Gaussian noise in y
         return "Give each value its own sigma."
     if series.noise.discrete:
@@ -229,7 +231,7 @@ def _spread_advice(series: Series, change: str) -> str:
     )
 
 
-def _outlier_advice(series: Series) -> str:
+def _outlier_advice(series: ResidualSeries) -> str:
     if series.has_x_noise or not series.has_mean_count:
         return ""
     remedy = "NegativeBinomial" if series.noise.discrete else "StudentT"
@@ -239,7 +241,7 @@ def _outlier_advice(series: Series) -> str:
     )
 
 
-def _drift_advice(series: Series, axis: str | None) -> str:
+def _drift_advice(series: ResidualSeries, axis: str | None) -> str:
     """Without an `axis`, the residuals drift in the order of the rows."""
     noise, (x, *others) = series.noise, [*series.predictors.values()] or [np.empty(0)]
     if series.has_x_noise or noise.discrete or noise.shared_errors(noise.sigma):

@@ -33,7 +33,7 @@ NOISE_FREE = 1e-6  # of the curve's range: what single precision or an integrato
 OWN = 0.55  # a series that sets more of a direction than this has it fitted to itself alone
 
 
-class Series(NamedTuple):
+class ResidualSeries(NamedTuple):
     """`rows` picks its values from `observations`; `signal` and each of `predictors` match them.
 
     `level` is -1 where no level is estimated. Only a message reads the data themselves, so a batch
@@ -85,7 +85,7 @@ class Series(NamedTuple):
         return ", ".join(parts)
 
 
-class Scores(NamedTuple):
+class NormalScores(NamedTuple):
     """A data set's normal scores, `(m,)`, and their Jacobian, `(n, m)`, or no rows of it."""
 
     values: Array
@@ -94,7 +94,7 @@ class Scores(NamedTuple):
     predictors: dict[str, Array]
 
 
-def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
+def residual_series(likelihood: Likelihood, best: Local) -> Iterator[ResidualSeries]:
     """Those that have enough freedom and noise to be tested."""
     spread = None
     for index, part in enumerate(likelihood.parts):
@@ -125,7 +125,7 @@ def residual_series(likelihood: Likelihood, best: Local) -> Iterator[Series]:
                     bool(part.term.dataset.x_noise),
                     part.term.dataset,
                 )
-                yield Series(name, residuals, signal, predictors, level, *source)
+                yield ResidualSeries(name, residuals, signal, predictors, level, *source)
 
 
 def projected(z: Array, fitted: Array, used: Any, stated: bool) -> Residuals:
@@ -143,7 +143,7 @@ def is_short(count: int, size: int) -> bool:
     return count < max(300, 25 * size**2)
 
 
-def normal_scores(part: Part, best: Local) -> Scores | None:
+def normal_scores(part: Part, best: Local) -> NormalScores | None:
     """None for noise that has no cdf."""
     term, noise, point = part.term, part.noise(best.points), best.points[part.columns]
     if is_short(term.size, len(point)):
@@ -154,7 +154,7 @@ def normal_scores(part: Part, best: Local) -> Scores | None:
     scale = scale_of(noise, best.levels[part.levels])
     if (values := quantile_residuals(noise, predicted, y, scale)) is None:
         return None
-    return Scores(values[0], jacobian / scale, *_curve(part, point, predicted[0]))
+    return NormalScores(values[0], jacobian / scale, *_curve(part, point, predicted[0]))
 
 
 def are_gaussian(noise: Noise, predicted: Array) -> Array:

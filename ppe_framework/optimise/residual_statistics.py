@@ -25,7 +25,7 @@ SLIGHT_CORRELATION = 0.05  # changes an uncertainty by as little, however signif
 UNREMARKABLE = 2.7  # standard deviations: a batch spares itself the exact tails above 0.0035
 
 
-class Evidence(NamedTuple):
+class Significance(NamedTuple):
     """A test's `p`, and the `size` of what it found.
 
     For a single series, `gain` gives about how much the log likelihood would rise if that were
@@ -84,7 +84,7 @@ def along(values: Array, order: Array) -> Array:
     return values.take(firsts + (order if values.ndim == 2 else order[:, None]))
 
 
-def pattern(residuals: Residuals) -> Evidence:
+def pattern(residuals: Residuals) -> Significance:
     """Neyman's smooth test: the share that the first k polynomials in the rank explain, for the
     most telling k. Each counts for the part of a degree of freedom that the fit leaves it.
     """
@@ -104,7 +104,7 @@ def pattern(residuals: Residuals) -> Evidence:
         gains = [_gain(s, k, residuals.dof) - math.log(k + 1) for s, k in pairs]
         return max(residuals.in_full(max(gains)), rough.gain() if rough else 0)
 
-    return Evidence(1.25 * np.minimum(p, 4 * rough.p) if rough else p, gain)
+    return Significance(1.25 * np.minimum(p, 4 * rough.p) if rough else p, gain)
 
 
 def polynomial_freedom(fitted: Array) -> Array:
@@ -114,7 +114,7 @@ def polynomial_freedom(fitted: Array) -> Array:
     return np.asarray((1 - np.einsum("...ij,...ij->...j", overlap, overlap)) @ cumulative)
 
 
-def lack_of_fit(residuals: Residuals, is_first: Array) -> Evidence:
+def lack_of_fit(residuals: Residuals, is_first: Array) -> Significance:
     """The F test of the scatter between runs of replicates, which begin where `is_first`, against
     that within each.
     """
@@ -130,7 +130,7 @@ def lack_of_fit(residuals: Residuals, is_first: Array) -> Evidence:
     return _share(residuals, between(z), is_first.sum(axis=-1) - taken)
 
 
-def serial_correlation(residuals: Residuals) -> Evidence:
+def serial_correlation(residuals: Residuals) -> Significance:
     """Whether neighbours are alike, as in Durbin and Watson's test."""
     correlation = np.vecdot(residuals.values[..., 1:], residuals.values[..., :-1]) / residuals.total
     mean, variance = neighbour_moments(residuals)
@@ -139,7 +139,7 @@ def serial_correlation(residuals: Residuals) -> Evidence:
     def gain() -> float:
         return residuals.in_full(-residuals.dof / 2 * math.log(max(1 - correlation**2, 1e-12)))
 
-    return Evidence(p, gain, correlation)
+    return Significance(p, gain, correlation)
 
 
 def neighbour_moments(residuals: Residuals) -> tuple[Any, Any]:
@@ -153,7 +153,7 @@ def spread_moments(residuals: Residuals, places: Array) -> tuple[Any, Any]:
     return _moments(residuals, residuals.fitted * places[..., None, :], _squares(places))
 
 
-def spread(residuals: Residuals, signal: Array) -> Evidence:
+def spread(residuals: Residuals, signal: Array) -> Significance:
     """Whether the squares follow the rank of the signal. `size` is positive if they grow."""
     residuals, rows = residuals.thinned(RANKED)
     squares = residuals.values**2
@@ -168,10 +168,10 @@ def spread(residuals: Residuals, signal: Array) -> Evidence:
         return residuals.in_full(-residuals.dof / 2 * math.log(least / own) - 2)
 
     # Noise that grows is by far the commoner.
-    return Evidence(np.minimum(rising / 0.85, (1 - rising) / 0.15), gain, excess)
+    return Significance(np.minimum(rising / 0.85, (1 - rising) / 0.15), gain, excess)
 
 
-def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
+def outliers(residuals: Residuals, stated: bool) -> tuple[Significance, Array]:
     """Rosner's test of each of the largest against those below it, so that they can't hide each
     other; and for a single series, which they are.
 
@@ -184,7 +184,7 @@ def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
     is_far = squares > _column(np.minimum(1.5 * math.log(count), 0.6 * dof) * variance)
     numbers = is_far.sum(axis=-1)
     if not numbers.any():
-        return Evidence(), np.empty(0, dtype=int)
+        return Significance(), np.empty(0, dtype=int)
     tested = np.minimum(np.minimum(numbers, MOST_OUTLIERS), np.maximum(dof // 5, 1)).astype(int)
     if z.ndim > 1:
         p, dofs = np.ones(len(z)), np.broadcast_to(dof, len(z))
@@ -193,7 +193,7 @@ def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
             rows = (-squares[some]).argsort()[:, :number]
             own = Residuals(z[some], fitted[some], dofs[some], total[some])
             p[some] = _deletions(own, rows, stated)[0].min(axis=-1)
-        return Evidence(p), np.empty(0, dtype=int)
+        return Significance(p), np.empty(0, dtype=int)
     rows = is_far.nonzero()[0]
     rows = rows[(-squares[rows]).argsort()[:tested]]
     tails, falls, variances = _deletions(residuals, rows, stated)
@@ -203,10 +203,10 @@ def outliers(residuals: Residuals, stated: bool) -> tuple[Evidence, Array]:
         toll = found * math.log(count / found)
         return max(_gain(falls[:found].sum() / total, found, dof) - toll, _heavy_tails(residuals))
 
-    return Evidence(tails.min(), gain, math.sqrt(falls[0] / variances[found - 1])), rows[:found]
+    return Significance(tails.min(), gain, math.sqrt(falls[0] / variances[found - 1])), rows[:found]
 
 
-def unequal_spread(dofs: Array, totals: Array) -> Evidence:
+def unequal_spread(dofs: Array, totals: Array) -> Significance:
     """Bartlett's test of sums of squares, `(..., g)`. `size` is each one's standard deviation."""
     variances, dof, count = totals / dofs, dofs.sum(axis=-1), dofs.shape[-1]
     gain = (dof * np.log(totals.sum(axis=-1) / dof) - np.vecdot(dofs, np.log(variances))) / 2
@@ -214,7 +214,7 @@ def unequal_spread(dofs: Array, totals: Array) -> Evidence:
     least = variances.min(axis=-1)
     matters = (dofs.min(axis=-1) >= 2) & (least > 0) & (variances.max(axis=-1) > 1.1**2 * least)
     p = np.where(matters, chdtrc(count - 1, 2 * gain / correction), 1)
-    return Evidence(p, lambda: float(gain) - count + 2, np.sqrt(variances))
+    return Significance(p, lambda: float(gain) - count + 2, np.sqrt(variances))
 
 
 def _deletions(residuals: Residuals, rows: Array, stated: bool) -> tuple[Array, Array, Array]:
@@ -274,11 +274,11 @@ def ranks(values: Array) -> Array:
     return found
 
 
-def _share(residuals: Residuals, squares: Any, used: Any) -> Evidence:
+def _share(residuals: Residuals, squares: Any, used: Any) -> Significance:
     """The F test of `squares` that lie along `used` directions."""
     share, dof = squares / residuals.total, residuals.dof
     p = _share_tail(share, used, dof)
-    return Evidence(p, lambda: residuals.in_full(_gain(float(share), float(used), dof)))
+    return Significance(p, lambda: residuals.in_full(_gain(float(share), float(used), dof)))
 
 
 def _share_tail(shares: Any, used: Any, dof: Any) -> Any:

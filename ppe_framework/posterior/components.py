@@ -21,7 +21,7 @@ VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so m
 
 
 @dataclass(frozen=True)
-class Component:
+class FaintComponent:
     """The indices of an `amplitude`, and of the `shape` parameters that act only through it.
 
     Leaving it out raises -2 log L by `deviance`.
@@ -32,12 +32,12 @@ class Component:
     deviance: float
 
 
-def faint_components(expansion: ExpansionPoint) -> list[Component]:
+def faint_components(expansion: ExpansionPoint) -> list[FaintComponent]:
     likelihood = expansion.objective.likelihood
     return [] if likelihood.size <= len(expansion.linear) else list(_faint(expansion))
 
 
-def _faint(expansion: ExpansionPoint) -> Iterator[Component]:
+def _faint(expansion: ExpansionPoint) -> Iterator[FaintComponent]:
     objective, origin = expansion.objective, expansion.origin
     likelihood, size = objective.likelihood, len(origin.points)
     amplitudes = expansion.linear & objective.has_jeffreys & (objective.clip(np.zeros(size)) == 0)
@@ -64,10 +64,10 @@ def _faint(expansion: ExpansionPoint) -> Iterator[Component]:
         level = 1 - FALSE_CLAIMS / (places if roams or shape.sum() > 1 else 1)
         if deviance < critical_deviance(likelihood, level, 1 + int(shape.sum())):
             point, least, gone = rest.points, float(rest.values), held
-            yield Component(int(j), np.flatnonzero(shape), max(deviance, 0))
+            yield FaintComponent(int(j), np.flatnonzero(shape), max(deviance, 0))
 
 
-def component_checks(components: list[Component], names: tuple[str, ...]) -> dict[str, Check]:
+def component_checks(components: list[FaintComponent], names: tuple[str, ...]) -> dict[str, Check]:
     if not components:
         return {}
     amplitudes = " or ".join(names[one.amplitude] for one in components)

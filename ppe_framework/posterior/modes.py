@@ -25,7 +25,7 @@ from ppe_framework.optimise.profile_paths import (
     subdivide,
 )
 from ppe_framework.optimise.projection import VariableProjection, linear_slopes
-from ppe_framework.posterior.components import Component
+from ppe_framework.posterior.components import FaintComponent
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.folds import Region
 from ppe_framework.posterior.tails import Tail, find_tail, is_open, near_tails
@@ -159,7 +159,7 @@ def explore(expansion: ExpansionPoint) -> Mode:
     return mode
 
 
-def explore_faint(expansion: ExpansionPoint, components: list[Component]) -> Mode:
+def explore_faint(expansion: ExpansionPoint, components: list[FaintComponent]) -> Mode:
     """A faint component may be anywhere, so its shape is limited only by an impassable zero."""
     objective, origin = expansion.objective, expansion.origin
     mode = Mode.unexplored(objective, origin, objective.domain.working)

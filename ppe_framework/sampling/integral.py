@@ -88,7 +88,7 @@ class Integrand(Protocol):
         """What a weight is divided by: the cover's `own` log density, and that of any images."""
 
 
-class Batch(NamedTuple):
+class WeightedDraws(NamedTuple):
     z: Array
     log_weights: Array
 
@@ -126,10 +126,10 @@ class Integral:
     def _adapted(self, cover: Cover, draws: Array | None) -> tuple[Cover, Array]:
         """The best of some refits, with the log weights of a batch that had no say in that."""
         frame, least = cover.frame, 10 * self.limits.shape[1]
-        known: list[Batch] = []
-        pool: list[Batch] = []
+        known: list[WeightedDraws] = []
+        pool: list[WeightedDraws] = []
         if draws is not None:
-            known = [Batch(frame.unconstrain(draws), np.zeros(len(draws)))]
+            known = [WeightedDraws(frame.unconstrain(draws), np.zeros(len(draws)))]
             draws = draws[: self.pilot // 3]
             density = self.integrand.log_density(draws)
         best, record = cover, -1.0
@@ -160,12 +160,12 @@ class Integral:
             cover = Cover(frame, mixture.refitted(z, weights, grow=done not in CLUSTERS))
         return best, self._batch(best, self.pilot).log_weights
 
-    def _batch(self, cover: Cover, count: int) -> Batch:
+    def _batch(self, cover: Cover, count: int) -> WeightedDraws:
         z = cover.mixture.sample(count, self.rng)
         values, volume = cover.frame.constrain(z)
         own = cover.mixture.log_density(z) - volume
         ratios = self.integrand.log_density(values) - self.integrand.log_overlap(cover, values, own)
-        return Batch(z, np.where(np.isfinite(ratios), ratios, -np.inf))
+        return WeightedDraws(z, np.where(np.isfinite(ratios), ratios, -np.inf))
 
     def _clustered(self, mixture: Mixture, z: Array, weights: Array, count: int) -> Mixture:
         """The mixture with a component for each of `count` clusters, by k-means."""

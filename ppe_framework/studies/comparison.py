@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")
 
 
-class Run(NamedTuple):
+class Attempt(NamedTuple):
     """One estimator on one problem. Only a suite asks for the `log_likelihood`."""
 
     outcome: Any
@@ -163,14 +163,14 @@ def compare(
 
 def _run_all(
     trials: Trials, tasks: list[tuple[str, str]], kept: Checkpoint, executor: Any
-) -> dict[tuple[str, str], Run]:
+) -> dict[tuple[str, str], Attempt]:
     """Each task is the label of a problem and that of an estimator."""
     runs, keys = {}, {task: json.dumps(task) if task[0] else task[1] for task in tasks}
     for task in tasks:
         for name, *figures in kept.records(keys[task], 0, 0):
             file = (kept.folder or Path()) / Path(name).name
             try:
-                runs[task] = Run(load(file), *figures)
+                runs[task] = Attempt(load(file), *figures)
             except (InputError, OSError):  # gone or damaged, so it is made again
                 file.unlink(missing_ok=True)
     waiting = [task for task in tasks if task not in runs]
@@ -186,7 +186,7 @@ def _run_all(
 
 
 def _compared(
-    problem: Problem, runs: dict[str, Run], reference: str | None, level: float, seed: int
+    problem: Problem, runs: dict[str, Attempt], reference: str | None, level: float, seed: int
 ) -> Comparison:
     outcomes = {label: _holding(run.outcome, problem) for label, run in runs.items()}
     results = {label: one for label, one in outcomes.items() if isinstance(one, Result)}
@@ -203,7 +203,7 @@ def _compared(
     )
 
 
-def _timed(trials: Trials, task: tuple[str, str]) -> Run:
+def _timed(trials: Trials, task: tuple[str, str]) -> Attempt:
     trial, label = trials.by_label[task[0]], task[1]
     # Imports would count against whichever method came first in its process.
     needs = [module for plugin in plugins_behind(trial.entrants[label]) for module in plugin.needs]
@@ -212,7 +212,7 @@ def _timed(trials: Trials, task: tuple[str, str]) -> Run:
             importlib.import_module(module)
     began, cpu_began = time.perf_counter(), time.process_time()
     outcome = trial.attempt(label, trial.problem)
-    run = Run(None, time.perf_counter() - began, time.process_time() - cpu_began)
+    run = Attempt(None, time.perf_counter() - began, time.process_time() - cpu_began)
     if task[0] and isinstance(outcome, Result):
         with suppress(Error):  # some problems have none
             run = run._replace(log_likelihood=outcome.log_likelihood)

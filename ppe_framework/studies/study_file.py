@@ -8,9 +8,9 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
+from ppe_framework.base import registry
 from ppe_framework.base.errors import PluginError, suggestion
 from ppe_framework.base.options import require_count
-from ppe_framework.config.calls import PluginCall, create_estimator
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import options_of
 from ppe_framework.problem.statement import Problem
@@ -105,7 +105,7 @@ def read_study(file: Path) -> StudyFile:
     if "choose" in config:
         method = root["choose"].table(CHOOSE, "rivals").get("method", "auto")
         with root["choose"]["method"].blamed():
-            create_estimator(PluginCall(method, {}))
+            registry.estimator(method)
         root.table(TOP, "data")
         rivals, usage[""] = statement.read_rivals(root, statement.read_data(root))
     if names and not problem:
@@ -185,7 +185,7 @@ def _entrant(node: TomlValue) -> tuple[str, Any]:
     try:
         with node.blamed():
             statement.check_options("estimator", node, chosen)
-            return label, create_estimator(chosen)
+            return label, registry.estimator(chosen.name, **chosen.options)
     except PluginError as error:  # a row in the table, while the others run
         return label, error
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ppe_framework as ppe
-from ppe_framework.estimation.many.run import Members
+from ppe_framework.estimation.many.run import SetMembers
 from tests.cases import line
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppe_framework.CheckWarning")
@@ -51,7 +51,7 @@ def test_each_set_gets_what_it_would_alone(method, options, allowed, monkeypatch
     fits = ppe.estimate_many(model, T, DECAYS + 3, method, start=start, seed=1, **options)
     named = {"p": "-log10(tau)", "area": "A*tau", "first": lambda A, c: [A + c, A / c]}
     alone = [fits[i].derive(named) for i in range(4)]
-    monkeypatch.delattr(Members, "result")  # no set is fitted again
+    monkeypatch.delattr(SetMembers, "result")  # no set is fitted again
     for name, found in fits.derive(named).items():
         for i, own in enumerate(alone):
             width = (own[name].high - own[name].low) / 4

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares, lsq_linear
 
-from ppe_framework.base.quadratics import Quadratic
+from ppe_framework.base.quadratics import QuadraticCost
 from ppe_framework.numerics.rough_fits import rough_fits
 from ppe_framework.numerics.stepping import FAILED, Goal, Rules, advance, iterate
 from ppe_framework.numerics.surrogate import Monomials, fitted_polynomial, regressed
@@ -24,7 +24,7 @@ def solved(linearise, starts, data, rules):
     def step(state, goal, data, rules):
         r, jacobian = linearise(state.trial.T, data[0].T)
         gradient, curvature = np.vecdot(jacobian, r[:, None]), jacobian @ jacobian.mT
-        there = Quadratic(np.vecdot(r, r), gradient.T, curvature.T, 0 * r[:, 0])
+        there = QuadraticCost(np.vecdot(r, r), gradient.T, curvature.T, 0 * r[:, 0])
         return advance(state, there, goal, rules)
 
     goal = Goal(*np.outer([1e-14, 0, 0], np.ones(len(starts))))

@@ -11,7 +11,7 @@ from ppe_framework.base.quadratics import diagonal
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.many.answers import Answer, doubts_of
 from ppe_framework.estimation.many.laplace import marginal_posteriors
-from ppe_framework.estimation.many.surface import Surface
+from ppe_framework.estimation.many.surface import SetSurface
 from ppe_framework.optimise.many.checks import curvature_checks, data_checks, near_bounds
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.descents import Found
@@ -68,7 +68,7 @@ class Batch:
         """Each parameter's marginal posterior, where Laplace's method is sound for it."""
         some = np.flatnonzero(~(self.rivalled | self.is_exact) & self._has_default_level)
         parameters, sets, points = self.problem.parameters, self.sets[some], self.found.points
-        surface = Surface(
+        surface = SetSurface(
             parameters, self.curves, sets, points[:, some], self.limits, self.linear_parameters
         )
         found, size = marginal_posteriors(surface, TAILS), len(points)

@@ -15,7 +15,7 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.limits import are_inside
 from ppe_framework.base.quadratics import diagonal, dot, inverse, solve_positive, taken
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.many.surface import Expansion, Surface
+from ppe_framework.estimation.many.surface import SetExpansion, SetSurface
 from ppe_framework.optimise.many.information import axes_of, expand_inside
 
 NODES = np.array([-3.2, -1.6, 0, 1.6, 3.2])  # as quantiles of a Gaussian. Each costs an evaluation
@@ -47,7 +47,7 @@ class Posteriors(NamedTuple):
     is_sound: Array
 
 
-def marginal_posteriors(surface: Surface, tails: Array) -> Posteriors:
+def marginal_posteriors(surface: SetSurface, tails: Array) -> Posteriors:
     size, count = len(surface.points) + surface.curves.has_level, len(surface.sets)
     scores = np.zeros((len(tails), count, size), np.float16)  # to 0.001 u
     moments, fitted, is_sound = np.ones((3, count, size)), np.ones(count), np.ones(count, bool)
@@ -61,7 +61,7 @@ def marginal_posteriors(surface: Surface, tails: Array) -> Posteriors:
     return Posteriors(moments[0], moments[1], moments[2], scores, fitted, cov, is_sound)
 
 
-def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
+def _marginals(surface: SetSurface, tails: Array) -> tuple[Array, ...]:
     """The fields of `Posteriors`, with the parameters first and the sets last."""
     mode, is_sound = surface.find_mode()
     centre, size = surface.at(mode), len(mode)
@@ -100,7 +100,7 @@ def _marginals(surface: Surface, tails: Array) -> tuple[Array, ...]:
     return *map(np.array, zip(*rows, strict=True)), fitted, observed.T, is_sound
 
 
-def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Array, Array]:
+def _third_order(surface: SetSurface, mode: Array, cov: Array) -> tuple[Array, Array, Array]:
     """For each parameter, `(n, k)`, over one standard uncertainty along its path: the growth of
     its log width, and the slope that Gauss and Newton's curvature leaves out of its log density.
 
@@ -137,7 +137,7 @@ def _third_order(surface: Surface, mode: Array, cov: Array) -> tuple[Array, Arra
 
 
 def _follow(
-    surface: Surface, mode: Array, centre: Expansion, j: int, places: Array, is_sound: Array
+    surface: SetSurface, mode: Array, centre: SetExpansion, j: int, places: Array, is_sound: Array
 ) -> Array:
     """The log marginal density of the j-th parameter at `places`, `(nodes, k)`, or else NaN."""
     densities, middle = np.full(places.shape, np.nan), len(NODES) // 2
@@ -172,7 +172,7 @@ def _follow(
     return densities
 
 
-def _level(centre: Expansion, counts: Array, dofs: Array, tails: Array) -> tuple[Array, ...]:
+def _level(centre: SetExpansion, counts: Array, dofs: Array, tails: Array) -> tuple[Array, ...]:
     """Its square is the squares over chi-squared, but for what a prior on the others changes."""
     distinct, kinds = np.unique(np.nan_to_num(dofs).round().clip(FEWEST_DOF), return_inverse=True)
     mean = np.exp(gammaln((distinct - 1) / 2) - gammaln(distinct / 2)) / np.sqrt(2)
@@ -196,7 +196,7 @@ def _level(centre: Expansion, counts: Array, dofs: Array, tails: Array) -> tuple
     return root / np.sqrt(dofs), root * mean, root * np.sqrt(square - mean**2), root * quantiles
 
 
-def _level_density(centre: Expansion, counts: Array, level: Array) -> Array:
+def _level_density(centre: SetExpansion, counts: Array, level: Array) -> Array:
     """The log of the parameters' integral, at a `level` in units of the root of the squares.
 
     The higher it is, the further the prior pulls them from least squares.

@@ -99,7 +99,7 @@ def estimate_many(
             seed=plan.settings["seed"],
             options=options_of(estimator) | ran | ledger.ran,
             units={key: caption_of(problem, key).unit for key in problem.names},
-            members=Members(plan, source, ledger.moments),
+            members=SetMembers(plan, source, ledger.moments),
         )
 
     keeping = nullcontext() if checkpoint is None else open_checkpoint(checkpoint)
@@ -121,7 +121,7 @@ def estimate_many(
     return gathered()
 
 
-class Members:
+class SetMembers:
     """Each set's own problem and result, by its index. `moments` are the `Ledger`'s."""
 
     def __init__(self, plan: Plan, source: Source, moments: Array) -> None:

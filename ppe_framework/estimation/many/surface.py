@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, solve_positive, taken
+from ppe_framework.base.quadratics import QuadraticCost, solve_positive, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 from ppe_framework.optimise.many.curves import Curves
@@ -15,7 +15,7 @@ from ppe_framework.problem.parameters import Parameters
 MODE_STEPS = 20  # more are a sign of a prior at odds with the data, which needs a search
 
 
-class Expansion(NamedTuple):
+class SetExpansion(NamedTuple):
     """Minus the log density, without Jeffreys' prior: its `value`, `gradient` and `curvature`.
 
     `squares` and `information` are the cost and the curvature of least squares, and `pull` is the
@@ -32,7 +32,7 @@ class Expansion(NamedTuple):
 
 
 @dataclass
-class Surface:
+class SetSurface:
     """For these `sets` of `curves`, whose least-squares solutions are `points`, `(n, k)`.
 
     `linear` marks the parameters that enter linearly. Those with a prior are held in Jeffreys'.
@@ -52,7 +52,7 @@ class Surface:
         self._jeffreys = np.flatnonzero(parameters.flat & (parameters.default_prior == "jeffreys"))
         self._held = (self.linear & ~parameters.flat[: len(self.linear)])[:, None]
 
-    def __getitem__(self, some: slice) -> "Surface":
+    def __getitem__(self, some: slice) -> "SetSurface":
         return replace(self, sets=self.sets[some], points=self.points[:, some])
 
     def find_mode(self) -> tuple[Array, Array]:
@@ -63,7 +63,7 @@ class Surface:
 
         def step(state: State, goal: Goal, data: Sequence[Array], rules: Rules) -> State:
             here = self.at(state.trial, data[0])
-            there = Quadratic(2 * here.value, here.gradient, here.curvature, 0 * here.value)
+            there = QuadraticCost(2 * here.value, here.gradient, here.curvature, 0 * here.value)
             return advance(state, there, goal, rules)
 
         goal, rules = (
@@ -73,7 +73,7 @@ class Surface:
         end = iterate(step, self.points, goal, [np.arange(count)], rules, MODE_STEPS, 1e-6)
         return end.ending()[::2]
 
-    def at(self, points: Array, some: Array | None = None) -> Expansion:
+    def at(self, points: Array, some: Array | None = None) -> SetExpansion:
         """For all of the sets, or `some`."""
         is_all = some is None or len(some) == len(self.sets)
         data, counts, reference = (
@@ -96,4 +96,4 @@ class Surface:
                 own = self.curves.expand(np.where(self._held, reference, points), data).curvature
             own = own[np.ix_(self._jeffreys, self._jeffreys)]
             log_jeffreys = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
-        return Expansion(value, gradient, curvature, log_jeffreys, cost, information, pull)
+        return SetExpansion(value, gradient, curvature, log_jeffreys, cost, information, pull)

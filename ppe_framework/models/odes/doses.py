@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.errors import InputError, listed, suggestion
-from ppe_framework.models.odes.expressions import Formulas, Scope
+from ppe_framework.models.odes.expressions import Formulas, Namespace
 
 REQUIRED, OPTIONAL = ("time", "state", "amount"), ("duration", "every", "count")
 MOST_DOSES = 1_000_000
@@ -49,7 +49,7 @@ class Doses:
     """
 
     def __init__(
-        self, given: Sequence[Any], scope: Scope, index: Callable[[Any, str], int], t0: float
+        self, given: Sequence[Any], scope: Namespace, index: Callable[[Any, str], int], t0: float
     ) -> None:
         rows = [_as_row(one, i) for i, one in enumerate(given) if one != {}]
         keys = dict.fromkeys(key for row in rows for key in row if key not in REQUIRED + OPTIONAL)

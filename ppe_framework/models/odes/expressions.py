@@ -31,7 +31,7 @@ class Expression(Protocol):
         """The function of `t` and `u`, at the parameters' `values`."""
 
 
-class Scope:
+class Namespace:
     """The names that a formula may use beside parameters: `states`, `columns`, and `define`'s."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Scope:
 class Formulas:
     """A list of formulas. `reads` names the states and the time, as far as they use them."""
 
-    def __init__(self, scope: Scope, programs: Sequence[Postfix]) -> None:
+    def __init__(self, scope: Namespace, programs: Sequence[Postfix]) -> None:
         self._scope, self.programs = scope, programs
         names: dict[str, None] = {}  # in the order in which they would stand, if written out
         pending = [name for program in programs for name in program.names][::-1]

@@ -18,14 +18,14 @@ from ppe_framework.models.odes.evaluator import FINE, ODEEvaluator
 from ppe_framework.models.odes.expressions import (
     Expression,
     FunctionExpression,
+    Namespace,
     Only,
-    Scope,
     Several,
     StateAt,
     parameters_of,
 )
 from ppe_framework.models.odes.starts import rough_start
-from ppe_framework.models.odes.system import MOST_CALLS, Equations, Events, System, flattened
+from ppe_framework.models.odes.system import MOST_CALLS, Equations, StateEvents, System, flattened
 from ppe_framework.models.odes.table import (
     OBSERVABLE,
     column_names,
@@ -178,8 +178,8 @@ class ODE:
         return {}
 
     @cached_property
-    def _scope(self) -> Scope:
-        return Scope(self.states, self.define, self.columns)
+    def _scope(self) -> Namespace:
+        return Namespace(self.states, self.define, self.columns)
 
     @cached_property
     def _equations(self) -> Equations:
@@ -205,7 +205,7 @@ class ODE:
             )
         return found
 
-    def _events(self) -> Events:
+    def _events(self) -> StateEvents:
         assigned: dict[str, Any] = {}
         conditions, states = {}, []
         for i, event in enumerate(self.events):
@@ -229,7 +229,7 @@ class ODE:
                     'an instant. Compare with < or >, as in "t >= 10".'
                 )
         at_start = [event[2:] != [False] for event in self.events]
-        return Events(
+        return StateEvents(
             self._scope.formulas(conditions), self._scope.formulas(assigned), states, at_start
         )
 

@@ -38,7 +38,7 @@ MOST_CALLS = 1_000_000  # of the right-hand side, for one solution
 BATCH_VALUES = 400_000  # in the largest array of the points that are solved together
 
 
-class Events(NamedTuple):
+class StateEvents(NamedTuple):
     """For each event, its condition, the states that it assigns, and whether it fires at the start
     if its condition holds there. `assigned` gives the new values of all events in a row.
     """
@@ -59,7 +59,7 @@ class Equations(NamedTuple):
     initial: Expression
     observed: Expression
     doses: Doses
-    events: Events
+    events: StateEvents
     steady: tuple[str, ...] | None
     before: Formulas
     observables: tuple[str, ...]

@@ -17,7 +17,7 @@ from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.information import axes_of
 from ppe_framework.optimise.many.sieve import Sieve, suits_sieve
 from ppe_framework.optimise.residual_checks import OVERALL, joint_test
-from ppe_framework.optimise.residual_series import Series
+from ppe_framework.optimise.residual_series import ResidualSeries
 from ppe_framework.optimise.residual_statistics import along
 
 CHECKED_VALUES = 100_000  # at once: fewer add NumPy's overhead, and more leave the cache
@@ -107,7 +107,9 @@ def _misfit(noise_of: Callable[[Array], Noise], values: Array, squares: Array, d
     return np.asarray((chi_squared_tail(squares, *moments) < SIGNIFICANCE) & (dof >= 0.5))
 
 
-def _series(curves: Curves, places: Array, basis: Array, parts: list[Array]) -> Iterator[Series]:
+def _series(
+    curves: Curves, places: Array, basis: Array, parts: list[Array]
+) -> Iterator[ResidualSeries]:
     """One for each column of y. `parts` are the scores, y, the model, and the predictors."""
     observations, noise, (_, size, count) = (
         curves.stack.response.observations,
@@ -129,7 +131,7 @@ def _series(curves: Curves, places: Array, basis: Array, parts: list[Array]) -> 
         residuals = residuals._replace(total=np.where(is_tested, residuals.total, np.inf))
         predictors = dict(zip(curves.predictors, xs, strict=True))
         if is_tested.any():
-            yield Series(
+            yield ResidualSeries(
                 str(offset), residuals, signal, predictors, level, noise, observations, rows
             )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.batches import chunks, order_for
-from ppe_framework.base.quadratics import Quadratic, dot, put, taken
+from ppe_framework.base.quadratics import QuadraticCost, dot, put, taken
 from ppe_framework.base.types import Array
 from ppe_framework.models.set_graph import Linearised
 from ppe_framework.models.sets import Stack
@@ -25,13 +25,13 @@ def products(pairs: Sequence[tuple[Any, Any]]) -> list[Any]:
     return [dot(*pair) for pair in pairs]
 
 
-def unpacked(packed: Any, size: int, xp: Any = np) -> Quadratic:
+def unpacked(packed: Any, size: int, xp: Any = np) -> QuadraticCost:
     """From `Curves.sums`, each `(k,)`, for `size` parameters."""
     factors, sums = packed[:size], iter(packed[size:])
     lower = [[factors[i] * factors[j] * next(sums) for j in range(i + 1)] for i in range(size)]
     curvature = [[lower[max(i, j)][min(i, j)] for j in range(size)] for i in range(size)]
     gradient = [factor * next(sums) for factor in factors]
-    return Quadratic(packed[-2], xp.array(gradient), xp.array(curvature), packed[-1])
+    return QuadraticCost(packed[-2], xp.array(gradient), xp.array(curvature), packed[-1])
 
 
 class Curves:
@@ -81,7 +81,7 @@ class Curves:
         values = values if self.stack.graph else LARGEST_CHUNK
         return list(chunks(count, self.size, values))
 
-    def expand(self, points: Array, data: Sequence[Any]) -> Quadratic:
+    def expand(self, points: Array, data: Sequence[Any]) -> QuadraticCost:
         """At `points`, `(n, k)`."""
         size, count = points.shape
         packed = np.empty((size * (size + 5) // 2 + 2, count))

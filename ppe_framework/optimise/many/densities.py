@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.links import link_slope, linked, unlinked
-from ppe_framework.base.quadratics import Quadratic, blank, diagonal, inverse, put, taken
+from ppe_framework.base.quadratics import QuadraticCost, blank, diagonal, inverse, put, taken
 from ppe_framework.base.types import Array
 from ppe_framework.data.each import mapped, own_parts
 from ppe_framework.data.observations import Observations
@@ -63,7 +63,7 @@ class Densities(Curves):
             points = end.ending()[0]
         return points, np.where(end.outcome == CONVERGED, inverse(end.here.curvature)[0], np.nan)
 
-    def expand(self, points: Array, data: Sequence[Any]) -> Quadratic:
+    def expand(self, points: Array, data: Sequence[Any]) -> QuadraticCost:
         found = blank(*points.shape)
         for some in self.chunks(points.shape[1]):
             own, values = taken(data, some), self._values(points[:, some])

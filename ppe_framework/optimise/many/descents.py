@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, taken
+from ppe_framework.base.quadratics import QuadraticCost, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.stepping import Goal, Rules, State, Step, advance, iterate
 from ppe_framework.optimise.many.curves import Curves, Products, unpacked
@@ -27,7 +27,7 @@ class Found(NamedTuple):
     """`points`, `(n, k)`, with the surface `here`, and whether each has `converged`."""
 
     points: Array
-    here: Quadratic
+    here: QuadraticCost
     converged: Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.quadratics import Quadratic, inverse
+from ppe_framework.base.quadratics import QuadraticCost, inverse
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.optimise.many.curves import Curves
@@ -24,7 +24,7 @@ def axes_of(cov: Array) -> Array:
 
 def expand_inside(
     curves: Curves, data: Sequence[Any], moved: Array, points: Array, limits: Array
-) -> Quadratic:
+) -> QuadraticCost:
     """At places `moved` from `points`. Only a model with a graph is called outside its bounds, and
     any other has no gradient there.
     """

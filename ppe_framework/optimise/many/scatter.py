@@ -57,7 +57,7 @@ class Scatter(Protocol):
         """y on the scale of the model's values, and a `weigh` that needs no prediction."""
 
 
-class Weighted:
+class WeightedScatter:
     """Additive and independent. `weights` are a number, `(m, 1)` or `(m, k)`, and 0 for a gap."""
 
     is_portable = True
@@ -144,7 +144,9 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
         if not is_independent:
             return Whitened(values, noise)
         weights = noise.whiten(np.ones(first.size))
-        return Weighted(values, weights[0] if np.ptp(weights) == 0 else weights[:, None], noise)
+        return WeightedScatter(
+            values, weights[0] if np.ptp(weights) == 0 else weights[:, None], noise
+        )
     if not is_independent:
         return None
     whole = _observations(y, masked)
@@ -157,7 +159,7 @@ def scatter_of(model: Any, y: Array, masked: Array | None) -> Scatter | None:
             noise.whiten(np.ones(whole.size)),
         )
         values, weights = map(transposed, parts.reshape(2, len(y), -1))
-        return Weighted(values, weights, noise)
+        return WeightedScatter(values, weights, noise)
     if noise.thinned(np.arange(first.size)) is None:
         return None
     if masked is None:

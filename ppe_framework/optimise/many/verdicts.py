@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri, ndtri
 
 from ppe_framework.base.batches import chunks
-from ppe_framework.base.quadratics import Quadratic, dot, taken
+from ppe_framework.base.quadratics import QuadraticCost, dot, taken
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.impression import Residue
 from ppe_framework.optimise.many.background import Background
@@ -66,7 +66,7 @@ class Verdicts:
         is_short = self.curves.has_level & (self.counts <= self.size + 1)
         return np.where(is_short, np.minimum(gain, PLAIN_GAIN), gain)
 
-    def residue(self, here: Quadratic, sets: Array) -> Residue:
+    def residue(self, here: QuadraticCost, sets: Array) -> Residue:
         signal = self.background.costs[sets]
         return Residue(here.cost, here.pattern, signal, self.counts[sets], self.size)
 
@@ -108,7 +108,7 @@ class Verdicts:
                 line = np.nan_to_num(line - np.nanmean(line, axis=0))
                 residuals = residuals - line * dot(line, residuals) / dot(line, line)
             total = dot(residuals, residuals)
-            here = Quadratic(total, None, None, dot(residuals[1:], residuals[:-1]))
+            here = QuadraticCost(total, None, None, dot(residuals[1:], residuals[:-1]))
             stands_out = self.residue(here, own).is_patterned(-ndtri(chance))
             stands_out |= self.is_too_large(costs, own, chance, fitted)
             spectrum = np.fft.rfft((residuals / np.sqrt(total)).T.astype(np.float32, order="C"))

@@ -14,7 +14,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.groups.errors_in_x import AdjustedCurves
 from ppe_framework.groups.fitting import Fitter
 from ppe_framework.groups.marginal import Marginal, Sampled
-from ppe_framework.groups.maximum import Climb, Maximum, log_likelihood, refined
+from ppe_framework.groups.maximum import Climb, SharedMaximum, log_likelihood, refined
 from ppe_framework.groups.members import Conditional, Members
 from ppe_framework.groups.posterior import (
     GroupLikelihood,
@@ -151,7 +151,7 @@ def profile(result: Record, members: Members, name: str, level: float) -> Profil
         np.arange(len(top.values)) != index,
     )
 
-    def held_at(value: float, near: Maximum) -> tuple[float, Maximum]:
+    def held_at(value: float, near: SharedMaximum) -> tuple[float, SharedMaximum]:
         values = np.where(others, near.values, value)
         found = Climb(near.marginal.about(values), log_likelihood, others).run(values)
         return 2 * (highest - found.marginal.log_density(found.values[None])[0]), found

@@ -90,7 +90,7 @@ def _read(name: str, given: Any) -> Input:
             f"The input {name} is of type {type(given).__name__}, but must be a number, a "
             "distribution such as scipy.stats.norm(10, 0.1), or from derive, predict or invert."
         )
-    stated = Stated(name, Univariate(given, f"The input {name}"))
+    stated = TypeBInput(name, Univariate(given, f"The input {name}"))
     return Input(*stated.moments, np.isfinite(stated.moments[1]), stated)
 
 
@@ -103,7 +103,7 @@ def with_inputs(result: Record, inputs: Mapping[str, Input]) -> tuple[Record, Ar
 
 
 @dataclass(frozen=True)
-class Stated:
+class TypeBInput:
     """A Type B input. Two calls that give one distribution the same name mean the same error."""
 
     name: str
@@ -203,7 +203,7 @@ class Measurement:
         return self.function(self._points(draws))
 
     def correlation(self) -> Array:
-        return Together([self]).correlation()
+        return Concatenated([self]).correlation()
 
     def shares(self) -> Shares:
         sources, variances, dofs, effective = self._budget(self._components)
@@ -285,7 +285,7 @@ def _dof_of(result: Record, scale: int) -> float:
     return float(stdtridf(0.975, stdtrit(dof, 0.975) * shortfall))
 
 
-class Together(NamedTuple):
+class Concatenated(NamedTuple):
     """The values of several `origins` in one list."""
 
     origins: Sequence[Origin | Measurement]
@@ -311,6 +311,6 @@ def joined(origins: Sequence[Any]) -> Any:
     if not origins or not all(hasattr(one, "components") for one in origins):
         return None
     if any(isinstance(one, Measurement) for one in origins):
-        return Together(origins)
+        return Concatenated(origins)
     pieces = [piece for one in origins for piece in one.pieces]
     return Origin(pieces) if len({id(one.result.best) for one in origins}) == 1 else None
