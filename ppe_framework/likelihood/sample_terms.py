@@ -26,6 +26,7 @@ CELLS = np.sinh(np.linspace(-7, 7, 71)) / 2  # edges, in spreads from the middle
 QUANTILES = np.linspace(0, 1, 21)  # more edges, for a narrow peak among the values
 LOG_REACH = 25  # beyond the values, of cells in logarithms
 CONDENSED = 1e-3  # in the log likelihood. A density with a corner misses it, and keeps all its rows
+JUMP = 100  # a score over those beside it, where a difference straddles the end of the support
 COMPONENTS = 4  # of the smooth test
 
 
@@ -64,6 +65,9 @@ class SampleTerm(DensityTerm):
         masses = (densities * widths.ravel()).reshape(len(points), len(widths), -1)
         scores = np.nan_to_num(slopes / densities[:, None], posinf=0, neginf=0)
         scores = scores.reshape(*points.shape, *masses.shape[1:])
+        if not self.noise.discrete:
+            beside = np.fmax(*(np.abs(np.roll(scores, way, axis=2)) for way in (1, -1)))
+            scores[np.abs(scores) > JUMP * beside] = 0
         masses = (masses / masses.sum(axis=1, keepdims=True))[:, None]
         if self._is_truncated:
             scores -= (scores * masses).sum(axis=2, keepdims=True)
@@ -85,7 +89,10 @@ class SampleTerm(DensityTerm):
         if not np.isfinite(scores.sum() + parts.sum()):
             return None
         scores /= np.linalg.norm(scores, axis=0) + 1e-300
-        parts -= scores @ np.linalg.lstsq(scores, parts)[0]
+        # A score that does not sum to 0, as that of a support's end, would absorb any misfit.
+        scores -= roots * (scores * weights / roots).sum(axis=0) / weights.sum()
+        products = scores.T @ scores + 1e-10 * np.eye(len(point))
+        parts -= scores @ np.linalg.solve(products, scores.T @ parts)
         # The values understate their own variance by chance, and so raise false alarms.
         margin = np.sqrt(weights.sum()) / 2 * np.eye(COMPONENTS)
         totals, variance = (parts * weights / roots).sum(axis=0), parts.T @ parts + margin

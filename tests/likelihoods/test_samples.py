@@ -156,6 +156,34 @@ def test_the_test_of_fit_tells_a_wrong_family():
         ppe.estimate(sample(stats.weibull_min, *data), "ml")
 
 
+@pytest.mark.parametrize(
+    ("family", "right", "wrong"),
+    [
+        (stats.uniform, stats.uniform(0, 8), stats.uniform(5, 3)),
+        (stats.pareto, stats.pareto(2.5, scale=3), stats.lognorm(0.5, scale=3)),
+    ],
+)
+def test_the_test_of_fit_sees_past_a_support_that_is_fitted(family, right, wrong):
+    def passes(source):
+        values = source.rvs(200, random_state=1)
+        with pytest.warns(ppe.CheckWarning):  # the best fit is at the end of the support
+            return ppe.estimate(sample(family, values), seed=1).checks["goodness_of_fit"].passed
+
+    assert passes(right)
+    assert not passes(wrong)
+
+
+def test_both_ends_of_a_uniform_sample():
+    """With a flat loc and 1/scale, the gap below the least value has Lomax's distribution."""
+    values = np.random.default_rng(3).uniform(5, 8, 40)
+    with pytest.warns(ppe.CheckWarning):
+        result = ppe.estimate(sample(stats.uniform, values, start={"loc": 4}), seed=1)
+    gaps = values.min() - result.samples[:, 0]
+    levels = stats.lomax(len(values) - 1, scale=np.ptp(values)).cdf(gaps)
+    assert abs(levels.mean() - 0.5) < 4 * (12 * result.checks["ess_bulk"].value) ** -0.5
+    assert len(result.samples) < 50_000
+
+
 def test_the_survival_curve_is_kaplan_and_meiers():
     """From `survfit` in R's survival."""
     places, shares = turnbull(*FANS, np.full(70, -np.inf), np.full(70, np.inf))
