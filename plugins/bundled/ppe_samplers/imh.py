@@ -29,6 +29,7 @@ LONGEST_STRETCH = 25_000  # draws. A longer one wastes more when the proposal pr
 STICKY = 60  # a weight over the mean. Below it, going on is quicker than adapting again
 READAPTATIONS = 5
 POOR = 0.5  # the efficiency below which an expensive model's proposal is refitted on the way
+GROWTH = 0.25  # of the pool between such refits. Less finds thin tails sooner, but refits more
 FEWEST_CHAINS = 4  # R-hat asks for 100 effective draws a chain, so a poor proposal gets few
 WEIGHED = 50_000  # proposals, after which the evidence is left as it is
 
@@ -117,11 +118,11 @@ class Chains:
         return self.proposed.heaviest > limit
 
     def may_learn(self, pooled: int) -> bool:
-        """Whether a poor proposal has doubled what is known. A refit then costs far less than the
-        points of an expensive model, and the doubling makes the adaptation die away.
+        """Whether a poor proposal has added much to what is known. A refit then costs far less than
+        the points of an expensive model, and the growing gaps make the adaptation die away.
         """
         logs = np.concatenate([np.empty(0), *(one.log_weights for one in self._unpooled)])
-        return len(logs) > pooled and Weights(logs).effective_size < POOR * len(logs)
+        return len(logs) > GROWTH * pooled and Weights(logs).effective_size < POOR * len(logs)
 
     def recall(self) -> Weighted:
         """What has been proposed since the last call."""
