@@ -76,7 +76,7 @@ def gram_schmidt(rows: Any) -> Iterator[tuple[Any, Any]]:
         rows = rows - shares[..., None] * first
 
 
-def log_volume(rows: Any, errors: Array) -> Any:
+def log_volume(rows: Any, errors: Array | float = 0.0) -> Any:
     """Half the log determinant of J J', for `rows` J, `(..., n, m)`. It takes JAX arrays too.
 
     It is -inf where only their relative `errors`, `(n,)`, tell the rows apart.
@@ -88,6 +88,11 @@ def log_volume(rows: Any, errors: Array) -> Any:
         squares = xp.linalg.qr(rows.swapaxes(-1, -2), mode="r").diagonal(0, -2, -1) ** 2
     is_real = squares > (errors + 10 * SINGULAR) ** 2 * xp.vecdot(rows, rows)
     return xp.where(is_real, xp.log(squares), -xp.inf).sum(axis=-1) / 2
+
+
+def log_determinant(triangles: Array) -> Array:
+    """`log_volume` where the triangular roots, `(k, n, n)`, are at hand. It is always finite."""
+    return np.log(np.abs(triangles.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
 
 
 def singular_axes(matrices: Array) -> tuple[Array, Array]:

@@ -10,6 +10,8 @@ import numpy as np
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 
+RIDGE = 1e-14  # keeps the equations solvable where the data leave an unknown open
+
 
 class QuadraticCost(NamedTuple):
     """A sum of squares to second order: `cost`, `(k,)`, and half of its `gradient`, `(n, k)`, and
@@ -110,3 +112,15 @@ def blank(size: int, count: int) -> QuadraticCost:
     """One with an infinite cost, which any other improves on."""
     cost, gradient = np.full(count, np.inf), np.zeros((size, count))
     return QuadraticCost(cost, gradient, np.zeros((size, size, count)), np.zeros(count))
+
+
+def solved(matrices: Array, vectors: Array) -> tuple[Array, Array]:
+    """`solve_positive` for `(n, n, ...)` against `(n, q, ...)`, even where a matrix is singular."""
+    ridge = np.eye(len(matrices)).reshape(*matrices.shape[:2], *[1] * (matrices.ndim - 2))
+    vectors = np.broadcast_to(vectors, (*vectors.shape[:2], *matrices.shape[2:]))
+    return solve_positive(matrices + ridge * (RIDGE * matrices + 1e-300), vectors)
+
+
+def log_determinants(matrices: Array) -> Array:
+    """`(n, n, ...)` to `(...)`."""
+    return np.log(solved(matrices, matrices[:, :0])[1]).sum(axis=0)

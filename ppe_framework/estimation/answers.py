@@ -124,7 +124,7 @@ class Answers(Request):
             meaning=meaning,
             uses_prior=uses_prior,
             seed=self.seed,
-            dof=dof if all(part.term.is_curve for part in likelihood.parts) else max(dof, 0),
+            dof=dof if likelihood.is_curve else max(dof, 0),
             options=self.options,
             versions=self.versions,
             evaluations=likelihood.evaluations,

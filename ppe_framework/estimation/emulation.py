@@ -23,10 +23,10 @@ from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.models.emulator import Emulator, Patch
 from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.numerics.surrogate import farthest, whitened
+from ppe_framework.posterior.dense import DensePosterior
 from ppe_framework.posterior.jeffreys import Jeffreys
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.modes import Mode
-from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.posterior.ridges import Ridge
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.chains import thin
@@ -53,7 +53,7 @@ def suits(likelihood: Likelihood) -> bool:
     return is_small and not (likelihood.is_cost_known or has_own_x or likelihood.has_edges)
 
 
-class _Emulated(Posterior):
+class _Emulated(DensePosterior):
     _collapsed = None  # it would ask the surrogate about amplitudes of 0, where that knows nothing
 
 
@@ -106,7 +106,7 @@ class Emulation:
                 self._learn_prior()
             is_close = variance < 10 * CLOSE
             self._renew()
-        job.shared.posterior = Posterior(*self._found)
+        job.shared.posterior = DensePosterior(*self._found)
         result = answer()
         message = (
             f"True evaluations showed a surrogate on {len(self._nodes):,} points to be wrong, as "
@@ -118,7 +118,7 @@ class Emulation:
         with self._in_use():
             self._job.shared.posterior = self._posterior = _Emulated(*self._found)
         if self._prior and (jeffreys := self._posterior.jeffreys):
-            jeffreys.stand_in, jeffreys.exact = None, self._log_prior
+            jeffreys.surrogate, jeffreys.exact = None, self._log_prior
 
     def _run(self, find: Callable[[], Result]) -> tuple[Result | None, ConvergenceError | None]:
         """Draws that fall short may be the surrogate's fault, and still show where to refine it."""
@@ -145,7 +145,7 @@ class Emulation:
         nodes = np.vstack([self._nodes, points[:random]])
         known, z = np.split(whitened(np.vstack([nodes, points])), [len(nodes)])
         if jeffreys := self._posterior.jeffreys:
-            jeffreys.stand_in = None  # it would not follow the surrogate
+            jeffreys.surrogate = None  # it would not follow the surrogate
         before, phase = self._log_density(draws), "Testing the answer" if is_last else REFINING
         with self._in_use():
             claimed = likelihood.log_density(points[:random], levels[:random])

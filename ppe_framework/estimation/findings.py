@@ -39,6 +39,7 @@ from ppe_framework.optimise.mode import hessian, search_for_mode
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.reweighting import reweighted_optima
+from ppe_framework.posterior.dense import DensePosterior
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.landscape import Landscape
 from ppe_framework.posterior.posterior import Posterior
@@ -122,7 +123,8 @@ class Findings(Answers):
         fit = self._as_fit(optima, found, (likelihood, point))
         if likelihood.parameters.of_noise.any():
             found = reweighted_approximation(true, point, found)
-            fit.checks.update(bounds_check(likelihood, found) | noise_check(likelihood, found))
+            fit.checks.update(bounds_check(found, likelihood.parameters.names))
+            fit.checks.update(noise_check(likelihood, found))
         return replace(fit, approximation=found, frozen=(objective.likelihood, fit))
 
     def _plain_fit(self, solver: SolverChoice, starts: int | None, start: Array | None) -> Fit:
@@ -189,7 +191,7 @@ class Findings(Answers):
 
     def posterior(self, starts: int | None = None) -> Posterior:
         """The posterior, once it is known to be proper, with twins and endless tails cut off."""
-        self.shared.posterior = self.shared.posterior or Posterior(*self._explored(starts))
+        self.shared.posterior = self.shared.posterior or DensePosterior(*self._explored(starts))
         return self.shared.posterior
 
     def _explored(self, starts: int | None) -> tuple[Landscape, Array, dict[str, Check]]:

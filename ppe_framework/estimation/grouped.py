@@ -18,9 +18,10 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import is_exact
 from ppe_framework.groups.doubts import Doubts
 from ppe_framework.groups.fitting import Fitter
+from ppe_framework.groups.likelihood import GroupLikelihood
 from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.groups.members import Members, observed, own_values
-from ppe_framework.groups.posterior import GroupLikelihood, GroupPosterior
+from ppe_framework.groups.posterior import GroupPosterior
 from ppe_framework.groups.refusals import not_converged, obstacle, require_found
 from ppe_framework.groups.whole import grouped
 from ppe_framework.likelihood.likelihood import Likelihood

@@ -19,6 +19,7 @@ from ppe_framework.estimation.emulation import Emulation, suits
 from ppe_framework.estimation.findings import Findings
 from ppe_framework.optimise.fit import Fit
 from ppe_framework.optimise.reweighting import settle
+from ppe_framework.posterior.dense import DensePosterior
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.results.propagation.summaries import lack_variance
 from ppe_framework.results.result import Result
@@ -102,7 +103,7 @@ class Job(Findings):
         landscape, levels, checks = self._explored(starts)
         if not landscape.faint:  # whose mass may be anywhere, where no test would find it missing
             return Emulation(self, landscape, levels, checks)
-        self.shared.posterior = Posterior(landscape, levels, checks)
+        self.shared.posterior = DensePosterior(landscape, levels, checks)
         return None
 
     def evaluations_left(self, posterior: Posterior | None = None) -> float:

@@ -20,7 +20,7 @@ from ppe_framework.groups.terms import GroupTerms, Tangent
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.fit_checks import with_advice
+from ppe_framework.optimise.fit_checks import room_check, room_to_bounds, with_advice
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.grouping import lower_root, some_of
@@ -82,21 +82,13 @@ def following(anchor: Anchor) -> Array:
 
 def bounds_checks(anchor: Anchor, form: Approximation) -> dict[str, Check]:
     """For a closed form, which ignores the limits of the shared and of the local parameters."""
-    values, std = form.centre, np.sqrt(form.cov.diagonal()[: len(form.centre)])
-    gaps = np.abs(form.shifts(np.array([form.lower, form.upper]))[0]).min(axis=0)
     terms, grouping, local = anchor.terms, anchor.terms.grouping, slice(anchor.terms.random, None)
     own = np.abs(anchor.effects.limits - anchor.found).min(axis=0)[local, 0]
     own = own / np.sqrt(own_covariance(anchor).diagonal().T[local])
-    room = np.append(gaps / std, own)
-    if not np.isfinite(room).any():
-        return {}
-    near = np.array(terms.problem.names)[: len(values)][room[: len(values)] < 2].tolist()
-    near += [grouping.name_of(grouping.local[i], code) for i, code in np.argwhere(own < 2)]
-    message = (
-        f"The estimate of {listed(near)} is at or within two standard uncertainties of a bound, "
-        "which the stated mean and uncertainty ignore. The method 'auto' takes it into account."
-    )
-    return {"bounds": Check(np.nanmin(room), not near, message if near else "No bound is close.")}
+    cells = np.argwhere(np.isfinite(own))
+    names = [grouping.name_of(grouping.local[i], code) for i, code in cells]
+    room = np.append(room_to_bounds(form), own[*cells.T])
+    return room_check(room, [*terms.problem.names[: len(form.centre)], *names])
 
 
 def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:

@@ -11,10 +11,10 @@ import numpy as np
 from ppe_framework.base.checks import Check
 from ppe_framework.base.errors import describe, listed
 from ppe_framework.base.linear_algebra import lengths
+from ppe_framework.base.quadratics import solved
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import Arrow, own_covariance, shared_spread
-from ppe_framework.groups.effects import solved
 from ppe_framework.groups.starts import Starts
 from ppe_framework.groups.whole import grouped, written_out
 from ppe_framework.likelihood.likelihood import Likelihood

@@ -10,7 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.quadratics import QuadraticCost, solve_positive, taken
+from ppe_framework.base.quadratics import (
+    QuadraticCost,
+    solved,
+    taken,
+)
 from ppe_framework.base.types import Array
 from ppe_framework.groups.terms import GroupExpansion, GroupTerms, Setting, Tangent
 from ppe_framework.numerics.stepping import CONVERGED, Goal, Rules, State, advance, iterate
@@ -18,7 +22,6 @@ from ppe_framework.priors.density import PriorDensity
 from ppe_framework.problem.grouping import lower_root
 
 ITERATIONS = 60  # of a group's fit: the slowest of a batch sets the cost of all
-RIDGE = 1e-14  # keeps the equations solvable where a group leaves an effect open
 
 
 class Modes(NamedTuple):
@@ -234,18 +237,6 @@ def _times(matrix: Array, array: Array) -> Array:
     for i, j in zip(*np.nonzero(matrix.any(axis=2)), strict=True):
         product[i] += matrix[i, j, :, None] * array[j]
     return product
-
-
-def solved(matrices: Array, vectors: Array) -> tuple[Array, Array]:
-    """`(q, q, ...)` against `(q, n, ...)`, and the pivots, `(q, ...)`."""
-    ridge = np.eye(len(matrices)).reshape(*matrices.shape[:2], *[1] * (matrices.ndim - 2))
-    vectors = np.broadcast_to(vectors, (*vectors.shape[:2], *matrices.shape[2:]))
-    return solve_positive(matrices + ridge * (RIDGE * matrices + 1e-300), vectors)
-
-
-def log_determinants(matrices: Array) -> Array:
-    """`(q, q, k, g)` to `(k, g)`."""
-    return np.log(solved(matrices, np.empty((len(matrices), 0, 1, 1)))[1]).sum(axis=0)
 
 
 def inverted(matrices: Array) -> tuple[Array, Array]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.linear_algebra import log_volume
+from ppe_framework.base.quadratics import log_determinants
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
 from ppe_framework.groups.anchor import FINE, ROUGH, Anchor
-from ppe_framework.groups.effects import Effects, Modes, inverted, log_determinants
+from ppe_framework.groups.effects import Effects, Modes, inverted
 from ppe_framework.groups.quadrature import (
     ORDERS,
     Rule,
@@ -21,6 +22,7 @@ from ppe_framework.groups.quadrature import (
     shifted_lattice,
 )
 from ppe_framework.groups.terms import Setting, Tangent
+from ppe_framework.likelihood.jeffreys import JeffreysFactor
 from ppe_framework.problem.grouping import lower_root
 
 SOLVING_COST, EXPANDING_COST = 25, 6  # in evaluations of the model
@@ -40,7 +42,7 @@ class Marginal:
     With a `reference` for the noise and the spreads, those others are integrated out too, under
     Jeffreys' prior given the shared parameters. In Laplace's approximation that leaves the profile
     likelihood, less the freedom that they take. It is exact where they enter linearly.
-    `has_jeffreys` marks the free links that have Jeffreys' prior. `tolerance` is what a group may
+    `jeffreys` is the factor of the free links, if any has it. `tolerance` is what a group may
     leave to gain. By default that is little enough for differences.
     """
 
@@ -48,7 +50,7 @@ class Marginal:
     integrated: int
     rung: int = 0
     reference: Setting | None = None
-    has_jeffreys: Array | None = None
+    jeffreys: JeffreysFactor | None = None
     tolerance: float | None = None
 
     @property
@@ -112,7 +114,7 @@ class Marginal:
 
     @property
     def has_default_prior(self) -> bool:
-        has_factor = self.integrated < self.anchor.terms.own or self.has_jeffreys is not None
+        has_factor = self.integrated < self.anchor.terms.own or self.jeffreys is not None
         return bool(self.reference) and has_factor
 
     def log_default_prior(self, values: Array) -> Array:
@@ -187,10 +189,10 @@ class Marginal:
         tangent = Tangent(*(np.where(np.isfinite(new), new, old) for new, old in pairs))
         found = effects.eliminate(setting.spread_like(reference), modes.effects, tangent)
         logs = np.log(found.pivots[self.integrated :]).sum(axis=0) / 2
-        if self.has_jeffreys is None:
+        if self.jeffreys is None:
             return logs
-        logged = terms.free[self.has_jeffreys & terms.logged[terms.free]]
-        shared = log_volume(found.rows[:, self.has_jeffreys], np.zeros(1))
+        logged = terms.free[self.jeffreys.covered & terms.logged[terms.free]]
+        shared = self.jeffreys.of_rows(found.rows)
         return logs + (shared - setting.centres[logged].sum(axis=0))[:, None] / terms.count
 
 
@@ -329,5 +331,5 @@ def log_information(anchor: Anchor, setting: Setting, effects: Effects) -> tuple
     count = setting.centres.shape[1]
     tangent = Tangent(*(np.repeat(part, count, axis=0) for part in anchor.tangent))
     found = effects.eliminate(setting, np.repeat(anchor.found, count, axis=1), tangent)
-    shared = log_volume(found.rows, np.zeros(1)) if found.rows.shape[1] else np.zeros(count)
+    shared = log_volume(found.rows) if found.rows.shape[1] else np.zeros(count)
     return np.log(found.pivots).sum(axis=2) / 2, shared

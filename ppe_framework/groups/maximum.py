@@ -13,6 +13,7 @@ from ppe_framework.groups.coordinates import Coordinates
 from ppe_framework.groups.marginal import MOST_EFFORT, Marginal, Sampled
 from ppe_framework.groups.surrogate import Surrogate, affordable_probes, probe_count
 from ppe_framework.noise.parameter import PREFIX
+from ppe_framework.numerics.differences import width_on_bound
 from ppe_framework.numerics.newton import Fold, Newton
 
 CHEAP = 2e6  # the cost of a whole Hessian, below which nothing is worth saving
@@ -75,7 +76,8 @@ class Climb:
         coordinates, fold, movable = self.coordinates, self.fold, self.movable
         start = coordinates.points(values[None])[0]
         if not last:
-            start = start.clip(*(fold.limits + np.outer([0.3, -0.3], fold.knees)))
+            inside = start.clip(*(fold.limits + np.outer([0.3, -0.3], fold.knees)))
+            start = np.where(movable, inside, start)
         self._origin = fold.unfolded(start)
         widths = (last.widths if last else self.first)[np.ix_(movable, movable)]
         newton = self.newton(self._depth, self.widest[movable])
@@ -200,17 +202,12 @@ class Climb:
         self.marginal = self.marginal.about(self.coordinates.values(self.fold(point[None]))[0][0])
 
     def _beside(self, values: Array, j: int) -> Array:
-        """A column for a parameter on an end of its range: half the way to a fall of 2."""
+        """A column for a parameter on an end of its range."""
         low, high = self.coordinates.support[:, j]
         start = np.append(self.terms.problem.parameters.start, np.zeros(len(values)))[j]
         size = max(abs(values[j]), abs(start), lengths(self.first[j]))
         sign = 1 if values[j] - low <= high - values[j] else -1
-        ladder = sign * min(high - low, 1e4 * size) * np.geomspace(1e-9, 1, 60)
-        own = np.eye(len(values))[j]
-        depth = self._depth_at(values + np.append(0, ladder)[:, None] * own)
-        return (
-            own[:, None] * abs(ladder[np.argmax(np.append(depth[1:-1] > depth[0] + 2, True))]) / 2
-        )
+        return width_on_bound(self._depth_at, values, j, sign * float(min(high - low, 1e4 * size)))
 
     def _probes(self, found: SharedMaximum) -> Array:
         """Where rules are compared: the maximum, and `REACH` from it along each axis."""

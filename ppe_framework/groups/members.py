@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.quadratics import log_determinants, solved
 from ppe_framework.base.types import Array
 from ppe_framework.groups.anchor import ROUGH, Anchor
 from ppe_framework.groups.arrow import leverages
-from ppe_framework.groups.effects import Modes, inverted, log_determinants, solved, unmixed
+from ppe_framework.groups.effects import Modes, inverted, unmixed
 from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal, resampled
 from ppe_framework.groups.terms import GroupTerms, Setting
 from ppe_framework.numerics.differences import hessians_from_gradients

@@ -1,126 +1,39 @@
 """The posterior of the shared parameters, as samplers see any other."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.batches import evenly_spaced
-from ppe_framework.base.budget import Budget
 from ppe_framework.base.checks import Check
-from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.checks import quadrature_check, scatter_check
-from ppe_framework.groups.coordinates import Coordinates
-from ppe_framework.groups.forms import square
+from ppe_framework.groups.frame import REGULAR, fitted_frame
+from ppe_framework.groups.likelihood import GroupLikelihood
 from ppe_framework.groups.marginal import Marginal, Sampled
-from ppe_framework.groups.maximum import Density, SharedMaximum, first_widths, refined
+from ppe_framework.groups.maximum import Density, SharedMaximum, refined
 from ppe_framework.groups.rivals import Covering
 from ppe_framework.groups.surrogate import CLOSE, Surrogate, affordable_probes, probe_count
-from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.groups.unmarginalised import Unmarginalised
-from ppe_framework.numerics.newton import Newton
+from ppe_framework.likelihood.jeffreys import JeffreysFactor
 from ppe_framework.posterior.constants import log_prior, prior_mass, support
 from ppe_framework.posterior.posterior import Posterior
-from ppe_framework.posterior.transforms import SoftBox
-from ppe_framework.posterior.whitening import Peak
 from ppe_framework.problem.grouping import SPREAD
 from ppe_framework.problem.statement import Problem
 from ppe_framework.sampling.student import Student
 
-REGULAR = 500  # groups, from which a spread's posterior may be as good as Gaussian
 SAMPLING = 1e-6  # what a group may leave to gain, which is far more than differences allow
 CHEAP = 8000  # the cost of a point at which a sampler takes a second, and needs no surrogate
 AFFORDABLE = 5e4  # the same for the tails alone
 FAIR = 0.4  # a surrogate's misfit, up to which it moves the ends of intervals by about 0.1 u
 WORST = 2.0  # a surrogate's error at one probe, past which it may have a false tail
 CORE, ROUGH_CORE = 0.9, 0.5  # the share of its probes among which such a surrogate still serves
-WIDE = 25  # parameters, past which a whole Hessian is not worth its cost
-BEND = 3.0  # standard deviations, past which a skewed frame is straight again
 MOST_MEMBERS = 1000  # values of groups, past which the marginal posterior is quicker to sample
 TAILS = 3.5, 5, 7, -2, -4  # standard deviations from a spread, where second modes are looked for
 STEP = 0.01  # for the gradient
-
-
-class GroupLikelihood:
-    """The size and the cost of a problem whose groups are eliminated, named as `Likelihood` does.
-
-    It has no residuals in the shared parameters alone. An estimator that works on residuals says
-    so with `needs_residuals`, and gets the groups written out.
-    """
-
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self.parameters, self.budget = problem, problem.parameters, budget
-        self.terms = terms = GroupTerms(problem, budget)
-        self.noises, self.size, self.cost = [terms.noise], len(terms.y), float(len(terms.y))
-        self.count, self.has_residuals, self.parts = self.size, True, ()
-        self.has_edges, self.has_variance = False, terms.noise.finite_variance
-        self.is_batched = self.is_cost_known = all(stack.graph for _, stack in terms.curves.stacks)
-        self.is_additive, self.lowest = terms.noise.additive, problem.parameters.start
-        self.evaluations, self.failures, self.last_failure = 0, 0, ""
-
-    def affordable(self, least: int, most: int) -> int:
-        return affordable(self.cost, least, most)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise NoResiduals(
-            f"With groups, job.likelihood has no {name} unless the estimator's class has "
-            "needs_residuals = True."
-        )
-
-
-class NoResiduals(UnsupportedError, AttributeError):
-    """An estimator did not say what it needs."""
-
-
-@dataclass(frozen=True)
-class NonCentred:
-    """As a `Whitening`. Its z are `centre + spread @ (scales * z)` in the `box` of `coordinates`.
-
-    The scales take out the funnel: the centres widen with their spreads, and the model's other
-    parameters with a lone noise level. `leaders` has for each the place of what it follows, or -1.
-    Those come first in the triangle of `spread`, and follow nothing. `skews` bend each z first,
-    as the logarithm of a level with few degrees of freedom is bent.
-    """
-
-    coordinates: Coordinates
-    box: SoftBox
-    centre: Array
-    spread: Array
-    leaders: Array
-    skews: Array
-
-    def constrain(self, z: Any) -> tuple[Any, Any]:
-        """The values, and the log Jacobian determinant. It takes JAX arrays too."""
-        xp = z.__array_namespace__()
-        bend = xp.sqrt(z**2 + BEND**2)
-        z, lean = z + self.skews * (bend - BEND), 1 + self.skews * z / bend
-        scales = self._scales(self.centre + z @ self.spread.T)
-        points, volume = self.box.constrain(self.centre + (scales * z) @ self.spread.T)
-        values, stretch = self.coordinates.unfolded(points)
-        slopes = lean * scales * np.abs(self.spread.diagonal())
-        return values, volume + stretch + xp.log(slopes).sum(axis=1)
-
-    def unconstrain(self, values: Array) -> Array:
-        free = self.box.unconstrain(self.coordinates.points(values))
-        sizes = lengths(self.spread)
-        inverse = np.linalg.inv(self.spread / sizes[:, None])
-        bent = (free - self.centre) / sizes @ inverse.T / self._scales(free) + self.skews * BEND
-        rest = 1 - self.skews**2
-        return (bent - self.skews * np.sqrt(bent**2 + rest * BEND**2)) / rest
-
-    def _scales(self, free: Any) -> Any:
-        xp = free.__array_namespace__()
-        points = self.box.constrain(xp.vstack([self.centre, free]))[0][:, self.leaders]
-        sizes = xp.where(self._follow_spreads, xp.logaddexp(points, -points), points)
-        return xp.where(self.leaders < 0, 1, xp.exp((sizes[1:] - sizes[0]).clip(-300, 300)))
-
-    @cached_property
-    def _follow_spreads(self) -> Array:
-        return np.isin(self.leaders, self.coordinates.spreads)
 
 
 class GroupPosterior(Posterior):
@@ -130,22 +43,17 @@ class GroupPosterior(Posterior):
     `marginal` is the marginal likelihood, or a surrogate where that is right or the only way.
     """
 
-    has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], True
-    likelihood: Any
-    whitening: Any
-    _collapsed, ties_noise, _probe_dof = None, False, 5
+    likelihood: GroupLikelihood
+    _probe_dof = 5
 
     def __init__(
         self, likelihood: GroupLikelihood, mode: SharedMaximum, checks: dict[str, Check]
     ) -> None:
-        self.likelihood, self.problem, anchor = likelihood, likelihood.problem, mode.marginal.anchor
-        parameters, terms, coordinates = self.problem.parameters, anchor.terms, mode.coordinates
-        self.size, self.dimension = len(parameters.names), len(self.problem.names)
-        self.names = self.problem.names
-        self.best, self.limits = mode.values, support(self.problem)[:, : self.size]
+        limits = np.array([likelihood.parameters.lower, likelihood.parameters.upper])
+        super().__init__(likelihood, mode.values, limits, checks)
+        anchor, coordinates = mode.marginal.anchor, mode.coordinates
+        terms, self.coordinates = anchor.terms, coordinates
         self.is_regular = not terms.random or terms.count >= REGULAR
-        self.peaks = [Peak(1.0, np.zeros(self.dimension), np.eye(self.dimension))]
-        self.coordinates = coordinates
         is_open = np.isinf(coordinates.support[1, coordinates.spreads])
         self._vague = is_open & _are_unstated(self.problem)[coordinates.spreads]
         self._vague &= self.problem.default_prior != "flat"
@@ -155,14 +63,14 @@ class GroupPosterior(Posterior):
         self.marginal: Density = Surrogate(exact, coordinates)
         if isinstance(mode.marginal, Surrogate):
             self.marginal = mode.marginal
-        self.whitening = self._fitted_frame(mode)
+        self.whitening = fitted_frame(self, mode)
         exact, error = self._integrator(exact)
         surrogate = self._fitted_surrogate(exact, mode)
         is_noisy = isinstance(exact, Sampled)
         if surrogate.misfit > CLOSE:
             self.marginal = _cheapest_sound(surrogate)
         if self.marginal is not surrogate:
-            self.whitening = self._fitted_frame(mode)
+            self.whitening = fitted_frame(self, mode)
         self.checks = checks | quadrature_check(surrogate.error if is_noisy else error, exact)
         self.checks |= scatter_check(terms, mode)
         likelihood.cost = self.marginal.cost
@@ -194,8 +102,7 @@ class GroupPosterior(Posterior):
         density = log_prior(self.problem, values) + self._constant + self.log_default_prior(values)
         inside = self.coordinates.holds(values) & np.isfinite(density)
         if count := int(inside.sum()):
-            self.likelihood.budget.allow(self.likelihood.evaluations + count)
-            self.likelihood.evaluations += count
+            self.likelihood.spend(count)
             density[inside] += self.marginal.log_density(values[inside])
         return np.where(inside, np.fmax(density, -np.inf), -np.inf)
 
@@ -237,9 +144,6 @@ class GroupPosterior(Posterior):
             names += [self.problem.names[j]] * int(counts[0] > 0.15 * counts.max())
         return tuple(names)
 
-    def is_cut_short(self, values: Array) -> bool:
-        return False
-
     def _integrator(self, marginal: Marginal) -> tuple[Marginal, float]:
         """A rule that is right over the posterior, and how far it may move that."""
         axes, is_few = 2 * np.eye(self.dimension), marginal.anchor.terms.count < REGULAR
@@ -277,7 +181,7 @@ class GroupPosterior(Posterior):
             before, new = self.marginal, new.with_probes(probes)
             self.marginal, left = new, most - len(new.rests)
             if has_moved := np.std(new.log_density(probes) - before.log_density(probes)) > 1:
-                self.whitening = self._fitted_frame(mode)
+                self.whitening = fitted_frame(self, mode)
             if left < -most or (not has_moved and (left <= 0 or new.misfit < CLOSE)):
                 break
             count = max(min(3 * count, most // 3 + 1, left + 8), 30)
@@ -293,43 +197,6 @@ class GroupPosterior(Posterior):
         z = proposal.sample(1000 + 6 * count, rng)
         ranks = 0.8 * self.log_density(z) - proposal.log_density(z) + rng.gumbel(size=len(z))
         return self.values(z[np.argsort(-ranks)[: min(count, np.isfinite(ranks).sum())]])
-
-    def _fitted_frame(self, mode: SharedMaximum) -> NonCentred:
-        coordinates, terms = self.coordinates, mode.marginal.anchor.terms
-        first, widest = first_widths(mode.marginal.anchor, coordinates)
-        sizes = lengths(mode.widths)
-        box = SoftBox(
-            coordinates.limits, np.fmin(sizes, np.fmax(2 * lengths(first), 0.5 * (widest == 1)))
-        )
-        start = coordinates.points(mode.values[None])[0].clip(
-            box.lower + box.knees / 3, box.upper - box.knees / 3
-        )
-        widths = mode.widths * np.fmin(1, widest / 3 / sizes)[:, None]
-
-        def depth(free: Array) -> Array:
-            points, volume = box.constrain(free)
-            values, stretch = coordinates.values(points)
-            return -np.fmax(self.log_density_at(values) + volume + stretch, -np.inf)
-
-        is_wide = self.dimension > WIDE  # as with a level for each group
-        newton = Newton(
-            depth, widest, 0.3, 0.02 * (1 + is_wide * self.dimension), 10 if is_wide else 0.3
-        )
-        found = newton.minimise(box.unconstrain(start), widths, is_wide or terms.count >= REGULAR)
-        names, leaders = self.problem.names, np.full(self.dimension, -1)
-        leaders[: len(terms.free)] = self.dimension - 1 if len(self.problem.levels) == 1 else -1
-        for j in coordinates.spreads:
-            leaders[np.equal(names, names[j].rpartition(".")[0])] = j
-        rank = np.where(
-            np.arange(self.dimension) < len(terms.free), np.isin(leaders, coordinates.spreads), -1
-        )
-        order, spread = np.argsort(rank, kind="stable"), np.zeros((self.dimension, self.dimension))
-        found_spread = found.spread * np.fmin(1, widest / lengths(found.spread))[:, None]
-        spread[np.ix_(order, order)] = square(found_spread[order])
-        is_level = np.arange(self.dimension) >= self.size
-        # By Wilson and Hilferty's cube root, in terms of the logarithm's own width.
-        skews = (BEND * 2 / 3 * spread.diagonal() * is_level).clip(-0.6, 0.6)
-        return NonCentred(coordinates, box, found.point, spread, leaders, skews)
 
 
 def _cheapest_sound(surrogate: Surrogate) -> Density:
@@ -354,9 +221,11 @@ def posterior_marginal(marginal: Marginal) -> Marginal:
     if problem.default_prior == "flat":
         rung = marginal.rung * (marginal.integrated == anchor.terms.own)
         return replace(marginal, integrated=anchor.terms.own, rung=rung, reference=anchor.setting)
-    unstated = _are_unstated(problem)[: len(anchor.terms.free)]
-    has_jeffreys = unstated if unstated.any() else None
-    return replace(marginal, reference=anchor.setting, has_jeffreys=has_jeffreys)
+    factor = JeffreysFactor.of(problem.parameters)
+    factor = factor._replace(covered=factor.covered[: len(anchor.terms.free)])
+    return replace(
+        marginal, reference=anchor.setting, jeffreys=factor if factor.covered.any() else None
+    )
 
 
 def improper(problem: Problem) -> list[str]:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ppe_framework.base.batches import chunks
+from ppe_framework.base.quadratics import solved
 from ppe_framework.base.types import Array
-from ppe_framework.groups.effects import solved
 from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.quadrature import gauss_hermite
 from ppe_framework.groups.terms import GroupExpansion, Setting

@@ -11,11 +11,11 @@ import numpy as np
 
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
+from ppe_framework.groups.likelihood import GroupLikelihood
 from ppe_framework.groups.marginal import Marginal
 from ppe_framework.numerics.surrogate import Polynomial, regressed
 from ppe_framework.posterior.constants import log_prior
 from ppe_framework.posterior.posterior import Posterior
-from ppe_framework.posterior.whitening import Peak
 from ppe_framework.problem.grouping import SPREAD, correlation_name
 
 QUADRATIC = 15  # shared parameters, up to which Jeffreys' factor is held by a quadratic
@@ -28,23 +28,16 @@ class Unmarginalised(Posterior):
     Its `values` are the problem's, and then each group's in turn.
     """
 
-    has_edges, modes_apart, jeffreys, faint, ridges, is_compact = False, False, None, (), [], False
-    likelihood: Any
-    whitening: Any
+    likelihood: GroupLikelihood
+    is_compact = False
 
     def __init__(self, shared: Any) -> None:
+        checks = {name: one for name, one in shared.checks.items() if name != "quadrature"}
+        super().__init__(shared.likelihood, shared.best, shared.limits, checks)
         self.shared, self.anchor = shared, shared.marginal.exact.anchor
-        self.likelihood, self.problem, self.terms = (
-            shared.likelihood,
-            shared.problem,
-            self.anchor.terms,
-        )
-        self.size, self.best = shared.size, shared.best
-        grouping = self.terms.grouping
+        self.terms, grouping = self.anchor.terms, self.anchor.terms.grouping
         own = [grouping.name_of(n, code) for code in range(len(grouping)) for n in grouping.names]
-        self.names, self.dimension = (*shared.names, *own), shared.dimension + len(own)
-        self.peaks = [Peak(1.0, np.zeros(self.dimension), np.eye(self.dimension))]
-        self.checks = {name: one for name, one in shared.checks.items() if name != "quadrature"}
+        self.names = (*shared.names, *own)
         self._jeffreys = self._fitted_jeffreys(shared.marginal.exact)
         self.likelihood.cost = self.terms.curves.cost
 
@@ -96,9 +89,6 @@ class Unmarginalised(Posterior):
         """The marginal posterior's, for the problem's own values."""
         return self.shared.log_density_at(values)
 
-    def is_cut_short(self, values: Array) -> bool:
-        return False
-
     def _compile(self) -> Any:
         from ppe_framework.groups.jax_density import GroupDensity
         from ppe_framework.posterior.compiled import Compiled
@@ -106,8 +96,7 @@ class Unmarginalised(Posterior):
         return Compiled(self, GroupDensity)
 
     def _log_terms(self, z: Array) -> tuple[Array, Array]:
-        self.likelihood.budget.allow(self.likelihood.evaluations + len(z))
-        self.likelihood.evaluations += len(z)
+        self.likelihood.spend(len(z))
         (values, points, common, own), terms = self.unpack(z), self.terms
         for some in terms.chunks(len(z)):
             own[some] -= terms.misfit(

@@ -13,10 +13,10 @@ import numpy as np
 
 from ppe_framework.base.batches import chunks
 from ppe_framework.base.budget import Budget
-from ppe_framework.base.effort import affordable
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.adjusted import AdjustedTerm
+from ppe_framework.likelihood.base import BaseLikelihood
 from ppe_framework.likelihood.log_terms import DensityTerm
 from ppe_framework.likelihood.sample_terms import EventTerm, SampleTerm
 from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
@@ -93,19 +93,17 @@ class Expansion(NamedTuple):
     extra: Array | None
 
 
-class Likelihood:
+class Likelihood(BaseLikelihood):
     """Residuals, densities and simulated data. It counts what it spends.
 
     Attributes:
         data: the observed values, `(d,)`; d is m, plus the values of x that have errors.
         groups: each residual's level, `(m,)`, and -1 where the noise is known.
-        lowest: the point with the least squares so far, for a run that is cut short.
         limits: `(2, n)`, the parameters' support, just inside any open end.
         supports: `(2, n)`, the open range of each of the noise's parameters, and no limit else.
         exponents: `(n,)`, the power of each that the noise's width is proportional to, or 0.
         expects_pattern: whether it stands for one whose noise drifts, or cuts values off.
         counts: how many residuals each level has, `(g,)`.
-        has_residuals: whether no model gives log densities, so that least squares can apply.
         is_bare: whether a model gives a likelihood alone. Points at which it is the same need not
             be twins, and it can be level where the data tell much.
     """
@@ -119,25 +117,25 @@ class Likelihood:
     ) -> None:
         if problem.grouping:
             raise UnsupportedError("This needs a problem without groups.")
-        self.problem, self.budget = problem, budget or Budget()
-        self.parameters = parameters = problem.parameters
+        budget, parameters = budget or Budget(), problem.parameters
         level_names = [level.name for level in problem.levels]
         self.parts: list[Part] = []
-        self.size = data_size = 0
+        size = data_size = 0
         for i, dataset in enumerate(written_out(problem.datasets)):
             columns = parameters.indices(dataset.layout.names)
             kind = AdjustedTerm if dataset.x_noise else TERMS.get(type(dataset.noise), Term)
             start, lower, upper = (
                 one[columns] for one in (parameters.start, parameters.lower, parameters.upper)
             )
-            term = terms[i] if terms else kind(dataset, start, lower, upper, self.budget)
+            term = terms[i] if terms else kind(dataset, start, lower, upper, budget)
             levels = np.array([level_names.index(name) for name in term.noise.levels], dtype=int)
-            rows = slice(self.size, self.size + term.size)
+            rows = slice(size, size + term.size)
             data = slice(data_size, data_size + len(term.data))
             self.parts.append(
                 Part(term, columns, levels, rows, data, parameters.indices(dataset.noise_names))
             )
-            self.size, data_size = rows.stop, data.stop
+            size, data_size = rows.stop, data.stop
+        super().__init__(problem, budget, [part.term.noise for part in self.parts], size)
         few = [one for one in self.parts if one.term.size < len(one.columns)]
         if len(self.parts) > 1 and not all(one.term.has_residuals for one in few):
             raise UnsupportedError("In a joint fit, a sample needs as many values as parameters.")
@@ -151,14 +149,13 @@ class Likelihood:
             elif len(part.levels):
                 self.groups[part.rows] = part.levels[part.term.noise.groups]
                 self.counts += np.bincount(self.groups[part.rows], minlength=len(level_names))
-        self.lowest, self._least = parameters.start, np.inf
+        self._least = np.inf
         self.limits = np.array([parameters.lower, parameters.upper])
         self._subsample: Likelihood | None = None
-        self.noises = [part.term.noise for part in self.parts]
-        self.has_edges = any(noise.edges is not None for noise in self.noises)
         self.is_least_squares = all(noise.least_squares for noise in self.noises)
         self.is_reweighted = any(noise.reweighted for noise in self.noises)
         self.has_residuals = all(part.term.has_residuals for part in self.parts)
+        self.is_curve = all(part.term.is_curve for part in self.parts)
         self.is_bare = any(part.term.is_bare for part in self.parts)
         self.expects_pattern = expects_pattern
         self.supports = np.full(self.limits.shape, [[-np.inf], [np.inf]])
@@ -172,16 +169,8 @@ class Likelihood:
         self.limits.flags.writeable = False
 
     @property
-    def is_additive(self) -> bool:
-        return all(noise.additive for noise in self.noises)
-
-    @property
-    def has_variance(self) -> bool:
-        return all(noise.finite_variance for noise in self.noises)
-
-    @property
     def count(self) -> int:
-        """How many observations there are, which for events is not the number of residuals."""
+        """For events it is not the number of residuals."""
         return sum(len(part.term.dataset.sample) for part in self.parts)
 
     def rough(self) -> "Likelihood":
@@ -224,26 +213,17 @@ class Likelihood:
 
     @property
     def evaluations(self) -> int:
-        """How many points the model has been evaluated at."""
         own = max(part.term.evaluator.evaluations for part in self.parts)
         return own + (self._subsample.evaluations if self._subsample else 0)
 
     @property
     def failures(self) -> int:
-        """At how many of those it raised or gave NaN."""
         return max(part.term.evaluator.failures for part in self.parts)
 
     @property
     def last_failure(self) -> str:
-        """A sentence on what the model last raised, if it ever did."""
         failure = max(part.term.evaluator.plain.failure for part in self.parts)
         return failure and f"It last raised {failure[:200]}"
-
-    def affordable(self, least: int, most: int) -> int:
-        """How many to take of something that costs evaluations: `most` if they are cheap, falling
-        to `least` for large data or a model that takes one point at a time.
-        """
-        return affordable(self.cost, least, most)
 
     @property
     def is_batched(self) -> bool:
@@ -251,12 +231,10 @@ class Likelihood:
 
     @property
     def is_cost_known(self) -> bool:
-        """A model that is called point by point may take a microsecond or an hour."""
         return all(part.term.evaluator.stacks for part in self.parts)
 
     @property
     def cost(self) -> float:
-        """Of one point, as an `Evaluator` counts it. A clock would make results irreproducible."""
         return sum(part.term.cost for part in self.parts)
 
     @property

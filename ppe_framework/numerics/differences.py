@@ -56,3 +56,18 @@ def expansion_from_gradients(
     values, gradients = function(point + step * np.vstack([0 * point, axes]))
     changes = (gradients[1:] - gradients[0]) @ axes.T / step
     return values[0], axes @ gradients[0], (changes + changes.T) / 2 + 0 * values.sum()
+
+
+def width_on_bound(
+    function: Callable[[Array], Array], point: Array, index: int, room: float
+) -> Array:
+    """For a parameter on a bound, which has no curvature: half the way over which minus a log
+    likelihood rises by 2, as a column, `(n, 1)`. `room` is the most to go, with its sign.
+    """
+    axis, shares = np.eye(len(point))[index], (1e-9, 1.0)
+    for _ in range(2):  # the second ladder lies between two rungs of the first
+        ladder = np.geomspace(*shares, 20)
+        least, *others = function(point + room * np.append(0, ladder[:-1])[:, None] * axis)
+        past = int(np.argmax(np.append(np.array(others) > least + 2, True)))
+        shares = ladder[max(past - 1, 0)], ladder[past]
+    return axis[:, None] * abs(room) * shares[1] / 2

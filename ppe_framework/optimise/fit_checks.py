@@ -1,5 +1,6 @@
 """The checks that come with an optimum."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -119,25 +120,34 @@ def fitted_count(objective: Objective, optimum: Local) -> float:
     return len(spread) - float(((prior_root @ spread) ** 2).sum())
 
 
-def bounds_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
-    names, limits = likelihood.parameters.names, np.array([found.lower, found.upper])
-    room = np.abs(found.shifts(limits)[0]).min(axis=0)[: len(names)]
+def bounds_check(found: Approximation, names: Sequence[str]) -> dict[str, Check]:
+    """For the first parameters of `found`, which have these `names`."""
+    return room_check(room_to_bounds(found)[: len(names)], names)
+
+
+def room_to_bounds(found: Approximation) -> Array:
+    """In standard uncertainties, `(n,)`."""
+    gaps = np.abs(found.shifts(np.array([found.lower, found.upper]))[0]).min(axis=0)
+    return gaps / (np.sqrt(np.diag(found.cov))[: len(gaps)] + 1e-300)
+
+
+def room_check(room: Array, names: Sequence[str]) -> dict[str, Check]:
     if not np.isfinite(room).any():
         return {}
-    room /= np.sqrt(np.diag(found.cov))[: len(names)] + 1e-300
     near = listed(np.array(names)[room < 2])
     message = (
         f"The estimate of {near} is at or within two standard uncertainties of a bound, or of "
         "where the model fails, which the stated mean and uncertainty ignore. The method "
         "'auto' takes it into account."
     )
-    return {"bounds": Check(room.min(), not near, message if near else "No bound is close.")}
+    return {"bounds": Check(np.nanmin(room), not near, message if near else "No bound is close.")}
 
 
 def local_checks(optima: Optima, found: Approximation) -> dict[str, Check]:
     """What a distribution about one optimum can't show: a bound, or a rival."""
     objective = optima.objective
-    parameters, checks = objective.likelihood.parameters, bounds_check(objective.likelihood, found)
+    parameters = objective.likelihood.parameters
+    checks = bounds_check(found, parameters.names)
     if not objective.likelihood.is_additive:
         checks |= _zero_mean_check(objective.likelihood, found)
     own = log_mass(objective, optima.best) if optima.others else 0

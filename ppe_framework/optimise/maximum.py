@@ -16,6 +16,7 @@ from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import LARGE, Likelihood
 from ppe_framework.numerics.descent import descend, polish, pressed
+from ppe_framework.numerics.differences import width_on_bound
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.newton import Newton
 from ppe_framework.optimise.approximation import Approximation
@@ -112,20 +113,12 @@ class Maximum(Objective):
         return with_stated(found, self.likelihood)
 
     def spread_on_bounds(self, optimum: Local, spread: Array) -> Array:
-        """`spread`, with a column for each noise parameter that it left out as lying on a bound:
-        half the way from there over which the log likelihood falls by 2.
-        """
-        columns = [spread]
-        for j in np.flatnonzero(~spread.any(axis=1)):
-            start, points = self.likelihood.parameters.start[j], np.tile(optimum.points, (120, 1))
-            room = min(self.upper[j] - self.lower[j], 1e4 * abs(start) + optimum.points[j])
-            ladder = (room if optimum.gradient[j] >= 0 else -room) * np.geomspace(
-                1e-9, 1, len(points)
-            )
-            points[:, j] += ladder
-            rises = self.values(self.clip(points)) - optimum.values
-            width = abs(ladder[np.argmax(np.append(rises[:-1] > 2, True))]) / 2
-            columns.append(width * np.eye(len(spread))[:, [j]])
+        """`spread`, with a column for each noise parameter that it left out as lying on a bound."""
+        columns, point, start = [spread], optimum.points, self.likelihood.parameters.start
+        for j in np.flatnonzero(~spread.any(axis=1)).tolist():
+            room = min(self.upper[j] - self.lower[j], 1e4 * abs(start[j]) + point[j])
+            room = room if optimum.gradient[j] >= 0 else -room
+            columns.append(width_on_bound(lambda p: self.values(self.clip(p)), point, j, room))
         return np.hstack(columns)
 
     def _rank(self, climbed: tuple[Local, bool, Array | None]) -> tuple[bool, float]:

@@ -13,17 +13,14 @@ from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.walk import End, ProfilePath, Walk
 from ppe_framework.optimise.fit import is_exact
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.profile_paths import End, ProfilePath, Walk, off_bounds
+from ppe_framework.optimise.profile_paths import held_at, off_bounds, predicted
 from ppe_framework.problem.statement import Problem
 
 FAR = 1e8  # standard deviations, beyond which an end is open
 DRAWN_TO = 1.5  # the curve goes on to this multiple of the threshold
-GROWTH, MOST_STRIDES = (
-    1.3,
-    25,
-)  # of a plain walk: faster growth reaches further, with a coarser curve
 
 State = TypeVar("State")
 
@@ -75,15 +72,7 @@ def profile(problem: Problem, best: Mapping[str, float], name: str, level: float
             return (_of_moving_level if likelihood.is_reweighted else _of_level)(
                 objective, optimum[0], name, level
             )
-        walk = ProfileWalk(
-            objective, optimum[0], names.index(name), critical_deviance(likelihood, level)
-        )
-        (path,) = walk.run()
-        low, high = (walk.end(path, side) for side in (0, 1))
-    deviance = -2 * path.log_density
-    return Profile(
-        name, level, float(path.origin), low, high, path.positions, deviance, walk.threshold
-    )
+        return _of_parameter(objective, optimum[0], name, level)
 
 
 def critical_deviance(likelihood: Likelihood, level: float, held: int = 1) -> float:
@@ -98,44 +87,75 @@ def critical_deviance(likelihood: Likelihood, level: float, held: int = 1) -> fl
 
 
 class ProfileWalk(Walk):
-    """In short, exact steps, on the likelihood alone, until it is well past `threshold`."""
+    """In short, exact steps, on the likelihood alone, until it is well past `threshold`.
 
-    tolerance, iterations, finest, most_steps = 1e-10, 200, 1e-8, 400
+    `hold(here, targets)` fits the other parameters, and says which fits converged.
+    """
 
-    def __init__(self, objective: Objective, optimum: Local, index: int, threshold: float) -> None:
-        self.least, self.threshold = optimum.values, threshold
-        parameters = objective.likelihood.parameters
-        own = parameters if parameters.of_noise[index] else objective
-        self.bounds = own.lower[index], own.upper[index]
-        # Where the model is stationary in a parameter, the curvature gives it no scale.
-        std = np.minimum(optimum.std, 1e3 * np.where(optimum.points, np.abs(optimum.points), 1))
-        super().__init__(off_bounds(objective, optimum, 1e-9), optimum, np.array([index]), std, 0.3)
+    finest, most_steps = 1e-8, 400
+
+    def __init__(
+        self,
+        hold: Callable[[Local, Array], tuple[Local, Array]],
+        optimum: Local,
+        index: int,
+        std: Array,
+        limits: Array,
+        threshold: float,
+    ) -> None:
+        self.hold, self.least, self.threshold = hold, optimum.values, threshold
+        super().__init__(optimum, np.array([index]), std, limits, 0.3)
 
     def log_density(self, nodes: Local, indices: Array) -> Array:
         return self.least - nodes.values
+
+    def settle(
+        self, here: Local, indices: Array, targets: Array, reach: Array
+    ) -> tuple[Local, Array]:
+        return self.hold(here, targets)
 
     def judge(self, w: Array, reach: Array, left: Array) -> None:
         fell = -2 * self.density[w] > DRAWN_TO * self.threshold
         for walker in w[fell | (reach > FAR) | (left == 0)]:
             self.ends[walker] = End.OPEN
 
-    def end(self, path: ProfilePath, side: int) -> float:
-        """One end of the interval."""
+    def profile(self, name: str, level: float, bounds: Array, precision: float) -> Profile:
+        """An end that the data leave open is one of `bounds`. `precision` is a share of a step."""
+        (path,) = self.run()
+        low, high = (self._end(path, side, bounds[side], precision) for side in (0, 1))
+        curve = path.positions, -2 * path.log_density
+        return Profile(name, level, float(path.origin), low, high, *curve, self.threshold)
+
+    def _end(self, path: ProfilePath, side: int, bound: float, precision: float) -> float:
         positions, density, _ = path.side(side)
         if not (past := np.argmax(-2 * density > self.threshold)):
             # At a wall the model ends, unless it is so far out that only rounding does.
             is_near = abs(positions[-1] - path.origin) < 1e3 * path.std
-            return float(
-                positions[-1] if path.ends[side] is End.FAILS and is_near else self.bounds[side]
-            )
+            return float(positions[-1] if path.ends[side] is End.FAILS and is_near else bound)
         inner, outer = positions[past - 1 : past + 1]
         start = path.nodes[path.positions == inner]
 
         def excess(position: float) -> float:
-            found = self.settle(start, self.indices[:1], np.array([position]))[0]
+            found = self.hold(start, np.array([position]))[0]
             return float(min(2 * (found.values[0] - self.least), 1e6) - self.threshold)
 
-        return float(brentq(excess, inner, outer, xtol=1e-9 * abs(outer - inner)))
+        return float(brentq(excess, inner, outer, xtol=precision * abs(outer - inner)))
+
+
+def _of_parameter(objective: Objective, optimum: Local, name: str, level: float) -> Profile:
+    likelihood, inside = objective.likelihood, off_bounds(objective, optimum, 1e-9)
+    parameters, index = likelihood.parameters, likelihood.parameters.names.index(name)
+
+    def hold(here: Local, targets: Array) -> tuple[Local, Array]:
+        indices = np.full(len(targets), index)
+        return held_at(inside, predicted(inside, here, indices, targets), indices, 1e-10, 200)
+
+    # Where the model is stationary in a parameter, the curvature gives it no scale.
+    std = np.minimum(optimum.std, 1e3 * np.where(optimum.points, np.abs(optimum.points), 1))
+    limits, threshold = np.array([inside.lower, inside.upper]), critical_deviance(likelihood, level)
+    own = parameters if parameters.of_noise[index] else objective
+    walk = ProfileWalk(hold, optimum, index, std, limits, threshold)
+    return walk.profile(name, level, np.array([own.lower[index], own.upper[index]]), 1e-9)
 
 
 def _of_level(objective: Objective, optimum: Local, name: str, level: float) -> Profile:
@@ -170,47 +190,46 @@ def _of_moving_level(objective: Objective, optimum: Local, name: str, level: flo
     objective = objective.changed(level_limits=limits)
     least = objective.values(optimum.points[None])[0]
 
-    def held_at(value: float, start: Array) -> tuple[float, Array]:
+    def refit(value: float, start: Array) -> tuple[float, Array]:
         limits[:, index] = value
         there = descend(objective, start[None], tolerance=1e-9)[0][0]
-        return 2 * float(there.values - least), there.points
+        return float(there.values - least), there.points
 
-    step, ends = 0.2 * best / np.sqrt(likelihood.counts[index]), np.array([0, np.inf])
-    return walked_profile(name, level, threshold, best, step, ends, held_at, optimum.points)
+    std, ends = best / np.sqrt(2 * likelihood.counts[index]), np.array([0, np.inf])
+    return profile_of_refits(name, level, threshold, best, std, ends, refit, optimum.points)
 
 
-def walked_profile(
+def profile_of_refits(
     name: str,
     level: float,
     threshold: float,
     best: float,
-    step: float,
-    limits: Array,
-    held_at: Callable[[float, State], tuple[float, State]],
+    std: float,
+    bounds: Array,
+    refit: Callable[[float, State], tuple[float, State]],
     top: State,
 ) -> Profile:
-    """Walk out from `best` in growing steps, within `limits`, and bisect for each end.
+    """Where the other parameters have a fit of their own kind, of which `top` is the best.
 
-    `held_at` fits the other parameters at a value, from the nearest fit so far, of which the
-    first is `top`. It returns the deviance, and that fit.
+    `refit` fits them at a value, from the nearest fit so far. It returns the fall in the log
+    likelihood, and that fit.
     """
-    found = {best: (0.0, top)}
+    falls, fits = {best: 0.0}, {best: top}
 
-    def excess(value: float) -> float:
-        found[value] = held_at(value, found[min(found, key=lambda known: abs(known - value))][1])
-        return min(found[value][0], 1e6) - threshold
+    def nodes(values: Array) -> Local:
+        depths, none = np.array([falls[value] for value in values]), np.empty((len(values), 0))
+        return Local(values[:, None], np.fmin(depths, np.inf), none, none, none)
 
-    ends = []
-    for side, limit in zip((-1, 1), limits, strict=True):
-        inner, end = best, limit
-        for stride in step * GROWTH ** np.arange(MOST_STRIDES):
-            outer = inner + side * min(stride, 0.7 * abs(limit - inner))
-            if (rise := excess(outer)) > 0 and end == limit:
-                end = brentq(excess, inner, outer, xtol=1e-5 * step)
-            if rise > (DRAWN_TO - 1) * threshold or abs(limit - outer) < 1e-3 * step:
-                break
-            inner = outer
-        ends.append(float(end))
-    values = np.array(sorted(found))
-    deviance = np.array([found[value][0] for value in values])
-    return Profile(name, level, float(best), ends[0], ends[1], values, deviance, threshold)
+    def hold(here: Local, targets: Array) -> tuple[Local, Array]:
+        for value in (value for value in targets if value not in falls):
+            nearest = min(fits, key=lambda known: abs(known - value))
+            falls[value], fit = refit(value, fits[nearest])
+            if np.isfinite(falls[value]):
+                fits[value] = fit
+        return nodes(targets), np.ones(len(targets), dtype=bool)
+
+    # No likelihood is defined on the end of an open range, as at a scale of 0.
+    limits = bounds + 1e-6 * np.nan_to_num(best - bounds, posinf=0, neginf=0)
+    optimum = nodes(np.array([best]))[0]
+    walk = ProfileWalk(hold, optimum, 0, np.array([std]), limits[:, None], threshold)
+    return walk.profile(name, level, bounds, 1e-4)

@@ -1,20 +1,19 @@
-"""Follow each parameter away from an optimum, with the others at their best.
+"""Marginal densities along profile paths, by Laplace's method (Tierney and Kadane, 1986).
 
 The profile times the Laplace volume of the others is the parameter's marginal density. It shows
 where the posterior's mass lies, and whether its tails integrate.
 """
 
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, upper_root
-from ppe_framework.base.progress import progress
+from ppe_framework.base.linear_algebra import covariance_root, log_determinant, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.walk import End, ProfilePath, Walk
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.projection import VariableProjection
 
@@ -23,64 +22,6 @@ NO_MASS = 1e-6  # density times reach, in standard deviations, at which a tail h
 FAR = 1e5  # standard deviations, at which an open tail is judged
 APPROACH = 0.25  # the share of the way to zero that a step leaves
 REMOTE = 1e12  # standard deviations, beyond which a bound is as good as none
-
-
-class End(Enum):
-    FELL = auto()  # no mass is left
-    BOUND = auto()
-    FAILS = auto()  # the model fails beyond
-    ROSE = auto()  # past a deep dip
-    OPEN = auto()  # still going, far out
-    ZERO = auto()  # the parameter can't pass zero, unless another passes infinity
-
-
-class Side(NamedTuple):
-    """Half of a path, from its origin outwards."""
-
-    positions: Array
-    log_density: Array
-    nodes: Local
-
-
-@dataclass(frozen=True)
-class ProfilePath:
-    """The path of parameter `index`: t `nodes` in rising order of it, with `log_density`, `(t,)`.
-
-    The density is the marginal one, on a scale common to all paths of a problem. `origin` is the
-    parameter's value at the optimum, `std` its local width, and `ends` says why each side stops.
-    """
-
-    index: int
-    nodes: Local
-    log_density: Array
-    origin: float
-    std: float
-    ends: tuple[End, End]
-
-    @property
-    def positions(self) -> Array:
-        return self.nodes.points[:, self.index]
-
-    def side(self, side: int) -> Side:
-        """Side 0 is down, and 1 up."""
-        sign = 2 * side - 1
-        rows = np.flatnonzero(sign * (self.positions - self.origin) >= 0)[::sign]
-        return Side(self.positions[rows], self.log_density[rows], self.nodes[rows])
-
-    def log_masses(self) -> Array:
-        """The mass between each two nodes, with the log density taken as straight."""
-        first, second = self.log_density[:-1], self.log_density[1:]
-        gap = np.maximum(np.abs(first - second), 1e-9)
-        mean = np.maximum(first, second) + np.log(-np.expm1(-gap) / gap)
-        return mean + np.log(np.diff(self.positions))
-
-    def shares(self) -> Array:
-        """`log_masses`, as shares of their sum."""
-        masses = self.log_masses()
-        return np.exp(masses - np.logaddexp.reduce(masses))
-
-    def quantiles(self, probabilities: list[float]) -> Array:
-        return np.interp(probabilities, np.append(0, self.shares().cumsum()), self.positions)
 
 
 def confined(objective: Objective, point: Array, limits: Array, margins: Array) -> Objective:
@@ -120,123 +61,60 @@ def default_density(objective: Objective, nodes: Local) -> Array:
     return log_determinant(upper_root(nodes.root[:, :, objective.has_jeffreys])) + count * levels
 
 
-def log_determinant(triangles: Array) -> Array:
-    return np.log(np.abs(triangles.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
+def held_at(
+    objective: Objective,
+    points: Array,
+    indices: Array,
+    tolerance: float,
+    iterations: int,
+    rough: bool = False,
+) -> tuple[Local, Array]:
+    """Descend from each of `points` in all but parameter `indices[i]`."""
+    held = np.eye(points.shape[1], dtype=bool)[indices]
+    return descend(
+        objective, points, held=held, tolerance=tolerance, iterations=iterations, rough=rough
+    )
 
 
-class Walk:
-    """Two walkers for each of `indices`, one each way, all stepping at once.
+class MarginalWalk(Walk):
+    """On the marginal density, until its mass ends or it is seen not to.
 
-    `fall` is the drop in log density that a step near the optimum aims at. A walk that `is_brief`
-    ends sooner, and takes a few rough steps towards each node, wherever they lead.
+    A walk that `is_brief` ends sooner, and takes a few rough steps towards each node, wherever
+    they lead.
     """
 
     tolerance, iterations = 0.01, 25  # of each descent
-    finest = 2e-3  # the shortest step, as a share of the way so far
-    most_steps, no_mass, is_brief = 150, NO_MASS, False
+    no_mass, is_brief = NO_MASS, False
 
-    def __init__(
-        self, objective: Objective, optimum: Local, indices: Array, std: Array, fall: float
-    ) -> None:
-        self.objective, self.fall = objective, fall
-        self.indices = np.repeat(indices, 2)
-        self.signs = np.resize([-1.0, 1.0], len(self.indices))
-        self.here = optimum[None][np.zeros(len(self.indices), dtype=int)]
-        self.density = self.log_density(self.here, self.indices)
-        self.origins = optimum.points[self.indices]
-        self.std = std[self.indices]
-        self.limits = np.where(
-            self.signs > 0, objective.upper[self.indices], objective.lower[self.indices]
-        )
+    def __init__(self, objective: Objective, optimum: Local, indices: Array, fall: float) -> None:
+        self.objective, limits = objective, np.array([objective.lower, objective.upper])
+        super().__init__(optimum, indices, optimum.std, limits, fall)
         flat = objective.likelihood.parameters.flat[self.indices]
         self.open = flat & (np.abs(self.limits - self.origins) > REMOTE * self.std)
-        self.bounded = flat & ~self.open
-        self.steps = np.sqrt(0.75 * fall) * self.std
-        self.peak, self.dip = self.density.copy(), self.density.copy()
-        self.ends: list[End | None] = [
-            End.BOUND if at else None for at in self.origins == self.limits
-        ]
-        everyone = np.arange(len(self.indices))
-        self._history = [(everyone, self.here[everyone], self.density.copy())]
+        self.bounded, self.dip = flat & ~self.open, self.density.copy()
 
     def log_density(self, nodes: Local, indices: Array) -> Array:
         return marginal_density(self.objective, nodes, indices)
 
     def settle(
-        self, here: Local, indices: Array, targets: Array, rough: bool = False
+        self, here: Local, indices: Array, targets: Array, reach: Array
     ) -> tuple[Local, Array]:
-        """From `here`, put parameter `indices[i]` at `targets[i]`, and descend in the others."""
         guesses = self.guess(here, indices, targets)
-        held = np.eye(guesses.shape[1], dtype=bool)[indices]
-        return descend(
-            self.objective, guesses, held=held, tolerance=self.tolerance,
-            iterations=self.iterations, rough=rough,
-        )  # fmt: skip
+        is_rough = self.is_brief or (self.fall > 5 and reach.max() < 15)
+        there, converged = held_at(
+            self.objective, guesses, indices, self.tolerance, self.iterations, is_rough
+        )
+        return there, converged | self.is_brief
 
     def guess(self, here: Local, indices: Array, targets: Array) -> Array:
         return predicted(self.objective, here, indices, targets)
-
-    def aim(self, w: Array, targets: Array) -> Array:
-        """Where the walkers `w` go next, given where their steps would take them."""
-        return targets
 
     def briefly(self) -> Self:
         """For a slow model. Far in a tail, a descent can crawl on for hundreds of calls."""
         self.tolerance, self.iterations, self.no_mass, self.is_brief = 0.2, 4, 100 * NO_MASS, True
         return self
 
-    def run(self) -> list[ProfilePath]:
-        with progress("Following the parameters outwards") as report:
-            for _ in range(self.most_steps):
-                walking = np.flatnonzero([end is None for end in self.ends])
-                if not len(walking):
-                    break
-                report(1 - len(walking) / len(self.ends))
-                self._step(walking)
-        walkers = np.concatenate([entry[0] for entry in self._history])
-        nodes = Local.join([entry[1] for entry in self._history])
-        density = np.concatenate([entry[2] for entry in self._history])
-        paths = []
-        for down in range(0, len(self.indices), 2):
-            index, rows = int(self.indices[down]), np.flatnonzero(walkers // 2 == down // 2)
-            rows = rows[np.unique(nodes.points[rows, index], return_index=True)[1]]
-            ends = self.ends[down] or End.OPEN, self.ends[down + 1] or End.OPEN
-            origin, std = self.origins[down], self.std[down]
-            paths.append(ProfilePath(index, nodes[rows], density[rows], origin, std, ends))
-        return paths
-
-    def _step(self, w: Array) -> None:
-        indices, rows = self.indices[w], np.arange(len(w))
-        here = self.here[w]
-        positions = here.points[rows, indices]
-        room = np.abs(self.limits[w] - positions)
-        lengths = np.minimum(self.steps[w], room)
-        targets = np.where(lengths == room, self.limits[w], positions + self.signs[w] * lengths)
-        targets = self.aim(w, targets)
-        lengths = np.abs(targets - positions)
-        reach = np.abs(targets - self.origins[w]) / self.std[w]
-        is_rough = self.is_brief or (self.fall > 5 and reach.max() < 15)
-        there, converged = self.settle(here, indices, targets, is_rough)
-        density = self.log_density(there, indices)
-        drop, depth = self.density[w] - density, self.peak[w] - self.density[w]
-        # A sudden fall may be the optimiser losing the ridge, and a sudden rise may hide a dip.
-        allowed = min(4 + self.fall, 4 * self.fall) + depth
-        smooth = (drop < np.where(converged | self.is_brief, allowed, 0.5)) & (drop > -3)
-        shortest = lengths < self.finest * self.std[w] * np.maximum(reach, 0.01)
-        steady = (np.abs(there.values - here.values) < 1) & (drop > -20)
-        taken = smooth | (shortest & steady & (drop < 0))
-        aim = self.fall + depth * min(self.fall, 3) / 9
-        growth = np.clip(aim / np.maximum(drop, 1e-3), 0.5, np.where(reach > 30, 4, 2))
-        self.steps[w] = lengths * np.where(taken, growth, 0.25)
-        for walker in w[shortest & ~taken]:
-            self.ends[walker] = End.FAILS
-        w, density, reach = w[taken], density[taken], reach[taken]
-        self.here[w], self.density[w] = there[taken], density
-        self._history.append((w, there[taken], density))
-        self.judge(w, reach, np.abs(self.limits[w] - targets[taken]) / self.std[w])
-
     def judge(self, w: Array, reach: Array, left: Array) -> None:
-        """Stop the walkers that have their answer. `left` is the way still to go to the limit."""
         density = self.density[w]
         self.dip[w] = np.minimum(self.dip[w], density)
         deep = self.dip[w] < self.peak[w] + np.log(IMPROPER)
@@ -256,7 +134,7 @@ class Walk:
                 self.ends[walker] = end
 
 
-class SignedWalk(Walk):
+class SignedWalk(MarginalWalk):
     """It crosses zero only where the path does. Elsewhere it closes in on zero by ratios."""
 
     tolerance = 0.03
@@ -264,7 +142,7 @@ class SignedWalk(Walk):
     def __init__(
         self, projection: VariableProjection, optimum: Local, indices: Array, fall: float
     ) -> None:
-        super().__init__(projection.objective, optimum, indices, optimum.std, fall)
+        super().__init__(projection.objective, optimum, indices, fall)
         self.projection = projection
         self.blocked = np.zeros(len(self.indices), dtype=bool)
         self.heaviest = self.density + np.log(np.minimum(np.abs(self.origins), self.std))
@@ -336,13 +214,8 @@ def subdivide(
     if not len(owners):
         return paths
     indices = np.array([path.index for path in paths])[owners]
-    held = np.eye(len(objective.lower), dtype=bool)[indices]
-    added, converged = descend(
-        objective,
-        np.vstack(guesses),
-        held=held,
-        tolerance=Walk.tolerance,
-        iterations=Walk.iterations,
+    added, converged = held_at(
+        objective, np.vstack(guesses), indices, MarginalWalk.tolerance, MarginalWalk.iterations
     )
     density = marginal_density(objective, added, indices)
     finer = []

@@ -10,12 +10,13 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.predictions import ModelValues
-from ppe_framework.numerics.descent import descend, pressed
+from ppe_framework.numerics.descent import pressed
+from ppe_framework.numerics.walk import End, ProfilePath
 from ppe_framework.optimise.failures import NEAR, crossings
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import distance
 from ppe_framework.optimise.profile import critical_deviance
-from ppe_framework.optimise.profile_paths import End, ProfilePath, predicted, subdivide
+from ppe_framework.optimise.profile_paths import held_at, predicted, subdivide
 from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.probes import straight_paths
 
@@ -94,8 +95,7 @@ def _wall(objective: Objective, path: ProfilePath, side: int, ceiling: float) ->
     start = predicted(
         objective, nodes[-1:], indices, np.array([beyond if beyond * last > 0 else last / 2])
     )
-    held = np.eye(start.shape[1], dtype=bool)[indices]
-    there = descend(objective, start, held=held, tolerance=0.01, iterations=40)[0]
+    there = held_at(objective, start, indices, tolerance=0.01, iterations=40)[0]
     return float(last) if ceiling + FLATTER < there.values[0] < np.inf else np.nan
 
 

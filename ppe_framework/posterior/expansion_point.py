@@ -9,13 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import lengths, stiffened, undetermined
+from ppe_framework.base.linear_algebra import lengths, log_determinant, stiffened, undetermined
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.jeffreys import JeffreysFactor
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import Optima
-from ppe_framework.optimise.profile_paths import confined, default_density, log_determinant
+from ppe_framework.optimise.profile_paths import confined, default_density
 from ppe_framework.optimise.proposers import varied
 from ppe_framework.optimise.rounding import is_scrambled
 from ppe_framework.optimise.twins import canonical, find_symmetries
@@ -43,7 +44,7 @@ class ExpansionPoint:
     def of(cls, optima: Optima) -> "ExpansionPoint":
         likelihood, best = optima.objective.likelihood, optima.best
         parameters = likelihood.parameters
-        covered = parameters.flat & ~parameters.of_noise & (parameters.default_prior == "jeffreys")
+        covered = JeffreysFactor.of(parameters).covered
         # The factor holds the noise at its best fit, so for a linear model it is constant.
         is_linear = (optima.projection.all_linear | parameters.of_noise).all()
         while covered.any() and not (is_linear and likelihood.is_additive):

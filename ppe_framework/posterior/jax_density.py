@@ -38,7 +38,7 @@ class Density:
         total += self._prior_factor(z, values)
         if jeffreys := self.posterior.jeffreys:
             size = self.posterior.size
-            traced = jeffreys.stand_in or self._traced_jeffreys
+            traced = jeffreys.surrogate or self._traced_jeffreys
             plain = lambda rows: jeffreys.log_density(rows[:, :size])  # noqa: E731
             total += self._factor("Jeffreys' prior", traced, plain, z, values[:size])
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
@@ -103,7 +103,7 @@ class Density:
             noise = dataset.noise_at(reference)[0]
             return through_graph(noise.information, predicted[None], slopes.T[None])[0]
 
-        held = jnp.where(jeffreys.held, jeffreys.reference, point)
+        held = jnp.where(jeffreys.factor.held, jeffreys.reference, point)
         return jeffreys.of_rows(jnp.hstack([rows(dataset) for dataset in self.problem.datasets]))
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import log_volume
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.jeffreys import JeffreysFactor
 from ppe_framework.numerics.surrogate import Polynomial, fitted_polynomial
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 
@@ -16,21 +16,20 @@ CHECKED = 24
 
 
 class Jeffreys:
-    """The log density of the parameters `covered`, with the noise held at its best fit.
+    """The `factor` of a dense likelihood, with what it holds at the `reference` point.
 
-    A linear parameter with a prior of its own is `held` too, or this would distort that prior.
-    A polynomial surrogate, `stand_in`, replaces expensive Jacobians while it is found to be right.
+    A polynomial `surrogate` replaces expensive Jacobians while it is found to be right.
     """
 
     def __init__(self, expansion: ExpansionPoint) -> None:
         origin, self.likelihood = expansion.origin, expansion.objective.likelihood
         self.covered = expansion.objective.has_jeffreys
-        parameters = self.likelihood.parameters
-        self.held = (expansion.linear & ~parameters.flat) | parameters.of_noise
+        factor = JeffreysFactor.of(self.likelihood.parameters, expansion.linear)
+        self.factor = factor._replace(covered=self.covered)
         self.reference = np.where(origin.points == 0, origin.std, origin.points)
         self.weights = self.likelihood.weights(origin.levels)
         self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.covered]
-        self.stand_in: Polynomial | None = None
+        self.surrogate: Polynomial | None = None
         self.exact: Callable[[Array], Array] = self._from_jacobians
 
     def is_expensive(self, is_curved: bool) -> bool:
@@ -40,29 +39,30 @@ class Jeffreys:
 
     def log_density(self, points: Array) -> Array:
         """`(k, n)` to `(k,)`."""
-        return self.stand_in(points) if self.stand_in else self.exact(points)
+        return self.surrogate(points) if self.surrogate else self.exact(points)
 
     def of_rows(self, rows: Any) -> Any:
         """From the weighted Jacobian, `(..., n, m)`. It takes JAX arrays too."""
-        rows = rows if self.covered.all() else rows[..., self.covered, :]
-        return log_volume(rows * self.weights if self.weights.size > 1 else rows, self.errors)
+        return self.factor.of_rows(
+            rows * self.weights if self.weights.size > 1 else rows, self.errors
+        )
 
     def approximate(self, probes: Array) -> None:
         """Look for a surrogate that is right at `probes`, `(k, n)`, in random order."""
-        self.stand_in = fitted_polynomial(self.exact, probes, TOLERANCE)
+        self.surrogate = fitted_polynomial(self.exact, probes, TOLERANCE)
 
     def confirms(self, draws: Array) -> bool:
         """Whether the surrogate is right at `draws`, `(k, n)`. If not, it is dropped."""
-        if self.stand_in:
+        if self.surrogate:
             some = draws[:: max(len(draws) // CHECKED, 1)]
             some = np.vstack([some, draws[np.argsort(draws, axis=0)[len(draws) // 100, :4]]])
-            if not np.std(self.exact(some) - self.stand_in(some)) < 2 * TOLERANCE:
-                self.stand_in = None
+            if not np.std(self.exact(some) - self.surrogate(some)) < 2 * TOLERANCE:
+                self.surrogate = None
                 return False
         return True
 
     def _from_jacobians(self, points: Array) -> Array:
-        points, density = np.where(self.held, self.reference, points), np.empty(len(points))
+        points, density = np.where(self.factor.held, self.reference, points), np.empty(len(points))
         for some in self.likelihood.batches(len(points)):
             density[some] = self.of_rows(self.likelihood.information(points[some]))
         return np.where(np.isfinite(density), density, -np.inf)

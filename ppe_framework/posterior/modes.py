@@ -12,14 +12,13 @@ from ppe_framework.base.linear_algebra import covariance_root, lengths
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend, pressed
 from ppe_framework.numerics.local import Local
+from ppe_framework.numerics.walk import End, ProfilePath
 from ppe_framework.optimise.failures import MARGIN, NEAR, working_limits
 from ppe_framework.optimise.objective import Objective
 from ppe_framework.optimise.optima import same
 from ppe_framework.optimise.profile_paths import (
-    End,
-    ProfilePath,
+    MarginalWalk,
     SignedWalk,
-    Walk,
     confined,
     off_bounds,
     subdivide,
@@ -199,9 +198,9 @@ def _walk(
     if not len(indices):
         return []
     if objective.has_jeffreys.any():
-        walk: Walk = SignedWalk(projection.within(objective), optimum, indices, fall)
+        walk: MarginalWalk = SignedWalk(projection.within(objective), optimum, indices, fall)
     else:
-        walk = Walk(objective, optimum, indices, optimum.std, fall)
+        walk = MarginalWalk(objective, optimum, indices, fall)
     return (walk if objective.likelihood.is_cost_known else walk.briefly()).run()
 
 

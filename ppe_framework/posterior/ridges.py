@@ -6,8 +6,9 @@ import numpy as np
 
 from ppe_framework.base.linear_algebra import covariance_root, upper_root
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.walk import ProfilePath
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.profile_paths import ProfilePath, others_root, subdivide
+from ppe_framework.optimise.profile_paths import others_root, subdivide
 from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.whitening import log_level_law
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppe_framework.base.types import Array
+from ppe_framework.numerics.walk import End, ProfilePath
 from ppe_framework.optimise.failures import NEAR
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.profile_paths import REMOTE, End, ProfilePath
+from ppe_framework.optimise.profile_paths import REMOTE
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ class TangentPlane:
 
     def __init__(self, posterior: Posterior) -> None:
         assert posterior.objective
-        self.posterior, self.likelihood = posterior, posterior.likelihood
-        likelihood, objective, size = posterior.likelihood, posterior.objective, posterior.size
+        self.posterior, self.likelihood = posterior, posterior.objective.likelihood
+        likelihood, objective, size = self.likelihood, posterior.objective, posterior.size
         self.origin = posterior.values(posterior.peaks[0].centre)[:size]
         here = objective.local(self.origin[None])[0]
         self.spread = covariance_root(here.root)

@@ -28,6 +28,11 @@ class Weights:
         """The logarithm of their mean, with its Monte Carlo error."""
         return Evidence.of_weights(self.logs)
 
+    def resampled(self, count: int, rng: np.random.Generator) -> Array:
+        """The indices of `count` points, by systematic resampling."""
+        ladder = (np.arange(count) + rng.random()) / count
+        return np.searchsorted(np.cumsum(self.normalised), ladder).clip(max=len(self.logs) - 1)
+
     def flattened(self, least: float) -> Array:
         """`normalised`, at the largest power up to 1 that leaves an effective size of `least`."""
         power, weights = 1.0, self

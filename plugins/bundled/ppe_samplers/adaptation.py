@@ -121,8 +121,7 @@ class Pool:
             mixture = mixture.joined(
                 [Student(*pair, dof) for pair in zip(seeds, spreads, strict=True)]
             )
-        ladder = (np.arange(FITTED_POINTS) + rng.random()) / FITTED_POINTS
-        chosen = np.searchsorted(np.cumsum(weights), ladder).clip(max=len(weights) - 1)
+        chosen = Weights(np.log(weights)).resampled(FITTED_POINTS, rng)
         rows, counts = np.unique(chosen, return_counts=True)
         return mixture.refitted(self.z[rows], counts / FITTED_POINTS, memory=4 if grow else 1)
 

@@ -98,11 +98,10 @@ def _temper(posterior: Posterior, moves: Moves, count: int) -> Iterator[Draws]:
         while Weights(rise * ratios).effective_size < KEPT_SHARE * len(ratios):
             rise *= 0.8
         power = 1.0 if rise == 1 - power else power + rise
-        weights = Weights(rise * ratios).normalised
-        evidence = evidence.times(Weights(rise * ratios).evidence)
-        moves.learn(z, weights, grow=stage % 2 == 1)
-        ladder = (np.arange(count) + rng.random()) / count  # systematic resampling
-        z = z[np.searchsorted(np.cumsum(weights), ladder).clip(max=len(z) - 1)]
+        weights = Weights(rise * ratios)
+        evidence = evidence.times(weights.evidence)
+        moves.learn(z, weights.normalised, grow=stage % 2 == 1)
+        z = z[weights.resampled(count, rng)]
         message = f"{count} particles took {stage} stage(s) to reach temperature {power:.3g}."
         checks = {"tempering": Check(stage, power == 1, message)}
         yield Draws(z[:, None], checks=checks, warmup=True, restart=True)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.quadratics import QuadraticCost, solve_positive, taken
+from ppe_framework.base.quadratics import QuadraticCost, taken
 from ppe_framework.base.types import Array
+from ppe_framework.likelihood.jeffreys import JeffreysFactor
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.problem.parameters import Parameters
@@ -49,8 +50,7 @@ class SetSurface:
         parameters = self.parameters
         self.data, self.counts = self.curves.of(self.sets), self.curves.counts[self.sets]
         self._prior = parameters.density() if parameters.priors else None
-        self._jeffreys = np.flatnonzero(parameters.flat & (parameters.default_prior == "jeffreys"))
-        self._held = (self.linear & ~parameters.flat[: len(self.linear)])[:, None]
+        self._jeffreys = JeffreysFactor.of(parameters.of_model(), self.linear)
 
     def __getitem__(self, some: slice) -> "SetSurface":
         return replace(self, sets=self.sets[some], points=self.points[:, some])
@@ -90,10 +90,9 @@ class SetSurface:
             density, slope, root = self._prior.expand(points.T)
             value, gradient, pull = value - density, gradient - slope.T, slope.T
             curvature += np.einsum("kai,kaj->ijk", root, root)
-        if len(self._jeffreys):
-            own = information
-            if self._held.any():
-                own = self.curves.expand(np.where(self._held, reference, points), data).curvature
-            own = own[np.ix_(self._jeffreys, self._jeffreys)]
-            log_jeffreys = np.log(solve_positive(own, own[:, :0])[1]).sum(axis=0) / 2
+        if self._jeffreys.covered.any():
+            own, held = information, self._jeffreys.held[:, None]
+            if held.any():
+                own = self.curves.expand(np.where(held, reference, points), data).curvature
+            log_jeffreys = self._jeffreys.of_information(own)
         return SetExpansion(value, gradient, curvature, log_jeffreys, cost, information, pull)

@@ -13,11 +13,11 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.groups.errors_in_x import AdjustedCurves
 from ppe_framework.groups.fitting import Fitter
+from ppe_framework.groups.likelihood import GroupLikelihood
 from ppe_framework.groups.marginal import Marginal, Sampled
 from ppe_framework.groups.maximum import Climb, SharedMaximum, log_likelihood, refined
 from ppe_framework.groups.members import Conditional, Members
 from ppe_framework.groups.posterior import (
-    GroupLikelihood,
     GroupPosterior,
     improper,
     posterior_marginal,
@@ -25,7 +25,7 @@ from ppe_framework.groups.posterior import (
 from ppe_framework.groups.refusals import obstacle
 from ppe_framework.groups.surrogate import Surrogate
 from ppe_framework.groups.terms import GroupTerms
-from ppe_framework.optimise.profile import Profile, walked_profile
+from ppe_framework.optimise.profile import Profile, profile_of_refits
 from ppe_framework.posterior.constants import support
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import Record
@@ -151,13 +151,13 @@ def profile(result: Record, members: Members, name: str, level: float) -> Profil
         np.arange(len(top.values)) != index,
     )
 
-    def held_at(value: float, near: SharedMaximum) -> tuple[float, SharedMaximum]:
+    def refit(value: float, near: SharedMaximum) -> tuple[float, SharedMaximum]:
         values = np.where(others, near.values, value)
         found = Climb(near.marginal.about(values), log_likelihood, others).run(values)
-        return 2 * (highest - found.marginal.log_density(found.values[None])[0]), found
+        return highest - found.marginal.log_density(found.values[None])[0], found
 
     limits = top.coordinates.support[:, index]
-    return walked_profile(name, level, threshold, best, 0.6 * std, limits, held_at, top)
+    return profile_of_refits(name, level, threshold, best, std, limits, refit, top)
 
 
 def stated(result: Record, uses_prior: bool) -> Problem:
