@@ -5,13 +5,14 @@ Its methods import what they use when they are called, since most runs need litt
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppe_framework.base.errors import UnsupportedError
+from ppe_framework.base.errors import CheckWarning, UnsupportedError
 from ppe_framework.results.display.exports import correlated_values, summary_frame
 from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.naming import caption_of
@@ -135,7 +136,7 @@ class Result(Record, Tabular):
         result, chosen = chosen_dataset(self, dataset, model)
         chosen = observing(result, chosen, observe, noise)
         found = predict(result, chosen, x, two_sided_level(level, side), noise, group, x_sigma)
-        return found.at_level(level, side).announced()
+        return _announced(found.at_level(level, side))
 
     def derive(
         self,
@@ -157,11 +158,9 @@ class Result(Record, Tabular):
             side: "upper" or "lower" for a one-sided limit, as in `interval`.
             units: text for one quantity, and a dict for several.
         """
-        from ppe_framework.results.propagation.derived import derive, derive_each
+        from ppe_framework.results.propagation.derived import derive
 
-        is_several = g is None or isinstance(g, Mapping | list | tuple)
-        found = (derive_each if is_several else derive)(self, g, level, units, side, inputs)
-        return found.announced()
+        return _announced(derive(self, g, level, units, side, inputs))
 
     def invert(
         self,
@@ -193,7 +192,7 @@ class Result(Record, Tabular):
 
         calibration = Calibration(*chosen_dataset(self, dataset, model), output, within)
         found = invert(calibration, y, sigma, two_sided_level(level, side), group, bool(each))
-        return found.at_level(level, side).announced()
+        return _announced(found.at_level(level, side))
 
     def profile(self, name: str, level: float = 0.95) -> Profile:
         """The profile likelihood of a parameter, with `low` and `high`, infinite where open."""
@@ -255,9 +254,8 @@ class Result(Record, Tabular):
         """The residuals in standard deviations, against x. The arguments are as for `plot_fit`."""
         from ppe_framework.results.plots.fit import SeriesSelection, plot_residuals
 
-        return plot_residuals(
-            self, ax, xscale, SeriesSelection(dataset, output, part, label, color)
-        )
+        selection = SeriesSelection(dataset, output, part, label, color)
+        return plot_residuals(self, ax, xscale, selection)
 
     def plot_corner(self, ax: Axes | None = None, parameters: Sequence[str] | None = None) -> Axes:
         """The draws of `parameters`, in `ax` or in new axes, which it returns.
@@ -355,3 +353,10 @@ class Result(Record, Tabular):
         from ppe_framework.results.reports.report import as_html
 
         return as_html(self, [row for name, one in self._derived.items() for row in one.rows(name)])
+
+
+def _announced(found: Any) -> Any:
+    """A prediction or several, once their notes have been shown to the method's caller."""
+    if found.notes:
+        warnings.warn(" ".join(found.notes), CheckWarning, stacklevel=3)
+    return found

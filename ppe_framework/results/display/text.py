@@ -124,8 +124,12 @@ def headed(heading: str, rows: Sequence[Row], level: float = 0.95) -> Printed:
     return Printed([[row[i] for i in kept] for row in (header, *rows)], "tnnntt"[: len(kept)])
 
 
-def tabulated(heading: str, rows: Sequence[Row], level: float = 0.95) -> list[str]:
-    return aligned(headed(heading, rows, level).rows, SIDES)
+def tabulated(
+    heading: str, rows: Sequence[Row], level: float, hidden: int, notes: Sequence[str]
+) -> str:
+    """A table of predictions, then how many more are `hidden`, and their `notes`."""
+    more = [f"and {hidden:,} more"] if hidden > 0 else []
+    return "\n".join([*aligned(headed(heading, rows, level).rows, SIDES), *more, *notes])
 
 
 def aligned(table: Sequence[Sequence[str]], sides: str = "<") -> list[str]:

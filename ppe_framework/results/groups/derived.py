@@ -29,28 +29,20 @@ def derive(
     options: Mapping[str, Any],
 ) -> Any:
     """`views` is called only if a group's values are wanted, since they may have to be drawn."""
-    wanted = References(result, dataset)
-    given = (
-        {text: text for text in g}
-        if isinstance(g, list | tuple) and all(isinstance(one, str) for one in g)
-        else g
-    )
     if g is None and dataset.grouping.local:
         raise InputError("Say what to derive, or with group= for which group.")
-    own = (
-        {k: wanted.read(v) for k, v in given.items()}
-        if isinstance(given, Mapping)
-        else wanted.read(given)
-    )
-    view = (
-        views().of_cells(wanted.cells, wanted.vectors)
-        if wanted.cells
-        else shared_view(result, for_deriving(dataset))
-    )
+    if isinstance(g, list | tuple) and all(isinstance(one, str) for one in g):
+        g = {text: text for text in g}
+    wanted = References(result, dataset)
+    own = {k: wanted.read(v) for k, v in g.items()} if isinstance(g, Mapping) else wanted.read(g)
+    if wanted.cells:
+        view = views().of_cells(wanted.cells, wanted.vectors)
+    else:
+        view = shared_view(result, for_deriving(dataset))
     found = view.derive(own, level, **options)
-    if isinstance(given, Mapping):
-        return Predictions({n: _as_typed(found[n], given[n], result, dataset) for n in found})
-    return _as_typed(found, given, result, dataset)
+    if isinstance(g, Mapping):
+        return Predictions({name: _as_typed(found[name], g[name], result, dataset) for name in g})
+    return _as_typed(found, g, result, dataset)
 
 
 def _as_typed(prediction: Any, g: Any, result: Record, dataset: GroupedDataset) -> Any:

@@ -41,22 +41,22 @@ MAX_VALUES = 100_000  # which take 800 MB at the fewest draws
 ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 
-def derive_each(
-    result: Record,
-    named: Any,
-    level: float,
-    units: Any = None,
-    side: str = "both",
-    inputs: Any = None,
-) -> Predictions:
-    """Each of a mapping from names or of a list of formulas, or else all that the models derive."""
+def derive(
+    result: Record, g: Any, level: float, units: Any = None, side: str = "both", inputs: Any = None
+) -> Any:
+    """For a function or a formula, for several of them, or else for all that the models derive."""
     scope = Scope(result, inputs)
-    named = scope.derived if named is None else named
-    return each_of(named, units, lambda g: _derive(scope, g, level, side))
+    g = scope.derived if g is None else g
+    return one_or_each(g, units, lambda one: _derive(scope, one, level, side))
 
 
-def each_of(named: Any, units: Any, derive_one: Callable[[Any], Prediction]) -> Predictions:
-    """A `Prediction` among those `named` stands as it is."""
+def one_or_each(named: Any, units: Any, derive_one: Callable[[Any], Prediction]) -> Any:
+    """`Predictions` for a mapping from names or a list of formulas, and else one `Prediction`.
+
+    A `Prediction` in the mapping stands as it is.
+    """
+    if not isinstance(named, Mapping | list | tuple):
+        return _with_unit(derive_one(named), units)
     units = {} if units is None else units
     if not isinstance(named, Mapping):
         if not all(isinstance(text, str) for text in named):
@@ -72,7 +72,7 @@ def each_of(named: Any, units: Any, derive_one: Callable[[Any], Prediction]) -> 
             found = g if isinstance(g, Prediction) else derive_one(g)
         except InputError as error:
             raise InputError(f"Can't derive {name!r}. {error}") from error
-        parts[name] = with_unit(found, units.get(name))
+        parts[name] = _with_unit(found, units.get(name))
     return Predictions(parts)
 
 
@@ -88,17 +88,10 @@ def derived_by_models(result: Record) -> dict[str, Prediction]:
     return found
 
 
-def with_unit(prediction: Prediction, unit: Any) -> Prediction:
+def _with_unit(prediction: Prediction, unit: Any) -> Prediction:
     if unit is not None and not isinstance(unit, str):
         raise InputError(f'The unit is {unit!r}, but must be text, such as "s".')
     return prediction if unit is None else replace(prediction, unit=unit)
-
-
-def derive(
-    result: Record, g: Any, level: float, unit: Any = None, side: str = "both", inputs: Any = None
-) -> Prediction:
-    """For a function or a formula `g`."""
-    return with_unit(_derive(Scope(result, inputs), g, level, side), unit)
 
 
 @np.errstate(all="ignore")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ppe_framework.base.errors import CheckWarning, Error, InputError, UnsupportedError
+from ppe_framework.base.errors import Error, InputError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import place
 from ppe_framework.results.display.exports import correlated_values, summary_frame
@@ -191,11 +190,6 @@ class Prediction(Tabular):
     def printed(self) -> Printed:
         return headed("", list(self.rows("")), self.level)
 
-    def announced(self) -> Self:
-        """Itself, once its notes have been shown to the caller of the `Result` method."""
-        announce(self.notes)
-        return self
-
     @cached_property
     def _shares(self) -> Shares:
         return self.known_origin.shares()
@@ -234,10 +228,5 @@ class Prediction(Tabular):
 
     def __repr__(self) -> str:
         rows = list(islice(self.rows(""), SHOWN * (1 + np.iscomplexobj(self.mean))))
-        more = [f"and {hidden:,} more"] if (hidden := np.size(self.mean) - SHOWN) > 0 else []
-        return "\n".join([*tabulated("", rows, self.level), *more, *self.notes])
-
-
-def announce(notes: Sequence[str]) -> None:
-    if notes:
-        warnings.warn(" ".join(notes), CheckWarning, stacklevel=4)
+        hidden = np.size(self.mean) - SHOWN
+        return tabulated("", rows, self.level, hidden, self.notes)

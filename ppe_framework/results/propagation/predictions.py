@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ppe_framework.results.display.exports import correlated_values
 from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.text import Row, headed, tabulated
 from ppe_framework.results.propagation.measurement import joined
-from ppe_framework.results.propagation.prediction import SHOWN, Prediction, announce
+from ppe_framework.results.propagation.prediction import SHOWN, Prediction
 from ppe_framework.results.propagation.summaries import STD
 
 if TYPE_CHECKING:
@@ -94,10 +94,6 @@ class Predictions(Mapping[str, Prediction], Tabular):
     def printed(self) -> Printed:
         return headed("quantity", list(self.rows()), next(iter(self.values())).level)
 
-    def announced(self) -> Self:
-        announce(self.notes)
-        return self
-
     def __getitem__(self, name: str) -> Prediction:
         if name not in self._parts:
             raise KeyError(f"There is no quantity {name!r}. {suggestion(name, self._parts)}")
@@ -112,5 +108,4 @@ class Predictions(Mapping[str, Prediction], Tabular):
     def __repr__(self) -> str:
         rows = list(islice(self.rows(), max(3 * SHOWN, len(self))))
         level = next(iter(self.values())).level
-        more = [f"and {n:,} more"] if (n := len(self._all.mean) - len(rows)) else []
-        return "\n".join([*tabulated("quantity", rows, level), *more, *self.notes])
+        return tabulated("quantity", rows, level, len(self._all.mean) - len(rows), self.notes)

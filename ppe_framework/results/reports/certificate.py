@@ -12,7 +12,7 @@ from ppe_framework.base.errors import Error, InputError
 from ppe_framework.base.types import Array
 from ppe_framework.results.display.text import rounded
 from ppe_framework.results.propagation.budget import LOPSIDED
-from ppe_framework.results.propagation.derived import derive_each
+from ppe_framework.results.propagation.derived import derive
 from ppe_framework.results.propagation.prediction import Prediction
 from ppe_framework.results.propagation.predictions import Predictions
 from ppe_framework.results.record import Record
@@ -64,7 +64,7 @@ def included_quantities(result: Record, include: Any, units: Any) -> Predictions
             for name, given in include.items()
             for key, one in (given if isinstance(given, Predictions) else {"": given}).items()
         }
-    found = derive_each(result, include, 0.95, units) if include else Predictions({})
+    found = derive(result, include, 0.95, units) if include else Predictions({})
     if (count := sum(one.numbers.shape[1] for one in found.values())) > MOST_VALUES:
         raise InputError(f"include has {count:,} values, and a report takes {MOST_VALUES:,}.")
     return found

@@ -87,18 +87,15 @@ class Fits(Sets):
         self, g: Any = None, level: float = 0.95, *, side: str = "both", units: Any = None
     ) -> Any:
         """As `Result.derive`, with `mean`, `median`, `std`, `low` and `high` for every set."""
-        from ppe_framework.results.propagation.derived import each_of, with_unit
+        from ppe_framework.results.propagation.derived import one_or_each
         from ppe_framework.results.sets.derived import EachSet, scope_of
-
-        def derive_one(one: Any) -> Any:
-            return EachSet(self, self._members, one).prediction(level, side)
 
         if not self.ok.any():
             raise UnsupportedError("No set has an answer, so nothing can be derived.")
-        if g is None or isinstance(g, Mapping | list | tuple):
-            named = scope_of(self, self._members).derived if g is None else g
-            return each_of(named, units, derive_one)
-        return with_unit(derive_one(g), units)
+        g = scope_of(self, self._members).derived if g is None else g
+        return one_or_each(
+            g, units, lambda one: EachSet(self, self._members, one).prediction(level, side)
+        )
 
     def plot(self, parameters: Sequence[str] | None = None) -> Figure:
         """Each parameter over the sets: as maps of it and its uncertainty, if they are an image."""
