@@ -130,6 +130,8 @@ def test_plots_and_the_report(tmp_path):
     few = ppe.estimate(ppe.Problem(decay, X[:16], Y[:16], by=LABELS[:16], local=["A"]), "linear")
     few.report(path := tmp_path / "report.html", {"ratio": "A[b]/A[a]"})
     assert "A[b]/A[a]" in path.read_text()
+    few.report(path, {"together": few.derive({"ratio": "A[b]/A[a]", "rate": "k"})})
+    assert "together: ratio" in path.read_text()
 
 
 def test_a_profile_ends_where_the_likelihood_has_fallen():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -127,10 +127,10 @@ class GroupedResult(Result):
         return self._showing(None).series(wanted)
 
     def report(self, path: PathLike, include: Any = None, **options: Any) -> None:
-        if isinstance(include, str) or callable(include):
-            include = {include if isinstance(include, str) else "result": include}
-        if include and isinstance(include, Mapping | list | tuple):
-            include = self.derive(include, units=options.pop("units", None))
+        from ppe_framework.results.reports.certificate import named_quantities
+
+        if not isinstance(include, Prediction) and (named := named_quantities(include)):
+            include = self.derive(named, units=options.pop("units", None))
         super().report(path, include, **options)
 
     def save(self, path: PathLike) -> None:

@@ -53,7 +53,8 @@ class Correlations(NamedTuple):
     note: str = ""
 
 
-def included_quantities(result: Record, include: Any, units: Any) -> Predictions:
+def named_quantities(include: Any) -> Any:
+    """What a report's `include` asks for, as `derive` takes several quantities."""
     if isinstance(include, str | Prediction) or callable(include):
         include = {include if isinstance(include, str) else "result": include}
     if include is not None and not isinstance(include, Mapping | list | tuple):
@@ -64,7 +65,12 @@ def included_quantities(result: Record, include: Any, units: Any) -> Predictions
             for name, given in include.items()
             for key, one in (given if isinstance(given, Predictions) else {"": given}).items()
         }
-    found = derive(result, include, 0.95, units) if include else Predictions({})
+    return include
+
+
+def included_quantities(result: Record, include: Any, units: Any) -> Predictions:
+    named = named_quantities(include)
+    found = derive(result, named, 0.95, units) if named else Predictions({})
     if (count := sum(one.numbers.shape[1] for one in found.values())) > MOST_VALUES:
         raise InputError(f"include has {count:,} values, and a report takes {MOST_VALUES:,}.")
     return found
