@@ -3,19 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
-
-from matplotlib.figure import Figure
 
 from ppe_framework.results.groups.views import Views
-from ppe_framework.results.plots.corner import chosen_columns, corner_inches, draw_corner
-from ppe_framework.results.plots.figures import (
-    as_entry,
-    new_figure,
-)
+from ppe_framework.results.plots.figures import as_entry
 from ppe_framework.results.plots.grid import Grid
 from ppe_framework.results.plots.series import FitSeries, Wanted, series_of
-from ppe_framework.results.record import Record
 
 MOST_PANELS = 25
 
@@ -29,16 +21,6 @@ def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> I
                 for own in (series.name, series.title)
             )
             yield replace(series, name=name, title=as_entry(title))
-
-
-def overview(result: Record, views: Views, codes: Sequence[int], parameters: Any) -> Figure:
-    columns, grid = chosen_columns(result, parameters), grid_of(views, codes)
-    width, height = grid.inches[0], max(corner_inches(len(columns)), grid.inches[1])
-    figure = new_figure((width + height, height))
-    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[width, height])[0]
-    grid.draw(left)
-    draw_corner(right, result, columns)
-    return figure
 
 
 def grid_of(views: Views, codes: Sequence[int]) -> Grid:

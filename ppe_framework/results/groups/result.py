@@ -105,9 +105,11 @@ class GroupedResult(Result):
         self, parameters: Sequence[str] | None = None, *, group: Any = None, dataset: Any = None
     ) -> Figure:
         """A panel for each group, or for `group`, which may be a list, and a corner plot."""
-        from ppe_framework.results.groups.plots import overview
+        from ppe_framework.results.groups.plots import grid_of
+        from ppe_framework.results.plots.corner import beside_corner, chosen_columns
 
-        return overview(self, self._views, self._codes(group), parameters)
+        columns, grid = chosen_columns(self, parameters), grid_of(self._views, self._codes(group))
+        return beside_corner(self, columns, grid.inches, grid.draw)
 
     def plot_fit(self, *arguments: Any, group: Any = None, **options: Any) -> Axes:
         """As for any result, with a colour for each of the first groups, or for `group`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import FigureBase
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.special import stdtr
@@ -24,6 +24,7 @@ from ppe_framework.results.plots.figures import (
     as_label,
     axes_for,
     fonts_for,
+    new_figure,
 )
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
@@ -83,6 +84,18 @@ def draw_corner(figure: FigureBase, result: Record, columns: list[int]) -> None:
     corner, grid = Corner(result, columns), figure.add_gridspec(len(columns), len(columns))
     corner.draw(lambda i, j: figure.add_subplot(grid[i, j]))
     figure.legend(**corner.legend, loc="upper right")
+
+
+def beside_corner(
+    result: Record, columns: list[int], inches: Any, draw: Callable[[FigureBase], None]
+) -> Figure:
+    """What `draw` puts in at least so many `inches`, with a corner plot on its right."""
+    width, height = inches[0], max(corner_inches(len(columns)), inches[1])
+    figure = new_figure((width + height, height))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[width, height])[0]
+    draw(left)
+    draw_corner(right, result, columns)
+    return figure
 
 
 class Corner:

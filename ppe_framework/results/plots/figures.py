@@ -18,6 +18,7 @@ DATA_COLOUR, FIT_COLOUR = "#28527a", "#d9541e"
 COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#e69f00", "#7f3c8d", "#56b4e9", "#8c564b", "#666666")
 OVERVIEW_PANELS = 4
 LONGEST_LABEL = 50
+MOST_TICKS = 8  # intervals on an axis: more are easier to read off, but crowd it
 DIGIT_WIDTH = 0.64  # of the font's size
 
 
@@ -147,10 +148,10 @@ def data_in(axes: Axes) -> list[Any]:
     return [line for line in axes.lines if line.get_gid() == "data"]
 
 
-def space_ticks(axis: Axis, most: int = 8) -> None:
+def space_ticks(axis: Axis) -> None:
     """Round numbers that don't overprint, however many digits they need. A user's own stay."""
     if axis.isDefault_majloc and axis.isDefault_majfmt:  # type: ignore[attr-defined]
-        axis.set_major_locator(Roomy(most))
+        axis.set_major_locator(Roomy())
         axis.set_major_formatter(SparingOffset(useMathText=True))
         if axis.get_scale() == "log":
             axis.set_minor_locator(ticker.NullLocator())
@@ -159,16 +160,15 @@ def space_ticks(axis: Axis, most: int = 8) -> None:
 class Roomy(ticker.MaxNLocator):
     """As many ticks as have room for their labels."""
 
-    def __init__(self, most: int) -> None:
-        super().__init__(most, steps=[1, 2, 5, 10])
-        self.most = most
+    def __init__(self) -> None:
+        super().__init__(MOST_TICKS, steps=[1, 2, 5, 10])
 
     def __call__(self) -> Any:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
         is_across = axis.axis_name == "x" and not axis.get_tick_params().get("rotation")
         room = axis.get_tick_space() * (3 if axis.axis_name == "x" else 2)  # in font sizes
-        for bins in range(self.most, 0, -1):
+        for bins in range(MOST_TICKS, 0, -1):
             self.set_params(nbins=bins)
             ticks = np.array(super().__call__())
             labels = axis.get_major_formatter().format_ticks(ticks)

@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure, FigureBase
 
-from ppe_framework.results.plots.corner import chosen_columns, corner_inches, draw_corner
+from ppe_framework.results.plots.corner import (
+    beside_corner,
+    chosen_columns,
+    corner_inches,
+    draw_corner,
+)
 from ppe_framework.results.plots.figures import OVERVIEW_PANELS, Picture, new_figure
 from ppe_framework.results.plots.fit import draw_fits, draw_residuals
 from ppe_framework.results.plots.series import (
@@ -32,22 +37,20 @@ class Panel(NamedTuple):
 def overview(result: Record, parameters: Sequence[str] | None, dataset: int | None) -> Figure:
     columns = chosen_columns(result, parameters)
     panels, note = _panels(result, dataset, OVERVIEW_PANELS)
-    across, down = 1 + (len(panels) > 2), 1 + (len(panels) > 1)
-    side = corner_inches(len(columns))
     if not panels:
-        draw_corner(figure := new_figure((side, side)), result, columns)
+        draw_corner(figure := new_figure([corner_inches(len(columns))] * 2), result, columns)
         return figure
-    height = max(side, PANEL_INCHES[1] * (1 if down == 1 else 1.6))
-    size = across * PANEL_INCHES[0] + height, height
-    figure = new_figure(size)
-    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[size[0] - height, height])[0]
-    places = left.subfigures(down, across, squeeze=False).flat
-    for place, (draw, series) in zip(places, panels, strict=False):
-        draw(place, series)
-    if note:
-        left.suptitle(note, fontsize="small")
-    draw_corner(right, result, columns)
-    return figure
+    across, down = 1 + (len(panels) > 2), 1 + (len(panels) > 1)
+
+    def draw_panels(figure: FigureBase) -> None:
+        places = figure.subfigures(down, across, squeeze=False).flat
+        for place, (draw, series) in zip(places, panels, strict=False):
+            draw(place, series)
+        if note:
+            figure.suptitle(note, fontsize="small")
+
+    inches = across * PANEL_INCHES[0], PANEL_INCHES[1] * (1 if down == 1 else 1.6)
+    return beside_corner(result, columns, inches, draw_panels)
 
 
 def separate_figures(result: Record) -> Iterator[tuple[Figure, str]]:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from ppe_framework.results.sets.derived import SetData
 
+MOST_DRAWN = 96  # sets in a report's figures: more make a page that is slow to write
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fits(Sets):
@@ -129,15 +131,30 @@ class Fits(Sets):
         source: str = "",
     ) -> None:
         """Write one HTML file with every set's estimates, any further `tables`, and the plots."""
-        from ppe_framework.results.sets.report import write_report
+        from ppe_framework.results.display.page import render, write_page
 
-        write_report(self, path, tables or {}, title=title, source=source)
+        own = f"Fitted parameters, by {self.method} with seed {self.seed}"
+        named: dict[str, Tabular] = {own: self, **(tables or {})}
+        sections = {heading: (one.printed().rows, one.remarks()) for heading, one in named.items()}
+        head = {"title": title, "source": source}
+        write_page(path, render("sets.html", **head, sections=sections, figures=self._figures()))
 
     def save(self, path: PathLike) -> None:
         """Write the answers, without the data, to a NetCDF file that `ppe.load` opens."""
         from ppe_framework.results.files.netcdf import save_sets
 
         save_sets(self.stored() | {"saved_derived": self._derived}, path)
+
+    def _figures(self) -> Iterator[tuple[Figure, str]]:
+        """Those of the report, each with a description."""
+        from ppe_framework.results.sets.plots import USUAL_FITS
+
+        yield self.plot(), "Each parameter over the sets"
+        if self.members and len(self.shape) == 1 and len(self) <= MOST_DRAWN:
+            for first in range(0, len(self), USUAL_FITS):
+                yield self.plot_fits(range(len(self))[first : first + USUAL_FITS]), "Data and fits"
+        elif self.members:
+            yield self.plot_fits(), "Data and fits of some of the sets"
 
     def _heading(self, name: str) -> str:
         return str(Caption(name, self.units.get(name, "")))

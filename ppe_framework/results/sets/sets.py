@@ -145,10 +145,9 @@ class Sets(Tabular):
 
     def _rows(self, most: int = SHOWN_SETS) -> list[list[str]]:
         """With their heading: one for each of up to `most` sets, and else for each parameter."""
-        ok, axes = self.ok, self._axes()
+        ok = self.ok
         if ok.size <= most:
-            rows = [[", ".join(axes), *map(self._heading, self.names)]]
-            rows += self._labelled(map(self._cells, self.names))
+            rows = self._by_set(map(self._cells, self.names))
         elif ok.any():
             rows = [["", "least", "median", "greatest", "median std"]]
             for name in self.names:
@@ -173,17 +172,19 @@ class Sets(Tabular):
 
     def printed_intervals(self, level: float, side: str) -> Printed:
         """As `printed`, with each set's `interval` in place of its value and uncertainty."""
-        rows = [[", ".join(self._axes()), *map(self._heading, self.names)]]
         columns = []
         for name, ends in self.interval(level, side).items():
             each = zip(*map(np.ravel, (self.mean[name], self.std[name], *ends)), strict=True)
             cells = (summary_row("", *numbers)[3] for numbers in each)
             columns.append([cell * ("nan" not in cell) for cell in cells])
-        return Printed.labelled(rows + self._labelled(columns))
+        return Printed.labelled(self._by_set(columns))
 
-    def _labelled(self, columns: Iterable[list[str]]) -> list[list[str]]:
-        labels = (printable(", ".join(map(str, one))) for one in product(*self._axes().values()))
-        return [[*row] for row in zip(labels, *columns, strict=True)]
+    def _by_set(self, columns: Iterable[list[str]]) -> list[list[str]]:
+        """A header and a labelled row for each set, from a column for each parameter."""
+        axes = self._axes()
+        header = [", ".join(axes), *map(self._heading, self.names)]
+        labels = (printable(", ".join(map(str, one))) for one in product(*axes.values()))
+        return [header, *map(list, zip(labels, *columns, strict=True))]
 
     def _heading(self, name: str) -> str:
         return name
