@@ -137,13 +137,7 @@ class Record:
 
     @property
     def corr(self) -> Array:
-        cov = self.cov
-        std = np.sqrt(np.diag(cov))
-        std[std == 0] = 1
-        with np.errstate(invalid="ignore"):
-            corr = np.clip(cov / std / std[:, None], -1, 1)
-        np.fill_diagonal(corr, 1)
-        return corr
+        return as_correlation(self.cov)
 
     @property
     def cov_root(self) -> Array:
@@ -211,6 +205,16 @@ class Record:
 
     def _by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
+
+
+@np.errstate(invalid="ignore")
+def as_correlation(cov: Array) -> Array:
+    """In place. A value that is exact is correlated with no other."""
+    std = np.sqrt(np.diag(cov))
+    std[std == 0] = 1
+    cov /= np.outer(std, std)
+    np.fill_diagonal(cov, 1)
+    return cov.clip(-1, 1, out=cov)
 
 
 def require_level(level: float) -> None:

@@ -190,10 +190,8 @@ class GroupedResult(Result):
         labels = self._dataset.grouping.labels.labels
         if group is None:
             return range(len(labels))
-        return [
-            position_of(one, labels)
-            for one in (group if isinstance(group, list | np.ndarray) else [group])
-        ]
+        chosen = group if isinstance(group, list | np.ndarray) else [group]
+        return [position_of(one, labels) for one in chosen]
 
     def _showing(self, group: Any) -> Showing:
         return Showing(self._views, self._codes(group))

@@ -26,7 +26,7 @@ class Groups(Sets):
         members, grouping, found = views.members, views.dataset.grouping, views.result.approximation
         is_endless = False if members.is_endless is None else members.is_endless
         marginals: Marginals
-        if found is None or (members.are_drawn):
+        if found is None or members.are_drawn:
             draws: Any = members.draws
             summary = np.empty((2 + len(TAILS), *members.best.shape))
             for some in chunks(len(grouping), len(draws) * len(grouping.names), 500_000):
@@ -41,14 +41,8 @@ class Groups(Sets):
             mean, (std, dof) = members.best, members.spread(found)
             std = np.where(is_endless, np.inf, std)
             limits, supports = own_limits(views.dataset)
-            marginals = Closed(
-                mean,
-                std,
-                np.nan_to_num(dof, nan=np.inf, posinf=np.inf),
-                limits[0],
-                limits[1],
-                supports,
-            )
+            dof = np.nan_to_num(dof, nan=np.inf, posinf=np.inf)
+            marginals = Closed(mean, std, dof, limits[0], limits[1], supports)
         best, mean, std = (
             dict(zip(grouping.names, one.T.copy(), strict=True))
             for one in (members.best, mean, std)

@@ -48,11 +48,8 @@ class Views:
     def of_group(self, code: int) -> Result:
         whole, grouping = self.dataset, self.dataset.grouping
         cells = {name: Cell(code, i) for i, name in enumerate(grouping.names)}
-        wanted = [
-            *whole.layout.names,
-            *self.result.names[self.result.problem.parameters.model_size :],
-        ]
-        return self.joined(cells, wanted, one_group(whole, code)[0])
+        of_noise = self.result.names[self.result.problem.parameters.model_size :]
+        return self.joined(cells, [*whole.layout.names, *of_noise], one_group(whole, code)[0])
 
     def of_cells(self, cells: Mapping[str, Cell], vectors: Sequence[str]) -> Result:
         """For `derive`. Each of `vectors` is a local parameter whose elements are the groups'."""
@@ -118,11 +115,8 @@ def _places(names: Sequence[str], among: Sequence[str]) -> list[int]:
 def best_points(result: Record, members: Members) -> Array:
     """The model's parameters in each group, `(g, p)`."""
     grouping = grouped(result.problem).grouping
-    known = {
-        **grouping.held,
-        **result.best,
-        **dict(zip(grouping.names, members.best.T, strict=True)),
-    }
+    own = dict(zip(grouping.names, members.best.T, strict=True))
+    known = {**grouping.held, **result.best, **own}
     return np.stack(np.broadcast_arrays(*(known[name] for name in grouping.parameters.names)), -1)
 
 

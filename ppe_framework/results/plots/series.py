@@ -265,11 +265,8 @@ def _banded(result: Record, dataset: Dataset, fit: Array, wanted: Wanted) -> tup
         )
         propagation = Propagation(result, 0.95, curve.size)
         points = propagation.points(curve, result.samples[:ENOUGH_DRAWS])
-        drawn = (
-            np.ascontiguousarray(propagation.values(curve, points))
-            .view(complex)
-            .reshape(-1, *best.shape)
-        )
+        values = np.ascontiguousarray(propagation.values(curve, points))
+        drawn = values.view(complex).reshape(-1, *best.shape)
         polar = (np.abs(drawn) + 1j * np.angle(drawn / best)).view(float)
         return np.array([fit, *np.quantile(polar, [0.025, 0.975], axis=0)]), False
     band = predict(result, dataset, None)

@@ -24,7 +24,7 @@ from ppe_framework.results.propagation.quantities import READING, Quantity, cent
 from ppe_framework.results.propagation.readings import ReadingNoise
 from ppe_framework.results.propagation.sources import sources_of
 from ppe_framework.results.propagation.summaries import FIRST_ORDER, HIGH, LOW, MEAN, STD, UNDEFINED
-from ppe_framework.results.record import Record
+from ppe_framework.results.record import Record, as_correlation
 
 LOPSIDED = 0.1  # of the interval's half-width: how far off its middle a value may be, for a +- U
 
@@ -262,12 +262,8 @@ class Origin:
             dof = sources.dofs.get(scale, self.result.dof)
             dofs[rests_on == scale] = dof
             inverse += (shares * (rests_on == scale)).sum(axis=0) ** 2 / dof
-        effective = np.hstack(
-            [
-                piece.effective_dofs(1 / inverse[rows])
-                for piece, rows in zip(self.pieces, self._rows(), strict=True)
-            ]
-        )
+        each = zip(self.pieces, self._rows(), strict=True)
+        effective = np.hstack([piece.effective_dofs(1 / inverse[rows]) for piece, rows in each])
         # The sources' own change in proportion, so that the formula still gives the whole's.
         dofs *= np.where(inverse > 0, effective * inverse, 1)
         return Shares(tuple(variances), shares, dofs.round(9), effective.round(9))
@@ -285,18 +281,8 @@ class Origin:
         draws = max(used, key=len)
         is_quick = all(piece.quantity.batched for piece in self.pieces if piece.quantity)
         count = max(CHEAP_VALUES // self.size, ENOUGH_DRAWS)
-        return draws[
-            evenly_spaced(len(draws), min(len(draws), count, count if is_quick else USUAL_DRAWS))
-        ]
-
-
-def as_correlation(cov: Array) -> Array:
-    """In place. A value that is exact is correlated with no other."""
-    std = np.sqrt(np.diag(cov))
-    std[std == 0] = 1
-    cov /= np.outer(std, std)
-    np.fill_diagonal(cov, 1)
-    return cov.clip(-1, 1, out=cov)
+        count = count if is_quick else min(count, USUAL_DRAWS)
+        return draws[evenly_spaced(len(draws), min(len(draws), count))]
 
 
 def _apart_from(shared: Mapping[str, Array], whole: Array) -> Array:

@@ -19,13 +19,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric
 from ppe_framework.data.distributions import Univariate
 from ppe_framework.data.layout import Layout
-from ppe_framework.results.propagation.budget import (
-    Origin,
-    Piece,
-    Shares,
-    as_correlation,
-    deviations,
-)
+from ppe_framework.results.propagation.budget import Origin, Piece, Shares, deviations
 from ppe_framework.results.propagation.components import Component, JointDraws, key_of, within
 from ppe_framework.results.propagation.first_order import BEND, TOLERANCE
 from ppe_framework.results.propagation.propagation import Propagation
@@ -41,7 +35,7 @@ from ppe_framework.results.propagation.summaries import (
     tail_powers,
     without_variance,
 )
-from ppe_framework.results.record import Record
+from ppe_framework.results.record import Record, as_correlation
 
 MOST_INPUT_VALUES = 2000  # each may have an error of its own, so memory goes as their square
 SHAPING = 0.25  # the share of a variance from which stated inputs may make it far from normal
@@ -118,9 +112,8 @@ class TypeBInput:
         """The mean and the standard deviation, or without a variance the median and infinity."""
         mean, variance = self.distribution.moments()
         exists = np.isfinite(variance)
-        return np.where(exists, mean, self.distribution.median), np.where(
-            exists, variance**0.5, np.inf
-        )
+        std = np.where(exists, variance**0.5, np.inf)
+        return np.where(exists, mean, self.distribution.median), std
 
     def components(self) -> dict[Hashable, Component]:
         return {self.key: Component("", np.diag(np.nan_to_num(self.moments[1], posinf=0).ravel()))}

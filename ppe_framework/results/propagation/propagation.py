@@ -117,9 +117,8 @@ class Propagation:
     def values(self, quantity: Quantity, points: Array) -> Array:
         if quantity.batched or not self.slow:
             return quantity(points)
-        from ppe_framework.results.propagation.emulation import (
-            emulate,  # SciPy's part is slow to import
-        )
+        # Late, since the part of SciPy that it needs is slow to import.
+        from ppe_framework.results.propagation.emulation import emulate
 
         return emulate(quantity, points, exact_if_rough=self.is_high)
 

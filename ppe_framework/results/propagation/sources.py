@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, lengths, triangle
+from ppe_framework.base.linear_algebra import covariance_root, lengths, matrix_root, triangle
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.shared_errors import pulls
@@ -97,8 +97,7 @@ class Sources:
         """Without the data at hand, the scatter is what the priors leave of V."""
         if self._priors:
             cov, std = np.nan_to_num(result.cov, posinf=0, neginf=0), np.sqrt(self._variances)
-            variances, axes = np.linalg.eigh(cov / np.maximum(np.outer(std, std), 1e-300))
-            whole = std[:, None] * axes * np.sqrt(variances.clip(0))
+            whole = std[:, None] * matrix_root(cov / np.maximum(np.outer(std, std), 1e-300))
             priors = [cov[:, one.columns] @ one.root.T for one in self._priors]
             self._factors = [whole, *[0 * whole] * (self._scatters - 1), *priors]
             self._owners = [0] * len(priors)

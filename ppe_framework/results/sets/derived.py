@@ -99,21 +99,15 @@ class EachSet:
                 table[:, rows] = self._from_quantiles(function, part, rows, tail)
             elif len(part.draws[0]) * tail >= FEWEST_BEYOND:
                 table[:, rows[0]] = _from_draws(function, part.draws[0], tail)
-            lacks = np.isinf(
-                _points(self.sets.std, rows)[:, function.columns].sum(1, keepdims=True)
-            )
-            table[:, rows] = without_variance(table[:, rows], lacks)
+            std = _points(self.sets.std, rows)[:, function.columns]
+            table[:, rows] = without_variance(table[:, rows], np.isinf(std.sum(1, keepdims=True)))
         for index in np.flatnonzero(self.sets.ok.ravel() & np.isnan(table[UNDEFINED, :, 0])):
             with suppress(Error), silenced(category=CheckWarning):  # it then has NaN
                 alone = self.data.result(int(index)).derive(self.g, level)
                 table[:FIRST_ORDER, index] = alone.numbers
-                table[FIRST_ORDER:, index] = [
-                    [np.all(alone.first_order)],
-                    [np.max(alone.undefined)],
-                ]
-        table[FIRST_ORDER:] = np.where(
-            np.isnan(table[UNDEFINED]), [[[0]], [[1]]], table[FIRST_ORDER:]
-        )
+                table[FIRST_ORDER, index] = np.all(alone.first_order)
+                table[UNDEFINED, index] = np.max(alone.undefined)
+        table[FIRST_ORDER:, np.isnan(table[UNDEFINED])] = [[0], [1]]
         return table.reshape(len(table), -1)
 
     def correlation(self) -> NoReturn:
@@ -131,10 +125,8 @@ class EachSet:
         for part in sets.marginals:
             rows = np.arange(sets.ok.size) if part.rows is None else part.rows
             kept = np.flatnonzero(sets.ok.ravel()[rows])
-            is_alone = part.draws or not self.data.common
-            for some in chunks(
-                len(kept), own.size**2 * len(sets.names), 1 if is_alone else AT_ONCE
-            ):
+            at_once = 1 if part.draws or not self.data.common else AT_ONCE
+            for some in chunks(len(kept), own.size**2 * len(sets.names), at_once):
                 if not self.data.common:
                     own = Function.of(scope_of(sets, self.data, rows[kept[some]][0]), self.g).values
                 yield own, part[kept[some]], rows[kept[some]]
@@ -143,10 +135,8 @@ class EachSet:
         """`(7, k, q)`, and NaN for a set for which that can't be verified."""
         used, centre = g.columns, _points(self.sets.mean, rows)
         value, slopes = g(centre), g.slopes_at(centre)[..., used]
-        corr, median = (
-            part.correlations(len(self.sets.names))[:, used][..., used],
-            part.quantile(0.5),
-        )
+        corr = part.correlations(len(self.sets.names))[:, used][..., used]
+        median = part.quantile(0.5)
 
         def moved(directions: Array, chance: float) -> Array:
             """Points, `(k, d, N + 1)`, that far out along `directions`, `(k, d, used)`."""
@@ -201,12 +191,8 @@ def derived_by_model(sets: Sets, data: SetData, level: float, side: str) -> dict
     for name in (name for name in scope_of(sets, data).derived if name not in sets.names):
         with unless_user_code_fails():  # a table must be had, whatever the model does
             own = EachSet(sets, data, name)
-            table = (
-                own.prediction(level, side)
-                .numbers[[MEAN, STD, LOW, HIGH]]
-                .reshape(4, sets.ok.size, -1)
-            )
-            numbers = np.concatenate([own.best()[None], table]).reshape(5, *sets.shape, -1)
+            table = own.prediction(level, side).numbers[[MEAN, STD, LOW, HIGH]]
+            numbers = np.vstack([own.best().ravel(), table]).reshape(5, *sets.shape, -1)
             labels = (place(name, at) for at in np.ndindex(own.function.shape))
             found |= dict(zip(labels, np.moveaxis(numbers, -1, 0), strict=False))
     return found

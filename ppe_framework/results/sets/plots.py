@@ -61,12 +61,8 @@ def overview(sets: Sets, parameters: Sequence[str] | str | None, units: Any) -> 
     axes.xaxis.set_label_text(**as_label(", ".join(sets.dims) or "set"))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if sets.labels is not None and len(places) <= MOST_NAMED:
-        axes.set_xticks(
-            places,
-            (texts := [*map(as_entry, sets.labels)]),
-            rotation=90,
-            **fonts_for("".join(texts)),
-        )
+        texts = [*map(as_entry, sets.labels)]
+        axes.set_xticks(places, texts, rotation=90, **fonts_for("".join(texts)))
     return figure
 
 

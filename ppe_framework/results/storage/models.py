@@ -1,7 +1,7 @@
 """A model in a file: formulas as their text, and any other by predictions that identify it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from ppe_framework.models.protocol import Model
 from ppe_framework.noise.base import scale_of
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.families import Family, named_family
-from ppe_framework.problem.statement import Problem, assembled
+from ppe_framework.problem.statement import assembled
 from ppe_framework.results.attempts import unless_user_code_fails
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.values import described, is_whole
@@ -97,22 +97,23 @@ def restore_model(record: Mapping[str, Any]) -> Model:
     return AbsentModel(**{one.name: record[one.name] for one in fields(AbsentModel)})
 
 
-def for_each(problem: Problem, given: Any, name: str) -> list[tuple[Dataset, Any]]:
-    """Each data set with what is `given` for all, or its own entry in a list."""
+def with_each(
+    result: AnyRecord, given: Any, name: str, attach: Callable[[Record, Dataset, Any], Dataset]
+) -> AnyRecord:
+    """`attach` what is `given` to every data set, or to each its entry in a list, unless None."""
+    problem = result.problem
     each = given if isinstance(given, list | tuple) else [given] * len(problem.datasets)
     if len(each) != len(problem.datasets):
         raise InputError(f"{name} has {len(each)} entries for {len(problem.datasets)} data sets.")
-    return list(zip(problem.datasets, each, strict=True))
+    datasets = tuple(
+        dataset if one is None else attach(result, dataset, one)
+        for dataset, one in zip(problem.datasets, each, strict=True)
+    )
+    return replace(result, problem=assembled(datasets, problem.parameters, problem.levels))
 
 
 def with_models(result: AnyRecord, model: Any) -> AnyRecord:
-    """`result` with one model for all its data sets, or a list with a model or None for each."""
-    problem = result.problem
-    datasets = tuple(
-        dataset if one is None else _with_model(result, dataset, one)
-        for dataset, one in for_each(problem, model, "model")
-    )
-    return replace(result, problem=assembled(datasets, problem.parameters, problem.levels))
+    return with_each(result, model, "model", _with_model)
 
 
 def _with_model(result: Record, dataset: Dataset, model: Any) -> Dataset:
@@ -154,9 +155,7 @@ def _fingerprint(result: Record, dataset: Dataset) -> AbsentModel:
     rows = evenly_spaced(size, min(size, PROBED_VALUES))
     points, values = [], []
     for point in result.probes(dataset.layout.names):
-        with (
-            unless_user_code_fails()
-        ):  # a model that no longer runs must not cost the user a result
+        with unless_user_code_fails():  # a model that no longer runs must not cost a result
             if np.isfinite(predicted := dataset.predict(point)[rows]).all():
                 points.append(point)
                 values.append(predicted)

@@ -25,9 +25,9 @@ from ppe_framework.results.storage.distributions import Absent
 from ppe_framework.results.storage.models import (
     AbsentModel,
     AnyRecord,
-    for_each,
     model_record,
     restore_model,
+    with_each,
 )
 from ppe_framework.results.storage.noise import AbsentNoise, noise_record, restore_noise
 from ppe_framework.results.storage.priors import (
@@ -71,15 +71,13 @@ def restore_data(record: Mapping[str, Any]) -> tuple[Any, Observations, Observat
 
 
 def with_noises(result: AnyRecord, noise: Any) -> AnyRecord:
-    """`result` with one noise model for all its data sets, or a list with one or None for each."""
-    problem, datasets = result.problem, []
-    for dataset, model in for_each(problem, noise, "noise"):
-        if model is not None:
-            bound = restore_noise(_noise_record(result, dataset), dataset.observations, model)
-            # With errors in x, the file holds any noise as the Gaussian that it is.
-            dataset = dataset if dataset.x_noise else replace(dataset, noise=bound)
-        datasets.append(dataset)
-    return replace(result, problem=assembled(tuple(datasets), problem.parameters, problem.levels))
+    return with_each(result, noise, "noise", _with_noise)
+
+
+def _with_noise(result: Record, dataset: Dataset, model: Any) -> Dataset:
+    bound = restore_noise(_noise_record(result, dataset), dataset.observations, model)
+    # With errors in x, the file holds any noise as the Gaussian that it is.
+    return dataset if dataset.x_noise else replace(dataset, noise=bound)
 
 
 def with_priors(result: AnyRecord, prior: Any) -> AnyRecord:
