@@ -9,6 +9,7 @@ from types import FrameType
 from ppe_framework.base.errors import Error
 from ppe_framework.models.response import Response
 
+# Packages in which an unexpected exception is a fault of ours.
 NOT_THE_USERS = {"ppe_framework", "numpy", "scipy", *sys.stdlib_module_names}
 
 

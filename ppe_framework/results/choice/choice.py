@@ -35,8 +35,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 STRENGTHS = {150.0: "decisively", 20.0: "strongly", CLOSE: "moderately"}  # after Kass and Raftery
-CONVERGENCE = frozenset({"r_hat", "ess_bulk", "ess_tail", "warmup"})
-FORMATS = {"parameters": "d", "weight": ".3f"}
+CONVERGENCE = frozenset({"r_hat", "ess_bulk", "ess_tail", "warmup"})  # what a longer run mends
+FORMATS = {"parameters": "d", "weight": ".3f"}  # other columns have two decimals
+# The adjustments to the weights, in the words of the remarks that report them.
 COUNTS = "a density is taken over the values that round to each count"
 PRIORS = "stated priors count"
 FREE = "against a population, each group's own value pays for how far the groups differ"

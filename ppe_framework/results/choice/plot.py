@@ -24,8 +24,8 @@ from ppe_framework.results.plots.legends import add_legend
 from ppe_framework.results.plots.series import FitSeries, Wanted, dataset_indices, series_of
 from ppe_framework.results.record import Record
 
-DATA_COLOUR = "#333333"
-PANEL_INCHES = 6.8, 5.2
+DATA_COLOUR = "#333333"  # neutral, since the rivals have the colours
+PANEL_INCHES = 6.8, 5.2  # the width and height of one series with its residuals
 
 
 class RivalFit(NamedTuple):

@@ -17,6 +17,7 @@ from ppe_framework.results.propagation.predictions import Predictions
 from ppe_framework.results.record import Record
 
 MOST_WHOLE = 1000  # groups, whose values can come as one vector
+# A name in backticks, or a plain one with any indices in brackets.
 REFERENCE = re.compile(r"`[^`]*`|([^\W\d][\w.]*)((?:\[[^\]]*\])*)")
 
 

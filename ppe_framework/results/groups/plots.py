@@ -9,7 +9,7 @@ from ppe_framework.results.plots.figures import as_entry
 from ppe_framework.results.plots.grid import Grid
 from ppe_framework.results.plots.series import FitSeries, Wanted, series_of
 
-MOST_PANELS = 25
+MOST_PANELS = 25  # more show more groups, but each smaller, and take longer to draw
 
 
 def group_series(views: Views, codes: Sequence[int], wanted: Wanted | None) -> Iterator[FitSeries]:

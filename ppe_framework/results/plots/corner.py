@@ -29,7 +29,7 @@ from ppe_framework.results.plots.figures import (
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.problems import has_likelihood
 
-USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15
+USUAL_PARAMETERS, MOST_PARAMETERS = 6, 15  # the cells, and their time, grow as the square
 SHOWN_DRAWS = 4000  # more would blot out the shape
 GAP = 0.08  # between cells, as a share of their side
 MINUS, RAISED = "\N{MINUS SIGN}", str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

@@ -16,8 +16,8 @@ from ppe_framework.results.display.text import printable
 
 DATA_COLOUR, FIT_COLOUR = "#28527a", "#d9541e"
 COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#e69f00", "#7f3c8d", "#56b4e9", "#8c564b", "#666666")
-OVERVIEW_PANELS = 4
-LONGEST_LABEL = 50
+OVERVIEW_PANELS = 4  # series in one figure: more would leave each too small to read
+LONGEST_LABEL = 50  # characters: a longer name would squeeze the axes, so it is cut short
 MOST_TICKS = 8  # intervals on an axis: more are easier to read off, but crowd it
 DIGIT_WIDTH = 0.64  # of the font's size
 

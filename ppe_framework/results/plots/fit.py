@@ -33,7 +33,9 @@ from ppe_framework.results.plots.series import (
 from ppe_framework.results.propagation.inputs import value_captions
 from ppe_framework.results.record import Record
 
+# More bars would hide the data, more series repeat a colour, and more names swell the legend.
 MOST_ERROR_BARS, MOST_SERIES, MOST_NAMED_COMPONENTS = 300, len(COLOURS), 8
+# Which of a complex value's two series each choice of `part` takes.
 PARTS = {"real": slice(1), "imag": slice(1, 2), "both": slice(2), "plane": slice(2)}
 POLAR = {"magnitude": slice(1), "phase": slice(1, 2)}
 PARTS |= POLAR

@@ -18,7 +18,7 @@ from ppe_framework.results.plots.figures import (
 from ppe_framework.results.plots.fit import draw_fits
 from ppe_framework.results.plots.series import FitSeries
 
-PANEL_INCHES = 2.2, 1.9
+PANEL_INCHES = 2.2, 1.9  # the width and height of one fit
 
 
 @dataclass(frozen=True)

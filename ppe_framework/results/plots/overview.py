@@ -25,8 +25,8 @@ from ppe_framework.results.plots.series import (
 )
 from ppe_framework.results.record import Record
 
-REPORT_PANELS = 24
-PANEL_INCHES = 5.4, 4.6
+REPORT_PANELS = 24  # figures: more make a page that is slow to write
+PANEL_INCHES = 5.4, 4.6  # the width and height of one series with its residuals
 
 
 class Panel(NamedTuple):

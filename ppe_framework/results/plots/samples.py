@@ -22,6 +22,7 @@ from ppe_framework.results.propagation.quantities import centre_of
 from ppe_framework.results.record import Record
 from ppe_framework.results.storage.models import AbsentModel
 
+# More points and draws smooth a curve and its band, but take time; more bins are each noisier.
 GRID, BAND_DRAWS, MOST_BINS = 400, 400, 100
 MOST_VALUES = 5000  # of a survival curve; more would look the same
 

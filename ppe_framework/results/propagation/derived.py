@@ -38,6 +38,7 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.sides import two_sided_level
 
 MAX_VALUES = 100_000  # which take 800 MB at the fewest draws
+# A name in backticks, or an element such as a[0], which needs them in a formula.
 ELEMENT = re.compile(r"`[^`]*`|\b[^\W\d][\w.]{0,99}\[[^\[\]`]{1,200}\]")
 
 

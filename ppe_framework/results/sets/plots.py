@@ -31,10 +31,10 @@ from ppe_framework.results.record import Record
 from ppe_framework.results.sets.sets import Sets
 from ppe_framework.results.storage.models import AbsentModel
 
-MOST_PARAMETERS = 12
-USUAL_FITS, MOST_FITS = 24, 400
+MOST_PARAMETERS = 12  # shown unless some are named: more make a very tall figure
+USUAL_FITS, MOST_FITS = 24, 400  # panels of a grid: more are slow to draw
 MOST_NAMED, MOST_BARS = 40, 300  # sets
-FAILED_COLOUR = "0.85"
+FAILED_COLOUR = "0.85"  # the grey of a set that has no answer
 
 
 def overview(sets: Sets, parameters: Sequence[str] | str | None, units: Any) -> Figure:

@@ -21,6 +21,7 @@ from ppe_framework.results.sets.marginals import KINDS, Joint, Marginals
 from ppe_framework.results.sides import on_side, two_sided_level
 
 OK = "ok"
+# How many are listed one by one: more tell more, and make a longer text.
 SHOWN_SETS, EXPORTED_SETS, SHOWN_CAUSES, NAMED_SETS = 30, 2000, 12, 5
 QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 
