@@ -57,14 +57,14 @@ class Result(Record, Tabular):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. It counts the noise's parameters too."""
-        return 2 * len(self.names) - 2 * self.log_likelihood
+        """Akaike's criterion. It counts the noise's parameters too, and each group's local ones."""
+        return 2 * parameter_count(self) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, or NaN if there are no observations to count."""
         size = sum(len(dataset.sample) for dataset in self.problem.datasets) or np.nan
-        return len(self.names) * float(np.log(size)) - 2 * self.log_likelihood
+        return parameter_count(self) * float(np.log(size)) - 2 * self.log_likelihood
 
     @property
     def chi2(self) -> float | None:
@@ -353,6 +353,12 @@ class Result(Record, Tabular):
         from ppe_framework.results.reports.report import as_html
 
         return as_html(self, [row for name, one in self._derived.items() for row in one.rows(name)])
+
+
+def parameter_count(result: Record) -> int:
+    """For the information criteria. Of a random parameter, only its population's count."""
+    grouping = result.problem.grouping
+    return len(result.names) + (grouping.local_count if grouping else 0)
 
 
 def _announced(found: Any) -> Any:

@@ -24,10 +24,10 @@ from ppe_framework.results.choice.criteria import (
     weighed_by_bic,
     with_common_bounds,
 )
-from ppe_framework.results.choice.nested_tests import NestedTest, nested_tests, parameter_count
+from ppe_framework.results.choice.nested_tests import NestedTest, nested_tests
 from ppe_framework.results.display.markup import Printed, Tabular
 from ppe_framework.results.display.text import aligned, printable
-from ppe_framework.results.result import Result
+from ppe_framework.results.result import Result, parameter_count
 from ppe_framework.sampling.weights import normalised
 
 if TYPE_CHECKING:

@@ -28,9 +28,9 @@ from ppe_framework.posterior.constants import support
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem, assembled
-from ppe_framework.results.choice.nested_tests import NestedTest, parameter_count
+from ppe_framework.results.choice.nested_tests import NestedTest
 from ppe_framework.results.propagation.sources import precision_root
-from ppe_framework.results.result import Result
+from ppe_framework.results.result import Result, parameter_count
 from ppe_framework.results.scores import normalised_log_likelihood
 from ppe_framework.results.storage.problems import has_posterior
 

@@ -19,17 +19,11 @@ from ppe_framework.posterior.constants import support
 from ppe_framework.posterior.nesting import ENDLESS, FAR, embedding
 from ppe_framework.problem.grouping import SPREAD, correlation_name, some_of
 from ppe_framework.problem.statement import Problem, assembled
-from ppe_framework.results.result import Result
+from ppe_framework.results.result import Result, parameter_count
 from ppe_framework.results.storage.problems import has_likelihood
 
 LEAST_SIMULATED = 0.001  # the smallest p value that the simulation resolves
 MOST_LOCAL = 100  # groups' own values: a test writes them all out, at a cost that grows as a cube
-
-
-def parameter_count(result: Result) -> int:
-    """As the information criteria count them."""
-    grouping = result.problem.grouping
-    return len(result.names) + (grouping.local_count if grouping else 0)
 
 
 @dataclass(frozen=True)

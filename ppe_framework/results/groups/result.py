@@ -44,16 +44,6 @@ class GroupedResult(Result):
         """Each group's own values. Under a sampler they are drawn when they are first wanted."""
         return Groups.of(self._views)
 
-    @property
-    def aic(self) -> float:
-        """It counts each local value, and of a random parameter only its population's."""
-        return super().aic + 2 * self._dataset.grouping.local_count
-
-    @property
-    def bic(self) -> float:
-        dataset = self._dataset
-        return super().bic + dataset.grouping.local_count * float(np.log(dataset.observations.size))
-
     def evidence(self) -> Evidence:
         return self.saved_evidence or self._evidence
 

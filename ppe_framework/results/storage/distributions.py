@@ -45,23 +45,19 @@ class Absent:
 
 
 def distribution_record(source: Any) -> dict[str, Any]:
-    kind = type(source)
+    kind, as_text = type(source), {"text": str(described(source))}
     if is_dataclass(kind):
         options = to_plain(given_options(source))
-        return {
-            "text": str(described(source)),
-            "plugin": registry.name_of(source),
-            "options": options,
-        }
+        return as_text | {"plugin": registry.name_of(source), "options": options}
     if isinstance(source, Absent) or not kind.__module__.startswith("scipy.stats"):
-        return {"text": str(described(source))}
+        return as_text
     if name := family_name(source):
         args, keywords = source.args, source.kwds
     elif kind.__name__ in FAMILIES:
         name, attributes = FAMILIES[kind.__name__]
         args, keywords = (), {key: getattr(source, key) for key in attributes}
     else:
-        return {"text": str(described(source))}
+        return as_text
     args = [np.asarray(value, dtype=float) for value in args]
     keywords = {key: np.asarray(value, dtype=float) for key, value in keywords.items()}
     shown = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in keywords.items())]
