@@ -32,9 +32,9 @@ from ppe_framework.graph.tracing import Recorder, Tracer, Untraceable
 Tangents = dict[int, Any]  # by the index of the input
 
 
-def times(first: Any, second: Any) -> Array:
+def times(first: Any, second: Any, xp: Any = np) -> Array:
     """The chain rule's product. Zero wins over infinity, as for the slope of sqrt(D*t) at t = 0."""
-    return np.where((first == 0) | (second == 0), 0, first * second)
+    return xp.where((first == 0) | (second == 0), 0, first * second)
 
 
 def _log_of_base(base: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import scratch
+from ppe_framework.data.each import own_parts, with_own
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.observations import Observations, OutputError
 from ppe_framework.data.rows import columns_of
@@ -50,17 +51,20 @@ class Response:
         """`(n,)` to `(m,)`, at the data's own x unless another is given."""
         return self.flatten(self.call(self.layout.unpack(point), self.x if x is None else x), point)
 
-    def trace(self, with_x: bool = False) -> tuple[list[Node], Any]:
-        """`predict` as a graph: an input for each parameter, and perhaps for x; and the output."""
-        size = len(self.layout.names)
+    def trace(self, x: Any = None) -> tuple[list[Node], Any]:
+        """`predict` as a graph: its inputs, one for each parameter, and its output.
+
+        An `x` with parts that are `Each` stands in for the data's, and those parts are inputs too.
+        """
+        size, own = len(self.layout.names), own_parts(x)
 
         def predict(*inputs: Any) -> Any:
-            values = self.layout.unpack(inputs[:size])
-            output = self._run(values, inputs[size] if with_x else self.x)
-            output = inputs[0].recorder.wrap(inputs[0].recorder.operand(output))
-            return self.flatten(output, inputs[0])
+            given, recorder = iter(inputs[size:]), inputs[0].recorder
+            traced_x = with_own(lambda values: next(given), x) if own else self.x
+            output = self._run(self.layout.unpack(inputs[:size]), traced_x)
+            return self.flatten(recorder.wrap(recorder.operand(output)), inputs[0])
 
-        inputs = make_inputs([()] * size + [np.shape(self.x)] if with_x else [()] * size)
+        inputs = make_inputs([()] * size + [part.shape[1:] for part in own])
         return inputs, trace(predict, inputs)
 
     def call(self, values: dict[str, Any], x: Any) -> Array:
@@ -121,6 +125,5 @@ def double_precision() -> AbstractContextManager[Any]:
     if "jax._src" not in sys.modules:  # "jax" may be a lazy stub
         return nullcontext()
     jax = sys.modules["jax"]
-    return (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64(
-        True
-    )
+    home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+    return home.enable_x64(True)

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.lib.introspect import opt_func_info
 
 from ppe_framework.base.batches import order_for
-from ppe_framework.data.arrays import scratch
-from ppe_framework.data.each import own_parts, with_own
+from ppe_framework.data.each import own_parts
 from ppe_framework.graph.differentiation import Derivative, split_factor, times
-from ppe_framework.graph.nodes import make_inputs, takes_batches
+from ppe_framework.graph.nodes import takes_batches
 from ppe_framework.graph.program import Program
-from ppe_framework.graph.tracing import Untraceable, trace
+from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.response import Response
 
 # NumPy vectorises the tangent on some processors, but the sine and cosine of doubles on none.
@@ -42,32 +41,18 @@ class SetGraph:
 
     def __init__(self, response: Response, x: Any) -> None:
         self._order = order_for(response.observations.size)
-        size, own = len(response.layout.names), own_parts(x)
-
-        def predict(*inputs: Any) -> Any:
-            given = iter(inputs[size:])
-            traced = scratch(with_own(lambda values: next(given), x))
-            output = response.model.predict(traced, response.layout.unpack(inputs[:size]))
-            recorder = inputs[0].recorder
-            return response.flatten(recorder.wrap(recorder.operand(output)), inputs[0])
-
-        if any(part.dtype.kind not in "iuf" for part in own):
+        if any(part.dtype.kind not in "iuf" for part in own_parts(x)):
             raise Untraceable("Only numbers can differ between the sets.")
-        if own:
-            self.inputs = make_inputs([()] * size + [part.shape[1:] for part in own])
-            self.output = trace(predict, self.inputs)
-        else:
-            self.inputs, self.output = response.trace()
+        size = len(response.layout.names)
+        self.inputs, self.output = response.trace(x)
         if not takes_batches(self.output):
             raise Untraceable("It has a function that takes no batches.")
         self.derivative = Derivative(self.output, size)
-        tangents = [self.derivative.tangents.get(i, 0.0) for i in range(size)]
-        if any(
-            self.derivative.jumps >> i & 1 and i not in self.derivative.tangents
-            for i in range(size)
-        ):
+        tangents, jumps = self.derivative.tangents, self.derivative.jumps
+        if any(jumps >> i & 1 and i not in tangents for i in range(size)):
             raise Untraceable("A parameter has no slope, and only differences can move it.")
-        self._factors, self._rows = zip(*map(split_factor, tangents), strict=True)
+        split = [split_factor(tangents.get(i, 0.0)) for i in range(size)]
+        self._factors, self._rows = zip(*split, strict=True)
         self.values = Program(self.inputs, [self.output], twin=self._in_order)
 
     def lineariser(
@@ -77,14 +62,11 @@ class SetGraph:
 
         If it is `careful`, zero times infinity is zero in the chain rule, which takes longer.
         """
-
-        def product(first: Any, second: Any) -> Any:
-            return xp.where((first == 0) | (second == 0), 0, first * second)
+        usual = twin or self._in_order
+        product = partial(times, xp=xp) if careful else usual(np.multiply)
 
         def translated(function: Any) -> Any:
-            if function is times:
-                return product if careful else (twin or self._in_order)(np.multiply)
-            return (twin or self._in_order)(function)
+            return product if function is times else usual(function)
 
         program = Program(self.inputs, [self.output, *self._factors, *self._rows], xp, translated)
         size = len(self._rows)

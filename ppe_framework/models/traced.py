@@ -7,6 +7,7 @@ import numpy as np
 
 from ppe_framework.base.batches import CHUNK_VALUES, chunks
 from ppe_framework.base.types import Array
+from ppe_framework.data.each import Each
 from ppe_framework.graph.differentiation import Derivative, times
 from ppe_framework.graph.nodes import elementwise, in_order, takes_batches
 from ppe_framework.graph.program import Program
@@ -23,7 +24,8 @@ class Traced:
 
     def __init__(self, response: Response, with_x: bool) -> None:
         self.size, self.count = response.observations.size, len(response.layout.names)
-        self._inputs, self._output = response.trace(with_x)
+        x = Each(np.asarray(response.x)[None]) if with_x else None
+        self._inputs, self._output = response.trace(x)
         if not takes_batches(self._output):
             raise Untraceable("It has a function that takes no batches.")
         self._values = Program(self._inputs, [self._output])
@@ -59,18 +61,16 @@ class Traced:
 
     def linearise(self, points: Array, inputs: Array | None = None) -> tuple[Array, Array]:
         """Plain products first. Only where they give NaN need zero times infinity be looked for."""
-        if not self._meets_infinity:
-            values, jacobian = self._run(self._quick, points, inputs)
-            if not np.isnan(np.add.reduce(jacobian, axis=None)):
-                return values, jacobian
+        if self._meets_infinity:
+            return self._run(self._careful, points, inputs)
+        values, jacobian = self._run(self._quick, points, inputs)
+        if np.isnan(np.add.reduce(jacobian, axis=None)):
             rows = np.isnan(jacobian.sum(axis=(1, 2))) & np.isfinite(values.sum(axis=1))
-            if not rows.any():
-                return values, jacobian
-            self._meets_infinity = bool(rows.all())
-            some = None if inputs is None else inputs[rows]
-            jacobian[rows] = self._run(self._careful, points[rows], some)[1]
-            return values, jacobian
-        return self._run(self._careful, points, inputs)
+            if rows.any():
+                self._meets_infinity = bool(rows.all())
+                some = None if inputs is None else inputs[rows]
+                jacobian[rows] = self._run(self._careful, points[rows], some)[1]
+        return values, jacobian
 
     def has_right_slopes(self, point: Array, inputs: Array | None, limits: Array) -> bool:
         """Whether a difference `bears_out` the derivative. Of large data, some rows will do."""
