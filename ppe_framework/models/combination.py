@@ -77,12 +77,6 @@ def fitted_to(model: Any, x: Any) -> Any:
     return model.for_data(x) if hasattr(model, "for_data") else model
 
 
-def require_unambiguous(model: Any, x: Any, groups: Any) -> None:
-    """A model may refuse to be fitted to an x that it can take in more than one way."""
-    if require := getattr(model, "require_unambiguous", None):
-        require(x, groups)
-
-
 @dataclass(frozen=True, repr=False)
 class Combination(Combinable):
     """`left` and `right`, joined by `symbol`. `named_parts` has the rule for names that clash."""
@@ -142,7 +136,8 @@ class Combination(Combinable):
 
     def require_unambiguous(self, x: Any, groups: Any) -> None:
         for model in self.models:
-            require_unambiguous(model, x, groups)
+            if require := getattr(model, "require_unambiguous", None):
+                require(x, groups)
 
     def predict(self, x: Any, values: Mapping[str, Any]) -> Any:
         return self.fold([part.predict(x, values) for part in self.parts], _applied)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -173,11 +173,8 @@ class VerifiedEvaluator:
 
     def _choose(self, probes: Array) -> None:
         # A batch as long as another axis could broadcast by accident.
-        taken = {
-            *self.response.observations.shape,
-            *getattr(self._inputs, "shape", ()),
-            probes.shape[1],
-        }
+        y_shape, x_shape = self.response.observations.shape, getattr(self._inputs, "shape", ())
+        taken = {*y_shape, *x_shape, probes.shape[1]}
         probes = probes[: next(k for k in range(5, len(probes) + 1) if k not in taken)]
         inputs = None
         if self._inputs is not None:
@@ -279,22 +276,6 @@ class VerifiedEvaluator:
         gaps = np.array([distance(*pair) for pair in zip(given, found, strict=True)])
         is_wrong = is_seen & ~(gaps <= 1e-4 + 100 * self._numeric.errors)
         return [(self.response.layout.names[j], gaps[j]) for j in np.flatnonzero(is_wrong)]
-
-
-class AtInputs(NamedTuple):
-    """An `evaluator` whose points each come with their own x, in `inputs`."""
-
-    evaluator: VerifiedEvaluator
-    inputs: Array
-
-    def values(self, points: Array) -> Array:
-        return self.evaluator.values(points, self.inputs)
-
-    def linearise(self, points: Array) -> tuple[Array, Array]:
-        return self.evaluator.linearise(points, self.inputs)
-
-    def calibrate(self, point: Array) -> None:
-        self.evaluator.calibrate(point)
 
 
 def _given(points: Array, inputs: Array | None) -> tuple[Array, ...]:

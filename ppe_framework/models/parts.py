@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from ppe_framework.models.derived import derived_by
 from ppe_framework.models.formulas import Formula
 from ppe_framework.models.protocol import Model
 
@@ -82,11 +83,8 @@ def claim(names: Collection[str], taken: set[str]) -> dict[str, str]:
 
 def _every_name(model: Model) -> list[str]:
     """Those of its derived quantities too, so that a height is never another part's."""
-    offered: Any = getattr(model, "derived", {})
-    if callable(offered):
-        defaults = {name: 1.0 if one is None else one for name, one in model.parameters.items()}
-        try:
-            offered = offered(defaults)
-        except (ArithmeticError, LookupError, TypeError, ValueError):  # it needs real values
-            offered = {}
-    return [*model.parameters, *offered]
+    defaults = {name: 1.0 if one is None else one for name, one in model.parameters.items()}
+    try:
+        return [*model.parameters, *derived_by(model, defaults)]
+    except (ArithmeticError, LookupError, TypeError, ValueError):  # it needs real values
+        return [*model.parameters]

@@ -24,7 +24,7 @@ from ppe_framework.data.each import (
 from ppe_framework.data.labels import Labels, labelled
 from ppe_framework.data.observations import Observations
 from ppe_framework.models.derivatives import bears_out, distance
-from ppe_framework.models.evaluation import AtInputs, VerifiedEvaluator
+from ppe_framework.models.evaluation import VerifiedEvaluator
 from ppe_framework.models.response import Response
 from ppe_framework.models.set_graph import SetGraph
 from ppe_framework.models.verification import agree, first_verified, probes_near, tried
@@ -49,9 +49,8 @@ class Stack:
         budget: Budget | None = None,
     ) -> None:
         self.x, self.count = shared_if_equal(x), count
-        blank = Observations(
-            np.zeros(shape, complex if response.observations.is_complex else float)
-        )
+        dtype = complex if response.observations.is_complex else float
+        blank = Observations(np.zeros(shape, dtype))
         self.response = Response(response.model, response.layout, None, blank)
         self.size, self.own = blank.size, own_parts(self.x)
         self._near, self._limits, self._budget = near, limits, budget
@@ -88,8 +87,8 @@ class Stack:
         if self.graph:
             for some in chunks(len(points), self.size):
                 values.T[:, some] = self.graph.values(self._inputs(points[some], sets[some]))[0]
-        for rows, evaluator in self._shares(sets):
-            values[rows] = evaluator.values(points[rows])
+        for rows, evaluator, inputs in self._shares(sets):
+            values[rows] = evaluator.values(points[rows], inputs)
         return values
 
     def linearise(self, points: Array, sets: Array) -> tuple[Array, Array]:
@@ -103,8 +102,8 @@ class Stack:
                     jacobian[some, i].T[...] = factor * row
                 if not np.isnan(jacobian[some].sum()):
                     break
-        for rows, evaluator in self._shares(sets):
-            values[rows], jacobian[rows] = evaluator.linearise(points[rows])
+        for rows, evaluator, inputs in self._shares(sets):
+            values[rows], jacobian[rows] = evaluator.linearise(points[rows], inputs)
         return values, jacobian
 
     @cached_property
@@ -119,7 +118,7 @@ class Stack:
             some = points[extremes], sets[extremes]
             if not (self._holds(*some, self.graph) and self._has_right_slopes(*some)):
                 self.graph = None
-        for rows, evaluator in self._shares(sets):
+        for rows, evaluator, _ in self._shares(sets):
             evaluator.calibrate(points[rows[np.argsort(points[rows, 0])[len(rows) // 2]]])
 
     @silenced()
@@ -160,13 +159,14 @@ class Stack:
         found = labelled([repr([part[i].tolist() for part in self.own]) for i in range(self.count)])
         return found.order[found.firsts][found.codes]
 
-    def _shares(self, sets: Array) -> Iterator[tuple[Array, VerifiedEvaluator | AtInputs]]:
+    def _shares(self, sets: Array) -> Iterator[tuple[Array, VerifiedEvaluator, Array | None]]:
+        """The places among `sets` that each evaluator takes, with their own x if it takes that."""
         if self._tables is not None and len(sets):
-            yield np.arange(len(sets)), AtInputs(self._evaluator(0), self._tables[sets])
+            yield np.arange(len(sets)), self._evaluator(0), self._tables[sets]
         elif not self.graph and len(sets):
             found = labelled(self.kinds[sets])
             for code, kind in enumerate(found.labels):
-                yield found.rows(code), self._evaluator(kind)
+                yield found.rows(code), self._evaluator(kind), None
 
     def _evaluator(self, kind: int) -> VerifiedEvaluator:
         if kind not in self._evaluators:

@@ -76,7 +76,9 @@ class GaussianPeaks(Peaks):
     positive: ClassVar[tuple[str, ...]] = ("sigma",)
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
-        return [_gaussian(x - form[0], form[1])]
+        center, sigma = form
+        bell = np.exp(np.square(x - center) * (-0.5 / sigma**2))
+        return [bell * (1 / (ROOT_TWO * ROOT_PI * sigma))]
 
     def fwhm(self, *widths: Any) -> Any:
         return 2 * HALF_WIDTH * widths[0]
@@ -90,7 +92,8 @@ class LorentzianPeaks(Peaks):
     positive: ClassVar[tuple[str, ...]] = ("gamma",)
 
     def curves(self, x: Any, *form: Any) -> Sequence[Any]:
-        return [_lorentzian(x - form[0], form[1])]
+        center, gamma = form
+        return [(gamma / np.pi) / (np.square(x - center) + gamma**2)]
 
     def fwhm(self, *widths: Any) -> Any:
         return 2 * widths[0]
@@ -129,14 +132,6 @@ class VoigtPeaks(Peaks):
 def _voigt(faddeeva: Callable[[Any], Any], x: Any, center: Any, sigma: Any, gamma: Any) -> Any:
     scale = _inverse_width(sigma, gamma)
     return np.real(faddeeva((x - center) * scale + 1j * gamma * scale)) * (scale / ROOT_PI)
-
-
-def _gaussian(offset: Any, sigma: Any) -> Any:
-    return np.exp(np.square(offset) * (-0.5 / sigma**2)) * (1 / (ROOT_TWO * ROOT_PI * sigma))
-
-
-def _lorentzian(offset: Any, gamma: Any) -> Any:
-    return (gamma / np.pi) / (np.square(offset) + gamma**2)
 
 
 def _inverse_width(sigma: Any, gamma: Any) -> Any:
