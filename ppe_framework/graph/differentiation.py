@@ -140,8 +140,7 @@ class Derivative:
         return chosen
 
     def _through(self, node: Node, inner: list[Tangents]) -> Tangents:
-        operation = node.operation
-        function = getattr(operation, "function", None)
+        operation, function = node.operation, node.function
         if function is np.where:
             test, (_, yes, no) = node.operands[0], inner
             choose = partial(elementwise, np.where, test)
@@ -149,9 +148,8 @@ class Derivative:
             return {i: choose(yes.get(i, 0.0), no.get(i, 0.0)) for i in yes | no}
         if type(operation) is Elementwise and function in LINEAR:
             return {i: elementwise(function, tangent) for i, tangent in inner[0].items()}
-        if type(operation) is MatrixProduct or (
-            type(operation) is Reduction and function in LINEAR
-        ):
+        is_sum = type(operation) is Reduction and function in LINEAR
+        if is_sum or type(operation) is MatrixProduct:
             shape = node.operands[0].shape
             return {i: operation(broadcast_to(t, shape)) for i, t in inner[0].items()}
         if type(operation) is Gather:

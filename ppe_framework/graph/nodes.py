@@ -36,6 +36,11 @@ class Node:
             if type(operand) is Node:
                 self.inputs |= operand.inputs
 
+    @property
+    def function(self) -> Any:
+        """The one that its operation applies, or None."""
+        return getattr(self.operation, "function", None)
+
 
 def make_inputs(shapes: Sequence[Shape]) -> list[Node]:
     nodes = [Node(None, (), shape, np.dtype(float)) for shape in shapes]
@@ -186,9 +191,8 @@ class MatrixProduct:
     def __call__(self, vector: Any) -> Any:
         if is_constant(vector):
             return self.matrix @ vector
-        return Node(
-            self, (vector,), self.matrix.shape[:1], np.result_type(self.matrix, vector.dtype)
-        )
+        dtype = np.result_type(self.matrix, vector.dtype)
+        return Node(self, (vector,), self.matrix.shape[:1], dtype)
 
 
 @dataclass(frozen=True, eq=False)

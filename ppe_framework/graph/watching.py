@@ -13,6 +13,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import Gather, MatrixProduct, Node, Opaque
+from ppe_framework.graph.program import batched
 from ppe_framework.graph.tracing import Recorder, Tracer, Untraceable
 
 MOST_NODES = 20_000  # of one run. More would follow a long loop, at a cost to every fit
@@ -110,7 +111,7 @@ class Watcher(Recorder):
     def _batch(self, operand: Any) -> Any:
         """Its value, as a batch of one."""
         if type(operand) is not Node:
-            return operand[..., None] if isinstance(operand, np.ndarray) else operand
+            return batched(operand)
         if operand not in self._values:
             function = operand.operation.bind(np, lambda function: function)
             self._values[operand] = function(*map(self._batch, operand.operands))

@@ -47,10 +47,9 @@ class Traced:
         """The angles that the model takes sines and the like of, each `(values, k)`."""
         angles = []
         for node in in_order([self._output]):
-            function = getattr(node.operation, "function", None)
-            if function in (np.sin, np.cos, np.tan):
+            if node.function in (np.sin, np.cos, np.tan):
                 angles.append(elementwise(np.real, node.operands[0]))
-            elif function is np.exp and node.dtype.kind == "c":
+            elif node.function is np.exp and node.dtype.kind == "c":
                 angles.append(elementwise(np.imag, node.operands[0]))
         if not angles or len(self._inputs) > self.count:
             return []

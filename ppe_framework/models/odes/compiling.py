@@ -4,7 +4,7 @@ The code holds only numbered names and arithmetic signs. Nothing that a user typ
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import Node, in_order
+from ppe_framework.graph.program import Slots
 from ppe_framework.graph.tracing import Untraceable
 from ppe_framework.models.odes.tape import Tape, tape_of
 
@@ -51,14 +52,12 @@ class CompiledKernel:
             raise Untraceable("It has complex numbers.")
         self.size, self.work, self.graph = len(outputs), len(nodes), (inputs, count, outputs)
         self.reads_time = any(getattr(output, "inputs", 0) & 1 for output in outputs)
-        jumps = [n for n in nodes if n.dtype.kind == "b" or n.operation.function in JUMPING]
+        jumps = [n for n in nodes if n.dtype.kind == "b" or n.function in JUMPING]
         self.is_smooth = not any(node.inputs & ((2 << count) - 2) for node in jumps)
         self.is_linear = not self.reads_time and _is_linear(inputs[1 : 1 + count], nodes)
-        source, known = _write(inputs, count, nodes, outputs)
+        source, known = _write(Slots(inputs, outputs), count, len(inputs))
         on_floats = {name: ON_FLOATS.get(one, one) for name, one in known.items()}
-        on_arrays: dict[str, Any] = {
-            n: c if callable(c) else np.float64(c) for n, c in known.items()
-        }
+        on_arrays: Any = {n: one if callable(one) else np.float64(one) for n, one in known.items()}
         for namespace in (on_floats, on_arrays):
             exec(_compiled(source), namespace)
         self._prepare, self._on_arrays = on_arrays["prepare"], on_arrays["run"]
@@ -103,7 +102,7 @@ def _is_linear(states: Sequence[Node], nodes: Sequence[Node]) -> bool:
     """Whether the `nodes` only add the `states`, and multiply or divide them by constants."""
     bits = sum(state.inputs for state in states)
     for node in nodes:
-        function = node.operation.function
+        function = node.function
         reads = [bool(getattr(operand, "inputs", 0) & bits) for operand in node.operands]
         is_sum = function in (np.add, np.subtract, np.negative, np.positive)
         is_scaling = function is np.multiply or (function is np.divide and reads[0])
@@ -112,47 +111,37 @@ def _is_linear(states: Sequence[Node], nodes: Sequence[Node]) -> bool:
     return True
 
 
-def _write(
-    inputs: Sequence[Node], count: int, nodes: Sequence[Node], outputs: Sequence[Any]
-) -> tuple[str, dict[str, Any]]:
-    """The source, and the constants and functions that it names. Equal steps are done once."""
-    names: dict[Any, str] = {node: f"n{i}" for i, node in enumerate(inputs)}
-    known: dict[Any, str] = {}
-    steps: dict[str, str] = {}
-    once: list[str] = []
-    always: list[str] = []
-    prepared: dict[str, None] = {}
+def _write(slots: Slots, count: int, inputs: int) -> tuple[str, dict[str, Any]]:
+    """The source, for `count` states among the `inputs`; and the constants and functions in it."""
+    contents = dict(enumerate(slots.contents))
+    known: dict[str, Any] = {f"n{i}": float(c) for i, c in contents.items() if type(c) is not Node}
     varying = (2 << count) - 1  # the bits of the time and the states
-
-    def name_of(operand: Any, is_repeated: bool) -> str:
-        if type(operand) is not Node:
-            constant = operand if callable(operand) else float(operand)
-            return known.setdefault(constant, f"c{len(known)}")
-        if is_repeated and not operand.inputs & varying:
-            prepared[names[operand]] = None
-        return names[operand]
-
-    for node in nodes:
-        function, is_repeated = node.operation.function, bool(node.inputs & varying)
-        operands = [name_of(operand, is_repeated) for operand in node.operands]
-        if function in SIGNS and node.dtype.kind == "f":
-            step = SIGNS[function].format(*operands)
+    fixed = {i for i, one in contents.items() if type(one) is Node and not one.inputs & varying}
+    once, always, read = [], [], set(slots.outputs)
+    for (operation, *operands), slot in slots.steps.items():
+        if operation.function in SIGNS and contents[slot].dtype.kind == "f":
+            step = SIGNS[operation.function].format(*(f"n{i}" for i in operands))
         else:
-            step = f"{name_of(function, False)}({', '.join(operands)})"
-        if step not in steps:
-            steps[step] = f"v{len(steps)}"
-            (always if is_repeated else once).append(f"{steps[step]} = {step}")
-        names[node] = steps[step]
+            step, known[f"f{slot}"] = f"f{slot}({_names(operands)})", operation.function
+        if slot in fixed:
+            once.append(f"n{slot} = {step}")
+        else:
+            always.append(f"n{slot} = {step}")
+            read.update(operands)
     source = SOURCE.format(
-        outputs=", ".join(name_of(output, True) for output in outputs),
-        parameters=", ".join(names[node] for node in inputs[1 + count :]),
-        states=", ".join(names[node] for node in inputs[1 : 1 + count]) or "_",
+        outputs=_names(slots.outputs),
+        parameters=_names(range(1 + count, inputs)),
+        states=_names(range(1, 1 + count)) or "_",
         columns=", ".join(["states"] * max(count, 1)),
-        prepared=", ".join(prepared),
+        prepared=_names(sorted(read & fixed)),
         once="; ".join(once),
         always="; ".join(always),
     )
-    return source, {name: value for value, name in known.items()}
+    return source, known
+
+
+def _names(slots: Iterable[int]) -> str:
+    return ", ".join(f"n{slot}" for slot in slots)
 
 
 @lru_cache(maxsize=64)

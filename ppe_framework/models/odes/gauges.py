@@ -44,7 +44,7 @@ class Gauge(NamedTuple):
 
 
 def switch_of(node: Node) -> Gauge | None:
-    function, operands = getattr(node.operation, "function", None), node.operands
+    function, operands = node.function, node.operands
     if type(node.operation) is not Elementwise:
         return None
     if function in COMPARING | CHOOSING:
@@ -70,16 +70,14 @@ def table_gauge(node: Node, knots: Array, heights: Array | None) -> Gauge:
 
 
 def is_peaked(node: Node) -> bool:
-    function = getattr(node.operation, "function", None)
-    divisor = node.operands[1] if function is np.divide else None
-    return function in PEAKED or bool(getattr(divisor, "inputs", 0) & 1)
+    divisor = node.operands[1] if node.function is np.divide else None
+    return node.function in PEAKED or bool(getattr(divisor, "inputs", 0) & 1)
 
 
 def _peak_of(node: Node) -> Gauge | None:
-    function = getattr(node.operation, "function", None)
-    if function in (np.sin, np.cos, np.tan):
+    if node.function in (np.sin, np.cos, np.tan):
         return Gauge(elementwise(np.divide, node.operands[0], np.pi / 4), None, Event.PEAK)
-    is_sum = function in (np.add, np.subtract, np.log)
+    is_sum = node.function in (np.add, np.subtract, np.log)
     return Gauge(node, ZERO, Event.PEAK) if is_sum else None
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.graph.differentiation import SLOPES, Derivative, times
-from ppe_framework.graph.nodes import Node, in_order
+from ppe_framework.graph.nodes import Node
+from ppe_framework.graph.program import Slots
 from ppe_framework.graph.tracing import Untraceable
 
 # The jumps of these are switching times, so only their slopes in between matter.
@@ -46,24 +47,20 @@ def tape_of(inputs: Sequence[Node], states: int, outputs: Sequence[Any]) -> Tape
     except Untraceable as error:
         raise UnsupportedError(str(error)) from None
     slopes = [known[one] if type(one) is Node else {} for one in outputs]
-    slots: dict[Any, int] = {node: i for i, node in enumerate(inputs)}
-    steps: dict[tuple[Any, ...], int] = {}
+    pairs = [(i, j) for i, own in enumerate(slopes) for j in sorted(own)]
+    slots = Slots(inputs, [*outputs, *(slopes[i][j] for i, j in pairs)])
+    operands = {slot: key[1:] for key, slot in slots.steps.items()}
+    steps = tuple(
+        (_name(one), *operands[slot]) if type(one) is Node else ("constant", float(one))
+        for slot, one in enumerate(slots.contents[len(inputs) :], len(inputs))
+    )
+    results, others = slots.outputs[: len(outputs)], slots.outputs[len(outputs) :]
+    partials = tuple((i, j, slot) for (i, j), slot in zip(pairs, others, strict=True))
+    return Tape(len(inputs), states, steps, tuple(results), partials)
 
-    def slot_of(operand: Any) -> int:
-        if type(operand) is Node:
-            return slots[operand]
-        return steps.setdefault(("constant", float(operand)), len(inputs) + len(steps))
 
-    for node in in_order([*outputs, *(slope for own in slopes for slope in own.values())]):
-        if node.operation is not None:
-            function = node.operation.function
-            is_known = function in (np.where, times, *BETWEEN_JUMPS) or (
-                function is getattr(np, function.__name__, None)
-            )
-            name = function.__name__ if is_known else repr(function)  # a user's may have any name
-            name = ON_TRUTHS.get(name, name) if node.dtype == bool else name
-            step = (name, *map(slot_of, node.operands))
-            slots[node] = steps.setdefault(step, len(inputs) + len(steps))
-    results = tuple(map(slot_of, outputs))
-    partials = [(i, j, slot_of(own[j])) for i, own in enumerate(slopes) for j in sorted(own)]
-    return Tape(len(inputs), states, tuple(steps), results, tuple(partials))
+def _name(node: Node) -> str:
+    function, name = node.function, node.function.__name__
+    if not (function is times or function in BETWEEN_JUMPS or function is getattr(np, name, None)):
+        return repr(function)  # a user's may have any name
+    return ON_TRUTHS.get(name, name) if node.dtype == bool else name
