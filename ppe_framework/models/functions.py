@@ -52,10 +52,15 @@ class FunctionModel:
         return Pointwise(self.function)
 
     def _call(self, function: Callable[..., Any], x: Any, values: Mapping[str, Any]) -> Any:
-        rest = values[self.starred] if self.starred else ()
-        named = {name: values[name] for name in self._named}
-        first = [x] * self.leading + [values[name] for name in self._positional]
-        return function(*first, *rest, **named)
+        positional, named = self._arguments(values)
+        return function(*[x] * self.leading, *positional, **named)
+
+    def _arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Those after the leading ones: by position, and by name."""
+        positional = [values[name] for name in self._positional]
+        if self.starred:
+            positional.extend(values[self.starred])
+        return positional, {name: values[name] for name in self._named} if self._named else {}
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)

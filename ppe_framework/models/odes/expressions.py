@@ -5,9 +5,9 @@ import math
 import numbers
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -125,20 +125,6 @@ class Formulas:
         return run
 
 
-class Only(NamedTuple):
-    """The one element of a list."""
-
-    whole: Formulas
-
-    @property
-    def parameters(self) -> Mapping[str, Any]:
-        return self.whole.parameters
-
-    def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
-        run = self.whole.bind(values)
-        return lambda t, u: run(t, u)[0]
-
-
 class Driven:
     """`inner`, with two things that the core sets through parameters of its own.
 
@@ -164,37 +150,39 @@ class Driven:
         return run if self._infused or self._clock else inner
 
 
-class StateAt:
-    """A state, by its index."""
+class Readings:
+    """What is observed. Each of the `parts` is one formula, or a state's index.
 
-    def __init__(self, index: int) -> None:
-        self.index = index
-        self.parameters: Mapping[str, Any] = {}
+    Unless it `is_list`, there is only one, which gives a number.
+    """
 
-    def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
-        def pick(t: Any, u: Any) -> Any:
-            if not -len(u) <= self.index < len(u):
-                raise InputError(f"There is no state {self.index}: the last is {len(u) - 1}.")
-            return u[self.index]
-
-        return pick
-
-
-class Several:
-    def __init__(self, parts: Sequence[Expression]) -> None:
-        self.parts = parts
-        self.parameters: Mapping[str, Any] = parameters_of(parts)
+    def __init__(self, parts: Sequence[Formulas | int], is_list: bool) -> None:
+        self._parts, self._is_list = parts, is_list
+        self.parameters = parameters_of([one for one in parts if isinstance(one, Formulas)])
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
-        bound = [part.bind(values) for part in self.parts]
-        return lambda t, u: [one(t, u) for one in bound]
+        bound = [
+            part.bind(values) if isinstance(part, Formulas) else partial(_state_at, part)
+            for part in self._parts
+        ]
+
+        def run(t: Any, u: Any) -> Any:
+            outputs = [one(t, u)[0] for one in bound]
+            return outputs if self._is_list else outputs[0]
+
+        return run
 
 
-class FunctionExpression:
+def _state_at(index: int, t: Any, u: Any) -> list[Any]:
+    if not -len(u) <= index < len(u):
+        raise InputError(f"There is no state {index}: the last is {len(u) - 1}.")
+    return [u[index]]
+
+
+class FunctionExpression(FunctionModel):
     """`f(t, u, a, b, ...)`, or with `of_states` false `f(a, b, ...)`."""
 
     def __init__(self, function: Callable[..., Any], what: str, of_states: bool = True) -> None:
-        self.function, self._of_states = function, of_states
         try:
             arguments = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError) as error:
@@ -204,16 +192,8 @@ class FunctionExpression:
                 f"{what} takes ({', '.join(one.name for one in arguments)}), but must take the "
                 "time, then the states, then any parameters: (t, u, k1, k2, ...)."
             )
-
-        def collect(_: None, *positional: Any, **named: Any) -> Any:
-            return positional, named
-
-        # Parameters and settings are told apart, and passed, as for any other function.
-        first = inspect.Parameter("_x_", inspect.Parameter.POSITIONAL_ONLY)
-        signature = inspect.Signature([first, *arguments[2 * of_states :]])
-        collect.__signature__ = signature  # type: ignore[attr-defined]
-        self._arguments = FunctionModel(collect)
-        self.parameters: Mapping[str, Any] = self._arguments.parameters
+        self.leading = 2 if of_states else 0
+        super().__init__(function)
 
     def running(self, function: Callable[..., Any]) -> "FunctionExpression":
         """With another function of the same arguments."""
@@ -222,8 +202,8 @@ class FunctionExpression:
         return other
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
-        function, (positional, named) = self.function, self._arguments.predict(None, values)
-        if self._of_states:
+        function, (positional, named) = self.function, self._arguments(values)
+        if self.leading:
             return lambda t, u: function(t, u, *positional, **named)
         return lambda t, u: function(*positional, **named)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,41 +20,20 @@ PROBES = 7  # at least, or as many more as differ from the length of every other
 MOST_OPERATIONS = 100_000  # of a graph: more than for other models, since it runs so often
 
 
-class StackKernel(Protocol):
-    """`size` outputs of d states and p parameters, for about `work` operations on numbers.
+class LoopedKernel:
+    """Plain calls, which the other kernels are held to. All have the same members.
 
-    `is_smooth` says that it has no jumps that depend on the states, `is_linear` that it is A u + b
-    at all times, and `calls_code` that it runs the user's own function.
+    A kernel gives `size` outputs of d states and p parameters, for about `work` operations on
+    numbers. `is_smooth` says that it has no jumps that depend on the states, `is_linear` that it is
+    A u + b at all times, and `calls_code` that it runs the user's own function.
     """
 
-    size: int
-    work: int
-    reads_time: bool
-    is_smooth: bool
-    is_linear: bool
-    calls_code: bool
-
-    @property
-    def tape(self) -> Tape:
-        """It raises `UnsupportedError` if there is none."""
-
-    def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
-        """`(d, ...)` and `(p, ...)` to `(size, ...)`. `t` and the parameters are broadcast."""
-
-    def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
-        """For `(p, k)`, the function that an integrator calls, with one member after another.
-
-        The time is one number, or one for each member.
-        """
-
-
-class LoopedKernel:
-    """Plain calls, which the others are held to."""
-
     reads_time, is_smooth, is_linear, calls_code = True, False, False, True
+    work_per_output = 1000
 
     def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
-        self.expression, self.layout, self.size, self.work = expression, layout, size, 1000 * size
+        self.expression, self.layout, self.size = expression, layout, size
+        self.work = self.work_per_output * size
 
     @property
     def tape(self) -> Tape:
@@ -63,6 +42,7 @@ class LoopedKernel:
         )
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
+        """`(d, ...)` and `(p, ...)` to `(size, ...)`. `t` and the parameters are broadcast."""
         shape = states.shape[1:]
         times, result = np.broadcast_to(t, shape), np.empty((self.size, *shape))
         functions = np.empty(parameters.shape[1:], dtype=object)
@@ -73,6 +53,10 @@ class LoopedKernel:
         return result
 
     def flat(self, parameters: Array) -> Callable[[Any, Array], Any]:
+        """For `(p, k)`, the function that an integrator calls, with one member after another.
+
+        The time is one number, or one for each member.
+        """
         functions = [self.expression.bind(self.layout.unpack(one)) for one in parameters.T]
 
         def run(t: Any, y: Array) -> Array:
@@ -95,9 +79,7 @@ class LoopedKernel:
 class BroadcastKernel(LoopedKernel):
     """Arrays over the members in place of numbers, as long as the function takes them."""
 
-    def __init__(self, expression: Expression, layout: Layout, size: int) -> None:
-        super().__init__(expression, layout, size)
-        self.work = 10 * size
+    work_per_output = 10
 
     def __call__(self, t: Any, states: Array, parameters: Array) -> Array:
         found = tried(self.at_once, t, states, parameters)  # not so for an `if` on their own times
@@ -127,6 +109,9 @@ class BroadcastKernel(LoopedKernel):
         for row, output in zip(result.T, [outputs] if is_one else outputs, strict=True):
             row[...] = output
         return result
+
+
+StackKernel = LoopedKernel | CompiledKernel
 
 
 def output_at(expression: Expression, layout: Layout, t: float, u: Array, p: Array) -> Array:
@@ -193,7 +178,7 @@ def _elements(output: Any) -> Array:
         if type(node.operation) is Gather:
             known[node] = np.concatenate([*map(np.ravel, parts)])[node.operation.index]
         elif type(node.operation) is Elementwise:
-            make = partial(elementwise, node.operation.function)
+            make = partial(elementwise, node.function)
             known[node] = np.frompyfunc(make, len(parts), 1)(*parts) if node.shape else make(*parts)
         elif node.operation is None:
             known[node] = node

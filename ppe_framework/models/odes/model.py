@@ -17,11 +17,10 @@ from ppe_framework.models.odes.doses import Doses, rows_of
 from ppe_framework.models.odes.evaluator import FINE, ODEEvaluator
 from ppe_framework.models.odes.expressions import (
     Expression,
+    Formulas,
     FunctionExpression,
     Namespace,
-    Only,
-    Several,
-    StateAt,
+    Readings,
     parameters_of,
 )
 from ppe_framework.models.odes.starts import rough_start
@@ -33,6 +32,8 @@ from ppe_framework.models.odes.table import (
     require_constant,
 )
 from ppe_framework.models.response import Response
+
+AFTER_CHANGES = [[], [True], [False]]  # what may follow the condition and new states of an event
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,11 +211,7 @@ class ODE:
         conditions, states = {}, []
         for i, event in enumerate(self.events):
             match event:
-                case [str(condition), dict(changes), *rest] if changes and rest in (
-                    [],
-                    [True],
-                    [False],
-                ):
+                case [str(condition), dict(changes), *rest] if changes and rest in AFTER_CHANGES:
                     conditions[f"The condition of events[{i}]"] = condition
                     assigned |= {f"{name} in events[{i}]": one for name, one in changes.items()}
                     states.append([self._index(name, f"events[{i}]") for name in changes])
@@ -267,15 +264,15 @@ class ODE:
         if isinstance(self.observe, Mapping) and self.observe:
             return self._scope.formulas({f"observe[{k!r}]": v for k, v in self.observe.items()})
         if isinstance(self.observe, list) and self.observe:
-            return Several([self._reading(one) for one in self.observe])
-        return self._reading(self.observe)
+            return Readings([self._reading(one) for one in self.observe], is_list=True)
+        return Readings([self._reading(self.observe)], is_list=False)
 
-    def _reading(self, given: Any) -> Expression:
+    def _reading(self, given: Any) -> Formulas | int:
         if isinstance(given, str):
             text = self._scope.formulas({"observe": given})
             if {*text.reads} & {*self.states} or given in self.define:
-                return Only(text)
-        return StateAt(self._index(given, "observe"))
+                return text
+        return self._index(given, "observe")
 
     def _index(self, state: Any, what: str) -> int:
         count = len(self.states) or math.inf
@@ -344,15 +341,15 @@ def ode(
     if not (isinstance(integrator, str | None) or hasattr(integrator, "advance")):
         raise InputError(f'integrator is {integrator!r}, but must be a name such as "lsoda".')
     names = (columns,) if isinstance(columns, str) else tuple(columns)
-    start = _time(_plain(t0), "t0")
+    if not isinstance(start := _plain(t0), numbers.Real) or not math.isfinite(start):
+        raise InputError(f"t0 is {start!r}, but must be a finite number.")
     labels = [experiment] if isinstance(experiment, str) else _plain(experiment)
     if labels is not None and not isinstance(labels, list):
         raise InputError(f"experiment is {experiment!r}, but must be a column's name, or a list.")
     told_apart = None if labels is None else tuple(labels)
     more: Any = _plain(define or {}), tuple(listed_events), _plain(steady), integrator
-    return ODE(
-        _plain(rhs), _plain(initial), _plain(observe), start, tuple(rows), names, told_apart, *more
-    )
+    stated = _plain(rhs), _plain(initial), _plain(observe)
+    return ODE(*stated, float(start), tuple(rows), names, told_apart, *more)
 
 
 def _plain(given: Any) -> Any:
@@ -369,9 +366,3 @@ def _plain(given: Any) -> Any:
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | set):
         return [_plain(one) for one in given]
     return given
-
-
-def _time(given: Any, what: str) -> float:
-    if not isinstance(given, numbers.Real) or not math.isfinite(given):
-        raise InputError(f"{what} is {given!r}, but must be a finite number.")
-    return float(given)
