@@ -112,8 +112,7 @@ class Course:
             path[times < t0] = self.members[np.nonzero(times < t0)[0], :, self.states]
         elif (low < t0).any():
             self._go_back(stops, low, times, path)
-        if self.parts.conditions:
-            self._fire()
+        self._fire()
         if is_endless.any():
             latest = np.where(stops.times[..., 0] < np.inf, stops.times[..., 0], t0)
             last = np.where(is_endless.any(axis=1), np.fmax(last, latest.max(1, initial=t0)), last)
@@ -133,19 +132,16 @@ class Course:
         if equations.steady is not None:
             usual = members[..., self.first :].copy()
             if equations.steady:
-                found = self._apply(self.parts.before, members[..., self.first - 1 :], 0)
+                found = self._of_parameters(self.parts.before)
                 members[..., [*map(self._place, equations.steady)]] = found
             self._set(RUNS, 0.0)
             self._set(HELD, t0 - max(np.spacing(abs(t0)), 1e-100))
-        members[..., self.states] = self._apply(
-            self.parts.initial, members[..., self.first - 1 :], 0
-        )
+        members[..., self.states] = self._of_parameters(self.parts.initial)
         self.sizes = self._sizes(stops)
         if self.parts.conditions:
             self.holds[:] = ~np.array(equations.events.at_start)
         if equations.steady is not None:
-            if self.parts.conditions:
-                self._fire()
+            self._fire()
             self._settle(np.ones(len(members), bool))
             members[..., self.first :], self.now = usual, t0 + 0 * self.now
 
@@ -154,20 +150,18 @@ class Course:
         kept = self.members.copy(), self.now.copy(), self.parts
         self.parts = self.parts._replace(conditions=None)
         end = np.where(low < self.now, np.nextafter(low, -np.inf), self.now)
-        self._march(
-            stops._replace(rows=stops.rows - 1, sizes=0 * stops.sizes), end, times, path, -1
-        )
+        backwards = stops._replace(rows=stops.rows - 1, sizes=0 * stops.sizes)
+        self._march(backwards, end, times, path, -1)
         self.members, self.now, self.parts = kept
 
     def _march(self, stops: Stops, end: Array, times: Array, path: Array, sign: int) -> None:
         """Through the stops that lie ahead in the direction of `sign`, to each run's `end`."""
         runs, t0 = np.arange(len(end)), self.equations.t0
         when = stops.times[..., 0]
-        is_met = (
-            ((when >= t0) & (when < end[:, None]))
-            if sign > 0
-            else (when <= t0) & (when > end[:, None])
-        )
+        if sign > 0:
+            is_met = (when >= t0) & (when < end[:, None])
+        else:
+            is_met = (when <= t0) & (when > end[:, None])
         if is_met.any():
             order = np.argsort(np.where(is_met, sign * when, np.inf), axis=1, kind="stable")
             self.calls += (extra := RESTART_CALLS * is_met.sum(axis=1))
@@ -199,8 +193,7 @@ class Course:
         self.members[due, :, stop.targets[due]] += stop.sizes[due]
         if self.plan.changes.size:
             self._set_columns(self.members, np.where(is_due, stop.rows, -1))
-        if self.parts.conditions:
-            self._fire(shifts)
+        self._fire(shifts)
         # Only a switch's own stop looks past it, so that a dose at that time does not count it too.
         self._move(-shifts, np.where(stop.targets == 0, 1, -1))
 
@@ -219,16 +212,11 @@ class Course:
                 self.parts.evaluate(self.parts.gauges, point + side * step * motion, count)
                 for side in (1, -1)
             )
-            gauges, slopes = (
-                self._apply(self.parts.gauges, self._at(shifts)),
-                (ahead - behind) / (2 * step),
-            )
+            gauges = self._apply(self.parts.gauges, self._at(shifts))
+            slopes, runs = (ahead - behind) / (2 * step), np.arange(len(point))
             # The gauge that has just passed 0 is the one that would reach it soonest.
-            own = (
-                np.arange(len(point)),
-                np.fmin(np.abs(gauges[:, 0] / slopes), np.inf).argmin(axis=1),
-            )
-            moved = -self._offsets(gauges[own[0], :, own[1]]) / slopes[own][:, None]
+            own = np.fmin(np.abs(gauges[:, 0] / slopes), np.inf).argmin(axis=1)
+            moved = -self._offsets(gauges[runs, :, own]) / slopes[runs, own, None]
             shifts = np.where(has_turned[:, None] & np.isfinite(moved), moved, 0)
         self._move(shifts, -1)
         self._fire(shifts)
@@ -236,6 +224,8 @@ class Course:
 
     def _fire(self, shifts: Any = 0) -> None:
         """Those whose conditions have turned true, in their order, and any that they set off."""
+        if not self.parts.conditions:
+            return
         states, pending = self.equations.events.states, np.zeros_like(self.holds)
         firsts = np.cumsum([0, *map(len, states)])
         for _ in range(MOST_CASCADE):
@@ -243,10 +233,8 @@ class Course:
             pending, self.holds = pending | (holds & ~self.holds), holds
             if not pending.any():
                 return
-            runs, values = (
-                np.flatnonzero(pending.any(axis=1)),
-                self._apply(self.parts.assigned, self._at(shifts)),
-            )
+            runs = np.flatnonzero(pending.any(axis=1))
+            values = self._apply(self.parts.assigned, self._at(shifts))
             events = pending[runs].argmax(axis=1)
             pending[runs, events] = False
             for event in np.unique(events):
@@ -260,15 +248,11 @@ class Course:
         states, span, is_asked = self.members[..., self.states], self.span, is_moving.copy()
         first, tolerance = states.copy(), max(10 * self.accuracy.relative, 1e-11)
         for _ in range(ROUNDS):
-            halfway, times = (
-                np.full((len(states), 1, *states.shape[1:]), np.nan),
-                self.now + span / 2,
-            )
-            self._advance(self.now + span * is_moving, times[:, None], halfway, 0.0)
+            halfway = np.full((len(states), 1, *states.shape[1:]), np.nan)
+            self._advance(self.now + span * is_moving, (self.now + span / 2)[:, None], halfway, 0.0)
             scales = np.abs(states) + np.abs(states[:, :1]) + 1e-3 * self.sizes[:, None]
-            change, whole = (
-                (abs(states - one) / scales).max(axis=(1, 2)) for one in (halfway[:, 0], first)
-            )
+            change = (abs(states - halfway[:, 0]) / scales).max(axis=(1, 2))
+            whole = (abs(states - first) / scales).max(axis=(1, 2))
             # A drift that is slow, but not slowing, is no steady state.
             is_moving &= (change > tolerance) | (change > np.maximum(0.1 * whole, 1e-13))
             if not is_moving.any():
@@ -280,9 +264,8 @@ class Course:
     def _stops(self, doses: Array, low: float, high: float, is_endless: bool) -> Stops:
         found = self._doses(doses) if doses.size else []
         if self.plan.changes.size:
-            rows = self.plan.changes[self.experiments]
-            times = np.where(rows < 0, np.inf, self.plan.times[self.experiments[:, None], rows])
-            found.append(Stops.at(times[..., None] * self.unit, rows))
+            times = self.plan.change_times[self.experiments, :, None] * self.unit
+            found.append(Stops.at(times, self.plan.changes[self.experiments]))
         for switches in filter(None, self.system.switches):
             step, far = self.span / self.accuracy.steps, high + is_endless * HORIZON * self.span
             if switches is not self.system.switches[0]:  # an event may come just at the last time
@@ -331,26 +314,19 @@ class Course:
 
     def _switches(self, switches: Any, low: float, high: float, step: float) -> Array:
         """The times of each member, `(k, z, s)`."""
-        members, used = self.members.copy(), np.arange(len(self.system.usual))[switches.used]
-        is_column = (self.first + used >= self.columns.start) & (
-            self.first + used < self.columns.stop
-        )
+        members = self.members.copy()
+        used = self.first + np.arange(len(self.system.usual))[switches.used]
+        is_column = (used >= self.columns.start) & (used < self.columns.stop)
         if not (self.plan.changes.size and is_column.any()):
             return self._switches_of(members, switches, low, high, step)
-        found, rows = (
-            [],
-            np.column_stack([0 * self.experiments, self.plan.changes[self.experiments]]),
-        )
-        edges = np.where(rows < 0, np.inf, self.plan.times[self.experiments[:, None], rows])
-        edges = np.column_stack(
-            [np.full(len(rows), -np.inf), edges[:, 1:], np.full(len(rows), np.inf)]
-        )
+        rows = np.column_stack([0 * self.experiments, self.plan.changes[self.experiments]])
+        found, never = [], np.full(len(rows), np.inf)
+        edges = np.column_stack([-never, self.plan.change_times[self.experiments], never])
         for i, own in enumerate(rows.T):  # each stretch between changes has its own
             self._set_columns(members, own)
             found.append(times := self._switches_of(members, switches, low, high, step))
-            times[(times[..., 0] < edges[:, [i]]) | (times[..., 0] >= edges[:, [i + 1]]), 0] = (
-                np.inf
-            )
+            is_outside = (times[..., 0] < edges[:, [i]]) | (times[..., 0] >= edges[:, [i + 1]])
+            times[is_outside, 0] = np.inf
         return np.concatenate(found, axis=1)
 
     def _switches_of(self, members: Array, switches: Any, *span: float) -> Array:
@@ -364,9 +340,9 @@ class Course:
             is_lost |= (own < np.inf).sum(axis=1) > self.calls / 10
         self.now[is_lost], own[is_lost] = np.nan, np.inf
         own = np.sort(own, axis=1)[:, : (own < np.inf).sum(axis=1).max()]
-        if not (is_rates and self.are_tangents and own.size):
-            return own[..., None] * self.unit
         times = own[..., None] * self.unit
+        if not (is_rates and self.are_tangents and own.size):
+            return times
         runs, moved = np.nonzero(parameters[:, 1:, switches.used].any(axis=2) & ~is_lost[:, None])
         if not len(runs):
             return times
@@ -395,13 +371,16 @@ class Course:
     def _apply(self, kernel: Any, inputs: Array, count: int | None = None) -> Array:
         """A kernel's outputs for families, `(..., s, inputs)` to `(..., s, outputs)`."""
         if not self.are_tangents:
-            return self.parts.evaluate(
-                kernel, inputs, self.system.count if count is None else count
-            )
+            count = self.system.count if count is None else count
+            return self.parts.evaluate(kernel, inputs, count)
         values, partials = kernel.linearise(inputs[..., 0, :], None)
         found = inputs @ partials.swapaxes(-1, -2)
         found[..., 0, :] = values
         return found
+
+    def _of_parameters(self, kernel: Any) -> Array:
+        """The outputs of a kernel that takes no states, and ignores the time."""
+        return self._apply(kernel, self.members[..., self.first - 1 :], 0)
 
     def _move(self, shifts: Array, side: Any) -> None:
         """Each member along the solution, by its shift in time, with the rates on that `side`."""
@@ -429,8 +408,8 @@ class Course:
         return self.members
 
     def _offsets(self, values: Array) -> Array:
-        """By how much each member's differ from the solution's, for `(k, s, ...)`."""
-        return values - values[:, :1] * self.unit.reshape(-1, *[1] * (values.ndim - 2))
+        """By how much each member's differ from the solution's, for `(k, s)`."""
+        return values - values[:, :1] * self.unit
 
     def _row_at(self, times: Array) -> Array:
         reached = self.plan.times[self.experiments] <= (times + 1e-14 * abs(times))[:, None]

@@ -53,7 +53,8 @@ class ODEEvaluator:
         # A prediction has no data, and so no noise to go by.
         self.accuracy = USUAL if response.observations.values.any() else FINE
         self._differences = SolutionDifferences(self.solve, limits, response.observations.values)
-        if not (self.system.kernels.rates.is_smooth and self._shares_steps):
+        shares_steps = self.system.takes_neighbours or self.system.has_tangents
+        if not (self.system.kernels.rates.is_smooth and shares_steps):
             self._differences.rule = ACROSS_JUMPS
         self._experiments = len(self.system.plan(self.table[None])[0].times)
         self._near, self._confirmed = near, np.array(np.nan)
@@ -92,17 +93,20 @@ class ODEEvaluator:
         # Several Jacobians close together are for the curvature, of which a tangent has none.
         if len(points) == 1 and (tangent := self._tangent_at(points, inputs)):
             return tangent.at(points), tangent.jacobian[None].copy()
-        linearise = self._exactly if self.system.has_tangents else self._differences.linearise
-        values, jacobian = linearise(points, inputs)
+        if self.system.has_tangents:
+            is_thorough = self._differences.rule is CENTRAL
+            accuracy = min(self.accuracy, FINE) if is_thorough else self.accuracy
+            values, jacobian = self._exactly(points, inputs, accuracy, 2 * self._most_calls())
+        else:
+            values, jacobian = self._differences.linearise(points, inputs)
         if len(points) == 1 and inputs is None:
             self._tangent = LastJacobian(points[0].copy(), values[0].copy(), jacobian[0].copy())
         return values, jacobian
 
     def linear_parameters(self, point: Array) -> Array:
         def alone(families: Array) -> Array:  # they lie too far apart for a family
-            found = self.solve(
-                families.reshape(-1, 1, len(point)), None, LADDER[2], MOST_CALLS / 10
-            )
+            points = families.reshape(-1, 1, len(point))
+            found = self.solve(points, None, LADDER[2], MOST_CALLS / 10)
             return found.reshape(*families.shape[:2], -1)
 
         if self._linear is None:
@@ -168,15 +172,12 @@ class ODEEvaluator:
         return self._flat(self.system.solve(self.parameters(families), *given))
 
     @np.errstate(all="ignore")
-    def _exactly(self, points: Array, inputs: Array | None) -> tuple[Array, Array]:
-        accuracy = min(self.accuracy, FINE) if self._differences.rule is CENTRAL else self.accuracy
-        given = self._free, self._tables(inputs), accuracy, 2 * self._most_calls()
+    def _exactly(
+        self, points: Array, inputs: Array | None, accuracy: Accuracy, most: float
+    ) -> tuple[Array, Array]:
+        given = self._free, self._tables(inputs), accuracy, most
         values, jacobian = self.system.linearise(self.parameters(points), *given)
         return self._flat(values), self._flat(jacobian)
-
-    @property
-    def _shares_steps(self) -> bool:
-        return self.system.takes_neighbours or self.system.has_tangents
 
     def _most_calls(self) -> float:
         if not self._calls:
@@ -191,9 +192,8 @@ class ODEEvaluator:
         most = 100_000 + self._most_calls()
         if not self.system.has_tangents:
             return self.solve(point[None, None], None, accuracy, most)[0, 0], np.empty((0, 0))
-        given = self._free, self.table[None], accuracy, most
-        values, jacobian = self.system.linearise(self.parameters(point[None]), *given)
-        return self._flat(values)[0], point[:, None] * self._flat(jacobian)[0]
+        values, jacobian = self._exactly(point[None], None, accuracy, most)
+        return values[0], point[:, None] * jacobian[0]
 
     @np.errstate(all="ignore")
     def _gap(self, values: Array, better: Array) -> float:

@@ -68,16 +68,11 @@ class PathExploration:
             self.gauges = Gauges(
                 self._inputs, len(states), [*self._switches.values()], [*self._peaked.values()]
             )
-            if self._branches_on_time:
-                found = self.gauges.times(
-                    parameters[:, None], *span, span[1] - span[0], MOST_CROSSINGS
-                )
-                visited, edges = (
-                    np.union1d(visited, middles),
-                    np.union1d(span, _rows(*found, 1, *span)),
-                )
-            else:
+            if not self._branches_on_time:
                 break
+            found = self.gauges.times(parameters[:, None], *span, span[1] - span[0], MOST_CROSSINGS)
+            visited = np.union1d(visited, middles)
+            edges = np.union1d(span, _rows(*found, 1, *span))
         self.is_local &= self.gauges.exist
 
     def _explore(self, time: float) -> None:

@@ -135,8 +135,7 @@ class System:
 
     def _take(self, choice: Any) -> None:
         """Use that integrator, or for None the fastest that can take all of the model."""
-        *faster, last = candidates(choice)
-        for integrator in (*faster, last):
+        for integrator in candidates(choice):
             self.integrator, self.parts, self.has_tangents = integrator, self.kernels, False
             self.takes_neighbours = not hasattr(integrator, "compile")
             if self.takes_neighbours:
@@ -250,10 +249,8 @@ class System:
             runs = np.minimum(plan.within[own] + (counts.cumsum() - counts)[:, None], len(path) - 1)
             places = runs * path.shape[1] + plan.places[own]
             inputs, x = np.zeros((len(own), length, 1, width)), tables[own, :, None]
-            inputs[..., 0], inputs[..., first : first + columns] = (
-                x[..., 0],
-                x[..., 1 : 1 + columns],
-            )
+            inputs[..., 0] = x[..., 0]
+            inputs[..., first : first + columns] = x[..., 1 : 1 + columns]
             picks = x[..., 0, -1].astype(int) if self.equations.observables else None
             yield rows, path.reshape(-1, members, self.count).take(places, axis=0), inputs, picks
 

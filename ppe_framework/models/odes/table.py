@@ -159,11 +159,12 @@ class Experiments:
         times: `(e, n)`, distinct and rising, padded with NaN. The last is always NaN.
         rows: `(e, n, width)`, a row at each of those times, whose values hold until the next.
         changes: `(e, z)`, the places among the times at which a value changes, padded with -1.
+        change_times: `(e, z)`, those times themselves, padded with infinity.
         within, places: `(u, m)`, each row's experiment among its table's, and its time's place.
     """
 
     def __init__(self, tables: Array, labels: Sequence[int], read: Sequence[int]) -> None:
-        (count, length, width), self.tables = tables.shape, tables
+        count, length, width = tables.shape
         rows, owners = tables.reshape(-1, width), np.repeat(np.arange(count), length)
         order = np.lexsort([rows[:, 0], *rows[:, labels].T, owners])
         order = order[~np.isnan(rows[order]).any(axis=1)]
@@ -176,10 +177,10 @@ class Experiments:
         own = padded(rows[is_last], experiments[is_last], self.counts.sum(), np.nan)
         self.rows = np.concatenate([own, np.full((len(own), 1, width), np.nan)], axis=1)
         self.times = np.ascontiguousarray(self.rows[..., 0])
-        changed, places = np.nonzero(
-            (np.abs(np.diff(self.rows[..., read], axis=1)) > 0).any(axis=2)
-        )
+        differs = np.abs(np.diff(self.rows[..., read], axis=1)) > 0
+        changed, places = np.nonzero(differs.any(axis=2))
         self.changes = padded(places + 1, changed, len(own), -1)
+        self.change_times = padded(self.times[changed, places + 1], changed, len(own), np.inf)
         self.within, self.places = np.full((2, count, length), [[[0]], [[own.shape[1]]]])
         self.within.flat[order] = ranks(owners[is_first])[experiments]
         self.places.flat[order] = ranks(experiments[is_new])[is_new.cumsum() - 1]
