@@ -126,9 +126,8 @@ class Tracer(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *values: Any, **options: Any) -> Any:
         (target,) = options.pop("out", (None,))
         if method == "outer" and not options:
-            result = ufunc(
-                np.reshape(values[0], np.shape(values[0]) + (1,) * np.ndim(values[1])), values[1]
-            )
+            first, second = values
+            result = ufunc(np.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second)
         elif method != "__call__" or (ufunc.signature and ufunc not in COMPOSED):
             result = self._opaque(getattr(ufunc, method), values, options)
         elif options or ufunc.nout > 1:
@@ -229,9 +228,8 @@ class Tracer(NDArrayOperatorsMixin):
     def _opaque(self, function: Any, args: Sequence[Any], options: dict[str, Any]) -> "Tracer":
         def is_traced(value: Any) -> bool:
             items = value if isinstance(value, list | tuple) else [value]
-            return (
-                any(isinstance(item, Tracer) for item in items) or np.asarray(value).dtype == object
-            )
+            has_tracer = any(isinstance(item, Tracer) for item in items)
+            return has_tracer or np.asarray(value).dtype == object
 
         given = dict(enumerate(args)) | options
         traced = [key for key, value in given.items() if value is not None and is_traced(value)]
@@ -240,9 +238,8 @@ class Tracer(NDArrayOperatorsMixin):
 
         def call(twin: Any, *values: Any) -> Any:
             every = given | dict(zip(traced, values, strict=True))
-            return twin(
-                *(every[i] for i in range(len(args))), **{key: every[key] for key in options}
-            )
+            positional = (every[i] for i in range(len(args)))
+            return twin(*positional, **{key: every[key] for key in options})
 
         rng = np.random.default_rng(0)
         sample = call(function, *(rng.random(one.shape).astype(one.dtype) for one in operands))

@@ -193,11 +193,9 @@ class Derivatives:
                     down *= above / below
                     down += up
                     bend = float(np.linalg.norm(down) / max(rise, fall * above / below))
-                doubt = (
-                    bend * bend + (EPSILON * size + self._jitter) / span
-                    if 0 < span < np.inf
-                    else np.inf
-                )
+                doubt = np.inf
+                if 0 < span < np.inf:
+                    doubt = bend * bend + (EPSILON * size + self._jitter) / span
                 change = max(rise, fall)
                 results.append(Difference(step, slope, np.nan_to_num(change, nan=np.inf), doubt))
         return results

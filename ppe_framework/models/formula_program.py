@@ -16,9 +16,8 @@ from ppe_framework.models.formula_functions import (
 )
 from ppe_framework.models.formula_syntax import MAX_DEPTH, TOO_DEEP, Token, canonical, parse, refuse
 
-Step = (
-    FormulaFunction | str | complex
-)  # apply to the top of the stack; push a name's value; push this
+# A function applies to the top of the stack. A name pushes its value, and a number itself.
+Step = FormulaFunction | str | complex
 
 _MODULES = ("", "np", "numpy", "math", "special", "scipy.special")
 _CONSTANTS = {"pi": math.pi, "π": math.pi} | {

@@ -15,9 +15,9 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.models.formula_functions import FUNCTIONS
 
 # These keep a formula within what Python's own parser can take.
-MAX_LENGTH = 20_000
-MAX_BRACKETS = 50
-MAX_DEPTH = 500
+MAX_LENGTH = 20_000  # characters
+MAX_BRACKETS = 50  # that are open at once
+MAX_DEPTH = 500  # operations that build on each other
 TOO_DEEP = f"more than {MAX_DEPTH} operations build on each other. Write it as a Python function."
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"

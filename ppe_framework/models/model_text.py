@@ -22,11 +22,9 @@ BRACKETS = re.compile(r"""\"[^"]*"|'[^']*'|[()]""")
 
 def plain_value(node: ast.expr) -> Any:
     """A literal. A bare word is text."""
-    return (
-        WORDS.get(node.id.lower(), node.id)
-        if isinstance(node, ast.Name)
-        else ast.literal_eval(node)
-    )
+    if isinstance(node, ast.Name):
+        return WORDS.get(node.id.lower(), node.id)
+    return ast.literal_eval(node)
 
 
 def read_model(text: str, value: Callable[[ast.expr], Any] = plain_value) -> Any:
@@ -127,9 +125,8 @@ class ModelParser:
         keys = list(option_defaults(registry.installed().find("model", call.name).load()))
         try:
             node: Any = ast.parse(f"f{call.arguments or '()'}", mode="eval").body
-            nodes = dict(zip(keys, node.args, strict=False)) | {
-                k.arg: k.value for k in node.keywords
-            }
+            nodes: dict[Any, Any] = dict(zip(keys, node.args, strict=False))
+            nodes |= {keyword.arg: keyword.value for keyword in node.keywords}
             if None in nodes or len(nodes) < len(node.args) + len(node.keywords):
                 raise ValueError
             options = {str(key): self.value(one) for key, one in nodes.items()}

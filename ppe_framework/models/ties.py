@@ -106,11 +106,8 @@ def with_limits(
         own = layout.only(name)
         values = own.unpack(np.tile(PROBES, (len(own.names), 1)))[name] + 0 * PROBES
         slope = values[1] - values[0]
-        if (
-            len(own.names) == 1
-            and slope
-            and np.allclose(values, values[0] + slope * PROBES, 1e-7, 0)
-        ):
+        is_straight = np.allclose(values, values[0] + slope * PROBES, 1e-7, 0)
+        if len(own.names) == 1 and slope and is_straight:
             low, high = np.sort((np.array(limits[name]) - values[0]) / slope) + 0.0
             before = limits.get(own.names[0], (low, high))
             limits[own.names[0]] = max(low, before[0]), min(high, before[1])
@@ -121,10 +118,8 @@ def with_limits(
 
 def untied(layout: Layout, ends: Array) -> tuple[Layout, Array]:
     """With the tied elements free between their limits, unless they follow from what is known."""
-    plain, limits = (
-        Layout(layout.shapes, layout.fixed),
-        dict(zip(layout.names, ends.T, strict=True)),
-    )
+    plain = Layout(layout.shapes, layout.fixed)
+    limits = dict(zip(layout.names, ends.T, strict=True))
     known = layout.values(np.where(ends[0] == ends[1], ends[0], np.nan))
     for name, tie in layout.tied.items():
         limits[name] = tie.limits if np.isnan(known[name]) else (known[name],) * 2

@@ -93,6 +93,6 @@ def _is_even(times: Array) -> bool:
 
 def _taken(sums: Any, places: Array) -> Any:
     """In a batch of shifts, each has its own places."""
-    return (
-        np.take_along_axis(sums, places, -1) if sums.ndim == places.ndim > 1 else sums[..., places]
-    )
+    if sums.ndim == places.ndim > 1:
+        return np.take_along_axis(sums, places, -1)
+    return sums[..., places]

@@ -63,10 +63,8 @@ class PolynomialCurve:
         sizes, free = np.abs(powers).max(axis=1), low < high
         found = np.clip(0, low, high)
         if (free := free & (sizes > 0)).any():
-            left, limits = (
-                sample.y - found[~free] @ powers[~free],
-                (np.array([low, high]) * sizes)[:, free],
-            )
+            left = sample.y - found[~free] @ powers[~free]
+            limits = (np.array([low, high]) * sizes)[:, free]
             columns = powers[free].T / sizes[free]
             found[free] = lsq_linear(columns, left, limits, method="bvls").x / sizes[free]
         return dict(zip(self.parameters, found, strict=True))

@@ -77,9 +77,8 @@ class Integration:
         self._row, self._parameters, self.most, self.calls = rows[0], parameters, most, 0
         self.event: float | None = None
         # The equations see times just inside the span, since a switch may stand at either end.
-        margins = np.minimum(
-            8 * np.spacing(np.maximum(abs(start), abs(end))) / abs(end - start), 0.25
-        )
+        rounding = 8 * np.spacing(np.maximum(abs(start), abs(end)))
+        margins = np.minimum(rounding / abs(end - start), 0.25)
         ratios = (end - start) / self.span
         origin, pace = start + margins * (end - start), (1 - 2 * margins) * ratios
         if not stretch.rates.reads_time or not (np.ptp(start) or np.ptp(end)):
@@ -104,11 +103,9 @@ class Integration:
             try:
                 return self._run(states, np.append(0, shares * self.span), first_step)
             except Snag as snag:
-                floor = CROSSING * self.span * self._jumps(snag.time, snag.states, self.span)
+                floor = CROSSING * self.span * self._jumps(snag.time, snag.states)
                 if snag.is_first and not first_step:
-                    first_step = (
-                        1e-20 * self.span
-                    )  # stiff states in balance hide how short it must be
+                    first_step = 1e-20 * self.span  # stiff states in balance hide the need for it
                 elif (floor > 2 * self._floor).any() and self.calls < self.most:
                     self._floor = np.maximum(self._floor, floor)
                 else:
@@ -139,9 +136,8 @@ class Integration:
             return slopes
 
         is_plain = self._stretch.conditions is None and not self._is_nested
-        path = (self._at_once if is_plain else self._by_steps)(
-            watched, states.ravel(), grid, first_step
-        )
+        integrate = self._at_once if is_plain else self._by_steps
+        path = integrate(watched, states.ravel(), grid, first_step)
         self.calls += interval - left
         if path is None:
             raise self._stopped(0.0, states.ravel())
@@ -193,10 +189,8 @@ class Integration:
                         else:
                             low = middle
                     self.event = self._time(high) if has_turned else None
-                    own = slice(
-                        done, done := min(np.searchsorted(grid, high, "right"), len(grid) - 1)
-                    )
-                    path[own] = curve(grid[own]).T
+                    reached = min(np.searchsorted(grid, high, "right"), len(grid) - 1)
+                    path[done:reached], done = curve(grid[done:reached]).T, reached
         return path
 
     def _has_turned(self, elapsed: float, y: Array) -> bool:
@@ -210,17 +204,16 @@ class Integration:
         start, end = self._stretch.start[self._row], self._stretch.end[self._row]
         return end if elapsed >= self.span else start + math.copysign(elapsed, end - start)
 
-    def _jumps(self, t: float, y: Array, span: float) -> Array:
+    def _jumps(self, t: float, y: Array) -> Array:
         """By how much each state's rate jumps about here. One that is still at 0 needs a tolerance
         in proportion, or no step would be short enough.
         """
-        nudge, room = 1e-6 * span, 1e-6 * np.abs(y)
+        nudge, room = 1e-6 * self.span, 1e-6 * np.abs(y)
         shift = np.clip(nudge * np.asarray(self.rates(t, y)), -room, room)
         before, after = (np.asarray(self.rates(t + s * nudge, y + s * shift)) for s in (-1, 1))
         jumps = np.where(abs(after - before) > 0.01 * abs(after), abs(after - before), 0)
-        return np.tile(
-            np.nan_to_num(jumps, posinf=0).reshape(self._shape).max(axis=0), self._shape[0]
-        )
+        largest = np.nan_to_num(jumps, posinf=0).reshape(self._shape).max(axis=0)
+        return np.tile(largest, self._shape[0])
 
     def _mended(self, t: float, y: Array, first: Array) -> Array:
         """A state that comes to rest at 0 may step below it, where its root has no value."""

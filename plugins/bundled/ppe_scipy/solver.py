@@ -176,6 +176,5 @@ def _rotate(task: LeastSquares, values: Array, slopes: Array) -> tuple[Array, Ar
     along = np.linalg.lstsq((root / scale).T, slopes @ values / scale, rcond=1e-15)[0]
     total = values @ values
     along *= min(np.sqrt(total / (along @ along + 1e-300)), 1)  # rounding must not add to the cost
-    return np.append(along, np.sqrt(max(total - along @ along, 0))), np.vstack(
-        [root, np.zeros(len(root))]
-    )
+    rest = np.sqrt(max(total - along @ along, 0))
+    return np.append(along, rest), np.vstack([root, np.zeros(len(root))])

@@ -16,9 +16,10 @@ from ppe_framework.plugin import jax_twin
 
 # In parts so short that their products with a whole number up to 2^27 are exact.
 PI_PARTS = (3.1415926218032837, 3.1786509424591713e-08, 1.2246467991473532e-16)
+# Each has as many terms as reach rounding, with the highest first.
 SINE_SERIES = [(-1) ** i / math.factorial(2 * i + 1) for i in reversed(range(11))]
 ATANH_SERIES = [1 / (2 * i + 1) for i in reversed(range(10))]
-FRACTION_BITS = 52
+FRACTION_BITS = 52  # of a float64, below those of its exponent
 ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from ppe_framework.plugin import Array, LeastSquares
 
-ONLY = np.array([0])
+ONLY = np.array([0])  # the index of the task's one data set
 MARGIN = 0.1  # from a bound at the start, in the scaled variables
 
 

@@ -25,7 +25,8 @@ from ppe_numba.basics import (
     weigh,
 )
 
-HIGHEST = 5
+HIGHEST = 5  # order. Those above it are stable for too few equations
+# For each order: Shampine and Reichelt's constants, and the method's coefficients from them.
 KAPPA = np.array([0, -0.185, -1 / 9, -0.0823, -0.0415, 0, 0])
 GAMMA = np.append(0, np.cumsum(1 / np.arange(1, HIGHEST + 2)))
 ALPHA, ERROR = (1 - KAPPA) * GAMMA, KAPPA * GAMMA + 1 / np.arange(1, HIGHEST + 3)
@@ -185,11 +186,8 @@ def integrate(
     family_rates(equations, start + sign * margin, table, 0, 1)
     bend = 0.0
     for n in range(equations.coupled):
-        i, j, slot = (
-            equations.partials[n, 0],
-            equations.partials[n, 1] - 1,
-            equations.partials[n, 2],
-        )
+        i, j = equations.partials[n, 0], equations.partials[n, 1] - 1
+        slot = equations.partials[n, 2]
         tolerance = relative * abs(table[0, i * s]) + absolute * sizes[i]
         bend = max(bend, abs(finite(equations.slots[slot]) * table[1, j * s]) / tolerance)
     h = min(0.01 * length, 0.5 / np.sqrt(bend))

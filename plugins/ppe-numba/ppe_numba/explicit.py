@@ -14,11 +14,7 @@ STAGES = len(DOP853.B)
 # The weights of the stages: for each later stage, for the step, and for two estimates of its error.
 WEIGHTS = np.vstack([DOP853.A, DOP853.B, DOP853.E5[:STAGES], DOP853.E3[:STAGES]])
 SHARES = np.array(DOP853.C)
-TRIAL, ERROR, ROWS = (
-    STAGES + 1,
-    STAGES + 2,
-    STAGES + 3,
-)  # of the table, which has enough for BDF too
+TRIAL, ERROR, ROWS = range(STAGES + 1, STAGES + 4)  # of the table, which has enough for BDF too
 STIFF_STEPS = 100  # still to take at the limit of stability, beyond which BDF is quicker
 MOST_REJECTIONS = 20  # with one forgiven for every other step that is accepted
 

@@ -64,10 +64,8 @@ class Kernel:
         return values.reshape(*inputs.shape[:-1], -1)
 
     def linearise(self, inputs: Array, picks: Array | None) -> tuple[Array, Array]:
-        rows, size = (
-            inputs.reshape(-1, inputs.shape[-1]),
-            len(self._outputs) if picks is None else 1,
-        )
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        size = len(self._outputs) if picks is None else 1
         values, partials = np.empty((len(rows), size)), np.zeros((len(rows), size, rows.shape[1]))
         picks = NO_PICKS if picks is None else picks.ravel()
         self.loops.evaluate(self._for_partials, rows, picks, values, partials)

@@ -95,11 +95,8 @@ def advance(
             now[k], due, steps = go_far(
                 equations, table, weights, span, readings, tolerances, most // 6
             )
-            span, readings, steps = (
-                (now[k], end[k]),
-                (times[k], path[k], due, readings[3]),
-                6 * steps,
-            )
+            span, readings = (now[k], end[k]), (times[k], path[k], due, readings[3])
+            steps *= 6
         if now[k] != end[k] and steps > most - 6:
             outcome = PAUSED
         elif now[k] != end[k]:

@@ -60,9 +60,8 @@ def read_experiments(
 
 def _conditions(files: Files, scope: Mapping[str, str]) -> dict[str, Changes]:
     found: dict[str, Changes] = {}
-    for row in (
-        files.by_id("condition").values() if files.version == "1" else files.rows("condition")
-    ):
+    rows = files.by_id("condition").values() if files.version == "1" else files.rows("condition")
+    for row in rows:
         cells = {k: v for k, v in row.items() if k not in ("conditionId", "conditionName")}
         changes = found.setdefault(row["conditionId"], {})
         if files.version == "2":

@@ -55,9 +55,8 @@ def estimated(row: Row, version: str) -> Estimated:
         prior = PRIORS["log-uniform"](low, high)
     else:
         raise row.fault("a parameter on a log scale needs positive, finite bounds, or a prior.")
-    return Estimated(
-        (low, high), prior, row.number("nominalValue") if "nominalValue" in row else None
-    )
+    nominal = row.number("nominalValue") if "nominalValue" in row else None
+    return Estimated((low, high), prior, nominal)
 
 
 def starts_of(parameters: Mapping[str, Estimated]) -> dict[str, float]:

@@ -13,6 +13,8 @@ import ppe_framework as ppe
 from ppe_petab.formulas import number, quoted, symbol, translate
 from ppe_petab.tables import read_text
 
+HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
+
 
 class Event(NamedTuple):
     condition: str
@@ -98,9 +100,8 @@ class Network:
         changes = self._assigned(event.getListOfEventAssignments())
         for name, volume in self.compartments.items():
             if volume in changes and name not in self.rules:  # the amount stays
-                changes[name] = (
-                    f"({changes.get(name, f'`{name}`')} * `{volume}` / {changes[volume]})"
-                )
+                concentration = changes.get(name, f"`{name}`")
+                changes[name] = f"({concentration} * `{volume}` / {changes[volume]})"
         trigger = event.getTrigger()
         return Event(self._formula(trigger), changes, not trigger.getInitialValue())
 
@@ -133,12 +134,7 @@ def _stoichiometry(reference: libsbml.SpeciesReference) -> str:
 def _unsupported(document: libsbml.SBMLDocument) -> Iterator[str]:
     model = document.getModel()
     for plugin in map(document.getPlugin, range(document.getNumPlugins())):
-        if (name := plugin.getPackageName()) not in (
-            "layout",
-            "render",
-            "groups",
-            "l3v2extendedmath",
-        ):
+        if (name := plugin.getPackageName()) not in HARMLESS_PACKAGES:
             yield f"the SBML package {name}"
     if any(rule.isAlgebraic() for rule in model.getListOfRules()):
         yield "an algebraic rule"

@@ -21,10 +21,9 @@ class DifferenceRule(NamedTuple):
     error: float
 
 
-FORWARD, CENTRAL = DifferenceRule(1e-7, False, 1e-6), DifferenceRule(1e-5, True, 1e-8)
-ACROSS_JUMPS = DifferenceRule(
-    1e-4, True, 1e-5
-)  # each neighbour meets a jump with an error of its own
+FORWARD = DifferenceRule(1e-7, False, 1e-6)  # the usual rule, at one solution for each parameter
+CENTRAL = DifferenceRule(1e-5, True, 1e-8)  # two digits more, for twice the solutions
+ACROSS_JUMPS = DifferenceRule(1e-4, True, 1e-5)  # each neighbour meets a jump with its own error
 
 
 class LastJacobian(NamedTuple):
@@ -84,9 +83,8 @@ class SolutionDifferences:
             is_faint, is_long = most < 1e-4, np.abs(steps) > usual
             growth = np.where(is_faint & ~self.idle, np.minimum(1e-2 / most, MOST_GROWTH), 1)
             growth = np.where(whole > 1e3, 1 / whole, growth)
-            growth = np.where(
-                is_long & (most > 10), np.maximum(1 / most, usual / abs(steps)), growth
-            )
+            shortened = np.maximum(1 / most, usual / abs(steps))
+            growth = np.where(is_long & (most > 10), shortened, growth)
             if not attempt:
                 growth = np.where(np.isnan(most) & is_sound, -usual / steps, growth)
             rows = rows[(growth[rows] != 1).any(axis=1)]

@@ -11,7 +11,7 @@ from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.models.odes.expressions import Formulas, Namespace
 
 REQUIRED, OPTIONAL = ("time", "state", "amount"), ("duration", "every", "count")
-MOST_DOSES = 1_000_000
+MOST_DOSES = 1_000_000  # repeats of one row, each of which takes memory and a stop
 
 
 def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -26,6 +26,7 @@ LADDER = (
     Accuracy(1e-12, 1e-21, 3000),
     Accuracy(1e-13, 1e-30, 10_000),
 )
+# The first is for a fit. The second is for a prediction, which has no noise to go by.
 USUAL, FINE = LADDER[0], LADDER[1]._replace(allows_exponential=True)
 EXPONENTIAL_CALLS = 60  # of the right-hand side, which take as long as a matrix exponential
 NEGLIGIBLE = 2e-3  # of the noise, for all the values' errors together

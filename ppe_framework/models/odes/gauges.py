@@ -11,7 +11,7 @@ from ppe_framework.graph.crossings import Samples
 from ppe_framework.graph.nodes import Elementwise, Node, elementwise, in_order, takes_batches
 from ppe_framework.graph.program import Program
 
-ZERO = np.zeros(1)
+ZERO = np.zeros(1)  # the levels of a gauge that switches where it changes sign
 COMPARING: set[Any] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 CHOOSING = {np.maximum, np.minimum, np.fmax, np.fmin}
 SIGNED = {np.sign, np.signbit, np.heaviside}
