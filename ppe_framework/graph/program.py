@@ -61,7 +61,9 @@ class Program:
         twin: Callable[[Any], Any] = lambda function: function,
     ) -> None:
         numbered = Slots(inputs, outputs)
-        self._constants = [None if type(one) is Node else batched(one) for one in numbered.contents]
+        self._constants: list[Any] = [
+            None if type(one) is Node else batched(one) for one in numbered.contents
+        ]
         self._outputs, self.outputs = numbered.outputs, len(outputs)
         # A value is dropped after its last use, so that its memory is used again while it is warm.
         needed, self._steps = set(self._outputs), []
