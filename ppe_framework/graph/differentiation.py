@@ -161,9 +161,10 @@ class Derivative:
         ):
             raise Untraceable(f"There is no derivative of {function}.")
         terms = []
-        for rule, tangents in zip(self._slopes[function], inner, strict=True):
+        rules = self._slopes[function]
+        for rule, operand, tangents in zip(rules, node.operands, inner, strict=True):
             if tangents and rule is None:
-                self.jumps |= node.operands[0].inputs
+                self.jumps |= operand.inputs
             elif tangents:
                 slope = self._slope(rule, node)
                 terms.append({i: _product(slope, tangent) for i, tangent in tangents.items()})

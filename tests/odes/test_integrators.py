@@ -108,6 +108,20 @@ def test_the_fastest_that_can_take_the_model_runs_and_is_recorded(rhs, used):
     assert ("ppe-numba" in result.versions) == (used == "numba")
 
 
+def test_a_number_may_be_floor_divided_by_a_parameter():
+    model = ppe.ode(lambda t, u, k, gap: -k * (24 // gap) * u, [1])
+    assert model(T, k=0.1, gap=7) == pytest.approx(np.exp(-0.3 * T), rel=1e-7)
+
+
+@pytest.mark.parametrize("whole", [np.floor, np.trunc, lambda u: u - np.fmod(u, 1)])
+def test_slopes_allow_for_a_jump_where_a_state_is_rounded(whole):
+    model = ppe.ode(lambda t, u, k: [k, whole(u[0])], [0, 0], observe=1)
+    t, k = np.array([1.0, 2.0, 3.0]), np.array([0.8])
+    values, slopes = evaluator_of(model, t, k).linearise(k[None])
+    assert values[0] == pytest.approx([0, 0.75, 2.25], abs=1e-5)
+    assert slopes[0, 0] == pytest.approx(np.array([0, 1, 3]) / k**2, abs=1e-2)
+
+
 def test_one_that_is_named_is_not_replaced():
     with pytest.raises(ppe.UnsupportedError, match="can't be traced"):
         ppe.ode(lambda t, u, k: -k * float(u[0]), [1], integrator="numba")(T, k=1)

@@ -15,6 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.graph.nodes import Node, in_order
 from ppe_framework.graph.program import Slots
 from ppe_framework.graph.tracing import Untraceable
+from ppe_framework.models.odes.gauges import JUMPING
 from ppe_framework.models.odes.tape import Tape, tape_of
 
 FEW = 14  # members, up to which Python's floats are quicker than NumPy's arrays
@@ -27,7 +28,6 @@ ON_FLOATS: dict[Any, Any] = {
     np.tanh: math.tanh, np.power: math.pow, np.absolute: abs,
     np.where: lambda test, yes, no: yes if test else no,
 }  # fmt: skip
-JUMPING = (np.heaviside, np.sign, np.floor, np.ceil, np.rint, np.mod, np.floor_divide)
 SOURCE = """
 def prepare({parameters}):
     {once}

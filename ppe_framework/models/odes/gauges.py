@@ -17,6 +17,7 @@ CHOOSING = {np.maximum, np.minimum, np.fmax, np.fmin}
 SIGNED = {np.sign, np.signbit, np.heaviside}
 DIVIDING = {np.remainder, np.fmod, np.floor_divide}
 ROUNDING = {np.floor, np.ceil, np.trunc}
+JUMPING = {*SIGNED, *DIVIDING, *ROUNDING, np.rint}
 # These can make a narrow pulse with no switch. It lies where a sum inside them is zero.
 PEAKED = {np.exp, np.exp2, np.expm1, np.power, np.reciprocal, np.tanh, np.cosh, np.arctan, np.sinc}
 PEAKED |= {special.expit, special.erf, special.erfc, special.ndtr}
