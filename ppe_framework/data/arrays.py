@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sized
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppe_framework.base.errors import Element, InputError, Message
+from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
 from ppe_framework.data.quantities import own_unit
 
@@ -106,6 +108,27 @@ def parts_of(x: Any, name: str = "x") -> Iterator[tuple[str, Any]]:
 def refilled(sequence: Any, items: list[Any]) -> Any:
     """`items` in a list, tuple or named tuple like `sequence`."""
     return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of an argument that later changes to the user's lists and arrays can't reach."""
+    if hasattr(value, "iloc"):  # pandas copies the values only once they are changed
+        return copy.copy(value)
+    if hasattr(value, "__array__") and hasattr(value, "__deepcopy__"):
+        return copy.deepcopy(value)
+    if hasattr(value, "__array__") and hasattr(value, "chunks"):  # it lies in an open file
+        return value[...]
+    if isinstance(value, Mapping):
+        return {key: snapshot(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        is_flat = value and np.isscalar(value[0])
+        return refilled(value, [*value] if is_flat else [*map(snapshot, value)])
+    if not is_dataclass(value) or isinstance(value, type):
+        return in_memory(value) if hasattr(value, "__array__") else value
+    other = copy.copy(value)
+    for name, part in given_options(value).items():
+        object.__setattr__(other, name, snapshot(part))
+    return other
 
 
 def own_inputs(

@@ -11,6 +11,7 @@ from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, PluginError
 from ppe_framework.base.options import given_options
 from ppe_framework.base.types import Array
+from ppe_framework.data.arrays import snapshot
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise, NoiseModel, are_independent
 from ppe_framework.noise.gaussian import CorrelatedGaussian, Gaussian, GaussianNoise
@@ -29,7 +30,7 @@ def bind(model: Any, observations: Observations, name: str = "noise") -> Noise:
     if not isinstance(noise, Noise):
         raise PluginError(f"{type(model).__name__}.bind must return a ppe.noise.Noise.")
     noise = noise.at({one.name: one.start for one in noise.parameters})
-    noise.source = _snapshot(model)
+    noise.source = snapshot(model)
     if noise.levels and noise.groups is None:
         noise.groups = np.zeros(observations.size, dtype=int)
     if not noise.levels or _can_integrate(noise, observations):
@@ -179,19 +180,6 @@ def restore(record: Mapping[str, Any], observations: Observations, model: Any = 
         noise.levels, groups = tuple(record["levels"]), record["groups"]
         noise.groups = np.zeros(observations.size, dtype=int) if groups is None else groups
     return noise
-
-
-def _snapshot(model: Any) -> Any:
-    """A copy that later changes to the user's arrays can't reach."""
-    if not dataclasses.is_dataclass(model):
-        return model
-    other = copy.copy(model)
-    for name, value in given_options(model).items():
-        if hasattr(value, "__array__") or isinstance(value, list):
-            object.__setattr__(other, name, copy.copy(value))
-        elif dataclasses.is_dataclass(value):
-            object.__setattr__(other, name, _snapshot(value))
-    return other
 
 
 def model_record(model: Any) -> dict[str, Any]:

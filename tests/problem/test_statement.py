@@ -254,3 +254,12 @@ def test_a_global_fit_may_mix_known_and_estimated_noise():
     assert result.linear_holds
     assert result.interval()["c"] == pytest.approx(st.norm(1, 0.2).interval(0.95))
     assert result.interval()["d"] == pytest.approx(st.t(9, Y.mean(), st.sem(Y)).interval(0.95))
+
+
+def test_an_argument_with_a_method_called_compute_is_not_taken_for_a_lazy_array():
+    class Instrument:
+        def compute(self, a, b):
+            return line(X, a, b)
+
+    problem = ppe.Problem(lambda x, a, b: x.compute(a, b), Instrument(), Y, noise=KNOWN)
+    assert best(problem.replace(start={"a": 3})) == pytest.approx({"a": 1, "b": 2})
