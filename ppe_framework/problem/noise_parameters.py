@@ -15,7 +15,7 @@ from ppe_framework.noise.parameter import PREFIX, Parameter
 from ppe_framework.noise.wrapping import Scaled
 from ppe_framework.priors.terms import IndependentTerm, PriorTerm, ScaleTerm, outlines
 from ppe_framework.problem.dataset import Dataset
-from ppe_framework.problem.parameters import Parameters, assemble, bounds_pair, number
+from ppe_framework.problem.parameters import UNBOUNDED, Parameters, assemble, bounds_pair, number
 
 
 def split(given: Any) -> tuple[Any, dict[str, Any]]:
@@ -117,7 +117,8 @@ def noise_parameters(
     tied = {name for term in priors for name in term.names}
     for one in declared:
         name, stated = one.full_name, _given(prior, one)
-        low, high = bounds_pair(_given(bounds, one) or (None, None), (), (), name)
+        ends = _given(bounds, one)
+        low, high = UNBOUNDED if ends is None else bounds_pair(ends, (), (), name)
         limits[name] = max(low, one.low, one.bounds[0]), min(high, one.high, one.bounds[1])
         guesses[name] = one.start
         if (value := _given(start, one)) is not None:

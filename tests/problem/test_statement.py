@@ -263,3 +263,9 @@ def test_an_argument_with_a_method_called_compute_is_not_taken_for_a_lazy_array(
 
     problem = ppe.Problem(lambda x, a, b: x.compute(a, b), Instrument(), Y, noise=KNOWN)
     assert best(problem.replace(start={"a": 3})) == pytest.approx({"a": 1, "b": 2})
+
+
+def test_the_bounds_of_a_noises_parameter_may_be_an_array():
+    noise, bounds = ppe.noise.StudentT(0.5, df=None), {"noise.df": np.array([2.0, 30.0])}
+    problem = ppe.Problem(line, X, Y, noise=noise, bounds=bounds)
+    assert problem.parameters.bounds[:, -1].tolist() == [2, 30]
