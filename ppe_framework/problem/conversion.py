@@ -67,7 +67,7 @@ def in_plain_numbers(
             _values(one, captions, stated.noise, label)
             for one, label in zip(settings, labels, strict=True)
         ]
-    noise = plain_noise(_in_unit_of_times(stated.noise, captions), _shared_unit(captions), "noise")
+    noise = plain_noise(stated.noise, _shared_unit(captions), "noise", captions=captions)
     x_noise = plain_noise(stated.x_noise, captions.of_column("x").unit, "x_noise")
     return Stated(x, y, noise, x_noise, *settings), captions
 
@@ -95,32 +95,26 @@ def plain_x(x: Any, captions: Captions) -> Any:
     return in_unit(x, units[0] if len(units) == 1 else "", "x")
 
 
-def plain_noise(noise: Any, unit: str, name: str, power: float | None = 1) -> Any:
-    """A noise model, or a standard deviation, for data in `unit`."""
+def plain_noise(
+    noise: Any, unit: str, name: str, power: float | None = 1, captions: Captions | None = None
+) -> Any:
+    """A noise model, or a standard deviation, for data in `unit`.
+
+    With `captions`, any length or period is put in the unit of the times.
+    """
     if not is_dataclass(noise) or isinstance(noise, type):
         _require_plain_distributions(noise, name)
         if power is None and has_units(noise):
             raise InputError(f"The unit of {name} depends on what is estimated. Give it none.")
         return in_unit(noise, unit, name, power)
-    given = given_options(noise)
-    plain = {
-        key: in_unit(value, unit_of(value), key)
-        if key in ("times", "groups")  # they only count the lag, or label the values
-        else plain_noise(value, unit, key, _power(noise, key))
-        for key, value in given.items()
-    }
-    return replace(noise, **plain) if any(plain[k] is not given[k] for k in given) else noise
-
-
-def _in_unit_of_times(noise: Any, captions: Captions) -> Any:
-    """With any length or period as a plain number."""
-    given = given_options(noise) if is_dataclass(noise) and not isinstance(noise, type) else {}
-    plain = {
-        key: in_unit(one, _unit_of_times(noise, captions), key, 1)
-        if key in LAGS and has_units(one)
-        else _in_unit_of_times(one, captions)
-        for key, one in given.items()
-    }
+    given, plain = given_options(noise), {}
+    for key, value in given.items():
+        if key in ("times", "groups"):  # they only count the lag, or label the values
+            plain[key] = in_unit(value, unit_of(value), key)
+        elif captions and key in LAGS and has_units(value):
+            plain[key] = in_unit(value, _unit_of_times(noise, captions), key, 1)
+        else:
+            plain[key] = plain_noise(value, unit, key, _power(noise, key), captions)
     return replace(noise, **plain) if any(plain[k] is not given[k] for k in given) else noise
 
 
