@@ -69,9 +69,6 @@ class Univariate(HoldsDistributions):
     def quantile(self, probability: Any) -> Array:
         return (self.source.ppf if self._frozen else self.source.icdf)(probability)
 
-    def log_probability(self, low: Array, high: Array) -> Array:
-        return log_probability(self.source, low, high)
-
     def moments(self) -> tuple[Array, Array]:
         """The mean and the variance."""
         variance = self.source.var() if self._frozen else self.source.variance()

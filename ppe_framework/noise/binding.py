@@ -135,9 +135,8 @@ def alike(noise: Noise, observations: Observations, among: Any = True) -> Array 
 
 def groups_of(noise: Noise) -> dict[str, Array]:
     """Which values belong to each labelled level."""
-    while isinstance(noise, Scaled) and not noise.names:
+    while isinstance(noise, Scaled):
         noise = noise.inner
-    noise = noise.inner if isinstance(noise, Scaled) else noise
     labels = (level.partition("[")[2][:-1] for level in noise.levels)
     return {label: np.asarray(noise.groups == i) for i, label in enumerate(labels) if label}
 

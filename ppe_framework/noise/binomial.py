@@ -53,11 +53,6 @@ class BinomialNoise(CountNoise):
         half = np.where((predicted < 0) | (predicted > 1), np.nan, half)
         return np.copysign(np.sqrt(2 * half), excess)
 
-    def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
-        residuals, variance = self.residuals(predicted, y), np.fmax(self.variance(predicted), TINY)
-        slope = (predicted - self.observed(y)) / variance / residuals
-        return jacobian * np.where(residuals == 0, variance**-0.5, slope)[:, None]
-
     def pull(self, predicted: Array, y: Array, jacobian: Array) -> tuple[Array, Array]:
         weights = self._weights(predicted)
         failures = self.trials - y

@@ -8,6 +8,7 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_ragged, numeric
+from ppe_framework.data.labels import labelled
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.adding import Addable
 from ppe_framework.noise.base import LEVEL, Noise
@@ -106,11 +107,9 @@ class Gaussian(Addable):
                 "groups= estimates a level per group. Drop sigma, or set rescale=True."
             )
         given = np.hstack(self.groups) if is_ragged(self.groups) else np.asarray(self.groups)
-        labels = observations.spread(given.astype(str), "groups")
-        unique, first, index = np.unique(labels, return_index=True, return_inverse=True)
-        order = np.argsort(first)  # in order of appearance
-        levels = tuple(f"{LEVEL}[{label}]" for label in unique[order])
-        return GaussianNoise(covariance, mean, levels, np.argsort(order)[index])
+        groups = labelled(observations.spread(given.astype(str), "groups"))
+        levels = tuple(f"{LEVEL}[{label}]" for label in groups.labels)
+        return GaussianNoise(covariance, mean, levels, groups.codes)
 
 
 @dataclass(frozen=True, eq=False)

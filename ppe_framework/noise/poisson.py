@@ -36,6 +36,12 @@ class CountNoise(Noise):
     def weigh(self, predicted: Any, deviations: Any) -> Any:
         return deviations / np.sqrt(np.maximum(self.variance(predicted), VANISHED**2))
 
+    def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
+        residuals = self.residuals(predicted, y)
+        variance = np.maximum(self.variance(predicted), TINY)
+        slope = (predicted - self.observed(y)) / variance / residuals
+        return jacobian * np.where(residuals == 0, variance**-0.5, slope)[:, None]
+
     @staticmethod
     def _excess(probability: Array, deviance: Array) -> tuple[float, float]:
         """`excess_over_chi_squared`, from a row of outcomes for each value that has any."""
@@ -59,12 +65,6 @@ class PoissonNoise(CountNoise):
 
     def residuals(self, predicted: Array, y: Array) -> Array:
         return np.sign(predicted - y) * np.sqrt(2 * half_deviance(predicted, y))
-
-    def residual_jacobian(self, predicted: Array, y: Array, jacobian: Array) -> Array:
-        residuals = self.residuals(predicted, y)
-        mean = np.maximum(predicted, TINY)
-        slope = np.where(residuals == 0, mean**-0.5, (predicted - y) / mean / residuals)
-        return jacobian * slope[:, None]
 
     def pull(self, predicted: Array, y: Array, jacobian: Array) -> tuple[Array, Array]:
         # A count of zero has a slope of 1 and no curvature, though its residual's is endless.

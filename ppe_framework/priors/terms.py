@@ -11,7 +11,7 @@ from ppe_framework.base.errors import InputError, unknown_key
 from ppe_framework.base.evidence import Evidence
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import log_density
-from ppe_framework.data.distributions import Univariate
+from ppe_framework.data.distributions import Univariate, log_probability
 from ppe_framework.data.layout import Layout
 from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.priors.normaliser import inside, log_integral, log_mass
@@ -134,7 +134,8 @@ class IndependentTerm(PriorTerm):
             return Evidence(0.0)
         one, ends = self.distribution, np.zeros((2, len(self.constants)))
         ends[:, self.columns] = limits
-        masses = one.log_probability(*ends.reshape(2, *one.shape) if one.median.size > 1 else ends)
+        low, high = ends.reshape(2, *one.shape) if one.median.size > 1 else ends
+        masses = log_probability(self.source, low, high)
         return Evidence(float(masses.ravel()[self.columns].sum()))
 
 

@@ -103,8 +103,8 @@ class EventNoise(Exposed):
         """`dataset` with new events, from panels so fine that the rate is even in each."""
         fine = np.linspace(self.source.edges[:-1], self.source.edges[1:], 257).T
         low, high = fine[:, :-1].ravel(), fine[:, 1:].ravel()
-        point = np.array([truth[name] for name in dataset.layout.names])
-        counts = rng.poisson(rate_at(dataset, point, (low + high) / 2) * (high - low))
+        rates = rate_at(dataset, dataset.points(truth), (low + high) / 2)
+        counts = rng.poisson(rates * (high - low))
         values = rng.uniform(low.repeat(counts), high.repeat(counts))
         events = replace(self.source, values=values)
         observations = Observations(events.rows[1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
-from ppe_framework.data.distributions import Univariate
+from ppe_framework.data.distributions import Univariate, log_probability
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import LEVEL, with_level_names
 from ppe_framework.problem.dataset import Dataset
@@ -41,7 +41,7 @@ class Level:
             return float(np.log(np.log(self.upper / self.lower)))
         if self.lower == self.prior.low and self.upper == self.prior.high:
             return 0.0
-        return float(self.prior.log_probability(np.array(self.lower), np.array(self.upper)))
+        return float(log_probability(self.prior.source, np.array(self.lower), np.array(self.upper)))
 
     def expand(self, sigma: Array) -> tuple[Array, Array]:
         """The log density and its derivative."""

@@ -21,7 +21,7 @@ WIDE = 2000  # the ratio of a log-uniform prior's ends, up to which the paramete
 
 
 class LogarithmTerm(IndependentTerm):
-    is_logarithm = True
+    """The prior of a parameter that is the logarithm of the user's."""
 
 
 class Restated(NamedTuple):
@@ -34,7 +34,7 @@ class Restated(NamedTuple):
 
 def logarithms(parameters: Parameters) -> Array:
     """Which are the logarithms of a restated problem, `(n,)`."""
-    terms = (term for term in parameters.priors if getattr(term, "is_logarithm", False))
+    terms = (term for term in parameters.priors if isinstance(term, LogarithmTerm))
     return np.isin(parameters.names, [name for term in terms for name in term.names])
 
 

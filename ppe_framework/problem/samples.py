@@ -30,7 +30,7 @@ class SampleNoise(LogTerms):
         if self.censoring.any():
             raise UnsupportedError("A censored sample does not say how new values are censored.")
         model: Any = dataset.model
-        found = model.at(dataset.layout.unpack(np.array([truth[n] for n in dataset.layout.names])))
+        found = model.at(dataset.layout.unpack(dataset.points(truth)))
         *_, least, most = ends_of(dataset.x)
         levels = rng.uniform(found.cdf(least - self.discrete), found.cdf(most))
         values = (found.ppf if hasattr(found, "ppf") else found.icdf)(levels)
