@@ -1,7 +1,7 @@
 """Noise models: how the data scatter about the model."""
 
 from ppe_framework.noise.autoregressive import AR1
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Noise, NormalNoise
 from ppe_framework.noise.binomial import Binomial
 from ppe_framework.noise.censored import Censored
 from ppe_framework.noise.custom import Custom
@@ -11,11 +11,9 @@ from ppe_framework.noise.gaussian_process import GaussianProcess
 from ppe_framework.noise.independent import Independent, IndependentNoise
 from ppe_framework.noise.log_normal import LogNormal
 from ppe_framework.noise.negative_binomial import NegativeBinomial
-from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter
 from ppe_framework.noise.poisson import Poisson, PoissonNoise
-from ppe_framework.noise.power_law import PowerLaw
-from ppe_framework.noise.proportional import Proportional
+from ppe_framework.noise.proportional import PowerLaw, Proportional
 from ppe_framework.noise.student import StudentT
 from ppe_framework.noise.systematic import Systematic
 

@@ -8,10 +8,8 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Addable, Noise, NormalNoise
 from ppe_framework.noise.gaussian import Gaussian
-from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution
 from ppe_framework.noise.series import Series
 from ppe_framework.noise.state_space import StateSpace

@@ -1,4 +1,4 @@
-"""A noise model once it is bound to m data values."""
+"""The bases of noise models, and of what they are once bound to m data values."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from scipy.special import log_ndtr
 
+from ppe_framework.base import registry
 from ppe_framework.base.errors import InputError, PluginError, UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.data.densities import LOG_ROOT_TWO_PI
@@ -273,6 +274,23 @@ class Noise(ABC):
         return other
 
 
+class NormalNoise(Noise):
+    """A subclass gives `variance`, and if it is correlated, `weigh`, `log_widths` and `sample`."""
+
+    additive = False
+
+    def log_widths(self, predicted: Array) -> Any:
+        return 0.5 * np.log(self.variance(predicted))
+
+    def log_terms(self, predicted: Array, y: Array) -> Array:
+        squares = self.residuals(predicted, y) ** 2
+        return -0.5 * squares - self.log_widths(predicted) - LOG_ROOT_TWO_PI
+
+    def sample(self, predicted: Array, scale: Any, rng: np.random.Generator) -> Array:
+        widths = scale * np.sqrt(self.variance(predicted))
+        return predicted + self.mean + widths * rng.standard_normal(predicted.shape)
+
+
 def scale_of(noise: Noise, levels: Any) -> Any:
     """Each value's level: `(..., g)` to something that broadcasts against `(..., m)`."""
     if not noise.levels:
@@ -302,3 +320,13 @@ class NoiseModel(Protocol):
 
     def bind(self, observations: Observations) -> Noise:
         """Check this model against the data, and do once whatever is costly."""
+
+
+class Addable:
+    """A Gaussian noise model. The sum is made by its name, since it is built on all of them."""
+
+    def __add__(self, other: Any) -> Any:
+        return registry.create("noise", "ppe-framework:sum", first=self, second=other)
+
+    def __radd__(self, other: Any) -> Any:
+        return registry.create("noise", "ppe-framework:sum", first=other, second=self)

@@ -10,8 +10,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import is_ragged, numeric
 from ppe_framework.data.labels import labelled
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import LEVEL, Noise
+from ppe_framework.noise.base import LEVEL, Addable, Noise
 from ppe_framework.noise.covariances import Blocks, Dense, Diagonal
 from ppe_framework.noise.support import in_words, span
 

@@ -11,9 +11,7 @@ from ppe_framework.base.errors import InputError, listed, suggestion
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.data.rows import columns_of
-from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import Noise
-from ppe_framework.noise.normal import NormalNoise
+from ppe_framework.noise.base import Addable, Noise, NormalNoise
 from ppe_framework.noise.parameter import Parameter, distribution, scale_parameter
 from ppe_framework.noise.series import Series
 from ppe_framework.noise.sums import added

@@ -10,12 +10,10 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import Noise, NoiseModel, are_independent
+from ppe_framework.noise.base import Addable, Noise, NoiseModel, NormalNoise, are_independent
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.covariances import DenseAtEach, Diagonal
 from ppe_framework.noise.gaussian import Gaussian, GaussianNoise
-from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.parameter import Parameter, spread_of
 from ppe_framework.noise.state_space import StateSpace
 from ppe_framework.noise.systematic import Systematic, SystematicNoise

@@ -8,11 +8,9 @@ import numpy as np
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
-from ppe_framework.noise.adding import Addable
-from ppe_framework.noise.base import Noise
+from ppe_framework.noise.base import Addable, Noise, NormalNoise
 from ppe_framework.noise.binding import as_gaussian, bind
 from ppe_framework.noise.gaussian import Gaussian
-from ppe_framework.noise.normal import NormalNoise
 from ppe_framework.noise.support import span
 from ppe_framework.noise.wrapping import Scaled
 
