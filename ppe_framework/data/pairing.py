@@ -50,11 +50,9 @@ class LabelledAxis(NamedTuple):
 
     def is_shuffle_of(self, other: "LabelledAxis") -> bool:
         own, theirs = self.labels, other.labels
-        if (
-            own is None
-            or theirs is None
-            or (len(own), own.nlevels) != (len(theirs), theirs.nlevels)
-        ):
+        if own is None or theirs is None:
+            return False
+        if (len(own), own.nlevels) != (len(theirs), theirs.nlevels):
             return False
         return not own.equals(theirs) and own.isin(theirs).all() and theirs.isin(own).all()
 

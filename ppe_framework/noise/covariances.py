@@ -73,17 +73,13 @@ class DenseAtEach:
         return self._each(np.matmul, values)
 
     def _each(self, function: Callable[[Array, Array], Array], values: Array) -> Array:
-        found = np.broadcast_to(values, np.broadcast_shapes(values.shape, self._shape)).astype(
-            float
-        )
+        shape = np.broadcast_shapes(values.shape, self._shape)
+        found = np.broadcast_to(values, shape).astype(float)
         for at in np.ndindex(self._shape[:-1]):
-            places = (
-                i if size > 1 else slice(None) for i, size in zip(at, self._shape, strict=False)
-            )
-            own = found[..., *places, :]
-            own[:] = function(self._factor(at), own.reshape(-1, own.shape[-1]).T).T.reshape(
-                own.shape
-            )
+            axes = zip(at, self._shape, strict=False)
+            own = found[..., *(i if size > 1 else slice(None) for i, size in axes), :]
+            columns = own.reshape(-1, own.shape[-1]).T
+            own[:] = function(self._factor(at), columns).T.reshape(own.shape)
         return found
 
     def _factor(self, at: tuple[int, ...]) -> Array:

@@ -29,10 +29,8 @@ class StateSpace:
     @np.errstate(all="ignore")
     def __init__(self, order: Array, transitions: Array, loadings: Array, white: Any) -> None:
         self._order = None if (order[1:] > order[:-1]).all() else order
-        self._transitions, self._ahead = (
-            transitions,
-            np.einsum("ij...,i...->j...", transitions, loadings),
-        )
+        self._transitions = transitions
+        self._ahead = np.einsum("ij...,i...->j...", transitions, loadings)
         found = _by_band(transitions, loadings, white) if len(loadings) == 1 else None
         variances, self._gains = found or _by_filter(transitions, loadings, white)
         if not (is_valid := (variances > 0) & (variances < np.inf)).all():

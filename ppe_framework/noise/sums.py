@@ -71,19 +71,16 @@ class SumNoise(NormalNoise):
 
     def at(self, values: Mapping[str, Any]) -> Self:
         # Jeffreys' prior asks for one value at every point, which needs only one factor.
-        if all(
-            np.ndim(one) and (one == one.flat[0]).all() for one in values.values() if np.size(one)
-        ):
+        filled = (one for one in values.values() if np.size(one))
+        if all(np.ndim(one) and (one == one.flat[0]).all() for one in filled):
             values = {name: one.flat[0] if np.size(one) else one for name, one in values.items()}
         other = super().at(values)
         if values:
-            other._factor, other.terms = (
-                None,
-                [
-                    term.at({own: values[name] for name, own in names.items() if name in values})
-                    for term, names in zip(self.terms, self._names, strict=True)
-                ],
-            )
+            other._factor = None
+            other.terms = [
+                term.at({own: values[name] for name, own in names.items() if name in values})
+                for term, names in zip(self.terms, self._names, strict=True)
+            ]
         return other
 
     def variance(self, predicted: Array) -> Any:

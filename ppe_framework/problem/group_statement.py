@@ -136,16 +136,14 @@ class GroupStatement:
                 )
         model = [name for name in grouping.parameters.names if name not in gone]
         priors = [term for term in whole.priors if not gone & set(term.names)]
-        parts = [some_of(whole, model), self._of_population(grouping)]
-        parts.append(some_of(whole, whole.names[whole.model_size :]))
-        shared = parts[0].followed_by(parts[1]).followed_by(parts[2])
+        shared = some_of(whole, model).followed_by(self._of_population(grouping))
+        shared = shared.followed_by(some_of(whole, whole.names[whole.model_size :]))
         if not (shared.names or dataset.noise.levels):
             raise InputError("The groups share nothing to estimate. Use ppe.estimate_many.")
         of_local = tuple(term for term in whole.priors if local & set(term.names))
         grouping = replace(grouping, parameters=replace(grouping.parameters, priors=of_local))
-        return replace(dataset, grouping=grouping), replace(
-            shared, priors=(*priors, *shared.priors)
-        )
+        shared = replace(shared, priors=(*priors, *shared.priors))
+        return replace(dataset, grouping=grouping), shared
 
     def _of_population(self, grouping: Grouping) -> Parameters:
         ranges = {name + SPREAD: (0.0, np.inf) for name in grouping.random}

@@ -41,18 +41,15 @@ def guess(
 
 
 def _guess(dataset: Dataset, ends: Array, flattening: float) -> dict[str, float]:
-    layout = dataset.layout
+    layout, observations = dataset.layout, dataset.observations
+    x, y = dataset.x, dataset.noise.observed(observations.values)
     if rough_start := getattr(dataset.model, "rough_start", None):
-        y = dataset.noise.observed(dataset.observations.values)
-        return (
-            {}
-            if flattening
-            else dict(zip(layout.names, rough_start(dataset, y, ends), strict=True))
-        )
-    method, observations = getattr(dataset.model, "guess", None), dataset.observations
+        if flattening:
+            return {}
+        return dict(zip(layout.names, rough_start(dataset, y, ends), strict=True))
+    method = getattr(dataset.model, "guess", None)
     if method is None or (observations.sizes != 1).any():
         return {}
-    x, y = dataset.x, dataset.noise.observed(observations.values)
     if not observations.complete:
         columns = {name: column[observations.kept] for name, column in dataset.columns.items()}
         x = with_columns(x, columns, dataset.row_axis)

@@ -75,9 +75,8 @@ def in_logarithms(problem: Problem) -> Restated | None:
 def _of_logarithm(term: PriorTerm) -> Any:
     """The distribution of the logarithm, if it is one of three that are named for theirs."""
     source, family = term.source, family_name(term.source)
-    if family not in ("loguniform", "reciprocal", "lognorm", "loglaplace") or np.ndim(
-        source.ppf(0)
-    ):
+    is_named = family in ("loguniform", "reciprocal", "lognorm", "loglaplace")
+    if not is_named or np.ndim(source.ppf(0)):
         return None
     with np.errstate(all="ignore"):
         low, first, middle, third, high = np.log(source.ppf([0, 0.25, 0.5, 0.75, 1]))
