@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.options import require_count
 
-MAX_STATES = 10_000
-MAX_WALK_VALUES = 10**9
+MAX_STATES = 10_000  # a transition matrix of so many takes 800 MB
+MAX_WALK_VALUES = 10**9  # which take 8 GB
 
 
 def transition_matrix(p: ArrayLike, q: ArrayLike) -> NDArray[np.float64]:

@@ -15,8 +15,10 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 
-EXPONENT = re.compile(r"\^\s*-?\d(\.\d+)?(?![\d\s.]*\^)|\b1\s*/")
-ARITHMETIC = re.compile(r"\^|\b\d")
+EXPONENT = re.compile(
+    r"\^\s*-?\d(\.\d+)?(?![\d\s.]*\^)|\b1\s*/"
+)  # the numbers that a unit may have
+ARITHMETIC = re.compile(r"\^|\b\d")  # any other power or number
 POWER_OF_PERCENT = re.compile(r"%(?=[\d(²³⁰-⁹])")  # which neither library can read back
 ANGLES = ("radian", "rad")
 LOGARITHM = "dex"  # astropy's name for the dimension of a difference of logarithms

@@ -18,7 +18,7 @@ from ppe_framework.noise.covariances import Dense, Diagonal
 from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.dataset import Dataset
 
-MAX_ITERATIONS = 100
+MAX_ITERATIONS = 100  # of the adjustment: more settle a sharp bend, and prolong a stalled search
 ADJUSTING_COST = 50  # about how many evaluations the adjustment takes, with its algebra
 SLOPE_STEP = 1e-3  # of x's standard uncertainty
 

@@ -11,7 +11,7 @@ import numpy as np
 from ppe_framework.base.types import Array
 from ppe_framework.noise.base import Noise
 
-STEP = 1e-5
+STEP = 1e-5  # relative, for differences: rounding against curvature
 WIDE_STEP = 1e-4  # of the noise's width, where a second difference is wanted too
 
 

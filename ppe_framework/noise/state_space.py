@@ -18,7 +18,7 @@ from ppe_framework.base.types import Array
 MOST_CANCELLATION = 1e5  # in the tridiagonal factor, which then still has eleven digits
 MANY_POINTS = 100  # from which NumPy's overhead no longer rules a step of the filter
 NEARLY_ONE = 1 + 2e-16  # so that exact data leave no matrix exactly singular
-HUGE = 1e150
+HUGE = 1e150  # above it, the product of two values could overflow
 
 
 class StateSpace:

@@ -16,7 +16,7 @@ from ppe_framework.data.layout import Layout
 from ppe_framework.data.pickling import HoldsDistributions
 from ppe_framework.priors.normaliser import inside, log_integral, log_mass
 
-PILOT_DRAWS = 2000
+PILOT_DRAWS = 2000  # that outline a joint prior: more are truer, and slower to state a problem
 MANY_DRAWS = 200_000  # for a constant that an evidence needs
 COUNTABLE = 0.2  # the least share of a prior within bounds that is found by counting draws
 

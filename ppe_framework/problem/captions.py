@@ -14,7 +14,7 @@ from ppe_framework.models.derived import derived_by
 from ppe_framework.models.response import Response
 from ppe_framework.noise.parameter import PREFIX
 
-FACTOR = re.compile(r"\b[xy]\b")
+FACTOR = re.compile(r"\b[xy]\b")  # in a model's `dimensions`
 
 
 class Caption(NamedTuple):

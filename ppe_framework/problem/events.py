@@ -23,7 +23,7 @@ from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import bounds_pair
 from ppe_framework.problem.samples import checked_ends, with_captions
 
-EVEN_PANELS = 32, 64, 128, 256
+EVEN_PANELS = 32, 64, 128, 256  # tried in turn: more see a narrower peak, and slow each step
 DENSE = 50  # events in a panel, from which its nodes count for them
 FINE, ROUGH = 1e-5, 0.1  # events in a thousand, or in all if they are fewer, that a panel may miss
 COUNTS = PoissonNoise()

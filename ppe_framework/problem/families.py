@@ -16,7 +16,7 @@ from ppe_framework.models.functions import OfParameters
 from ppe_framework.problem.condensed import condensed
 
 ENDLESS = np.finfo(float).max  # stands for infinity in x, which must be finite
-TRIED_STARTS = 60
+TRIED_STARTS = 60  # random ones, before the sweeps: more find a better start, and take longer
 SWEEPS = 3  # over the parameters, in each of which every one tries all its candidates
 
 

@@ -34,7 +34,7 @@ from ppe_framework.problem.parameters import (
 )
 from ppe_framework.problem.start import working_start
 
-FAMILIES = {"gaussian": False, "normal": False, "lognormal": True}
+FAMILIES = {"gaussian": False, "normal": False, "lognormal": True}  # whether it is in logarithms
 SETTINGS = ("prior", "start", "bounds", "fixed")
 
 

@@ -18,7 +18,7 @@ from ppe_framework.noise.gaussian import GaussianNoise
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.parameters import ARRAYS, Parameters
 
-SPREAD = ".sd"
+SPREAD = ".sd"  # ends the name of a population's standard deviation
 
 
 def correlation_name(first: str, second: str) -> str:

@@ -20,7 +20,7 @@ from ppe_framework.problem.parameters import Parameters, assemble
 from ppe_framework.problem.scaling import OUTPUT, scaling_of
 from ppe_framework.problem.unit_system import POWERS
 
-PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])
+PROBABILITIES = np.array([0.01, 0.3, 0.5, 0.7, 0.99])  # at which two priors are compared
 BY_NAME = ("start", "bounds", "fixed", "tied", "prior")
 
 

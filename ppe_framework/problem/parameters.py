@@ -22,7 +22,7 @@ from ppe_framework.problem.tied_starts import solved
 
 MAX_PARAMETERS = 2000  # a dense covariance costs their cube, and more are likely a slip
 UNBOUNDED = (-np.inf, np.inf)
-ARRAYS = ("start", "given", "lower", "upper", "bounds")
+ARRAYS = ("start", "given", "lower", "upper", "bounds")  # with an entry for each parameter
 
 
 @dataclass(frozen=True)
