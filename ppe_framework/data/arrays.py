@@ -112,7 +112,8 @@ def refilled(sequence: Any, items: list[Any]) -> Any:
 
 def snapshot(value: Any) -> Any:
     """A copy of an argument that later changes to the user's lists and arrays can't reach."""
-    if hasattr(value, "iloc"):  # pandas copies the values only once they are changed
+    # A deep copy would spoil distributions in an array. pandas copies values once they are changed.
+    if type(value) is np.ndarray or hasattr(value, "iloc"):
         return copy.copy(value)
     if hasattr(value, "__array__") and hasattr(value, "__deepcopy__"):
         return copy.deepcopy(value)

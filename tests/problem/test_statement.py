@@ -269,3 +269,9 @@ def test_the_bounds_of_a_noises_parameter_may_be_an_array():
     noise, bounds = ppe.noise.StudentT(0.5, df=None), {"noise.df": np.array([2.0, 30.0])}
     problem = ppe.Problem(line, X, Y, noise=noise, bounds=bounds)
     assert problem.parameters.bounds[:, -1].tolist() == [2, 30]
+
+
+def test_an_array_of_new_style_distributions_keeps_their_parameters():
+    dists = np.full(len(Y), st.Normal(mu=0.2, sigma=0.5), dtype=object)
+    noise = ppe.Problem(line, X, Y, noise=Independent(dists)).replace().datasets[0].noise
+    assert noise.cdf(Y, Y + 0.2) == pytest.approx(0.5)
