@@ -24,15 +24,15 @@ from ppe_framework.results.display.text import MEANINGS, summary_row
 from ppe_framework.results.record import require_level
 from ppe_framework.results.result import Result
 from ppe_framework.studies.agreement import STANDARD_ERRORS, TOLERANCE, choose_reference, tabulate
-from ppe_framework.studies.entrants import Trials, enter, plugins_behind
-from ppe_framework.studies.fingerprint import fingerprints
+from ppe_framework.studies.entrants import Trial, enter, labelled, plugins_behind
+from ppe_framework.studies.fingerprint import fingerprint
 from ppe_framework.studies.report import Section, Study, by_parameter, number
 from ppe_framework.studies.suite import Suite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")
+SLOW_IMPORTS = ("scipy.optimize", "scipy.stats")  # made before a method is timed
 
 
 class Attempt(NamedTuple):
@@ -67,12 +67,13 @@ class Comparison(Study):
 
     def _sections(self) -> list[Section]:
         table = self.table[self.table.estimator.isin(self.results)]
-        against = f"Shifts are from the ends of {self.reference}, in its u, with Monte Carlo "
-        against += (
-            f"errors. Within {TOLERANCE} u or {STANDARD_ERRORS} such errors, a method agrees."
+        against = (
+            f"Shifts are from the ends of {self.reference}, in its u, with Monte Carlo errors. "
+            f"Within {TOLERANCE} u or {STANDARD_ERRORS} such errors, a method agrees."
         )
         meanings = dict.fromkeys(result.meaning for result in self.results.values())
         header = ("parameter", "estimator", "mean", "u", f"{100 * self.level:g}% interval")
+        costs = ("seconds", "evaluations", "least ESS/s")
         notes = [(row.estimator, row.error) for row in self.table.itertuples() if row.error]
         doubts = [
             (label, check.message)
@@ -89,15 +90,7 @@ class Comparison(Study):
             ),
             Section(
                 "What each method answers, and its cost.",
-                (
-                    "estimator",
-                    "method",
-                    "question",
-                    "prior",
-                    "seconds",
-                    "evaluations",
-                    "least ESS/s",
-                ),
+                ("estimator", "method", "question", "prior", *costs),
                 [_cost(table[table.estimator == label]) for label in self.results],
             ),
             Section("The questions:", (), [(m, MEANINGS[m]) for m in meanings if m in MEANINGS]),
@@ -135,19 +128,18 @@ def compare(
     """
     require_level(level)
     labels = list(entrants := enter(estimators))
-    trials = Trials.of(problem, entrants, draws, seed or 0)
+    trial = Trial(labelled(problem), entrants, draws, seed or 0)
     if reference is not None and reference not in labels:
         raise InputError(f"reference is {reference!r}, no label. {suggestion(reference, labels)}")
     with open_checkpoint(checkpoint) as kept:
-        trials = Trials.of(problem, entrants, draws, seed := kept.seed(seed))
+        seed = kept.seed(seed)
+        trial = replace(trial, seed=seed)
         if kept.folder:
-            kept.claim({"study": "compare"} | fingerprints(trials), seed)
-        runs = _run_all(trials, [*itertools.product(trials.by_label, labels)], kept, executor)
+            kept.claim({"study": "compare"} | fingerprint(trial), seed)
+        runs = _run_all(trial, [*itertools.product(trial.by_label, labels)], kept, executor)
     found = {
-        name: _compared(
-            one.problem, {key: runs[name, key] for key in labels}, reference, level, seed
-        )
-        for name, one in trials.by_label.items()
+        name: _compared(one, {key: runs[name, key] for key in labels}, reference, level, seed)
+        for name, one in trial.by_label.items()
     }
     if not isinstance(problem, Mapping):
         return found[""]
@@ -162,7 +154,7 @@ def compare(
 
 
 def _run_all(
-    trials: Trials, tasks: list[tuple[str, str]], kept: Checkpoint, executor: Any
+    trial: Trial, tasks: list[tuple[str, str]], kept: Checkpoint, executor: Any
 ) -> dict[tuple[str, str], Attempt]:
     """Each task is the label of a problem and that of an estimator."""
     runs, keys = {}, {task: json.dumps(task) if task[0] else task[1] for task in tasks}
@@ -175,11 +167,11 @@ def _run_all(
                 file.unlink(missing_ok=True)
     waiting = [task for task in tasks if task not in runs]
     with progress("compare") as report:
-        for [(task, run)] in run_tasks(_timed, trials, waiting, executor):
+        for [(task, run)] in run_tasks(_timed, trial, waiting, executor):
             runs[task] = run
             if kept.folder and isinstance(run.outcome, Result):  # a failure gets another try
                 file = _new_file(kept.folder, tasks.index(task) + 1, " ".join(task))
-                _holding(run.outcome, trials.by_label[task[0]].problem).save(file)
+                _holding(run.outcome, trial.by_label[task[0]]).save(file)
                 kept.keep([(keys[task], 0, (file.name, *run[1:]))])
             report(len(runs) / len(tasks))
     return runs
@@ -203,17 +195,17 @@ def _compared(
     )
 
 
-def _timed(trials: Trials, task: tuple[str, str]) -> Attempt:
-    trial, label = trials.by_label[task[0]], task[1]
+def _timed(trial: Trial, task: tuple[str, str]) -> Attempt:
+    name, label = task
     # Imports would count against whichever method came first in its process.
     needs = [module for plugin in plugins_behind(trial.entrants[label]) for module in plugin.needs]
     for module in (*SLOW_IMPORTS, *needs):
         with suppress(Exception, SystemExit):  # a backend's fault, which its run will report
             importlib.import_module(module)
     began, cpu_began = time.perf_counter(), time.process_time()
-    outcome = trial.attempt(label, trial.problem)
+    outcome = trial.attempt(label, trial.by_label[name])
     run = Attempt(None, time.perf_counter() - began, time.process_time() - cpu_began)
-    if task[0] and isinstance(outcome, Result):
+    if name and isinstance(outcome, Result):
         with suppress(Error):  # some problems have none
             run = run._replace(log_likelihood=outcome.log_likelihood)
     outcome = _holding(outcome, None)  # the caller has the problem already

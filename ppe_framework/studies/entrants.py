@@ -20,22 +20,27 @@ LEAST_DRAWS = 100  # a rank is taken among 99
 
 @dataclass(frozen=True)
 class Trial:
-    """All that a worker needs. A backend that is missing or broken stands as its error."""
+    """All that a worker needs. A backend that is missing or broken stands as its error.
 
-    problem: Problem
+    The problems are `by_label`, and one that stands alone has the label "".
+    """
+
+    by_label: dict[str, Problem]
     entrants: dict[str, Estimator | PluginError]
     draws: int
     seed: int
 
     def __post_init__(self) -> None:
-        if not isinstance(self.problem, Problem):
-            raise InputError(f"problem must be a ppe.Problem, not {type(self.problem).__name__}.")
-        require_draws(self.draws, self.problem)
+        for label, problem in self.by_label.items():
+            if not isinstance(problem, Problem):
+                name = repr(label) if label else "problem"
+                raise InputError(f"{name} must be a ppe.Problem, not {type(problem).__name__}.")
+            require_draws(self.draws, problem)
         require_count("seed", self.seed, least=0)
 
     @property
     def problems(self) -> list[Problem]:
-        return [self.problem]
+        return list(self.by_label.values())
 
     @property
     def plugins(self) -> list[registry.Plugin]:
@@ -59,32 +64,16 @@ class Trial:
             return error
 
 
-@dataclass(frozen=True)
-class Trials:
-    """The same for each of many problems. One that stands alone has the label ""."""
-
-    by_label: dict[str, Trial]
-
-    @classmethod
-    def of(cls, problems: Any, entrants: dict[str, Any], draws: int, seed: int) -> "Trials":
-        if not isinstance(problems, Mapping):
-            return cls({"": Trial(problems, entrants, draws, seed)})
-        if not problems:
-            raise InputError('A suite needs problems by label, as in {"decay": problem}.')
-        for label, one in problems.items():
-            if not (label and isinstance(label, str)):
-                raise InputError(f"A problem has the label {label!r}, but it must be some text.")
-            if not isinstance(one, Problem):
-                raise InputError(f"{label!r} must be a ppe.Problem, not {type(one).__name__}.")
-        return cls({label: Trial(one, entrants, draws, seed) for label, one in problems.items()})
-
-    @property
-    def problems(self) -> list[Problem]:
-        return [trial.problem for trial in self.by_label.values()]
-
-    @property
-    def plugins(self) -> list[registry.Plugin]:
-        return next(iter(self.by_label.values())).plugins
+def labelled(problems: Any) -> dict[str, Problem]:
+    """A suite or a single problem, as a `Trial` takes them."""
+    if not isinstance(problems, Mapping):
+        return {"": problems}
+    if not problems:
+        raise InputError('A suite needs problems by label, as in {"decay": problem}.')
+    for label in problems:
+        if not (label and isinstance(label, str)):
+            raise InputError(f"A problem has the label {label!r}, but it must be some text.")
+    return dict(problems)
 
 
 def require_draws(draws: int, problem: Problem) -> None:

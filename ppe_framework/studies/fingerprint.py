@@ -8,26 +8,25 @@ from ppe_framework.base import registry
 from ppe_framework.estimation.estimate import core_versions
 from ppe_framework.estimation.fingerprint import digest, problem_parts
 from ppe_framework.estimation.local_code import is_local
-from ppe_framework.studies.entrants import Trial, Trials, plugins_behind
+from ppe_framework.studies.entrants import Trial, plugins_behind
 
 
 def fingerprint(trial: Trial) -> dict[str, str]:
-    """A digest for each part of a study, so that a message can say which has changed."""
+    """A digest for each part of a study, so that a message can say which has changed.
+
+    Each problem has parts of its own, so that problems can come and go.
+    """
     parts: dict[str, Any] = {"draws": trial.draws, "seed": trial.seed, "versions": core_versions()}
     for label, entrant in trial.entrants.items():
         versions = [plugin.version for plugin in plugins_behind(entrant)]
         backends = registry.backends_of(entrant)
         sources = [_package_source(one) for one in (entrant, *backends.values())]
         parts[f"estimators[{label!r}]"] = entrant, backends, versions, sources
-    return problem_parts(trial.problem) | {name: digest(part) for name, part in parts.items()}
-
-
-def fingerprints(trials: Trials) -> dict[str, str]:
-    """Each problem has parts of its own, so that problems can come and go."""
+    shared = {name: digest(part) for name, part in parts.items()}
     return {
-        f"{part} of {label!r}" if label else part: value
-        for label, trial in trials.by_label.items()
-        for part, value in fingerprint(trial).items()
+        f"{name} of {label!r}" if label else name: value
+        for label, problem in trial.by_label.items()
+        for name, value in (problem_parts(problem) | shared).items()
     }
 
 

@@ -15,8 +15,8 @@ from ppe_framework.estimation.fingerprint import digest
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.choice.choice import Choice
 from ppe_framework.results.display.spreadsheets import write_csv
-from ppe_framework.studies.entrants import LEAST_DRAWS, Trial, Trials
-from ppe_framework.studies.fingerprint import fingerprint, fingerprints
+from ppe_framework.studies.entrants import LEAST_DRAWS, Trial, labelled
+from ppe_framework.studies.fingerprint import fingerprint
 from ppe_framework.studies.report import Section, Study, write_report
 from ppe_framework.studies.study_file import RUN, StudyFile
 from ppe_framework.studies.suite import Suite
@@ -96,11 +96,11 @@ def _claim(study: StudyFile, folder: Path) -> int:
         seed = kept.seed(study.root["seed"].value)
         identity = {"the model's file": digest([file.read_bytes() for file in study.code_files])}
         for label, rival in study.rivals.items():
-            parts = fingerprint(Trial(rival, {}, LEAST_DRAWS, seed))
+            parts = fingerprint(Trial(labelled(rival), {}, LEAST_DRAWS, seed))
             identity |= {f"{part} of the rival {label!r}": value for part, value in parts.items()}
         for name, arguments in study.studies.items():
-            trials = Trials.of(study.problem, arguments["estimators"], arguments["draws"], seed)
-            parts = fingerprints(trials) | {"settings": digest(arguments | {"estimators": None})}
+            trial = Trial(labelled(study.problem), arguments["estimators"], arguments["draws"], seed)
+            parts = fingerprint(trial) | {"settings": digest(arguments | {"estimators": None})}
             identity |= {f"{part} of [{name}]": value for part, value in parts.items()}
         kept.claim(identity | {"the studies": digest([*study.studies, *study.rivals])}, seed)
     return seed

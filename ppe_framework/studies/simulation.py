@@ -125,7 +125,7 @@ def coverage(
 
     require_count("repeats", repeats, most=MAX_REPEATS)
     require_level(level)
-    trial = Trial(problem, enter(estimators), draws, seed or 0)
+    trial = Trial({"": problem}, enter(estimators), draws, seed or 0)
     values, names = checked_truth(problem, truth), scored_names(problem)
     has_ranks = not values and is_drawn_as_fitted(problem)
     with open_checkpoint(checkpoint) as kept, progress("coverage") as report:
@@ -163,10 +163,10 @@ def coverage(
 def _repeat(truth: dict[str, float] | None, level: float, trial: Trial, task: Any) -> Any:
     """Each estimator's record for one data set, which all of them share."""
     repeat, labels = task
-    rng = trial.stream(repeat)
-    truth = truth or draw_truth(trial.problem, rng)
+    stated, rng = trial.by_label[""], trial.stream(repeat)
+    truth = truth or draw_truth(stated, rng)
     try:
-        problem = trial.problem.simulate(truth, rng)
+        problem = stated.simulate(truth, rng)
     except (ValueError, ArithmeticError) as error:
         return dict.fromkeys(labels, f"No data: {explain(error)}")
     values = np.array([truth[name] for name in problem.names])

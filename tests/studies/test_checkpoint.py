@@ -105,7 +105,7 @@ problems = [
     ppe.Problem(counted, pandas.DataFrame({"t": cases.X}), cases.X,
                 prior={"a": scipy.stats.Normal()}),
 ]
-trials = [Trial(problem, enter(["linear", "imh"]), 100, 1) for problem in problems]
+trials = [Trial({"": problem}, enter(["linear", "imh"]), 100, 1) for problem in problems]
 first = [fingerprint(trial) for trial in trials]
 ppe.compare(problems[-1], ["quadratic"])
 assert first == [fingerprint(trial) for trial in trials]

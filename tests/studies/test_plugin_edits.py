@@ -18,9 +18,8 @@ def test_an_edit_anywhere_in_the_package_changes_the_fingerprint(tmp_path, monke
     (package / "__init__.py").write_text(SOURCE)
     (package / "moves.py").write_text("STEP = 1\n")
     monkeypatch.syspath_prepend(tmp_path)
-    trial = Trial(
-        cases.exact_line(), {"mine": importlib.import_module("edited_plugin").Mine()}, 100, 1
-    )
+    entrants = {"mine": importlib.import_module("edited_plugin").Mine()}
+    trial = Trial({"": cases.exact_line()}, entrants, 100, 1)
     before = fingerprint(trial)
     assert fingerprint(trial) == before
     (package / "moves.py").write_text("STEP = 3\n")
