@@ -13,7 +13,7 @@ import typer
 from ppe_framework.base.errors import InputError
 from ppe_framework.base.progress import progress
 from ppe_framework.cli import arguments
-from ppe_framework.config.calls import read_distribution, read_model
+from ppe_framework.config.calls import read_distribution
 from ppe_framework.config.equations import with_doses
 from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.recipe import Recipe, populations
@@ -123,7 +123,7 @@ class ProblemOptions:
         for name in (name for name, value in own.items() if value and not self.kind):
             raise InputError(f"--{name} needs --from distribution, or --from events.")
         make = partial(LikelihoodRecipe, kind=self.kind, **own) if self.kind else Recipe
-        read = read_kind(self.kind) if self.kind else read_model
+        read = read_kind(self.kind)
         stated = None if model is None else read(model)
         return make(
             model=with_doses(stated, load_table(self.doses)) if stated and self.doses else stated,

@@ -79,8 +79,7 @@ class LikelihoodRecipe(Recipe):
 
     def _columns(self, table: Table) -> dict[str, str]:
         """That of the values, and those that are arguments of the model."""
-        priors = self.prior if isinstance(self.prior, dict) else {}
-        free = {*self._arguments} - {*self.start, *self.bounds, *self.fixed, *self.tied, *priors}
+        free = {*self._arguments} - self.named
         used = {name: name for name in table.names if name in free}
         if self.kind == "log-likelihood" and "x" not in free - used.keys():
             return used
@@ -109,8 +108,10 @@ class LikelihoodRecipe(Recipe):
         return Family(function) if self.kind == "distribution" else LogLikelihood(function)
 
 
-def read_kind(kind: str) -> Callable[[str], Any]:
-    """What reads the text of a model of this kind."""
+def read_kind(kind: str | None) -> Callable[[str], Any]:
+    """What reads the text of a model of this kind. Without a kind, the model is a curve."""
+    if not kind:
+        return read_model
     readers = {"distribution": _distribution, "events": read_model, "log-likelihood": _terms}
     if kind not in readers:
         raise InputError(f"A problem can be from {listed(readers)}, but not from {kind!r}.")

@@ -49,6 +49,12 @@ class Recipe:
         """Whether the data sets make one problem. Otherwise each is fitted by itself."""
         return bool(self.local or self.random)
 
+    @property
+    def named(self) -> set[str]:
+        """The names that have a setting, and so are parameters even if a column is called so."""
+        priors = self.prior if isinstance(self.prior, dict) else {}
+        return {*self.start, *self.bounds, *self.fixed, *self.tied, *priors, *self.local}
+
     def problem(self, selection: Selection) -> Problem:
         if self.ties_sets == (selection.labels is None):
             raise InputError(
@@ -71,13 +77,10 @@ class Recipe:
         }
         by = None if self.by is None else table.find(self.by)
         model, options = self._model(table)
-        taken = [
-            column for role, column in spread.items() if not role.endswith("times")
-        ]  # those may be x
-        priors = self.prior if isinstance(self.prior, dict) else {}
-        named = {*self.start, *self.bounds, *self.fixed, *self.tied, *priors, *self.local}
+        # The noise's times may be x.
+        taken = [column for role, column in spread.items() if not role.endswith("times")]
         roles = Roles(table, taken, options.values(), by)
-        inputs, outputs = roles.assign(model, self.x, self.y, named)
+        inputs, outputs = roles.assign(model, self.x, self.y, self.named)
         if shared := set(outputs.values()) & set(spread.values()):
             raise InputError(f"The column {shared.pop()!r} can't be both y and its noise.")
         used = inputs | outputs | spread
@@ -270,8 +273,6 @@ def _noise(choice: PluginCall | None, data: dict[str, Any], prefix: str) -> Any:
             options[option] = data[prefix + option]
         elif isinstance(value, PluginCall):
             options[option] = _noise(value, data, prefix + "second_" * (option == "second"))
-        elif isinstance(value, NoiseFunction) and isinstance(
-            start := options.get("start", {}), dict
-        ):
-            options["start"] = dict.fromkeys(value.parameters, 1.0) | start
+        elif isinstance(value, NoiseFunction) and isinstance(options.get("start", {}), dict):
+            options["start"] = dict.fromkeys(value.parameters, 1.0) | options.get("start", {})
     return registry.create("noise", choice.name, **options)

@@ -53,6 +53,10 @@ class TomlValue:
     def __getitem__(self, key: str | int) -> "TomlValue":
         return TomlValue(self.file, self.text, (*self.keys, key), _follow(self.value, (key,)))
 
+    def otherwise(self, other: "TomlValue") -> "TomlValue":
+        """This one, or if it is missing, the `other`."""
+        return other if self.value is None else self
+
     def items(self) -> Iterator[tuple[str, "TomlValue"]]:
         return ((key, self[key]) for key in self.of(dict) or ())
 

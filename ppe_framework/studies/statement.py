@@ -12,14 +12,7 @@ from typing import Any
 
 from ppe_framework.base import registry
 from ppe_framework.base.errors import Entry, InputError, explain, suggestion
-from ppe_framework.config.calls import (
-    Column,
-    PluginCall,
-    read_call,
-    read_distribution,
-    read_family,
-    read_model,
-)
+from ppe_framework.config.calls import Column, PluginCall, read_call, read_distribution, read_family
 from ppe_framework.config.equations import with_doses
 from ppe_framework.config.likelihoods import LikelihoodRecipe, read_kind
 from ppe_framework.config.problem_files import read_problem_file
@@ -34,6 +27,7 @@ READING: dict[str, tuple[type, ...]] = dict.fromkeys(("header", "table", "totals
 READING |= dict.fromkeys(("decimal", "delimiter", "sheet", "encoding"), (str,))
 DATA = {"file": (str,), "x": (str, int, list), "y": (str, int, list), "drop_missing": (bool,)}
 DATA |= {"by": (str, int), "where": (str,), "doses": (str,)}
+SELECTING = ("x", "y", "by", "where", "drop_missing")  # the keys of `data` that any recipe takes
 OF_SAMPLES: dict[str, Any] = {"upper": (str, int), "censored": (str,), "within": (list,)}
 DATA |= OF_SAMPLES
 PROBLEM: dict[str, tuple[type, ...]] = {
@@ -42,18 +36,18 @@ PROBLEM: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("start", "bounds", "fixed", "tied", "units"), (dict,)),
     **dict.fromkeys(("local", "random"), (list,)),
 }
+# The options of a noise whose text is the name of a column.
 BY_ROW = ("sigma", "mean", "groups", "trials", "times", "below", "above", "offset", "gain", "floor")
 FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 
-def data_of(root: TomlValue, own: TomlValue) -> TomlValue:
+def _data(root: TomlValue, own: TomlValue) -> TomlValue:
     """The `data` of `own`, with those keys of the top's that it lacks."""
     merged = root["data"].table(DATA | READING) | own["data"].table(DATA | READING)
-    return replace((root if own["data"].value is None else own)["data"], value=merged)
+    return replace(own["data"].otherwise(root["data"]), value=merged)
 
 
-def read_data(root: TomlValue, own: TomlValue | None = None) -> Table:
-    node = data_of(root, own or root)
+def _table(node: TomlValue) -> Table:
     data = node.table(DATA | READING, "file")
     for role in ("x", "y"):
         if isinstance(data.get(role), list):
@@ -64,22 +58,17 @@ def read_data(root: TomlValue, own: TomlValue | None = None) -> Table:
         return load_table(node.file.parent / data["file"], **options)
 
 
-def read_stated(root: TomlValue, own: TomlValue) -> tuple[Problem, Usage]:
+def read_problem(root: TomlValue, own: TomlValue) -> tuple[Problem, Usage]:
     """`own` is the top of the file, or one of its many problems."""
     if own["problem"].value is not None:
         return _from_problem_file(own)
     for key in ("data", "model"):
         if key not in root.value | own.value:
             raise own.fault(f"the key {key!r} is missing.")
-    return read_problem(root, read_data(root, own), own)
-
-
-def read_problem(
-    root: TomlValue, table: Table, own: TomlValue | None = None
-) -> tuple[Problem, Usage]:
-    recipe = _recipe(root, own := own or root)
-    with _blaming(own, (root if own["model"].value is None else own)["model"]):
-        return recipe.problem(selection := recipe.select(table)), selection.usage
+    table, recipe = _table(_data(root, own)), _recipe(root, own)
+    with _blaming(own, own["model"].otherwise(root["model"])):
+        selection = recipe.select(table)
+        return recipe.problem(selection), selection.usage
 
 
 def problem_file(own: TomlValue) -> TomlValue:
@@ -98,8 +87,9 @@ def _from_problem_file(own: TomlValue) -> tuple[Problem, Usage]:
         return read_problem_file(own.file.parent / options.pop("file", file.value), options)
 
 
-def read_rivals(root: TomlValue, table: Table) -> tuple[dict[str, Problem], Usage]:
+def read_rivals(root: TomlValue) -> tuple[dict[str, Problem], Usage]:
     """Each is a model's text, or a table with any of the keys that state the problem."""
+    table = _table(root["data"])
     listed, recipes = root["choose"]["rivals"], {}
     for label, node in listed.items():
         if isinstance(node.of(str, dict), str):
@@ -117,28 +107,28 @@ def _recipe(root: TomlValue, own: TomlValue, model: TomlValue | None = None) -> 
     """From the keys of `own`, and those of `root` where it has none."""
 
     def node(key: str) -> TomlValue:
-        return root[key] if own[key].value is None else own[key]
+        return own[key].otherwise(root[key])
 
     def merged(key: str, read: Callable[[TomlValue], Any]) -> Any:
         shared, added = read(root[key]), read(own[key])
         are_tables = isinstance(shared, dict) and isinstance(added, dict)
         return shared | added if are_tables else read(node(key))
 
-    data = data_of(root, own).value
-    kind, sample = node("from").value, {key: data[key] for key in OF_SAMPLES if key in data}
+    data, kind = _data(root, own), node("from").value
+    sample = {key: data.value[key] for key in OF_SAMPLES if key in data.value}
     for key in () if kind else sample:
-        raise data_of(root, own)[key].fault('this needs from = "distribution", or "events".')
+        raise data[key].fault('this needs from = "distribution", or "events".')
     if "within" in sample:
-        sample["within"] = _limits(data_of(root, own)["within"], str)
+        sample["within"] = _limits(data["within"], str)
     with node("from").blamed():
-        read = read_kind(kind) if kind else read_model
+        read = read_kind(kind)
     stated = _model(model or node("model"), read)
-    if "doses" in data:
-        with data_of(root, own)["doses"].blamed():
-            stated = with_doses(stated, load_table(root.file.parent / data["doses"]))
+    if "doses" in data.value:
+        with data["doses"].blamed():
+            stated = with_doses(stated, load_table(root.file.parent / data["doses"].value))
     return (partial(LikelihoodRecipe, kind=kind, **sample) if kind else Recipe)(
         model=stated,
-        **{key: data[key] for key in ("x", "y", "by", "where", "drop_missing") if key in data},
+        **{key: data.value[key] for key in SELECTING if key in data.value},
         noise=_noise(node("noise")),
         x_noise=_noise(node("x_noise")),
         start=merged("start", numbers),
@@ -194,9 +184,8 @@ def check_options(kind: str, node: TomlValue, chosen: PluginCall) -> None:
 
 def _by_parameter(table: TomlValue) -> Iterator[tuple[str, TomlValue]]:
     for name, node in table.items():
-        if isinstance(node.value, dict) and (
-            "sd" in node.value or (name == "noise" and "name" not in node.value)
-        ):  # TOML splits noise.sigma and A.sd
+        is_table = isinstance(node.value, dict)  # TOML splits noise.sigma and A.sd
+        if is_table and ("sd" in node.value or (name == "noise" and "name" not in node.value)):
             yield from ((f"{name}.{key}", inner) for key, inner in node.items())
         else:
             yield name, node

@@ -50,7 +50,7 @@ class StudyFile:
 
     @property
     def code_files(self) -> list[Path]:
-        return [file for node in _code(self.root) if (file := statement.code_file(node))]
+        return [file for _, file in _code(self.root)]
 
     @property
     def sources(self) -> str:
@@ -62,27 +62,21 @@ class StudyFile:
 
     def resolved(self, seed: int, folder: Path) -> dict[str, Any]:
         """The same study with every default spelt out, and its paths relative to `folder`."""
-
-        def moved(path: Path) -> str:
-            try:
-                return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
-            except ValueError:  # no relative path leads to another of Windows' drives
-                return path.resolve().as_posix()
-
         config = deepcopy(self.root.value) | {"seed": seed}
         config.pop("estimators", None)
+
+        def put(node: TomlValue, text: str) -> None:
+            *path, last = node.keys
+            reduce(getitem, path, config)[last] = text
+
         for node in _data_files(self.root):
-            *path, last = node.keys
-            reduce(getitem, path, config)[last] = moved(self.root.file.parent / node.value)
+            put(node, _relative(node.file.parent / node.value, folder))
+        for node, file in _code(self.root):
+            put(node, f"{_relative(file, folder)}:{node.value.rpartition(':')[2]}")
         if "" in self.usage and "data" in config and not self.rivals:  # each rival has its own
-            columns = {
-                role: name for role, name in self.usage[""].columns.items() if role in ("x", "y")
-            }
+            used = self.usage[""].columns
+            columns = {role: name for role, name in used.items() if role in ("x", "y")}
             config["data"] = {"file": "", **columns, **config["data"]}
-        for node in _code(self.root):
-            *path, last = node.keys
-            name, file = node.value.rpartition(":")[2], statement.code_file(node)
-            reduce(getitem, path, config)[last] = f"{moved(file or Path())}:{name}"
         for name, arguments in self.studies.items():
             nodes = _listed(self.root, name).elements()
             entrants = zip(nodes, arguments["estimators"].items(), strict=True)
@@ -107,9 +101,9 @@ def read_study(file: Path) -> StudyFile:
         with root["choose"]["method"].blamed():
             registry.estimator(method)
         root.table(TOP, "data")
-        rivals, usage[""] = statement.read_rivals(root, statement.read_data(root))
+        rivals, usage[""] = statement.read_rivals(root)
     if names and not problem:
-        problem, usage[""] = statement.read_stated(root, root)
+        problem, usage[""] = statement.read_problem(root, root)
     studies = {name: _arguments(root, name, problem) for name in names}
     return StudyFile(root, problem, usage, studies, rivals)
 
@@ -120,7 +114,7 @@ def _read_suite(root: TomlValue) -> tuple[Any, dict[str, Usage]]:
     problems, usage = {}, {}
     for label, own in root["problems"].items():
         own.table(ONE_PROBLEM)
-        problems[label], usage[label] = statement.read_stated(root, own)
+        problems[label], usage[label] = statement.read_problem(root, own)
     if not problems or "" in problems:
         raise root["problems"].fault(
             "give each problem a table with a name, as in [problems.decay]"
@@ -128,14 +122,19 @@ def _read_suite(root: TomlValue) -> tuple[Any, dict[str, Usage]]:
     return problems, usage
 
 
-def _code(root: TomlValue) -> list[TomlValue]:
-    """Each value that is a function in a file."""
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # no relative path leads to another of Windows' drives
+        return path.resolve().as_posix()
+
+
+def _code(root: TomlValue) -> list[tuple[TomlValue, Path]]:
+    """Each value that is a function in a file, with that file."""
     rivals = [node for _, node in root["choose"]["rivals"].items()]
     owners = [root, *rivals, *(node for _, node in root["problems"].items())]
     inner = [one for node in owners for one in (node["model"], node["noise"]["f"])]
-    return [
-        node for node in rivals + inner if isinstance(node.value, str) and statement.code_file(node)
-    ]
+    return [(node, file) for node in rivals + inner if (file := statement.code_file(node))]
 
 
 def _data_files(root: TomlValue) -> list[TomlValue]:
@@ -158,7 +157,7 @@ def _arguments(root: TomlValue, name: str, problem: Any) -> dict[str, Any]:
         with node["repeats"].blamed():
             require_count("repeats", arguments["repeats"], most=MAX_REPEATS)
         truth = node["truth"]
-        with (node if truth.value is None else truth).blamed():
+        with truth.otherwise(node).blamed():
             given = None if truth.value is None else statement.numbers(truth)
             arguments["truth"] = checked_truth(problem, given)
     entrants: dict[str, Any] = {}
@@ -175,8 +174,7 @@ def _arguments(root: TomlValue, name: str, problem: Any) -> dict[str, Any]:
 
 
 def _listed(root: TomlValue, study: str) -> TomlValue:
-    own = root[study]["estimators"]
-    return root["estimators"] if own.value is None else own
+    return root[study]["estimators"].otherwise(root["estimators"])
 
 
 def _entrant(node: TomlValue) -> tuple[str, Any]:

@@ -24,7 +24,7 @@ from ppe_framework.noise.parameter import distribution
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 from ppe_framework.studies.schema import TomlValue
-from ppe_framework.studies.statement import read_data, read_problem
+from ppe_framework.studies.statement import read_problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
 from ppe_framework.testing.subject import Reference, Subject, uses
@@ -227,7 +227,8 @@ def study_file(subject: Subject) -> str | None:
         np.savetxt(Path(folder) / "data.csv", table, delimiter=",", header=header, comments="")
         lines = f'model = "gain*x"\nnoise = "{text}"\nestimators = ["auto"]\ndata.file = "data.csv"'
         (path := Path(folder) / "study.toml").write_text(lines, encoding="utf-8")
-        problem, _ = read_problem(root := TomlValue.read(path), read_data(root))
+        root = TomlValue.read(path)
+        problem, _ = read_problem(root, root)
     points, first = subject.reference.draws, subject.reference
     again = Reference(problem, subject.design, points).log_likelihood(points[:20])
     _close(f"the log likelihood of {text}", again, first.log_likelihood(points[:20]), 1e-6)
