@@ -11,7 +11,7 @@ import typer
 import ppe_framework as ppe
 from ppe_framework.cli.outputs import as_command, note
 
-NO_ANSWER, BAD_INPUT = 1, 2
+NO_ANSWER, BAD_INPUT = 1, 2  # exit statuses
 COMMANDS = {
     "fit": "fit:fit",
     "choose": "choose:choose",

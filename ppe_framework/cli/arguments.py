@@ -92,16 +92,14 @@ def noises(
         noise = f"gaussian + {noise}"  # the error bars add to it
     of_y, of_x = read_call("noise", noise or "gaussian"), None
     inner = of_y
-    while "noise" in registry.declared_options(
-        "noise", inner.name
-    ):  # it is built on another, by default a Gaussian
+    # A noise that is built on another has a Gaussian inside by default.
+    while "noise" in registry.declared_options("noise", inner.name):
         inner = inner.options.setdefault("noise", PluginCall("gaussian", {}))
     while inner.name == "sum" and "first" in inner.options:
         inner = inner.options["first"]
     if sigma is not None:
-        if "sigma" in inner.options or "sigma" not in registry.declared_options(
-            "noise", inner.name
-        ):
+        takes_sigma = "sigma" in registry.declared_options("noise", inner.name)
+        if "sigma" in inner.options or not takes_sigma:
             raise InputError(f"--noise {noise} sets the uncertainties itself. Leave out --sigma.")
         inner.options["sigma"] = uncertainty("--sigma", sigma)
     if x_sigma is not None:
@@ -203,9 +201,8 @@ class Derivations(NamedTuple):
         with silenced(category=CheckWarning):  # `derive` gives them again, with the names
             for (name, y), (suffix, curve) in product(self.readings.items(), curves.items()):
                 if only in (None, name) or name in used:
-                    x = result.invert(
-                        y if y[1:] else y[0], None, self.level, side=self.side, **curve
-                    )
+                    reading = y if len(y) > 1 else y[0]
+                    x = result.invert(reading, None, self.level, side=self.side, **curve)
                     named |= {name + suffix: x} if only in (None, name) else {}
                     inputs |= {name: x} if name in used and not groups else {}
         return result.derive(

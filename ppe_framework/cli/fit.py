@@ -80,24 +80,20 @@ def fit(
     settings |= {} if draws is None else {"draws": draws}
     with aside():
         settings |= arguments.method(estimator, setting, solver=solver, search=search)
-        whole = _whole_problem(files, noise, statement) if model is None else None
-    if whole:
-        with executor_for(workers, scheduler) as settings["executor"]:
-            return fit_one(*whole, settings, wanted, outputs)
-    with aside():
-        recipe, is_several = (
-            statement.recipe(model or "", noise),
-            files[1:] or files != data,
-        )
-        is_many = bool(is_several or recipe.by is not None) and not recipe.ties_sets
-        if is_several:
-            selection = statement.select_all(recipe, files)
+        problem: ppe.Problem | None
+        if model is None:
+            problem, usage = _whole_problem(files, noise, statement)
         else:
-            selection = statement.select(recipe, files[0])
-        problem = None if is_many else recipe.problem(selection)
+            recipe = statement.recipe(model, noise)
+            if is_several := len(files) > 1 or files != data:
+                selection = statement.select_all(recipe, files)
+            else:
+                selection = statement.select(recipe, files[0])
+            is_many = (is_several or recipe.by is not None) and not recipe.ties_sets
+            problem, usage = None if is_many else recipe.problem(selection), selection.usage
     with executor_for(workers, scheduler) as settings["executor"]:
         if problem:
-            return fit_one(problem, selection.usage, settings, wanted, outputs)
+            return fit_one(problem, usage, settings, wanted, outputs)
         from ppe_framework.cli.many_fits import fit_each  # one fit need not wait for its imports
 
         fit_each(recipe, selection, settings, wanted, outputs)
@@ -112,15 +108,11 @@ def _whole_problem(
             "Missing option '--model'. It can be left out only for one file that states a whole "
             "problem, and whose plugin is installed: see ppe list reader."
         )
-    given = {
-        name for name, value in vars(statement).items() if value != vars(ProblemOptions())[name]
-    }
-    for name in sorted(given - {"start", "bound", "fix", "prior", "table"}) + ["noise"] * bool(
-        noise
-    ):
-        raise ppe.InputError(
-            f"{path} states the whole problem. Leave out --{name.replace('_', '-')}."
-        )
+    defaults, allowed = vars(ProblemOptions()), {"start", "bound", "fix", "prior", "table"}
+    given = {name for name, value in vars(statement).items() if value != defaults[name]}
+    if refused := sorted(given - allowed) + (["noise"] if noise else []):
+        name = refused[0].replace("_", "-")
+        raise ppe.InputError(f"{path} states the whole problem. Leave out --{name}.")
     (problem, usage), recipe = read_problem_file(path), statement.recipe(None, None)
     stated = problem.arguments.given if problem.arguments else {}
     changes = {

@@ -62,7 +62,6 @@ def _row(plugin: registry.Plugin, offers: int) -> dict[str, Any]:
     if not fault and offers > 1:
         state = "named twice"
         fault = f"it is offered twice. Choose this one as '{plugin.provider}:{plugin.name}'."
-    shown = {
-        key: getattr(plugin, key) for key in ("kind", "name", "provider", "version", "summary")
-    }
+    members = ("kind", "name", "provider", "version", "summary")
+    shown = {key: getattr(plugin, key) for key in members}
     return shown | {"state": state, "fault": fault[:1].upper() + fault[1:], "options": options}

@@ -15,7 +15,7 @@ from ppe_framework.base.silence import silenced
 from ppe_framework.base.types import Array
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, as_command, aside
-from ppe_framework.cli.tables import PrintedBudget, budget_of, other_intervals
+from ppe_framework.cli.tables import PrintedBudget, budget_of, with_intervals
 from ppe_framework.config.recipe import Recipe
 from ppe_framework.config.selection import Selection
 from ppe_framework.estimation.executors import run_tasks
@@ -67,18 +67,11 @@ def fit_each(
         outputs.write(lambda: table().reset_index(), None if stop else figure)
         if outputs.report and not stop:
             others = {"Results": derived, "Uncertainty budgets": budget}
-            fits.report(
-                outputs.report, {k: v for k, v in others.items() if v}, source=str(selection.usage)
-            )
+            tables = {title: one for title, one in others.items() if one}
+            fits.report(outputs.report, tables, source=str(selection.usage))
     finally:
-        parts = [
-            fits,
-            other_intervals(fits, wanted),
-            derived,
-            derived and other_intervals(derived, wanted),
-            budget,
-        ]
-        outputs.show(selection.usage, filter(None, parts), members)
+        parts = [part for sets in (fits, derived) if sets for part in with_intervals(sets, wanted)]
+        outputs.show(selection.usage, filter(None, [*parts, budget]), members)
     if stop or not fits.ok.any():
         raise stop or ppe.Error("No data set has an answer.")
 
@@ -156,10 +149,8 @@ def _derive_each(
 ) -> tuple[DerivedSets | None, PrintedBudget | None]:
     """From each set's full result."""
     found: dict[int, SetValues] = {}
-    sets, work = (
-        np.flatnonzero(fits.ok).tolist(),
-        partial(_derive, fits.members, wanted, has_budget),
-    )
+    sets = np.flatnonzero(fits.ok).tolist()
+    work = partial(_derive, fits.members, wanted, has_budget)
     with progress(f"Deriving for {len(sets):,} sets") as report:
         for done in run_tasks(work, fits.members.plan, sets, executor, True):
             found.update(done)

@@ -48,11 +48,8 @@ def new_plugin(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Choose an empty or new folder with --out.")
     words = {"name": name, "package": package, "distribution": distribution, "api": API_VERSION}
-    words |= {
-        "kind": kind,
-        "Class": f"My{kind.title()}",
-        "summary": _template(kind).split("\n")[0][3:-1],
-    }
+    summary = _template(kind).split("\n")[0][3:-1]
+    words |= {"kind": kind, "Class": f"My{kind.title()}", "summary": summary}
     for place, template in LAYOUT.items():
         text = _template(Template(template).substitute(words))
         path = folder / Template(place).substitute(words)

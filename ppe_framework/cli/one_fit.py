@@ -9,12 +9,13 @@ import pandas as pd
 from ppe_framework.base.errors import Error
 from ppe_framework.cli.arguments import Derivations
 from ppe_framework.cli.outputs import Outputs, aside, note
-from ppe_framework.cli.tables import PrintedBudget, budget_of, other_intervals
+from ppe_framework.cli.tables import PrintedBudget, budget_of, with_intervals
 from ppe_framework.config.selection import Usage
 from ppe_framework.estimation.estimate import estimate_quietly
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
+# What --json gives of a result, and of each derived quantity.
 MEMBERS = (
     *("method", "meaning", "names", "best", "mean", "median", "std", "cov", "corr", "dof"),
     *("seed", "uses_prior", "linear_holds", "evaluations", "options", "versions"),
@@ -90,7 +91,10 @@ def _show(
 ) -> None:
     def parts() -> Iterator[object]:  # one by one, so that a budget's failure loses nothing else
         yield (result.explain if outputs.verbose else result.summary)(*wanted.interval)
-        yield from filter(None, (groups, groups and other_intervals(groups, wanted), derived))
+        if groups:
+            yield from with_intervals(groups, wanted)
+        if derived:
+            yield derived
         if outputs.budget:
             yield PrintedBudget(budget_of(result, derived))
 
@@ -105,9 +109,9 @@ def _show(
         found["derived"] = {name: {m: getattr(one, m) for m in SUMMARY} for name, one in named}
         if groups:
             found["groups"] = groups.to_frame(*wanted.interval).to_dict("index")
-        return found | (
-            {"budget": budget_of(result, derived).to_dict("records")} if outputs.budget else {}
-        )
+        if outputs.budget:
+            found["budget"] = budget_of(result, derived).to_dict("records")
+        return found
 
     outputs.show(usage, parts(), members)
     for check in result.checks.values():

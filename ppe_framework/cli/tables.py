@@ -38,9 +38,9 @@ def budget_of(result: Result, derived: Any) -> pd.DataFrame:
     return (derived or result.derive(list(own.names[: own.model_size]))).budget()
 
 
-def other_intervals(sets: Sets, wanted: Derivations) -> str:
-    """Each set's intervals, if others than the usual were asked for."""
+def with_intervals(sets: Sets, wanted: Derivations) -> list[object]:
+    """The sets, and then each one's intervals, if others than the usual were asked for."""
     if wanted.interval == (0.95, "both"):
-        return ""
+        return [sets]
     rows = sets.printed_intervals(*wanted.interval).rows
-    return "\n".join([f"{100 * wanted.level:g}% intervals:", *aligned(rows)])
+    return [sets, "\n".join([f"{100 * wanted.level:g}% intervals:", *aligned(rows)])]

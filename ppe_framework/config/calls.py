@@ -63,10 +63,10 @@ def read_call(kind: str, text: str) -> PluginCall:
             options[key] = read_call(kind, ast.unparse(node).strip("'"))
         elif (kind, key) == ("noise", "kernel"):  # a bare word here is no column
             options[key] = ast.unparse(node).strip("'")
+        elif (kind, key) == ("noise", "f"):
+            options[key] = NoiseFunction(node)
         else:
-            options[key] = (
-                NoiseFunction(node) if (kind, key) == ("noise", "f") else _plain(node, text)
-            )
+            options[key] = _plain(node, text)
     return PluginCall(name, options)
 
 
