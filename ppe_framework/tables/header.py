@@ -96,9 +96,9 @@ def find_header(layout: TableLayout, line: int | None) -> RowBlock:
     header = _last_header(comments[-2:], first, layout)
     if header and header.first is first:
         return header
-    return (
-        _in_doubt(layout, first, first) if _stands_apart(first, layout) else RowBlock(layout, first)
-    )
+    if _stands_apart(first, layout):
+        return _in_doubt(layout, first, first)
+    return RowBlock(layout, first)
 
 
 def _in_doubt(layout: TableLayout, first: FileRecord, row: FileRecord) -> RowBlock:

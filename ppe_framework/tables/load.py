@@ -40,12 +40,8 @@ def load_table(
                 others = [b for b in blocks if b in tables.values() or b.first > chosen.first]
                 unasked = [block for block in others if block is not chosen and table is None]
                 found.left_out += [f"another table, on {block}" for block in unasked[:5]]
-                last = (
-                    int(found.lines[-1])
-                    if chosen is max(tables.values(), key=_start, default=chosen)
-                    else None
-                )
-                found.settings = settings_around(text, _start(chosen), last, chosen.title)
+                last = int(found.lines[-1]) if chosen is tables[max(tables)] else None
+                found.settings = settings_around(text, chosen.first.line, last, chosen.title)
                 return found
             if table is None:
                 break
@@ -116,7 +112,3 @@ def _pages(
     for name, text in read_pages(str(as_path(path)), encoding, sheet, decimal):
         if blocks := find_blocks(text, "\t" if name else delimiter, header):
             yield f"sheet {name!r}, " if name else "", blocks, text
-
-
-def _start(block: RowBlock) -> int:
-    return block.first.line

@@ -17,7 +17,7 @@ from ppe_framework.base.errors import InputError
 from ppe_framework.tables.cells import PADDING, SHEET_ERROR, is_number
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
-MAX_LINE_BYTES = 1_000_000
+MAX_LINE_BYTES = 1_000_000  # a longer line is likelier binary data, and slow to search
 _STRETCH = 4096  # lines searched at once: one odd line slows them all, and few cost more calls
 # It may be a ruled line. A spreadsheet's #DIV/0! or ####, and a unit of %, are cells.
 COMMENT = re.compile(rf"\s*((?!{SHEET_ERROR}|##+[,;\t])#+|%(?![,;\t])|//|```|[-=]{{4}}[-= +]*$)")

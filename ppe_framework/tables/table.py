@@ -23,7 +23,7 @@ _DROP = "Correct it, or leave such rows out (drop_missing=True, --drop-missing).
 _MISREAD = "Check the choice of columns, and the layout (--header, --delimiter, --decimal)."
 _FEW_IN_A_ROW = 4  # more unread numbers than this in succession are data in another form
 _NOT_DATA = " If it is not data, start it with #, or give the names' line (--header N)."
-_HALF_A_DAY = 43_200
+_HALF_A_DAY = 43_200  # seconds: a clock that goes back by more has passed midnight
 
 
 class Numbers(NamedTuple):
@@ -62,8 +62,9 @@ class Table:
         if rows:
             columns = [replace(column, parsed=np.delete(column.parsed, rows)) for column in columns]
         self.source, self._text, self.lines = source, block.layout.text, np.delete(lines, rows)
-        self._columns, (self._labels, self.units) = columns, names_and_units(labels, units[margin:])
+        self._labels, self.units = names_and_units(labels, units[margin:])
         self.names, self.settings = distinct(self._labels), dict[str, str]()
+        self._columns = dict(zip(self.names, columns, strict=True))
         is_unnamed = any(labels[2:]) and labels[0] in ("", "Unnamed: 0")
         self.index = self.names[0] if is_unnamed and not (columns[0].values % 1 > 0).any() else None
 
@@ -111,7 +112,7 @@ class Table:
         """
         columns = [columns] if isinstance(columns, str) else columns
         names = [c if isinstance(c, str) and c in self.names else self.find(c) for c in columns]
-        values = {name: self._values(self.names.index(name)) for name in names}
+        values = {name: self._values(name) for name in names}
         judged = {n: np.where(v == np.inf, 0, v) if n == infinite else v for n, v in values.items()}
         good = self._are_good(judged)
         dropped = len(self) - int(good.sum())
@@ -120,18 +121,18 @@ class Table:
             more = f" {dropped} of the {len(self)} rows are affected." if dropped > 1 else ""
             remedy = self.remedy(names) if good.any() else f"No row is left. {_MISREAD}"
             remedy += _NOT_DATA if row == 0 else ""
-            raise InputError(f"{self._first_fault(row, judged)}{more} {remedy}")
+            raise InputError(f"{self._fault(row, judged)}{more} {remedy}")
         kept = {name: array[good] for name, array in values.items()}
         return Numbers(kept, self.lines[good], dropped)
 
     def remedy(self, names: Iterable[str], drop: str = _DROP) -> str:
         """For the bad cells in these columns. Leaving rows out is advised only for stray ones."""
-        values = {name: self._values(self.names.index(name)) for name in names}
+        values = {name: self._values(name) for name in names}
         unread = np.isin(self.lines, self._ragged)
         for name, numbers in values.items():
-            texts = self._columns[self.names.index(name)].texts
+            texts = self._columns[name].texts
             unread[[r for r in texts if np.isnan(numbers[r]) and _has_digit(texts[r])]] = True
-        rows = np.flatnonzero(np.isfinite(first := self._columns[0].values))
+        rows = np.flatnonzero(np.isfinite(first := self._columns[self.names[0]].values))
         if starts_again(first[rows], rows):
             return "The first column starts again there: put a line of names above each scan."
         is_stretch = b"\1" * (_FEW_IN_A_ROW + 1) in unread.tobytes()
@@ -139,7 +140,7 @@ class Table:
 
     def labels(self, name: str) -> NDArray[Any]:
         """A column whose cells name the sets of rows, as text. An empty cell is ""."""
-        codes, cells = pd.factorize(self._columns[self.names.index(name)].parsed)  # a gap is -1
+        codes, cells = pd.factorize(self._columns[name].parsed)  # a gap is -1
         texts = [
             as_text(cell) if isinstance(cell, str) else str(cell).removesuffix(".0")
             for cell in cells.tolist()
@@ -148,11 +149,11 @@ class Table:
 
     def faults_by_label(self, names: list[str], labels: NDArray[Any]) -> dict[str, str]:
         """The first bad cell in these columns, for each label that has one, and its remedy."""
-        values = {name: self._values(self.names.index(name)) for name in names}
+        values = {name: self._values(name) for name in names}
         bad = np.flatnonzero(~self._are_good(values))[::-1]
         first = dict(zip(labels[bad], bad.tolist(), strict=True))
         remedy = self.remedy(names)
-        return {label: f"{self._first_fault(row, values)} {remedy}" for label, row in first.items()}
+        return {label: f"{self._fault(row, values)} {remedy}" for label, row in first.items()}
 
     def caption(self, name: str) -> tuple[str, str]:
         """A column's title without its unit, and the unit of its numbers."""
@@ -160,26 +161,26 @@ class Table:
         return _without_unit(name, unit), "s" if self.is_duration(name) else unit or ""
 
     def holds_numbers(self, name: str) -> bool:
-        return not self._columns[self.names.index(name)].is_text
+        return not self._columns[name].is_text
 
     def is_duration(self, name: str) -> bool:
         """Whether the column is written h:mm:ss, so that its numbers are seconds."""
-        cells = self._columns[self.names.index(name)].parsed[:10]
+        cells = self._columns[name].parsed[:10]
         return any(DURATION.fullmatch(str(cell).strip(PADDING)) for cell in cells)
 
-    def _values(self, index: int) -> NDArray[np.float64]:
-        column = self._columns[index]
+    def _values(self, name: str) -> NDArray[np.float64]:
+        column = self._columns[name]
         if (row := column.doubt()) is not None:
             cell = column.texts[row]
             raise InputError(
-                f"{self._place(row, index)}: {cell!r} could be {cell.replace(',', '.')} or "
+                f"{self._place(row, name)}: {cell!r} could be {cell.replace(',', '.')} or "
                 f"{re.sub('[.,]', '', cell)}, and its column does not settle which. Give the "
                 "decimal mark (decimal=',' or '.', --decimal)."
             )
-        if self.is_duration(self.names[index]) and column.values[0] > _HALF_A_DAY:
+        if self.is_duration(name) and column.values[0] > _HALF_A_DAY:
             for row in (np.flatnonzero(np.diff(column.values) < -_HALF_A_DAY) + 1).tolist():
                 remedy = "Give the time as a duration, with hours past 24, or in seconds."
-                raise InputError(f"{self._place(row, index)}: the clock passes midnight. {remedy}")
+                raise InputError(f"{self._place(row, name)}: the clock passes midnight. {remedy}")
         return column.values
 
     def _are_good(self, values: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
@@ -188,39 +189,36 @@ class Table:
             good &= np.isfinite(array)
         return good
 
-    def _first_fault(self, row: int, values: dict[str, NDArray[np.float64]]) -> str:
-        name = min(values, key=lambda name: np.isfinite(values[name][row]))
-        return self._fault(row, self.names.index(name))
+    def _place(self, row: int, name: str) -> str:
+        return f"{self.source}, line {self.lines[row]}, column {name!r}"
 
-    def _place(self, row: int, index: int) -> str:
-        return f"{self.source}, line {self.lines[row]}, column {self.names[index]!r}"
-
-    def _fault(self, row: int, index: int) -> str:
+    def _fault(self, row: int, values: dict[str, NDArray[np.float64]]) -> str:
+        """What is wrong with a row: its length, or else its first bad cell among these columns."""
         record = self._text.record(int(self.lines[row]))
         if record.line in self._ragged:
             count = f"{filled(record.cells)} cell(s), but the table has {len(self.names)} columns"
             return f"{self.source}, line {record.line}: {record.text[:80]!r} has {count}."
-        cell = padded(record.cells[self._margin :], len(self.names))[index]
-        if is_number(cell) and np.isnan(self._values(index)[row]):
+        name = next(name for name in values if not np.isfinite(values[name][row]))
+        cell = padded(record.cells[self._margin :], len(self.names))[self.names.index(name)]
+        if is_number(cell) and np.isnan(values[name][row]):
             problem = f"{cell!r} does not have its column's decimal mark"
         elif re.fullmatch(r"\d+:\d\d([.,]\d+)?", cell):
             problem = f"{cell!r} could be hours or minutes. Write a duration as h:mm:ss"
         else:
             problem = f"{cell[:80]!r} is not a finite number" if cell else "the cell is empty"
-        return f"{self._place(row, index)}: {problem}."
+        return f"{self._place(row, name)}: {problem}."
 
     def to_frame(self) -> pd.DataFrame:
         """Every row and column. A gap is NaN, and a cell that is not a number keeps its text."""
         for row in np.flatnonzero(np.isin(self.lines, self._ragged)).tolist():
             remedy = self.remedy([], "Correct it, or pass columns= and drop_missing=True.")
-            raise InputError(f"{self._fault(row, 0)} {remedy}")
+            raise InputError(f"{self._fault(row, {})} {remedy}")
         arrays: dict[str, Any] = {}
-        for index, (name, column) in enumerate(zip(self.names, self._columns, strict=True)):
+        for name, column in self._columns.items():
             if column.is_text:
-                codes, words = pd.factorize(column.parsed)  # a gap's code is -1
-                arrays[name] = np.array([*map(as_text, words), ""], object)[codes]
+                arrays[name] = self.labels(name)
                 continue
-            arrays[name] = values = self._values(index)
+            arrays[name] = values = self._values(name)
             gaps = np.flatnonzero(np.isnan(values)).tolist() if column.texts else []
             if rows := [row for row in gaps if not is_missing(column.texts.get(row, ""))]:
                 arrays[name] = values.astype(object)
