@@ -15,7 +15,7 @@ import numpy as np
 from ppe_framework.base.errors import Error
 from ppe_framework.base.files import PathLike
 from ppe_framework.base.types import Array
-from ppe_framework.estimation.checkpoint import Checkpoint, Occupied, open_checkpoint
+from ppe_framework.estimation.checkpoint import Checkpoint, open_checkpoint
 from ppe_framework.estimation.executors import dispatcher, pool_of, portable, revived
 from ppe_framework.estimation.fingerprint import digest, problem_parts
 from ppe_framework.models.plain import CALLER, Call, Failure, attempt, key_of
@@ -49,7 +49,7 @@ def calling(
         except Exception as error:
             if not isinstance(error, Error):  # the model broke, so its failures may be false
                 for journal in caller.journals.values():
-                    journal.forget_failures()
+                    journal.kept.forget(journal.failed)
             raise
 
 
@@ -67,10 +67,7 @@ class Journal:
             if len(key) == size and not isinstance(was, Failure) and was.dtype == float:
                 now, room = attempt(response, (np.frombuffer(key).copy(), None)), np.abs(was).max()
                 if isinstance(now, Failure) or not agree(now[None], was[None], UNCHANGED * room):
-                    raise Occupied(
-                        f"{kept.folder} holds another problem. What differs: the model's values. "
-                        "Choose another folder, or delete that one."
-                    )
+                    raise kept.occupied("problem", ["the model's values"])
                 break
 
     def keep(self, call: Call, outcome: Outcome) -> None:
@@ -80,9 +77,6 @@ class Journal:
             self.kept.keep([(self.label, self.count, record)])
         elif outcome.kind != "fatal":
             self.kept.keep([(self.failed, self.count, (key, *outcome[:3]))])
-
-    def forget_failures(self) -> None:
-        self.kept.forget(self.failed)
 
 
 def _outcome(first: Any, *rest: Any) -> Outcome:

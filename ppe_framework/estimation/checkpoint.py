@@ -44,10 +44,13 @@ class Checkpoint:
             self.database.executemany("INSERT OR IGNORE INTO study VALUES (?, ?)", rows)
             held = dict(self.database.execute("SELECT * FROM study"))
             if changed := [part for part in identity if held[part] != identity[part]]:
-                raise Occupied(
-                    f"{self.folder} holds another {kind}. What differs: {', '.join(changed)}. "
-                    "Choose another folder, or delete that one."
-                )
+                raise self.occupied(kind, changed)
+
+    def occupied(self, kind: str, changed: Iterable[str]) -> Occupied:
+        return Occupied(
+            f"{self.folder} holds another {kind}. What differs: {', '.join(changed)}. "
+            "Choose another folder, or delete that one."
+        )
 
     def hold(self) -> None:
         """Have it to this run alone, and write without waiting for the disk, which can take longer

@@ -7,11 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppe_framework.base.errors import (
-    CheckWarning,
-    Error,
-    InputError,
-)
+from ppe_framework.base.errors import CheckWarning, Error, InputError
 from ppe_framework.base.options import require_count
 from ppe_framework.base.types import Array
 from ppe_framework.estimation.estimate import estimate_quietly

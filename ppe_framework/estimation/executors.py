@@ -27,6 +27,7 @@ from ppe_framework.problem.densities import densities
 from ppe_framework.problem.statement import Problem
 
 BATCH_SECONDS = 0.5  # long beside a message to a worker, and little to lose in a crash
+# The variables that keep a worker's linear algebra to one thread.
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

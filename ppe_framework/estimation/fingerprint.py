@@ -23,6 +23,7 @@ from ppe_framework.models.verification import probes_near
 from ppe_framework.problem.densities import PROBES, densities
 from ppe_framework.problem.statement import Problem
 
+# The types of globals and attributes that count as part of a model's definition.
 CONSTANTS = (str, int, float, complex, tuple, np.ndarray, np.generic)
 
 

@@ -39,7 +39,7 @@ def pack(value: Any) -> bytes:
             cloudpickle.register_pickle_by_value(module)
         try:
             return dumps(value)
-        except Exception:
+        except Exception:  # the user's objects, as they are pickled
             pass  # something in those modules can't travel, but the workers may have them
         finally:
             for module in modules:

@@ -20,7 +20,7 @@ from ppe_framework.studies.tally import RANKS, rank_counts
 MOST_PANELS = 12  # more would be too small to read
 ACROSS = 3  # panels that fit the width of a page
 CHANCE = 0.99  # the probability within a grey band
-GREY = "0.88"
+GREY = "0.88"  # of those bands: light enough to show the lines over them
 
 
 def overlay(results: Mapping[str, Result], reference: str | None, level: float) -> Figure:

@@ -25,7 +25,7 @@ DESIGN = np.column_stack([X, np.ones_like(X)])
 SIGMA = np.array([0.1, 0.1, 0.15, 0.2, 0.2, 0.3, 0.3])
 Y = np.array([3.06, 3.89, 5.12, 6.21, 6.83, 8.34, 8.77])
 MEANINGS = ("inverse", "forward", "resampled", "both")
-ENDS = np.array([0.025, 0.975])
+ENDS = np.array([0.025, 0.975])  # of the interval that is judged
 CLOSED_FORM = 0.1  # standard uncertainties: what `linear_holds` asks of an interval's ends
 OPTIMUM = 0.25  # standard uncertainties: the best of a few thousand draws comes closer
 

@@ -26,7 +26,7 @@ from ppe_framework.testing.expect import Checks, ConformanceError
 
 DRAWS = 4000  # more make a sharper test, and a slower one
 FEW_DRAWS = 101  # a prime, which no number of chains divides
-RESERVED = ("problem", "method", "draws", "seed", "name")
+RESERVED = ("problem", "method", "draws", "seed", "name")  # keywords that no option may take
 WIDE = stats.uniform(-20, 40)  # a proper prior that changes no answer
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ppe_framework.base.errors import Error, InputError, UnsupportedError
-from ppe_framework.base.options import build
+from ppe_framework.base.options import build, given_options
 from ppe_framework.base.types import Array
 
 STANDARD_ERRORS = 5  # correct code fails one such comparison in 1.7 million
@@ -80,7 +80,7 @@ def sound_options(plugin: Any, use: Callable[[Any], Any], reserved: Sequence[str
         "it lacks @dataclass(frozen=True, kw_only=True). Its fields are its options.",
     )
     fields = [field for field in dataclasses.fields(plugin) if field.init]
-    options = {field.name: getattr(plugin, field.name) for field in fields}
+    options = given_options(plugin)
     for field in fields:
         that(
             field.name not in reserved,

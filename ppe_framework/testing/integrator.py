@@ -13,7 +13,7 @@ from ppe_framework.problem.statement import Problem
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
 
-T = np.array([0.0, 0.4, 1.1, 2.3, 3.7])
+T = np.array([0.0, 0.4, 1.1, 2.3, 3.7])  # the times of the readings, unevenly spaced
 VALUES, SLOPES = 1e-5, 1e-4  # the errors that are allowed, as shares of the largest of each
 
 

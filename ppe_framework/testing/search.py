@@ -14,7 +14,7 @@ from ppe_framework.results.result import Result
 from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
 
-X, PLACE = np.linspace(0, 10, 60), 7.5
+X, PLACE = np.linspace(0, 10, 60), 7.5  # the data's x, and where the higher peak lies
 
 
 def checks() -> Checks:

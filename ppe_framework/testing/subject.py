@@ -23,7 +23,7 @@ from ppe_framework.testing import expect
 from ppe_framework.testing.expect import Checks
 
 CANDIDATES, PICKED = 20_000, 4000  # for the reference: more make it sharper and slower
-CHANCES = np.array([0.1, 0.5, 0.9])
+CHANCES = np.array([0.1, 0.5, 0.9])  # the quantiles at which a sampler is held to the reference
 SAMPLERS = ("auto", "imh", "smc", "emcee", "numpyro", "pymc")
 DRAWS = 1000  # of each sampler, which trades in the same way
 

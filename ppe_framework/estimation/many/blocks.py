@@ -12,7 +12,7 @@ from ppe_framework.data.observations import row_mask
 from ppe_framework.models.response import Response
 
 BY_ROW = ("x", "noise", "x_noise", "where")  # those that may have an entry for each observation
-BY_SET = ("start", "fixed")
+BY_SET = ("start", "fixed")  # those that may have an entry for each set
 
 
 def as_read_by(response: Response, x: Any) -> Any:

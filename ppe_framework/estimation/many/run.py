@@ -37,12 +37,15 @@ from ppe_framework.results.display.naming import caption_of
 from ppe_framework.results.result import Result
 from ppe_framework.results.sets.fits import Fits
 
-BLOCK_VALUES, MOST_SETS, MOST_SLOW_SETS = 3_200_000, 60_000, 250
-FEWEST_SLOW_BLOCKS = 32
+BLOCK_VALUES = 3_200_000  # of y in a block: more spread the fixed costs, and take more memory
+MOST_SETS = 60_000  # in a block, which trades in the same way where the sets are short
+MOST_SLOW_SETS = 250  # the same for a slow model: fewer lose less in a crash, and take more calls
+FEWEST_SLOW_BLOCKS = 32  # more keep more workers busy, and each has its fixed costs
 SLOW_COST = 30  # of a value, as an `Evaluator` counts it
 ELSEWHERE = 0.1  # standard uncertainties between two optima
 BETTER = 0.01  # in the log likelihood
 REFUSALS = 10  # sets that a method refuses, with none answered, before the call does too
+OF_GROUPS = ("local", "random")  # the keywords of `Problem` that would tie the sets together
 
 
 def estimate_many(
@@ -77,9 +80,7 @@ def estimate_many(
         KeyboardInterrupt, Error: after Ctrl-C or the loss of a worker. The error's `result` is the
             `Fits` so far.
     """
-    stated = [
-        name for name in inspect.signature(Problem).parameters if name not in ("local", "random")
-    ]
+    stated = [key for key in inspect.signature(Problem).parameters if key not in OF_GROUPS]
     options = {key: keywords.pop(key) for key in list(keywords) if key not in stated}
     name, estimator = _method(method, options, stated)
     require_count("seed", 0 if seed is None else seed, least=0)
@@ -150,9 +151,8 @@ class SetMembers:
             return result
         start = dict(zip(names, best, strict=True))
         with suppress(Error):  # a start widens a frequency's band, and may bring rivals with it
-            other = self.plan.result(
-                replace(block, arguments={**block.arguments, "start": start}), 0
-            )
+            restarted = replace(block, arguments={**block.arguments, "start": start})
+            other = self.plan.result(restarted, 0)
             return result if result.log_likelihood > other.log_likelihood + BETTER else other
         return result
 
@@ -189,9 +189,8 @@ def _blocks(plan: Plan, source: Source) -> Iterator[Block]:
     """They depend on the data alone, so that every executor gives the same numbers."""
     likelihood = Likelihood(plan.problem)
     is_quick = likelihood.cost < SLOW_COST * likelihood.size
-    most = min(
-        getattr(plan.estimator, "batch_size", MOST_SETS), MOST_SETS if is_quick else MOST_SLOW_SETS
-    )
+    most = MOST_SETS if is_quick else MOST_SLOW_SETS
+    most = min(most, getattr(plan.estimator, "batch_size", MOST_SETS))
     if not likelihood.is_cost_known:  # so that workers can share them, and a crash loses few
         most = min(most, plan.count // FEWEST_SLOW_BLOCKS + 2)
     for sets, width in source.alike(source.allows_padding(plan.problem)):
@@ -204,7 +203,7 @@ def _fit_alone(plan: Plan, block: Block) -> tuple[BlockResult, Exception | None]
     try:
         result = plan.result(block, 0)
         answer = Answer.of(result, block.sets[0], plan.problem.names)
-    except Exception as error:
+    except Exception as error:  # the user's model or a plugin, on one set of many
         refusal = portable(error) if isinstance(error, UnsupportedError | PluginError) else None
         return BlockResult(failed=[(cause_of(error), block.sets)]), refusal
     ran = {kind: result.options[kind] for kind in BACKENDS if kind in result.options}

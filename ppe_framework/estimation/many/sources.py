@@ -30,9 +30,9 @@ from ppe_framework.estimation.many.blocks import BY_ROW, BY_SET, Block, as_read_
 from ppe_framework.models.sets import allows_padding
 from ppe_framework.problem.statement import Problem
 
-SAMPLED = 200  # sets
+SAMPLED = 200  # sets among which a typical one is sought: more find a better one, and take longer
 READ_AHEAD = 4_000_000  # values of an array that is computed, or read from a file, on demand
-MOST_SET_AXES = 3
+MOST_SET_AXES = 3  # ways to split y's axes into sets and values: each costs some trial problems
 
 
 class Source(Protocol):
@@ -72,11 +72,8 @@ class Rows:
         first, last = int(sets[0]), int(sets[-1]) + 1
         if not self.is_lazy:
             is_run = len(self.leading) == 1 and last - first == len(sets)
-            rows = (
-                self.array[first:last]
-                if is_run
-                else self.array[np.unravel_index(sets, self.leading)]
-            )
+            at = slice(first, last) if is_run else np.unravel_index(sets, self.leading)
+            rows = self.array[at]
             return rows if np.ma.isMaskedArray(rows) else np.asarray(rows)
         if not self._first <= first < last <= self._first + len(self._window):
             end = min(max(last, first + READ_AHEAD // self._width), math.prod(self.leading))
@@ -107,10 +104,8 @@ class Stacked:
             y = numeric(y, "y")
         elif self._labelled:
             dims = tuple(y.dims[:leading])
-            self.axes = {
-                "dims": dims,
-                "coords": {d: y[d].to_numpy() for d in dims if d in getattr(y, "coords", ())},
-            }
+            coords = {d: y[d].to_numpy() for d in dims if d in getattr(y, "coords", ())}
+            self.axes = {"dims": dims, "coords": coords}
         self.y, self.shape, self._whole = Rows(y, leading), y.shape[:leading], y.shape
         if "labels" in self.axes:  # a value for each set may be a dict by label, as with `by`
             arguments = {
@@ -179,12 +174,8 @@ class Stacked:
             return part
         if shape[:leading] == self.shape:
             return Each(Rows(array, leading))
-        pairs = zip(shape, self.shape, strict=False)
-        if (
-            len(shape) == len(self._whole)
-            and not is_parameter
-            and all(a in (1, b) for a, b in pairs)
-        ):
+        broadcasts = all(own in (1, size) for own, size in zip(shape, self.shape, strict=False))
+        if len(shape) == len(self._whole) and broadcasts and not is_parameter:
             return Each(Rows(np.broadcast_to(array, self.shape + shape[leading:]), leading))
         return part
 
@@ -193,13 +184,8 @@ class LongTable:
     """The rows of a long table, and a label for each."""
 
     def __init__(self, y: Any, by: Any, arguments: Mapping[str, Any], own: set[str]) -> None:
-        require_one_order(
-            [
-                ("y", y),
-                ("by", by[0] if isinstance(by, list | tuple) and by else by),
-                *_named(arguments, BY_ROW),
-            ]
-        )
+        first_by = by[0] if isinstance(by, list | tuple) and by else by
+        require_one_order([("y", y), ("by", first_by), *_named(arguments, BY_ROW)])
         y = in_memory(y)
         self.y = y if isinstance(y, np.ndarray) and y.dtype.kind in "biufc" else numeric(y, "y")
         self.labels: Labels = labelled(by, len(self.y))
@@ -257,9 +243,8 @@ class LongTable:
                 if missing := [label for label in self.labels.labels if label not in value]:
                     raise InputError(f"{name} has no value for {listed(missing)}.")
                 return Each(np.array([value[label] for label in self.labels.labels]))
-            return (
-                Each(np.asarray(value)) if is_own and np.shape(value)[:1] == self.shape else value
-            )
+            is_each = is_own and np.shape(value)[:1] == self.shape
+            return Each(np.asarray(value)) if is_each else value
 
         if isinstance(tree, Mapping):
             return {key: split(value) for key, value in tree.items()}
@@ -287,17 +272,14 @@ def _named(arguments: Mapping[str, Any], names: Iterable[str]) -> list[tuple[str
 
 def _orders(y: Any, x: Any) -> list[Any]:
     """y, and before it an xarray with x's one dimension last. It can't be y's first."""
-    dims = {
-        axis.dimension for part in leaves(x) if len(axes_of(part)) == 1 for axis in axes_of(part)
-    }
-    if (
-        not hasattr(y, "isel")
-        or len(dims) != 1
-        or str(*dims).startswith("dim_")
-        or (dim := dims.pop()) not in y.dims[:-1]
-    ):
+    parts = [(axes_of(part), part) for part in leaves(x)]
+    dims = {axes[0].dimension for axes, _ in parts if len(axes) == 1}
+    if not hasattr(y, "isel") or len(dims) != 1:
         return [y]
-    if any(len(axes := axes_of(part)) > 1 or (not axes and np.ndim(part)) for part in leaves(x)):
+    [dim] = dims
+    if str(dim).startswith("dim_") or dim not in y.dims[:-1]:
+        return [y]
+    if any(len(axes) > 1 or (not axes and np.ndim(part)) for axes, part in parts):
         return [y]
     return [y.transpose(..., dim)] + [y] * (dim != y.dims[0])
 
@@ -314,9 +296,8 @@ def readings(y: Any, by: Any, arguments: Mapping[str, Any]) -> Iterator[Source]:
         )
     if not axes_of(y):
         require_one_order(_named(arguments, arguments))
-    for turned, leading in product(
-        _orders(y, arguments["x"]), range(len(y.shape) - 1, 0, -1)[:MOST_SET_AXES]
-    ):
+    counts = range(len(y.shape) - 1, 0, -1)[:MOST_SET_AXES]
+    for turned, leading in product(_orders(y, arguments["x"]), counts):
         every = Stacked(turned, leading, arguments, set(arguments))
         differing = [name for name, tree in every.arguments.items() if own_parts(tree)]
         for chosen in product((True, False), repeat=len(differing)):
