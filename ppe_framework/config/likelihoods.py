@@ -45,7 +45,8 @@ class LikelihoodRecipe(Recipe):
         whole = [one for role, one in used.items() if role != "values" or self.upper is None]
         lines = table.numbers(whole, self.drop_missing).lines if whole else table.lines
         dropped, notes = len(table) - len(lines), [f"left out {part}" for part in table.left_out]
-        named = {"x": used.get("values", table.names[0])}
+        default = "x" if "x" in table.names else table.names[0]
+        named = {"x": used.get("values") or used.get("x") or default}
         if self.where is not None:
             lines = lines[rows_where(self.where, table, named, lines)]
             notes.append(f"fitted those where {self.where}")

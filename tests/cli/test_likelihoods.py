@@ -49,6 +49,20 @@ def test_a_formula_gives_each_row_its_term(ppe, table):
 
 
 @pytest.mark.parametrize(
+    ("header", "model"),
+    [
+        ("n,x", ["n*log(r*x) - r*x"]),
+        ("n,t", ["n*log(r*x) - r*x", "--x", "t"]),
+        ("n,x", ["n*log(2*r) - 2*r"]),
+    ],
+)
+def test_the_x_of_a_condition_need_not_be_the_first_column(ppe, table, header, model):
+    data = table(header, [30, 0, 12], [1, 2, 2])
+    run = ppe("fit", data, "--from", "log-likelihood", "--model", *model, "--where", "x > 1", *ML)
+    assert run.json()["best"]["r"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ((*SAMPLE, "--within", "0:2.5"), "line 4, column 't'"),
