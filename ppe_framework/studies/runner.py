@@ -20,6 +20,7 @@ from ppe_framework.studies.fingerprint import fingerprint
 from ppe_framework.studies.report import Section, Study, write_report
 from ppe_framework.studies.study_file import RUN, StudyFile
 from ppe_framework.studies.suite import Suite
+from ppe_framework.studies.tally import scored_names
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,7 +81,7 @@ def run_study(study: StudyFile, folder: Path, seed: int, executor: Any) -> dict[
     if simulated := found.get("coverage"):
         write_csv(simulated.failures, folder / "failures.csv")
         if simulated.ranks:
-            names = simulated.problem.names
+            names = scored_names(simulated.problem)
             tables = {key: pd.DataFrame(one, columns=names) for key, one in simulated.ranks.items()}
             ranks = pd.concat(tables, names=["estimator", "answer"])
             write_csv(ranks.reset_index(allow_duplicates=True), folder / "ranks.csv")
@@ -99,7 +100,9 @@ def _claim(study: StudyFile, folder: Path) -> int:
             parts = fingerprint(Trial(labelled(rival), {}, LEAST_DRAWS, seed))
             identity |= {f"{part} of the rival {label!r}": value for part, value in parts.items()}
         for name, arguments in study.studies.items():
-            trial = Trial(labelled(study.problem), arguments["estimators"], arguments["draws"], seed)
+            trial = Trial(
+                labelled(study.problem), arguments["estimators"], arguments["draws"], seed
+            )
             parts = fingerprint(trial) | {"settings": digest(arguments | {"estimators": None})}
             identity |= {f"{part} of [{name}]": value for part, value in parts.items()}
         kept.claim(identity | {"the studies": digest([*study.studies, *study.rivals])}, seed)

@@ -1,6 +1,7 @@
 """A study file, read and checked in full before any work starts."""
 
 import os
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -133,8 +134,16 @@ def _code(root: TomlValue) -> list[tuple[TomlValue, Path]]:
     """Each value that is a function in a file, with that file."""
     rivals = [node for _, node in root["choose"]["rivals"].items()]
     owners = [root, *rivals, *(node for _, node in root["problems"].items())]
-    inner = [one for node in owners for one in (node["model"], node["noise"]["f"])]
+    inner = [one for node in owners for one in (node["model"], *_noise_functions(node))]
     return [(node, file) for node in rivals + inner if (file := statement.code_file(node))]
+
+
+def _noise_functions(owner: TomlValue) -> Iterator[TomlValue]:
+    """The `f` of each noise in a table, and of the noises inside those."""
+    for key in ("noise", "x_noise", "first", "second"):
+        if isinstance(owner[key].value, dict):
+            yield owner[key]["f"]
+            yield from _noise_functions(owner[key])
 
 
 def _data_files(root: TomlValue) -> list[TomlValue]:

@@ -238,3 +238,26 @@ def test_the_default_prior_is_an_option_and_a_key(ppe, tmp_path):
     study = 'model = "a*x"\ndefault_prior = "flat"\n[data]\nfile = "bod.csv"\n'
     (tmp_path / "study.toml").write_text('estimators = ["linear"]\n' + study)
     assert read_study(tmp_path / "study.toml").problem.default_prior == "flat"
+
+
+def test_the_ranks_of_a_population_have_a_column_for_its_groups(ppe, table):
+    data = table("x,y,g", [1, 2, 3] * 4, [2, 4, 6, 1, 2, 3, 3, 6, 9, 2, 5, 7], sorted("abcd" * 3))
+    Path("study.toml").write_text(
+        f'model = "a*x"\nrandom = ["a"]\nestimators = ["linear"]\nnoise.sigma = 0.3\nseed = 1\n'
+        f'data = {{ file = "{data}", by = "g" }}\ncoverage = {{ repeats = 2, draws = 100 }}\n'
+        'prior = { a = "norm(2, 0.5)", "a.sd" = "lognorm(0.2)" }\n'
+    )
+    done = ppe("run", "study.toml", "--out", "out")
+    assert done.status == 0, done.err
+    assert list(pd.read_csv("out/ranks.csv"))[2:] == ["a", "a.sd", "a[each group]"]
+
+
+def test_the_file_of_an_inner_noise_belongs_to_the_study(study):
+    inner = 'name = "censored"\nnoise = { name = "custom", f = "noise.py:spread" }'
+    edit(study, 'sigma = "err"', inner)
+    edit(study, "[coverage]\nrepeats = 10", "")
+    code = "from scipy import stats\ndef spread(mu):\n    return stats.norm(mu, 0.5)\n"
+    study.with_name("noise.py").write_text(code)
+    read = read_study(study)
+    assert study.with_name("noise.py") in read.code_files
+    assert read.resolved(1, study.with_name("out"))["noise"]["noise"]["f"] == "../noise.py:spread"
