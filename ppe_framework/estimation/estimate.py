@@ -29,7 +29,7 @@ from ppe_framework.optimise.backends import OWN_STEPS, Backends
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.result import Result
 
-DRAWS = 4000
+DRAWS = 4000  # by default, which place the end of a 95% interval to about 0.04 u
 MAX_SAMPLE_VALUES = 200_000_000  # draws times parameters: 1.6 GB
 
 

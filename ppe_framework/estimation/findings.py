@@ -210,8 +210,7 @@ class Findings(Answers):
             optima = replace(optima, twins=(), equivalents=(), aliases=())
         checks = data_checks(optima, exact=False) | landscape.checks()
         levels = approximate(objective, optima.best, np.eye(len(optima.best.points))).levels
-        limits = np.array([(level.lower, level.upper) for level in self.problem.levels])
-        levels = levels.clip(*limits.reshape(-1, 2).T)
+        levels = levels.clip(*self.problem.support[:, len(optima.best.points) :])
         return landscape, levels, checks
 
     def _mode(self, solver: SolverChoice, starts: int | None) -> Optima:

@@ -8,7 +8,6 @@ import numpy as np
 from ppe_framework.base.links import linked
 from ppe_framework.base.types import Array
 from ppe_framework.groups.terms import GroupTerms
-from ppe_framework.posterior.constants import support
 from ppe_framework.problem.grouping import SPREAD, correlation_name
 
 
@@ -42,7 +41,7 @@ class Coordinates:
             if correlation_name(*pair) in at
         ]
         self.correlations = np.array([place for place, _ in self._pairs], dtype=int)
-        self.support = support(terms.problem)
+        self.support = terms.problem.support
         self.limits = self._linked(self.support)
         self.limits[:, self._conditioned()] = [[-1], [1]]
 

@@ -12,7 +12,6 @@ from ppe_framework.groups.anchor import Anchor
 from ppe_framework.groups.arrow import freedom, leverages, shared_spread
 from ppe_framework.groups.maximum import SharedMaximum
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.posterior.constants import support
 
 FEW = 40  # groups, up to which their number matters to an interval as degrees of freedom do
 WIDEST_LINK = 0.7  # past this, an interval in the logarithm would be far too long
@@ -39,7 +38,7 @@ def of_least_squares(anchor: Anchor, values: Array) -> Approximation:
     """With Student's t for each level."""
     size, dofs = len(anchor.terms.free), freedom(anchor)
     factors = _by_source(anchor, shared_spread(anchor))
-    lower, upper = support(anchor.terms.problem)[:, :size]
+    lower, upper = anchor.terms.problem.support[:, :size]
     return Approximation(values[:size], factors, values[size:], dofs, lower, upper)
 
 
@@ -54,7 +53,7 @@ def of_maximum(found: SharedMaximum, is_corrected: bool) -> Approximation:
         len(anchor.terms.problem.parameters.names),
         anchor.terms.noise,
     )
-    limits, supports = support(terms.problem), _supports(found)
+    limits, supports = terms.problem.support, _supports(found)
     fitted, between = float(leverages(anchor).sum()), terms.count - 1.0
     is_scaled = noise.levels or any(one.exponent for one in noise.parameters)
     within = max(len(terms.y) - fitted, 1) if is_scaled else np.inf

@@ -16,7 +16,6 @@ from ppe_framework.groups.marginal import EXPANDING_COST, SOLVING_COST, Marginal
 from ppe_framework.groups.terms import GroupTerms, Setting
 from ppe_framework.numerics.differences import hessians_from_gradients
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.posterior.constants import support
 from ppe_framework.problem.grouping import lower_root
 
 GAUSSIAN = 0.004  # the variance of the weights, below which a group's values are as good as one
@@ -116,7 +115,7 @@ class Members:
     def at(cls, anchor: Anchor, values: Array, std: Array) -> "Members":
         """`values` are the anchor's, and `std` their uncertainties."""
         terms, noise, steps = anchor.terms, anchor.terms.noise, 1e-3 * np.diag(np.fmin(std, 1e300))
-        beside = (values + np.vstack([steps, -steps])).clip(*support(terms.problem))
+        beside = (values + np.vstack([steps, -steps])).clip(*terms.problem.support)
         beside = np.where(np.isin(beside, 0) & (values > 0), values, beside)
         slopes = np.empty((terms.count, terms.own, len(values)))
         for some in chunks(len(values), terms.count * len(terms.names)):

@@ -19,7 +19,7 @@ from ppe_framework.groups.rivals import Covering
 from ppe_framework.groups.surrogate import CLOSE, Surrogate, affordable_probes, probe_count
 from ppe_framework.groups.unmarginalised import Unmarginalised
 from ppe_framework.likelihood.jeffreys import JeffreysFactor
-from ppe_framework.posterior.constants import log_prior, prior_mass, support
+from ppe_framework.posterior.constants import log_prior, prior_mass
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.problem.grouping import SPREAD
 from ppe_framework.problem.statement import Problem
@@ -49,7 +49,7 @@ class GroupPosterior(Posterior):
     def __init__(
         self, likelihood: GroupLikelihood, mode: SharedMaximum, checks: dict[str, Check]
     ) -> None:
-        limits = np.array([likelihood.parameters.lower, likelihood.parameters.upper])
+        limits = likelihood.problem.support[:, : len(likelihood.parameters.names)]
         super().__init__(likelihood, mode.values, limits, checks)
         anchor, coordinates = mode.marginal.anchor, mode.coordinates
         terms, self.coordinates = anchor.terms, coordinates
@@ -230,7 +230,7 @@ def posterior_marginal(marginal: Marginal) -> Marginal:
 
 def improper(problem: Problem) -> list[str]:
     """The parameters without a proper prior. Two bounds make one of a flat density, or of 1/x."""
-    grouping, (lower, upper) = problem.grouping, support(problem)
+    grouping, (lower, upper) = problem.grouping, problem.support
     assert grouping is not None
     names, size = np.array(problem.names), problem.parameters.model_size
     is_open = np.isinf(upper - lower) | ((np.arange(len(names)) >= size) & (lower <= 0))

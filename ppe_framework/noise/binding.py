@@ -57,11 +57,6 @@ def _can_integrate(noise: Noise, observations: Observations) -> bool:
     return np.allclose(3 * near, far, 1e-3, 1e-3)
 
 
-def scaled(noise: Noise, observations: Observations) -> Noise:
-    """The same with its levels as ordinary parameters."""
-    return Scaled(noise, observations)
-
-
 def held(noise: Noise, values: Mapping[str, float]) -> Noise:
     """The noise with some of its parameters known."""
     other = copy.copy(noise.at(values))

@@ -10,9 +10,9 @@ from ppe_framework.base.linear_algebra import lengths, singular_axes
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.local import Local
 
-LEAST_DAMPING = 1e-24
-STALLED = 1e8
-PACE_STEPS = 4
+LEAST_DAMPING = 1e-24  # keeps a step finite along a direction with no curvature
+STALLED = 1e8  # the damping at which no step helps. Less gives up in a narrow valley
+PACE_STEPS = 4  # over which a fall is averaged. Fewer take one poor step for a crawl
 RETRIES = np.array([2.0, 30.0, 1000.0])  # factors on the damping, tried together after a bad step
 EAGER = 2  # descents, whose steps alone would leave most workers idle
 TOUCHING = 1e-3  # standard deviations from a bound

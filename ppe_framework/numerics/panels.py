@@ -13,7 +13,7 @@ ROOTS, WEIGHTS = leggauss(NODES)
 # From Legendre's polynomials at a place to the weights that interpolate there between the nodes.
 INTERPOLATION = np.linalg.inv(legvander(ROOTS, NODES - 1))
 PROBES = np.linspace(-1, 1, 257)[1::2]  # where a panel's interpolation is tested
-MOST_PANELS, MOST_HALVINGS = 1500, 30
+MOST_PANELS, MOST_HALVINGS = 1500, 30  # more resolve a sharper peak, and slow every step
 
 
 def rule(edges: Array) -> tuple[Array, Array]:

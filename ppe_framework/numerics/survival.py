@@ -4,7 +4,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 
-MOST_ROUNDS, SETTLED = 5000, 1e-7
+MOST_ROUNDS, SETTLED = 5000, 1e-7  # of EM, and the change in a mass that ends it
 
 
 def turnbull(low: Array, high: Array, least: Array, most: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import Steps, Surface
 from ppe_framework.numerics.local import Local
 
-FIRST_RADIUS, MOST_RADIUS = 2.0, 6.0
+FIRST_RADIUS, MOST_RADIUS = 2.0, 6.0  # longer steps cross plateaus, and leap over valleys
 TOLERANCE = 1e-3  # left to gain
 PACE_STEPS, LEAST_FALL = 8, 0.04  # a descent ends once it falls by less in that many steps
 

@@ -10,8 +10,8 @@ from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.links import link_slope, linked, unlinked
 from ppe_framework.base.types import Array
 
-REJECTION_ROUNDS = 30
-GIBBS_SWEEPS = 60
+REJECTION_ROUNDS = 30  # of draws inside the bounds, before Gibbs' sampler takes over
+GIBBS_SWEEPS = 60  # more forget their start better, and take longer
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from ppe_framework.optimise.optima import NEGLIGIBLE, Optima
 STARTS = 6  # of each kind in a round
 SCREENED = 12  # candidates looked at for each descent
 REDRAWN = 0.35  # the share of the best's parameters that a start of the second kind draws afresh
-ITERATIONS = 100
-MOST_ROUNDS = 40
+ITERATIONS = 100  # of a descent. More finish the slow ones, in place of new starts
+MOST_ROUNDS = 40  # it ends a search whose descents never agree
 BLIND = 8  # default runs' worth of work for a search that has no start to fall back on
 ALIKE = 0.05  # in the log density, between the ends of descents to one optimum
 HITS = 6  # that end the search; or half as many, if they are at least half of all its descents

@@ -23,7 +23,7 @@ from ppe_framework.optimise.twins import are_aliases, are_twins, roughness
 TOLERANCE = 1e-4  # left to gain: 0.014 standard deviations, which tells optima apart
 ITERATIONS = 60  # a start that needs more is in a valley that another start does better in
 SLOW_ITERATIONS = 20  # of a model that takes one point at a time
-RESUMPTIONS = 3
+RESUMPTIONS = 3  # of a stalled descent. More tell it from a rival better, at their cost
 BETTER = 1e-3  # in the log density: more than two descents to one optimum differ by
 DOWNHILL = np.array([0, 0.013, 0.07, 0.29, 0.61, 1])[:, None]  # uneven, so that no period fits
 MOST_PRECISION = 1e8  # of a fit that is hardly better. Beyond it lie frequencies that fit by chance

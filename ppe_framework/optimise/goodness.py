@@ -14,7 +14,7 @@ from ppe_framework.numerics.impression import Impression, Residue
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.residual_series import normal_scores
 
-SIGNIFICANCE = 1e-3
+SIGNIFICANCE = 1e-3  # the share of right models that fail. Less misses more wrong ones
 
 
 def goodness_of_fit(

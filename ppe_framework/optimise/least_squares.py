@@ -17,9 +17,9 @@ from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.stepping import Goal, Rules, State, advance, iterate
 
-ROUGH_ERROR = 3e-7
+ROUGH_ERROR = 3e-7  # the relative one of a Jacobian by forward differences
 JACOBIAN_VALUES = 96_000  # held at once, so that they stay in the cache
-BOLD_STEPS = 6
+BOLD_STEPS = 6  # that may go uphill. More cross a longer valley, and can lose a fit
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,9 @@ class Maximum(Objective):
 
     def __init__(self, likelihood: Likelihood) -> None:
         super().__init__(likelihood, posterior=False, squares=likelihood.is_least_squares)
-        limits = [(level.lower, level.upper) for level in likelihood.problem.levels]
-        if any(pair != (0, np.inf) for pair in limits):
-            self.level_limits = np.transpose(limits)
+        limits = likelihood.problem.support[:, len(self.lower) :]
+        if limits[0].any() or np.isfinite(limits[1]).any():
+            self.level_limits = limits
 
     def search(self, backends: Backends, starts: int | None) -> tuple[Optima, Array | None]:
         """The optima, and an L with L L' the inverse of the best one's Hessian, if it has one."""
@@ -176,13 +176,12 @@ def with_levels(objective: Objective, optimum: Local, spread: Array) -> Approxim
         factor[size:, :width] = np.nan_to_num(high - low).T / 2e-3
         factor[size:, width:] = np.diag(levels / np.sqrt(2 * objective.counts))
     centre = np.append(optimum.points, levels)
-    ranges = np.reshape([(one.lower, one.upper) for one in likelihood.problem.levels], (-1, 2)).T
     supports = np.hstack([likelihood.supports, np.tile([[0], [np.inf]], len(levels))])
     widths = lengths(factor) * link_slope(centre, supports)
     for j in np.flatnonzero(~(widths < 1) & np.isfinite(supports).any(axis=0)):
         if not (j < size and widths[j] < 20 and _suits_link(objective, optimum, spread, int(j))):
             supports[:, j] = -np.inf, np.inf
-    lower, upper = np.hstack([objective.domain.limits, ranges])
+    lower, upper = np.hstack([objective.domain.limits, likelihood.problem.support[:, size:]])
     none = np.empty(0)
     return Approximation(centre, factor[None], none, none, lower, upper, supports)
 

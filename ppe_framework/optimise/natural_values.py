@@ -12,8 +12,8 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.domain import highest_frequency
 
 POOL = 200  # values drawn for each unit of a kind's weight
-MOST_BINS = 2**17
-PERIODS = 4
+MOST_BINS = 2**17  # of a periodogram. More resolve higher frequencies, and take longer
+PERIODS = 4  # its peaks that are offered. More dilute the tallest
 
 
 def natural_values(

@@ -28,7 +28,7 @@ FALSE_ALARMS = {
 OVERALL = sum(FALSE_ALARMS.values())
 MOST_PREDICTORS = 6  # each costs a sort, and dilutes the tests along the others
 MANY = 8  # data sets: enough for a slight fault in each to add up
-FEWEST_TIMES = 30
+FEWEST_TIMES = 30  # distinct values of x, below which no drift is suggested
 
 MESSAGES = {
     "pattern": (

@@ -23,8 +23,8 @@ from ppe_framework.optimise.residual_statistics import Residuals
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.levels import MOST_COLUMNS
 
-LEAST_DOF = 2.5
-SEED, SEEDS = 20_240_917, 1009
+LEAST_DOF = 2.5  # with fewer, residuals can show no pattern
+SEED, SEEDS = 20_240_917, 1009  # of the draws that break ties, which the data choose among
 LARGE_COUNT = (
     4  # above this variance a deviance residual, far quicker than a tail, is biased by < 0.1
 )

@@ -20,7 +20,7 @@ from ppe_framework.optimise.optima import Optima, distance
 
 RUNG = 0.7  # of a ladder, in a parameter's logarithm or logit
 RUNGS = 20  # to either side of its start
-MOST_ROUNDS = 100
+MOST_ROUNDS = 100  # of reweighting. Weights that have not settled by then never will
 SETTLED = 1e-5  # standard uncertainties
 
 

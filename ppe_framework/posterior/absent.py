@@ -12,12 +12,13 @@ from ppe_framework.base.linear_algebra import lengths, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.likelihood.predictions import ModelValues
-from ppe_framework.posterior.constants import support
 
 SHAPES = 40, 600  # of an expensive model, and of a cheap one
-SIMULATIONS = 4000
-REMOTE = np.geomspace(1e-15, 1e15, 31)
-LADDER = np.geomspace(1e-3, 1e3, 25)
+SIMULATIONS = 4000  # which give a p-value of 0.05 to about 0.003
+REMOTE = np.geomspace(
+    1e-15, 1e15, 31
+)  # factors on a parameter, for a fit of noise that has run off
+LADDER = np.geomspace(1e-3, 1e3, 25)  # the same near by, in finer steps
 
 
 def is_idle(likelihood: Likelihood, null: Array, others: Array) -> Array:
@@ -32,7 +33,7 @@ def is_idle(likelihood: Likelihood, null: Array, others: Array) -> Array:
 
 def absent_parameters(likelihood: Likelihood, null: Array, best: Array) -> Array:
     """Which of the values have no effect at `null`, `(n + g,)`. `best` gives their scale."""
-    width, (lower, upper) = len(likelihood.parameters.names), support(likelihood.problem)
+    width, (lower, upper) = len(likelihood.parameters.names), likelihood.problem.support
     steps = 0.1 * np.maximum(np.abs(best), np.abs(null))
     steps = np.minimum(np.where(steps > 1e-9, steps, 0.1), (upper - lower) / 2)
     absent = is_idle(likelihood, null, np.where(null + steps < upper, null + steps, null - steps))
@@ -61,7 +62,7 @@ def chance_of_fit(
     kept = _basis(rows[:1, ~varies & ~absent])[0]
     added = _unit(rows[:, varies])
     added -= added @ kept.T @ kept
-    lower, upper = support(likelihood.problem)[:, :size][:, varies] == null[varies]
+    lower, upper = likelihood.problem.support[:, :size][:, varies] == null[varies]
     sign = float((1.0 * lower - upper).sum()) if varies.sum() == 1 else 0
     added = _unit(added) * (lengths(added) > 1e-9)[..., None] if sign else _basis(added)
     # Only the noise's part along these directions matters, and the length of the rest.

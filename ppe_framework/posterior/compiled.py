@@ -47,7 +47,8 @@ class Compiled:
             self._constant = (density - found)[density.argmax()]
             rest = " and ".join(sorted(traced.in_numpy))
             message = "The model was traced to JAX, verified and compiled"
-            self.check = Check(1, True, message + f", but NumPy ran {rest}" * bool(rest) + ".")
+            message += f", but NumPy ran {rest}." if rest else "."
+            self.check = Check(0.5 if rest else 1, True, message)
         except Exception as error:  # the user's model, under JAX. The check gives the reason
             self._fall_back(error)
 

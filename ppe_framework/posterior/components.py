@@ -16,7 +16,7 @@ from ppe_framework.numerics.descent import descend
 from ppe_framework.optimise.profile import critical_deviance
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 
-FALSE_CLAIMS = 0.03
+FALSE_CLAIMS = 0.03  # of noise taken for a component. Fewer lose faint ones
 VALUES_PER_PLACE = 4  # noise offers a peak about one independent place for so many values
 
 

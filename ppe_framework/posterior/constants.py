@@ -8,12 +8,6 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.problem.statement import Problem
 
 
-def support(problem: Problem) -> Array:
-    """The limits of all of `problem.names`, `(2, n + g)`."""
-    levels = np.reshape([(one.lower, one.upper) for one in problem.levels], (-1, 2))
-    return np.hstack([[problem.parameters.lower, problem.parameters.upper], levels.T])
-
-
 def log_prior(problem: Problem, values: Array) -> Array:
     """Of the stated priors and the levels', `(k,)`, without the bounds."""
     parameters = problem.parameters
@@ -28,7 +22,7 @@ def log_prior(problem: Problem, values: Array) -> Array:
 def improper_names(likelihood: Likelihood, point: Array) -> list[str]:
     """The parameters without a proper prior. Two bounds make one of a flat density, or of 1/x."""
     problem, parameters = likelihood.problem, likelihood.parameters
-    lower, upper = support(problem)
+    lower, upper = problem.support
     scales = [term.names[0] for term in parameters.priors if not term.is_proper]
     is_scale = np.isin(problem.names, [*scales, *(level.name for level in problem.levels)])
     unstated = np.append(parameters.flat, [not level.prior for level in problem.levels]) > 0

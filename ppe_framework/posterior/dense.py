@@ -33,8 +33,8 @@ from ppe_framework.posterior.whitening import (
 )
 
 KNEE = 0.5  # standard deviations from a near limit, within which the map bends
-REMOTE_KNEE = 0.01
-NO_PRESSURE = 1e-4
+REMOTE_KNEE = 0.01  # the same at a limit with no mass, where a wide bend would curve a ridge
+NO_PRESSURE = 1e-4  # the density at a limit, over the peak, below which it has no mass
 LOGARITHM = 1e6  # a knee, over the distance to its limit
 WIDEST = 1.5  # standard deviation of a logarithm, where a curvature is taken on a plateau
 STEP = 1e-4  # for the gradient of Jeffreys' prior, in whitened coordinates

@@ -10,7 +10,7 @@ from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.objective import Objective
 
-SWEEPS = 120
+SWEEPS = 120  # of the walkers. More measure the shape better, at their cost
 
 
 class Violation:

@@ -25,7 +25,7 @@ from ppe_framework.posterior.probes import curved_parameters
 LOOSE = 1.5  # a standard deviation, over its parameter's size
 RUN_OFF = 100.0  # the same, where a fit is no optimum
 JUMPY = 1e-3  # the relative error of a derivative that does not exist
-GENERATIONS, PARENTS = 6, 6
+GENERATIONS, PARENTS = 6, 6  # of the search for mass. More reach further, and take longer
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ppe_framework.posterior.expansion_point import ExpansionPoint
 
 EXPENSIVE = 2000  # the cost of a Jacobian from which a surrogate repays a curved posterior
 TOLERANCE = 0.02  # in the log density; it moves a quantile by about as many standard deviations
-CHECKED = 24
+CHECKED = 24  # draws at which a surrogate is tested. Each costs a Jacobian
 
 
 class Jeffreys:

@@ -18,7 +18,7 @@ from ppe_framework.posterior.modes import Mode, explore, explore_faint
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
-MOST_HUMPS = 12
+MOST_HUMPS = 12  # each gives a sampler a component, which slows every draw
 MOST_WALKED = 4  # modes whose ridges are followed, where that is not needed to find their limits
 SCANNED = 150, 1500  # shapes of a faint component: the least, and the most
 

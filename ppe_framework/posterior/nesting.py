@@ -12,7 +12,6 @@ from ppe_framework.base.linear_algebra import lengths
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.likelihood.predictions import ModelValues
-from ppe_framework.posterior.constants import support
 
 CANDIDATES = 30, 3000  # for an expensive model, and for a cheap one
 EXACT = 1e-7  # the relative difference of two curves, which an integrator's error may exceed
@@ -27,7 +26,7 @@ def embedding(small: Likelihood, values: Array, large: Likelihood, own: Array) -
     `own` is the best fit of `large`. Both are `(n + g,)`.
     """
     nudges = np.random.default_rng(0).uniform(0.01, 0.03, (2, len(values)))
-    limits = support(small.problem)
+    limits = small.problem.support
     nearby = np.where(values * (1 + nudges) < limits[1], 1 + nudges, 1 - nudges) * values
     found = []
     for one in (values, *nearby.clip(*limits)):
@@ -54,7 +53,7 @@ def _same_curve(small: Likelihood, values: Array, large: Likelihood, own: Array)
     match = ModelValues(large).matched(
         np.where(linear, 0, points[:, :width]), target, linear, np.array([-endless, endless])
     )
-    points[:, :width], limits = match.points, support(large.problem)
+    points[:, :width], limits = match.points, large.problem.support
     for exact in (0 * own, *limits):  # rounding must not take a value off a bound
         is_there = linear & (np.abs(points - exact) < 1e-7 * np.abs(own))[:, :width]
         points[:, :width] = np.where(is_there, exact[:width], points[:, :width])
@@ -84,7 +83,7 @@ def _candidates(
     spare: Callable[[int], Iterable[float]],
 ) -> Array:
     """`base` with each of the `free` values at what is `known` by its name, or at a `spare` one."""
-    names, limits = likelihood.problem.names, support(likelihood.problem)
+    names, limits = likelihood.problem.names, likelihood.problem.support
     # A parameter that one problem shares, the other may have for each group.
     stems = {name: name.partition("[")[0] for name in names}
     known = {name: known[stem] for name, stem in stems.items() if stem in known} | dict(known)

@@ -12,9 +12,9 @@ from ppe_framework.optimise.profile_paths import others_root, subdivide
 from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.whitening import log_level_law
 
-MAX_RIDGES = 8
+MAX_RIDGES = 8  # each follows another bend, and slows every draw
 DEPARTURE = 0.03  # from the Laplace approximation, beyond which a path is worth following
-STRAY = 4.0
+STRAY = 4.0  # in the log density over Laplace's, where his draws would hardly reach
 FLATTENING = 0.75  # a power on the segments' masses, so that the tails get more than their share
 
 

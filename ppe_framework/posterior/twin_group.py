@@ -12,7 +12,7 @@ from ppe_framework.base.errors import UnsupportedError
 from ppe_framework.base.types import Array
 from ppe_framework.optimise.optima import Optima
 from ppe_framework.optimise.twins import find_symmetries
-from ppe_framework.posterior.constants import log_prior, support
+from ppe_framework.posterior.constants import log_prior
 
 MOST_IMAGES = 6000  # the maps of six like components with a sign or two; each takes memory
 NEGLIGIBLE = 25.0  # in the log prior
@@ -67,7 +67,7 @@ def twin_group(optima: Optima, probes: Array) -> TwinGroup:
     # Near the optimum, but with no two parameters alike and none at 0.
     reach = np.fmin(best.std, np.abs(best.points) / 4 + best.std / 100)
     point = best.points + np.random.default_rng(0).uniform(0.2, 1, size) * reach
-    limits, floor = support(problem), log_prior(problem, probes) - NEGLIGIBLE
+    limits, floor = problem.support, log_prior(problem, probes) - NEGLIGIBLE
     group = fresh = np.eye(size + 1)[None]
     places = point[None] / reach
     while generators and len(fresh):

@@ -155,8 +155,8 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
         dofs = np.maximum(objective.counts - shares.sum(axis=1), 0.7)
     shift, width = log_level_law(objective.counts, dofs)
     logs = np.log(mode.levels) + shift
-    limits = np.log([[level.lower, level.upper] for level in likelihood.problem.levels])
-    level_box = SoftBox(limits.reshape(-1, 2).T, width)
+    limits = np.log(likelihood.problem.support[:, size:])
+    level_box = SoftBox(limits, width)
     margin = 0.2 * level_box.knees
     inside = np.clip(logs, level_box.lower + margin, level_box.upper - margin)
     centre = level_box.unconstrain(inside)
@@ -166,6 +166,6 @@ def whiten(objective: Objective, box: SoftBox, mode: Local) -> Whitening:
     if likelihood.is_reweighted and drift.size:
         points = box.constrain(mode.points + 0.3 * np.vstack([spread.T, -spread.T]))[0]
         high, low = np.split(np.log(objective.levels(likelihood.misfit(objective.clip(points)))), 2)
-        is_unbounded = np.isinf(limits).all(axis=1)
+        is_unbounded = np.isinf(limits).all(axis=0)
         drift = np.linalg.solve(spread.T, np.nan_to_num(high - low) / 0.6) * is_unbounded
     return Whitening(box, mode.points, spread, level_box, centre, width, shares, reference, drift)

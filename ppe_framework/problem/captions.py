@@ -39,7 +39,7 @@ class Captions:
     @classmethod
     def of(cls, model: Any, x: Any, y: Any, units: Any, titles: Any) -> Self:
         """From what the data say of themselves, unless `units` or `titles` say otherwise."""
-        units, titles = _texts(units, "units"), _texts(titles, "titles")
+        units, titles = checked_texts(units, "units"), checked_texts(titles, "titles")
         is_table = isinstance(x, Mapping) or is_frame(x)
         columns = {str(key): part for key, part in x.items()} if is_table else {"x": x}
         usual = _usual_titles(model)
@@ -129,7 +129,7 @@ def require_one_unit(names: Iterable[str], captions: Sequence[Captions]) -> None
             )
 
 
-def _texts(given: Any, name: str) -> dict[str, str]:
+def checked_texts(given: Any, name: str) -> dict[str, str]:
     if given is not None and not isinstance(given, Mapping):
         example = "s" if name == "units" else "time"
         raise InputError(f'{name} must be a dict, such as {{"x": "{example}"}}.')

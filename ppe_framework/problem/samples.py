@@ -14,6 +14,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.data.pairing import require_one_order
 from ppe_framework.data.units import unit_of
 from ppe_framework.noise.binding import bind
+from ppe_framework.problem.captions import checked_texts
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.families import ENDLESS, Family, ends_of
 from ppe_framework.problem.log_likelihoods import LogTerms
@@ -87,6 +88,9 @@ def sample_problem(
 
 def with_captions(values: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     """`keywords`, with the name and the unit of a column of values as those of x."""
+    keywords = keywords | {
+        key: checked_texts(keywords[key], key) for key in ("titles", "units") if key in keywords
+    }
     own = {"titles": getattr(values, "name", None), "units": unit_of(values)}
     texts = {key: text for key, text in own.items() if text and isinstance(text, str)}
     return keywords | {key: {"x": text, **keywords.get(key, {})} for key, text in texts.items()}

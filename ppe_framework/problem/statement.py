@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ppe_framework.base.errors import InputError, UnsupportedError, listed, unknown_key
+from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import as_table, is_series, own_inputs, parts_of
 from ppe_framework.data.each import leaves
 from ppe_framework.data.observations import Observations
@@ -254,6 +255,12 @@ class Problem(HoldsDistributions):
     def names(self) -> tuple[str, ...]:
         """The free parameters: the model's own, then the noise's, with its levels last."""
         return self.parameters.names + tuple(level.name for level in self.levels)
+
+    @property
+    def support(self) -> Array:
+        """The lower and upper limit of each of `names`."""
+        levels = np.reshape([(one.lower, one.upper) for one in self.levels], (-1, 2))
+        return np.hstack([[self.parameters.lower, self.parameters.upper], levels.T])
 
     @property
     def grouping(self) -> Grouping | None:

@@ -24,7 +24,6 @@ from ppe_framework.posterior.constants import (
     improper_names,
     likelihood_constant,
     prior_mass,
-    support,
 )
 from ppe_framework.posterior.twin_group import TwinGroup, twin_group
 from ppe_framework.results.attempts import unless_user_code_fails
@@ -36,10 +35,10 @@ from ppe_framework.sampling.weights import normalised
 
 POINTS = 4000, 80_000  # that the answer may take: of a costly model, and of a cheap one
 MODES_SHARE = 0.15  # of the first proposal, beside draws of the posterior
-LEAST_MASS = 1e-4
+LEAST_MASS = 1e-4  # of a mode that gets draws. Less adds nothing to the sum
 WORST_ERROR = 0.25  # past this, a few weights carry the sum, and the error itself is unknown
 PRECISE = 0.005  # an error below which a sampler's own estimate is the answer
-PROBES = 12
+PROBES = 12  # points at which twins are weighed. More could show a rarer one
 
 _FOUND: WeakKeyDictionary[Record, Evidence] = WeakKeyDictionary()
 
@@ -87,7 +86,7 @@ class Mass:
     def __init__(self, result: Record) -> None:
         self.problem, self.rng = result.problem, np.random.default_rng([result.seed, 1])
         self.result, self.likelihood = result, Likelihood(self.problem)
-        self.size, self.limits = len(self.problem.parameters.names), support(self.problem)
+        self.size, self.limits = len(self.problem.parameters.names), self.problem.support
         self.point = np.array([result.best[name] for name in self.problem.parameters.names])
         self.improper = improper_names(self.likelihood, self.point)
 

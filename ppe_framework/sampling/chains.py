@@ -15,7 +15,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.posterior.posterior import Posterior
 from ppe_framework.sampling.diagnostics import LEAST_ESS, diagnose, required_ess
 
-FEWEST_STEPS = 20
+FEWEST_STEPS = 20  # of each chain before the rule is tested, since R-hat needs some
 HELD_VALUES = 50_000_000  # past this, and ten times the draws, the chains are thinned
 PATIENCE = 500_000  # evaluations, after which a run that is far from the rule is given up
 HOPELESS = 4  # how many budgets such a run would need

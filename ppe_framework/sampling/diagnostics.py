@@ -9,9 +9,9 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.checks import Check
 from ppe_framework.base.types import Array
 
-MAX_R_HAT = 1.01
-LEAST_ESS = 400
-ENOUGH_FOR_TAILS = 25 * LEAST_ESS
+MAX_R_HAT = 1.01  # as Vehtari and others advise
+LEAST_ESS = 400  # likewise. It places the end of a 95% interval to about 0.13 u
+ENOUGH_FOR_TAILS = 25 * LEAST_ESS  # past which fewer chains are tested, to save time
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from ppe_framework.sampling.student import Student
 from ppe_framework.sampling.weights import Weights
 
 AIM = 0.004  # the standard error of the logarithm at which sampling stops
-GOOD_EFFICIENCY = 0.7
+GOOD_EFFICIENCY = 0.7  # above which a refit would cost more points than it saves
 CLUSTERS = {0: 5, 2: 10, 5: 18}  # the rounds in which the mixture starts afresh, with so many
-ROUNDS = 9
-LARGEST_BATCH = 20_000
+ROUNDS = 9  # of refits. More suit a harder integrand, and take longer
+LARGEST_BATCH = 20_000  # points at once, which bounds the memory
 LOGARITHM = 1e4  # a knee, over the distance to its limit
 
 

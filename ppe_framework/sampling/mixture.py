@@ -14,7 +14,7 @@ from ppe_framework.sampling.student import Student
 DEFENSIVE_SHARE = 0.04  # kept for wide tails, whatever the fit says
 DIFFUSE_SHARE = 0.25  # the same, where a faint component has more small modes than can be fitted
 RIDGE_SHARE = 0.2  # kept for the ridges, which reach mass that a pilot run may never see
-MAX_FITTED = 12
+MAX_FITTED = 12  # components. More follow a bend better, and slow every draw
 
 
 class Proposal(Protocol):

@@ -6,9 +6,9 @@ from ppe_framework.base.batches import chunks
 from ppe_framework.base.types import Array
 from ppe_framework.posterior.posterior import Posterior
 
-PROBES = 40, 300
-ITERATIONS = 5
-STEP = 1e-3
+PROBES = 40, 300  # of an expensive model, and of a cheap one
+ITERATIONS = 5  # of the power method. Fewer understate the Hessian's largest eigenvalue
+STEP = 1e-3  # of a difference of gradients: rounding against curvature
 MARGIN = 0.6  # of the limit of stability, near which most steps are rejected
 
 

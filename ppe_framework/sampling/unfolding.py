@@ -9,7 +9,7 @@ import numpy as np
 
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
-from ppe_framework.posterior.constants import log_prior, support
+from ppe_framework.posterior.constants import log_prior
 from ppe_framework.posterior.twin_group import TwinGroup
 from ppe_framework.sampling.integral import Cover
 
@@ -28,7 +28,7 @@ class Unfolded:
         rng: np.random.Generator,
     ) -> None:
         self.likelihood, self.symmetries, self.rng = likelihood, symmetries, rng
-        self.limits, self.every = support(likelihood.problem), np.arange(len(symmetries))
+        self.limits, self.every = likelihood.problem.support, np.arange(len(symmetries))
         self.probes = probes
         self._near: tuple[Cover | None, Array] = None, self.every[1:]
         if len(symmetries) > FEW:

@@ -10,7 +10,6 @@ from ppe_framework.base.types import Array
 from ppe_framework.data.arrays import numeric, place
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.noise.base import LEVEL
-from ppe_framework.posterior.constants import support
 from ppe_framework.priors.terms import is_joint
 from ppe_framework.problem.grouping import Grouping
 from ppe_framework.problem.statement import Problem
@@ -40,7 +39,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
     for name, value in values.items():
         if name not in problem.names and fixed.get(name) != value:
             raise unknown_key("truth", name, problem.names, "not a free parameter")
-    for name, low, high in zip(problem.names, *support(problem), strict=True):
+    for name, low, high in zip(problem.names, *problem.support, strict=True):
         if name not in values:
             raise InputError(f"truth has no value for {name!r}, which the simulation needs.")
         if not (low <= values[name] <= high and np.isfinite(values[name])):
@@ -57,7 +56,7 @@ def checked_truth(problem: Problem, truth: Any) -> dict[str, float] | None:
 def draw_truth(problem: Problem, rng: np.random.Generator) -> dict[str, Any]:
     """One draw from the prior within the bounds. A flat prior between bounds is uniform."""
     parameters = problem.parameters
-    lower, upper = support(problem)
+    lower, upper = problem.support
     point = np.empty(len(lower))
     flat = np.flatnonzero(parameters.flat)
     point[flat] = rng.uniform(lower[flat], upper[flat])

@@ -18,8 +18,8 @@ from ppe_framework.tables.cells import TWO_WAYS
 
 # Beyond these, a table is likelier to exhaust memory than to be meant.
 MAX_BYTES = 500_000_000
-MAX_COLUMNS = 20_000
-MAX_CELLS = 100_000_000
+MAX_COLUMNS = 20_000  # over a workbook's own limit of 16,384
+MAX_CELLS = 100_000_000  # which take 800 MB as numbers
 _ENCODINGS = ["cp1252", "latin_1", "utf_16", "utf_32", "utf_8"]
 _STRICT_NAMESPACE = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 HEAD_BYTES = 20_000  # in which a format is sought: a whole file would be slow to search

@@ -38,8 +38,7 @@ class Reference:
     def __init__(self, problem: Problem, design: Array, rough: Array) -> None:
         self.problem, self.design, self.dataset = problem, design, problem.datasets[0]
         parameters, rng = problem.parameters, np.random.default_rng(0)
-        ends = np.reshape([(one.lower, one.upper) for one in problem.levels], (-1, 2)).T
-        self.support = np.hstack([[parameters.lower, parameters.upper], ends])
+        self.support = problem.support
         links = linked(rough, self.support)
         links = links[np.isfinite(links).all(axis=1)]
         self.cov = np.atleast_2d(np.cov(links.T))
@@ -153,7 +152,7 @@ def posterior(method: str, subject: Subject) -> str | None:
         return str(refusal)
     reference.verify(result)
     compiled = result.checks.get("compiled")
-    return compiled.message if compiled and "NumPy" in compiled.message else None
+    return compiled.message if compiled and compiled.value < 1 else None
 
 
 def saved(subject: Subject) -> None:

@@ -112,3 +112,12 @@ def test_a_peak_that_the_quadrature_missed_fails_a_check():
 def test_bad_input(keywords, message):
     with pytest.raises(ppe.InputError, match=message):
         events(lambda x, a, b: a + b * x, [1, 2, 3], **keywords)
+
+
+@pytest.mark.parametrize("keyword", ["units", "titles"])
+def test_captions_that_are_no_dict_are_refused(keyword):
+    values, given = np.array([0.3, 1.2, 2.5, 0.7]), {keyword: "s"}
+    with pytest.raises(ppe.InputError, match=f"{keyword} must be a dict"):
+        ppe.Problem.from_distribution(stats.expon, values, **given)
+    with pytest.raises(ppe.InputError, match=f"{keyword} must be a dict"):
+        ppe.Problem.from_events(lambda x, rate: rate + 0 * x, values, within=(0, 3), **given)

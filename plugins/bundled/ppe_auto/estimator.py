@@ -13,12 +13,12 @@ from ppe_framework.plugin import Answer, Array, Batch, Check, Fit, Job, Posterio
 
 TEST_POINTS = ((128, 1000), (256, 4000), (512, 16_000))  # in each round: the least, and the most
 BATCH_TOLERANCE = 0.8 * TOLERANCE  # the rest is for the error of Laplace's method
-LEAST_OVERLAP = 0.7
+LEAST_OVERLAP = 0.7  # of the linear answer with the posterior. With less, the test may miss mass
 IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of the rest
 SMC_SHARE = 0.2  # of a default run's budget, since its small batches take longer a point
 SMC_LEAST = 10_000  # evaluations. With fewer it never converges, so imh gets its share
 EXPLORING_DRAWS = 2000  # on a surrogate, to see where it needs refining
-DECIDING_DRAWS = 100_000
+DECIDING_DRAWS = 100_000  # which place the end of an interval to about 0.01 u
 DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
 

@@ -10,7 +10,7 @@ from ppe_framework.plugin import Array, Posterior, Result, Weights, diagnose
 Approximation: TypeAlias = Any  # that of a `Fit`
 
 TOLERANCE = 0.1  # standard uncertainties
-TAIL = 0.025
+TAIL = 0.025  # beyond each end of a 95% interval
 MARGIN = 2  # Monte Carlo standard errors
 
 

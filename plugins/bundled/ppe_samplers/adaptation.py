@@ -19,13 +19,13 @@ from ppe_framework.plugin import (
 )
 
 GOOD_EFFICIENCY = 0.75  # above which another pilot would cost more draws than it saves
-NO_NEED_OF_RIDGES = 0.9
+NO_NEED_OF_RIDGES = 0.9  # an efficiency that ridges could hardly raise, for what they cost
 POOR_EFFICIENCY = 0.35  # below which the tangent plane's several Jacobians a draw may repay
 THIN_TAIL = 3  # the heaviest weight over the mean, less the dimension, that calls for a refit
 FAIR_ON_PLANE = 0.15  # its losses are mostly draws beyond a bound, which make no chain stick
 OUT_OF_REACH = 0.002  # of the mass. More would show in the end of an interval, if it were missed
 TANGENT_PILOT = 300  # enough to judge a proposal that needs no fitting
-MOST_ROUNDS = 8
+MOST_ROUNDS = 8  # of adaptation. More suit a harder posterior, and delay the chains
 SEEDS, MOST_COMPONENTS = 6, 32  # in a round, and in all. Each costs every draw about 30 ns
 FITTED_POINTS = 3000  # that the pool is resampled to, which sets the cost of a refit
 

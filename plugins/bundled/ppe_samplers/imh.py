@@ -24,10 +24,10 @@ from ppe_framework.plugin import (
 from ppe_samplers.adaptation import Pilot, Pool, Weighted, adapt, first_pilot, tuned
 from ppe_samplers.closed_form import ClosedForm
 
-STRETCH_VALUES = 2_000_000
+STRETCH_VALUES = 2_000_000  # held at once, which bounds the memory
 LONGEST_STRETCH = 25_000  # draws. A longer one wastes more when the proposal proves poor
 STICKY = 60  # a weight over the mean. Below it, going on is quicker than adapting again
-READAPTATIONS = 5
+READAPTATIONS = 5  # fresh starts. Each mends a thin tail, and discards the draws so far
 POOR = 0.5  # the efficiency below which an expensive model's proposal is refitted on the way
 GROWTH = 0.25  # of the pool between such refits. Less finds thin tails sooner, but refits more
 FEWEST_CHAINS = 4  # R-hat asks for 100 effective draws a chain, so a poor proposal gets few

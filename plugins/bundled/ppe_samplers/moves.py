@@ -6,7 +6,7 @@ import numpy as np
 
 from ppe_framework.plugin import Array, Mixture, Move, Posterior, Student, slide
 
-TARGET_ACCEPTANCE = 0.3
+TARGET_ACCEPTANCE = 0.3  # near the best for a random walk: more means shorter steps
 
 
 class Moves:

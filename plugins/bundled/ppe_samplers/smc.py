@@ -26,9 +26,9 @@ from ppe_samplers.adaptation import Weighted, pilot_size
 from ppe_samplers.moves import Moves
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each rise in temperature
-SWEEPS = 4
-MAX_STAGES = 200
-STRETCH = 25
+SWEEPS = 4  # at each temperature. More spread the resampled particles further, at their cost
+MAX_STAGES = 200  # after which the tempering is given up
+STRETCH = 25  # sweeps between tests of the rule. More overshoot it, and fewer test too often
 MOVES = 4  # the most that a sweep makes
 
 

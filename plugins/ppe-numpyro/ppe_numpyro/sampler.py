@@ -15,7 +15,7 @@ from ppe_framework.plugin import Array, Draws, Kernel, Nuts, Posterior
 
 LONGEST = 4000  # steps in one compiled call, during which Ctrl-C waits; each call has a cost
 SHORT_RUN = 150_000  # gradients, which an easy posterior does not exceed
-LONG_RUN = 1_000_000
+LONG_RUN = 1_000_000  # gradients, past which optimised code repays its compilation
 STATS = {"lp": float, "energy": float, "acceptance_rate": float, "n_steps": int, "diverging": bool}
 
 
@@ -45,7 +45,7 @@ class NumPyroKernel:
 
     def advance(self, z: Array, steps: int, step_size: float, variances: Array) -> Draws:
         steps = min(steps, LONGEST)
-        if self._spent >= LONG_RUN:  # optimised code now repays its compilation
+        if self._spent >= LONG_RUN:
             self._chain, self._spent = self.density.jit(self._steps), -np.inf
         seeds = self.rng.integers(2**32, size=(len(z), 2), dtype=np.uint32)
         tuning = steps, np.float64(step_size), variances

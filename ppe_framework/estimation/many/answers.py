@@ -14,7 +14,7 @@ from ppe_framework.results.result import Result
 from ppe_framework.results.sets.marginals import LEVELS, Marginals, Tabulated
 from ppe_framework.results.sets.sets import OK
 
-LONGEST_CAUSE = 200
+LONGEST_CAUSE = 200  # characters, so that a table stays readable
 KEPT_DRAWS = 4000  # of a sampled set, for what is derived from it
 UNFINISHED = "the run was stopped before this set was fitted"
 

@@ -20,8 +20,8 @@ from ppe_framework.optimise.many.information import axes_of, expand_inside
 
 NODES = np.array([-3.2, -1.6, 0, 1.6, 3.2])  # as quantiles of a Gaussian. Each costs an evaluation
 LEAST = np.array([-7.5, -1.6, 0, -1.6, -7.5])[:, None]  # log ratios that the spline is trusted with
-MOST = np.array([2, 0.9, 0, 0.9, 2])[:, None]
-EDGES = np.linspace(-4.5, 4.5, 37)
+MOST = np.array([2, 0.9, 0, 0.9, 2])[:, None]  # and the same from above
+EDGES = np.linspace(-4.5, 4.5, 37)  # of the cells of a marginal. More are finer, and slower
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 MOST_SKEW, MOST_TILT = 0.35, 0.25  # per u. More answers more sets, with errors of over 0.05 u
 FEWEST_DOF = 3  # with fewer, the posterior has no variance

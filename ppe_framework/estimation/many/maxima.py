@@ -30,8 +30,7 @@ def whole_maxima(
     start.
     """
     size, noise = len(starts), densities.noise
-    ranges = np.reshape([(one.lower, one.upper) for one in problem.levels], (-1, 2)).T
-    lower, upper = stated = np.hstack([limits, problem.parameters.bounds[:, size:], ranges])
+    lower, upper = stated = np.hstack([limits, problem.support[:, size:]])
     order = [*range(size), *(problem.names.index(p.full_name) for p in densities.parameters)]
     supports = np.hstack([np.full((2, size), [[-np.inf], [np.inf]]), densities.supports])
     limits = linked(stated[:, order], supports)

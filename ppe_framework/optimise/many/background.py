@@ -13,7 +13,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.scatter import Score
 
-PASS_VALUES = 60_000
+PASS_VALUES = 60_000  # held at once, so that they stay in the cache
 
 
 class Baseline(NamedTuple):

@@ -12,7 +12,8 @@ from ppe_framework.data.each import mapped, own_parts
 from ppe_framework.data.observations import Observations
 from ppe_framework.likelihood.scores import at, gaussian_scores, general_scores
 from ppe_framework.noise.base import Noise
-from ppe_framework.noise.binding import bind, scaled
+from ppe_framework.noise.binding import bind
+from ppe_framework.noise.wrapping import Scaled
 from ppe_framework.numerics.stepping import CONVERGED, Goal, Rules, State, advance, iterate
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.information import axes_of, observed_covariance
@@ -34,7 +35,7 @@ class Densities(Curves):
     def __init__(self, curves: Curves, noise: Noise, observations: Observations, y: Array) -> None:
         super().__init__(curves.stack, curves.scatter, curves.kept, curves.predictors)
         self.noise, self.has_level, self.data[0] = noise, False, [y]
-        self._whole = scaled(noise, observations) if noise.levels else noise
+        self._whole = Scaled(noise, observations) if noise.levels else noise
         self.parameters = self._whole.parameters
         self.supports = np.reshape([(one.low, one.high) for one in self.parameters], (-1, 2)).T
         is_gaussian = self._whole.log_widths(y.T[:1]) is not None

@@ -24,7 +24,6 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.noise.base import Noise
 from ppe_framework.optimise.maximum import Maximum
 from ppe_framework.posterior.components import FALSE_CLAIMS
-from ppe_framework.posterior.constants import support
 from ppe_framework.priors.terms import PriorTerm
 from ppe_framework.problem.dataset import Dataset
 from ppe_framework.problem.statement import Problem, assembled
@@ -70,13 +69,13 @@ def with_common_bounds(posteriors: Mapping[Any, Result]) -> dict[Any, Result]:
         return {}
     if len({one.names for one in results}) > 1:
         return {}
-    unstated, limits = _unstated(problems[0]), support(problems[0])
+    unstated, limits = _unstated(problems[0]), problems[0].support
     bests = np.array([[*one.best.values()] for one in results])
     probes = np.split(bests, [len(problems[0].parameters.names)], axis=1)
     heights = [normalised_log_likelihood(Likelihood(one), *probes) for one in problems]
     for problem, own in zip(problems, heights, strict=True):
         is_same = np.allclose(own, heights[0], 1e-9, 1e-6) and all(_unstated(problem) == unstated)
-        if not (is_same and (support(problem) == limits)[:, unstated].all()):
+        if not (is_same and (problem.support == limits)[:, unstated].all()):
             return {}
     ends = np.array([[*one.own_interval().values()] for one in results])
     low, high = ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)
@@ -85,7 +84,7 @@ def with_common_bounds(posteriors: Mapping[Any, Result]) -> dict[Any, Result]:
     if not np.isfinite(wide[:, unstated]).all():
         return {}
     return {
-        label: replace(one, problem=_within(problem, np.where(unstated, wide, support(problem))))
+        label: replace(one, problem=_within(problem, np.where(unstated, wide, problem.support)))
         for (label, one), problem in zip(posteriors.items(), problems, strict=True)
     }
 

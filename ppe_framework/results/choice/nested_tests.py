@@ -15,7 +15,6 @@ from ppe_framework.base.errors import listed
 from ppe_framework.base.types import Array
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.posterior.absent import absent_parameters, chance_of_fit, is_idle
-from ppe_framework.posterior.constants import support
 from ppe_framework.posterior.nesting import ENDLESS, FAR, embedding
 from ppe_framework.problem.grouping import SPREAD, correlation_name, some_of
 from ppe_framework.problem.statement import Problem, assembled
@@ -185,7 +184,7 @@ def _test(small: CandidateModel, large: CandidateModel, null: Array) -> NestedTe
 
 
 def _on_boundary(small: CandidateModel, large: CandidateModel, null: Array) -> Array:
-    likelihood, limits = large.likelihood, support(large.likelihood.problem)
+    likelihood, limits = large.likelihood, large.likelihood.problem.support
     found = (null == limits).any(axis=0) | (null == ENDLESS)
     found |= is_idle(likelihood, null, limits[0]) | is_idle(likelihood, null, limits[1])
     # Infinity is a limit only for a parameter that can't come back with the other sign.

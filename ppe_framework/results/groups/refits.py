@@ -26,7 +26,6 @@ from ppe_framework.groups.refusals import obstacle
 from ppe_framework.groups.surrogate import Surrogate
 from ppe_framework.groups.terms import GroupTerms
 from ppe_framework.optimise.profile import Profile, profile_of_refits
-from ppe_framework.posterior.constants import support
 from ppe_framework.problem.statement import Problem
 from ppe_framework.results.record import Record
 from ppe_framework.results.scores import FitScores, has_stated_size
@@ -127,7 +126,7 @@ def evidence(result: Record, members: Members) -> Evidence:
     )
     pilot = max(1000, 100 * posterior.dimension)
     integral = Integral(
-        Whole(posterior), support(problem), pilot, likelihood.affordable(4000, 100_000), rng
+        Whole(posterior), problem.support, pilot, likelihood.affordable(4000, 100_000), rng
     )
     found = integral.run([Cloud(draws, 1.0)], draws if is_sampled else None)
     if not isinstance(posterior.marginal, Surrogate):
