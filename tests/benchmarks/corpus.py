@@ -25,6 +25,26 @@ from tests.slow_models import boxes
 
 MOVED = 0.5  # standard uncertainties, which is several times the Monte Carlo error of a tail
 LOWER = 0.05  # in the log likelihood
+SIZE, PLACE, WIDTH, RATE, PHASE = (0.5, 3), (1, 9), (0.1, 0.8), (1, 9), (-3, 3)
+RUGGED = {
+    "two peaks": (
+        "a*exp(-((x - m)/s)**2) + b*exp(-((x - n)/r)**2) + c",
+        dict(a=SIZE, m=PLACE, s=WIDTH, b=SIZE, n=PLACE, r=WIDTH, c=SIZE),
+    ),
+    "two sines": (
+        "a*sin(w*x + p) + b*sin(v*x + q)",
+        dict(a=SIZE, w=RATE, p=PHASE, b=SIZE, v=RATE, q=PHASE),
+    ),
+    "chirp": ("a*sin(w*x + s*x**2/4 + p)", dict(a=SIZE, w=RATE, s=WIDTH, p=PHASE)),
+    "wave packet": (
+        "a*exp(-((x - m)/s/3)**2)*cos(w*x + p)",
+        dict(a=SIZE, m=PLACE, s=WIDTH, w=RATE, p=PHASE),
+    ),
+    "step and dip": (
+        "a*tanh((x - m)/s) - b/(1 + ((x - n)/r)**2)",
+        dict(a=SIZE, m=PLACE, s=WIDTH, b=SIZE, n=PLACE, r=WIDTH),
+    ),
+}
 
 
 def fitted(problem, method="auto", **options):
@@ -43,6 +63,7 @@ def real_fits(folder):
             yield path.stem, partial(ppe.estimate_many, model, x, y, seed=1, **keywords)
         else:
             yield path.stem, fitted(stated(model, x, y, **keywords))
+            yield f"{path.stem} ml", fitted(stated(model, x, y, **keywords), "ml")
 
 
 def nist_fits():
@@ -71,6 +92,20 @@ def everyday_fits():
     for height in (0, 0.5, 1, 2):
         y = np.random.default_rng(1).normal(faint.peak(faint.X, height, 4, 0.8, 2))
         yield f"peak of {height} sigma", fitted(stated(faint.peak, faint.X, y))
+
+
+def rugged_fits():
+    """Formulas with many false optima, from no start, a poor one, or bounds alone."""
+    for name, (text, ranges) in RUGGED.items():
+        model, (low, high) = ppe.formula(text), np.transpose([*ranges.values()])
+        for seed in range(15):
+            rng = np.random.default_rng([seed, *name.encode()])
+            truth, start = (dict(zip(ranges, rng.uniform(low, high), strict=True)) for _ in "ts")
+            x = np.sort(rng.uniform(0, 10, 80))
+            curve = model.predict(x, truth)
+            y = rng.normal(curve, np.ptp(curve) * rng.uniform(0.02, 0.1))
+            told = [{}, {"start": start}, {"bounds": ranges}][seed % 3]
+            yield f"{name} rugged {seed}", fitted(stated(model, x, y, **told), "linear")
 
 
 def ready_made_fits():
@@ -114,8 +149,8 @@ def batches():
 
 
 def corpus(folder=None):
-    kinds = nist_fits, everyday_fits, ready_made_fits, noise_fits, expensive_fits, group_fits
-    every = [real_fits(folder) if folder else (), *(kind() for kind in kinds), batches()]
+    kinds = nist_fits, everyday_fits, rugged_fits, ready_made_fits, noise_fits, expensive_fits
+    every = [real_fits(folder) if folder else (), *(kind() for kind in kinds), group_fits(), batches()]
     return {name: fit for kind in every for name, fit in kind}
 
 
