@@ -150,7 +150,12 @@ def batches():
 
 def corpus(folder=None):
     kinds = nist_fits, everyday_fits, rugged_fits, ready_made_fits, noise_fits, expensive_fits
-    every = [real_fits(folder) if folder else (), *(kind() for kind in kinds), group_fits(), batches()]
+    every = [
+        real_fits(folder) if folder else (),
+        *(kind() for kind in kinds),
+        group_fits(),
+        batches(),
+    ]
     return {name: fit for kind in every for name, fit in kind}
 
 

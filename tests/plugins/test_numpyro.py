@@ -105,7 +105,8 @@ def test_the_route_taken_gives_the_posterior(name):
     with np.errstate(all="ignore"), double_precision():
         posterior = job.posterior(starts=1)
         target = posterior.compiled(jnp)
-        assert target.check.value == (name not in BY_CALLBACK), target.check.message
+        share = 1 if name in COMPILED else 0.5 if name in IN_PART else 0
+        assert target.check.value == share, target.check.message
         assert target.calls_numpy == (name not in COMPILED)
         z = posterior.initial_points(3, rng)
         assert np.array(jax.jit(target)(z)) == pytest.approx(posterior.log_density(z), abs=1e-8)

@@ -47,7 +47,7 @@ def route(problem):
     with np.errstate(all="ignore"), double_precision():
         posterior = Job(problem, 1, 1, rng, "numpyro", {}, {}).posterior(starts=1)
         target, z = posterior.compiled(jax.numpy), posterior.initial_points(3, rng)
-        assert target.check.value == 1, target.check.message
+        assert target.check.value == (0.5 if target.calls_numpy else 1), target.check.message
         found = np.diff(jax.device_get(target.gradient(z)[0]))
         assert found == pytest.approx(np.diff(posterior.log_density(z)), abs=1e-7)
     return target.check.message.partition("NumPy ran ")[2]
