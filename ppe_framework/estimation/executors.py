@@ -206,15 +206,19 @@ def _refuse_fork(pool: Any, cargo: Cargo) -> None:
 
 def _computes_with_jax(problem: Problem) -> bool:
     """However the model, noise or prior reaches JAX, it must hand our numbers to a device."""
+    return not _runs(problem, "disallow_explicit") and _runs(problem, "allow")
+
+
+def _runs(problem: Problem, transfers: str) -> bool:
     parameters = problem.parameters
     try:
-        with sys.modules["jax"].transfer_guard_host_to_device("disallow_explicit"):
+        with sys.modules["jax"].transfer_guard_host_to_device(transfers):
             densities(problem)
             for dataset in problem.datasets:
                 dataset.predict(parameters.start[parameters.indices(dataset.layout.names)])
-    except Exception as error:  # the user's code. JAX has no class of error for this
-        return "host-to-device" in str(error)
-    return False
+    except Exception:  # the user's code. JAX has no class of error for a refused transfer
+        return False
+    return True
 
 
 def _run_batch(work: Work, cargo: Cargo, tasks: list[Any]) -> tuple[list[Any], float]:

@@ -31,6 +31,7 @@ from ppe_framework.optimise.fit_checks import (
     data_checks,
     fitted_count,
     local_checks,
+    no_curvature_check,
     noise_check,
 )
 from ppe_framework.optimise.least_squares import Solver
@@ -90,16 +91,12 @@ class Findings(Answers):
         optima, spread = Maximum(self.likelihood).search(self.solver(solver), starts)
         objective = Maximum(self.likelihood).within(optima.objective.domain)
         require_solution(self, optima)
-        best, checks = optima.best, {}
+        best, checks = optima.best, dict[str, Check]()
         if spread is None:
             if not self.likelihood.has_residuals:  # a measured curvature takes a corner for a bowl
                 best = replace(best, root=triangle(self.likelihood.information(best.points)))
             spread = objective.free_spread(best)
-            message = (
-                "The log likelihood has no curvature at its maximum, as at a corner or a bound, so "
-                "the uncertainties come from its slopes. The method 'auto' needs neither."
-            )
-            checks["information"] = Check(0, is_exact(objective, best), message)
+            checks = no_curvature_check(is_exact(objective, best))
         fit = self._as_fit(optima, objective.distribution(best, spread))
         fit.checks.update(checks)
         return self._without_prior(fit)

@@ -28,7 +28,7 @@ from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.optimise.approximation import Approximation
 from ppe_framework.optimise.curvature import AFFORDABLE, curvature_checks
 from ppe_framework.optimise.fit import Fit
-from ppe_framework.optimise.fit_checks import exact_fit_check
+from ppe_framework.optimise.fit_checks import exact_fit_check, no_curvature_check
 from ppe_framework.results.groups.result import GroupedResult
 from ppe_framework.results.result import Result
 
@@ -87,9 +87,15 @@ class GroupedJob(Job):
         fitter = self.fitter(solver, starts, uses_prior=False)
         if fitter.is_plain and is_exact(fitter.least_squares[0]):
             return self._least_squares(fitter)
-        fit = self._at(
-            found := fitter.maximum(), is_corrected=False, curved=not fitter.terms.random
-        )
+        found = fitter.maximum()
+        if not found.converged and fitter.is_plain and fitter.least_squares[1]:
+            anchor = fitter.likeliest
+            fit = self._as_group_fit(
+                anchor, forms.of_least_squares(anchor, fitter.values_at(anchor))
+            )
+            fit.checks.update(no_curvature_check(is_exact=False))
+        else:
+            fit = self._at(found, is_corrected=False, curved=not fitter.terms.random)
         fit.checks.update(checks.shortfall_check(found.marginal.anchor))
         return self._without_prior(fit)
 

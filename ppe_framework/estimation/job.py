@@ -76,6 +76,9 @@ class Job(Findings):
         samples, factor = thin(run.chains, self.draws), posterior.jeffreys
         if factor and not run.stopped and not factor.confirms(samples[:, : posterior.size]):
             return self.sample(sampler, max_evaluations=max_evaluations, frame=frame)
+        if not run.stopped and len(samples) > 1000 and (wider := posterior.widened(samples)):
+            self.shared.posterior = wider
+            return self.sample(sampler, max_evaluations=max_evaluations, frame=frame)
         result = self._of_posterior(posterior, samples, run.checks)
         result = replace(
             result, chains=run.chains[..., : len(result.names)], sampler_stats=run.stats
@@ -83,12 +86,6 @@ class Job(Findings):
         result = replace(result, evaluations=max(result.evaluations, run.evaluations))
         if run.interrupt:
             self.cut_short(run.interrupt, result)
-        if posterior.is_cut_short(result.samples) and len(result.samples) > 1000:
-            raise ConvergenceError(
-                "The draws reach where the search saw no mass, so its optimum is false. If the "
-                "model is jagged or rounded, smooth it, or give bounds.",
-                result,
-            )
         if run.stopped:
             text = f"{self.method} did not converge: {run.stopped}. {_causes(posterior, run)}"
             more = " A higher max_evaluations lets it go on."

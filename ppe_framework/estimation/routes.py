@@ -83,8 +83,10 @@ def estimate_groups(estimator: Estimator, job: GroupedJob) -> Result:
         if not (anchor := _rough_fit(estimator, job)):
             return _written_out(estimator, job, None, {})
         is_open = open_values(anchor)
-        # A group that has lost its whole shape has endless modes, which would slow all the others.
-        is_lost = is_open[~anchor.terms.is_linear[: len(is_open)]].sum(axis=0) > 1
+        # A group that loses one parameter of its shape sets the others loose. It then has endless
+        # modes, which would slow all the other groups.
+        of_shape = is_open[~anchor.terms.is_linear[: len(is_open)]]
+        is_lost = of_shape.any(axis=0) & (len(of_shape) > 1)
         if reason or is_lost.all() or not is_lost.any():
             bias = bias_check(anchor, is_open.sum(axis=0) == 0)
             return _written_out(estimator, job, anchor, bias)

@@ -20,7 +20,12 @@ from ppe_framework.groups.terms import GroupTerms, Tangent
 from ppe_framework.likelihood.likelihood import Likelihood
 from ppe_framework.numerics.local import Local
 from ppe_framework.optimise.approximation import Approximation
-from ppe_framework.optimise.fit_checks import room_check, room_to_bounds, with_advice
+from ppe_framework.optimise.fit_checks import (
+    room_check,
+    room_to_bounds,
+    with_advice,
+    zero_mean_check,
+)
 from ppe_framework.optimise.goodness import goodness_of_fit
 from ppe_framework.optimise.residual_checks import residual_checks
 from ppe_framework.problem.grouping import lower_root, some_of
@@ -88,7 +93,9 @@ def bounds_checks(anchor: Anchor, form: Approximation) -> dict[str, Check]:
     cells = np.argwhere(np.isfinite(own))
     names = [grouping.name_of(grouping.local[i], code) for i, code in cells]
     room = np.append(room_to_bounds(form), own[*cells.T])
-    return room_check(room, [*terms.problem.names[: len(form.centre)], *names])
+    checks = room_check(room, [*terms.problem.names[: len(form.centre)], *names])
+    vanished = terms.noise_at(anchor.setting)[0].vanished(anchor.tangent.predicted[0])
+    return checks | zero_mean_check(leverages(anchor)[vanished].sum() if vanished.any() else 0)
 
 
 def quadrature_check(error: float, marginal: Marginal) -> dict[str, Check]:

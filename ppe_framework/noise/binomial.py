@@ -74,7 +74,7 @@ class BinomialNoise(CountNoise):
         return BinomialNoise(self.trials[rows])
 
     def vanished(self, predicted: Array) -> Array:
-        return self.variance(predicted) * self.trials**2 < 100 * VANISHED  # where a solver stops
+        return self.variance(predicted) * self.trials**2 < VANISHED
 
     def describe(self) -> str:
         return f"binomial, trials {span(self.trials)}"

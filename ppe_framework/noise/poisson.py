@@ -12,7 +12,7 @@ from ppe_framework.noise.base import Noise
 from ppe_framework.noise.support import require_counts
 
 TINY = 1e-300  # keeps a division finite, and changes no digit
-VANISHED = 1e-8  # a mean count that is taken for 0: solvers would not come closer to a smaller one
+VANISHED = 1e-6  # a mean count that is taken for 0. A solver may stop that far short of it
 
 
 def half_deviance(mean: Array, y: Array) -> Array:

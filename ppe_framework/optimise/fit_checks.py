@@ -21,6 +21,7 @@ from ppe_framework.problem.levels import are_pooled
 from ppe_framework.problem.statement import Problem
 
 NOTABLE_MASS = 0.02  # of the best optimum's: about what a 95% interval leaves out on one side
+BINDING = 0.01  # the leverage of mean counts of zero. With less they hardly move the fit
 TOO_SHORT = 0.15  # standard uncertainties at an interval's end, with which 95% covers about 93%
 
 
@@ -149,7 +150,7 @@ def local_checks(optima: Optima, found: Approximation) -> dict[str, Check]:
     parameters = objective.likelihood.parameters
     checks = bounds_check(found, parameters.names)
     if not objective.likelihood.is_additive:
-        checks |= _zero_mean_check(objective.likelihood, found)
+        checks |= _vanished_check(objective.likelihood, found)
     own = log_mass(objective, optima.best) if optima.others else 0
     masses = [np.exp(log_mass(objective, other) - own) for other in optima.others]
     rivals = [
@@ -201,20 +202,32 @@ def noise_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check
     return {"noise": Check(excess, False, message)}
 
 
+def no_curvature_check(is_exact: bool) -> dict[str, Check]:
+    message = (
+        "The log likelihood has no curvature at its maximum, as at a corner or a bound, so "
+        "the uncertainties come from its slopes. The method 'auto' needs neither."
+    )
+    return {"information": Check(0, is_exact, message)}
+
+
 def interval_shortfall(variance: Array, dof: Array | float) -> Array:
     """In u, of a 95% interval on `dof` degrees of freedom, where log u has this `variance`."""
     return stdtrit(0.5 / variance, 0.975) - stdtrit(dof, 0.975)
 
 
-def _zero_mean_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
+def _vanished_check(likelihood: Likelihood, found: Approximation) -> dict[str, Check]:
     """A mean count can't be negative, which acts as a bound."""
     size = len(likelihood.parameters.names)
     if not (vanished := likelihood.vanished(found.centre[:size])).any():
         return {}
     rows = likelihood.information(found.centre[:size])[:, vanished]
-    leverage = ((found.root[:size].T @ rows) ** 2).sum()
+    return zero_mean_check(((found.root[:size].T @ rows) ** 2).sum())
+
+
+def zero_mean_check(leverage: float) -> dict[str, Check]:
+    """From the `leverage` of the values whose mean is zero."""
     message = (
         "The best fit has a mean count of zero, which acts as a bound that the stated "
         "uncertainty ignores. The method 'auto' takes it into account."
     )
-    return {"bounds": Check(0, False, message)} if leverage > 0.01 else {}
+    return {"bounds": Check(0, False, message)} if leverage > BINDING else {}

@@ -95,13 +95,7 @@ def variations(progress: Progress, rng: np.random.Generator) -> Array:
     elif verdict is Impression.CLEAR:
         count = max(count // 4, 2)
     is_unguided = verdict is Impression.FAIR and not optima.is_from_start
-    points = varied(optima, count, rng, is_poor or is_unguided or bool(progress.rivals))
-    is_lone = not (objective.prior or progress.rivals)
-    if verdict is Impression.CLEAR and is_lone and len(points):
-        # Only much the same curve could rival this one, and its images come close at once.
-        gaps = objective.values(points) - optima.best.values
-        points = points[gaps < NEGLIGIBLE + 1.5 * objective.likelihood.size]
-    return points
+    return varied(optima, count, rng, is_poor or is_unguided or bool(progress.rivals))
 
 
 def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:

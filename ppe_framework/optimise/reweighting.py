@@ -90,10 +90,7 @@ def _climb_ladder(objective: Objective, point: Array, j: int) -> tuple[float, fl
         table[new] = objective.values(objective.clip(tried[new]))
         # Far out on a plateau a descent would have no slope to follow.
         best = int(np.nanargmin(table + 0.15 * np.abs(rungs)))
-    low, middle, high = table[[max(best - 1, 0), best, min(best + 1, 2 * RUNGS)]]
-    vertex = np.nan_to_num((low - high) / (2 * (low - 2 * middle + high))).clip(-0.5, 0.5)
-    value = unlinked(origin + unit * (rungs[best] + vertex), support)
-    return float(np.clip(value, objective.lower[j], objective.upper[j])), middle
+    return float(objective.clip(tried[best])[j]), table[best]
 
 
 def _towards_support(objective: Objective, point: Array) -> Array:

@@ -28,6 +28,7 @@ from ppe_framework.posterior.whitening import (
     Peak,
     Unconstrained,
     Whitening,
+    inside_spikes,
     unconstrained_modes,
     whiten,
 )
@@ -132,8 +133,12 @@ class DensePosterior(Posterior):
             density[rows] += self.jeffreys.log_density(points[rows])
         return np.where(inside, density, -np.inf)
 
-    def is_cut_short(self, values: Array) -> bool:
-        return self._landscape.crowding(values) > 0.002
+    def widened(self, values: Array) -> Posterior | None:
+        landscape = self._landscape
+        if not (sides := landscape.crowded_sides(values)):
+            return None
+        wider = Landscape(landscape.expansion, landscape.untrimmed | sides)
+        return DensePosterior(wider, self.best[self.size :], self.checks)
 
     def initial_points(self, count: int, rng: np.random.Generator) -> Array:
         if not self.has_edges:
@@ -150,8 +155,9 @@ class DensePosterior(Posterior):
     @cached_property
     def peaks(self) -> list[Peak]:
         whitening, modes = self._frame
+        modes, shares = self._weighed(whitening.box, modes)
         peaks = []
-        for i, weight in enumerate(self._shares):
+        for i, weight in enumerate(shares):
             levels = self.best[self.size :] * modes.levels[i] / modes.levels[0]
             values = np.concatenate([whitening.box.constrain(modes.points[i])[0], levels])
             centre = np.nan_to_num(whitening.unconstrain(values[None])[0], posinf=0, neginf=0)
@@ -201,10 +207,13 @@ class DensePosterior(Posterior):
         probes = rng.permutation(np.vstack(points[1:] or points))
         return probes[self._holds(probes)][:count]
 
-    @property
-    def _shares(self) -> Array:
+    def _weighed(self, box: SoftBox, modes: Local) -> tuple[Local, Array]:
+        """`modes`, which are in the `box`, with any inside a prior's spike; and their shares."""
         masses = np.array([mode.log_mass for mode in self._modes])
-        return np.exp(masses - np.logaddexp.reduce(masses))
+        for mode in [] if self.has_edges else self._modes:
+            if (spike := inside_spikes(self._objective, box, mode.point)) is not None:
+                modes, masses = Local.join([modes, spike]), np.append(masses, mode.log_mass)
+        return modes, np.exp(masses - np.logaddexp.reduce(masses))
 
     @cached_property
     def _collapsed(self) -> Posterior | None:
@@ -239,7 +248,7 @@ class DensePosterior(Posterior):
             inside = main.point + 0.99 * (main.extent.clip(*self.limits) - main.point)
             extent = box.unconstrain(inside)
             extent = np.where(np.isfinite(extent), extent, modes.points[0])
-        frame = Collapse(self._objective, box, modes, self._shares, linear, extent)
+        frame = Collapse(self._objective, box, *self._weighed(box, modes), linear, extent)
         other = copy(self)
         other.whitening, other.peaks, other._collapsed = frame, frame.peaks, None
         other.in_jax = None

@@ -14,10 +14,11 @@ from ppe_framework.posterior.components import component_checks, faint_component
 from ppe_framework.posterior.ends import bounds_check, open_end_checks, open_ends, tolerated
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.folds import fold, mirror_images, part
-from ppe_framework.posterior.modes import Mode, explore, explore_faint
+from ppe_framework.posterior.modes import Mode, Sides, explore, explore_faint
 
 LEFT_OUT = 0.01  # of the mass, in modes past the most that are weighed
 APART = 1e-2  # a dip in the marginal density below this is more than local samplers cross
+CROWDED = 0.002  # of the draws, in the last quarter of the way to a limit. Less counts strays
 MOST_HUMPS = 12  # each gives a sampler a component, which slows every draw
 MOST_WALKED = 4  # modes whose ridges are followed, where that is not needed to find their limits
 SCANNED = 150, 1500  # shapes of a faint component: the least, and the most
@@ -33,7 +34,8 @@ class Landscape:
         apart: whether some modes are too well separated for a sampler that moves by small steps.
     """
 
-    def __init__(self, expansion: ExpansionPoint) -> None:
+    def __init__(self, expansion: ExpansionPoint, untrimmed: Sides = frozenset()) -> None:
+        self.untrimmed = untrimmed
         main = self._settle(expansion)
         main = self._on_the_side_of_the_start(main)
         self.objective, self.modes = self.expansion.objective, [main]
@@ -75,14 +77,16 @@ class Landscape:
         bounds = np.where(np.isfinite(main.working), main.working, parameters.bounds)
         return checks | bounds_check(main, self.pressure(bounds), bounds, least)
 
-    def crowding(self, points: Array) -> float:
-        """The share of `points` next to a limit at which the density was thought to have ended."""
-        main, shares = self.modes[0], [0.0]
+    def crowded_sides(self, points: Array) -> Sides:
+        """Those at which `points` pile up, though the density was thought to have ended there."""
+        main, crowded = self.modes[0], set()
         for (side, j), limit in main.trimmed.items():
-            if limit == self.limits[side, j]:
-                near = 0.03 * min(abs(limit - main.point[j]), abs(limit))
-                shares.append((np.abs(points[:, j] - limit) < near).mean())
-        return max(shares)
+            way = abs(limit - main.point[j])
+            near = (min(way, abs(limit)) if j in main.logarithmic else way) / 4
+            is_crowded = (np.abs(points[:, j] - limit) < near).mean() > CROWDED
+            if is_crowded and limit == self.limits[side, j]:
+                crowded.add((side, j))
+        return frozenset(crowded)
 
     def pressure(self, limits: Array) -> Array:
         """The density at each of `limits`, `(2, n)`, relative to the peak, times its reach."""
@@ -101,7 +105,10 @@ class Landscape:
 
     def _settle(self, expansion: ExpansionPoint) -> Mode:
         self.expansion, self.faint = expansion, faint_components(expansion)
-        mode = explore_faint(expansion, self.faint) if self.faint else explore(expansion)
+        if self.faint:
+            mode = explore_faint(expansion, self.faint)
+        else:
+            mode = explore(expansion, self.untrimmed)
         self.open = open_ends(mode, expansion.least)
         return mode
 
@@ -167,9 +174,8 @@ class Landscape:
 
     def _weigh_rivals(self, main: Mode) -> None:
         expansion, optima = self.expansion, self.expansion.optima
-        rivals = [other for other in optima.others if not main.absorbs(other)]
         sided = [end.path.index for end in self.open]
-        rivals = [one for one in rivals if (one.points * main.point > 0)[sided].all()]
+        rivals = [one for one in optima.others if (one.points * main.point > 0)[sided].all()]
         main.log_mass, *masses = self._log_masses([main.optimum, *rivals])
         order = [
             i for i in np.argsort(masses)[::-1] if masses[i] > main.log_mass + np.log(RIVAL_MASS)

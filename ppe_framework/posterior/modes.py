@@ -1,9 +1,9 @@
 """One mode of the posterior, and the exploration that finds how far its mass reaches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import stdtr
@@ -15,23 +15,24 @@ from ppe_framework.numerics.local import Local
 from ppe_framework.numerics.walk import End, ProfilePath
 from ppe_framework.optimise.failures import MARGIN, NEAR, working_limits
 from ppe_framework.optimise.objective import Objective
-from ppe_framework.optimise.optima import same
 from ppe_framework.optimise.profile_paths import (
     MarginalWalk,
     SignedWalk,
     confined,
     off_bounds,
-    subdivide,
 )
 from ppe_framework.optimise.projection import VariableProjection, linear_slopes
 from ppe_framework.posterior.components import FaintComponent
 from ppe_framework.posterior.expansion_point import ExpansionPoint
 from ppe_framework.posterior.folds import Region
-from ppe_framework.posterior.tails import Tail, find_tail, is_open, near_tails
+from ppe_framework.posterior.tails import Tail, find_tail, is_open
 
 RULED_OUT = 6.0  # a fall in the log likelihood
 BEYOND = 100.0  # the factor past a path's last node, where no mass is left but what rounding fakes
 SKEWED = 1.5  # the ratio of the two halves of an interval
+
+Sides: TypeAlias = frozenset[tuple[int, int]]
+"""Each is 0 for below or 1 for above, and a parameter's index."""
 
 
 class Dip(NamedTuple):
@@ -91,13 +92,6 @@ class Mode:
     def sides(self) -> Iterator[tuple[ProfilePath, int]]:
         return product(self.paths, (0, 1))
 
-    def absorbs(self, other: Local) -> bool:
-        """Whether `other` is only a descent to this mode that stalled where the model fails."""
-        if not (np.abs(self.working - other.points) < 0.01 * self.optimum.std).any():
-            return False
-        start = self.objective.clip(other.points[None])
-        return same(descend(self.objective, start, tolerance=1e-3)[0][0], self.optimum)
-
     def dip_towards(self, point: Array) -> Dip:
         """The deepest dip in a marginal density on the way to `point`."""
         std = self.optimum.std
@@ -116,8 +110,10 @@ class Mode:
         return min(dips)
 
 
-def explore(expansion: ExpansionPoint) -> Mode:
-    """Follow each parameter that bends, and limit the mode to where that shows mass."""
+def explore(expansion: ExpansionPoint, untrimmed: Sides = frozenset()) -> Mode:
+    """Follow each parameter that bends, and limit the mode to where that shows mass, except on the
+    sides that must stay `untrimmed`.
+    """
     optimum, curved = expansion.origin, expansion.curved
     objective = off_bounds(expansion.objective, optimum, MARGIN)
     likelihood = objective.likelihood
@@ -139,19 +135,18 @@ def explore(expansion: ExpansionPoint) -> Mode:
     paths += _walk(
         objective, optimum, carried[~np.isin(carried, curved)], expansion.optima.projection
     )
-    for _ in range(2 if endless else 0):  # the walk's long steps place a plateau too roughly
-        paths = subdivide(objective, paths, [near_tails(objective, t) for t in paths])
-    mode.paths = [_ended_at_zero(objective, path, working) for path in paths]
+    mode.paths = paths
     # Edges, and counts of zero, set limits that can make a path fall too soon.
     terms = [part.term for part in likelihood.parts]
     empty = any(not term.noise.additive and not term.data.all() for term in terms)
+    may_trim = not (likelihood.has_edges or empty)
     for path, side in mode.sides():
         if tail := find_tail(objective, path, side):
             mode.tails.append(tail)
             mode.limits[side, path.index] = tail.cut
         elif path.ends[side] is End.ZERO:
             mode.region.limit(path.index, path.positions[-side] / BEYOND, path.origin)
-        elif not (likelihood.has_edges or empty) and is_open(objective, path, side):
+        elif may_trim and (side, path.index) not in untrimmed and is_open(objective, path, side):
             _trim(mode, path, side)
     if paths and objective.has_jeffreys.any():
         _find_decades(mode, expansion.linear)
@@ -204,25 +199,16 @@ def _walk(
     return (walk if objective.likelihood.is_cost_known else walk.briefly()).run()
 
 
-def _ended_at_zero(objective: Objective, path: ProfilePath, working: Array) -> ProfilePath:
-    """A model that fails for a negative scale shows no limit of its own, but the end of a scale."""
-    side, size = int(path.origin < 0), abs(path.origin)
-    is_zero = abs(working[side, path.index]) < 1e-4 * size
-    if objective.has_jeffreys[path.index] and is_zero and abs(path.positions[-side]) < 0.1 * size:
-        return replace(path, ends=(path.ends[0], End.ZERO) if side else (End.ZERO, path.ends[1]))
-    return path
-
-
 def _trim(mode: Mode, path: ProfilePath, side: int) -> None:
     positions, density, nodes = path.side(side)
     end, last = path.ends[side], positions[-1]
-    has_ended = end is End.FELL
+    # A path keeps off the bounds and sticks at a prior's spike, though the mass may go on.
+    is_pressed = np.delete(pressed(mode.objective, nodes[-1]), path.index).any()
+    has_ended = end is End.FELL and not is_pressed
     if mode.objective.has_jeffreys[path.index]:
         # The prior may vanish on the crest alone, as where an amplitude changes its sign.
         last = positions[density.argmin()] if end is End.ROSE else last
         has_ended &= nodes.values[-1] > mode.optimum.values + RULED_OUT
-        # A path keeps off the bounds, though the mass may go on for decades nearer to one.
-        has_ended &= not np.delete(pressed(mode.objective, nodes[-1]), path.index).any()
         has_ended |= end is End.ROSE or abs(last - path.origin) > 1e3 * path.std
     if has_ended:
         mode.region.limit(path.index, last, path.origin)

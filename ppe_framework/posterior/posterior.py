@@ -90,9 +90,9 @@ class Posterior(ABC):
         """Whether draws from a widened Laplace approximation would see all the mass."""
         return True
 
-    def is_cut_short(self, values: Array) -> bool:
-        """Whether draws pile up where no mass was seen, as a jagged model can make it."""
-        return False
+    def widened(self, values: Array) -> "Posterior | None":
+        """The same without the limits that these draws show to be false, by piling up at them."""
+        return None
 
     def constrained(self, z: Array) -> tuple[Array, Array]:
         """`whitening.constrain(z)`. Each ridge of a mixture asks in turn, so the last is kept."""

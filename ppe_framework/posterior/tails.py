@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppe_framework.base.types import Array
 from ppe_framework.numerics.walk import End, ProfilePath
 from ppe_framework.optimise.failures import NEAR
 from ppe_framework.optimise.objective import Objective
@@ -51,14 +50,3 @@ def find_tail(objective: Objective, path: ProfilePath, side: int) -> Tail | None
     past = max(int(np.argmax(depth <= target)), 1)
     cut = np.interp(target, depth[[past, past - 1]], positions[[past, past - 1]])
     return Tail(path.index, side, float(np.exp(plateau)), float(cut))
-
-
-def near_tails(objective: Objective, path: ProfilePath) -> Array:
-    """The middles of the segments about each cut and about the lowest point behind it."""
-    places = []
-    for side in (0, 1):
-        if tail := find_tail(objective, path, side):
-            positions, density, _ = path.side(side)
-            places += [tail.cut, positions[density.argmin()]]
-    nearest = np.searchsorted(path.positions, places)[:, None] + np.array([-1, 0])
-    return np.unique(nearest.clip(0, len(path.positions) - 2)) + 0.5

@@ -27,19 +27,8 @@ class SoftBox:
     def constrain(self, free: Any) -> tuple[Any, Any]:
         """`(..., n)` to the points inside, and the log of the Jacobian determinant, `(...)`."""
         xp = free.__array_namespace__()
-        log_volume = xp.zeros(free.shape[:-1])
         if self._is_open:
-            return free, log_volume
-        if xp is np and free.ndim == 2:
-            reach = 36 * self.knees  # further in, the map is the identity to rounding
-            near = ((free < self.lower + reach) | (free > self.upper - reach)).any(axis=1)
-            if near.mean() < 0.5:
-                points = free.copy("K")
-                points[near], log_volume[near] = self._bend(free[near], np)
-                return points, log_volume
-        return self._bend(free, xp)
-
-    def _bend(self, free: Any, xp: Any) -> tuple[Any, Any]:
+            return free, xp.zeros(free.shape[:-1])
         points, log_slopes = xp.clip(free, self.lower, self.upper), xp.zeros(free.shape)
         for has, limit, sign in (
             (self._has_lower, self._low, 1),

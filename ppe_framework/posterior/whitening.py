@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppe_framework.base.linear_algebra import covariance_root, upper_root
+from ppe_framework.base.linear_algebra import covariance_root, stiffened, upper_root
 from ppe_framework.base.types import Array
 from ppe_framework.numerics.descent import descend
 from ppe_framework.numerics.local import Local
@@ -132,6 +132,23 @@ def unconstrained_modes(objective: Objective, box: SoftBox, points: Array, std: 
     inside = np.clip(points, box.lower + margin, box.upper - margin)
     surface = Unconstrained(objective, box)
     return descend(surface, box.unconstrain(inside), tolerance=1e-3, iterations=50)[0]
+
+
+def inside_spikes(objective: Objective, box: SoftBox, point: Array) -> Local | None:
+    """Amid the mass behind `point`, if that stops at an edge where a prior's density is infinite.
+
+    A mass of d^a within d of the edge is, in the box's coordinates, an exponential tail that is
+    1/a knees long. It has no mode there, so no descent would find it.
+    """
+    powers = objective.prior.spike_powers(point) if objective.prior else np.ones(len(point))
+    if not (is_spike := powers < 1).any():
+        return None
+    depths, margin = box.knees / powers, 1e-3 * box.knees
+    deep = np.where(point - box.lower < box.upper - point, box.lower - depths, box.upper + depths)
+    free = box.unconstrain(point.clip(box.lower + margin, box.upper - margin))
+    node = Unconstrained(objective, box).local(np.where(is_spike, deep, free)[None])
+    node.root = stiffened(node.root * ~is_spike, is_spike / depths)
+    return node
 
 
 def log_level_law(counts: Array, dofs: Array) -> Array:

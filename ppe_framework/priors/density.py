@@ -11,9 +11,11 @@ STEP = 1e-4  # of the prior's width, or less near its edge: rounding against cur
 
 
 class Spike(NamedTuple):
+    """The prior's mass within d of an edge is as d^`power`. Optimisers keep to `stop`."""
+
     parameter: int
     stop: float
-    excess: float
+    power: float
     resolved: bool
 
 
@@ -49,14 +51,23 @@ class PriorDensity:
             row[spike.parameter] = spike.stop
         return points
 
+    def spike_powers(self, point: Array) -> Array:
+        """`(n,)`: the power of the spike at which each parameter of `point` stops, or else 1."""
+        powers = np.ones(len(point))
+        for spike in self._reached(point):
+            powers[spike.parameter] = spike.power
+        return powers
+
     def spike_excess(self, point: Array) -> float:
         """The log of the true mass behind `point`, over Laplace's, where it stops at a spike."""
-        return sum(spike.excess for spike in self._spikes if point[spike.parameter] == spike.stop)
+        return sum(np.log(1 / spike.power - 1) for spike in self._reached(point))
 
     def unresolved(self, point: Array) -> list[int]:
         """The parameters of `point` that stop at a spike too sharp for floating point."""
-        reached = (spike for spike in self._spikes if point[spike.parameter] == spike.stop)
-        return [spike.parameter for spike in reached if not spike.resolved]
+        return [spike.parameter for spike in self._reached(point) if not spike.resolved]
+
+    def _reached(self, point: Array) -> list[Spike]:
+        return [spike for spike in self._spikes if point[spike.parameter] == spike.stop]
 
     def _keep_off(self, term: PriorTerm, at: Array, below: Array, above: Array) -> None:
         low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)
@@ -105,8 +116,8 @@ def _spikes(
     here, halfway = term.log_terms(np.array([stops, (stops + edges) / 2]))
     power = np.clip(1 - (halfway - here) / np.log(2), 1e-6, 0.99)
     finest = np.maximum(np.abs(np.spacing(edges)), 1e-300) / np.abs(stops - edges)
-    excess, resolved = np.log((1 - power) / power), finest**power < 0.01
-    return [Spike(at[i], stops[i], excess[i], resolved[i]) for i in np.flatnonzero(spiked)]
+    resolved = finest**power < 0.01
+    return [Spike(at[i], stops[i], power[i], resolved[i]) for i in np.flatnonzero(spiked)]
 
 
 def _stencil(term: PriorTerm, points: Array) -> tuple[Array, Array, Array, Array]:

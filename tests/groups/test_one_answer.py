@@ -233,3 +233,36 @@ def test_an_estimator_runs_once_and_says_what_it_needs(count):
     if count == 20:
         with pytest.raises(ppe.UnsupportedError, match="needs_residuals"):
             ppe.estimate(problem, Counted(False))
+
+
+@pytest.mark.parametrize("method", ["linear", "ml"])
+def test_a_mean_count_of_zero_is_a_bound_for_groups_too(method):
+    (x, by), rng = design(20, 12), np.random.default_rng(3)
+    y = rng.poisson(rng.uniform(10, 30, 20)[by] * np.exp(-1.5 * x))
+    stated = {"noise": "poisson", "start": {"A": 10, "k": 1, "c": 0.1}}
+    result = ppe.estimate(ppe.Problem(decay, x, y, by=by, local=["A"], **stated), method, seed=1)
+    whole = ppe.estimate(result.written_out().problem, method, seed=1)
+    assert "bounds" in failed(result) == failed(whole)
+    assert result.best["k"] == pytest.approx(whole.best["k"], abs=0.1 * whole.std["k"])
+    if method == "linear":  # `ml` has no curvature here, and says so
+        assert result.std["c"] == pytest.approx(whole.std["c"], rel=0.05)
+
+
+def test_one_inactive_compound_does_not_hold_up_a_few_others():
+    (x, by), rng = design(6, 10), np.random.default_rng(8)
+    x, potencies = 10 ** (x - 2.5), 10 ** rng.uniform(-1.5, 3.5, 6)
+    y = rng.normal(1 / (1 + x / potencies[by]), 0.04)
+    problem = ppe.Problem(ppe.formula("top/(1 + (x/e)**h)"), x, y, by=by, local=["e", "h"])
+    result = ppe.estimate(problem, seed=1)
+    low, high = result.groups.interval()["e"]
+    assert "open_end" in failed(result)
+    assert ((low < potencies) & (potencies < high)).sum() >= 5
+
+
+def test_what_mends_one_groups_frequency_is_tried_on_all():
+    (x, by), rng = design(120, 25), np.random.default_rng(4)
+    frequencies = rng.uniform(1, 8, 120)
+    y = rng.normal(np.sin(frequencies[by] * x + 0.3) + 1, 0.2)
+    problem = ppe.Problem(ppe.formula("a*sin(w*x + p) + c"), x, y, by=by, local=["w", "a"])
+    found = ppe.estimate(problem, "linear", seed=1).groups.best["w"]
+    assert np.abs(found) == pytest.approx(frequencies, abs=0.1)

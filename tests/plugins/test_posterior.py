@@ -351,6 +351,34 @@ def test_priors_with_a_spike(prior, reading):
     assert_mean(chains < mean, np.average(grid < mean, weights=weights))
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("shape", "slope"), [(0.5, 0.12), (0.1, 0.15), (0.02, 0.26)])
+def test_a_slope_has_the_right_mass_inside_its_priors_spike(shape, slope, method):
+    x, prior = np.linspace(0, 1, 20), st.gamma(shape)
+    slopes = prior.ppf((np.arange(400_000) + 0.5) / 400_000)
+    weights = st.norm(slope, 0.1 / np.linalg.norm(x - x.mean())).pdf(slopes)
+    problem = ppe.Problem(line, x, 1 + slope * x, noise=Gaussian(0.1), prior={"b": prior})
+    chains = ppe.estimate(problem, method, seed=1).chains
+    assert_mean(chains[..., 0], 1 + x.mean() * (slope - np.average(slopes, weights=weights)))
+    for edge in prior.ppf([0.1, 0.5]):
+        assert_mean(chains[..., 1] < edge, np.average(slopes < edge, weights=weights))
+
+
+def test_a_background_has_the_right_mass_inside_its_priors_spike():
+    x, prior = np.linspace(0, 4, 15), st.gamma(0.05)
+    y = 2 * np.exp(-x) + 0.15
+    c = prior.ppf((np.arange(600) + 0.5) / 600)
+    a, shapes = np.linspace(1.5, 2.7, 60)[:, None], np.exp(-np.outer(np.linspace(0.5, 1.9, 60), x))
+    moments = shapes**2 @ x[:, None] ** np.arange(3)
+    jeffreys = a * np.sqrt(moments[:, 0] * moments[:, 2] - moments[:, 1] ** 2)
+    squares = ((a[..., None] * shapes + c[:, None, None, None] - y) ** 2).sum(axis=-1)
+    weights = (np.exp(-squares / 2 / 0.1**2) * jeffreys).sum(axis=(1, 2))
+    model = ppe.formula("a*exp(-k*x) + c")
+    result = ppe.estimate(ppe.Problem(model, x, y, noise=Gaussian(0.1), prior={"c": prior}), seed=1)
+    for edge in prior.ppf([0.1, 0.5]):
+        assert_mean(result.chains[..., 2] < edge, np.average(c < edge, weights=weights))
+
+
 @pytest.mark.parametrize("bounds", [None, {"c": (0, None)}])
 def test_no_counts_at_all(bounds):
     problem = ppe.Problem(

@@ -32,3 +32,10 @@ def test_the_place_of_a_rise_is_never_called_open_towards_the_data(seed):
     )
     message = ppe.estimate(problem, seed=1).checks["open_end"].message
     assert "place only an upper limit" not in message and "place no lower limit" not in message
+
+
+def test_a_stretched_exponential_reaches_past_its_plateau():
+    x, model = np.linspace(1, 8, 12), ppe.formula("a*exp(-(x/K)**h)")
+    y = np.random.default_rng(23).normal(3 * np.exp(-((x / 1.2) ** 0.6)), 0.12)
+    low, high = ppe.estimate(ppe.Problem(model, x, y), seed=1).interval()["K"]
+    assert low < 1.2 < high

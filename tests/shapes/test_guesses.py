@@ -179,3 +179,15 @@ def test_the_posterior_of_crowded_peaks_is_cheap_to_sample():
     result = ppe.estimate(case.problem(), "imh", seed=1, max_seconds=1e4)
     assert case.is_optimum(result.residuals)
     assert result.evaluations < 30_000
+
+
+@pytest.mark.parametrize(
+    ("name", "curve"), [("gaussian", stats.norm), ("lorentzian", stats.cauchy)]
+)
+def test_a_narrow_doublet_in_a_long_noisy_spectrum_is_guessed(name, curve):
+    x, centres = np.linspace(0, 1000, 50_000), np.array([609.6, 610.2, 649.6])
+    y = np.random.default_rng(0).normal(
+        0.4 * curve.pdf(x[:, None], centres, 0.15).sum(axis=1), 0.05
+    )
+    result = ppe.estimate(ppe.Problem(ppe.model(name, count=3), x, y), "linear", starts=1)
+    assert [result.best[f"center[{i}]"] for i in range(3)] == pytest.approx(centres, abs=0.02)

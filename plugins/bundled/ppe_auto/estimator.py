@@ -18,8 +18,6 @@ IMH_SHARE = 0.7  # of the budget. If imh needs more, smc is the better use of th
 SMC_SHARE = 0.2  # of a default run's budget, since its small batches take longer a point
 SMC_LEAST = 10_000  # evaluations. With fewer it never converges, so imh gets its share
 EXPLORING_DRAWS = 2000  # on a surrogate, to see where it needs refining
-DECIDING_DRAWS = 100_000  # which place the end of an interval to about 0.01 u
-DECIDING_VALUES = 30_000_000  # model values that settling a close call may cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +62,8 @@ class Auto:
                 break
         sampled = self._sample(job)
         verdict = compare(sampled, fit.approximation)
-        # The test may have missed mass, which only very many draws can rule out.
-        affordable = DECIDING_DRAWS * job.likelihood.cost < DECIDING_VALUES
         is_open = not (verdict.fails or verdict.holds) and len(posterior.peaks) == 1
-        if is_open and tested.holds and affordable and job.draws < DECIDING_DRAWS:
-            verdict = self._decide(job, fit) or verdict
-        elif is_open and tested.fails and is_fair:
+        if is_open and tested.fails and is_fair:
             verdict = tested
         if verdict.holds and len(posterior.peaks) == 1:
             return _linear(job, fit, posterior, verdict, sampled.samples)
@@ -109,14 +103,6 @@ class Auto:
         message = "The independence sampler did not converge, so smc took over."
         sampled = smc.estimate(job.using("smc"))
         return _annotated(sampled, {"escalation": Check(1, True, message)}, False)
-
-    def _decide(self, job: Job, fit: Fit) -> Verdict | None:
-        try:
-            return compare(
-                self._imh(job.using("imh", DECIDING_DRAWS), 3 * DECIDING_DRAWS), fit.approximation
-            )
-        except ppe.ConvergenceError:
-            return None
 
     def _imh(self, job: Job, evaluations: float) -> Result:
         budget = max(int(min(evaluations, job.evaluations_left())), 1)

@@ -49,7 +49,8 @@ class Sample:
         if len(x) <= most:
             return whole
         # Half of the bins go to where the signal is, so that a narrow line keeps its shape.
-        energy = np.cumsum((whole.y - np.median(whole.y)) ** 2)
+        noise = np.median(np.abs(np.diff(whole.y)))  # about one standard deviation
+        energy = np.cumsum(np.maximum(np.abs(whole.y - np.median(whole.y)) - 3 * noise, 0) ** 2)
         shares = np.linspace(0, 0.5, len(x)) + np.nan_to_num(0.5 * energy / energy[-1])
         coarse = np.unique((shares * most).astype(int), return_inverse=True)[1]
         x = np.bincount(coarse, x * whole.weights**2) / np.bincount(coarse, whole.weights**2)

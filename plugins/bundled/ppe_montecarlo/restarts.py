@@ -115,15 +115,7 @@ def _solutions(
     found = PILOT_SOLVER.solve(pilot.select(np.tile(np.arange(count), 2)), starts)
     (home, away), (home_costs, costs) = np.split(found.points, 2), np.split(found.costs, 2)
     rivals = (np.abs(costs - home_costs) > 0.01) & (costs < home_costs + 40)
-    other = np.flatnonzero(rivals & (found.converged[count:] | (costs < home_costs)))
-    if not len(other):
-        return home, away[other]
-    # The same minimum may lie under the optimum's own labels, and then this one is its twin.
-    known = RestartPoints(pilot, np.vstack([fit.point, home]), fit.point)
-    starts = known.points[known.nearest(known.place(away[other]))]
-    again = PILOT_SOLVER.solve(pilot.select(other), starts)
-    same = np.abs(again.costs - costs[other]) < 0.01
-    return home, np.where(same[:, None], again.points, away[other])
+    return home, away[rivals & (found.converged[count:] | (costs < home_costs))]
 
 
 def _scattered(task: LeastSquares, fit: Fit, count: int, rng: np.random.Generator) -> Array:

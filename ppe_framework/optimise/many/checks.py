@@ -12,6 +12,7 @@ from ppe_framework.base.types import Array
 from ppe_framework.noise.base import Noise
 from ppe_framework.optimise import curvature
 from ppe_framework.optimise import residual_series as series
+from ppe_framework.optimise.fit_checks import BINDING
 from ppe_framework.optimise.goodness import SIGNIFICANCE, chi_squared_tail
 from ppe_framework.optimise.many.curves import Curves
 from ppe_framework.optimise.many.information import axes_of
@@ -91,7 +92,7 @@ def _data_checks(
     parts = [z.astype(np.float32), noise.observed(y), values, *predictors.values()]
     yield "residuals", joint_test([*_series(curves, places, basis, parts)])[0] < OVERALL
     if (vanished := noise.vanished(values)).any():  # a mean count of zero acts as a bound
-        yield "bounds", np.vecdot((basis**2).sum(axis=1), vanished) > 0.01
+        yield "bounds", np.vecdot((basis**2).sum(axis=1), vanished) > BINDING
 
 
 def _misfit(noise_of: Callable[[Array], Noise], values: Array, squares: Array, dof: Array) -> Array:
@@ -181,37 +182,23 @@ def curvature_checks(
         dofs = (curves.counts[sets[chosen]] - size) * curves.has_level
         return np.log(found * curvature.region_radius(size, dofs) / curvature.ACCEPTABLE + 1e-3)
 
-    def regressed(chosen: Array, features: Array, count: int, margin: float) -> Array:
-        """Which are still unsure, after `count` of them are measured."""
-        sample = evenly_spaced(len(chosen), count)
-        known, found = measured(chosen[sample]), np.full((2, len(chosen)), np.nan)
-        if (is_known := np.isfinite(known[0])).sum() > count / 2:
-            found = _regressed(features, sample[is_known], known[:, is_known], margin)
-            found[:, is_near[chosen]] = np.nan
-        is_unsure = np.isnan(found).any(axis=0)
-        found[:, sample], is_unsure[sample] = known, False
-        excess[:, chosen] = found
-        return chosen[is_unsure]
-
-    features = np.array([*std, *(abs(points) + std), levels, curves.counts[sets]])
-    np.log(features, out=features)
-    excess, is_near = np.empty((2, len(sets))), near_bounds(points, std, limits, 0.3)
-    unsure, count = np.arange(len(sets)), 3 * len(features) * (len(features) + 1)
-    if len(unsure) > MEASURED:
-        unsure = regressed(unsure, features, MEASURED, margin=2)
-    if len(unsure) > 3 * count:  # worth a quadratic, with some five sets to each coefficient
-        own = features[:, unsure]
-        own -= own.mean(axis=1)[:, None]
-        own = np.vstack([own, *(row * own[: i + 1] for i, row in enumerate(own))])
-        unsure = regressed(unsure, own, count, margin=6)  # it follows its sample more closely
-    excess[:, unsure] = measured(unsure)
+    excess = np.full((2, len(sets)), np.nan)
+    is_unsure = np.ones(len(sets), dtype=bool)
+    if len(sets) > MEASURED:
+        known = measured(sample := evenly_spaced(len(sets), MEASURED))
+        if (is_known := np.isfinite(known[0])).sum() > MEASURED / 2:
+            features = np.log([*std, *(abs(points) + std), levels, curves.counts[sets]])
+            excess = _regressed(features, sample[is_known], known[:, is_known])
+        is_unsure = np.isnan(excess).any(axis=0) | near_bounds(points, std, limits, 0.3)
+        excess[:, sample], is_unsure[sample] = known, False
+    excess[:, is_unsure] = measured(np.flatnonzero(is_unsure))
     return dict(zip(curvature.CAUSES, excess > 0, strict=True))
 
 
-def _regressed(features: Array, sample: Array, known: Array, margin: float) -> Array:
+def _regressed(features: Array, sample: Array, known: Array) -> Array:
     """From the `features`, `(f, k)`, of all the sets, and what is `known` for a `sample`.
 
-    It is NaN within `margin` times the largest error of zero, or where a set is unlike the sample.
+    It is NaN within twice the largest error of zero, or where a set is unlike the sample.
     """
     own = features[:, sample]
     features = features - own.mean(axis=1)[:, None]
@@ -220,4 +207,4 @@ def _regressed(features: Array, sample: Array, known: Array, margin: float) -> A
     predicted = mean + np.linalg.lstsq(own.T, (known - mean).T, 1e-4)[0].T @ features
     error = abs(predicted[:, sample] - known).max(axis=1)[:, None]
     is_alike = (abs(features) < abs(own).max(axis=1)[:, None] + 1).all(axis=0)
-    return np.where(is_alike & (abs(predicted) > margin * error), predicted, np.nan)
+    return np.where(is_alike & (abs(predicted) > 2 * error), predicted, np.nan)
