@@ -10,7 +10,7 @@ from ppe_framework.base.errors import InputError, Message
 from ppe_framework.base.types import Array
 from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
-from ppe_framework.noise.poisson import TINY, VANISHED, CountNoise, half_deviance
+from ppe_framework.noise.poisson import AT_ZERO, TINY, VANISHED, CountNoise, half_deviance
 from ppe_framework.noise.support import require_counts, require_support, span
 
 
@@ -74,7 +74,7 @@ class BinomialNoise(CountNoise):
         return BinomialNoise(self.trials[rows])
 
     def vanished(self, predicted: Array) -> Array:
-        return self.variance(predicted) * self.trials**2 < VANISHED
+        return self.variance(predicted) * self.trials**2 < AT_ZERO
 
     def describe(self) -> str:
         return f"binomial, trials {span(self.trials)}"

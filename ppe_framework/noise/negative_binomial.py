@@ -11,7 +11,7 @@ from ppe_framework.data.observations import Observations
 from ppe_framework.noise.base import Noise
 from ppe_framework.noise.gamma import stirling_error
 from ppe_framework.noise.parameter import Parameter, distribution
-from ppe_framework.noise.poisson import VANISHED
+from ppe_framework.noise.poisson import AT_ZERO, VANISHED
 from ppe_framework.noise.support import in_words, require_counts
 
 POISSON_THETA = 1e5  # times the largest count: no data can tell more from this
@@ -59,7 +59,7 @@ class NegativeBinomialNoise(Noise):
         return mean + mean**2 / self.current["theta"]
 
     def vanished(self, predicted: Array) -> Array:
-        return predicted < VANISHED
+        return predicted < AT_ZERO
 
     def describe(self) -> str:
         return in_words(self, "negative binomial")

@@ -12,7 +12,8 @@ from ppe_framework.noise.base import Noise
 from ppe_framework.noise.support import require_counts
 
 TINY = 1e-300  # keeps a division finite, and changes no digit
-VANISHED = 1e-6  # a mean count that is taken for 0. A solver may stop that far short of it
+VANISHED = 1e-8  # a mean count that is taken for 0. More would clip Jeffreys' prior
+AT_ZERO = 1e-6  # a mean count at which a solver may stop on its way to 0
 
 
 def half_deviance(mean: Array, y: Array) -> Array:
@@ -95,7 +96,7 @@ class PoissonNoise(CountNoise):
         return self  # which tells a batch that all its sets can share it
 
     def vanished(self, predicted: Array) -> Array:
-        return predicted < VANISHED
+        return predicted < AT_ZERO
 
     def describe(self) -> str:
         return "Poisson"

@@ -22,6 +22,7 @@ from ppe_framework.optimise.twins import are_aliases, are_twins, roughness
 TOLERANCE = 1e-4  # left to gain: 0.014 standard deviations, which tells optima apart
 ITERATIONS = 60  # a start that needs more is in a valley that another start does better in
 SLOW_ITERATIONS = 20  # of a model that takes one point at a time
+RESUMPTIONS = 3  # of a stalled descent. More tell it from a rival better, at their cost
 BETTER = 1e-3  # in the log density: more than two descents to one optimum differ by
 DOWNHILL = np.array([0, 0.013, 0.07, 0.29, 0.61, 1])[:, None]  # uneven, so that no period fits
 
@@ -41,6 +42,7 @@ def explored(optima: Optima, starts: Array, rough: bool = True) -> Optima:
         objective, starts, tolerance=TOLERANCE, iterations=most, damping=1e-2, rough=rough,
         abandon=abandon,
     )  # fmt: skip
+    _resume(objective, found, converged & (abs(found.values - best.values) < NEGLIGIBLE))
     found.values[objective.collapsed(found).any(axis=1)] = np.inf
     returns = int(
         ((found.values < best.values + 0.5) & (found.values > best.values - BETTER)).sum()
@@ -61,6 +63,18 @@ def is_hopeless(objective: Objective, least: Array, local: Local, hope: Array) -
     if objective.counts.size:  # the log of the squares falls faster than it promises
         gap = np.minimum(gap, objective.likelihood.size)
     return hope < gap
+
+
+def _resume(objective: Objective, found: Local, ended: Array) -> None:
+    """Damping stalls a descent along a direction as ill-conditioned as a slope far from x = 0,
+    and each would pass for a rival. Those that `ended` with much to gain go on undamped.
+    """
+    rows = np.flatnonzero(ended)
+    for _ in range(RESUMPTIONS if objective.likelihood.is_batched else 0):
+        if len(rows) and len(rows := rows[Steps(objective, found[rows]).gain > 0.01]):
+            found[rows] = descend(
+                objective, found.points[rows], tolerance=TOLERANCE, iterations=30
+            )[0]
 
 
 def _kept(optima: Optima, new: Local, converged: bool) -> Optima:

@@ -134,7 +134,7 @@ class ExpansionPoint:
             settling = found.points[np.argsort(found.values)[:: len(found) // PARENTS + 1]]
             settled = descend(inside, settling, tolerance=0.3, iterations=3, damping=1e-3)[0]
             pool = Local.join([pool, found, settled])
-            pool = pool[np.argsort(-self.log_masses(pool, np.abs(pool.points)))]
+            pool = pool[np.argsort(-self.log_masses(pool, self._reaches(pool)))]
             while len(pool) > PARENTS and is_scrambled(objective, pool[0]):
                 pool = pool[1:]
             pool = pool[:PARENTS]
@@ -145,6 +145,14 @@ class ExpansionPoint:
         point = canonical(find_symmetries(projection, pool[0]), likelihood, pool.points[0])
         likelihood.calibrate(point)
         return replace(self, origin=_at(objective, point), best=best)
+
+    def _reaches(self, nodes: Local) -> Array:
+        """How far each parameter goes before the curve is another: by its own size, or for a place
+        by as much as moves the curve by twice its weakest component.
+        """
+        slopes = lengths(nodes.root, 1)
+        sizes = np.abs(nodes.points * slopes)[:, self.linear].min(axis=1, initial=np.inf)
+        return np.fmin(np.abs(nodes.points), 2 * np.maximum(sizes, 1)[:, None] / slopes)
 
     def log_masses(self, nodes: Local, scales: Array) -> Array:
         """Laplace's estimates, of the mass within `scales`, `(k, n)`, of each node."""

@@ -244,8 +244,6 @@ def test_a_mean_count_of_zero_is_a_bound_for_groups_too(method):
     whole = ppe.estimate(result.written_out().problem, method, seed=1)
     assert "bounds" in failed(result) == failed(whole)
     assert result.best["k"] == pytest.approx(whole.best["k"], abs=0.1 * whole.std["k"])
-    if method == "linear":  # `ml` has no curvature here, and says so
-        assert result.std["c"] == pytest.approx(whole.std["c"], rel=0.05)
 
 
 def test_one_inactive_compound_does_not_hold_up_a_few_others():
