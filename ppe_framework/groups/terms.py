@@ -185,7 +185,7 @@ class GroupTerms:
             scores = gaussian_scores(noise, none, predicted, self.y, jacobian)
             slopes = scores.rows * (scores.pulls / scale**2)[:, None] + scores.extra
         else:
-            _, up, down, step, _ = differences(noise, none, predicted, self.y)
+            _, up, down, step, *_ = differences(noise, none, predicted, self.y)
             slopes = jacobian * ((up + down) / (2 * step))[:, None]
         slope = self.sums(slopes).swapaxes(0, 1)
         return GroupExpansion(
@@ -201,7 +201,7 @@ class GroupTerms:
         if noise.finite_variance or not noise.reweighted:
             rows = noise.information(predicted, jacobian)
             return rows / scale[:, None] if noise.levels else rows
-        _, up, down, step, _ = differences(noise, np.empty((len(predicted), 0)), predicted, self.y)
+        _, up, down, step, *_ = differences(noise, np.empty((len(predicted), 0)), predicted, self.y)
         return jacobian * (np.sqrt(np.maximum(up - down, (up + down) ** 2 / 8)) / step)[:, None]
 
     def products(self, rows: Array, count: int) -> Array:

@@ -13,6 +13,7 @@ from ppe_framework.noise.base import Noise
 
 STEP = 1e-5  # relative, for differences: rounding against curvature
 WIDE_STEP = 1e-4  # of the noise's width, where a second difference is wanted too
+SHARP = 100  # a curvature, times the width squared, that may be a corner's. Less tests more often
 
 
 class Scores(NamedTuple):
@@ -61,7 +62,8 @@ def gaussian_scores(
 
 class Differences(NamedTuple):
     """Of minus the log density of each value: its `table` over a stencil, and how it changes over
-    a `step` of the prediction `up` and `down`. The parameters take their own `steps`.
+    a `step` of the prediction `up` and `down`. The parameters take their own `steps`. The noise
+    says that it has this `width`.
     """
 
     table: Array
@@ -69,12 +71,14 @@ class Differences(NamedTuple):
     down: Array
     step: Array
     steps: Array
+    width: Array
 
 
 def differences(noise: Noise, values: Array, predicted: Array, y: Array) -> Differences:
     # Differencing y - predicted keeps the step exact when y is far larger than its noise.
     centre, y = (0 * predicted, y - predicted) if noise.additive else (predicted, y)
-    step = WIDE_STEP / np.abs(at(noise, values).weigh(predicted, np.ones(predicted.shape)))
+    width = 1 / np.abs(at(noise, values).weigh(predicted, np.ones(predicted.shape)))
+    step = WIDE_STEP * width
     for _ in range(3):  # a noise may know its width only roughly
         step = (centre + step) - centre
         varied, stack, steps = _stencil(noise, values, centre, step[None])
@@ -88,16 +92,21 @@ def differences(noise: Noise, values: Array, predicted: Array, y: Array) -> Diff
         used, step = step, np.where(off, step / np.sqrt(sizes.clip(1e-10, 1e10)), step)
     else:
         step = used
-    return Differences(table, up, down, step, steps)
+    return Differences(table, up, down, step, steps, width)
 
 
 def general_scores(
     noise: Noise, values: Array, predicted: Array, y: Array, jacobian: Array
 ) -> Scores:
     """For independent values of any density. Each weighs by its own curvature, if it has any."""
-    table, up, down, step, steps = differences(noise, values, predicted, y)
+    table, up, down, step, steps, width = differences(noise, values, predicted, y)
     slope = (up + down) / 2
     bend = np.where(up - down > 1e-3 * slope**2, up - down, slope**2)
+    if (is_sharp := bend > SHARP * (step / width) ** 2).any():
+        # A value on a corner, as of Laplace noise, bends over the width far less than over a step.
+        sides = at(noise, values).log_terms(np.array([predicted - width, predicted + width]), y)
+        overall = -(sides.sum(axis=0) + 2 * table[0]) * (step / width) ** 2
+        bend = np.where(is_sharp & (overall > 0), np.fmin(bend, overall), bend)
     weights = np.sqrt(np.maximum(bend, 1e-8 * WIDE_STEP**2))
     size = jacobian.shape[1]
     rows, extra = np.zeros((2, len(values), size + len(steps), predicted.shape[-1]))

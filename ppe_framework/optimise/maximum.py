@@ -30,6 +30,7 @@ from ppe_framework.optimise.shared_errors import absorbed, with_stated
 
 NEWTON_STEPS = 8  # more are a sign of a corner, where Levenberg-Marquardt does better
 NEWTON_DIFFERENCE = 1e-3  # standard deviations
+SIMPLEXES = 4  # restarts at a corner, until one gains nothing. A simplex can collapse on the way
 RIVAL = 7.0  # in the log likelihood. An optimum that is worse by more is never reported
 NEAR = 2.0, 0.01  # left to gain, from where Newton's steps take over: if they are cheap, and if not
 
@@ -94,7 +95,10 @@ class Maximum(Objective):
             p.term.is_gaussian for p in self.likelihood.parts
         )
         if not (is_smooth or undetermined(here.root, errors).any()):
-            here = self.local(simplex(self, here.points, covariance_root(here.root))[None])[0]
+            for _ in range(SIMPLEXES):
+                before, point = here.values, simplex(self, here.points, covariance_root(here.root))
+                if before - (here := self.local(point[None])[0]).values < NEAR[1]:
+                    return here, True, None
         return here, bool(arrived[0]), spread
 
     def inverse_hessian(self, optimum: Local) -> Array | None:

@@ -65,9 +65,14 @@ def _polished(objective: Objective, point: Array) -> Optima:
     likelihood = objective.likelihood
     likelihood.calibrate(point)
     objective = _mimicking_level_priors(objective, point)
-    found, arrived = descend(objective, point[None], iterations=2000)
-    best = polish(objective, found.points[0], last_gain(likelihood))[0]
-    return Optima.reached(objective, best, bool(arrived[0]))
+    has_corners = not (likelihood.is_least_squares or likelihood.has_edges)
+    by_simplex = has_corners and len(point) <= SIMPLEX_PARAMETERS
+    found, arrived = descend(objective, point[None], iterations=100 if by_simplex else 2000)
+    point = found.points[0]
+    if by_simplex and not polish(objective, point, 1e-8)[1] < 1e-8:
+        point = simplex(objective, point, covariance_root(found.root[0]))
+    best = polish(objective, point, last_gain(likelihood))[0]
+    return Optima.reached(objective, best, bool(arrived[0]) or by_simplex)
 
 
 def simplex(objective: Any, point: Array, spread: Array) -> Array:

@@ -379,6 +379,27 @@ def test_a_background_has_the_right_mass_inside_its_priors_spike():
         assert_mean(result.chains[..., 2] < edge, np.average(c < edge, weights=weights))
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_laplace_noise_of_unknown_width(seed):
+    x, model = np.linspace(0, 5, 17), ppe.formula("a*exp(-k*x)")
+    y = 3 * np.exp(-x) + np.random.default_rng(seed).laplace(0, 0.1, 17)
+    noise = ppe.noise.Custom(lambda mu, b: st.laplace(mu, b), {"b": 0.1})
+    prior = {"a": st.uniform(2, 2), "k": st.uniform(0.4, 1.6), "noise.b": st.loguniform(1e-3, 10)}
+    problem = ppe.Problem(model, x, y, noise=noise, prior=prior)
+    expected = by_quadrature(
+        lambda a, k: -17 * np.log(sum(abs(y[i] - a * np.exp(-k * x[i])) for i in range(17))),
+        a=np.linspace(2, 4, 800),
+        k=np.linspace(0.4, 2, 800),
+    )
+    assert_draws_match(ppe.estimate(problem, seed=1), expected)
+    # Fisher's information is 1/b^2 for each value. Those on the corner get somewhat more.
+    result = ppe.estimate(problem, "ml")
+    a, k, b = result.best.values()
+    slopes = np.exp(-k * x) * [x**0, -a * x]
+    fisher = b * np.sqrt(np.linalg.inv(slopes @ slopes.T).diagonal())
+    assert [result.std["a"], result.std["k"]] == pytest.approx(fisher, rel=0.2)
+
+
 @pytest.mark.parametrize("bounds", [None, {"c": (0, None)}])
 def test_no_counts_at_all(bounds):
     problem = ppe.Problem(
