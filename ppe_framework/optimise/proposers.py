@@ -132,10 +132,13 @@ def other_cycles(progress: Progress, rng: np.random.Generator) -> Array:
 
 
 def prior_spikes(progress: Progress, rng: np.random.Generator) -> Array:
-    prior, point = progress.optima.objective.prior, progress.optima.best.points
-    return (
-        prior.at_spikes(point) if prior and not progress.since_find else np.empty((0, len(point)))
-    )
+    """The best and its rivals, with a parameter where its prior's density is infinite."""
+    prior, best = progress.optima.objective.prior, progress.optima.best
+    if not prior or (progress.since_find and progress.since_rival):
+        return np.empty((0, len(best.points)))
+    return np.vstack([prior.at_spikes(one.points) for one in (best, *progress.rivals)])[
+        :MOST_COMBINED
+    ]
 
 
 def images(projection: VariableProjection, point: Array) -> Array:

@@ -11,9 +11,10 @@ STEP = 1e-4  # of the prior's width, or less near its edge: rounding against cur
 
 
 class Spike(NamedTuple):
-    """The prior's mass within d of an edge is as d^`power`. Optimisers keep to `stop`."""
+    """The prior's mass within d of its `edge` is as d^`power`. Optimisers `stop` short of it."""
 
     parameter: int
+    edge: float
     stop: float
     power: float
     resolved: bool
@@ -67,7 +68,11 @@ class PriorDensity:
         return [spike.parameter for spike in self._reached(point) if not spike.resolved]
 
     def _reached(self, point: Array) -> list[Spike]:
-        return [spike for spike in self._spikes if point[spike.parameter] == spike.stop]
+        return [
+            one
+            for one in self._spikes
+            if abs(point[one.parameter] - one.edge) < 2 * abs(one.stop - one.edge)
+        ]
 
     def _keep_off(self, term: PriorTerm, at: Array, below: Array, above: Array) -> None:
         low, high = np.nextafter(term.low, np.inf), np.nextafter(term.high, -np.inf)
@@ -117,7 +122,7 @@ def _spikes(
     power = np.clip(1 - (halfway - here) / np.log(2), 1e-6, 0.99)
     finest = np.maximum(np.abs(np.spacing(edges)), 1e-300) / np.abs(stops - edges)
     resolved = finest**power < 0.01
-    return [Spike(at[i], stops[i], power[i], resolved[i]) for i in np.flatnonzero(spiked)]
+    return [Spike(at[i], edges[i], stops[i], power[i], resolved[i]) for i in np.flatnonzero(spiked)]
 
 
 def _stencil(term: PriorTerm, points: Array) -> tuple[Array, Array, Array, Array]:

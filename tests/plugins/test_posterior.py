@@ -379,6 +379,16 @@ def test_a_background_has_the_right_mass_inside_its_priors_spike():
         assert_mean(result.chains[..., 2] < edge, np.average(c < edge, weights=weights))
 
 
+def test_vague_gamma_priors_on_a_decay_of_unknown_noise():
+    x, prior = np.linspace(0.2, 5, 14), {"a": st.gamma(0.1, 0, 100), "k": st.gamma(0.05, 0, 20)}
+    y = np.random.default_rng(22).normal(3 * np.exp(-0.6 * x), 0.4)
+    a, k = (one.ppf((np.arange(1500) + 0.5) / 1500) for one in prior.values())
+    squares = sum((y[i] - a[:, None] * np.exp(-k * x[i])) ** 2 for i in range(14))
+    result = ppe.estimate(ppe.Problem(ppe.formula("a*exp(-k*x)"), x, y, prior=prior), seed=1)
+    expected = np.average(k < 1e-3, weights=(squares**-7).sum(axis=0))
+    assert_mean(result.chains[..., 1] < 1e-3, expected)
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_laplace_noise_of_unknown_width(seed):
     x, model = np.linspace(0, 5, 17), ppe.formula("a*exp(-k*x)")
