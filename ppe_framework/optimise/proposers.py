@@ -95,7 +95,14 @@ def variations(progress: Progress, rng: np.random.Generator) -> Array:
     elif verdict is Impression.CLEAR:
         count = max(count // 4, 2)
     is_unguided = verdict is Impression.FAIR and not optima.is_from_start
-    return varied(optima, count, rng, is_poor or is_unguided or bool(progress.rivals))
+    points = varied(optima, count, rng, is_poor or is_unguided or bool(progress.rivals))
+    is_lone = optima.is_from_start and not (objective.prior or progress.rivals)
+    if verdict is Impression.CLEAR and is_lone and len(points):
+        # Only much the same curve could rival this one, and its images come close at once. With
+        # no start, a false fit of overlapping peaks can look as clear, so all are tried.
+        gaps = objective.values(points) - optima.best.values
+        points = points[gaps < NEGLIGIBLE + 1.5 * objective.likelihood.size]
+    return points
 
 
 def second_solutions(progress: Progress, rng: np.random.Generator) -> Array:

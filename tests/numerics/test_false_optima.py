@@ -38,3 +38,14 @@ def test_a_second_decay_that_is_not_there_with_modes_on_both_sides_of_zero():
     problem = ppe.Problem(lambda x, A, k, B, m: A * np.exp(-k * x) + B * np.exp(-m * x), x, y)
     result = ppe.estimate(problem, seed=42)
     assert result.derive("A + B").median == pytest.approx(40, abs=3)
+
+
+def test_a_peak_less_a_dip_does_not_pass_for_two_peaks_though_it_looks_clear():
+    rng, x = np.random.default_rng(200), np.linspace(0, 10, 100)
+    curve = 2.2937 * np.exp(-(((x - 4) / 0.6711) ** 2)) + 2.3278 * np.exp(
+        -(((x - 4.8359) / 0.8294) ** 2)
+    )
+    y = rng.normal(curve + 1, 0.04858)
+    model = ppe.formula("a*exp(-((x - m)/s)**2) + b*exp(-((x - n)/r)**2) + c")
+    best = ppe.estimate(ppe.Problem(model, x, y), "linear").best
+    assert sorted([best["m"], best["n"]]) == pytest.approx([4, 4.84], abs=0.2)
