@@ -1,5 +1,6 @@
 """The posterior's mode in the user's own parameters, and its curvature there."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -56,8 +57,28 @@ def search_for_mode(likelihood: Likelihood, backends: Backends, starts: int | No
     optima = backends.search(optima, starts)
     if not (first.converged and np.array_equal(optima.best.points, nearest.points)):
         optima = optima.finished(_polished(objective, optima.best.points))
+    optima = _centred(optima) if objective.prior else optima
     if optima.converged and (stiff := _with_hidden_stiffness(optima.objective, optima.best)):
         optima = optima.finished(Optima.at(stiff, stiff.local(optima.best.points[None])[0]))
+    return optima
+
+
+def _centred(optima: Optima) -> Optima:
+    """Under a rectangular prior on what the data can't see, all are modes. Take the middle."""
+    objective, parameters = optima.objective, optima.objective.likelihood.parameters
+    assert objective.prior is not None
+    centres, held = optima.best.points.copy(), np.zeros(len(parameters.names), dtype=bool)
+    for term in (term for term in parameters.priors if term.is_proper):
+        centres[parameters.indices(term.names)] = term.centre
+    # Such a parameter is as uncertain as its prior is wide, and no less likely in the middle.
+    widths = objective.upper - objective.lower
+    for j in np.flatnonzero(~parameters.flat & (optima.best.std > widths / 10)):
+        best, own = optima.best, np.arange(len(held)) == j
+        point = objective.clip(np.where(own, centres, best.points))
+        if np.ptp(objective.prior.log_density(np.array([point, best.points]))) < 1e-9:
+            found = descend(objective, point[None], held=(held | own)[None], iterations=30)[0][0]
+            if found.values < best.values + 1e-6:
+                optima, held = replace(optima, best=found), held | own
     return optima
 
 

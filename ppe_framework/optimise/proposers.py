@@ -143,9 +143,8 @@ def prior_spikes(progress: Progress, rng: np.random.Generator) -> Array:
     prior, best = progress.optima.objective.prior, progress.optima.best
     if not prior or (progress.since_find and progress.since_rival):
         return np.empty((0, len(best.points)))
-    return np.vstack([prior.at_spikes(one.points) for one in (best, *progress.rivals)])[
-        :MOST_COMBINED
-    ]
+    starts = np.vstack([prior.at_spikes(one.points) for one in (best, *progress.rivals)])
+    return starts[:MOST_COMBINED]
 
 
 def images(projection: VariableProjection, point: Array) -> Array:

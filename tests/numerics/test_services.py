@@ -289,3 +289,11 @@ def test_the_profile_of_the_noise_level():
     profile, s = result.profile("noise.sigma"), result.best["noise.sigma"]
     for end in (profile.low, profile.high):
         assert 8 * (s**2 / end**2 - 1 + 2 * np.log(end / s)) == pytest.approx(st.chi2(1).ppf(0.95))
+
+
+@pytest.mark.parametrize("text", ["a*b*x", "a*x/b + c"])
+def test_the_best_value_of_an_unseen_rectangular_input_is_its_middle(text):
+    x = np.linspace(0, 1, 10)
+    y = np.random.default_rng(0).normal(7 * x, 0.1)
+    problem = ppe.Problem(ppe.formula(text), x, y, prior={"b": st.uniform(1, 2)})
+    assert ppe.estimate(problem, seed=1).best["b"] == pytest.approx(2)
