@@ -20,6 +20,7 @@ from ppe_framework.optimise.rounding import is_scrambled, retreat
 NEGLIGIBLE = 20.0  # an optimum this far above the best, in log density, is of no interest
 RIVAL_MASS = 1e-3  # of the best mode's. Less moves no 95% interval, and would cost an exploration
 MAX_MODES = 100  # more are all but a continuum, and each costs a sampler a proposal
+PLIABLE = 4  # nonlinear parameters, as of two peaks. Fewer would search simple models for longer
 ON_THE_WAY = np.sqrt([0, 0.1, 0.5, 1])[:, None]  # shares that no period repeats
 
 
@@ -110,13 +111,17 @@ class Optima:
 
     @property
     def _has_cancelling_parts(self) -> bool:
-        """Whether two components are each larger than the signal, and uncertain by as much. A peak
-        less a narrower one mimics two that overlap so well that the residuals don't show it.
+        """Whether two components are each larger than the signal, and uncertain by as much, or have
+        opposite signs in a pliable model. A peak less a dip mimics two peaks that overlap so well
+        that the residuals don't show it.
         """
-        best = self.best
+        best, linear = self.best, self.projection.linear
+        is_pliable = (~self.projection.all_linear).sum() >= PLIABLE
+        if is_pliable and {-1, 1} <= {*np.sign(best.points[linear])}:
+            return True
         sizes = (np.minimum(abs(best.points), best.std) * lengths(best.root, 0)) ** 2
         is_large = sizes * self.appraisal.unexplained > self.objective.likelihood.size
-        return bool(is_large[self.projection.linear].sum() > 1)
+        return bool(is_large[linear].sum() > 1)
 
 
 def log_mass(objective: Objective, optimum: Local) -> float:
