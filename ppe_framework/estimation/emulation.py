@@ -30,7 +30,7 @@ from ppe_framework.posterior.modes import Mode
 from ppe_framework.posterior.ridges import Ridge
 from ppe_framework.results.result import Result
 from ppe_framework.sampling.chains import thin
-from ppe_framework.sampling.weights import normalised
+from ppe_framework.sampling.weights import Weights, normalised
 
 MOST_PARAMETERS = 20  # beyond which a spline needs more nodes than a sampler does draws
 APART = 8  # standard deviations between modes, from which each has a spline of its own
@@ -208,8 +208,7 @@ class Emulation:
         if evidence := result.reported_evidence:
             log = evidence.log + Evidence.of_weights(logs).log
             evidence = Evidence(log, math.hypot(evidence.error, math.sqrt(error)))
-        ladder = (np.arange(len(logs)) + job.rng.random()) / len(logs)
-        rows = np.searchsorted(np.cumsum(normalised(logs)), ladder).clip(max=len(logs) - 1)
+        rows = Weights(logs).resampled(len(logs), job.rng)
         samples, chains = result.all_draws[rows], result.chains
         if chains is not None:
             samples = thin(chains := samples.reshape(chains.shape), len(result.samples))

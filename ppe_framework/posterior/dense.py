@@ -230,7 +230,7 @@ class DensePosterior(Posterior):
         if not follows and (is_loose or any(noise.levels or noise.correlated for noise in moving)):
             return None
         linear = self._landscape.expansion.linear & (
-            self.jeffreys.covered if self.jeffreys else parameters.flat
+            self.jeffreys.factor.covered if self.jeffreys else parameters.flat
         )
         # A bound that cuts deep into a parameter's range is better left to the box.
         linear &= (np.abs(self.limits - main.point) * lengths(main.optimum.root, 0) > 1).all(axis=0)

@@ -23,17 +23,16 @@ class Jeffreys:
 
     def __init__(self, expansion: ExpansionPoint) -> None:
         origin, self.likelihood = expansion.origin, expansion.objective.likelihood
-        self.covered = expansion.objective.has_jeffreys
         factor = JeffreysFactor.of(self.likelihood.parameters, expansion.linear)
-        self.factor = factor._replace(covered=self.covered)
+        self.factor = factor._replace(covered=expansion.objective.has_jeffreys)
         self.reference = np.where(origin.points == 0, origin.std, origin.points)
         self.weights = self.likelihood.weights(origin.levels)
-        self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.covered]
+        self.errors = np.minimum(self.likelihood.derivative_errors, 1e-8)[self.factor.covered]
         self.surrogate: Polynomial | None = None
         self.exact: Callable[[Array], Array] = self._from_jacobians
 
     def is_expensive(self, is_curved: bool) -> bool:
-        return self.likelihood.cost * len(self.covered) > (
+        return self.likelihood.cost * len(self.factor.covered) > (
             EXPENSIVE if is_curved else EXPENSIVE / 20
         )
 

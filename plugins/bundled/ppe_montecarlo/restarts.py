@@ -42,9 +42,6 @@ class RestartPoints:
     def place(self, points: Array) -> Array:
         return self._observed.residuals(points, np.zeros(len(points), dtype=int)) - self._origin
 
-    def nearest(self, places: Array) -> Array:
-        return self._gaps(places).argmin(axis=1)
-
     def suggest(self, task: LeastSquares, points: Array, sets: Array, tried: Array) -> Array:
         """For each of `sets`, solved at `points`, a point worth a restart, or -1.
 
